@@ -1,0 +1,69 @@
+# A thin front on Gradle and Cargo.
+
+# Without these, DJL contacts a cloud metadata address, and its tokenizers may download a CUDA build.
+export OPT_OUT_TRACKING := true
+export RUST_FLAVOR := cpu
+
+GRADLE := gradle/find-gradle --console=plain
+JAVA := $(if $(JAVA_HOME),"$(JAVA_HOME)/bin/java",java) --enable-native-access=ALL-UNNAMED
+RUFF := .tools/ruff/bin/ruff
+PYTHON ?= .tools/peers/bin/python
+
+# Read by the shell from the environment, so that quotes in a question need no escaping.
+export DIR QUERY
+
+.PHONY: build demo example test lint format install bench bench-kernels references clean
+
+build:
+	$(GRADLE) --quiet assemble stage
+
+demo: build
+	@$(JAVA) -cp 'java/examples/build/lib/*' dev.corten.examples.Search "$${DIR:-docs}" $${QUERY:+"$$QUERY"}
+
+EXAMPLES := $(basename $(notdir $(shell grep -l 'void main' java/examples/src/main/java/dev/corten/examples/*.java)))
+EXAMPLE = $(shell printf '%s\n' $(EXAMPLES) | grep -ixF '$(NAME)')
+
+example: build
+	@test -n '$(EXAMPLE)' || { echo "NAME must be one of: $$(echo $(EXAMPLES) | tr A-Z a-z)" >&2; exit 2; }
+	@$(JAVA) -cp 'java/examples/build/lib/*' dev.corten.examples.$(EXAMPLE) $(ARGS)
+
+test: lint
+	cargo test --workspace --locked
+	$(GRADLE) test testNewestDjl
+
+lint: $(RUFF)
+	cargo fmt --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(RUFF) check
+	$(RUFF) format --check
+	$(GRADLE) checkFormat checkstyleMain checkstyleTest checkstyleTestFixtures
+
+format: $(RUFF)
+	cargo fmt
+	$(RUFF) format
+	$(GRADLE) --quiet format
+
+install:
+	$(GRADLE) publishToMavenLocal
+
+bench: build $(PYTHON)
+	$(PYTHON) java/benchmarks/compare.py $(JAVA) -cp 'java/benchmarks/build/lib/*' dev.corten.benchmarks.Timer
+
+bench-kernels:
+	cargo bench --package corten --bench kernels -- $(ARGS)
+
+references: $(PYTHON) $(RUFF)
+	$(PYTHON) tests/generate/bert.py
+
+clean:
+	cargo clean
+	$(GRADLE) --quiet clean
+
+$(RUFF):
+	python3 -m venv .tools/ruff
+	.tools/ruff/bin/pip install --quiet ruff==0.17.8
+
+.tools/peers/bin/python: tests/requirements.txt
+	python3 -m venv .tools/peers
+	.tools/peers/bin/pip install --quiet --requirement $<
+	touch $@

@@ -1,0 +1,111 @@
+package dev.corten.internal;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+
+import java.lang.ref.Reference;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.LongBinaryOperator;
+import java.util.function.LongUnaryOperator;
+import java.util.function.ToLongFunction;
+import java.util.stream.Stream;
+
+/**
+ * Runs natives on arrays. Operands stay reachable until the native returns, arrays of other engines
+ * are copied for the length of the call, and results go to the first operand's manager.
+ */
+public final class Calls {
+
+    private Calls() {}
+
+    public static NDArray array(NDArray x, LongUnaryOperator call) {
+        if (x instanceof CortenNDArray own) {
+            long result = call.applyAsLong(own.handle());
+            Reference.reachabilityFence(own);
+            return CortenNDArray.adopt(own.getManager(), result);
+        }
+        return array(h -> call.applyAsLong(h[0]), x);
+    }
+
+    public static NDArray array(NDArray x, NDArray y, LongBinaryOperator call) {
+        if (x instanceof CortenNDArray left && y instanceof CortenNDArray right) {
+            long result = call.applyAsLong(left.handle(), right.handle());
+            Reference.reachabilityFence(left);
+            Reference.reachabilityFence(right);
+            return CortenNDArray.adopt(left.getManager(), result);
+        }
+        return array(h -> call.applyAsLong(h[0], h[1]), x, y);
+    }
+
+    /** The call gets the operands' handles in order, with 0 for null. */
+    public static NDArray array(ToLongFunction<long[]> call, NDArray... operands) {
+        return array(managerOf(operands), call, operands);
+    }
+
+    /** Gives the result to another manager than the first operand's. */
+    public static NDArray array(NDManager owner, ToLongFunction<long[]> call, NDArray... operands) {
+        return CortenNDArray.adopt(owner, value(call::applyAsLong, operands));
+    }
+
+    public static NDList list(Function<long[], long[]> call, NDArray... operands) {
+        return CortenNDArray.adoptAll(managerOf(operands), value(call, operands));
+    }
+
+    /** Runs a native that changes its first operand, and returns that operand. */
+    public static NDArray update(Consumer<long[]> call, NDArray... operands) {
+        if (!(operands[0] instanceof CortenNDArray)) {
+            throw new IllegalArgumentException(
+                    "only a numeric Corten array can be updated in place");
+        }
+        return value(
+                handles -> {
+                    call.accept(handles);
+                    return operands[0];
+                },
+                operands);
+    }
+
+    public static <T> T value(Function<long[], T> call, NDArray... operands) {
+        long[] handles = new long[operands.length];
+        try {
+            for (int i = 0; i < operands.length; i++) {
+                if (operands[i] instanceof CortenNDArray own) {
+                    handles[i] = own.handle();
+                } else if (operands[i] != null) {
+                    handles[i] = copyOf(operands[i]);
+                }
+            }
+            return call.apply(handles);
+        } finally {
+            for (int i = 0; i < operands.length; i++) {
+                if (handles[i] != 0 && !(operands[i] instanceof CortenNDArray)) {
+                    Native.close(handles[i]);
+                }
+            }
+            Reference.reachabilityFence(operands);
+        }
+    }
+
+    /** Returns the handle of a copy of another engine's array. */
+    static long copyOf(NDArray foreign) {
+        DataType type = foreign.getDataType();
+        DataTypes.code(type);
+        return Buffers.toNative(foreign.toByteBuffer(), foreign.getShape(), type);
+    }
+
+    /** The first array followed by the others. */
+    public static NDArray[] join(NDArray first, List<NDArray> others) {
+        return Stream.concat(Stream.of(first), others.stream()).toArray(NDArray[]::new);
+    }
+
+    private static NDManager managerOf(NDArray[] operands) {
+        if (operands.length == 0 || operands[0] == null) {
+            throw new IllegalArgumentException("the operation needs an array, but got none");
+        }
+        return operands[0].getManager();
+    }
+}

@@ -1,0 +1,59 @@
+package dev.corten.internal;
+
+import ai.djl.Device;
+import ai.djl.Model;
+import ai.djl.engine.Engine;
+import ai.djl.ndarray.NDManager;
+
+import dev.corten.Corten;
+
+/** The DJL engine. */
+final class CortenEngine extends Engine {
+
+    /** Ahead of the engine inside DJL's tokenizers jar, and behind PyTorch. */
+    static final int RANK = 3;
+
+    static final CortenEngine INSTANCE = new CortenEngine();
+
+    private CortenEngine() {}
+
+    @Override
+    public String getEngineName() {
+        return Corten.ENGINE_NAME;
+    }
+
+    @Override
+    public int getRank() {
+        return RANK;
+    }
+
+    @Override
+    public String getVersion() {
+        return Native.version();
+    }
+
+    @Override
+    public Engine getAlternativeEngine() {
+        return null;
+    }
+
+    @Override
+    public boolean hasCapability(String capability) {
+        return false;
+    }
+
+    @Override
+    public Model newModel(String name, Device device) {
+        return new CortenModel(name, newBaseManager(device));
+    }
+
+    @Override
+    public NDManager newBaseManager() {
+        return newBaseManager(null);
+    }
+
+    @Override
+    public NDManager newBaseManager(Device device) {
+        return CortenNDManager.ROOT.newSubManager(device);
+    }
+}

@@ -1,0 +1,115 @@
+package dev.corten.internal;
+
+import ai.djl.BaseModel;
+import ai.djl.MalformedModelException;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Block;
+import ai.djl.util.PairList;
+
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.ServiceLoader;
+import java.util.stream.Stream;
+
+/** A model: a Hugging Face folder, or a block built in Java with its {@code .params} file. */
+final class CortenModel extends BaseModel {
+
+    CortenModel(String name, NDManager manager) {
+        super(name);
+        this.manager = manager;
+        manager.setName("model " + name);
+        dataType = DataType.FLOAT32;
+    }
+
+    @Override
+    public void load(Path path, String prefix, Map<String, ?> options)
+            throws IOException, MalformedModelException {
+        if (!Files.exists(path)) {
+            throw new FileNotFoundException("the model folder " + path + " does not exist");
+        }
+        Path absolute = path.toAbsolutePath();
+        setModelDir(Files.isDirectory(absolute) ? absolute : absolute.getParent());
+        if (block == null) {
+            block = loadFolder();
+        } else {
+            loadBlock(prefix == null ? modelName : prefix, options);
+        }
+        wasLoaded = true;
+    }
+
+    private Block loadFolder() throws IOException, MalformedModelException {
+        FolderLoader loader =
+                ServiceLoader.load(FolderLoader.class, getClass().getClassLoader())
+                        .findFirst()
+                        .orElseThrow(
+                                () ->
+                                        new MalformedModelException(
+                                                "cannot load "
+                                                        + modelDir
+                                                        + ": add dev.corten:corten-models for a"
+                                                        + " Hugging Face model, or call setBlock"
+                                                        + " first for a .params file"));
+        NDManager weights = manager.newSubManager();
+        try {
+            return loader.load(modelDir, weights);
+        } catch (IOException | MalformedModelException | RuntimeException e) {
+            weights.close();
+            throw e;
+        }
+    }
+
+    @Override
+    public void load(InputStream parameters, Map<String, ?> options)
+            throws IOException, MalformedModelException {
+        if (block == null) {
+            throw new MalformedModelException(
+                    "a stream can only hold a .params file: call setBlock first");
+        }
+        readParameters(parameters, options);
+        wasLoaded = true;
+    }
+
+    /** DJL passes over a file that is not its own, which would leave the block without weights. */
+    @Override
+    protected boolean readParameters(InputStream parameters, Map<String, ?> options)
+            throws IOException, MalformedModelException {
+        if (!super.readParameters(parameters, options)) {
+            throw new MalformedModelException(
+                    "not a DJL .params file: it does not start with DJL@");
+        }
+        return true;
+    }
+
+    @Override
+    public String[] getArtifactNames() {
+        if (modelDir == null) {
+            return new String[0];
+        }
+        try (Stream<Path> files = Files.walk(modelDir)) {
+            return files.filter(Files::isRegularFile)
+                    .map(file -> modelDir.relativize(file).toString())
+                    .filter(name -> !name.endsWith(".params") && !name.endsWith(".safetensors"))
+                    .sorted()
+                    .toArray(String[]::new);
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
+    /** Asks the block, where DJL would run it on inputs whose sizes may be unknown. */
+    @Override
+    public PairList<String, Shape> describeOutput() {
+        PairList<String, Shape> outputs = new PairList<>();
+        for (Shape shape : block.getOutputShapes(describeInput().valueArray(new Shape[0]))) {
+            outputs.add("output" + outputs.size(), shape);
+        }
+        return outputs;
+    }
+}

@@ -1,0 +1,182 @@
+package dev.corten.internal;
+
+import ai.djl.Device;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.internal.NDArrayEx;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.ndarray.types.SparseFormat;
+
+import java.util.Arrays;
+
+/** A numeric array: a handle, and what is known of it. The operations are in its interfaces. */
+final class CortenNDArray extends OwnedArray
+        implements ElementwiseMethods,
+                IndexingMethods,
+                ProductMethods,
+                ReductionMethods,
+                ShapeMethods,
+                TransferMethods,
+                PendingMethods {
+
+    private final HandleRecord record;
+
+    /** Fetched on first use. Only {@link #intern} changes them. */
+    private volatile Shape shape;
+
+    private volatile DataType type;
+
+    private boolean requiresGradient;
+
+    private CortenNDArray(long handle) {
+        record = new HandleRecord(handle);
+    }
+
+    /** Takes charge of a new handle, and closes it if the manager refuses. */
+    static CortenNDArray adopt(NDManager manager, long handle) {
+        CortenNDArray array = new CortenNDArray(handle);
+        array.register(manager);
+        return array;
+    }
+
+    static NDList adoptAll(NDManager manager, long[] handles) {
+        NDList arrays = new NDList(handles.length);
+        try {
+            for (long handle : handles) {
+                arrays.add(adopt(manager, handle));
+            }
+            return arrays;
+        } catch (RuntimeException e) {
+            arrays.close();
+            Arrays.stream(handles).forEach(Native::close);
+            throw e;
+        }
+    }
+
+    long handle() {
+        checkOpen();
+        return record.handle;
+    }
+
+    @Override
+    void release() {
+        record.free();
+    }
+
+    @Override
+    public boolean isReleased() {
+        return record.isFreed();
+    }
+
+    @Override
+    String describe() {
+        return super.describe()
+                + (shape == null ? "" : " of shape " + shape)
+                + (type == null ? "" : " (" + type + ")");
+    }
+
+    @Override
+    public Shape getShape() {
+        checkOpen();
+        Shape known = shape;
+        return known != null ? known : fetchShape();
+    }
+
+    private synchronized Shape fetchShape() {
+        shape = new Shape(Native.shape(handle()));
+        return shape;
+    }
+
+    @Override
+    public DataType getDataType() {
+        checkOpen();
+        DataType known = type;
+        return known != null ? known : fetchType();
+    }
+
+    private synchronized DataType fetchType() {
+        type = DataTypes.of(Native.dtype(handle()));
+        return type;
+    }
+
+    @Override
+    public Device getDevice() {
+        return Device.cpu();
+    }
+
+    @Override
+    public SparseFormat getSparseFormat() {
+        return SparseFormat.DENSE;
+    }
+
+    @Override
+    public void intern(NDArray other) {
+        if (other == this) {
+            checkOpen();
+            return;
+        }
+        synchronized (this) {
+            Calls.update(h -> Native.intern(h[0], h[1]), this, other);
+            shape = null;
+            type = null;
+        }
+        other.close();
+    }
+
+    @Override
+    public void setRequiresGradient(boolean requiresGradient) {
+        checkOpen();
+        this.requiresGradient = requiresGradient;
+    }
+
+    @Override
+    public boolean hasGradient() {
+        return requiresGradient;
+    }
+
+    /** Zeros, as DJL specifies before any backward pass. */
+    @Override
+    public NDArray getGradient() {
+        if (!requiresGradient) {
+            throw new IllegalStateException(
+                    describe() + " has no gradient: call setRequiresGradient(true) first");
+        }
+        return zerosLike();
+    }
+
+    @Override
+    public NDArray stopGradient() {
+        return reshape(getShape());
+    }
+
+    @Override
+    public NDArrayEx getNDArrayInternal() {
+        return new CortenNDArrayEx(this);
+    }
+
+    /** Compares shape, data type and contents. */
+    @Override
+    public boolean equals(Object other) {
+        if (other == this) {
+            return true;
+        }
+        return other instanceof NDArray array
+                && !isReleased()
+                && !array.isReleased()
+                && getDataType() == array.getDataType()
+                && contentEquals(array);
+    }
+
+    /** Constant, because everything that {@link #equals} compares can change. */
+    @Override
+    public int hashCode() {
+        return 0;
+    }
+
+    @Override
+    public String toString() {
+        return toDebugString();
+    }
+}

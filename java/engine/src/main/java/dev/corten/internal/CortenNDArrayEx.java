@@ -1,0 +1,96 @@
+package dev.corten.internal;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.index.NDArrayIndexer;
+
+/** The operations that DJL keeps out of {@link NDArray}. */
+final class CortenNDArrayEx implements LayerMethods, PendingExMethods {
+
+    private final NDArray array;
+
+    CortenNDArrayEx(NDArray array) {
+        this.array = array;
+    }
+
+    @Override
+    public NDArray getArray() {
+        return array;
+    }
+
+    @Override
+    public NDArrayIndexer getIndexer(NDManager manager) {
+        return new CortenIndexer(manager);
+    }
+
+    @Override
+    public NDArray rsub(Number n) {
+        return Op.SUB.of(n, array);
+    }
+
+    @Override
+    public NDArray rdiv(Number n) {
+        return Op.DIV.of(n, array);
+    }
+
+    @Override
+    public NDArray rmod(Number n) {
+        return Op.MOD.of(n, array);
+    }
+
+    @Override
+    public NDArray rpow(Number n) {
+        return Op.POW.of(n, array);
+    }
+
+    @Override
+    public NDArray rsubi(Number n) {
+        return Op.SUB.update(array, n, true);
+    }
+
+    @Override
+    public NDArray rdivi(Number n) {
+        return Op.DIV.update(array, n, true);
+    }
+
+    @Override
+    public NDArray rmodi(Number n) {
+        return Op.MOD.update(array, n, true);
+    }
+
+    @Override
+    public NDArray rpowi(Number n) {
+        return Op.POW.update(array, n, true);
+    }
+
+    @Override
+    public NDArray rsubi(NDArray other) {
+        return Op.SUB.update(array, other, true);
+    }
+
+    @Override
+    public NDArray rdivi(NDArray other) {
+        return Op.DIV.update(array, other, true);
+    }
+
+    @Override
+    public NDArray rmodi(NDArray other) {
+        return Op.MOD.update(array, other, true);
+    }
+
+    @Override
+    public NDArray where(NDArray condition, NDArray other) {
+        return Calls.array(h -> Native.select(h[1], h[0], h[2]), array, condition, other);
+    }
+
+    @Override
+    public NDArray stack(NDList others, int axis) {
+        return Calls.array(h -> Native.stack(h, axis), Calls.join(array, others));
+    }
+
+    @Override
+    public NDArray concat(NDList others, int axis) {
+        return Calls.array(h -> Native.concat(h, axis), Calls.join(array, others));
+    }
+}

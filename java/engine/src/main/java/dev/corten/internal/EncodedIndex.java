@@ -1,0 +1,127 @@
+package dev.corten.internal;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.index.NDIndex;
+import ai.djl.ndarray.index.dim.NDIndexAll;
+import ai.djl.ndarray.index.dim.NDIndexBooleans;
+import ai.djl.ndarray.index.dim.NDIndexElement;
+import ai.djl.ndarray.index.dim.NDIndexFixed;
+import ai.djl.ndarray.index.dim.NDIndexNull;
+import ai.djl.ndarray.index.dim.NDIndexPick;
+import ai.djl.ndarray.index.dim.NDIndexSlice;
+import ai.djl.ndarray.index.dim.NDIndexTake;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+
+/**
+ * An {@link NDIndex} as the natives take it: four numbers per item, of which the first is its kind.
+ */
+public final class EncodedIndex {
+
+    private static final int AT = 0;
+    private static final int SLICE = 1;
+    private static final int NEW_AXIS = 2;
+    private static final int ELLIPSIS = 3;
+    private static final int ARRAY = 4;
+    private static final int PICK = 5;
+
+    /** The array being indexed and the values being written come before the index's own arrays. */
+    private static final int FIRST_INDEX_OPERAND = 2;
+
+    private final long[] items;
+    private final List<NDArray> arrays = new ArrayList<>();
+
+    public EncodedIndex(NDIndex index) {
+        List<long[]> encoded = new ArrayList<>();
+        for (NDIndexElement element : index.getIndices()) {
+            encoded.add(encode(element));
+        }
+        if (index.getEllipsisIndex() >= 0) {
+            encoded.add(index.getEllipsisIndex(), new long[] {ELLIPSIS});
+        }
+        items = new long[4 * encoded.size()];
+        for (int i = 0; i < encoded.size(); i++) {
+            System.arraycopy(encoded.get(i), 0, items, 4 * i, encoded.get(i).length);
+        }
+    }
+
+    private long[] encode(NDIndexElement element) {
+        if (element instanceof NDIndexFixed fixed) {
+            return new long[] {AT, fixed.getIndex()};
+        } else if (element instanceof NDIndexAll) {
+            return slice(null, null, 1);
+        } else if (element instanceof NDIndexSlice slice) {
+            return slice(
+                    slice.getMin(),
+                    slice.getMax(),
+                    Objects.requireNonNullElse(slice.getStep(), 1L));
+        } else if (element instanceof NDIndexNull) {
+            return new long[] {NEW_AXIS};
+        } else if (element instanceof NDIndexBooleans mask) {
+            return array(ARRAY, mask.getIndex());
+        } else if (element instanceof NDIndexTake take) {
+            return array(ARRAY, take.getIndex());
+        } else if (element instanceof NDIndexPick pick) {
+            return array(PICK, pick.getIndex());
+        }
+        throw new IllegalArgumentException(
+                "unknown kind of index: " + element.getClass().getName());
+    }
+
+    /** A missing bound is one that lies beyond the end, since bounds are clamped. */
+    private static long[] slice(Long start, Long stop, long step) {
+        long first = step > 0 ? Long.MIN_VALUE : Long.MAX_VALUE;
+        return new long[] {
+            SLICE, start == null ? first : start, stop == null ? ~first : stop, step
+        };
+    }
+
+    private long[] array(int kind, NDArray array) {
+        arrays.add(array);
+        return new long[] {kind, FIRST_INDEX_OPERAND + arrays.size() - 1};
+    }
+
+    public NDArray get(NDManager manager, NDArray source) {
+        return Calls.array(manager, h -> Native.get(h[0], withHandles(h)), operands(source, null));
+    }
+
+    /** Writes the values, or folds them in with the {@link Op} of this code. */
+    public void set(NDArray target, NDArray values, int fold) {
+        Calls.update(
+                h -> Native.set(h[0], withHandles(h), h[1], false, 0, fold),
+                operands(target, Objects.requireNonNull(values)));
+    }
+
+    public void set(NDArray target, Number value, int fold) {
+        Calls.update(
+                h ->
+                        Native.set(
+                                h[0],
+                                withHandles(h),
+                                0,
+                                Numbers.isDouble(value),
+                                Numbers.bits(value),
+                                fold),
+                operands(target, null));
+    }
+
+    private NDArray[] operands(NDArray array, NDArray values) {
+        List<NDArray> operands = new ArrayList<>(Arrays.asList(array, values));
+        operands.addAll(arrays);
+        return operands.toArray(NDArray[]::new);
+    }
+
+    private long[] withHandles(long[] handles) {
+        long[] resolved = items.clone();
+        for (int i = 0; i < items.length; i += 4) {
+            if (items[i] == ARRAY || items[i] == PICK) {
+                resolved[i + 1] = handles[(int) items[i + 1]];
+            }
+        }
+        return resolved;
+    }
+}

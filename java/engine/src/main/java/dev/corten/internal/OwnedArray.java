@@ -1,0 +1,141 @@
+package dev.corten.internal;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.NDScope;
+
+/**
+ * DJL's ownership rules for an array.
+ *
+ * <p>A new array joins its manager's linked list, which needs no id. Once moved or lent it is kept
+ * under its id instead, through DJL's own methods, so loans and foreign managers work as DJL
+ * expects. An array's lock may be held while taking a manager's, but never the reverse.
+ */
+abstract class OwnedArray implements NDArray {
+
+    /** The manager whose list holds this array, and the neighbours there. Guarded by its lock. */
+    OwningManager listedIn;
+
+    OwnedArray previous;
+    OwnedArray next;
+
+    private NDManager manager;
+    private boolean keyed;
+    private String uid;
+    private String name;
+
+    /** Frees the contents. May be called more than once. */
+    abstract void release();
+
+    /** Joins a first manager and the thread's scope, or is released if the manager refuses. */
+    final void register(NDManager first) {
+        manager = first;
+        try {
+            if (first instanceof OwningManager own) {
+                own.link(this);
+            } else {
+                first.attachInternal(getUid(), this);
+                keyed = true;
+            }
+        } catch (RuntimeException e) {
+            release();
+            throw e;
+        }
+        NDScope.register(this);
+    }
+
+    @Override
+    public final NDManager getManager() {
+        return manager;
+    }
+
+    @Override
+    public final void attach(NDManager target) {
+        moveTo(target, () -> target.attachInternal(getUid(), this));
+    }
+
+    @Override
+    public final void tempAttach(NDManager borrower) {
+        moveTo(borrower, () -> borrower.tempAttachInternal(manager, getUid(), this));
+    }
+
+    @Override
+    public final synchronized void returnResource(NDManager home) {
+        if (isReleased()) {
+            return;
+        }
+        try {
+            moveTo(home, () -> home.attachUncappedInternal(getUid(), this));
+        } catch (IllegalStateException homeHasJustClosed) {
+            close();
+        }
+    }
+
+    @Override
+    public final synchronized void detach() {
+        leaveManager();
+        manager = CortenNDManager.ROOT;
+    }
+
+    @Override
+    public final void close() {
+        release();
+        OwningManager list = listedIn;
+        if (list == null || !list.unlink(this)) {
+            leaveManager();
+        }
+    }
+
+    /** Joins before leaving, so that an array which is refused stays where it was. */
+    private synchronized void moveTo(NDManager target, Runnable join) {
+        checkOpen();
+        if (target != manager) {
+            join.run();
+            leaveManager();
+            manager = target;
+            keyed = true;
+        }
+    }
+
+    private synchronized void leaveManager() {
+        OwningManager list = listedIn;
+        if (list != null) {
+            list.unlink(this);
+        } else if (keyed) {
+            keyed = false;
+            manager.detachInternal(uid);
+        }
+    }
+
+    final void checkOpen() {
+        if (isReleased()) {
+            throw new IllegalStateException(
+                    describe()
+                            + " is closed"
+                            + (manager.isOpen() ? "" : ", and so is its manager"));
+        }
+    }
+
+    /** What is known of this array without its contents. */
+    String describe() {
+        return name == null ? "the array" : "the array '" + name + "'";
+    }
+
+    @Override
+    public final synchronized String getUid() {
+        if (uid == null) {
+            uid = NDManager.nextUid();
+        }
+        return uid;
+    }
+
+    @Override
+    public final String getName() {
+        return name;
+    }
+
+    @Override
+    public final void setName(String name) {
+        this.name = name;
+    }
+}

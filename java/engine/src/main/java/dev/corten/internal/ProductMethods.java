@@ -1,0 +1,22 @@
+package dev.corten.internal;
+
+import ai.djl.ndarray.NDArray;
+
+/** The products of {@link NDArray}. */
+interface ProductMethods extends NDArray {
+
+    @Override
+    default NDArray matMul(NDArray other) {
+        return Calls.array(this, other, Native::matmul);
+    }
+
+    @Override
+    default NDArray batchMatMul(NDArray other) {
+        return matMul(other);
+    }
+
+    @Override
+    default NDArray batchDot(NDArray other) {
+        return matMul(other);
+    }
+}

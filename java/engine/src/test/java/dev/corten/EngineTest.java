@@ -1,0 +1,157 @@
+package dev.corten;
+
+import static dev.corten.testing.Checks.assertRefused;
+import static dev.corten.testing.Checks.assertValues;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import ai.djl.Device;
+import ai.djl.engine.Engine;
+import ai.djl.engine.EngineException;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+
+import dev.corten.internal.DataTypes;
+import dev.corten.internal.Native;
+
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+
+import java.lang.invoke.MethodType;
+import java.lang.reflect.Modifier;
+import java.util.Arrays;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.stream.Collectors;
+
+/** The engine's registration, its boundary with the native library, and its errors. */
+class EngineTest {
+
+    private final NDManager manager = NDManager.newBaseManager();
+
+    @AfterEach
+    void close() {
+        manager.close();
+    }
+
+    @Test
+    void cortenIsTheDefaultEngine() {
+        assertSame(Engine.getEngine("Corten"), Engine.getInstance());
+        assertSame(Engine.getInstance(), manager.getEngine());
+        assertEquals(Device.cpu(), Engine.getInstance().defaultDevice());
+    }
+
+    @Test
+    void javaDeclaresExactlyTheNativesThatRustExports() {
+        Set<String> declared =
+                Arrays.stream(Native.class.getDeclaredMethods())
+                        .filter(method -> Modifier.isNative(method.getModifiers()))
+                        .map(
+                                method ->
+                                        method.getName()
+                                                + MethodType.methodType(
+                                                                method.getReturnType(),
+                                                                method.getParameterTypes())
+                                                        .toMethodDescriptorString())
+                        .collect(Collectors.toCollection(TreeSet::new));
+        assertEquals(new TreeSet<>(List.of(Native.nativeSignatures())), declared);
+    }
+
+    @Test
+    void wrongShapesNameTheOperationTheValuesAndTheRule() {
+        NDArray wide = manager.ones(new Shape(2, 3));
+        NDArray tall = manager.ones(new Shape(4, 5));
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> wide.matMul(tall),
+                "matmul: cannot multiply (2, 3) by (4, 5): inner sizes 3 and 4 differ");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> wide.add(tall),
+                "add: cannot broadcast (2, 3) with (4, 5)");
+        assertRefused(
+                IllegalArgumentException.class, () -> wide.reshape(4, -1), "reshape", "6 elements");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> wide.topK(4, 1),
+                "topK",
+                "4 values",
+                "(2, 3)");
+        assertRefused(IllegalArgumentException.class, () -> wide.softmax(2), "softmax: axis 2");
+        assertRefused(IllegalArgumentException.class, () -> wide.get(2), "index 2", "size 2");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> Ops.linear(wide, tall, null),
+                "linear",
+                "(4, 5)");
+        assertRefused(
+                IllegalArgumentException.class, () -> manager.zeros(new Shape(2, -1)), "negative");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> manager.zeros(new Shape(1L << 40, 1L << 40)),
+                "too many");
+        assertRefused(
+                EngineException.class, () -> manager.zeros(new Shape(1L << 55)), "cannot allocate");
+    }
+
+    @Test
+    void staleAndInventedHandlesAreRefused() {
+        long stale =
+                Native.fromFloats(
+                        new float[1], 0, 1, new long[] {1}, DataTypes.code(DataType.FLOAT32));
+        assertTrue(Native.close(stale));
+        manager.create(1f);
+        for (long handle : new long[] {stale, 0, -1, 0xdead_beef_0000_0001L}) {
+            assertRefused(
+                    IllegalStateException.class,
+                    () -> Native.add(handle, handle),
+                    "names no live array");
+            assertFalse(Native.close(handle));
+        }
+    }
+
+    @Test
+    void toDeviceCopiesOnRequestAndNamesAMissingDevice() {
+        NDArray array = manager.arange(3f);
+        assertSame(array, array.toDevice(Device.cpu(), false));
+        array.toDevice(Device.cpu(), true).addi(1);
+        assertValues(array, 0, 1, 2);
+        assertRefused(
+                EngineException.class,
+                () -> array.toDevice(Device.gpu(99), false),
+                "gpu(99) is not available");
+        assertRefused(
+                EngineException.class, () -> manager.newSubManager(Device.of("mps", -1)), "'mps'");
+    }
+
+    @Test
+    void everyNumericTypeRoundTripsAndPromotes() {
+        NDArray floats = manager.create(new float[] {0, 1, 1});
+        for (DataType type : EnumSet.complementOf(EnumSet.of(DataType.STRING, DataType.UNKNOWN))) {
+            NDArray typed = floats.toType(type, true);
+            assertEquals(type, typed.getDataType());
+            assertEquals(typed, manager.create(typed.toByteBuffer(), typed.getShape(), type));
+            assertValues(typed.add(floats), 0, 2, 2);
+        }
+        assertEquals(DataType.FLOAT32, manager.create(1L).mul(floats).getDataType());
+        assertEquals(DataType.FLOAT32, floats.mul(0.5).getDataType());
+        assertEquals(Long.MAX_VALUE, manager.create(Long.MAX_VALUE - 1).add(1).getLong());
+    }
+
+    @Test
+    void settingsAreChecked() {
+        assertRefused(IllegalArgumentException.class, () -> Corten.setThreads(0), "from 1");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> Corten.setInstructionSet("mmx"),
+                "'mmx'",
+                "portable");
+    }
+}

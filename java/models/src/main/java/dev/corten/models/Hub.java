@@ -1,0 +1,117 @@
+package dev.corten.models;
+
+import ai.djl.MalformedModelException;
+import ai.djl.training.util.ProgressBar;
+import ai.djl.util.Progress;
+import ai.djl.util.Utils;
+
+import dev.corten.models.internal.Checkpoint;
+import dev.corten.models.internal.ModelConfig;
+
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.nio.file.FileSystemException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.util.List;
+import java.util.Set;
+import java.util.UUID;
+import java.util.regex.Pattern;
+
+/**
+ * Fetches models from the Hugging Face Hub into a local cache.
+ *
+ * <p>The cache is {@code CORTEN_CACHE}, or {@code .cache/corten} in the user's home folder. {@code
+ * HF_ENDPOINT} names a mirror, and {@code HF_TOKEN} gives access to private models. Each is an
+ * environment variable or a system property.
+ */
+public final class Hub {
+
+    private static final Pattern NAME = Pattern.compile("(\\w[\\w.-]*/)?\\w[\\w.-]*");
+
+    /** The files beside the weights that tokenizers and pooling read. A model may lack any. */
+    private static final List<String> OPTIONAL =
+            List.of(
+                    "tokenizer.json",
+                    "tokenizer_config.json",
+                    "special_tokens_map.json",
+                    "vocab.txt",
+                    "vocab.json",
+                    "merges.txt",
+                    "modules.json",
+                    "sentence_bert_config.json",
+                    "1_Pooling/config.json");
+
+    private Hub() {}
+
+    /**
+     * Returns the folder of a model such as "sentence-transformers/all-MiniLM-L6-v2", showing a
+     * progress bar if it has to be downloaded.
+     */
+    public static Path fetch(String name) throws IOException {
+        return fetch(name, new ProgressBar());
+    }
+
+    /**
+     * Returns the folder of a model. A cached one needs no network; delete its folder to fetch it
+     * anew. The folder appears only once it is complete, so several processes may fetch at once.
+     *
+     * @param progress told of each file's bytes, or null for silence
+     */
+    public static Path fetch(String name, Progress progress) throws IOException {
+        if (!NAME.matcher(name).matches()) {
+            throw new IllegalArgumentException(
+                    "'"
+                            + name
+                            + "' is not a model's name, such as"
+                            + " sentence-transformers/all-MiniLM-L6-v2");
+        }
+        String home = Path.of(System.getProperty("user.home"), ".cache", "corten").toString();
+        Path models = Path.of(Utils.getEnvOrSystemProperty("CORTEN_CACHE", home), "models");
+        Path folder = models.resolve(name.replace("/", "--"));
+        if (Files.isDirectory(folder)) {
+            return folder;
+        }
+        if (Utils.isOfflineMode()
+                || Set.of("1", "true")
+                        .contains(Utils.getEnvOrSystemProperty("HF_HUB_OFFLINE", ""))) {
+            throw new FileNotFoundException(
+                    name + " is not in " + models + ", and offline mode is on");
+        }
+        HubRepository repository = HubRepository.open(name, progress);
+        Path partial = Files.createDirectories(models.resolve(".partial-" + UUID.randomUUID()));
+        try {
+            download(repository, partial);
+            Files.move(partial, folder, StandardCopyOption.ATOMIC_MOVE);
+        } catch (FileSystemException e) {
+            // Another process may have finished first.
+            if (!Files.isDirectory(folder)) {
+                throw e;
+            }
+        } finally {
+            Utils.deleteQuietly(partial);
+        }
+        return folder;
+    }
+
+    private static void download(HubRepository repository, Path folder) throws IOException {
+        repository.download(ModelConfig.FILE, folder);
+        for (String file : OPTIONAL) {
+            repository.downloadIfPresent(file, folder);
+        }
+        if (repository.downloadIfPresent(Checkpoint.SINGLE_FILE, folder)) {
+            return;
+        }
+        if (!repository.downloadIfPresent(Checkpoint.INDEX_FILE, folder)) {
+            throw new FileNotFoundException(repository + " has no safetensors weights");
+        }
+        try {
+            for (String shard : Checkpoint.shardNames(folder)) {
+                repository.download(shard, folder);
+            }
+        } catch (MalformedModelException e) {
+            throw new IOException("cannot fetch " + repository + ": " + e.getMessage(), e);
+        }
+    }
+}

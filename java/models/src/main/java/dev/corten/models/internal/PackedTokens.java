@@ -1,0 +1,111 @@
+package dev.corten.models.internal;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.index.NDIndex;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+
+import java.util.stream.LongStream;
+
+/**
+ * The real tokens of a padded batch, end to end.
+ *
+ * @param padded the shape of the batch
+ * @param places each token's row-major index in the batch
+ * @param lengths the number of real tokens in each sequence
+ */
+record PackedTokens(
+        Shape padded, long[] ids, long[] types, long[] positions, long[] places, int[] lengths) {
+
+    static PackedTokens from(NDList inputs, BertSettings settings) {
+        if (inputs.isEmpty() || inputs.size() > 3) {
+            throw new IllegalArgumentException(
+                    "BERT takes token ids, then an attention mask and token types, but got "
+                            + inputs.size()
+                            + " arrays");
+        }
+        Shape shape = inputs.head().getShape();
+        if (shape.dimension() < 1 || shape.dimension() > 2) {
+            throw new IllegalArgumentException(
+                    "token ids must be (batch, tokens) or (tokens), not " + shape);
+        }
+        long[] allIds = read(inputs, 0, "token ids");
+        long[] mask = read(inputs, 1, "attention mask");
+        long[] allTypes = read(inputs, 2, "token types");
+        long[] places =
+                LongStream.range(0, allIds.length)
+                        .filter(place -> mask == null || mask[(int) place] != 0)
+                        .toArray();
+        int count = places.length;
+        int[] lengths = new int[shape.dimension() == 1 ? 1 : (int) shape.head()];
+        PackedTokens tokens =
+                new PackedTokens(
+                        shape, new long[count], new long[count], new long[count], places, lengths);
+        for (int i = 0; i < count; i++) {
+            int place = (int) places[i];
+            tokens.ids[i] = below(settings.vocabulary(), allIds[place], "token id", "vocab_size");
+            tokens.types[i] =
+                    allTypes == null
+                            ? 0
+                            : below(
+                                    settings.tokenTypes(),
+                                    allTypes[place],
+                                    "token type",
+                                    "type_vocab_size");
+            tokens.positions[i] =
+                    below(
+                            settings.positions(),
+                            place % shape.tail(),
+                            "position",
+                            "max_position_embeddings");
+            lengths[(int) (place / shape.tail())]++;
+        }
+        return tokens;
+    }
+
+    /** Returns null for an input that was left out. */
+    private static long[] read(NDList inputs, int index, String role) {
+        if (index >= inputs.size()) {
+            return null;
+        }
+        NDArray input = inputs.get(index);
+        if (!input.getShape().equals(inputs.head().getShape())) {
+            throw new IllegalArgumentException(
+                    "the shape of the "
+                            + role
+                            + " is "
+                            + input.getShape()
+                            + ", but that of the token ids is "
+                            + inputs.head().getShape());
+        }
+        try (NDArray longs = input.toType(DataType.INT64, true)) {
+            return longs.toLongArray();
+        }
+    }
+
+    private static long below(int limit, long value, String role, String setting) {
+        if (value < 0 || value >= limit) {
+            throw new IllegalArgumentException(
+                    role
+                            + " "
+                            + value
+                            + " is out of range: the model's "
+                            + setting
+                            + " is "
+                            + limit);
+        }
+        return value;
+    }
+
+    /** Returns one row per token of the padded batch, with zeros for padding. */
+    NDArray unpack(NDArray rows) {
+        long width = rows.getShape().tail();
+        NDArray all = rows;
+        if (places.length < padded.size()) {
+            all = rows.getManager().zeros(new Shape(padded.size(), width), rows.getDataType());
+            all.set(new NDIndex("{}", rows.getManager().create(places)), rows);
+        }
+        return all.reshape(padded.add(width));
+    }
+}

@@ -1,0 +1,2 @@
+/** The architectures and their loader. Nothing here is public API. */
+package dev.corten.models.internal;

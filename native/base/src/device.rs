@@ -1,0 +1,17 @@
+use std::fmt;
+
+/// Where a tensor's memory lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Device {
+    Cpu,
+    Gpu(usize),
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Device::Cpu => write!(f, "cpu()"),
+            Device::Gpu(ordinal) => write!(f, "gpu({ordinal})"),
+        }
+    }
+}

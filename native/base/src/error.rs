@@ -1,0 +1,58 @@
+use crate::shape::Tuple;
+use crate::{DType, Device};
+use std::path::PathBuf;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Every message names the operation, the values it was given and the rule they break.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{op}: cannot broadcast {} with {}", Tuple(.left), Tuple(.right))]
+    Broadcast { op: &'static str, left: Box<[usize]>, right: Box<[usize]> },
+
+    #[error("{op}: axis {axis} is out of range for rank {rank}")]
+    Axis { op: &'static str, axis: i64, rank: usize },
+
+    #[error("{op}: index {index} is out of range for an axis of size {size}")]
+    Index { op: &'static str, index: i64, size: usize },
+
+    #[error("{op}: needs {expected}, not {dtype}")]
+    DType { op: &'static str, dtype: DType, expected: &'static str },
+
+    #[error("{op}: {reason}")]
+    Invalid { op: &'static str, reason: String },
+
+    #[error("handle {0:#x} names no live array: it was closed, or never existed")]
+    StaleHandle(u64),
+
+    #[error("cannot allocate {bytes} bytes with {live} bytes in use")]
+    OutOfMemory { bytes: u128, live: usize },
+
+    #[error("{device} is not available: {reason}")]
+    Device { device: Device, reason: String },
+
+    #[error("{}: {reason}", .path.display())]
+    File { path: PathBuf, reason: String },
+
+    #[error("internal error in Corten: {0}")]
+    Internal(String),
+}
+
+/// Builds an [`Error::Invalid`] from an operation name and a formatted reason.
+#[macro_export]
+macro_rules! invalid {
+    ($op:expr, $($reason:tt)+) => {
+        $crate::Error::Invalid { op: $op, reason: format!($($reason)+) }
+    };
+}
+
+/// Returns an [`Error::Invalid`] unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $op:expr, $($reason:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::invalid!($op, $($reason)+));
+        }
+    };
+}

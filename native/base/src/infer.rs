@@ -1,0 +1,69 @@
+//! The dtype and shape of each primitive's result, worked out without touching any data.
+
+use crate::shape::{self, join, with_size};
+use crate::{DType, Dims, Primitive, Result, ViewOp};
+use smallvec::smallvec;
+
+/// What inference needs to know of an input.
+pub trait Typed {
+    fn dtype(&self) -> DType;
+
+    fn shape(&self) -> &[usize];
+}
+
+impl Primitive {
+    pub fn infer<T: Typed>(&self, inputs: &[&T]) -> Result<(DType, Dims)> {
+        let dtype = || inputs[0].dtype();
+        let shape = |input: usize| inputs[input].shape();
+        let with_last = |size: usize| with_size(shape(0), shape(0).len() - 1, size);
+        let broadcast = || {
+            let first = Dims::from_slice(shape(0));
+            inputs[1..]
+                .iter()
+                .try_fold(first, |so_far, next| shape::broadcast(self.name(), &so_far, next.shape()))
+        };
+        let result = match self {
+            Primitive::View(view) => (dtype(), view.shape(shape(0))),
+            Primitive::Fill { dtype, shape, .. } => (*dtype, shape.clone()),
+            Primitive::Iota { len } => (DType::I64, smallvec![*len]),
+            Primitive::Cast(dtype) => (*dtype, shape(0).into()),
+            Primitive::Unary(op, operand) => (op.result_dtype(*operand), shape(0).into()),
+            Primitive::Binary(op, operand) => (op.result_dtype(*operand), broadcast()?),
+            Primitive::Select(dtype) => (*dtype, broadcast()?),
+            Primitive::Reduce { axes, dtype, .. } => {
+                (*dtype, shape::other_axes(axes, shape(0).len()).iter().map(|&axis| shape(0)[axis]).collect())
+            }
+            Primitive::Concat { axis } => {
+                let total =
+                    inputs.iter().fold(0usize, |total, input| total.saturating_add(input.shape()[*axis]));
+                (dtype(), with_size(shape(0), *axis, total))
+            }
+            Primitive::Gather { axis } => {
+                (dtype(), join(&[&shape(0)[..*axis], shape(1), &shape(0)[axis + inputs.len() - 1..]]))
+            }
+            Primitive::NonZero { count } => (DType::I64, smallvec![*count, shape(0).len()]),
+            Primitive::TopK { k, .. } => (DType::I64, with_last(*k)),
+            Primitive::MatMul => (dtype(), with_last(shape(1)[shape(1).len() - 1])),
+            Primitive::Linear { .. } => (dtype(), with_last(shape(1)[0])),
+            Primitive::Attention(_) => {
+                (dtype(), smallvec![shape(0)[0], shape(0)[2], shape(0)[1], shape(2)[3]])
+            }
+            Primitive::SliceUpdate(_)
+            | Primitive::Scatter { .. }
+            | Primitive::Softmax { .. }
+            | Primitive::Normalize { .. } => (dtype(), shape(0).into()),
+        };
+        shape::checked_size(self.name(), &result.1)?;
+        Ok(result)
+    }
+}
+
+impl ViewOp {
+    fn shape(&self, input: &[usize]) -> Dims {
+        match self {
+            ViewOp::Reshape(shape) | ViewOp::Broadcast(shape) => shape.clone(),
+            ViewOp::Permute(axes) => axes.iter().map(|&axis| input[axis]).collect(),
+            ViewOp::Slice(spans) => spans.iter().map(|span| span.len).collect(),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The vocabulary that every other crate shares: dtypes, layouts, errors and the list of primitives.
+#![forbid(unsafe_code)]
+
+mod device;
+mod dtype;
+mod element;
+mod elementwise;
+mod error;
+mod infer;
+mod layout;
+mod primitive;
+pub mod shape;
+
+pub use device::Device;
+pub use dtype::{DType, Kind};
+pub use element::{Bool, Element, Scalar};
+pub use elementwise::{BinaryOp, UnaryOp};
+pub use error::{Error, Result};
+pub use half::{bf16, f16};
+pub use infer::Typed;
+pub use layout::{Layout, Span, Strides};
+pub use num_complex::Complex32;
+pub use primitive::*;
+pub use shape::Dims;

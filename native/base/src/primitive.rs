@@ -1,0 +1,122 @@
+//! The primitives that every operation is built from. Their arguments are already checked and resolved.
+
+use crate::{BinaryOp, DType, Dims, Scalar, Span, UnaryOp};
+use smallvec::SmallVec;
+
+pub type Spans = SmallVec<[Span; 2]>;
+
+/// One step of computation, with one result.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Primitive {
+    /// Another layout over the input's storage.
+    View(ViewOp),
+    /// No inputs: one value everywhere.
+    Fill { value: Scalar, dtype: DType, shape: Dims },
+    /// No inputs: the int64 values `0..len`.
+    Iota { len: usize },
+    /// A row-major copy in the given dtype.
+    Cast(DType),
+    /// The input is converted to the dtype first.
+    Unary(UnaryOp, DType),
+    /// Both inputs are broadcast and converted to the dtype first.
+    Binary(BinaryOp, DType),
+    /// Inputs: a boolean condition, the values where it holds, the values elsewhere. All broadcast.
+    Select(DType),
+    /// Folds the (sorted) axes away, accumulating in the dtype's compute type.
+    Reduce { op: ReduceOp, axes: Dims, dtype: DType },
+    /// Joins inputs of one dtype.
+    Concat { axis: usize },
+    /// Inputs: an array, and values of the spans' shape that replace its elements there.
+    SliceUpdate(Spans),
+    /// Inputs: an array, then int64 indices of one shape for its axes from `axis` on. That shape replaces
+    /// those axes.
+    Gather { axis: usize },
+    /// Inputs: an array, updates shaped like the matching [`Primitive::Gather`], then its indices. Updates
+    /// replace elements (the last one wins) or are folded into them.
+    Scatter { axis: usize, fold: Option<ReduceOp> },
+    /// The int64 coordinates, as `(count, rank)`, of the `count` true elements of a boolean array.
+    NonZero { count: usize },
+    /// The int64 positions of the first `k` elements along the last axis, in order. NaN is the largest value,
+    /// and ties go to the lowest position.
+    TopK { k: usize, largest: bool },
+    /// `(..., m, k)` times `(..., k, n)`, with equal leading axes.
+    MatMul,
+    /// Inputs: `(m, k)` rows, an `(n, k)` weight, then an `(n)` bias and an `(m, n)` residual if flagged.
+    Linear { bias: bool, activation: Option<UnaryOp>, residual: bool },
+    /// Along the last axis.
+    Softmax { log: bool },
+    /// Inputs: an array, then a scale and a shift for its last axis if flagged. The mean is removed only if
+    /// `centered`, which is what separates layer norm from RMS norm.
+    Normalize { centered: bool, epsilon: f64, scale: bool, shift: bool },
+    /// Inputs: queries, keys and values as `(batch, heads, tokens, width)`, then optionally an additive mask of
+    /// the scores' shape. The result is `(batch, tokens, heads, width)`.
+    Attention(AttentionOp),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ViewOp {
+    Reshape(Dims),
+    Permute(Dims),
+    Broadcast(Dims),
+    Slice(Spans),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReduceOp {
+    Sum,
+    Prod,
+    Max,
+    Min,
+}
+
+impl ReduceOp {
+    pub const ALL: &[ReduceOp] = &[ReduceOp::Sum, ReduceOp::Prod, ReduceOp::Max, ReduceOp::Min];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            ReduceOp::Sum => "sum",
+            ReduceOp::Prod => "prod",
+            ReduceOp::Max => "max",
+            ReduceOp::Min => "min",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AttentionOp {
+    pub scale: f64,
+    /// Each query sees the keys up to its own position, with the last query aligned to the last key.
+    pub causal: bool,
+    /// Lengths of the sequences that lie end to end along the token axis. They do not see each other.
+    pub sequence_lengths: Option<Vec<usize>>,
+}
+
+impl Primitive {
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        match self {
+            Primitive::View(ViewOp::Reshape(_)) => "reshape",
+            Primitive::View(ViewOp::Permute(_)) => "transpose",
+            Primitive::View(ViewOp::Broadcast(_)) => "broadcast",
+            Primitive::View(ViewOp::Slice(_)) => "slice",
+            Primitive::Fill { .. } => "full",
+            Primitive::Iota { .. } => "arange",
+            Primitive::Cast(_) => "toType",
+            Primitive::Unary(op, _) => op.name(),
+            Primitive::Binary(op, _) => op.name(),
+            Primitive::Select(_) => "where",
+            Primitive::Reduce { op, .. } => op.name(),
+            Primitive::Concat { .. } => "concat",
+            Primitive::SliceUpdate(_) => "sliceUpdate",
+            Primitive::Gather { .. } => "gather",
+            Primitive::Scatter { .. } => "scatter",
+            Primitive::NonZero { .. } => "nonzero",
+            Primitive::TopK { .. } => "topK",
+            Primitive::MatMul => "matmul",
+            Primitive::Linear { .. } => "linear",
+            Primitive::Softmax { .. } => "softmax",
+            Primitive::Normalize { .. } => "normalize",
+            Primitive::Attention(_) => "attention",
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! How Rust types cross JNI.
+
+use super::errors::jni_error;
+use crate::registry::Handle;
+use corten::{BinaryOp, DType, Device, ReduceOp, Result, Scalar, Tensor, UnaryOp, invalid};
+use jni::JNIEnv;
+use jni::objects::{JIntArray, JLongArray, JObject, JObjectArray, JString};
+use std::ops::Deref;
+
+pub(super) trait FromJava: Sized {
+    type Raw<'local>;
+    const DESCRIPTOR: &'static str;
+
+    fn from_java<'local>(env: &mut JNIEnv<'local>, raw: Self::Raw<'local>) -> Result<Self>;
+}
+
+pub(super) trait IntoJava {
+    type Raw<'local>: Default;
+    const DESCRIPTOR: &'static str;
+
+    fn into_java<'local>(self, env: &mut JNIEnv<'local>) -> Result<Self::Raw<'local>>;
+}
+
+macro_rules! from_java {
+    ($($type:ty: $raw:ty, $descriptor:literal, |$env:pat_param, $value:ident| $body:expr;)*) => {$(
+        impl FromJava for $type {
+            type Raw<'local> = $raw;
+            const DESCRIPTOR: &'static str = $descriptor;
+
+            #[inline]
+            fn from_java<'local>($env: &mut JNIEnv<'local>, $value: Self::Raw<'local>) -> Result<Self> {
+                $body
+            }
+        }
+    )*};
+}
+
+macro_rules! into_java {
+    ($($type:ty: $raw:ty, $descriptor:literal, |$env:pat_param, $value:ident| $body:expr;)*) => {$(
+        impl IntoJava for $type {
+            type Raw<'local> = $raw;
+            const DESCRIPTOR: &'static str = $descriptor;
+
+            #[inline]
+            fn into_java<'local>(self, $env: &mut JNIEnv<'local>) -> Result<Self::Raw<'local>> {
+                let $value = self;
+                $body
+            }
+        }
+    )*};
+}
+
+pub(super) use {from_java, into_java};
+
+/// A Java `int[]`, which holds axes.
+pub(super) struct Axes(Vec<i64>);
+
+impl Deref for Axes {
+    type Target = [i64];
+
+    fn deref(&self) -> &[i64] {
+        &self.0
+    }
+}
+
+/// A Java number crosses as its bits and whether it is a double or a long.
+pub(super) fn number(is_double: bool, bits: i64) -> Scalar {
+    if is_double { Scalar::Float(f64::from_bits(bits as u64)) } else { Scalar::Int(bits) }
+}
+
+/// An enum crosses as its position in its list of values.
+#[inline]
+fn member<T: Copy>(all: &[T], code: i32) -> Result<T> {
+    all.get(code as usize)
+        .copied()
+        .ok_or_else(|| invalid!("argument", "{code} names no {}", std::any::type_name::<T>()))
+}
+
+fn optional<T>(present: bool, value: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    present.then(value).transpose()
+}
+
+from_java! {
+    bool: u8, "Z", |_, raw| Ok(raw != 0);
+    i32: i32, "I", |_, raw| Ok(raw);
+    i64: i64, "J", |_, raw| Ok(raw);
+    f64: f64, "D", |_, raw| Ok(raw);
+    Handle: i64, "J", |_, raw| Ok(Handle(raw as u64));
+    Tensor: i64, "J", |_, raw| Handle(raw as u64).get();
+    Option<Tensor>: i64, "J", |env, raw| optional(raw != 0, || Tensor::from_java(env, raw));
+    DType: i32, "I", |_, code| member(&DType::ALL, code);
+    UnaryOp: i32, "I", |_, code| member(UnaryOp::ALL, code);
+    Option<UnaryOp>: i32, "I", |_, code| optional(code >= 0, || member(UnaryOp::ALL, code));
+    BinaryOp: i32, "I", |_, code| member(BinaryOp::ALL, code);
+    ReduceOp: i32, "I", |_, code| member(ReduceOp::ALL, code);
+    Option<ReduceOp>: i32, "I", |_, code| optional(code >= 0, || member(ReduceOp::ALL, code));
+    Device: i32, "I", |_, ordinal| Ok(usize::try_from(ordinal).map_or(Device::Cpu, Device::Gpu));
+    String: JString<'local>, "Ljava/lang/String;", |env, raw| Ok(env.get_string(&raw).map_err(jni_error)?.into());
+    Vec<i64>: JLongArray<'local>, "[J", |env, raw| {
+        let mut values = vec![0; env.get_array_length(&raw).map_err(jni_error)? as usize];
+        env.get_long_array_region(&raw, 0, &mut values).map_err(jni_error)?;
+        Ok(values)
+    };
+    Option<Vec<i64>>: JLongArray<'local>, "[J", |env, raw| optional(!raw.is_null(), || Vec::from_java(env, raw));
+    Axes: JIntArray<'local>, "[I", |env, raw| {
+        let mut values = vec![0; env.get_array_length(&raw).map_err(jni_error)? as usize];
+        env.get_int_array_region(&raw, 0, &mut values).map_err(jni_error)?;
+        Ok(Axes(values.into_iter().map(i64::from).collect()))
+    };
+    Option<Axes>: JIntArray<'local>, "[I", |env, raw| optional(!raw.is_null(), || Axes::from_java(env, raw));
+    Vec<Tensor>: JLongArray<'local>, "[J", |env, raw| {
+        Vec::<i64>::from_java(env, raw)?.into_iter().map(|handle| Handle(handle as u64).get()).collect()
+    };
+}
+
+/// The length of a Java array.
+pub(super) fn java_len(len: usize) -> Result<i32> {
+    // The JVM keeps the last few lengths for itself.
+    i32::try_from(len).ok().filter(|&len| len <= i32::MAX - 8).ok_or_else(|| {
+        invalid!("read", "{len} values do not fit in one Java array: read the array in slices")
+    })
+}
+
+into_java! {
+    (): (), "V", |_, nothing| Ok(nothing);
+    bool: u8, "Z", |_, value| Ok(value.into());
+    i32: i32, "I", |_, value| Ok(value);
+    i64: i64, "J", |_, value| Ok(value);
+    Tensor: i64, "J", |_, tensor| Ok(Handle::new(tensor)?.0 as i64);
+    String: JString<'local>, "Ljava/lang/String;", |env, text| env.new_string(text).map_err(jni_error);
+    Vec<i64>: JLongArray<'local>, "[J", |env, values| {
+        let array = env.new_long_array(java_len(values.len())?).map_err(jni_error)?;
+        env.set_long_array_region(&array, 0, &values).map_err(jni_error)?;
+        Ok(array)
+    };
+    Vec<Tensor>: JLongArray<'local>, "[J", |env, tensors| {
+        let mut handles = Vec::new();
+        let opened = tensors.into_iter().try_for_each(|tensor| tensor.into_java(env).map(|handle| handles.push(handle)));
+        // Handles that Java never gets would never be closed.
+        opened.and_then(|()| handles.clone().into_java(env)).inspect_err(|_| {
+            handles.iter().for_each(|&handle| drop(Handle(handle as u64).close()));
+        })
+    };
+    Vec<String>: JObjectArray<'local>, "[Ljava/lang/String;", |env, texts| {
+        let array = env.new_object_array(java_len(texts.len())?, "java/lang/String", JObject::null()).map_err(jni_error)?;
+        for (index, text) in (0..).zip(texts) {
+            let text = text.into_java(env)?;
+            env.set_object_array_element(&array, index, &text).map_err(jni_error)?;
+            env.delete_local_ref(text).map_err(jni_error)?;
+        }
+        Ok(array)
+    };
+}

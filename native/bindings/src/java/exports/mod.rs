@@ -1,0 +1,29 @@
+//! The natives, by family. They convert and call: no maths happens here.
+
+mod arrays;
+mod elementwise;
+mod files;
+mod indexing;
+mod layers;
+mod reduction;
+mod runtime;
+mod shapes;
+mod transfer;
+
+/// Every native's name and descriptor, which a Java test compares with its declarations.
+fn all_signatures() -> Vec<String> {
+    [
+        arrays::signatures,
+        elementwise::signatures,
+        files::signatures,
+        indexing::signatures,
+        layers::signatures,
+        reduction::signatures,
+        runtime::signatures,
+        shapes::signatures,
+        transfer::signatures,
+    ]
+    .iter()
+    .flat_map(|family| family())
+    .collect()
+}

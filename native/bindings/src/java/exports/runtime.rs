@@ -1,0 +1,24 @@
+//! Settings and statistics.
+
+use corten::runtime::{self, Isa};
+use corten::{BinaryOp, Device, ReduceOp, UnaryOp, invalid, ops};
+
+natives! {
+    fn version() -> String { Ok(env!("CARGO_PKG_VERSION").into()) }
+    fn nativeSignatures() -> Vec<String> { Ok(super::all_signatures()) }
+    fn threads() -> i32 { Ok(runtime::threads() as i32) }
+    fn setThreads(count: i32) -> () { runtime::set_threads(count.into()) }
+    fn instructionSet() -> String { Ok(Isa::current().name().into()) }
+    fn instructionSets() -> Vec<String> { Ok(Isa::supported().iter().map(|isa| isa.name().into()).collect()) }
+    fn setInstructionSet(name: String) -> () { Isa::force(&name) }
+    fn liveArrays() -> i64 { Ok(crate::registry::live_count() as i64) }
+    fn liveBytes() -> i64 { Ok(runtime::live_bytes() as i64) }
+    fn checkDevice(device: Device) -> () { ops::check_device(device) }
+
+    fn opCode(name: String) -> i32 {
+        let unary = UnaryOp::ALL.iter().position(|op| op.name().eq_ignore_ascii_case(&name));
+        let binary = BinaryOp::ALL.iter().position(|op| op.name().eq_ignore_ascii_case(&name));
+        let reduce = ReduceOp::ALL.iter().position(|op| op.name().eq_ignore_ascii_case(&name));
+        unary.or(binary).or(reduce).map(|code| code as i32).ok_or_else(|| invalid!("opCode", "no operation is named '{name}'"))
+    }
+}

@@ -1,0 +1,39 @@
+//! The JNI face of the registry. Each export is a static native of `dev.corten.internal.Native`.
+
+/// Declares natives by the Rust types of their arguments and results, which [`convert`] maps to Java's.
+/// The body returns a `Result`, and `&mut JNIEnv` is in scope under the name in brackets, if one is given.
+macro_rules! natives {
+    ($(fn $name:ident $([$env:ident])? ($($argument:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {
+        $(
+            #[allow(non_snake_case, clippy::too_many_arguments)]
+            #[unsafe(export_name = concat!("Java_dev_corten_internal_Native_", stringify!($name)))]
+            extern "system" fn $name<'local>(
+                mut env: jni::JNIEnv<'local>,
+                _: jni::objects::JClass<'local>,
+                $($argument: <$type as $crate::java::convert::FromJava>::Raw<'local>),*
+            ) -> <$result as $crate::java::convert::IntoJava>::Raw<'local> {
+                $crate::java::errors::guard(&mut env, |env| {
+                    $(let $argument = <$type as $crate::java::convert::FromJava>::from_java(env, $argument)?;)*
+                    $(let $env = &mut *env;)?
+                    let result: corten::Result<$result> = $body;
+                    $crate::java::convert::IntoJava::into_java(result?, env)
+                })
+            }
+        )*
+
+        /// Each native's name and JVM descriptor.
+        pub(super) fn signatures() -> Vec<String> {
+            vec![$([
+                stringify!($name),
+                "(",
+                $(<$type as $crate::java::convert::FromJava>::DESCRIPTOR,)*
+                ")",
+                <$result as $crate::java::convert::IntoJava>::DESCRIPTOR,
+            ].concat()),*]
+        }
+    };
+}
+
+mod convert;
+mod errors;
+mod exports;

@@ -1,0 +1,220 @@
+//! Handles, which name mutable cells that hold tensors.
+//!
+//! A handle is a slot's index plus the generation in which it was issued. Closing bumps the generation, so a
+//! stale, doubly closed or invented handle is an error. Each slot has its own lock, slots never move, and each
+//! thread keeps its own free ones, so threads that work on different arrays share nothing.
+
+use corten::{Error, Result, Tensor};
+use once_cell::sync::OnceCell;
+use parking_lot::{Mutex, MutexGuard};
+use std::cell::RefCell;
+use std::mem;
+
+/// Slots that move between a thread and the common stock at once.
+const BATCH: usize = 64;
+
+/// Segment `n` has `BATCH << n` slots, so indices stay within 32 bits.
+static SEGMENTS: [OnceCell<Box<[Mutex<Slot>]>>; 26] = [const { OnceCell::new() }; 26];
+
+static STOCK: Mutex<Stock> = Mutex::new(Stock { free: Vec::new(), never_used: 0 });
+
+thread_local! {
+    static FREE: RefCell<FreeSlots> = const { RefCell::new(FreeSlots(Vec::new())) };
+}
+
+/// Never zero, which stands for a null array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle(pub u64);
+
+struct Slot {
+    generation: u32,
+    value: Option<Tensor>,
+}
+
+struct Stock {
+    free: Vec<u32>,
+    never_used: usize,
+}
+
+struct FreeSlots(Vec<u32>);
+
+impl FreeSlots {
+    #[inline]
+    fn pop(&mut self) -> Result<u32> {
+        self.0.pop().map_or_else(|| self.refill(), Ok)
+    }
+
+    #[cold]
+    fn refill(&mut self) -> Result<u32> {
+        let mut stock = STOCK.lock();
+        if stock.free.is_empty() {
+            let first = stock.never_used;
+            let (segment, _) = locate(first);
+            let cell = SEGMENTS.get(segment).ok_or_else(|| Error::Internal("too many live arrays".into()))?;
+            cell.get_or_try_init(|| new_segment(BATCH << segment))?;
+            stock.free.extend((first..first + BATCH).rev().map(|index| index as u32));
+            stock.never_used += BATCH;
+        }
+        let kept = stock.free.len().saturating_sub(BATCH);
+        self.0.extend(stock.free.drain(kept..));
+        drop(stock);
+        self.pop()
+    }
+
+    #[inline]
+    fn push(&mut self, index: u32) {
+        self.0.push(index);
+        if self.0.len() > 4 * BATCH {
+            STOCK.lock().free.extend(self.0.drain(..2 * BATCH));
+        }
+    }
+}
+
+impl Drop for FreeSlots {
+    fn drop(&mut self) {
+        STOCK.lock().free.append(&mut self.0);
+    }
+}
+
+fn new_segment(len: usize) -> Result<Box<[Mutex<Slot>]>> {
+    let mut slots = Vec::new();
+    let bytes = (len * size_of::<Mutex<Slot>>()) as u128;
+    slots
+        .try_reserve_exact(len)
+        .map_err(|_| Error::OutOfMemory { bytes, live: corten::runtime::live_bytes() })?;
+    slots.resize_with(len, || Mutex::new(Slot { generation: 1, value: None }));
+    Ok(slots.into())
+}
+
+/// The segment of a slot, and its position there.
+#[inline]
+fn locate(index: usize) -> (usize, usize) {
+    let segment = (index / BATCH + 1).ilog2() as usize;
+    (segment, index + BATCH - (BATCH << segment))
+}
+
+#[inline]
+fn slot(index: u32) -> Option<&'static Mutex<Slot>> {
+    let (segment, position) = locate(index as usize);
+    SEGMENTS.get(segment)?.get()?.get(position)
+}
+
+/// Works on the thread's free slots, or on a passing set while the thread is exiting.
+#[inline]
+fn with_free<R>(work: impl Fn(&mut FreeSlots) -> R) -> R {
+    FREE.try_with(|free| work(&mut free.borrow_mut())).unwrap_or_else(|_| work(&mut FreeSlots(Vec::new())))
+}
+
+impl Handle {
+    #[inline]
+    pub fn new(tensor: Tensor) -> Result<Handle> {
+        let index = with_free(FreeSlots::pop)?;
+        let mut slot = slot(index).expect("free slots exist").lock();
+        slot.value = Some(tensor);
+        Ok(Handle(u64::from(slot.generation) << 32 | u64::from(index)))
+    }
+
+    /// The slot, which holds a value.
+    #[inline]
+    fn lock(self) -> Result<MutexGuard<'static, Slot>> {
+        match slot(self.0 as u32).map(Mutex::lock) {
+            Some(slot) if slot.generation == (self.0 >> 32) as u32 && slot.value.is_some() => Ok(slot),
+            _ => Err(Error::StaleHandle(self.0)),
+        }
+    }
+
+    /// The present value, which stays alive whatever happens to the handle afterwards.
+    #[inline]
+    pub fn get(self) -> Result<Tensor> {
+        self.update(|value| Ok(value.clone()))
+    }
+
+    /// Changes the value under the cell's lock. `change` must not use any handle.
+    #[inline]
+    pub fn update<R>(self, change: impl FnOnce(&mut Tensor) -> Result<R>) -> Result<R> {
+        change(self.lock()?.value.as_mut().expect("checked by lock"))
+    }
+
+    /// Ends the handle and returns its last value.
+    #[inline]
+    pub fn close(self) -> Result<Tensor> {
+        let mut slot = self.lock()?;
+        let value = slot.value.take().expect("checked by lock");
+        // A slot that has used up its generations is retired, so no handle is ever issued twice.
+        if let Some(next) = slot.generation.checked_add(1) {
+            slot.generation = next;
+            drop(slot);
+            with_free(|free| free.push(self.0 as u32));
+        }
+        Ok(value)
+    }
+
+    /// Takes over the other handle's value. The other stays open, for its owner to close.
+    pub fn intern(self, other: Handle) -> Result<()> {
+        let value = other.get()?;
+        self.update(|own| Ok(mem::replace(own, value))).map(drop)
+    }
+}
+
+/// The number of open handles, found by looking at every slot so that opening one counts nothing.
+pub fn live_count() -> usize {
+    SEGMENTS.iter().filter_map(OnceCell::get).flatten().filter(|slot| slot.lock().value.is_some()).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use corten::{DType, Scalar};
+    use std::thread;
+
+    fn open(value: i64) -> Handle {
+        Handle::new(Tensor::scalar(value, DType::I64).unwrap()).unwrap()
+    }
+
+    fn read(handle: Handle) -> Result<Scalar> {
+        handle.get()?.item()
+    }
+
+    #[test]
+    fn a_closed_handle_stays_stale_when_its_slot_is_reused() {
+        let first = open(1);
+        let kept = first.get().unwrap();
+        first.close().unwrap();
+        let second = open(2);
+        assert_eq!(first.0 as u32, second.0 as u32);
+        assert!(matches!(read(first), Err(Error::StaleHandle(_))));
+        assert!(matches!(first.close(), Err(Error::StaleHandle(_))));
+        assert_eq!((kept.item().unwrap(), read(second).unwrap()), (Scalar::Int(1), Scalar::Int(2)));
+    }
+
+    #[test]
+    fn invented_handles_are_errors() {
+        for invented in [0, 1, u64::MAX, 1 << 32 | 0xffff_ffff, 1 << 32 | 1 << 30, 0xdead_beef_0000_0000] {
+            assert!(matches!(read(Handle(invented)), Err(Error::StaleHandle(_))), "{invented:#x}");
+        }
+    }
+
+    #[test]
+    fn a_slot_is_retired_after_its_last_generation() {
+        let index = open(1).0 as u32;
+        slot(index).unwrap().lock().generation = u32::MAX;
+        let last = Handle(u64::from(u32::MAX) << 32 | u64::from(index));
+        last.close().unwrap();
+        assert_ne!(open(2).0 as u32, index);
+        assert!(read(last).is_err());
+    }
+
+    #[test]
+    fn handles_work_across_threads_and_segments() {
+        let handles: Vec<Handle> = thread::spawn(|| (0..5000).map(open).collect()).join().unwrap();
+        let close_all = || {
+            let closed =
+                (0..).zip(&handles).filter_map(|(value, handle)| Some((value, handle.close().ok()?)));
+            closed.inspect(|(value, tensor)| assert_eq!(tensor.item().unwrap(), Scalar::Int(*value))).count()
+        };
+        let closed = thread::scope(|scope| {
+            [scope.spawn(close_all), scope.spawn(close_all)].map(|t| t.join().unwrap())
+        });
+        assert_eq!(closed[0] + closed[1], handles.len());
+    }
+}

@@ -1,0 +1,177 @@
+//! Scaled dot-product attention. Scores exist for one block of queries at a time.
+
+use crate::gemm::{Epilogue, Packed, Right, has_contiguous_rows, multiply_block};
+use crate::isa::Present;
+use crate::math::lanes;
+use crate::matrix::{Matrix, MatrixMut};
+use crate::memory::Scratch;
+use crate::number::Real;
+use crate::reader::Reader;
+use crate::simd::Simd;
+use crate::softmax::exponentiate;
+use crate::{Output, View, threads};
+use corten_base::{AttentionOp, Element, Result};
+use std::ops::Range;
+
+/// Queries whose scores are held at once, and queries that share one packing of the keys.
+const BLOCK: usize = 24;
+const TASK: usize = 10 * BLOCK;
+
+/// Some queries of one sequence, and the keys of that sequence.
+struct Part {
+    queries: Range<usize>,
+    keys: Range<usize>,
+    /// One past the sequence's last query, which a causal mask aligns with its last key.
+    queries_end: usize,
+}
+
+/// One head of one batch element.
+struct Head<'a, T> {
+    op: &'a AttentionOp,
+    queries: Matrix<'a, T>,
+    keys: Matrix<'a, T>,
+    values: Matrix<'a, T>,
+    /// The mask, and the index in it of this head's first score.
+    mask: Option<(View<'a>, usize)>,
+}
+
+pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) -> Result<()> {
+    let &[batch, query_count, heads, width] = output.shape else { unreachable!("inference gives four axes") };
+    let (key_heads, key_count) = (inputs[1].shape()[1], inputs[1].shape()[2]);
+    let parts = divide(op, query_count, key_count);
+    let scores: usize = parts.iter().map(|part| part.queries.len() * part.keys.len()).sum();
+    let work = (batch * heads * (scores + 16 * key_count)).saturating_mul(width / 3 + 5);
+    with_real!(output.dtype, T => {
+        let queries = inputs[0].typed::<T>(has_contiguous_rows)?;
+        let (keys, values) = (inputs[1].typed::<T>(|_| true)?, inputs[2].typed::<T>(|_| true)?);
+        let (queries, keys, values) = (queries.view(), keys.view(), values.view());
+        output.write_as(|results: &mut [T]| {
+            let results = MatrixMut::new(results, heads * width);
+            threads::for_each(batch * parts.len() * heads, work, |task| {
+                let (example, part, head) = (task / heads / parts.len(), &parts[task / heads % parts.len()], task % heads);
+                let (index, key_index) = (example * heads + head, example * key_heads + head / (heads / key_heads));
+                let rows = example * query_count + part.queries.start..example * query_count + part.queries.end;
+                // SAFETY: each task has its own queries of its own head.
+                let target = unsafe { results.share_block(rows, head * width..(head + 1) * width) };
+                let head = Head {
+                    op,
+                    queries: Matrix::in_batch(queries, index),
+                    keys: Matrix::in_batch(keys, key_index),
+                    values: Matrix::in_batch(values, key_index),
+                    mask: inputs.get(3).map(|&mask| (mask, index * query_count * key_count)),
+                };
+                head.attend(part, target)
+            })
+        })
+    })
+}
+
+fn divide(op: &AttentionOp, query_count: usize, key_count: usize) -> Vec<Part> {
+    let mut parts = Vec::new();
+    let mut add_sequence = |queries: Range<usize>, keys: Range<usize>| {
+        for start in queries.clone().step_by(TASK) {
+            parts.push(Part {
+                queries: start..queries.end.min(start + TASK),
+                keys: keys.clone(),
+                queries_end: queries.end,
+            });
+        }
+    };
+    match &op.sequence_lengths {
+        None => add_sequence(0..query_count, 0..key_count),
+        Some(lengths) => {
+            let mut start = 0;
+            for len in lengths {
+                add_sequence(start..start + len, start..start + len);
+                start += len;
+            }
+        }
+    }
+    parts
+}
+
+impl<T: Real> Head<'_, T> {
+    /// How many of the part's keys a query may see.
+    fn visible(&self, part: &Part, query: usize) -> usize {
+        part.keys.len().saturating_sub(if self.op.causal { part.queries_end - 1 - query } else { 0 })
+    }
+
+    fn attend(&self, part: &Part, mut target: MatrixMut<T>) -> Result<()> {
+        let (isa, depth, width) = (Present::current(), self.queries.columns(), target.columns());
+        let seen = part.keys.start..part.keys.start + self.visible(part, part.queries.end - 1).max(1);
+        let keys = Packed::new(isa, self.keys.block(seen.clone(), 0..depth).transposed())?;
+        let values = Packed::new(isa, self.values.block(seen.clone(), 0..width))?;
+        let room = BLOCK.min(part.queries.len()) * seen.len().next_multiple_of(16);
+        let (mut scores, mut weights) = (Scratch::<T>::new(room)?, Scratch::<T>::new(room)?);
+        let mut mask = self.mask.map(|(mask, first)| (Reader::new(mask, T::DTYPE), first));
+        let scale: T = self.op.scale.cast();
+
+        for start in part.queries.clone().step_by(BLOCK) {
+            let queries = start..part.queries.end.min(start + BLOCK);
+            // Rows are padded to whole vectors; the packed keys are zero there.
+            let count = self.visible(part, queries.end - 1).max(1);
+            let stride = count.next_multiple_of(16.min(keys.width()));
+            let (scores, weights) =
+                (&mut scores[..queries.len() * stride], &mut weights[..queries.len() * stride]);
+            let left = self.queries.block(queries.clone(), 0..depth);
+            multiply_block(
+                isa,
+                left,
+                Right::Packed(&keys, 0),
+                &Epilogue::NONE,
+                MatrixMut::new(scores, stride),
+            )?;
+
+            let mut shares = [T::ZERO; BLOCK];
+            let rows = scores.chunks_exact_mut(stride).zip(weights.chunks_exact_mut(stride));
+            for ((query, share), (scores, weights)) in queries.clone().zip(&mut shares).zip(rows) {
+                let visible = self.visible(part, query);
+                let bias = match &mut mask {
+                    Some((reader, first)) => {
+                        reader.read(*first + query * self.keys.rows() + seen.start, visible)?
+                    }
+                    None => &[],
+                };
+                *share = dispatch!(isa, simd => weigh(simd, (scale, bias, visible), scores, weights));
+            }
+
+            let weights = Matrix::row_major(weights, queries.len(), stride).block(0..queries.len(), 0..count);
+            let mut results =
+                target.block(start - part.queries.start..queries.end - part.queries.start, 0..width);
+            multiply_block(
+                isa,
+                weights,
+                Right::Packed(&values, 0),
+                &Epilogue::NONE,
+                results.block(0..queries.len(), 0..width),
+            )?;
+            dispatch!(isa, _simd => for (row, &share) in shares[..queries.len()].iter().enumerate() {
+                for result in results.row(row) {
+                    *result *= share;
+                }
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Writes one query's unnormalized weights and returns the factor that normalizes them. A query that sees no
+/// key gets zeros.
+#[inline(always)]
+fn weigh<T: Real, S: Simd>(
+    simd: S,
+    (scale, bias, visible): (T, &[T], usize),
+    scores: &mut [T],
+    weights: &mut [T],
+) -> T {
+    for score in scores.iter_mut() {
+        *score *= scale;
+    }
+    for (score, &bias) in scores.iter_mut().zip(bias) {
+        *score += bias;
+    }
+    scores[visible..].fill(T::LOWEST);
+    let max = lanes::max(simd, scores);
+    let total = exponentiate(simd, scores, if max == T::LOWEST { T::ZERO } else { max }, weights);
+    if total == 0.0 { T::ZERO } else { total.recip().cast() }
+}

@@ -1,0 +1,37 @@
+//! Conversion of contiguous blocks between dtypes.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{DType, Element, bf16, f16, with_element};
+use half::slice::HalfFloatSliceExt;
+
+pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
+    use DType::*;
+    match (from, to) {
+        _ if from == to => target.copy_from_slice(source),
+        (F16, F32) => cast_slice::<u8, f16>(source).convert_to_f32_slice(cast_slice_mut(target)),
+        (F32, F16) => cast_slice_mut::<u8, f16>(target).convert_from_f32_slice(cast_slice(source)),
+        (BF16, F32) => vectorized(source, target, |bits: u16| u32::from(bits) << 16),
+        (F32, BF16) => vectorized(source, target, bf16::from_f32),
+        (Bool, F32) => vectorized(source, target, corten_base::Bool::cast::<f32>),
+        (U8, F32) => vectorized(source, target, u8::cast::<f32>),
+        (I32, F32) => vectorized(source, target, i32::cast::<f32>),
+        (I64, F32) => vectorized(source, target, i64::cast::<f32>),
+        (F64, F32) => vectorized(source, target, f64::cast::<f32>),
+        (F32, F64) => vectorized(source, target, f32::cast::<f64>),
+        (I32, I64) => vectorized(source, target, i32::cast::<i64>),
+        // The rarer pairs are compiled for the baseline CPU only, which keeps the library small.
+        _ => with_element!(from, A => with_element!(to, B => each(source, target, A::cast::<B>))),
+    }
+}
+
+fn vectorized<A: Element, B: Element>(source: &[u8], target: &mut [u8], cast: impl Fn(A) -> B) {
+    dispatch!(_simd => each(source, target, cast));
+}
+
+/// Maps a block of bytes to another, element by element.
+#[inline(always)]
+pub(crate) fn each<A: Element, B: Element>(source: &[u8], target: &mut [u8], function: impl Fn(A) -> B) {
+    for (result, &value) in cast_slice_mut(target).iter_mut().zip(cast_slice(source)) {
+        *result = function(value);
+    }
+}

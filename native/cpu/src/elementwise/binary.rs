@@ -1,0 +1,118 @@
+//! The CPU body of each binary operation.
+
+use super::Kernel;
+use crate::View;
+use crate::math::scalar::{self, narrow, widen};
+use crate::number::{Number, Ordered};
+use crate::reader::{BLOCK, Reader};
+use corten_base::{BinaryOp, Bool, Complex32 as c64, DType, Kind, Result, ensure};
+
+/// Returns a kernel on a function of two f64s.
+macro_rules! through_f64 {
+    ($dtype:expr, $function:expr) => {
+        kernel!(
+            $dtype,
+            slow2[f32] | a,
+            b | $function(a.into(), b.into()) as f32,
+            slow2[f64] | a,
+            b | $function(a, b)
+        )
+    };
+}
+
+/// `dtype` is a compute type that the operation's dtype rule allows.
+#[inline]
+pub(super) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
+    use BinaryOp::*;
+    match op {
+        Add => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| a.plus(b)),
+        Mul => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| a.times(b)),
+        Sub => kernel!(dtype,
+            simple2 [f32, f64, c64] |a, b| a - b,
+            simple2 [u8, i32, i64, u64] |a, b| a.wrapping_sub(b),
+        ),
+        Div => {
+            kernel!(dtype, simple2 [f32, f64] |a, b| a / b, slow2 [c64] |a, b| narrow(widen(a) / widen(b)))
+        }
+        FloorDivide => {
+            through_f64!(dtype, scalar::floor_divide);
+            kernel!(dtype,
+                slow2 [u8, u64] |a, b| a / b,
+                slow2 [i32, i64] |a, b| a.wrapping_div(b) - if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { 1 } else { 0 },
+            );
+        }
+        Mod => {
+            through_f64!(dtype, scalar::floor_mod);
+            kernel!(dtype,
+                slow2 [u8, u64] |a, b| a % b,
+                slow2 [i32, i64] |a, b| a.wrapping_rem(b) + if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { b } else { 0 },
+            );
+        }
+        Pow => kernel!(dtype,
+            slow2 [f32, f64] |a, b| a.powf(b),
+            slow2 [u8] |a, b| a.wrapping_pow(b.into()),
+            slow2 [i32] |a, b| a.wrapping_pow(b as u32),
+            slow2 [i64] |a, b| scalar::integer_pow(a as u64, b as u64) as i64,
+            slow2 [u64] |a, b| scalar::integer_pow(a, b),
+            slow2 [c64] |a, b| narrow(widen(a).powc(widen(b))),
+        ),
+        Maximum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.larger(b)),
+        Minimum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.smaller(b)),
+        Atan2 => kernel!(dtype, slow2 [f32, f64] |a, b| a.atan2(b)),
+        Xlogy => {
+            kernel!(dtype, slow2 [f32, f64] |a, b| if a == 0.0 && !b.is_nan() { 0.0 } else { a * b.ln() })
+        }
+        LogAddExp => through_f64!(dtype, scalar::log_add_exp),
+        Eq => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| Bool::from(a == b)),
+        Neq => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| Bool::from(a != b)),
+        Lt => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| Bool::from(a < b)),
+        Lte => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| Bool::from(a <= b)),
+        Gt => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| Bool::from(a > b)),
+        Gte => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| Bool::from(a >= b)),
+        LogicalAnd | BitwiseAnd => kernel!(dtype,
+            simple2 [Bool] |a, b| Bool(a.0 & b.0),
+            simple2 [u8, i32, i64, u64] |a, b| a & b,
+        ),
+        LogicalOr | BitwiseOr => kernel!(dtype,
+            simple2 [Bool] |a, b| Bool(a.0 | b.0),
+            simple2 [u8, i32, i64, u64] |a, b| a | b,
+        ),
+        LogicalXor | BitwiseXor => kernel!(dtype,
+            simple2 [Bool] |a, b| Bool(a.0 ^ b.0),
+            simple2 [u8, i32, i64, u64] |a, b| a ^ b,
+        ),
+        // A count that is negative or past the width shifts every bit out, as in NumPy.
+        LeftShift => kernel!(dtype, simple2 [u8, i32, i64, u64] |a, b| a.unbounded_shl(shift_count(b))),
+        RightShift => kernel!(dtype, simple2 [u8, i32, i64, u64] |a, b| a.unbounded_shr(shift_count(b))),
+    }
+    unreachable!("{} has no kernel for {dtype}", op.name())
+}
+
+#[inline(always)]
+fn shift_count(count: impl TryInto<u32>) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+/// Refuses the integers that have no result before anything is written, so a failed update changes nothing.
+#[inline]
+pub(super) fn check_right_operand(op: BinaryOp, dtype: DType, right: View) -> Result<()> {
+    match op {
+        _ if dtype.kind() != Kind::Integer => Ok(()),
+        BinaryOp::FloorDivide | BinaryOp::Mod => {
+            refuse(op, right, |value| value == 0, "integer division by zero")
+        }
+        BinaryOp::Pow if right.dtype != DType::U64 => {
+            refuse(op, right, |value| value < 0, "an integer cannot be raised to a negative integer power")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn refuse(op: BinaryOp, values: View, is_bad: fn(i64) -> bool, reason: &str) -> Result<()> {
+    let (size, mut reader) = (values.layout.size(), Reader::new(values, DType::I64));
+    for start in (0..size).step_by(BLOCK) {
+        let block = reader.read(start, BLOCK.min(size - start))?;
+        ensure!(!block.iter().any(|&value| is_bad(value)), op.name(), "{reason}");
+    }
+    Ok(())
+}

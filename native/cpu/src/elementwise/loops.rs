@@ -1,0 +1,53 @@
+//! The loops that elementwise bodies are placed in.
+
+use crate::convert::each;
+use crate::math::scalar::{narrow, widen};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{Complex32, Element};
+use num_complex::Complex64;
+
+/// The rough cost of one element in each loop.
+#[allow(non_upper_case_globals)]
+pub(super) mod work {
+    pub const simple: usize = 1;
+    pub const simple2: usize = 1;
+    pub const slow: usize = 64;
+    pub const slow2: usize = 64;
+}
+
+/// For bodies that the compiler can vectorize.
+#[inline(always)]
+pub(super) fn simple<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A) -> R) {
+    dispatch!(_simd => each(inputs[0], output, body));
+}
+
+/// For bodies that call a library, which gain nothing from a copy per instruction set.
+#[inline(always)]
+pub(super) fn slow<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A) -> R) {
+    each(inputs[0], output, body);
+}
+
+#[inline(always)]
+pub(super) fn simple2<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A, A) -> R) {
+    dispatch!(_simd => slow2(inputs, output, body));
+}
+
+#[inline(always)]
+pub(super) fn slow2<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A, A) -> R) {
+    let (left, right) = (cast_slice(inputs[0]), cast_slice(inputs[1]));
+    for ((result, &a), &b) in cast_slice_mut(output).iter_mut().zip(left).zip(right) {
+        *result = body(a, b);
+    }
+}
+
+pub(super) fn select<T: Element>(inputs: &[&[u8]], output: &mut [u8]) {
+    let choices = cast_slice::<u8, T>(inputs[1]).iter().zip(cast_slice(inputs[2]));
+    dispatch!(_simd => for ((result, &holds), (&a, &b)) in cast_slice_mut(output).iter_mut().zip(inputs[0]).zip(choices) {
+        *result = if holds != 0 { a } else { b };
+    });
+}
+
+/// Evaluates a complex function in double precision, where its textbook formula is accurate enough.
+pub(super) fn widened(z: Complex32, function: impl Fn(Complex64) -> Complex64) -> Complex32 {
+    narrow(function(widen(z)))
+}

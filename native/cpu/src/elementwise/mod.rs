@@ -1,0 +1,132 @@
+//! Runs elementwise kernels over any layouts and dtypes, one cache-sized block at a time.
+
+/// Returns the kernel of the first rule that lists `$dtype`. A rule is `loop [types] |operands| body`, where
+/// the loop is one of the functions in [`loops`].
+macro_rules! kernel {
+    ($dtype:expr, $($loop:ident $types:tt |$($operand:ident),+| $body:expr),+ $(,)?) => {{
+        $(kernel!(@rule $dtype, $loop, $types, ($($operand),+), $body);)+
+    }};
+    (@rule $dtype:expr, $loop:ident, [$($type:ty),+], $operands:tt, $body:expr) => {$(
+        if $dtype == <$type as corten_base::Element>::DTYPE {
+            return super::Kernel {
+                run: |inputs, output| super::loops::$loop(inputs, output, kernel!(@closure $type, $operands, $body)),
+                work: super::loops::work::$loop,
+            };
+        }
+    )+};
+    (@closure $type:ty, ($($operand:ident),+), $body:expr) => {
+        |$($operand: $type),+| $body
+    };
+}
+
+mod binary;
+mod loops;
+mod unary;
+
+use crate::convert::convert;
+use crate::memory::Buffer;
+use crate::reader::{BLOCK, Reader};
+use crate::{Output, View, threads};
+use corten_base::{BinaryOp, DType, Layout, Result, UnaryOp};
+use smallvec::SmallVec;
+pub(crate) use unary::kernel as unary_kernel;
+
+/// A loop over contiguous operands of one length, in their compute types.
+#[derive(Clone, Copy)]
+pub(crate) struct Kernel {
+    pub run: fn(&[&[u8]], &mut [u8]),
+    /// The cost of one element, in the units of [`threads::GRAIN`].
+    pub work: usize,
+}
+
+/// A kernel and the dtypes that it reads and writes.
+pub(crate) struct Plan {
+    kernel: Kernel,
+    operands: [DType; 3],
+    result: DType,
+}
+
+impl Plan {
+    #[inline]
+    pub fn unary(op: UnaryOp, dtype: DType) -> Plan {
+        let dtype = dtype.compute();
+        Plan { kernel: unary::kernel(op, dtype), operands: [dtype; 3], result: op.result_dtype(dtype) }
+    }
+
+    #[inline]
+    pub fn binary(op: BinaryOp, dtype: DType, right: View) -> Result<Plan> {
+        let dtype = dtype.compute();
+        binary::check_right_operand(op, dtype, right)?;
+        Ok(Plan { kernel: binary::kernel(op, dtype), operands: [dtype; 3], result: op.result_dtype(dtype) })
+    }
+
+    pub fn select(dtype: DType) -> Plan {
+        let kernel = Kernel { run: with_bits!(dtype, T => loops::select::<T>), work: 1 };
+        Plan { kernel, operands: [DType::Bool, dtype, dtype], result: dtype }
+    }
+
+    #[inline]
+    pub fn run(&self, inputs: &[View], output: &mut Output) -> Result<()> {
+        let size = output.size();
+        let mut blocks: [&[u8]; 3] = [&[]; 3];
+        let mut direct = output.dtype == self.result && size * self.kernel.work < 2 * threads::GRAIN;
+        for ((block, input), &dtype) in blocks.iter_mut().zip(inputs).zip(&self.operands) {
+            *block = input.contiguous_bytes().unwrap_or_default();
+            direct &= input.dtype == dtype && block.len() == size * dtype.size();
+        }
+        if direct {
+            (self.kernel.run)(&blocks, output.bytes);
+            return Ok(());
+        }
+        self.run_blocks(false, inputs, output)
+    }
+
+    /// The output's present values are the first operand, and `others` are the rest.
+    pub fn run_in_place(&self, others: &[View], output: &mut Output) -> Result<()> {
+        self.run_blocks(true, others, output)
+    }
+
+    fn run_blocks(&self, in_place: bool, inputs: &[View], output: &mut Output) -> Result<()> {
+        let (size, dtype, first) = (output.size(), output.dtype, usize::from(in_place));
+        let layouts: SmallVec<[Layout; 3]> =
+            inputs.iter().map(|input| input.layout.broadcast(output.shape)).collect();
+        let chunk_len =
+            threads::items_per_task(size, self.kernel.work).next_multiple_of(BLOCK) * dtype.size();
+        threads::for_chunks(
+            output.bytes,
+            chunk_len,
+            size.saturating_mul(self.kernel.work),
+            |start, mut chunk| {
+                let views = inputs.iter().zip(&layouts).map(|(input, layout)| input.with(layout));
+                let mut readers: SmallVec<[Reader; 3]> =
+                    views.zip(&self.operands[first..]).map(|(view, &to)| Reader::new(view, to)).collect();
+                let (mut start, mut old, mut wide) =
+                    (start / dtype.size(), Buffer::default(), Buffer::default());
+                while !chunk.is_empty() {
+                    let most = BLOCK.min(chunk.len() / dtype.size());
+                    let len = readers.iter().fold(most, |len, reader| len.min(reader.natural_len(start)));
+                    let target;
+                    (target, chunk) = chunk.split_at_mut(len * dtype.size());
+                    let mut blocks: [&[u8]; 3] = [&[]; 3];
+                    if in_place {
+                        let copy = old.reserve(len * self.operands[0].size())?;
+                        convert(dtype, target, self.operands[0], copy);
+                        blocks[0] = copy;
+                    }
+                    for (block, reader) in blocks[first..].iter_mut().zip(&mut readers) {
+                        *block = reader.read_bytes(start, len)?;
+                    }
+                    if dtype == self.result {
+                        (self.kernel.run)(&blocks, target);
+                    } else {
+                        let wide = wide.reserve(len * self.result.size())?;
+                        (self.kernel.run)(&blocks, wide);
+                        convert(self.result, wide, dtype, target);
+                    }
+                    start += len;
+                }
+                Ok(())
+            },
+        )
+    }
+}

@@ -1,0 +1,130 @@
+//! Matrix products.
+//!
+//! A task multiplies a block of rows by a few panels of columns. The right operand is packed into panels
+//! (once, for a weight); the left one is read in place. Each element is summed in the same order however the
+//! work is divided, so results do not depend on the number of threads or on the other rows.
+
+mod block;
+mod epilogue;
+mod exact;
+mod gemv;
+mod pack;
+mod tile;
+
+use crate::elementwise::unary_kernel;
+use crate::isa::Present;
+use crate::matrix::{Matrix, MatrixMut};
+use crate::number::Real;
+use crate::view::Typed;
+use crate::{Output, View, threads};
+pub(crate) use block::{Right, multiply_block};
+use corten_base::{DType, Kind, Layout, Result, UnaryOp};
+pub(crate) use epilogue::Epilogue;
+pub(crate) use pack::Packed;
+
+/// Rows per task. Packed panels are free to reuse, so those tasks keep their rows in the L2 cache; other
+/// tasks pack for themselves, and spread that cost over more rows.
+const ROWS_FOR_PACKED: usize = 192;
+const ROWS_FOR_PLAIN: usize = 1536;
+const FEWEST_ROWS: usize = 24;
+
+pub(crate) fn matmul(left: View, right: View, output: &mut Output) -> Result<()> {
+    if left.width() == 0 {
+        output.bytes.fill(0);
+        return Ok(());
+    }
+    if output.dtype.kind() != Kind::Float {
+        return with_number!(output.dtype, T => output.write_as(|results| exact::multiply::<T>(left, right, results)));
+    }
+    let (rows, columns) = (output.shape[output.shape.len() - 2], right.width());
+    with_real!(output.dtype, T => {
+        let left = left.typed::<T>(|layout| columns == 1 || has_contiguous_rows(layout))?;
+        let right = right.typed::<T>(|_| true)?;
+        let (left, right) = (left.view(), right.view());
+        output.write_as(|results: &mut [T]| {
+            let count = results.len() / (rows * columns);
+            let operands = |index| (Matrix::in_batch(left, index), Matrix::in_batch(right, index));
+            if rows == 1 || columns == 1 {
+                return gemv::multiply_batch(count, operands, results);
+            }
+            let operands = |index| (operands(index).0, Right::Plain(operands(index).1));
+            multiply_batch(count, operands, &Epilogue::NONE, MatrixMut::new(results, columns))
+        })
+    })
+}
+
+/// `activation(input × weightᵀ + bias) + residual`, for an input with at least one column.
+pub(crate) fn linear(
+    (input, weight): (View, View),
+    (bias, activation, residual): (Option<View>, Option<UnaryOp>, Option<View>),
+    output: &mut Output,
+) -> Result<()> {
+    let (rows, columns) = (output.shape[0], output.shape[1]);
+    with_real!(output.dtype, T => {
+        let input = input.typed::<T>(has_contiguous_rows)?;
+        let input = Matrix::in_batch(input.view(), 0);
+        let bias = bias.map(View::dense::<T>).transpose()?;
+        let residual = residual.map(|residual| residual.typed::<T>(has_contiguous_rows)).transpose()?;
+        let epilogue = Epilogue {
+            bias: bias.as_ref().map(Typed::values),
+            activation: activation.map(|op| unary_kernel(op, DType::compute(output.dtype))),
+            residual: residual.as_ref().map(|residual| Matrix::in_batch(residual.view(), 0)),
+        };
+        output.write_as(|results: &mut [T]| {
+            // One row reads each weight once, so packing could only add to the cost.
+            if rows == 1 && weight.dtype == <T as corten_base::Element>::DTYPE {
+                let mut sums = crate::memory::Scratch::new(columns)?;
+                gemv::multiply_batch(1, |_| (input, Matrix::in_batch(weight, 0).transposed()), &mut sums)?;
+                epilogue.finish_row(&mut sums, results);
+                return Ok(());
+            }
+            let packed = pack::weight::<T>(weight)?;
+            multiply_batch(1, |_| (input, Right::Packed(&packed.panels, 0)), &epilogue, MatrixMut::new(results, columns))
+        })
+    })
+}
+
+pub(crate) fn has_contiguous_rows(layout: &Layout) -> bool {
+    layout.strides().last() == Some(&1) || layout.shape().last() == Some(&1)
+}
+
+/// Runs `count` products of one shape, whose results lie one below the other.
+fn multiply_batch<'a, T: Real>(
+    count: usize,
+    operands: impl Fn(usize) -> (Matrix<'a, T>, Right<'a, T>) + Sync,
+    epilogue: &Epilogue<T>,
+    results: MatrixMut<T>,
+) -> Result<()> {
+    let (left, right) = operands(0);
+    let (rows, depth, columns) = (left.rows(), left.columns(), results.columns());
+    let (isa, most_rows) = match right {
+        Right::Packed(packed, _) => (packed.isa(), ROWS_FOR_PACKED),
+        Right::Plain(_) => (Present::current(), ROWS_FOR_PLAIN),
+    };
+    let work = (count * rows * columns).saturating_mul(depth + 8) / 6;
+    let wanted = (work / threads::GRAIN).clamp(1, 16 * threads::count()).div_ceil(count);
+    let width = tile::panel_width::<T>(isa);
+
+    let row_blocks = rows.div_ceil(most_rows);
+    let task_columns = columns.div_ceil(wanted.div_ceil(row_blocks)).next_multiple_of(width);
+    let column_blocks = columns.div_ceil(task_columns);
+    // Dividing rows further repeats the packing, so it stops at fewer tasks.
+    let row_blocks =
+        row_blocks.max((wanted.min(4 * threads::count()) / column_blocks).min(rows / FEWEST_ROWS));
+    let task_rows = rows.div_ceil(row_blocks).next_multiple_of(tile::ROWS);
+    let blocks = rows.div_ceil(task_rows) * column_blocks;
+
+    threads::for_each(count * blocks, work, |task| {
+        let (index, block) = (task / blocks, task % blocks);
+        let (row, column) = (block / column_blocks * task_rows, block % column_blocks * task_columns);
+        let (row_range, column_range) =
+            (row..rows.min(row + task_rows), column..columns.min(column + task_columns));
+        let (left, right) = operands(index);
+        // SAFETY: each task has its own block.
+        let target = unsafe {
+            results.share_block(index * rows + row..index * rows + row_range.end, column_range.clone())
+        };
+        let epilogue = epilogue.block(row_range.clone(), column_range.clone());
+        multiply_block(isa, left.block(row_range, 0..depth), right.columns(column_range), &epilogue, target)
+    })
+}

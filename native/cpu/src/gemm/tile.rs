@@ -1,0 +1,137 @@
+//! The register tile: a few rows times a few vectors of columns.
+
+use crate::isa::{Present, prefetch};
+use crate::matrix::{load, store};
+use crate::number::Real;
+use crate::simd::{Lanes, Simd};
+
+pub(super) const ROWS: usize = 6;
+
+/// Columns of the widest tile on any instruction set.
+pub(super) const MAX_WIDTH: usize = 64;
+
+/// Vectors per tile row: 24 accumulators where there are 32 registers, and 12 where there are 16.
+#[inline(always)]
+pub(super) const fn vectors<S: Simd>() -> usize {
+    if S::F32_LANES == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+}
+
+pub(super) fn panel_width<T: Real>(isa: Present) -> usize {
+    fn width<T: Real, S: Simd>(_: S) -> usize {
+        vectors::<S>() * Lanes::<T, S>::LEN
+    }
+    dispatch!(isa, simd => width::<T, _>(simd))
+}
+
+/// The first element of a matrix with contiguous rows, and the distance between its rows.
+#[derive(Clone, Copy)]
+pub(super) struct Rows<T>(pub *const T, pub isize);
+
+impl<T> Rows<T> {
+    #[inline(always)]
+    pub fn at(&self, row: usize, column: usize) -> *const T {
+        self.0.wrapping_offset(row as isize * self.1 + column as isize)
+    }
+}
+
+/// `target = left × right + addends`.
+pub(super) struct Tile<T> {
+    pub depth: usize,
+    pub left: Rows<T>,
+    pub right: Rows<T>,
+    pub addends: [Option<Rows<T>>; 2],
+    pub target: Rows<T>,
+    /// Memory that a later tile needs, and the bytes to advance by at each prefetch of it.
+    pub upcoming: (*const u8, usize),
+}
+
+impl<T: Real> Tile<T> {
+    /// # Safety
+    /// With `columns` as `vectors` whole vectors: `left` must hold `rows` by `depth` elements, `right` `depth` by
+    /// `columns`, and the addends and the (writable) target `rows` by `columns`.
+    #[inline(always)]
+    pub unsafe fn run<S: Simd>(&self, simd: S, rows: usize, vectors: usize) {
+        macro_rules! shapes {
+            ($($rows:literal)*) => {
+                match (rows, vectors) {
+                    $(
+                        ($rows, 1) => self.compute::<S, $rows, 1>(simd),
+                        ($rows, 2) => self.compute::<S, $rows, 2>(simd),
+                        ($rows, 3) if const { self::vectors::<S>() > 2 } => self.compute::<S, $rows, 3>(simd),
+                        ($rows, 4) if const { self::vectors::<S>() > 2 } => self.compute::<S, $rows, 4>(simd),
+                    )*
+                    _ => unreachable!("no tile has {rows} rows of {vectors} vectors"),
+                }
+            };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { shapes!(1 2 3 4 5 6) }
+    }
+
+    /// Kept out of line so that the accumulators have the registers to themselves.
+    #[inline(never)]
+    unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
+        // SAFETY: the promise made to `run`.
+        simd.vectorize(
+            #[inline(always)]
+            || unsafe { self.accumulate::<S, ROWS, VECTORS>(simd) },
+        );
+    }
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
+        let Tile { depth, left, right, addends, target, upcoming: (mut upcoming, pace) } = *self;
+        let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
+        let mut sums = [[zero; VECTORS]; ROWS];
+        let (mut from_left, mut from_right) = (left, right.0);
+        macro_rules! step {
+            ($offset:literal) => {
+                let mut columns = [zero; VECTORS];
+                for vector in 0..VECTORS {
+                    // SAFETY: the step is below `depth`, so this is inside `right`.
+                    columns[vector] = unsafe { load::<T, S>(simd, from_right.add(vector * lanes)) };
+                }
+                for row in 0..ROWS {
+                    // SAFETY: likewise inside `left`.
+                    let value = Lanes::<T, S>::splat(simd, unsafe { *from_left.at(row, $offset) });
+                    for vector in 0..VECTORS {
+                        sums[row][vector] = value.mul_add(columns[vector], sums[row][vector]);
+                    }
+                }
+                from_right = from_right.wrapping_offset(right.1);
+            };
+        }
+        for _ in 0..depth / 2 {
+            prefetch(upcoming);
+            upcoming = upcoming.wrapping_add(pace);
+            step!(0);
+            step!(1);
+            from_left.0 = from_left.0.wrapping_add(2);
+        }
+        for _ in 0..depth % 2 {
+            step!(0);
+        }
+        macro_rules! add {
+            ($addend:expr) => {
+                if let Some(addend) = $addend {
+                    for row in 0..ROWS {
+                        for vector in 0..VECTORS {
+                            // SAFETY: inside the addend.
+                            sums[row][vector] = sums[row][vector]
+                                + unsafe { load::<T, S>(simd, addend.at(row, vector * lanes)) };
+                        }
+                    }
+                }
+            };
+        }
+        add!(addends[0]);
+        add!(addends[1]);
+        for row in 0..ROWS {
+            for vector in 0..VECTORS {
+                // SAFETY: inside the target.
+                unsafe { store::<T, S>(sums[row][vector], target.at(row, vector * lanes).cast_mut()) };
+            }
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Corten's CPU back end: SIMD kernels, threads and the buffer pool.
+//!
+//! Kernels read strided [`View`]s and fill one row-major [`Output`]. [`run`] picks the kernel for a primitive.
+
+#[macro_use]
+mod isa;
+#[macro_use]
+mod number;
+
+mod attention;
+mod convert;
+mod copy;
+mod elementwise;
+mod gemm;
+mod index;
+mod math;
+mod matrix;
+pub mod memory;
+mod normalize;
+mod reader;
+mod reduce;
+mod rows;
+mod run;
+mod simd;
+mod softmax;
+pub mod threads;
+mod topk;
+mod view;
+
+pub use isa::Isa;
+pub use run::{run, run_in_place};
+pub use view::{Output, View};

@@ -1,0 +1,5 @@
+//! Mathematical functions that kernels share.
+
+pub(crate) mod lanes;
+pub(crate) mod scalar;
+pub(crate) mod vector;

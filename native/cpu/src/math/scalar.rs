@@ -1,0 +1,83 @@
+//! Functions of one number that neither the standard library nor libm has.
+
+use corten_base::Complex32;
+use num_complex::Complex64;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, PI, SQRT_2};
+
+/// The tanh form of GELU is `x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x³)`.
+pub(crate) const GELU_LINEAR: f64 = SQRT_2 * FRAC_2_SQRT_PI;
+pub(crate) const GELU_CUBIC: f64 = 0.044715 * GELU_LINEAR;
+
+pub(crate) fn sigmoid(x: f64) -> f64 {
+    let decay = (-x.abs()).exp();
+    (if x >= 0.0 { 1.0 } else { decay }) / (1.0 + decay)
+}
+
+pub(crate) fn gelu(x: f64) -> f64 {
+    if x == f64::NEG_INFINITY { 0.0 } else { 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2) }
+}
+
+pub(crate) fn gelu_tanh(x: f64) -> f64 {
+    x * sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x))
+}
+
+pub(crate) fn erfinv(y: f64) -> f64 {
+    let size = y.abs();
+    if size.is_nan() || size >= 1.0 {
+        return if size == 1.0 { y * f64::INFINITY } else { f64::NAN };
+    }
+    // Winitzki's closed form is good to three digits, and each step of Halley's method triples them.
+    const SHAPE: f64 = 0.147;
+    let log = (-size * size).ln_1p();
+    let middle = 2.0 / (PI * SHAPE) + log / 2.0;
+    let mut x = ((middle * middle - log / SHAPE).sqrt() - middle).max(0.0).sqrt();
+    for _ in 0..3 {
+        let excess = if size > 0.5 { (1.0 - size) - libm::erfc(x) } else { libm::erf(x) - size };
+        x -= excess / (FRAC_2_SQRT_PI * (-x * x).exp() + x * excess);
+    }
+    x.copysign(y)
+}
+
+pub(crate) fn log_add_exp(a: f64, b: f64) -> f64 {
+    if a == b { a + LN_2 } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
+}
+
+/// The remainder with the divisor's sign.
+pub(crate) fn floor_mod(a: f64, b: f64) -> f64 {
+    match a % b {
+        0.0 => 0f64.copysign(b),
+        rest if (rest < 0.0) != (b < 0.0) => rest + b,
+        rest => rest,
+    }
+}
+
+/// The quotient that goes with [`floor_mod`]. Flooring `a / b` would be one too high where that rounds up.
+pub(crate) fn floor_divide(a: f64, b: f64) -> f64 {
+    if b == 0.0 {
+        return a / b;
+    }
+    let rest = a % b;
+    let borrow = rest != 0.0 && (rest < 0.0) != (b < 0.0);
+    (((a - rest) / b).round() - f64::from(borrow)).copysign(a / b)
+}
+
+/// Wraps on overflow.
+pub(crate) fn integer_pow(mut base: u64, mut exponent: u64) -> u64 {
+    let mut result = 1u64;
+    while exponent > 0 {
+        if exponent & 1 == 1 {
+            result = result.wrapping_mul(base);
+        }
+        base = base.wrapping_mul(base);
+        exponent >>= 1;
+    }
+    result
+}
+
+pub(crate) fn widen(z: Complex32) -> Complex64 {
+    Complex64::new(z.re.into(), z.im.into())
+}
+
+pub(crate) fn narrow(z: Complex64) -> Complex32 {
+    Complex32::new(z.re as f32, z.im as f32)
+}

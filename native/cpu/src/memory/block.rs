@@ -1,0 +1,61 @@
+//! Memory as it comes from the system.
+
+use bytemuck::{Pod, Zeroable};
+use memmap2::MmapMut;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct CacheLine([u8; 64]);
+
+/// Initialized bytes that start on a cache line.
+pub(super) enum Block {
+    Heap(Box<[CacheLine]>),
+    /// Mapped with one huge page to spare, so that the part in use can start on a huge page.
+    Mapped(MmapMut),
+}
+
+impl Block {
+    /// `capacity` must be a multiple of 64.
+    pub fn allocate(capacity: usize) -> Option<Block> {
+        if capacity < HUGE_PAGE {
+            return bytemuck::try_zeroed_slice_box(capacity / size_of::<CacheLine>()).ok().map(Block::Heap);
+        }
+        let map = MmapMut::map_anon(capacity + HUGE_PAGE).ok()?;
+        // Only advice: without huge pages the memory is slower to touch, but works.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(memmap2::Advice::HugePage, aligned_start(&map), capacity);
+        Some(Block::Mapped(map))
+    }
+
+    pub fn capacity(&self) -> usize {
+        match self {
+            Block::Heap(lines) => size_of_val::<[CacheLine]>(lines),
+            Block::Mapped(map) => map.len() - HUGE_PAGE,
+        }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Block::Heap(lines) => bytemuck::cast_slice(lines),
+            Block::Mapped(map) => &map[aligned_start(map)..],
+        }
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Block::Heap(lines) => bytemuck::cast_slice_mut(lines),
+            Block::Mapped(map) => {
+                let start = aligned_start(map);
+                &mut map[start..]
+            }
+        }
+    }
+}
+
+fn aligned_start(map: &MmapMut) -> usize {
+    map.as_ptr().addr().wrapping_neg() % HUGE_PAGE
+}

@@ -1,0 +1,104 @@
+use super::block::Block;
+use super::pool;
+use bytemuck::Pod;
+use corten_base::Result;
+use std::marker::PhantomData;
+use std::mem;
+use std::ops::{Deref, DerefMut};
+
+const INLINE_WORDS: usize = 8;
+
+/// Owned bytes, aligned for any dtype. A new buffer holds arbitrary (but initialized) values.
+pub struct Buffer {
+    len: usize,
+    memory: Memory,
+}
+
+enum Memory {
+    /// Tiny arrays live inside their owner, which saves an allocation on the operations where that shows.
+    Inline([u64; INLINE_WORDS]),
+    Pooled(Block),
+}
+
+impl Buffer {
+    /// Room for `count` elements of `size` bytes each.
+    #[inline]
+    pub fn new(count: usize, size: usize) -> Result<Buffer> {
+        let len = count as u128 * size as u128;
+        if len <= 8 * INLINE_WORDS as u128 {
+            return Ok(Buffer { len: len as usize, memory: Memory::Inline([0; INLINE_WORDS]) });
+        }
+        Ok(Buffer { memory: Memory::Pooled(pool::take(len)?), len: len as usize })
+    }
+
+    /// Makes room for at least `len` bytes, without keeping the contents.
+    pub(crate) fn reserve(&mut self, len: usize) -> Result<&mut [u8]> {
+        if self.len < len {
+            *self = Buffer::new(len, 1)?;
+        }
+        Ok(&mut self[..len])
+    }
+}
+
+impl Default for Buffer {
+    #[inline]
+    fn default() -> Buffer {
+        Buffer { len: 0, memory: Memory::Inline([0; INLINE_WORDS]) }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.memory {
+            Memory::Inline(words) => &bytemuck::bytes_of(words)[..self.len],
+            Memory::Pooled(block) => &block.bytes()[..self.len],
+        }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match &mut self.memory {
+            Memory::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..self.len],
+            Memory::Pooled(block) => &mut block.bytes_mut()[..self.len],
+        }
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        if let Memory::Pooled(block) = &mut self.memory {
+            pool::give_back(mem::replace(block, Block::Heap(Box::default())));
+        }
+    }
+}
+
+/// A kernel's typed working memory, with arbitrary contents at first.
+pub(crate) struct Scratch<T>(Buffer, PhantomData<T>);
+
+impl<T: Pod> Scratch<T> {
+    pub fn new(len: usize) -> Result<Scratch<T>> {
+        Ok(Scratch(Buffer::new(len, size_of::<T>())?, PhantomData))
+    }
+}
+
+impl<T: Pod> Deref for Scratch<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl<T: Pod> DerefMut for Scratch<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}

@@ -1,0 +1,151 @@
+//! Sums, products, maxima and minima over any axes.
+//!
+//! Values are folded in segments of a fixed length, and the segments' results are folded again. That tree
+//! keeps rounding errors small, gives threads independent work, and does not depend on their number.
+
+use crate::memory::Scratch;
+use crate::reader::{BLOCK, Reader};
+use crate::{Output, View, threads};
+use corten_base::{Dims, Element, Layout, ReduceOp, Result, shape};
+use smallvec::smallvec;
+use std::cmp::Reverse;
+
+/// Runs shorter than this do not repay a vector loop.
+const SHORT: usize = 16;
+const ROW_SEGMENT: usize = 4096;
+const COLUMN_SEGMENT: usize = 128;
+
+/// The two inner loops of one operation on one type.
+struct Fold<'a, T> {
+    identity: T,
+    /// Folds a run into one value.
+    along: &'a (dyn Fn(&[T]) -> T + Sync),
+    /// Folds a run into as many running values.
+    across: &'a (dyn Fn(&[T], &mut [T]) + Sync),
+}
+
+pub(crate) fn reduce(op: ReduceOp, axes: &[usize], input: View, output: &mut Output) -> Result<()> {
+    let (layout, len, inner) = arrange(input.layout, axes);
+    with_fold!(op, output.dtype, T, identity, combine => {
+        let fold = Fold::<T> {
+            identity,
+            along: &|run| dispatch!(_simd => fold_run(run, identity, combine)),
+            across: &|run, totals| dispatch!(_simd => for (total, &value) in totals.iter_mut().zip(run) {
+                *total = combine(*total, value);
+            }),
+        };
+        output.write_as(|results| fold.middle_axis(input.with(&layout), len, inner, results))
+    })
+}
+
+/// Orders the axes as (kept, reduced, kept) so that the innermost loop is long and follows memory. Returns
+/// that layout with the sizes of its last two groups.
+fn arrange(layout: &Layout, axes: &[usize]) -> (Layout, usize, usize) {
+    let size = |axes: &[usize]| axes.iter().map(|&axis| layout.shape()[axis]).product::<usize>();
+    let pace = |axis: usize| match (layout.shape()[axis], layout.strides()[axis]) {
+        (1, _) | (_, 0) => usize::MAX,
+        (_, stride) => stride.unsigned_abs(),
+    };
+    let (kept, mut reduced) = (shape::other_axes(axes, layout.rank()), Dims::from_slice(axes));
+    reduced.sort_by_key(|&axis| Reverse(pace(axis)));
+    let fastest = reduced.last().map_or(usize::MAX, |&axis| pace(axis));
+    let split = match kept.iter().position(|&axis| pace(axis) < fastest) {
+        Some(first) if size(&kept[first..]) >= SHORT => first,
+        _ if size(&reduced) < SHORT => 0,
+        _ => kept.len(),
+    };
+    (
+        layout.select(shape::join(&[&kept[..split], &reduced, &kept[split..]])),
+        size(&reduced),
+        size(&kept[split..]),
+    )
+}
+
+impl<T: Element> Fold<'_, T> {
+    /// Folds the middle axis of elements read as `(outer, len, inner)`.
+    fn middle_axis(&self, input: View, len: usize, inner: usize, results: &mut [T]) -> Result<()> {
+        let segments = len.div_ceil(if inner == 1 { ROW_SEGMENT } else { COLUMN_SEGMENT });
+        let fold_segments = |results: &mut [T]| match inner {
+            1 => self.rows(input, len, segments, results),
+            _ => self.columns(input, (len, inner), segments, results),
+        };
+        match segments {
+            0 => results.fill(self.identity),
+            1 => fold_segments(results)?,
+            _ => {
+                let mut partial = Scratch::new(results.len() * segments)?;
+                fold_segments(&mut partial)?;
+                let layout = Layout::row_major(smallvec![partial.len()]);
+                self.middle_axis(View::of(&partial, &layout), segments, inner, results)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rows(&self, input: View, len: usize, segments: usize, results: &mut [T]) -> Result<()> {
+        let per_task = threads::items_per_task(results.len(), len.min(ROW_SEGMENT));
+        threads::for_chunks(results, per_task, input.layout.size(), |first, chunk| {
+            let mut reader = Reader::new(input, T::DTYPE);
+            for (index, result) in (first..).zip(chunk) {
+                let (row, start) = (index / segments, index % segments * ROW_SEGMENT);
+                *result = (self.along)(reader.read(row * len + start, ROW_SEGMENT.min(len - start))?);
+            }
+            Ok(())
+        })
+    }
+
+    fn columns(
+        &self,
+        input: View,
+        (len, inner): (usize, usize),
+        segments: usize,
+        results: &mut [T],
+    ) -> Result<()> {
+        let per_task = threads::items_per_task(results.len(), len.min(COLUMN_SEGMENT));
+        let per_task = per_task.next_multiple_of(inner.min(4 * BLOCK));
+        threads::for_chunks(results, per_task, input.layout.size(), |mut index, mut chunk| {
+            let mut reader = Reader::new(input, T::DTYPE);
+            while !chunk.is_empty() {
+                let (line, column) = (index / inner, index % inner);
+                let (outer, start) = (line / segments, line % segments * COLUMN_SEGMENT);
+                let totals;
+                (totals, chunk) = chunk.split_at_mut((inner - column).min(4 * BLOCK).min(chunk.len()));
+                totals.fill(self.identity);
+                for row in start..len.min(start + COLUMN_SEGMENT) {
+                    (self.across)(reader.read((outer * len + row) * inner + column, totals.len())?, totals);
+                }
+                index += totals.len();
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Folds in a fixed number of independent chains, which the compiler turns into vectors of any width.
+#[inline(always)]
+fn fold_run<T: Element>(run: &[T], identity: T, combine: impl Fn(T, T) -> T) -> T {
+    #[inline(always)]
+    fn halve<T: Copy, const HALF: usize>(chains: &[T], combine: &impl Fn(T, T) -> T) -> [T; HALF] {
+        std::array::from_fn(|lane| combine(chains[lane], chains[lane + HALF]))
+    }
+    #[inline(always)]
+    fn absorb<'a, T: Copy, const N: usize>(
+        chains: &mut [T; N],
+        run: &'a [T],
+        combine: &impl Fn(T, T) -> T,
+    ) -> &'a [T] {
+        let (groups, rest) = run.as_chunks::<N>();
+        for group in groups {
+            for lane in 0..N {
+                chains[lane] = combine(chains[lane], group[lane]);
+            }
+        }
+        rest
+    }
+    let mut wide = [identity; 64];
+    let rest = absorb(&mut wide, run, &combine);
+    let mut narrow = halve::<T, 16>(&halve::<T, 32>(&wide, &combine), &combine);
+    let rest = absorb(&mut narrow, rest, &combine);
+    let [a, b] = halve::<T, 2>(&halve::<T, 4>(&halve::<T, 8>(&narrow, &combine), &combine), &combine);
+    rest.iter().fold(combine(a, b), |total, &value| combine(total, value))
+}

@@ -1,0 +1,72 @@
+//! The kernel of each primitive.
+
+use crate::elementwise::Plan;
+use crate::normalize::{Normalization, normalize};
+use crate::{Output, View, attention, copy, gemm, index, reduce, softmax, topk};
+use corten_base::{Primitive, Result};
+
+/// Computes a primitive into an output of the dtype and shape that inference gave. A view, which normally
+/// needs no kernel, is copied.
+#[inline]
+pub fn run(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Result<()> {
+    match *primitive {
+        // An empty gather or scatter still checks its indices.
+        _ if output.bytes.is_empty()
+            && !matches!(primitive, Primitive::Gather { .. } | Primitive::Scatter { .. }) =>
+        {
+            Ok(())
+        }
+        Primitive::Unary(op, dtype) => Plan::unary(op, dtype).run(inputs, output),
+        Primitive::Binary(op, dtype) => Plan::binary(op, dtype, inputs[1])?.run(inputs, output),
+        _ => run_large(primitive, inputs, output),
+    }
+}
+
+/// Apart from [`run`], so that small elementwise calls do not pay for this function's stack frame.
+#[inline(never)]
+fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Result<()> {
+    // Optional inputs follow the required ones, in the order of their flags.
+    let optional = |first: usize, flags: [bool; 2]| {
+        (flags[0].then(|| inputs[first]), flags[1].then(|| inputs[first + usize::from(flags[0])]))
+    };
+    match *primitive {
+        Primitive::Unary(..) | Primitive::Binary(..) => run(primitive, inputs, output),
+        Primitive::View(_) | Primitive::Cast(_) => copy::cast(inputs[0], output),
+        Primitive::Fill { value, .. } => copy::fill(value, output),
+        Primitive::Iota { .. } => copy::iota(output),
+        Primitive::Select(dtype) => Plan::select(dtype).run(inputs, output),
+        Primitive::Reduce { op, ref axes, .. } => reduce::reduce(op, axes, inputs[0], output),
+        Primitive::Concat { axis } => copy::concat(axis, inputs, output),
+        Primitive::SliceUpdate(_) | Primitive::Scatter { .. } => {
+            copy::cast(inputs[0], output)?;
+            run_in_place(primitive, &inputs[1..], output)
+        }
+        Primitive::Gather { axis } => index::gather(axis, inputs[0], &inputs[1..], output),
+        Primitive::NonZero { .. } => index::nonzero(inputs[0], output),
+        Primitive::TopK { k, largest } => topk::topk(k, largest, inputs[0], output),
+        Primitive::MatMul => gemm::matmul(inputs[0], inputs[1], output),
+        Primitive::Linear { bias, activation, residual } => {
+            let (bias, residual) = optional(2, [bias, residual]);
+            gemm::linear((inputs[0], inputs[1]), (bias, activation, residual), output)
+        }
+        Primitive::Softmax { log } => softmax::softmax(log, inputs[0], output),
+        Primitive::Normalize { centered, epsilon, scale, shift } => {
+            let (scale, shift) = optional(1, [scale, shift]);
+            normalize(Normalization { centered, epsilon, scale, shift }, inputs[0], output)
+        }
+        Primitive::Attention(ref op) => attention::attention(op, inputs, output),
+    }
+}
+
+/// Computes an elementwise primitive, a slice update or a scatter whose first input is `target` itself. Bad
+/// values and indices are refused before anything is written.
+pub fn run_in_place(primitive: &Primitive, others: &[View], target: &mut Output) -> Result<()> {
+    match *primitive {
+        Primitive::Scatter { axis, fold } => index::scatter((axis, fold), others[0], &others[1..], target),
+        _ if target.bytes.is_empty() => Ok(()),
+        Primitive::Unary(op, dtype) => Plan::unary(op, dtype).run_in_place(others, target),
+        Primitive::Binary(op, dtype) => Plan::binary(op, dtype, others[0])?.run_in_place(others, target),
+        Primitive::SliceUpdate(ref spans) => copy::update_slice(spans, others[0], target),
+        _ => unreachable!("{} cannot run in place", primitive.name()),
+    }
+}

@@ -1,0 +1,253 @@
+//! One bounded pool of helper threads.
+//!
+//! Entering rayon from outside would put the caller to sleep, which costs more than a small kernel. So the
+//! caller posts its job on a board and works on it too. Helpers are rayon tasks that watch the board and
+//! return to rayon, which lets them sleep, once it has been empty for a moment.
+
+use corten_base::{Error, Result, ensure};
+use parking_lot::Mutex;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
+use std::{hint, ptr, thread};
+
+pub const MAX_THREADS: usize = 1024;
+
+/// Work is counted in units of one element of an `add`. A piece of this size takes about two microseconds,
+/// which is the least that is worth handing over.
+pub(crate) const GRAIN: usize = 16 << 10;
+
+const STAY_AWAKE: Duration = Duration::from_micros(200);
+
+/// Zero until it is first needed.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+/// Locked for the length of a job, so a caller that cannot take it knows that the pool is busy.
+static POOL: Mutex<Option<ThreadPool>> = Mutex::new(None);
+
+static BOARD: Board = Board {
+    job: AtomicPtr::new(ptr::null_mut()),
+    posted: AtomicUsize::new(0),
+    visitors: AtomicUsize::new(0),
+    awake: AtomicUsize::new(0),
+};
+
+#[repr(align(128))]
+struct Board {
+    job: AtomicPtr<Job<'static>>,
+    /// How many jobs were ever posted.
+    posted: AtomicUsize,
+    /// Helpers that may be looking at `job`.
+    visitors: AtomicUsize,
+    awake: AtomicUsize,
+}
+
+type Task<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
+
+struct Job<'a> {
+    task: Task<'a>,
+    count: usize,
+    /// Tasks claimed from the front in the low half, and from the back in the high half.
+    claimed: AtomicU64,
+    failure: Mutex<Option<(usize, thread::Result<Error>)>>,
+}
+
+impl Job<'_> {
+    /// Working from both ends gives a thread much the same part of an array each time, still in its cache.
+    fn work(&self, from_back: bool) {
+        loop {
+            let claimed = self.claimed.fetch_add(if from_back { 1 << 32 } else { 1 }, Relaxed);
+            let (front, back) = (claimed as u32 as usize, (claimed >> 32) as usize);
+            if front + back >= self.count {
+                return;
+            }
+            let index = if from_back { self.count - 1 - back } else { front };
+            let failure = match panic::catch_unwind(AssertUnwindSafe(|| (self.task)(index))) {
+                Ok(Ok(())) => continue,
+                Ok(Err(error)) => Ok(error),
+                Err(payload) => Err(payload),
+            };
+            // Keeping the earliest makes the error independent of the number of threads.
+            let mut kept = self.failure.lock();
+            if kept.as_ref().is_none_or(|(earliest, _)| index < *earliest) {
+                *kept = Some((index, failure));
+            }
+        }
+    }
+}
+
+/// The most threads that one operation uses, the caller's included.
+pub fn count() -> usize {
+    if THREADS.load(Relaxed) == 0 {
+        let cores = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let _ = THREADS.compare_exchange(0, cores, Relaxed, Relaxed);
+    }
+    THREADS.load(Relaxed)
+}
+
+pub fn set_count(threads: i64) -> Result<()> {
+    let allowed = (1..=MAX_THREADS as i64).contains(&threads);
+    ensure!(allowed, "threads", "the number must be from 1 to {MAX_THREADS}, not {threads}");
+    let mut pool = POOL.lock();
+    THREADS.store(threads as usize, Relaxed);
+    *pool = None;
+    while BOARD.awake.load(SeqCst) > 0 {
+        thread::yield_now();
+    }
+    Ok(())
+}
+
+/// Runs tasks `0..count`, on several threads if their total `work` is worth it.
+pub(crate) fn for_each(count: usize, work: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    run(count, work, &task)
+}
+
+/// Runs a task for each chunk of `chunk_len` elements, passing the position of its first element.
+pub(crate) fn for_chunks<T: Send>(
+    data: &mut [T],
+    chunk_len: usize,
+    work: usize,
+    task: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let (len, shared) = (data.len(), Shared::new(data));
+    for_each(len.div_ceil(chunk_len), work, |chunk| {
+        let start = chunk * chunk_len;
+        // SAFETY: each chunk is run once, and chunks do not overlap.
+        task(start, unsafe { shared.slice(start, chunk_len.min(len - start)) })
+    })
+}
+
+/// How many of `count` items, each costing `work`, go into one task.
+pub(crate) fn items_per_task(count: usize, work: usize) -> usize {
+    GRAIN.div_ceil(work.max(1)).max(count / (16 * self::count()))
+}
+
+fn run(count: usize, work: usize, task: Task) -> Result<()> {
+    let worthwhile = count > 1 && count < 1 << 31 && work >= 2 * GRAIN && self::count() > 1;
+    let mut lock = worthwhile.then(|| POOL.try_lock()).flatten();
+    let Some(pool) = lock.as_deref_mut().and_then(started) else {
+        return (0..count).try_for_each(task);
+    };
+    let job = Job { task, count, claimed: AtomicU64::new(0), failure: Mutex::new(None) };
+    let wanted = pool.current_num_threads().min(count - 1);
+    for helper in BOARD.awake.load(SeqCst)..wanted {
+        BOARD.awake.fetch_add(1, SeqCst);
+        pool.spawn(move || watch_board(helper % 2 == 0));
+    }
+    BOARD.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
+    BOARD.posted.fetch_add(1, SeqCst);
+    job.work(false);
+    BOARD.job.store(ptr::null_mut(), SeqCst);
+    let mut spins = 0u32;
+    while BOARD.visitors.load(SeqCst) > 0 {
+        // A helper that lost its core needs one to finish on.
+        if spins > 2000 {
+            thread::yield_now()
+        } else {
+            hint::spin_loop()
+        }
+        spins = spins.saturating_add(1);
+    }
+    match job.failure.into_inner() {
+        None => Ok(()),
+        Some((_, Ok(error))) => Err(error),
+        Some((_, Err(payload))) => panic::resume_unwind(payload),
+    }
+}
+
+/// Starts the pool if need be. Where the system refuses threads, callers work alone.
+fn started(pool: &mut Option<ThreadPool>) -> Option<&ThreadPool> {
+    if pool.is_none() && count() > 1 {
+        let builder = ThreadPoolBuilder::new().num_threads(count() - 1);
+        *pool = builder.thread_name(|index| format!("corten-{index}")).build().ok();
+    }
+    pool.as_ref()
+}
+
+fn watch_board(from_back: bool) {
+    let (mut seen, mut idle_since) = (usize::MAX, Instant::now());
+    loop {
+        let posted = BOARD.posted.load(SeqCst);
+        if posted != seen {
+            seen = posted;
+            BOARD.visitors.fetch_add(1, SeqCst);
+            // SAFETY: the caller clears the pointer and then waits for every visitor before its job goes out
+            // of scope. This thread was counted before reading the pointer.
+            if let Some(job) = unsafe { BOARD.job.load(SeqCst).as_ref() } {
+                job.work(from_back);
+            }
+            BOARD.visitors.fetch_sub(1, SeqCst);
+            idle_since = Instant::now();
+        } else if idle_since.elapsed() > STAY_AWAKE {
+            BOARD.awake.fetch_sub(1, SeqCst);
+            // A job posted just now counted on this helper, and would otherwise run without it.
+            if BOARD.posted.load(SeqCst) == seen {
+                return;
+            }
+            BOARD.awake.fetch_add(1, SeqCst);
+        }
+        hint::spin_loop();
+    }
+}
+
+/// A slice whose disjoint parts are written by several tasks.
+pub(crate) struct Shared<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: std::marker::PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: the only access is through `slice`, whose callers keep threads apart.
+unsafe impl<T: Send> Sync for Shared<'_, T> {}
+
+impl<'a, T> Shared<'a, T> {
+    pub fn new(data: &'a mut [T]) -> Self {
+        Shared { start: data.as_mut_ptr(), len: data.len(), borrow: std::marker::PhantomData }
+    }
+
+    /// # Safety
+    /// Nothing else may use these elements while the result lives.
+    #[inline]
+    pub unsafe fn slice(&self, start: usize, len: usize) -> &'a mut [T] {
+        assert!(start <= self.len && len <= self.len - start);
+        // SAFETY: in bounds by the assertion, and exclusive by the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), len) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use corten_base::invalid;
+
+    #[test]
+    fn every_task_runs_once_with_competing_and_nested_callers() {
+        thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    for len in 0..300 {
+                        let mut runs = vec![0u8; len];
+                        let bump = |_, one: &mut [u8]| {
+                            one[0] += 1;
+                            Ok(())
+                        };
+                        for_chunks(&mut runs, 7, usize::MAX, |_, part| for_chunks(part, 1, usize::MAX, bump))
+                            .unwrap();
+                        assert!(runs.iter().all(|&count| count == 1));
+                    }
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn the_earliest_error_and_any_panic_reach_the_caller() {
+        let failing = |index| if index % 10 == 3 { Err(invalid!("task", "{index}")) } else { Ok(()) };
+        assert_eq!(for_each(100, usize::MAX, failing).unwrap_err().to_string(), "task: 3");
+        let panicking = |index| if index == 99 { panic!("on purpose") } else { Ok(()) };
+        assert!(panic::catch_unwind(|| for_each(100, usize::MAX, panicking)).is_err());
+        assert!(for_each(100, usize::MAX, |_| Ok(())).is_ok());
+    }
+}

@@ -1,0 +1,113 @@
+use crate::memory::{Derived, Scratch};
+use bytemuck::Pod;
+use corten_base::{DType, Element, Layout, Result};
+
+/// A kernel's input: strided elements in borrowed storage.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    /// The whole storage, which the layout's positions refer to.
+    pub bytes: &'a [u8],
+    pub dtype: DType,
+    pub layout: &'a Layout,
+    /// Where forms derived from this storage may be kept between calls.
+    pub derived: Option<&'a Derived>,
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn of<T: Element>(data: &'a [T], layout: &'a Layout) -> View<'a> {
+        View { bytes: bytemuck::cast_slice(data), dtype: T::DTYPE, layout, derived: None }
+    }
+
+    /// The same storage under another layout.
+    pub(crate) fn with(self, layout: &'a Layout) -> View<'a> {
+        View { layout, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self) -> &'a [usize] {
+        self.layout.shape()
+    }
+
+    /// The size of the last axis.
+    pub(crate) fn width(&self) -> usize {
+        self.shape()[self.layout.rank() - 1]
+    }
+
+    #[inline]
+    pub(crate) fn storage<T: Pod>(&self) -> &'a [T] {
+        bytemuck::cast_slice(self.bytes)
+    }
+
+    /// The elements in row-major order, if they already lie that way.
+    #[inline]
+    pub fn contiguous_bytes(&self) -> Option<&'a [u8]> {
+        let (layout, size) = (self.layout, self.dtype.size());
+        layout.is_contiguous().then(|| &self.bytes[layout.offset() * size..][..layout.size() * size])
+    }
+
+    /// The elements as `T`, in place if `usable` accepts their layout and otherwise as a row-major copy.
+    pub(crate) fn typed<T: Element>(self, usable: impl FnOnce(&Layout) -> bool) -> Result<Typed<'a, T>> {
+        if self.dtype == T::DTYPE && usable(self.layout) {
+            return Ok(Typed::Borrowed(self));
+        }
+        let mut copy = Scratch::new(self.layout.size())?;
+        crate::copy::cast(self, &mut Output::of(&mut copy, self.shape()))?;
+        Ok(Typed::Copied(copy, Layout::row_major(self.shape().into())))
+    }
+
+    /// The elements as `T` in row-major order, copied only if they are not already so.
+    pub(crate) fn dense<T: Element>(self) -> Result<Typed<'a, T>> {
+        self.typed(Layout::is_contiguous)
+    }
+}
+
+pub(crate) enum Typed<'a, T> {
+    Borrowed(View<'a>),
+    Copied(Scratch<T>, Layout),
+}
+
+impl<T: Element> Typed<'_, T> {
+    pub fn view(&self) -> View<'_> {
+        match self {
+            Typed::Borrowed(view) => *view,
+            Typed::Copied(copy, layout) => View::of(copy, layout),
+        }
+    }
+
+    /// The elements of the result of [`View::dense`].
+    pub fn values(&self) -> &[T] {
+        bytemuck::cast_slice(self.view().contiguous_bytes().expect("made by View::dense"))
+    }
+}
+
+/// A kernel's result: row-major elements to be written.
+pub struct Output<'a> {
+    pub bytes: &'a mut [u8],
+    pub dtype: DType,
+    pub shape: &'a [usize],
+}
+
+impl<'a> Output<'a> {
+    pub(crate) fn of<T: Element>(data: &'a mut [T], shape: &'a [usize]) -> Output<'a> {
+        Output { bytes: bytemuck::cast_slice_mut(data), dtype: T::DTYPE, shape }
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len() >> self.dtype.size().trailing_zeros()
+    }
+
+    pub(crate) fn values<T: Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self.bytes)
+    }
+
+    /// Lets a kernel write its compute type, and narrows the result afterwards if the dtype is another.
+    pub(crate) fn write_as<T: Element>(&mut self, kernel: impl FnOnce(&mut [T]) -> Result<()>) -> Result<()> {
+        if self.dtype == T::DTYPE {
+            return kernel(self.values());
+        }
+        let mut wide = Scratch::new(self.size())?;
+        kernel(&mut wide)?;
+        crate::copy::cast(View::of(&wide, &Layout::row_major(self.shape.into())), self)
+    }
+}

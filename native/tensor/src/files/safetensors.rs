@@ -1,0 +1,77 @@
+//! The safetensors format: the length of a JSON header, the header, then little-endian data.
+
+use super::{Archive, Refusal};
+use crate::Tensor;
+use corten_base::DType;
+use safetensors::Dtype;
+use safetensors::tensor::Metadata;
+use std::fs::File;
+use std::io::Read;
+
+/// The format's own limit.
+const MAX_HEADER: u64 = 100_000_000;
+
+const DTYPES: [(Dtype, DType); 14] = [
+    (Dtype::BOOL, DType::Bool),
+    (Dtype::U8, DType::U8),
+    (Dtype::U16, DType::U16),
+    (Dtype::U32, DType::U32),
+    (Dtype::U64, DType::U64),
+    (Dtype::I8, DType::I8),
+    (Dtype::I16, DType::I16),
+    (Dtype::I32, DType::I32),
+    (Dtype::I64, DType::I64),
+    (Dtype::F16, DType::F16),
+    (Dtype::BF16, DType::BF16),
+    (Dtype::F32, DType::F32),
+    (Dtype::F64, DType::F64),
+    (Dtype::C64, DType::C64),
+];
+
+pub(super) fn read(file: &mut File) -> Result<Archive, Refusal> {
+    let header = read_header(file)?;
+    let mut archive =
+        Archive { arrays: Vec::new(), metadata: header.metadata().clone().into_iter().flatten().collect() };
+    // The header was checked to describe adjacent arrays, so they are read one after another.
+    for name in header.offset_keys() {
+        let info = header.info(&name).expect("a name from this header");
+        let known = DTYPES.iter().find(|(stored, _)| *stored == info.dtype);
+        let &(_, dtype) =
+            known.ok_or_else(|| format!("'{name}' has dtype {}, which Corten lacks", info.dtype))?;
+        let tensor =
+            Tensor::from_bytes_with::<Refusal>(dtype, &info.shape, |bytes| Ok(file.read_exact(bytes)?))?;
+        archive.arrays.push((name, tensor));
+    }
+    Ok(archive)
+}
+
+fn read_header(file: &mut File) -> Result<Metadata, Refusal> {
+    let size = file.metadata()?.len();
+    let check_size = |needed: u64| match size < needed {
+        true => Err(format!("the file is truncated: it has {size} bytes and needs {needed}")),
+        false => Ok(()),
+    };
+    let mut length = [0; 8];
+    check_size(8)?;
+    file.read_exact(&mut length)?;
+    if &length == b"version " {
+        return Err("this is a Git LFS pointer, not the file itself: run `git lfs pull`".into());
+    }
+    let length = u64::from_le_bytes(length);
+    if length > MAX_HEADER {
+        return Err(format!("not a safetensors file: its header would be {length} bytes long").into());
+    }
+    check_size(8 + length)?;
+    let mut json = vec![0; length as usize];
+    file.read_exact(&mut json)?;
+    let header: Metadata = serde_json::from_slice(&json)
+        .map_err(|error| format!("the safetensors header is damaged: {error}"))?;
+    let expected = (header.data_len() as u64).saturating_add(8 + length);
+    check_size(expected)?;
+    if size > expected {
+        return Err(
+            format!("the file is damaged: it has {size} bytes, but its header describes {expected}").into()
+        );
+    }
+    Ok(header)
+}

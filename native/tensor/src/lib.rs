@@ -1,0 +1,30 @@
+//! Corten's tensors and operations.
+//!
+//! ```
+//! use corten::{Tensor, ops};
+//!
+//! let rows = Tensor::from_slice(&[1f32, 2.0, 3.0, 4.0], &[2, 2])?;
+//! let product = ops::matmul(&rows, &ops::transpose(&rows, None)?)?;
+//! assert_eq!(product.to_vec::<f32>()?, [5.0, 11.0, 11.0, 25.0]);
+//! # Ok::<(), corten::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod apply;
+pub mod files;
+mod host;
+pub mod ops;
+mod tensor;
+
+pub use corten_base::{
+    BinaryOp, Bool, Complex32, DType, Device, Dims, Element, Error, Kind, ReduceOp, Result, Scalar, UnaryOp,
+    bf16, ensure, f16, invalid, shape,
+};
+pub use tensor::Tensor;
+
+/// Settings and statistics that hold for the whole process.
+pub mod runtime {
+    pub use corten_cpu::Isa;
+    pub use corten_cpu::memory::{cached_bytes, live_bytes, release_cache};
+    pub use corten_cpu::threads::{count as threads, set_count as set_threads};
+}

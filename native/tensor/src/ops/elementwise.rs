@@ -1,0 +1,175 @@
+//! Operations on each element by itself.
+
+use super::{broadcast_to, cast};
+use crate::Tensor;
+use crate::apply::{apply, apply_in_place};
+use corten_base::shape::check_broadcasts_to;
+use corten_base::{BinaryOp, DType, Kind, Primitive, Result, Scalar, UnaryOp, ensure};
+
+/// The other side of a binary operation: a tensor, or a plain number, which is weakly typed.
+#[derive(Clone, Copy)]
+pub enum Operand<'a> {
+    Tensor(&'a Tensor),
+    Number(Scalar),
+}
+
+impl<'a> From<&'a Tensor> for Operand<'a> {
+    #[inline]
+    fn from(tensor: &'a Tensor) -> Self {
+        Operand::Tensor(tensor)
+    }
+}
+
+impl<T: Into<Scalar>> From<T> for Operand<'_> {
+    fn from(number: T) -> Self {
+        Operand::Number(number.into())
+    }
+}
+
+impl Operand<'_> {
+    /// The dtype in which this combines with an array of `dtype`.
+    pub(crate) fn promote(self, dtype: DType) -> DType {
+        match self {
+            Operand::Tensor(tensor) => dtype.promote(tensor.dtype()),
+            Operand::Number(number) => dtype.promote_weak(number),
+        }
+    }
+
+    /// A tensor as it is, or a number as a rank-0 tensor of a dtype that must be able to hold it.
+    pub(crate) fn to_tensor(self, op: &'static str, dtype: DType) -> Result<Tensor> {
+        match self {
+            Operand::Tensor(tensor) => Ok(tensor.clone()),
+            Operand::Number(number) => {
+                ensure!(number.fits(dtype), op, "{number} is out of range for {dtype}");
+                Tensor::scalar(number, dtype)
+            }
+        }
+    }
+}
+
+/// Calls `finish` with the dtype in which `x` and `other` combine, and `other` as a tensor.
+#[inline]
+fn with_operand<R>(
+    op: BinaryOp,
+    dtype: DType,
+    other: Operand,
+    finish: impl FnOnce(DType, &Tensor) -> Result<R>,
+) -> Result<R> {
+    let mut common = op.operand_dtype(other.promote(dtype))?;
+    let number = match other {
+        Operand::Tensor(tensor) => return finish(common, tensor),
+        Operand::Number(number) => number,
+    };
+    if op.is_comparison()
+        && dtype.kind() < Kind::Float
+        && (common.kind() == Kind::Float || !number.fits(common))
+    {
+        // A comparison has a right answer even where the array's dtype cannot hold the number.
+        common = DType::F64;
+    }
+    // Arithmetic on half-precision arrays uses the number at the precision of the computation.
+    let held = if common.kind() == Kind::Float && !op.is_comparison() { common.compute() } else { common };
+    finish(
+        common,
+        &if op.is_modular() { Tensor::scalar(number, held)? } else { other.to_tensor(op.name(), held)? },
+    )
+}
+
+pub fn unary(op: UnaryOp, x: &Tensor) -> Result<Tensor> {
+    apply(&Primitive::Unary(op, op.operand_dtype(x.dtype())?), &[x])
+}
+
+#[inline]
+pub fn binary<'a>(op: BinaryOp, x: &Tensor, other: impl Into<Operand<'a>>) -> Result<Tensor> {
+    with_operand(op, x.dtype(), other.into(), |dtype, other| {
+        apply(&Primitive::Binary(op, dtype), &[x, other])
+    })
+}
+
+/// [`binary`] with `other` on the left.
+pub fn binary_reversed<'a>(op: BinaryOp, x: &Tensor, other: impl Into<Operand<'a>>) -> Result<Tensor> {
+    with_operand(op, x.dtype(), other.into(), |dtype, other| {
+        apply(&Primitive::Binary(op, dtype), &[other, x])
+    })
+}
+
+macro_rules! named_binary_operations {
+    ($($name:ident: $op:ident,)*) => {$(
+        #[inline]
+        pub fn $name<'a>(x: &Tensor, other: impl Into<Operand<'a>>) -> Result<Tensor> {
+            binary(BinaryOp::$op, x, other)
+        }
+    )*};
+}
+
+named_binary_operations! {
+    add: Add,
+    sub: Sub,
+    mul: Mul,
+    div: Div,
+    maximum: Maximum,
+    minimum: Minimum,
+}
+
+/// An update in place keeps the target's dtype, so it may narrow a result but not change its kind.
+fn check_storable(op: &'static str, result: DType, target: DType) -> Result<()> {
+    ensure!(
+        result.kind() <= target.kind(),
+        op,
+        "cannot store a {result} result in place in a {target} array"
+    );
+    Ok(())
+}
+
+pub fn unary_in_place(op: UnaryOp, target: &mut Tensor) -> Result<()> {
+    let dtype = op.operand_dtype(target.dtype())?;
+    check_storable(op.name(), op.result_dtype(dtype), target.dtype())?;
+    apply_in_place(&Primitive::Unary(op, dtype), target, &[])
+}
+
+/// `target = target op other`, or `other op target` if `reversed`.
+pub fn binary_in_place(op: BinaryOp, target: &mut Tensor, other: Operand, reversed: bool) -> Result<()> {
+    with_operand(op, target.dtype(), other, |dtype, other| {
+        check_storable(op.name(), op.result_dtype(dtype), target.dtype())?;
+        check_broadcasts_to(op.name(), other.shape(), target.shape())?;
+        let primitive = Primitive::Binary(op, dtype);
+        if !reversed {
+            return apply_in_place(&primitive, target, &[other]);
+        }
+        *target = cast(&apply(&primitive, &[other, target])?, target.dtype())?;
+        Ok(())
+    })
+}
+
+/// `x` where the condition is non-zero and `other` elsewhere. All three broadcast.
+pub fn select<'a>(condition: &Tensor, x: &Tensor, other: impl Into<Operand<'a>>) -> Result<Tensor> {
+    let other = other.into();
+    let dtype = other.promote(x.dtype());
+    apply(&Primitive::Select(dtype), &[condition, x, &other.to_tensor("where", dtype)?])
+}
+
+/// Limits values to a range. The upper bound wins where the two cross.
+pub fn clip(x: &Tensor, low: Option<Operand>, high: Option<Operand>) -> Result<Tensor> {
+    let dtype =
+        super::real("clip", low.iter().chain(&high).fold(x.dtype(), |dtype, bound| bound.promote(dtype)))?;
+    let mut result = cast(x, dtype)?;
+    for (op, bound, is_low) in [(BinaryOp::Maximum, low, true), (BinaryOp::Minimum, high, false)] {
+        match bound {
+            // A bound beyond the dtype's own range limits nothing.
+            Some(Operand::Number(number)) if !number.fits(dtype) && (number.to::<f64>() < 0.0) == is_low => {}
+            Some(bound) => result = binary(op, &result, &bound.to_tensor("clip", dtype)?)?,
+            None => {}
+        }
+    }
+    Ok(result)
+}
+
+/// Values for the elements of a region, in the dtype of the array that holds the region.
+pub(crate) fn fitted(op: &'static str, values: Operand, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    let values = cast(&values.to_tensor(op, dtype)?, dtype)?;
+    // As in NumPy, extra leading axes of size 1 are dropped.
+    let extra = values.rank().saturating_sub(shape.len());
+    let extra = values.shape()[..extra].iter().take_while(|&&size| size == 1).count();
+    check_broadcasts_to(op, &values.shape()[extra..], shape)?;
+    broadcast_to(&super::reshaped(&values, &values.shape()[extra..])?, shape)
+}

@@ -1,0 +1,91 @@
+//! Reading and writing elements at the positions that index arrays give.
+
+use super::{Over, broadcast_arrays, broadcast_to, cast, iota, real, reshaped, sum};
+use crate::Tensor;
+use crate::apply::{apply, apply_in_place};
+use corten_base::shape::{self, Tuple};
+use corten_base::{DType, Dims, Error, Primitive, ReduceOp, Result, ensure};
+
+/// Gives an index error the name of the operation that the caller asked for.
+fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
+    result.map_err(|error| match error {
+        Error::Index { index, size, .. } => Error::Index { op, index, size },
+        other => other,
+    })
+}
+
+/// Index arrays of any real dtype as int64 arrays of one shape.
+pub(crate) fn as_indices(op: &'static str, indices: &[Tensor]) -> Result<Vec<Tensor>> {
+    let convert = |index: &Tensor| real(op, index.dtype()).and_then(|_| cast(index, DType::I64));
+    broadcast_arrays(op, &indices.iter().map(convert).collect::<Result<Vec<_>>>()?)
+}
+
+/// Indexes the axes from `axis` on with the result of [`as_indices`].
+pub(crate) fn gathered(op: &'static str, x: &Tensor, axis: usize, indices: &[Tensor]) -> Result<Tensor> {
+    named(op, apply(&Primitive::Gather { axis }, &[x].into_iter().chain(indices).collect::<Vec<_>>()))
+}
+
+/// Writes `updates`, which have the target's dtype and the shape that [`gathered`] would give.
+pub(crate) fn scatter_into(
+    op: &'static str,
+    target: &mut Tensor,
+    (axis, indices): (usize, &[Tensor]),
+    updates: &Tensor,
+    fold: Option<ReduceOp>,
+) -> Result<()> {
+    if matches!(fold, Some(ReduceOp::Max | ReduceOp::Min)) {
+        real(op, target.dtype())?;
+    }
+    let others: Vec<&Tensor> = [updates].into_iter().chain(indices).collect();
+    named(op, apply_in_place(&Primitive::Scatter { axis, fold }, target, &others))
+}
+
+/// Replaces an axis by the shape of `indices`. With no axis, indexes the flattened array.
+pub fn take(x: &Tensor, indices: &Tensor, axis: Option<i64>) -> Result<Tensor> {
+    let indices = as_indices("take", std::slice::from_ref(indices))?;
+    match axis {
+        Some(axis) => gathered("take", x, shape::axis("take", axis, x.rank())?, &indices),
+        None => gathered("take", &reshaped(x, &[x.size()])?, 0, &indices),
+    }
+}
+
+/// `0..len` along one axis of an array of the given rank.
+pub(crate) fn axis_positions(len: usize, axis: usize, rank: usize) -> Result<Tensor> {
+    reshaped(&iota(len)?, &(0..rank).map(|each| if each == axis { len } else { 1 }).collect::<Dims>())
+}
+
+/// Indices for every axis: `indices` for one, and each element's own position in `shape` for the others.
+pub(crate) fn indices_along(
+    op: &'static str,
+    shape: &[usize],
+    indices: &Tensor,
+    axis: usize,
+) -> Result<Vec<Tensor>> {
+    let rank = shape.len();
+    ensure!(
+        indices.rank() == rank,
+        op,
+        "indices {} need the rank of {}",
+        Tuple(indices.shape()),
+        Tuple(shape)
+    );
+    let common = shape::broadcast(op, &shape::with_size(shape, axis, 1), indices.shape())?;
+    let index = |each: usize| match each == axis {
+        true => broadcast_to(indices, &common),
+        false => axis_positions(shape[each], each, rank),
+    };
+    as_indices(op, &(0..rank).map(index).collect::<Result<Vec<_>>>()?)
+}
+
+/// Picks along one axis, with the other axes of `x` and `indices` broadcast against each other.
+pub fn take_along_axis(x: &Tensor, indices: &Tensor, axis: i64) -> Result<Tensor> {
+    const OP: &str = "takeAlongAxis";
+    gathered(OP, x, 0, &indices_along(OP, x.shape(), indices, shape::axis(OP, axis, x.rank())?)?)
+}
+
+/// The coordinates of the non-zero elements, one row each. A scalar counts as a vector.
+pub fn nonzero(x: &Tensor) -> Result<Tensor> {
+    let mask = cast(&if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() }, DType::Bool)?;
+    let count = sum(&mask, Over::ALL)?.item()?.to::<u64>() as usize;
+    apply(&Primitive::NonZero { count }, &[&mask])
+}

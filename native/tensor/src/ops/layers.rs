@@ -1,0 +1,133 @@
+//! The fused steps of neural networks.
+
+use super::{
+    Operand, add, cast, common_dtype, common_float, fitted, inverse_order, matmul, permuted, reshaped, unary,
+};
+use crate::Tensor;
+use crate::apply::apply;
+use corten_base::shape::{self, Tuple, join};
+use corten_base::{Kind, Primitive, Result, UnaryOp, ensure};
+
+/// What [`linear`] does after its product.
+#[derive(Clone, Copy, Default)]
+pub struct Epilogue<'a> {
+    pub bias: Option<&'a Tensor>,
+    pub activation: Option<UnaryOp>,
+    /// Broadcast to the result.
+    pub residual: Option<&'a Tensor>,
+}
+
+/// `activation(x × weightᵀ + bias) + residual`, for a weight of shape `(out, in)`.
+pub fn linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
+    const OP: &str = "linear";
+    let Epilogue { bias, activation, residual } = epilogue;
+    let fits = weight.rank() == 2 && x.shape().last() == weight.shape().last();
+    ensure!(
+        fits,
+        OP,
+        "an input of {} does not fit a weight of {}, which is (out, in)",
+        Tuple(x.shape()),
+        Tuple(weight.shape())
+    );
+    let (leading, outputs, depth) = (&x.shape()[..x.rank() - 1], weight.shape()[0], weight.shape()[1]);
+    if let Some(bias) = bias {
+        ensure!(
+            bias.shape() == [outputs],
+            OP,
+            "a bias of {} does not fit {outputs} outputs",
+            Tuple(bias.shape())
+        );
+    }
+    let (shape, rows) = (join(&[leading, &[outputs]]), leading.iter().product());
+    let dtype = common_dtype([x, weight].into_iter().chain(bias).chain(residual));
+    let residual =
+        residual.map(|residual| fitted(OP, Operand::Tensor(residual), dtype, &shape)).transpose()?;
+    let keeps_dtype =
+        |op: UnaryOp| op.operand_dtype(dtype).is_ok_and(|operand| op.result_dtype(operand) == dtype);
+    if dtype.kind() != Kind::Float || depth == 0 || !activation.is_none_or(keeps_dtype) {
+        return linear_composite(x, weight, Epilogue { residual: residual.as_ref(), ..epilogue });
+    }
+    let x = reshaped(&cast(x, dtype)?, &[rows, depth])?;
+    let residual = residual.map(|residual| reshaped(&residual, &[rows, outputs])).transpose()?;
+    let primitive = Primitive::Linear { bias: bias.is_some(), activation, residual: residual.is_some() };
+    let inputs: Vec<&Tensor> = [&x, weight].into_iter().chain(bias).chain(&residual).collect();
+    reshaped(&apply(&primitive, &inputs)?, &shape)
+}
+
+/// [`linear`] from separate operations, for the dtypes that its kernel lacks and as its test oracle.
+#[doc(hidden)]
+pub fn linear_composite(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
+    let mut result = matmul(x, &permuted(weight, &[1, 0])?)?;
+    if let Some(bias) = epilogue.bias {
+        result = add(&result, bias)?;
+    }
+    if let Some(activation) = epilogue.activation {
+        result = unary(activation, &result)?;
+    }
+    epilogue.residual.map_or(Ok(result.clone()), |residual| add(&result, residual))
+}
+
+/// Softmax, or its logarithm, over several axes together.
+pub fn softmax(x: &Tensor, axes: &[i64], log: bool) -> Result<Tensor> {
+    let op = if log { "logSoftmax" } else { "softmax" };
+    let axes = shape::axes(op, axes, x.rank())?;
+    let order = join(&[&shape::other_axes(&axes, x.rank()), &axes]);
+    let moved = permuted(&cast(x, common_float(op, [x])?)?, &order)?;
+    let (outer, inner) = moved.shape().split_at(x.rank() - axes.len());
+    let rows = reshaped(&moved, &join(&[outer, &[inner.iter().product()]]))?;
+    permuted(
+        &reshaped(&apply(&Primitive::Softmax { log }, &[&rows])?, moved.shape())?,
+        &inverse_order(&order),
+    )
+}
+
+/// Normalizes over the trailing axes, whose sizes must be `trailing`, then scales and shifts.
+pub fn layer_norm(
+    x: &Tensor,
+    trailing: &[usize],
+    scale: Option<&Tensor>,
+    shift: Option<&Tensor>,
+    epsilon: f64,
+) -> Result<Tensor> {
+    normalized("layerNorm", x, trailing, [scale, shift], (true, epsilon))
+}
+
+/// Divides by the root mean square of the last axis, then scales.
+pub fn rms_norm(x: &Tensor, scale: Option<&Tensor>, epsilon: f64) -> Result<Tensor> {
+    let last = shape::axis("rmsNorm", -1, x.rank())?;
+    normalized("rmsNorm", x, &x.shape()[last..], [scale, None], (false, epsilon))
+}
+
+fn normalized(
+    op: &'static str,
+    x: &Tensor,
+    trailing: &[usize],
+    affine: [Option<&Tensor>; 2],
+    (centered, epsilon): (bool, f64),
+) -> Result<Tensor> {
+    ensure!(
+        x.shape().ends_with(trailing),
+        op,
+        "shape {} does not end with {}",
+        Tuple(x.shape()),
+        Tuple(trailing)
+    );
+    ensure!(epsilon >= 0.0, op, "epsilon cannot be {epsilon}");
+    let dtype = common_float(op, [x].into_iter().chain(affine.into_iter().flatten()))?;
+    let width = trailing.iter().product();
+    let mut inputs =
+        vec![reshaped(&cast(x, dtype)?, &join(&[&x.shape()[..x.rank() - trailing.len()], &[width]]))?];
+    for each in affine.into_iter().flatten() {
+        ensure!(
+            each.shape() == trailing,
+            op,
+            "a scale or shift of {} does not fit axes of {}",
+            Tuple(each.shape()),
+            Tuple(trailing)
+        );
+        inputs.push(reshaped(each, &[width])?);
+    }
+    let primitive =
+        Primitive::Normalize { centered, epsilon, scale: affine[0].is_some(), shift: affine[1].is_some() };
+    reshaped(&apply(&primitive, &inputs.iter().collect::<Vec<_>>())?, x.shape())
+}

@@ -1,0 +1,147 @@
+//! Operations that change how elements are arranged. They copy nothing, unless a reshape has to.
+
+use crate::Tensor;
+use crate::apply::apply;
+use corten_base::shape::{self, Tuple, join};
+use corten_base::{Dims, Primitive, Result, Span, Spans, ViewOp, ensure, invalid};
+
+pub(crate) fn view_of(x: &Tensor, op: ViewOp) -> Result<Tensor> {
+    apply(&Primitive::View(op), &[x])
+}
+
+/// To a shape that is known to have the same size.
+pub(crate) fn reshaped(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    if x.shape() == shape { Ok(x.clone()) } else { view_of(x, ViewOp::Reshape(shape.into())) }
+}
+
+/// By an order that is known to list every axis once.
+pub(crate) fn permuted(x: &Tensor, order: &[usize]) -> Result<Tensor> {
+    if order.is_sorted() { Ok(x.clone()) } else { view_of(x, ViewOp::Permute(order.into())) }
+}
+
+/// The order that undoes a permutation.
+pub(crate) fn inverse_order(order: &[usize]) -> Dims {
+    let mut inverse = Dims::from_slice(order);
+    order.iter().enumerate().for_each(|(position, &axis)| inverse[axis] = position);
+    inverse
+}
+
+pub(crate) fn whole_spans(shape: &[usize]) -> Spans {
+    shape.iter().map(|&len| Span::range(0, len)).collect()
+}
+
+/// A range of one axis that is known to be in bounds.
+pub(crate) fn narrowed(x: &Tensor, axis: usize, start: usize, len: usize) -> Result<Tensor> {
+    let mut spans = whole_spans(x.shape());
+    spans[axis] = Span::range(start, len);
+    view_of(x, ViewOp::Slice(spans))
+}
+
+/// Moves an axis to the end, lets `compute` work along it, and moves it back.
+pub(crate) fn along_last(
+    x: &Tensor,
+    axis: usize,
+    compute: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let order = join(&[&shape::other_axes(&[axis], x.rank()), &[axis]]);
+    permuted(&compute(&permuted(x, &order)?)?, &inverse_order(&order))
+}
+
+/// Sizes that a caller gave as signed numbers.
+pub fn sizes(op: &'static str, given: &[i64]) -> Result<Dims> {
+    let sizes: Result<Dims, _> = given.iter().map(|&size| usize::try_from(size)).collect();
+    let sizes = sizes.map_err(|_| invalid!(op, "sizes cannot be negative, as in {}", Tuple(given)))?;
+    shape::checked_size(op, &sizes)?;
+    Ok(sizes)
+}
+
+/// One size may be -1, which stands for whatever is left.
+pub fn reshape(x: &Tensor, given: &[i64]) -> Result<Tensor> {
+    let refusal =
+        |rule: &str| invalid!("reshape", "cannot make {} into {}: {rule}", Tuple(x.shape()), Tuple(given));
+    let unknown = given.iter().position(|&size| size == -1);
+    let known: Vec<i64> =
+        given.iter().enumerate().map(|(axis, &size)| if Some(axis) == unknown { 1 } else { size }).collect();
+    if known.iter().any(|&size| size < 0) {
+        return Err(refusal("only one size may be -1, and none lower"));
+    }
+    let mut shape = sizes("reshape", &known)?;
+    if let Some(axis) = unknown {
+        let rest: usize = shape.iter().product();
+        shape[axis] =
+            x.size().checked_div(rest).ok_or_else(|| refusal("-1 is ambiguous beside a size of 0"))?;
+    }
+    if shape.iter().product::<usize>() != x.size() {
+        return Err(refusal(&format!("that does not hold {} elements", x.size())));
+    }
+    reshaped(x, &shape)
+}
+
+/// Merges the axes from `first` to `last`. A scalar becomes a vector of one element.
+pub fn flatten(x: &Tensor, first: i64, last: i64) -> Result<Tensor> {
+    let shape = if x.rank() == 0 { &[1] } else { x.shape() };
+    let (first, last) =
+        (shape::axis("flatten", first, shape.len())?, shape::axis("flatten", last, shape.len())?);
+    ensure!(first <= last, "flatten", "the first axis, {first}, comes after the last, {last}");
+    reshaped(x, &join(&[&shape[..first], &[shape[first..=last].iter().product()], &shape[last + 1..]]))
+}
+
+/// Inserts axes of size 1 at these positions of the result.
+pub fn expand_dims(x: &Tensor, axes: &[i64]) -> Result<Tensor> {
+    let mut axes = shape::axes("expandDims", axes, x.rank() + axes.len())?;
+    axes.sort_unstable();
+    let mut shape = Dims::from_slice(x.shape());
+    axes.iter().for_each(|&axis| shape.insert(axis, 1));
+    reshaped(x, &shape)
+}
+
+/// Removes the listed axes, or every axis of size 1.
+pub fn squeeze(x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
+    let axes = match axes {
+        Some(axes) => shape::axes("squeeze", axes, x.rank())?,
+        None => (0..x.rank()).filter(|&axis| x.shape()[axis] == 1).collect(),
+    };
+    for &axis in &axes {
+        ensure!(x.shape()[axis] == 1, "squeeze", "axis {axis} of {} does not have size 1", Tuple(x.shape()));
+    }
+    reshaped(x, &shape::other_axes(&axes, x.rank()).iter().map(|&axis| x.shape()[axis]).collect::<Dims>())
+}
+
+/// Reorders the axes, or reverses their order.
+pub fn transpose(x: &Tensor, order: Option<&[i64]>) -> Result<Tensor> {
+    let Some(order) = order else { return permuted(x, &(0..x.rank()).rev().collect::<Dims>()) };
+    ensure!(
+        order.len() == x.rank(),
+        "transpose",
+        "{} is not an order of the axes of {}",
+        Tuple(order),
+        Tuple(x.shape())
+    );
+    permuted(x, &shape::axes("transpose", order, x.rank())?)
+}
+
+pub fn swap_axes(x: &Tensor, first: i64, second: i64) -> Result<Tensor> {
+    let mut order: Dims = (0..x.rank()).collect();
+    order.swap(shape::axis("swapAxes", first, x.rank())?, shape::axis("swapAxes", second, x.rank())?);
+    permuted(x, &order)
+}
+
+pub fn broadcast_to(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    shape::check_broadcasts_to("broadcast", x.shape(), shape)?;
+    if x.shape() == shape { Ok(x.clone()) } else { view_of(x, ViewOp::Broadcast(shape.into())) }
+}
+
+/// Stretches every tensor to their common shape.
+pub fn broadcast_arrays(op: &'static str, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
+    let shape =
+        tensors.iter().try_fold(Dims::new(), |shape, next| shape::broadcast(op, &shape, next.shape()))?;
+    tensors.iter().map(|tensor| broadcast_to(tensor, &shape)).collect()
+}
+
+pub fn flip(x: &Tensor, axes: &[i64]) -> Result<Tensor> {
+    let mut spans = whole_spans(x.shape());
+    for axis in shape::axes("flip", axes, x.rank())? {
+        spans[axis] = Span::resolve(None, None, -1, x.shape()[axis]);
+    }
+    view_of(x, ViewOp::Slice(spans))
+}

@@ -1,0 +1,126 @@
+use corten_base::shape::Tuple;
+use corten_base::{DType, Device, Layout, Typed};
+use corten_cpu::memory::{Buffer, Derived};
+use corten_cpu::{Output, View};
+use std::fmt;
+use std::sync::Arc;
+
+/// An immutable array. Cloning one shares it.
+#[derive(Clone)]
+pub struct Tensor(Arc<Node>);
+
+struct Node {
+    dtype: DType,
+    layout: Layout,
+    value: Value,
+}
+
+/// What stands behind a tensor. Only `apply` and the transfers in `host` look at it.
+enum Value {
+    /// Row-major storage, held in the node so that a result costs one allocation.
+    Dense(Storage),
+    /// Another layout over a dense tensor's storage.
+    View(Tensor),
+}
+
+struct Storage {
+    buffer: Buffer,
+    derived: Derived,
+}
+
+impl Tensor {
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.0.layout.shape()
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.0.layout.rank()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.layout.size()
+    }
+
+    pub fn device(&self) -> Device {
+        Device::Cpu
+    }
+
+    #[inline]
+    pub(crate) fn dense(dtype: DType, layout: Layout, buffer: Buffer) -> Tensor {
+        Tensor(Arc::new(Node {
+            dtype,
+            layout,
+            value: Value::Dense(Storage { buffer, derived: Derived::default() }),
+        }))
+    }
+
+    /// Shares this tensor's storage.
+    pub(crate) fn viewed_as(&self, dtype: DType, layout: Layout) -> Tensor {
+        let owner = if let Value::View(owner) = &self.0.value { owner } else { self };
+        Tensor(Arc::new(Node { dtype, layout, value: Value::View(owner.clone()) }))
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    #[inline]
+    fn storage(&self) -> &Storage {
+        let mut node = &self.0;
+        loop {
+            match &node.value {
+                Value::Dense(storage) => return storage,
+                Value::View(owner) => node = &owner.0,
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn as_input(&self) -> View<'_> {
+        let Storage { buffer, derived } = self.storage();
+        View { bytes: buffer, dtype: self.dtype(), layout: &self.0.layout, derived: Some(derived) }
+    }
+
+    /// The elements for writing, if they are row-major and nothing else can see them.
+    pub(crate) fn as_output(&mut self) -> Option<Output<'_>> {
+        let Node { dtype, layout, value } =
+            Arc::get_mut(&mut self.0).filter(|node| node.layout.is_contiguous())?;
+        let storage = match value {
+            Value::Dense(storage) => storage,
+            Value::View(owner) => match &mut Arc::get_mut(&mut owner.0)?.value {
+                Value::Dense(storage) => storage,
+                Value::View(_) => unreachable!("a view's owner is dense"),
+            },
+        };
+        storage.derived = Derived::default();
+        let bytes = &mut storage.buffer[layout.offset() * dtype.size()..][..layout.size() * dtype.size()];
+        Some(Output { bytes, dtype: *dtype, shape: layout.shape() })
+    }
+}
+
+impl Typed for Tensor {
+    #[inline]
+    fn dtype(&self) -> DType {
+        self.dtype()
+    }
+
+    #[inline]
+    fn shape(&self) -> &[usize] {
+        self.shape()
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", Tuple(self.shape()), self.dtype())
+    }
+}
