@@ -63,7 +63,7 @@ def race(sides: list[Side]) -> list[float]:
 
 def readable(seconds: float) -> str:
     unit, scale = ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6) if seconds >= 1e-6 else ("ns", 1e9)
-    return f"{seconds * scale:.3g} {unit}"
+    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ enum Takes {
 }
 
 impl Takes {
-    #[inline]
+    #[inline(always)]
     fn operand(self, op: &'static str, dtype: DType) -> Result<DType> {
         let kind = dtype.kind();
         let expected = match self {

@@ -6,6 +6,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Every message names the operation, the values it was given and the rule they break.
 #[derive(Debug, thiserror::Error)]
+// With a one-byte tag, every `Result` is moved in unaligned pieces, which stalls small operations.
+#[repr(u64)]
 pub enum Error {
     #[error("{op}: cannot broadcast {} with {}", Tuple(.left), Tuple(.right))]
     Broadcast { op: &'static str, left: Box<[usize]>, right: Box<[usize]> },

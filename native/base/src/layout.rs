@@ -49,12 +49,26 @@ impl Layout {
             contiguous &= len == 1 || stride == size as isize;
             size *= len;
         }
-        if size == 0 { Layout::row_major(shape) } else { Layout { shape, strides, offset, size, contiguous } }
+        if size == 0 {
+            Layout::row_major(&shape)
+        } else {
+            Layout { shape, strides, offset, size, contiguous }
+        }
     }
 
-    #[inline]
-    pub fn row_major(shape: Dims) -> Layout {
-        let mut strides: Strides = smallvec![0; shape.len()];
+    #[inline(always)]
+    pub fn row_major(shape: &[usize]) -> Layout {
+        // Fixed-size copies for the commonest ranks, where a call to memcpy would show.
+        let (shape, mut strides) = match shape.len() {
+            rank @ ..=4 => (
+                Dims::from_buf_and_len(
+                    std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0)),
+                    rank,
+                ),
+                Strides::from_buf_and_len([0; 4], rank),
+            ),
+            rank => (Dims::from_slice(shape), smallvec![0; rank]),
+        };
         let mut size = 1;
         for (stride, &len) in strides.iter_mut().zip(&shape).rev() {
             *stride = size as isize;
@@ -166,7 +180,7 @@ impl Layout {
     /// The same elements under a shape of equal size, if strides can express that.
     pub fn reshape(&self, shape: &[usize]) -> Option<Layout> {
         if self.contiguous {
-            return Some(Layout { offset: self.offset, ..Layout::row_major(shape.into()) });
+            return Some(Layout { offset: self.offset, ..Layout::row_major(shape) });
         }
         let merged = self.coalesced();
         let mut runs = merged.shape.iter().copied().zip(merged.strides.iter().copied()).rev();
@@ -202,7 +216,7 @@ mod tests {
         (prop::collection::vec(axis, 1..5), any::<prop::sample::Index>()).prop_map(|(axes, moved)| {
             let spans: Vec<Span> =
                 axes.iter().map(|&(len, step)| Span::resolve(None, None, step, len)).collect();
-            let whole = Layout::row_major(axes.iter().map(|axis| axis.0).collect());
+            let whole = Layout::row_major(&axes.iter().map(|axis| axis.0).collect::<Dims>());
             whole.slice(&spans).with_axis_last(moved.index(axes.len()))
         })
     }
@@ -223,7 +237,7 @@ mod tests {
     #[test]
     fn spans_follow_python() {
         let take = |start, stop, step| {
-            positions(&Layout::row_major(smallvec![5]).slice(&[Span::resolve(start, stop, step, 5)]))
+            positions(&Layout::row_major(&[5]).slice(&[Span::resolve(start, stop, step, 5)]))
         };
         assert_eq!(take(Some(1), Some(99), 2), [1, 3]);
         assert_eq!(take(None, None, -2), [4, 2, 0]);

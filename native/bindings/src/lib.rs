@@ -2,3 +2,4 @@
 
 mod java;
 mod registry;
+mod slot;

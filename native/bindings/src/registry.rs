@@ -4,9 +4,10 @@
 //! stale, doubly closed or invented handle is an error. Each slot has its own lock, slots never move, and each
 //! thread keeps its own free ones, so threads that work on different arrays share nothing.
 
+use crate::slot::{Guard, Slot};
 use corten::{Error, Result, Tensor};
 use once_cell::sync::OnceCell;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use std::cell::RefCell;
 use std::mem;
 
@@ -14,7 +15,7 @@ use std::mem;
 const BATCH: usize = 64;
 
 /// Segment `n` has `BATCH << n` slots, so indices stay within 32 bits.
-static SEGMENTS: [OnceCell<Box<[Mutex<Slot>]>>; 26] = [const { OnceCell::new() }; 26];
+static SEGMENTS: [OnceCell<Box<[Slot]>>; 26] = [const { OnceCell::new() }; 26];
 
 static STOCK: Mutex<Stock> = Mutex::new(Stock { free: Vec::new(), never_used: 0 });
 
@@ -26,11 +27,6 @@ thread_local! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(pub u64);
 
-struct Slot {
-    generation: u32,
-    value: Option<Tensor>,
-}
-
 struct Stock {
     free: Vec<u32>,
     never_used: usize,
@@ -39,11 +35,7 @@ struct Stock {
 struct FreeSlots(Vec<u32>);
 
 impl FreeSlots {
-    #[inline]
-    fn pop(&mut self) -> Result<u32> {
-        self.0.pop().map_or_else(|| self.refill(), Ok)
-    }
-
+    /// Takes a batch from the stock, and returns one of its slots.
     #[cold]
     fn refill(&mut self) -> Result<u32> {
         let mut stock = STOCK.lock();
@@ -57,8 +49,7 @@ impl FreeSlots {
         }
         let kept = stock.free.len().saturating_sub(BATCH);
         self.0.extend(stock.free.drain(kept..));
-        drop(stock);
-        self.pop()
+        Ok(self.0.pop().expect("just refilled"))
     }
 
     #[inline]
@@ -76,13 +67,13 @@ impl Drop for FreeSlots {
     }
 }
 
-fn new_segment(len: usize) -> Result<Box<[Mutex<Slot>]>> {
+fn new_segment(len: usize) -> Result<Box<[Slot]>> {
     let mut slots = Vec::new();
-    let bytes = (len * size_of::<Mutex<Slot>>()) as u128;
+    let bytes = (len * size_of::<Slot>()) as u128;
     slots
         .try_reserve_exact(len)
         .map_err(|_| Error::OutOfMemory { bytes, live: corten::runtime::live_bytes() })?;
-    slots.resize_with(len, || Mutex::new(Slot { generation: 1, value: None }));
+    slots.resize_with(len, || Slot::empty(1));
     Ok(slots.into())
 }
 
@@ -94,7 +85,7 @@ fn locate(index: usize) -> (usize, usize) {
 }
 
 #[inline]
-fn slot(index: u32) -> Option<&'static Mutex<Slot>> {
+fn slot(index: u32) -> Option<&'static Slot> {
     let (segment, position) = locate(index as usize);
     SEGMENTS.get(segment)?.get()?.get(position)
 }
@@ -108,42 +99,46 @@ fn with_free<R>(work: impl Fn(&mut FreeSlots) -> R) -> R {
 impl Handle {
     #[inline]
     pub fn new(tensor: Tensor) -> Result<Handle> {
-        let index = with_free(FreeSlots::pop)?;
-        let mut slot = slot(index).expect("free slots exist").lock();
-        slot.value = Some(tensor);
-        Ok(Handle(u64::from(slot.generation) << 32 | u64::from(index)))
+        let index = match with_free(|free| free.0.pop()) {
+            Some(index) => index,
+            None => with_free(FreeSlots::refill)?,
+        };
+        // SAFETY: an empty slot is in one list of free slots, from which this one was just taken.
+        let generation = unsafe { slot(index).expect("free slots exist").fill(tensor) };
+        Ok(Handle(u64::from(generation) << 32 | u64::from(index)))
     }
 
-    /// The slot, which holds a value.
     #[inline]
-    fn lock(self) -> Result<MutexGuard<'static, Slot>> {
-        match slot(self.0 as u32).map(Mutex::lock) {
-            Some(slot) if slot.generation == (self.0 >> 32) as u32 && slot.value.is_some() => Ok(slot),
-            _ => Err(Error::StaleHandle(self.0)),
+    fn generation(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline]
+    fn lock(self) -> Result<Guard<'static>> {
+        match slot(self.0 as u32).and_then(|slot| slot.lock(self.generation())) {
+            Some(guard) => Ok(guard),
+            None => Err(Error::StaleHandle(self.0)),
         }
     }
 
     /// The present value, which stays alive whatever happens to the handle afterwards.
     #[inline]
     pub fn get(self) -> Result<Tensor> {
-        self.update(|value| Ok(value.clone()))
+        Ok(self.lock()?.value().clone())
     }
 
     /// Changes the value under the cell's lock. `change` must not use any handle.
     #[inline]
     pub fn update<R>(self, change: impl FnOnce(&mut Tensor) -> Result<R>) -> Result<R> {
-        change(self.lock()?.value.as_mut().expect("checked by lock"))
+        change(self.lock()?.value())
     }
 
     /// Ends the handle and returns its last value.
     #[inline]
     pub fn close(self) -> Result<Tensor> {
-        let mut slot = self.lock()?;
-        let value = slot.value.take().expect("checked by lock");
+        let value = self.lock()?.take();
         // A slot that has used up its generations is retired, so no handle is ever issued twice.
-        if let Some(next) = slot.generation.checked_add(1) {
-            slot.generation = next;
-            drop(slot);
+        if self.generation() < u32::MAX {
             with_free(|free| free.push(self.0 as u32));
         }
         Ok(value)
@@ -158,13 +153,13 @@ impl Handle {
 
 /// The number of open handles, found by looking at every slot so that opening one counts nothing.
 pub fn live_count() -> usize {
-    SEGMENTS.iter().filter_map(OnceCell::get).flatten().filter(|slot| slot.lock().value.is_some()).count()
+    SEGMENTS.iter().filter_map(OnceCell::get).flatten().filter(|slot| slot.is_open()).count()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use corten::{DType, Scalar};
+    use corten::{BinaryOp, DType, Scalar, ops};
     use std::thread;
 
     fn open(value: i64) -> Handle {
@@ -197,7 +192,7 @@ mod tests {
     #[test]
     fn a_slot_is_retired_after_its_last_generation() {
         let index = open(1).0 as u32;
-        slot(index).unwrap().lock().generation = u32::MAX;
+        slot(index).unwrap().skip_to(u32::MAX);
         let last = Handle(u64::from(u32::MAX) << 32 | u64::from(index));
         last.close().unwrap();
         assert_ne!(open(2).0 as u32, index);
@@ -216,5 +211,20 @@ mod tests {
             [scope.spawn(close_all), scope.spawn(close_all)].map(|t| t.join().unwrap())
         });
         assert_eq!(closed[0] + closed[1], handles.len());
+    }
+
+    #[test]
+    fn racing_updates_and_reads_lose_nothing() {
+        let counter = open(0);
+        let count = || {
+            for _ in 0..5000 {
+                let seen = counter.get().unwrap();
+                let before = seen.item().unwrap();
+                counter.update(|value| ops::binary_in_place(BinaryOp::Add, value, 1.into(), false)).unwrap();
+                assert_eq!(seen.item().unwrap(), before);
+            }
+        };
+        thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(count))));
+        assert_eq!(read(counter).unwrap(), Scalar::Int(20_000));
     }
 }

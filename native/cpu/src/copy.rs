@@ -73,7 +73,7 @@ fn transpose<T: Real>(input: View, output: &mut [T]) -> Result<()> {
 }
 
 pub(crate) fn concat(axis: usize, inputs: &[View], output: &mut Output) -> Result<()> {
-    let (whole, mut start) = (Layout::row_major(output.shape.into()), 0);
+    let (whole, mut start) = (Layout::row_major(output.shape), 0);
     for input in inputs {
         write_region(*input, &whole.narrow(axis, start, input.shape()[axis]), output)?;
         start += input.shape()[axis];
@@ -84,7 +84,7 @@ pub(crate) fn concat(axis: usize, inputs: &[View], output: &mut Output) -> Resul
 /// Overwrites one span of each axis, leaving the output's other elements alone.
 pub(crate) fn update_slice(spans: &[Span], values: View, output: &mut Output) -> Result<()> {
     assert!(spans.iter().all(|span| span.step != 0));
-    write_region(values, &Layout::row_major(output.shape.into()).slice(spans), output)
+    write_region(values, &Layout::row_major(output.shape).slice(spans), output)
 }
 
 /// `region` is a slice of the output's own layout, so it names no element twice.

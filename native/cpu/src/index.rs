@@ -81,7 +81,7 @@ pub(crate) fn scatter(
     indices: &[View],
     output: &mut Output,
 ) -> Result<()> {
-    let (layout, dtype) = (Layout::row_major(output.shape.into()), output.dtype);
+    let (layout, dtype) = (Layout::row_major(output.shape), output.dtype);
     let offsets = offsets("scatter", &layout, axis, indices)?;
     if updates.layout.size() == 0 {
         return Ok(());

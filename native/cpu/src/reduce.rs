@@ -7,7 +7,7 @@ use crate::memory::Scratch;
 use crate::reader::{BLOCK, Reader};
 use crate::{Output, View, threads};
 use corten_base::{Dims, Element, Layout, ReduceOp, Result, shape};
-use smallvec::smallvec;
+
 use std::cmp::Reverse;
 
 /// Runs shorter than this do not repay a vector loop.
@@ -75,7 +75,7 @@ impl<T: Element> Fold<'_, T> {
             _ => {
                 let mut partial = Scratch::new(results.len() * segments)?;
                 fold_segments(&mut partial)?;
-                let layout = Layout::row_major(smallvec![partial.len()]);
+                let layout = Layout::row_major(&[partial.len()]);
                 self.middle_axis(View::of(&partial, &layout), segments, inner, results)?;
             }
         }

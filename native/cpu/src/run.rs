@@ -7,7 +7,7 @@ use corten_base::{Primitive, Result};
 
 /// Computes a primitive into an output of the dtype and shape that inference gave. A view, which normally
 /// needs no kernel, is copied.
-#[inline]
+#[inline(always)]
 pub fn run(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Result<()> {
     match *primitive {
         // An empty gather or scatter still checks its indices.
@@ -30,7 +30,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         (flags[0].then(|| inputs[first]), flags[1].then(|| inputs[first + usize::from(flags[0])]))
     };
     match *primitive {
-        Primitive::Unary(..) | Primitive::Binary(..) => run(primitive, inputs, output),
+        Primitive::Unary(..) | Primitive::Binary(..) => unreachable!("`run` takes these"),
         Primitive::View(_) | Primitive::Cast(_) => copy::cast(inputs[0], output),
         Primitive::Fill { value, .. } => copy::fill(value, output),
         Primitive::Iota { .. } => copy::iota(output),

@@ -52,7 +52,7 @@ impl<'a> View<'a> {
         }
         let mut copy = Scratch::new(self.layout.size())?;
         crate::copy::cast(self, &mut Output::of(&mut copy, self.shape()))?;
-        Ok(Typed::Copied(copy, Layout::row_major(self.shape().into())))
+        Ok(Typed::Copied(copy, Layout::row_major(self.shape())))
     }
 
     /// The elements as `T` in row-major order, copied only if they are not already so.
@@ -108,6 +108,6 @@ impl<'a> Output<'a> {
         }
         let mut wide = Scratch::new(self.size())?;
         kernel(&mut wide)?;
-        crate::copy::cast(View::of(&wide, &Layout::row_major(self.shape.into())), self)
+        crate::copy::cast(View::of(&wide, &Layout::row_major(self.shape)), self)
     }
 }

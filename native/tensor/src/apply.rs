@@ -1,26 +1,40 @@
 //! The seam that every primitive runs through, and where devices and transforms attach.
 
 use crate::Tensor;
-use corten_base::{Layout, Primitive, Result, ViewOp};
-use corten_cpu::memory::Buffer;
+use corten_base::{DType, Layout, Primitive, Result, ViewOp};
+
 use corten_cpu::{Output, View};
 use smallvec::SmallVec;
 
+/// Inlined, so that an elementwise operation on arrays of one shape skips the general inference.
+#[inline(always)]
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+    match (primitive, inputs) {
+        (&Primitive::Unary(op, dtype), [x]) => {
+            compute(primitive, &[x.as_input()], op.result_dtype(dtype), x.shape())
+        }
+        (&Primitive::Binary(op, dtype), [x, y]) if y.rank() == 0 || x.shape().iter().eq(y.shape()) => {
+            compute(primitive, &[x.as_input(), y.as_input()], op.result_dtype(dtype), x.shape())
+        }
+        _ => infer_and_compute(primitive, inputs),
+    }
+}
+
+fn infer_and_compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     let (dtype, shape) = primitive.infer(inputs)?;
     if let Primitive::View(op) = primitive
         && let Some(layout) = view_layout(op, inputs[0].layout())
     {
         return Ok(inputs[0].viewed_as(dtype, layout));
     }
-    let layout = Layout::row_major(shape);
-    let mut buffer = Buffer::new(layout.size(), dtype.size())?;
-    corten_cpu::run(
-        primitive,
-        &views(inputs),
-        &mut Output { bytes: &mut buffer, dtype, shape: layout.shape() },
-    )?;
-    Ok(Tensor::dense(dtype, layout, buffer))
+    compute(primitive, &views(inputs), dtype, &shape)
+}
+
+#[inline(always)]
+fn compute(primitive: &Primitive, inputs: &[View], dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    Tensor::written_by(dtype, shape, |bytes| {
+        corten_cpu::run(primitive, inputs, &mut Output { bytes, dtype, shape })
+    })
 }
 
 /// Replaces `target` with the primitive's result on it and `others`, converted to the target's dtype. The

@@ -2,8 +2,7 @@
 
 use crate::{Tensor, ops};
 use corten_base::shape::{Tuple, checked_size};
-use corten_base::{DType, Element, Error, Layout, Result, Scalar, ensure, with_element};
-use corten_cpu::memory::Buffer;
+use corten_base::{DType, Element, Error, Result, Scalar, ensure, with_element};
 
 impl Tensor {
     /// A tensor whose row-major, native-order bytes `fill` writes. Any non-zero byte of a boolean is true.
@@ -12,12 +11,14 @@ impl Tensor {
         shape: &[usize],
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Tensor, E> {
-        let mut buffer = Buffer::new(checked_size("create", shape)?, dtype.size())?;
-        fill(&mut buffer)?;
-        if dtype == DType::Bool {
-            buffer.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        Ok(Tensor::dense(dtype, Layout::row_major(shape.into()), buffer))
+        checked_size("create", shape)?;
+        Tensor::written_by(dtype, shape, |bytes| {
+            fill(bytes)?;
+            if dtype == DType::Bool {
+                bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            }
+            Ok(())
+        })
     }
 
     pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Tensor> {

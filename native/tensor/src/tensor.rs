@@ -1,9 +1,10 @@
 use corten_base::shape::Tuple;
-use corten_base::{DType, Device, Layout, Typed};
+use corten_base::{DType, Device, Error, Layout, Typed};
 use corten_cpu::memory::{Buffer, Derived};
 use corten_cpu::{Output, View};
 use std::fmt;
-use std::sync::Arc;
+// Without weak references, freeing takes one atomic instruction instead of two.
+use triomphe::{Arc, UniqueArc};
 
 /// An immutable array. Cloning one shares it.
 #[derive(Clone)]
@@ -54,13 +55,21 @@ impl Tensor {
         Device::Cpu
     }
 
-    #[inline]
-    pub(crate) fn dense(dtype: DType, layout: Layout, buffer: Buffer) -> Tensor {
-        Tensor(Arc::new(Node {
-            dtype,
-            layout,
-            value: Value::Dense(Storage { buffer, derived: Derived::default() }),
-        }))
+    /// A row-major tensor whose bytes `write` fills where they will stay.
+    #[inline(always)]
+    pub(crate) fn written_by<E: From<Error>>(
+        dtype: DType,
+        shape: &[usize],
+        write: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<Tensor, E> {
+        let storage = Storage { buffer: Buffer::default(), derived: Derived::default() };
+        let mut node =
+            UniqueArc::new(Node { dtype, layout: Layout::row_major(shape), value: Value::Dense(storage) });
+        let Node { layout, value: Value::Dense(storage), .. } = &mut *node else {
+            unreachable!("just made dense")
+        };
+        write(storage.buffer.resize(layout.size(), dtype.size())?)?;
+        Ok(Tensor(node.shareable()))
     }
 
     /// Shares this tensor's storage.

@@ -94,7 +94,7 @@ fn shift_count(count: impl TryInto<u32>) -> u32 {
 }
 
 /// Refuses the integers that have no result before anything is written, so a failed update changes nothing.
-#[inline]
+#[inline(always)]
 pub(super) fn check_right_operand(op: BinaryOp, dtype: DType, right: View) -> Result<()> {
     match op {
         _ if dtype.kind() != Kind::Integer => Ok(()),

@@ -53,7 +53,7 @@ impl Plan {
         Plan { kernel: unary::kernel(op, dtype), operands: [dtype; 3], result: op.result_dtype(dtype) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn binary(op: BinaryOp, dtype: DType, right: View) -> Result<Plan> {
         let dtype = dtype.compute();
         binary::check_right_operand(op, dtype, right)?;
@@ -65,7 +65,7 @@ impl Plan {
         Plan { kernel, operands: [DType::Bool, dtype, dtype], result: dtype }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, inputs: &[View], output: &mut Output) -> Result<()> {
         let size = output.size();
         let mut blocks: [&[u8]; 3] = [&[]; 3];

@@ -21,20 +21,21 @@ enum Memory {
 }
 
 impl Buffer {
-    /// Room for `count` elements of `size` bytes each.
-    #[inline]
-    pub fn new(count: usize, size: usize) -> Result<Buffer> {
+    /// Makes room for exactly `count` elements of `size` bytes each, without keeping the contents.
+    #[inline(always)]
+    pub fn resize(&mut self, count: usize, size: usize) -> Result<&mut [u8]> {
         let len = count as u128 * size as u128;
-        if len <= 8 * INLINE_WORDS as u128 {
-            return Ok(Buffer { len: len as usize, memory: Memory::Inline([0; INLINE_WORDS]) });
+        if len > 8 * INLINE_WORDS as u128 {
+            *self = Buffer { len: 0, memory: Memory::Pooled(pool::take(len)?) };
         }
-        Ok(Buffer { memory: Memory::Pooled(pool::take(len)?), len: len as usize })
+        self.len = len as usize;
+        Ok(self)
     }
 
     /// Makes room for at least `len` bytes, without keeping the contents.
     pub(crate) fn reserve(&mut self, len: usize) -> Result<&mut [u8]> {
         if self.len < len {
-            *self = Buffer::new(len, 1)?;
+            self.resize(len, 1)?;
         }
         Ok(&mut self[..len])
     }
@@ -83,7 +84,9 @@ pub(crate) struct Scratch<T>(Buffer, PhantomData<T>);
 
 impl<T: Pod> Scratch<T> {
     pub fn new(len: usize) -> Result<Scratch<T>> {
-        Ok(Scratch(Buffer::new(len, size_of::<T>())?, PhantomData))
+        let mut buffer = Buffer::default();
+        buffer.resize(len, size_of::<T>())?;
+        Ok(Scratch(buffer, PhantomData))
     }
 }
 

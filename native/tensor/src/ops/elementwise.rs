@@ -28,6 +28,7 @@ impl<T: Into<Scalar>> From<T> for Operand<'_> {
 
 impl Operand<'_> {
     /// The dtype in which this combines with an array of `dtype`.
+    #[inline]
     pub(crate) fn promote(self, dtype: DType) -> DType {
         match self {
             Operand::Tensor(tensor) => dtype.promote(tensor.dtype()),
@@ -48,18 +49,27 @@ impl Operand<'_> {
 }
 
 /// Calls `finish` with the dtype in which `x` and `other` combine, and `other` as a tensor.
-#[inline]
+#[inline(always)]
 fn with_operand<R>(
     op: BinaryOp,
     dtype: DType,
     other: Operand,
     finish: impl FnOnce(DType, &Tensor) -> Result<R>,
 ) -> Result<R> {
-    let mut common = op.operand_dtype(other.promote(dtype))?;
-    let number = match other {
-        Operand::Tensor(tensor) => return finish(common, tensor),
-        Operand::Number(number) => number,
+    let common = op.operand_dtype(other.promote(dtype))?;
+    let held;
+    let (common, other) = match other {
+        Operand::Tensor(tensor) => (common, tensor),
+        Operand::Number(number) => {
+            held = hold_number(op, dtype, common, number)?;
+            (held.0, &held.1)
+        }
     };
+    finish(common, other)
+}
+
+/// The dtype in which an array of `dtype` really combines with a number, and the number as a tensor.
+fn hold_number(op: BinaryOp, dtype: DType, mut common: DType, number: Scalar) -> Result<(DType, Tensor)> {
     if op.is_comparison()
         && dtype.kind() < Kind::Float
         && (common.kind() == Kind::Float || !number.fits(common))
@@ -69,17 +79,21 @@ fn with_operand<R>(
     }
     // Arithmetic on half-precision arrays uses the number at the precision of the computation.
     let held = if common.kind() == Kind::Float && !op.is_comparison() { common.compute() } else { common };
-    finish(
+    Ok((
         common,
-        &if op.is_modular() { Tensor::scalar(number, held)? } else { other.to_tensor(op.name(), held)? },
-    )
+        if op.is_modular() {
+            Tensor::scalar(number, held)?
+        } else {
+            Operand::Number(number).to_tensor(op.name(), held)?
+        },
+    ))
 }
 
 pub fn unary(op: UnaryOp, x: &Tensor) -> Result<Tensor> {
     apply(&Primitive::Unary(op, op.operand_dtype(x.dtype())?), &[x])
 }
 
-#[inline]
+#[inline(always)]
 pub fn binary<'a>(op: BinaryOp, x: &Tensor, other: impl Into<Operand<'a>>) -> Result<Tensor> {
     with_operand(op, x.dtype(), other.into(), |dtype, other| {
         apply(&Primitive::Binary(op, dtype), &[x, other])

@@ -13,8 +13,8 @@ import ai.djl.ndarray.NDScope;
  */
 abstract class OwnedArray implements NDArray {
 
-    /** The manager whose list holds this array, and the neighbours there. Guarded by its lock. */
-    OwningManager listedIn;
+    /** The list that holds this array, and the neighbours there. Guarded by its lock. */
+    OwnedList listedIn;
 
     OwnedArray previous;
     OwnedArray next;
@@ -80,8 +80,8 @@ abstract class OwnedArray implements NDArray {
     @Override
     public final void close() {
         release();
-        OwningManager list = listedIn;
-        if (list == null || !list.unlink(this)) {
+        OwnedList list = listedIn;
+        if (list == null || !list.remove(this)) {
             leaveManager();
         }
     }
@@ -98,9 +98,9 @@ abstract class OwnedArray implements NDArray {
     }
 
     private synchronized void leaveManager() {
-        OwningManager list = listedIn;
+        OwnedList list = listedIn;
         if (list != null) {
-            list.unlink(this);
+            list.remove(this);
         } else if (keyed) {
             keyed = false;
             manager.detachInternal(uid);

@@ -12,7 +12,7 @@ import java.util.List;
 /** DJL's ownership rules for a manager, with a cheap list for the arrays that it creates. */
 abstract class OwningManager extends BaseNDManager {
 
-    private OwnedArray newest;
+    private final OwnedList created = new OwnedList();
 
     /** Set under the lock, unlike DJL's flag, so that nothing can join while members are closed. */
     private boolean closing;
@@ -21,37 +21,14 @@ abstract class OwningManager extends BaseNDManager {
         super(parent, device);
     }
 
-    synchronized void link(OwnedArray array) {
-        checkOpen();
+    void link(OwnedArray array) {
         if (capped.get()) {
             throw new IllegalStateException(
                     "the manager '" + getName() + "' is capped, so it takes no new arrays");
         }
-        array.listedIn = this;
-        array.next = newest;
-        if (newest != null) {
-            newest.previous = array;
+        if (!created.add(array)) {
+            throw closedError();
         }
-        newest = array;
-    }
-
-    /** Returns whether the array was in the list. */
-    final synchronized boolean unlink(OwnedArray array) {
-        if (array.listedIn != this) {
-            return false;
-        }
-        if (array.previous == null) {
-            newest = array.next;
-        } else {
-            array.previous.next = array.next;
-        }
-        if (array.next != null) {
-            array.next.previous = array.previous;
-        }
-        array.listedIn = null;
-        array.previous = null;
-        array.next = null;
-        return true;
     }
 
     @Override
@@ -74,11 +51,7 @@ abstract class OwningManager extends BaseNDManager {
                 array ->
                         array instanceof OwnedArray
                                 && (array.isReleased() || !isAncestorOf(array.getManager())));
-        synchronized (this) {
-            for (OwnedArray array = newest; array != null; array = array.next) {
-                arrays.add(array);
-            }
-        }
+        arrays.addAll(created.snapshot());
         return arrays;
     }
 
@@ -94,19 +67,16 @@ abstract class OwningManager extends BaseNDManager {
             }
         }
         super.close();
-        for (OwnedArray array = takeNewest(); array != null; array = takeNewest()) {
-            array.release();
-        }
-    }
-
-    private synchronized OwnedArray takeNewest() {
-        OwnedArray array = newest;
-        return array != null && unlink(array) ? array : null;
+        created.close();
     }
 
     private void checkOpen() {
         if (closing) {
-            throw new IllegalStateException("the manager '" + getName() + "' is closed");
+            throw closedError();
         }
+    }
+
+    private IllegalStateException closedError() {
+        return new IllegalStateException("the manager '" + getName() + "' is closed");
     }
 }
