@@ -70,7 +70,9 @@ def main() -> None:
     options = onnxruntime.SessionOptions()
     # Its default counts physical cores, so it could get fewer threads than Corten and NumPy.
     options.intra_op_num_threads = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    session = onnxruntime.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), options)
+    session = onnxruntime.InferenceSession(
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), options
+    )
     cases = [
         ("add", "add and close, 16 elements", "NumPy", numpy("a + b", 16)),
         ("matmul", "matmul, 1024 × 1024", "NumPy", numpy("a @ b", 1024, 1024)),
@@ -79,12 +81,17 @@ def main() -> None:
     ]
     chosen = os.environ.get("CASES", "").split()
     with subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as java:
-        print(f"{java.stdout.readline().strip()}, NumPy {np.__version__}, ONNX Runtime {onnxruntime.__version__}\n")
+        print(
+            f"{java.stdout.readline().strip()}, NumPy {np.__version__}, ONNX Runtime {onnxruntime.__version__}\n"
+        )
         print("| Case | Corten | Peer | Peer's time | Speed-up |\n|---|---|---|---|---|")
         for case, title, peer_name, peer in cases:
             if case in chosen or not chosen:
                 ours, theirs = race([partial(corten, java, case), peer])
-                print(f"| {title} | {readable(ours)} | {peer_name} | {readable(theirs)} | {theirs / ours:.2f}× |", flush=True)
+                print(
+                    f"| {title} | {readable(ours)} | {peer_name} | {readable(theirs)} | {theirs / ours:.2f}× |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

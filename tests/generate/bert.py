@@ -39,7 +39,9 @@ def write_tiny(name: str, model: torch.nn.Module, dtype: torch.dtype = torch.flo
         parameter.add_(0.2 * torch.randn_like(parameter))
     model.to(dtype).save_pretrained(OUTPUT / name, **saving)
     inputs = tiny_inputs()
-    save_file(inputs | {"hidden": hidden_states(model.float().base_model, inputs)}, OUTPUT / f"{name}.safetensors")
+    save_file(
+        inputs | {"hidden": hidden_states(model.float().base_model, inputs)}, OUTPUT / f"{name}.safetensors"
+    )
 
 
 def write_legacy() -> None:
@@ -68,7 +70,12 @@ if __name__ == "__main__":
     torch.set_grad_enabled(False)
     shutil.rmtree(OUTPUT, ignore_errors=True)
     write_tiny("plain", BertModel(BertConfig(**SIZES)))
-    write_tiny("sharded", BertForMaskedLM(BertConfig(**SIZES, hidden_act="gelu_new")), torch.float16, max_shard_size="10KB")
+    write_tiny(
+        "sharded",
+        BertForMaskedLM(BertConfig(**SIZES, hidden_act="gelu_new")),
+        torch.float16,
+        max_shard_size="10KB",
+    )
     write_tiny("causal", BertModel(BertConfig(**SIZES, hidden_act="silu", is_decoder=True)), torch.bfloat16)
     write_legacy()
     write_minilm()
