@@ -10,6 +10,8 @@ RUFF := .tools/ruff/bin/ruff
 PYTHON ?= .tools/peers/bin/python
 
 # Read by the shell from the environment, so that quotes in a question need no escaping.
+override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
+override QUERY := $(value QUERY)
 export DIR QUERY
 
 .PHONY: build demo example test lint format install bench bench-kernels references clean

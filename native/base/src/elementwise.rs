@@ -134,6 +134,7 @@ operations! {
         Silu "silu": Float -> Same,
         Gelu "gelu": Float -> Same,
         GeluTanh "geluTanh": Float -> Same,
+        Softplus "softplus": Float -> Same,
         IsNan "isNaN": Any -> Bool,
         IsInfinite "isInfinite": Any -> Bool,
         LogicalNot "logicalNot": Truth -> Bool,

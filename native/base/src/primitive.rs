@@ -1,6 +1,6 @@
 //! The primitives that every operation is built from. Their arguments are already checked and resolved.
 
-use crate::{BinaryOp, DType, Dims, Scalar, Span, UnaryOp};
+use crate::{BinaryOp, DType, Dims, Scalar, Span, Strides, UnaryOp};
 use smallvec::SmallVec;
 
 pub type Spans = SmallVec<[Span; 2]>;
@@ -14,6 +14,10 @@ pub enum Primitive {
     Fill { value: Scalar, dtype: DType, shape: Dims },
     /// No inputs: the int64 values `0..len`.
     Iota { len: usize },
+    /// Counter-based draws, one per element. The inputs are the law's float64 parameters, of the same shape.
+    Random { law: Law, key: [u64; 2], shape: Dims },
+    /// The same bytes as another dtype, along the last axis.
+    Bitcast(DType),
     /// A row-major copy in the given dtype.
     Cast(DType),
     /// The input is converted to the dtype first.
@@ -24,6 +28,8 @@ pub enum Primitive {
     Select(DType),
     /// Folds the (sorted) axes away, accumulating in the dtype's compute type.
     Reduce { op: ReduceOp, axes: Dims, dtype: DType },
+    /// Running folds along an axis, in the dtype's compute type.
+    Scan { op: ReduceOp, axis: usize, reverse: bool, inclusive: bool, dtype: DType },
     /// Joins inputs of one dtype.
     Concat { axis: usize },
     /// Inputs: an array, and values of the spans' shape that replace its elements there.
@@ -39,8 +45,26 @@ pub enum Primitive {
     /// The int64 positions of the first `k` elements along the last axis, in order. NaN is the largest value,
     /// and ties go to the lowest position.
     TopK { k: usize, largest: bool },
+    /// The int64 position of the first largest or smallest element along the last axis, or of the first NaN.
+    ArgExtreme { largest: bool },
+    /// The int64 positions along the last axis, ordered only so far that `kth` is in its sorted place.
+    Partition { kth: usize },
+    /// The values along the last axis, rising.
+    Sort,
     /// `(..., m, k)` times `(..., k, n)`, with equal leading axes.
     MatMul,
+    /// Inputs: `(..., m, k)`, `(..., k, n)`, then for each the int64 row-major indices of the matrices to
+    /// multiply. The indices have one shape, which leads the result's.
+    GatherMatMul,
+    /// Inputs: those of [`Primitive::MatMul`], then `(..., row blocks, column blocks, inner blocks)` weights for
+    /// the products of square blocks. A product whose weight is zero is skipped.
+    BlockMatMul { block: usize },
+    /// Inputs: the int64 rows, int64 columns and values of a sparse matrix's entries, then a dense matrix.
+    SparseMatMul { rows: usize },
+    /// Inputs: `(batch, m, n)`, and for a solve `(batch, m, count)`. Each matrix's results lie in one row.
+    Factor(Factor),
+    /// Unscaled, on complex numbers along the last axis.
+    Fft { inverse: bool },
     /// Inputs: `(m, k)` rows, an `(n, k)` weight, then an `(n)` bias and an `(m, n)` residual if flagged.
     Linear { bias: bool, activation: Option<UnaryOp>, residual: bool },
     /// Along the last axis.
@@ -59,6 +83,63 @@ pub enum ViewOp {
     Permute(Dims),
     Broadcast(Dims),
     Slice(Spans),
+    /// Diagonals, windows and raw strides: from the index `start`, one step along each new axis moves the input's
+    /// index by that axis's `steps`.
+    Walk { start: Dims, shape: Dims, steps: Vec<Strides> },
+}
+
+/// A distribution. Those with parameters give float64.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Law {
+    /// From 0 up to 1, in float32 or float64.
+    Uniform(DType),
+    /// With mean 0 and variance 1, in float32 or float64.
+    Normal(DType),
+    /// int64 values below this bound.
+    Below(u64),
+    /// Parameter: the mean.
+    Poisson,
+    /// Parameter: the shape. The scale is 1.
+    Gamma,
+    /// Parameters: the number of trials and their probability.
+    Binomial,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Factor {
+    Solve,
+    Determinant,
+    Cholesky,
+    Qr,
+    Svd { full: bool },
+    Eigh,
+}
+
+impl Factor {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Factor::Solve => "solve",
+            Factor::Determinant => "det",
+            Factor::Cholesky => "cholesky",
+            Factor::Qr => "qr",
+            Factor::Svd { .. } => "svd",
+            Factor::Eigh => "eigh",
+        }
+    }
+
+    /// The shape of each result for an `(m, n)` matrix and `count` right-hand sides.
+    pub fn result_shapes(self, m: usize, n: usize, count: usize) -> Vec<Vec<usize>> {
+        let k = m.min(n);
+        match self {
+            Factor::Solve => vec![vec![m, count]],
+            Factor::Determinant => vec![vec![]],
+            Factor::Cholesky => vec![vec![m, m]],
+            Factor::Qr => vec![vec![m, k], vec![k, n]],
+            Factor::Svd { full: true } => vec![vec![m, m], vec![k], vec![n, n]],
+            Factor::Svd { full: false } => vec![vec![m, k], vec![k], vec![k, n]],
+            Factor::Eigh => vec![vec![m], vec![m, m]],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +180,11 @@ impl Primitive {
             Primitive::View(ViewOp::Permute(_)) => "transpose",
             Primitive::View(ViewOp::Broadcast(_)) => "broadcast",
             Primitive::View(ViewOp::Slice(_)) => "slice",
-            Primitive::Fill { .. } => "full",
+            Primitive::View(ViewOp::Walk { .. }) => "asStrided",
+Primitive::Random { .. } => "random", Primitive::Bitcast(_) => "view", Primitive::Scan { .. } => "scan", Primitive::ArgExtreme { .. } => "argMax",
+Primitive::Partition { .. } => "partition", Primitive::Sort => "sort", Primitive::GatherMatMul => "gatherMm", Primitive::BlockMatMul { .. } => "blockMaskedMm",
+Primitive::SparseMatMul { .. } => "matmul", Primitive::Factor(factor) => factor.name(), Primitive::Fft { .. } => "fft",
+Primitive::Fill { .. } => "full",
             Primitive::Iota { .. } => "arange",
             Primitive::Cast(_) => "toType",
             Primitive::Unary(op, _) => op.name(),

@@ -7,7 +7,7 @@ use crate::reader::{BLOCK, Reader, for_each_run, gather};
 use crate::threads::{self, Shared};
 use crate::{Output, View};
 use bytemuck::{Pod, cast_slice};
-use corten_base::{Layout, Result, Scalar, Span, with_element};
+use corten_base::{DType, Layout, Result, Scalar, Span, with_element};
 
 pub(crate) fn fill(value: Scalar, output: &mut Output) -> Result<()> {
     let mut pattern = [0u64];
@@ -55,6 +55,15 @@ pub(crate) fn cast(input: View, output: &mut Output) -> Result<()> {
         }
         Ok(())
     })
+}
+
+pub(crate) fn bitcast(input: View, output: &mut Output) -> Result<()> {
+    // The output's memory is aligned for any dtype.
+    cast(input, &mut Output { bytes: output.bytes, dtype: input.dtype, shape: input.shape() })?;
+    if output.dtype == DType::Bool {
+        output.bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    }
+    Ok(())
 }
 
 /// Copies a batch of column-major matrices in strips that stay in the cache.

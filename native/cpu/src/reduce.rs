@@ -123,7 +123,7 @@ impl<T: Element> Fold<'_, T> {
 
 /// Folds in a fixed number of independent chains, which the compiler turns into vectors of any width.
 #[inline(always)]
-fn fold_run<T: Element>(run: &[T], identity: T, combine: impl Fn(T, T) -> T) -> T {
+pub(crate) fn fold_run<T: Element>(run: &[T], identity: T, combine: impl Fn(T, T) -> T) -> T {
     #[inline(always)]
     fn halve<T: Copy, const HALF: usize>(chains: &[T], combine: &impl Fn(T, T) -> T) -> [T; HALF] {
         std::array::from_fn(|lane| combine(chains[lane], chains[lane + HALF]))

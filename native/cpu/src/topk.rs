@@ -47,6 +47,17 @@ pub(crate) fn topk(k: usize, largest: bool, input: View, output: &mut Output) ->
     })
 }
 
+pub(crate) fn partition(kth: usize, input: View, output: &mut Output) -> Result<()> {
+    with_ordered!(input.dtype, T => map_rows(input, output.values(), (input.width(), 20), || {
+        let mut entries = Scratch::<[u64; 2]>::new(input.width())?;
+        Ok(move |row: &[T], positions: &mut [i64]| {
+            (0..).zip(row).for_each(|(position, value)| entries[position] = Entry::new(value.key(), position));
+            keep_first(&mut entries, kth + 1);
+            positions.iter_mut().zip(entries.iter()).for_each(|(slot, entry)| *slot = entry.position() as i64);
+        })
+    }))
+}
+
 fn rank_rows<T: Ordered, E: Entry>(
     k: usize,
     largest: bool,
@@ -58,8 +69,8 @@ fn rank_rows<T: Ordered, E: Entry>(
         let mut entries = Scratch::<E>::new(room + GROUP)?;
         Ok(move |row: &[T], positions: &mut [i64]| {
             let count = collect(row, k, largest, &mut entries);
-            keep_first(&mut entries[..count], k);
-            entries[..k].sort_unstable();
+            if k < count { keep_first(&mut entries[..count], k); }
+entries[..k].sort_unstable();
             positions
                 .iter_mut()
                 .zip(entries.iter())
@@ -70,9 +81,7 @@ fn rank_rows<T: Ordered, E: Entry>(
 
 /// Moves the first `k` entries to the front, with the last of them at `k - 1`.
 fn keep_first<E: Entry>(entries: &mut [E], k: usize) {
-    if k < entries.len() {
-        entries.select_nth_unstable(k - 1);
-    }
+    entries.select_nth_unstable(k - 1);
 }
 
 /// Gathers a superset of the first `k` and returns its size. Whenever `entries` fills up, it is cut to `k` and

@@ -14,6 +14,9 @@ mod apply;
 pub mod files;
 mod host;
 pub mod ops;
+pub mod print;
+pub mod random;
+pub mod sparse;
 mod tensor;
 
 pub use corten_base::{

@@ -4,7 +4,7 @@ use super::errors::jni_error;
 use crate::registry::Handle;
 use corten::{BinaryOp, DType, Device, ReduceOp, Result, Scalar, Tensor, UnaryOp, invalid};
 use jni::JNIEnv;
-use jni::objects::{JIntArray, JLongArray, JObject, JObjectArray, JString};
+use jni::objects::{JFloatArray, JIntArray, JLongArray, JObject, JObjectArray, JString};
 use std::ops::Deref;
 
 pub(super) trait FromJava: Sized {
@@ -70,11 +70,17 @@ pub(super) fn number(is_double: bool, bits: i64) -> Scalar {
 
 /// An enum crosses as its position in its list of values.
 #[inline]
-fn member<T: Copy>(all: &[T], code: i32) -> Result<T> {
+pub(super) fn member<T: Copy>(all: &[T], code: i32) -> Result<T> {
     all.get(code as usize)
         .copied()
         .ok_or_else(|| invalid!("argument", "{code} names no {}", std::any::type_name::<T>()))
 }
+
+#[cold]
+fn null_array() -> corten::Error { invalid!("argument", "an array cannot be null") }
+
+/// A count or a size that Java gives as a signed number.
+pub(super) fn count(op: &'static str, given: i64) -> Result<usize> { Ok(corten::ops::sizes(op, &[given])?[0]) }
 
 fn optional<T>(present: bool, value: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     present.then(value).transpose()
@@ -84,11 +90,13 @@ from_java! {
     bool: u8, "Z", |_, raw| Ok(raw != 0);
     i32: i32, "I", |_, raw| Ok(raw);
     i64: i64, "J", |_, raw| Ok(raw);
+    f32: f32, "F", |_, raw| Ok(raw);
     f64: f64, "D", |_, raw| Ok(raw);
     Handle: i64, "J", |_, raw| Ok(Handle(raw as u64));
-    Tensor: i64, "J", |_, raw| Handle(raw as u64).get();
+    Tensor: i64, "J", |_, raw| if raw == 0 { Err(null_array()) } else { Handle(raw as u64).get() };
     Option<Tensor>: i64, "J", |env, raw| optional(raw != 0, || Tensor::from_java(env, raw));
     DType: i32, "I", |_, code| member(&DType::ALL, code);
+    Option<DType>: i32, "I", |_, code| optional(code >= 0, || member(&DType::ALL, code));
     UnaryOp: i32, "I", |_, code| member(UnaryOp::ALL, code);
     Option<UnaryOp>: i32, "I", |_, code| optional(code >= 0, || member(UnaryOp::ALL, code));
     BinaryOp: i32, "I", |_, code| member(BinaryOp::ALL, code);
@@ -109,7 +117,19 @@ from_java! {
     };
     Option<Axes>: JIntArray<'local>, "[I", |env, raw| optional(!raw.is_null(), || Axes::from_java(env, raw));
     Vec<Tensor>: JLongArray<'local>, "[J", |env, raw| {
-        Vec::<i64>::from_java(env, raw)?.into_iter().map(|handle| Handle(handle as u64).get()).collect()
+        Vec::<i64>::from_java(env, raw)?.into_iter().map(|handle| Tensor::from_java(env, handle)).collect()
+    };
+    Vec<f32>: JFloatArray<'local>, "[F", |env, raw| {
+        let mut values = vec![0.0; env.get_array_length(&raw).map_err(jni_error)? as usize];
+        env.get_float_array_region(&raw, 0, &mut values).map_err(jni_error)?;
+        Ok(values)
+    };
+    Vec<String>: JObjectArray<'local>, "[Ljava/lang/String;", |env, raw| {
+        (0..env.get_array_length(&raw).map_err(jni_error)?).map(|index| {
+            let element = env.get_object_array_element(&raw, index).map_err(jni_error)?;
+            let element = env.auto_local(JString::from(element));
+            Ok(env.get_string(&element).map_err(jni_error)?.into())
+        }).collect()
     };
 }
 

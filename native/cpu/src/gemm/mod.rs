@@ -8,7 +8,9 @@ mod block;
 mod epilogue;
 mod exact;
 mod gemv;
+pub(crate) mod masked;
 mod pack;
+pub(crate) mod sparse;
 mod tile;
 
 use crate::elementwise::unary_kernel;
@@ -18,7 +20,7 @@ use crate::number::Real;
 use crate::view::Typed;
 use crate::{Output, View, threads};
 pub(crate) use block::{Right, multiply_block};
-use corten_base::{DType, Kind, Layout, Result, UnaryOp};
+use corten_base::{DType, Kind, Layout, Result, UnaryOp, shape};
 pub(crate) use epilogue::Epilogue;
 pub(crate) use pack::Packed;
 
@@ -28,13 +30,27 @@ const ROWS_FOR_PACKED: usize = 192;
 const ROWS_FOR_PLAIN: usize = 1536;
 const FEWEST_ROWS: usize = 24;
 
-pub(crate) fn matmul(left: View, right: View, output: &mut Output) -> Result<()> {
+/// The batch indices of the left and right matrices that make each result.
+type Pairs<'a> = &'a (dyn Fn(usize) -> [usize; 2] + Sync);
+
+pub(crate) fn gathered(inputs: &[View], output: &mut Output) -> Result<()> {
+    let (lefts, rights) = (inputs[2].dense::<i64>()?, inputs[3].dense::<i64>()?);
+    let picks = [lefts.values(), rights.values()];
+    let counts = [0, 1].map(|side| inputs[side].shape().iter().rev().skip(2).product::<usize>());
+    for (picks, count) in picks.into_iter().zip(counts) {
+        picks.iter().try_for_each(|&pick| shape::index("gatherMm", pick, count).map(drop))?;
+    }
+    let pair = |index: usize| [0, 1].map(|side| picks[side][index].rem_euclid(counts[side] as i64) as usize);
+    matmul(inputs[0], inputs[1], &pair, output)
+}
+
+pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<()> {
     if left.width() == 0 {
         output.bytes.fill(0);
         return Ok(());
     }
     if output.dtype.kind() != Kind::Float {
-        return with_number!(output.dtype, T => output.write_as(|results| exact::multiply::<T>(left, right, results)));
+        return with_number!(output.dtype, T => output.write_as(|results| exact::multiply::<T>(left, right, pairs, results)));
     }
     let (rows, columns) = (output.shape[output.shape.len() - 2], right.width());
     with_real!(output.dtype, T => {
@@ -43,7 +59,7 @@ pub(crate) fn matmul(left: View, right: View, output: &mut Output) -> Result<()>
         let (left, right) = (left.view(), right.view());
         output.write_as(|results: &mut [T]| {
             let count = results.len() / (rows * columns);
-            let operands = |index| (Matrix::in_batch(left, index), Matrix::in_batch(right, index));
+            let operands = |index| (Matrix::in_batch(left, pairs(index)[0]), Matrix::in_batch(right, pairs(index)[1]));
             if rows == 1 || columns == 1 {
                 return gemv::multiply_batch(count, operands, results);
             }

@@ -1,12 +1,13 @@
 //! The safetensors format: the length of a JSON header, the header, then little-endian data.
 
-use super::{Archive, Refusal};
+use super::{Archive, Refusal, check_size};
 use crate::Tensor;
 use corten_base::DType;
 use safetensors::Dtype;
-use safetensors::tensor::Metadata;
+use safetensors::tensor::{Metadata, TensorInfo};
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufWriter, Read, Write};
+use std::cmp::Reverse;
 
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
@@ -47,31 +48,52 @@ pub(super) fn read(file: &mut File) -> Result<Archive, Refusal> {
 
 fn read_header(file: &mut File) -> Result<Metadata, Refusal> {
     let size = file.metadata()?.len();
-    let check_size = |needed: u64| match size < needed {
-        true => Err(format!("the file is truncated: it has {size} bytes and needs {needed}")),
-        false => Ok(()),
-    };
     let mut length = [0; 8];
-    check_size(8)?;
+    check_size(size, 8)?;
     file.read_exact(&mut length)?;
     if &length == b"version " {
         return Err("this is a Git LFS pointer, not the file itself: run `git lfs pull`".into());
     }
     let length = u64::from_le_bytes(length);
     if length > MAX_HEADER {
-        return Err(format!("not a safetensors file: its header would be {length} bytes long").into());
+        return Err(format!("not a .npy, .npz or safetensors file: as the last, its header would take {length} bytes").into());
     }
-    check_size(8 + length)?;
+    check_size(size, (8 + length).into())?;
     let mut json = vec![0; length as usize];
     file.read_exact(&mut json)?;
     let header: Metadata = serde_json::from_slice(&json)
         .map_err(|error| format!("the safetensors header is damaged: {error}"))?;
     let expected = (header.data_len() as u64).saturating_add(8 + length);
-    check_size(expected)?;
+    check_size(size, expected.into())?;
     if size > expected {
         return Err(
             format!("the file is damaged: it has {size} bytes, but its header describes {expected}").into()
         );
     }
     Ok(header)
+}
+
+/// Wider dtypes go first, so that readers which map the file find every array aligned.
+pub(super) fn write(archive: &Archive, file: &mut BufWriter<&File>) -> Result<(), Refusal> {
+    let mut arrays: Vec<_> = archive.arrays.iter().collect();
+    arrays.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size()));
+    let (mut infos, mut end) = (Vec::new(), 0);
+    for (name, tensor) in &arrays {
+        if name == "__metadata__" {
+            return Err("the format reserves the name __metadata__".into());
+        }
+        let &(dtype, _) = DTYPES.iter().find(|(_, own)| *own == tensor.dtype()).expect("every dtype is listed");
+        let start = end;
+        end += tensor.size() * tensor.dtype().size();
+        infos.push((name.clone(), TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) }));
+    }
+    let metadata = (!archive.metadata.is_empty()).then(|| archive.metadata.clone().into_iter().collect());
+    let mut header = serde_json::to_vec(&Metadata::new(metadata, infos)?)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    if header.len() as u64 > MAX_HEADER {
+        return Err(format!("the names and metadata take {} bytes, past the format's {MAX_HEADER}", header.len()).into());
+    }
+    file.write_all(&(header.len() as u64).to_le_bytes())?;
+    file.write_all(&header)?;
+    arrays.iter().try_for_each(|(_, tensor)| Ok(tensor.with_bytes(|bytes| file.write_all(bytes))??))
 }

@@ -1,11 +1,11 @@
 //! Comparisons beyond the elementwise table's.
 
-use super::{Over, all, binary, unary};
+use super::{Over, add, all, binary, cast, common_dtype, mul, select, sub, unary, as_complex, as_real};
 use crate::Tensor;
-use corten_base::{BinaryOp, DType, Result, UnaryOp};
+use corten_base::{BinaryOp, DType, Kind, Result, UnaryOp, bf16, f16};
 
 /// True where the elements are equal, or if `equal_nan` are both NaN.
-fn same(a: &Tensor, b: &Tensor, equal_nan: bool) -> Result<Tensor> {
+pub(crate) fn same(a: &Tensor, b: &Tensor, equal_nan: bool) -> Result<Tensor> {
     let equal = binary(BinaryOp::Eq, a, b)?;
     if !equal_nan {
         return Ok(equal);
@@ -21,4 +21,36 @@ pub fn array_equal(a: &Tensor, b: &Tensor, equal_nan: bool) -> Result<Tensor> {
     } else {
         Tensor::scalar(0, DType::Bool)
     }
+}
+
+/// Whether `|a - b| <= absolute + relative × |b|`. An infinity is close only to itself.
+pub fn is_close(a: &Tensor, b: &Tensor, relative: f64, absolute: f64, equal_nan: bool) -> Result<Tensor> {
+    let dtype = common_dtype([a, b]);
+    let gap = match dtype.kind() {
+        // Exact, even where a float could not tell the two apart.
+        Kind::Bool | Kind::Integer => {
+            let [high, low] = [BinaryOp::Maximum, BinaryOp::Minimum].map(|op| cast(&binary(op, a, b)?, DType::U64));
+            cast(&sub(&high?, &low?)?, DType::F64)?
+        }
+        _ => unary(UnaryOp::Abs, &sub(&cast(a, dtype.compute())?, b)?)?,
+    };
+    let size = unary(UnaryOp::Abs, &cast(b, b.dtype().promote(gap.dtype()))?)?;
+    let is_near = binary(BinaryOp::Lte, &gap, &add(&mul(&size, relative)?, absolute)?)?;
+    let is_near = binary(BinaryOp::LogicalAnd, &is_near, &binary(BinaryOp::Lt, &gap, f64::INFINITY)?)?;
+    binary(BinaryOp::LogicalOr, &is_near, &same(a, b, equal_nan)?)
+}
+
+/// Replaces NaN and the infinities. By default those become the dtype's largest and smallest finite values.
+pub fn nan_to_num(x: &Tensor, nan: f64, positive: Option<f64>, negative: Option<f64>) -> Result<Tensor> {
+    let largest = match x.dtype() {
+        DType::C64 => return as_complex(&nan_to_num(&as_real(x)?, nan, positive, negative)?),
+        DType::F16 => f16::MAX.into(),
+        DType::BF16 => bf16::MAX.into(),
+        DType::F32 => f32::MAX.into(),
+        DType::F64 => f64::MAX,
+        _ => return Ok(x.clone()),
+    };
+    let result = select(&binary(BinaryOp::Eq, x, x)?, x, nan)?;
+    let result = select(&binary(BinaryOp::Neq, x, f64::INFINITY)?, &result, positive.unwrap_or(largest))?;
+    select(&binary(BinaryOp::Neq, x, f64::NEG_INFINITY)?, &result, negative.unwrap_or(-largest))
 }

@@ -1,9 +1,9 @@
 //! Tensors made from nothing but numbers.
 
-use super::{add, cast, mul};
+use super::{add, broadcast_arrays, cast, mul, reshaped, select, binary};
 use crate::Tensor;
 use crate::apply::apply;
-use corten_base::{DType, Kind, Primitive, Result, Scalar, ensure};
+use corten_base::{BinaryOp, Dims, DType, Kind, Primitive, Result, Scalar, ensure};
 
 pub fn full(shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Tensor> {
     apply(&Primitive::Fill { value: value.into(), dtype, shape: shape.into() }, &[])
@@ -29,4 +29,24 @@ pub fn arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Result
         (steps.ceil() as usize, DType::F64)
     };
     cast(&add(&mul(&iota(len)?, &Tensor::scalar(step, exact)?)?, &Tensor::scalar(start, exact)?)?, dtype)
+}
+
+/// `count` evenly spaced values from `start`, which end at `stop` or one step before it.
+pub fn linspace(start: f64, stop: f64, count: usize, endpoint: bool, dtype: DType) -> Result<Tensor> {
+    let (steps, positions) = (count.saturating_sub(endpoint.into()).max(1), cast(&iota(count)?, DType::F64)?);
+    let values = add(&mul(&positions, (stop - start) / steps as f64)?, start)?;
+    let values = select(&binary(BinaryOp::Lt, &positions, steps as f64)?, &values, stop)?;
+    cast(&if dtype.kind() == Kind::Integer { super::unary(corten_base::UnaryOp::Floor, &values)? } else { values }, dtype)
+}
+
+/// Lays each array along an axis of its own. Unless `matrix_indexing`, the first two axes are swapped. Unless
+/// `sparse`, the results are broadcast against each other.
+pub fn meshgrid(arrays: &[Tensor], matrix_indexing: bool, sparse: bool) -> Result<Vec<Tensor>> {
+    let rank = arrays.len();
+    let lay = |(index, x): (usize, &Tensor)| {
+        let axis = if index < 2 && rank > 1 && !matrix_indexing { 1 - index } else { index };
+        reshaped(x, &(0..rank).map(|each| if each == axis { x.size() } else { 1 }).collect::<Dims>())
+    };
+    let lines = arrays.iter().enumerate().map(lay).collect::<Result<Vec<_>>>()?;
+    if sparse { Ok(lines) } else { broadcast_arrays("meshgrid", &lines) }
 }

@@ -95,9 +95,7 @@ pub fn unary(op: UnaryOp, x: &Tensor) -> Result<Tensor> {
 
 #[inline(always)]
 pub fn binary<'a>(op: BinaryOp, x: &Tensor, other: impl Into<Operand<'a>>) -> Result<Tensor> {
-    with_operand(op, x.dtype(), other.into(), |dtype, other| {
-        apply(&Primitive::Binary(op, dtype), &[x, other])
-    })
+    with_operand(op, x.dtype(), other.into(), #[inline(always)] |dtype, other| apply(&Primitive::Binary(op, dtype), &[x, other]))
 }
 
 /// [`binary`] with `other` on the left.
@@ -176,6 +174,35 @@ pub fn clip(x: &Tensor, low: Option<Operand>, high: Option<Operand>) -> Result<T
         }
     }
     Ok(result)
+}
+
+/// Rounds half to even at a decimal place, which lies before the point if negative.
+pub fn round(x: &Tensor, decimals: i32) -> Result<Tensor> {
+    if decimals == 0 || decimals > 0 && x.dtype().kind() < Kind::Float {
+        return unary(UnaryOp::Round, x);
+    }
+    if x.dtype().kind() < Kind::Float {
+        return round_integers(x, decimals.unsigned_abs());
+    }
+    if x.dtype() == DType::C64 {
+        return super::as_complex(&round(&super::as_real(x)?, decimals)?);
+    }
+    let (there, back) = if decimals > 0 { (BinaryOp::Mul, BinaryOp::Div) } else { (BinaryOp::Div, BinaryOp::Mul) };
+    super::computed_wide(x, |x| {
+        let limit = if x.dtype() == DType::F32 { f32::MAX_10_EXP } else { f64::MAX_10_EXP };
+        let power = 10f64.powi(decimals.saturating_abs().min(limit));
+        let scaled = binary(there, x, power)?;
+        // A value that overflows when scaled has no such decimal place.
+        select(&unary(UnaryOp::IsInfinite, &scaled)?, x, &binary(back, &unary(UnaryOp::Round, &scaled)?, power)?)
+    })
+}
+
+fn round_integers(x: &Tensor, places: u32) -> Result<Tensor> {
+    let Some(unit) = 10i64.checked_pow(places) else { return super::zeros(x.shape(), x.dtype()) };
+    let wide = cast(x, x.dtype().accumulated())?;
+    let (units, rest) = (binary(BinaryOp::FloorDivide, &wide, unit)?, binary(BinaryOp::Mod, &wide, unit)?);
+    let goes_up = binary(BinaryOp::Gt, &add(&rest, &binary(BinaryOp::BitwiseAnd, &units, 1)?)?, unit / 2)?;
+    cast(&mul(&add(&units, &goes_up)?, unit)?, x.dtype())
 }
 
 /// Values for the elements of a region, in the dtype of the array that holds the region.

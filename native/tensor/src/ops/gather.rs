@@ -6,11 +6,12 @@ use crate::apply::{apply, apply_in_place};
 use corten_base::shape::{self, Tuple};
 use corten_base::{DType, Dims, Error, Primitive, ReduceOp, Result, ensure};
 
-/// Gives an index error the name of the operation that the caller asked for.
-fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
+/// Gives an error the name of the operation that the caller asked for.
+pub(crate) fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
     result.map_err(|error| match error {
         Error::Index { index, size, .. } => Error::Index { op, index, size },
-        other => other,
+        Error::Invalid { reason, .. } => Error::Invalid { op, reason },
+other => other,
     })
 }
 

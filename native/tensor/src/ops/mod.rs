@@ -2,7 +2,24 @@
 //!
 //! Axes and indices are signed, and count from the end when negative.
 
+mod activations;
 mod attention;
+mod boxes;
+mod convolution;
+mod diagonals;
+mod einsum;
+mod fourier;
+mod hadamard;
+mod image;
+mod linalg;
+mod pooling;
+mod recurrent;
+mod repetition;
+mod rope;
+mod scans;
+mod selection;
+mod statistics;
+mod strided;
 mod comparison;
 mod conversion;
 mod creation;
@@ -16,7 +33,25 @@ mod products;
 mod reduction;
 mod views;
 
+pub use activations::*;
 pub use attention::*;
+pub use boxes::*;
+pub use convolution::*;
+pub use diagonals::*;
+pub use einsum::*;
+pub use fourier::*;
+pub use hadamard::*;
+pub use image::*;
+pub use linalg::*;
+pub use pooling::*;
+pub use recurrent::*;
+pub use repetition::*;
+pub use rope::*;
+pub use scans::*;
+pub use selection::*;
+pub use statistics::*;
+pub use strided::*;
+
 pub use comparison::*;
 pub use conversion::*;
 pub use creation::*;

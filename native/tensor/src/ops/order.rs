@@ -1,6 +1,6 @@
 //! Sorting and selecting. NaN is the largest value, and ties go to the lowest position.
 
-use super::{along_last, real, take_along_axis};
+use super::{along_last, real, reshaped, squeeze, take_along_axis};
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple};
@@ -19,4 +19,41 @@ pub fn topk(x: &Tensor, k: i64, axis: i64, largest: bool) -> Result<(Tensor, Ten
     ensure!(in_range, "topK", "cannot take {k} values along axis {resolved} of {}", Tuple(x.shape()));
     let positions = ranked("topK", x, k as usize, resolved, largest)?;
     Ok((take_along_axis(x, &positions, axis)?, positions))
+}
+
+/// A scalar counts as a vector of one element, and stays a scalar.
+fn reordered(op: &'static str, x: &Tensor, axis: i64, primitive: impl FnOnce(usize) -> Result<Primitive>) -> Result<Tensor> {
+    real(op, x.dtype())?;
+    let rows = if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() };
+    let axis = shape::axis(op, axis, rows.rank())?;
+    let primitive = primitive(rows.shape()[axis])?;
+    reshaped(&along_last(&rows, axis, |rows| apply(&primitive, &[rows]))?, x.shape())
+}
+
+pub fn sort(x: &Tensor, axis: i64) -> Result<Tensor> {
+    reordered("sort", x, axis, |_| Ok(Primitive::Sort))
+}
+
+pub fn arg_sort(x: &Tensor, axis: i64, ascending: bool) -> Result<Tensor> {
+    reordered("argSort", x, axis, |k| Ok(Primitive::TopK { k, largest: !ascending }))
+}
+
+/// Positions that put the `kth` value in its sorted place, with no larger one before it and no smaller one after.
+pub fn arg_partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
+    shape::axis("partition", axis, x.rank())?;
+    reordered("partition", x, axis, |len| Ok(Primitive::Partition { kth: shape::index("partition", kth, len)? }))
+}
+
+pub fn partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
+    take_along_axis(x, &arg_partition(x, kth, axis)?, axis)
+}
+
+/// The position of the first largest or smallest value, or of the first NaN. Without an axis, it is row-major.
+pub fn arg_extreme(x: &Tensor, axis: Option<i64>, largest: bool) -> Result<Tensor> {
+    let op = if largest { "argMax" } else { "argMin" };
+    real(op, x.dtype())?;
+    let rows = if axis.is_none() || x.rank() == 0 { reshaped(x, &[x.size()])? } else { x.clone() };
+    let axis = shape::axis(op, axis.unwrap_or(0), rows.rank())?;
+    ensure!(rows.shape()[axis] > 0, op, "an empty axis of {} has no extreme", Tuple(x.shape()));
+    squeeze(&along_last(&rows, axis, |rows| apply(&Primitive::ArgExtreme { largest }, &[rows]))?, Some(&[axis as i64]))
 }

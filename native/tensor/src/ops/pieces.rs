@@ -6,6 +6,9 @@ use crate::apply::apply;
 use corten_base::shape::{self, Tuple};
 use corten_base::{Primitive, Result, Span, ensure};
 
+/// Each piece takes a small allocation of its own, whose failure would end the process.
+const MAX_PIECES: i64 = 1 << 22;
+
 pub fn concat(tensors: &[Tensor], axis: i64) -> Result<Tensor> {
     ensure!(!tensors.is_empty(), "concat", "needs at least one array");
     let (first, dtype) = (tensors[0].shape(), common_dtype(tensors));
@@ -41,7 +44,8 @@ pub fn split_at(x: &Tensor, positions: &[i64], axis: i64) -> Result<Vec<Tensor>>
 pub fn split(x: &Tensor, count: i64, axis: i64) -> Result<Vec<Tensor>> {
     let axis = shape::axis("split", axis, x.rank())?;
     let size = x.shape()[axis];
-    let divides = (1..=i64::from(i32::MAX)).contains(&count) && size.is_multiple_of(count as usize);
+    ensure!(count <= MAX_PIECES, "split", "{count} pieces are above the limit of {MAX_PIECES}");
+let divides = count > 0 && size.is_multiple_of(count as usize);
     ensure!(
         divides,
         "split",
@@ -50,4 +54,14 @@ pub fn split(x: &Tensor, count: i64, axis: i64) -> Result<Vec<Tensor>> {
     );
     let len = size / count as usize;
     (0..count as usize).map(|piece| narrowed(x, axis, piece * len, len)).collect()
+}
+
+/// Cuts into pieces of these lengths.
+pub fn split_sizes(x: &Tensor, lengths: &[i64], axis: i64) -> Result<Vec<Tensor>> {
+    let axis = shape::axis("splitSizes", axis, x.rank())?;
+    let size = x.shape()[axis];
+    let adds_up = lengths.iter().all(|&len| len >= 0) && lengths.iter().map(|&len| len as u128).sum::<u128>() == size as u128;
+    ensure!(adds_up, "splitSizes", "lengths {} do not make up the {size} of axis {axis}", Tuple(lengths));
+    let starts = lengths.iter().scan(0, |end, &len| Some(std::mem::replace(end, *end + len as usize)));
+    starts.zip(lengths).map(|(start, &len)| narrowed(x, axis, start, len as usize)).collect()
 }

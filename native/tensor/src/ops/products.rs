@@ -1,10 +1,10 @@
 //! Matrix products.
 
-use super::{broadcast_to, cast, common_dtype, reshaped};
-use crate::Tensor;
+use super::*;
+use crate::{Tensor, sparse};
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{Error, Primitive, Result, invalid};
+use corten_base::{Dims, Error, Primitive, Result, ensure, invalid};
 
 pub(crate) fn cannot_multiply(op: &'static str, a: &Tensor, b: &Tensor, rule: &str) -> Error {
     invalid!(op, "cannot multiply {} by {}: {rule}", Tuple(a.shape()), Tuple(b.shape()))
@@ -28,7 +28,8 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let (m, k, n) = (rows.iter().product::<usize>(), depth[0], columns.iter().product());
     let dtype = common_dtype([a, b]);
     let (a, b) = (cast(a, dtype)?, cast(b, dtype)?);
-    let (left, right) = if b_batch.iter().all(|&size| size == 1) {
+    if let Some(product) = sparse::matmul(&a, &b) { return product; }
+let (left, right) = if b_batch.iter().all(|&size| size == 1) {
         // One right matrix serves every row, so this is a single tall product.
         (reshaped(&a, &[a_batch.iter().product::<usize>() * m, k])?, reshaped(&b, &[k, n])?)
     } else {
@@ -38,4 +39,123 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
         (stretch(&a, a_batch, &[m, k])?, stretch(&b, b_batch, &[k, n])?)
     };
     reshaped(&apply(&Primitive::MatMul, &[&left, &right])?, &join(&[&batch, rows, columns]))
+}
+
+/// `alpha × (a × b) + beta × c`.
+pub fn add_mm(c: &Tensor, a: &Tensor, b: &Tensor, alpha: f64, beta: f64) -> Result<Tensor> {
+    let dtype = common_dtype([a, b, c]);
+    let dtype = if alpha.fract() == 0.0 && beta.fract() == 0.0 { dtype } else { dtype.inexact() };
+    let scaled = |x: Tensor, factor: f64| if dtype == dtype.inexact() { mul(&x, factor) } else { mul(&x, factor as i64) };
+    let product = named("addMm", matmul(&cast(a, dtype.compute())?, b))?;
+    shape::check_broadcasts_to("addMm", c.shape(), product.shape())?;
+    cast(&add(&scaled(product, alpha)?, &scaled(cast(c, dtype.compute())?, beta)?)?, dtype)
+}
+
+/// Sums products over pairs of axes. The result has the other axes of `a`, then those of `b`.
+pub fn tensor_dot(a: &Tensor, b: &Tensor, a_axes: &[i64], b_axes: &[i64]) -> Result<Tensor> {
+    const OP: &str = "tensorDot";
+    let (a_axes, b_axes) = (shape::axes(OP, a_axes, a.rank())?, shape::axes(OP, b_axes, b.rank())?);
+    let (a_free, b_free) = (shape::other_axes(&a_axes, a.rank()), shape::other_axes(&b_axes, b.rank()));
+    let sizes = |x: &Tensor, axes: &[usize]| axes.iter().map(|&axis| x.shape()[axis]).collect::<Dims>();
+    let (inner, b_inner) = (sizes(a, &a_axes), sizes(b, &b_axes));
+    if inner != b_inner {
+        return Err(cannot_multiply(OP, a, b, &format!("inner sizes {} and {} differ", Tuple(&inner), Tuple(&b_inner))));
+    }
+    let matrix = |x: &Tensor, groups: [&[usize]; 2]| reshaped(&permuted(x, &join(&groups))?, &groups.map(|axes| sizes(x, axes).iter().product()));
+    let product = matmul(&matrix(a, [&a_free, &a_axes])?, &matrix(b, [&b_axes, &b_free])?)?;
+    reshaped(&product, &join(&[&sizes(a, &a_free), &sizes(b, &b_free)]))
+}
+
+/// NumPy's `dot`: over the last axis of `a` and the second to last of `b`.
+pub fn dot(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    named("dot", match (a.rank(), b.rank()) {
+        (0, _) | (_, 0) => mul(a, b),
+        (_, 1 | 2) | (1, _) => matmul(a, b),
+        _ => tensor_dot(a, b, &[-1], &[-2]),
+    })
+}
+
+/// Over the last axis of both.
+pub fn inner(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    if a.rank() == 0 || b.rank() == 0 { mul(a, b) } else { named("inner", tensor_dot(a, b, &[-1], &[-1])) }
+}
+
+/// Of the flattened arrays.
+pub fn outer(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    mul(&reshaped(a, &[a.size(), 1])?, &reshaped(b, &[b.size()])?)
+}
+
+/// The sizes `[m, k, n]` of a product of matrices.
+fn product_sizes(op: &'static str, a: &Tensor, b: &Tensor) -> Result<[usize; 3]> {
+    let ((m, k), (depth, n)) = (matrix_sizes(op, a)?, matrix_sizes(op, b)?);
+    if k == depth { Ok([m, k, n]) } else { Err(cannot_multiply(op, a, b, &format!("inner sizes {k} and {depth} differ"))) }
+}
+
+fn batch_of(x: &Tensor) -> &[usize] {
+    &x.shape()[..x.rank() - 2]
+}
+
+/// Multiplies the matrices at row-major batch indices, which broadcast and by default take each matrix in turn.
+pub fn gather_mm(a: &Tensor, b: &Tensor, a_indices: Option<&Tensor>, b_indices: Option<&Tensor>) -> Result<Tensor> {
+    const OP: &str = "gatherMm";
+    product_sizes(OP, a, b)?;
+    let given = |x: &Tensor, indices: Option<&Tensor>| match indices {
+        Some(indices) => Ok(indices.clone()),
+        None => reshaped(&iota(batch_of(x).iter().product())?, batch_of(x)),
+    };
+    let (indices, dtype) = (as_indices(OP, &[given(a, a_indices)?, given(b, b_indices)?])?, common_dtype([a, b]));
+    apply(&Primitive::GatherMatMul, &[&cast(a, dtype)?, &cast(b, dtype)?, &indices[0], &indices[1]])
+}
+
+/// A product whose square blocks are scaled by masks on the result, on `a` and on `b`. Masked work is skipped.
+pub fn block_masked_mm(a: &Tensor, b: &Tensor, block: i64, masks: [Option<&Tensor>; 3]) -> Result<Tensor> {
+    const OP: &str = "blockMaskedMm";
+    ensure!(block == 32 || block == 64, OP, "the block size must be 32 or 64, not {block}");
+    let ([m, k, n], block, dtype) = (product_sizes(OP, a, b)?, block as usize, common_float(OP, [a, b])?);
+    let batch = shape::broadcast(OP, batch_of(a), batch_of(b))?;
+    let grid = |mask: Option<&Tensor>, sizes: [usize; 2]| {
+        let shape = join(&[&batch, &sizes.map(|len| len.div_ceil(block))]);
+        fitted(OP, mask.map_or(1.into(), Operand::Tensor), dtype.compute(), &shape)
+    };
+    let (on_result, on_a) = (expand_dims(&grid(masks[0], [m, n])?, &[-1])?, expand_dims(&grid(masks[1], [m, k])?, &[-2])?);
+    let on_b = expand_dims(&swap_axes(&grid(masks[2], [k, n])?, -1, -2)?, &[-3])?;
+    let stretched = |x: &Tensor, matrix: [usize; 2]| broadcast_to(&cast(x, dtype)?, &join(&[&batch, &matrix]));
+    let (a, b) = (stretched(a, [m, k])?, stretched(b, [k, n])?);
+    if k == 0 { matmul(&a, &b) } else { apply(&Primitive::BlockMatMul { block }, &[&a, &b, &mul(&mul(&on_result, &on_a)?, &on_b)?]) }
+}
+
+/// The `k` largest or smallest values in each row of `a × b`, and their columns. Only a block of the product
+/// exists at a time.
+pub fn matmul_topk(a: &Tensor, b: &Tensor, k: i64, largest: bool) -> Result<(Tensor, Tensor)> {
+    const OP: &str = "matMulTopK";
+    const BLOCK: usize = 1 << 19;
+    if a.rank() == 1 {
+        let (values, columns) = matmul_topk(&expand_dims(a, &[0])?, b, k, largest)?;
+        return Ok((squeeze(&values, Some(&[-2]))?, squeeze(&columns, Some(&[-2]))?));
+    }
+    let [m, _, n] = product_sizes(OP, a, b)?;
+    ensure!((0..=n as i64).contains(&k), OP, "cannot take {k} of {n} columns");
+    let batch: usize = shape::broadcast(OP, batch_of(a), batch_of(b))?.iter().product();
+    let rows = m.clamp(1, 256);
+    let width = (BLOCK / rows / batch.max(1)).max(k as usize).max(64);
+    let (mut all_values, mut all_columns) = (Vec::new(), Vec::new());
+    for row in (0..m.max(1)).step_by(rows) {
+        let strip = narrowed(a, a.rank() - 2, row, rows.min(m - row))?;
+        let best_from = |column: usize| -> Result<(Tensor, Tensor)> {
+            let scores = matmul(&strip, &narrowed(b, b.rank() - 1, column, width.min(n - column))?)?;
+            let (values, positions) = topk(&scores, k.min((n - column) as i64), -1, largest)?;
+            Ok((values, add(&positions, column as i64)?))
+        };
+        let (mut values, mut columns) = best_from(0)?;
+        for column in (width..n).step_by(width) {
+            // Earlier columns go first, so they win ties.
+            let (new_values, new_columns) = best_from(column)?;
+            let kept;
+            (values, kept) = topk(&concat(&[values, new_values], -1)?, k, -1, largest)?;
+            columns = take_along_axis(&concat(&[columns, new_columns], -1)?, &kept, -1)?;
+        }
+        all_values.push(values);
+        all_columns.push(columns);
+    }
+    Ok((concat(&all_values, -2)?, concat(&all_columns, -2)?))
 }

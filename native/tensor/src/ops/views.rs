@@ -32,9 +32,7 @@ pub(crate) fn whole_spans(shape: &[usize]) -> Spans {
 
 /// A range of one axis that is known to be in bounds.
 pub(crate) fn narrowed(x: &Tensor, axis: usize, start: usize, len: usize) -> Result<Tensor> {
-    let mut spans = whole_spans(x.shape());
-    spans[axis] = Span::range(start, len);
-    view_of(x, ViewOp::Slice(spans))
+    super::spanned(x, axis, Span::range(start, len))
 }
 
 /// Moves an axis to the end, lets `compute` work along it, and moves it back.
@@ -124,6 +122,25 @@ pub fn swap_axes(x: &Tensor, first: i64, second: i64) -> Result<Tensor> {
     let mut order: Dims = (0..x.rank()).collect();
     order.swap(shape::axis("swapAxes", first, x.rank())?, shape::axis("swapAxes", second, x.rank())?);
     permuted(x, &order)
+}
+
+pub fn move_axis(x: &Tensor, source: i64, destination: i64) -> Result<Tensor> {
+    let source = shape::axis("moveAxis", source, x.rank())?;
+    let mut order = shape::other_axes(&[source], x.rank());
+    order.insert(shape::axis("moveAxis", destination, x.rank())?, source);
+    permuted(x, &order)
+}
+
+/// NumPy's `atleast_1d`, `atleast_2d` and `atleast_3d`: new axes go in front, except that a third goes last.
+pub fn at_least(x: &Tensor, rank: usize) -> Result<Tensor> {
+    (x.rank()..rank).try_fold(x.clone(), |x, own| expand_dims(&x, &[if own == 2 { 2 } else { 0 }]))
+}
+
+/// Turns by quarter circles from the first axis towards the second.
+pub fn rotate90(x: &Tensor, times: i64, axes: &[i64]) -> Result<Tensor> {
+    ensure!(axes.len() == 2, "rotate90", "needs two axes, not {}", Tuple(axes));
+    shape::axes("rotate90", axes, x.rank())?;
+    (0..times.rem_euclid(4)).try_fold(x.clone(), |x, _| swap_axes(&flip(&x, &axes[1..])?, axes[0], axes[1]))
 }
 
 pub fn broadcast_to(x: &Tensor, shape: &[usize]) -> Result<Tensor> {

@@ -1,8 +1,12 @@
 //! Making, describing, converting and closing arrays.
 
-use crate::java::convert::number;
+use crate::java::convert::{count, member, number};
 use crate::registry::Handle;
+use corten::sparse::{self, Format};
 use corten::{DType, Device, Tensor, ops};
+
+/// In the order of DJL's `SparseFormat`.
+const FORMATS: [Option<Format>; 4] = [None, Some(Format::Rows), Some(Format::Csr), Some(Format::Coo)];
 
 natives! {
     fn close(array: Handle) -> bool { Ok(array.close().is_ok()) }
@@ -19,5 +23,43 @@ natives! {
 
     fn arange(are_doubles: bool, start: i64, stop: i64, step: i64, dtype: DType) -> Tensor {
         ops::arange(number(are_doubles, start), number(are_doubles, stop), number(are_doubles, step), dtype)
+    }
+
+    fn linspace(start: f64, stop: f64, len: i64, endpoint: bool, dtype: DType) -> Tensor {
+        ops::linspace(start, stop, count("linspace", len)?, endpoint, dtype)
+    }
+
+    fn eye(rows: i64, columns: i64, offset: i64, dtype: DType) -> Tensor {
+        ops::eye(count("eye", rows)?, count("eye", columns)?, offset, dtype)
+    }
+
+    fn tri(rows: i64, columns: i64, offset: i64, dtype: DType) -> Tensor {
+        ops::tri(count("tri", rows)?, count("tri", columns)?, offset, dtype)
+    }
+
+    fn meshgrid(arrays: Vec<Tensor>, matrix: bool, sparse: bool) -> Vec<Tensor> { ops::meshgrid(&arrays, matrix, sparse) }
+    fn bitcast(x: Tensor, dtype: DType) -> Tensor { ops::bitcast(&x, dtype) }
+    fn asComplex(x: Tensor) -> Tensor { ops::as_complex(&x) }
+    fn asReal(x: Tensor) -> Tensor { ops::as_real(&x) }
+    fn cells(x: Tensor, positions: Vec<i64>) -> Vec<String> { corten::print::cells(&x, &positions) }
+
+    fn sparseFormat(x: Tensor) -> i32 {
+        Ok(FORMATS.iter().position(|&format| format == sparse::format(&x)).unwrap_or_default() as i32)
+    }
+
+    fn toFormat(x: Tensor, format: i32) -> Tensor {
+        member(&FORMATS, format)?.map_or_else(|| sparse::to_dense(&x), |format| sparse::to_sparse(&x, format))
+    }
+
+    fn createCoo(values: Tensor, indices: Vec<Tensor>, shape: Vec<i64>) -> Tensor {
+        sparse::coo(&values, &indices, &ops::sizes("createCoo", &shape)?)
+    }
+
+    fn createCsr(values: Tensor, starts: Vec<i64>, columns: Tensor, shape: Vec<i64>) -> Tensor {
+        sparse::csr(&values, &starts, &columns, &ops::sizes("createCSR", &shape)?)
+    }
+
+    fn createRowSparse(values: Tensor, rows: Tensor, shape: Vec<i64>) -> Tensor {
+        sparse::row_sparse(&values, &rows, &ops::sizes("createRowSparse", &shape)?)
     }
 }

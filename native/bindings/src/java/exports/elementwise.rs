@@ -31,7 +31,48 @@ natives! {
 
     fn select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor { ops::select(&condition, &a, &b) }
 
+    fn selectRows(condition: Tensor, a: Tensor, b: Tensor) -> Tensor { ops::select_rows(&condition, &a, &b) }
+
     fn clip(x: Tensor, low_is_double: bool, low: i64, high_is_double: bool, high: i64) -> Tensor {
         ops::clip(&x, Some(number(low_is_double, low).into()), Some(number(high_is_double, high).into()))
     }
+
+    fn clipBetween(x: Tensor, low: Option<Tensor>, high: Option<Tensor>) -> Tensor {
+        ops::clip(&x, low.as_ref().map(Operand::Tensor), high.as_ref().map(Operand::Tensor))
+    }
+
+    fn isClose(a: Tensor, b: Tensor, relative: f64, absolute: f64, equal_nan: bool) -> Tensor {
+        ops::is_close(&a, &b, relative, absolute, equal_nan)
+    }
+
+    fn allClose(a: Tensor, b: Tensor, relative: f64, absolute: f64, equal_nan: bool) -> bool {
+        all_true(&ops::is_close(&a, &b, relative, absolute, equal_nan)?)
+    }
+
+    fn arrayEqual(a: Tensor, b: Tensor, equal_nan: bool) -> bool { all_true(&ops::array_equal(&a, &b, equal_nan)?) }
+
+    fn allEqual(x: Tensor, is_double: bool, bits: i64) -> bool {
+        all_true(&ops::binary(BinaryOp::Eq, &x, number(is_double, bits))?)
+    }
+
+    fn nanToNum(x: Tensor, nan: f64, replacements: bool, positive: f64, negative: f64) -> Tensor {
+        ops::nan_to_num(&x, nan, replacements.then_some(positive), replacements.then_some(negative))
+    }
+
+    fn divMod(a: Tensor, b: Tensor) -> Vec<Tensor> {
+        Ok(vec![ops::binary(BinaryOp::FloorDivide, &a, &b)?, ops::binary(BinaryOp::Mod, &a, &b)?])
+    }
+
+    fn round(x: Tensor, decimals: i32) -> Tensor { ops::round(&x, decimals) }
+    fn softSign(x: Tensor) -> Tensor { ops::soft_sign(&x) }
+    fn leakyRelu(x: Tensor, slope: f64) -> Tensor { ops::leaky_relu(&x, slope) }
+    fn prelu(x: Tensor, slopes: Tensor) -> Tensor { ops::prelu(&x, &slopes) }
+    fn elu(x: Tensor, alpha: f64) -> Tensor { ops::elu(&x, alpha, 1.0) }
+    fn selu(x: Tensor) -> Tensor { ops::selu(&x) }
+    fn swish(x: Tensor, beta: f64) -> Tensor { ops::swish(&x, beta) }
+    fn mish(x: Tensor) -> Tensor { ops::mish(&x) }
+}
+
+fn all_true(flags: &Tensor) -> corten::Result<bool> {
+    Ok(ops::all(flags, ops::Over::ALL)?.item()?.to::<u8>() != 0)
 }

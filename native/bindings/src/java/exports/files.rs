@@ -24,4 +24,9 @@ into_java! {
 
 natives! {
     fn load(path: String) -> Archive { files::load(Path::new(&path)) }
+
+    fn save(path: String, arrays: Vec<Tensor>, names: Vec<String>, metadata: Vec<String>) -> () {
+        let metadata = metadata.as_chunks().0.iter().cloned().map(<(String, String)>::from).collect();
+        files::save(Path::new(&path), &Archive { arrays: names.into_iter().zip(arrays).collect(), metadata })
+    }
 }

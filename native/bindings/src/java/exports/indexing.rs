@@ -1,10 +1,10 @@
 //! Indexed reads and writes.
 
 use super::elementwise::operand;
-use crate::java::convert::{FromJava, from_java};
+use crate::java::convert::{Axes, FromJava, count, from_java};
 use crate::registry::Handle;
 use corten::ops::{self, Index};
-use corten::{ReduceOp, Result, Scalar, Tensor, invalid};
+use corten::{DType, ReduceOp, Result, Scalar, Tensor, invalid};
 use jni::JNIEnv;
 use jni::objects::JLongArray;
 
@@ -42,4 +42,38 @@ natives! {
     fn assign(target: Handle, values: Tensor) -> () { target.update(|value| ops::assign(value, values)) }
     fn take(x: Tensor, indices: Tensor, has_axis: bool, axis: i64) -> Tensor { ops::take(&x, &indices, has_axis.then_some(axis)) }
     fn nonzero(x: Tensor) -> Tensor { ops::nonzero(&x) }
+
+    fn takeAlongAxis(x: Tensor, indices: Tensor, axis: i64) -> Tensor { ops::take_along_axis(&x, &indices, axis) }
+    fn gatherAlong(x: Tensor, index: Tensor, axis: i64) -> Tensor { ops::gather_along(&x, &index, axis) }
+    fn gatherNd(x: Tensor, index: Tensor) -> Tensor { ops::gather_nd(&x, &index) }
+    fn put(x: Tensor, positions: Tensor, values: Tensor) -> Tensor { ops::put(&x, &positions, &values) }
+    fn booleanMask(x: Tensor, mask: Tensor, axis: i64) -> Tensor { ops::boolean_mask(&x, &mask, axis) }
+    fn sequenceMask(x: Tensor, lengths: Tensor, value: f64) -> Tensor { ops::sequence_mask(&x, &lengths, value.into()) }
+
+    fn scatterAlong(x: Tensor, index: Tensor, values: Tensor, axis: i64) -> Tensor {
+        ops::scatter_along(&x, &index, &values, axis)
+    }
+
+    fn gatherSlices(x: Tensor, starts: Vec<Tensor>, axes: Axes, sizes: Vec<i64>) -> Tensor {
+        ops::gather_slices(&x, &starts, &axes, &ops::sizes("gather", &sizes)?)
+    }
+
+    fn scatterSlices(x: Tensor, updates: Tensor, starts: Vec<Tensor>, axes: Axes, fold: Option<ReduceOp>) -> Tensor {
+        ops::scatter_slices(&x, &starts, &updates, &axes, fold)
+    }
+
+    fn oneHot(x: Tensor, depth: i64, on: f64, off: f64, dtype: DType) -> Tensor {
+        ops::one_hot(&x, count("oneHot", depth)?, [on.into(), off.into()], dtype)
+    }
+
+    fn updatedAt(
+        x: Tensor, index: Vec<Index>, values: Option<Tensor>, is_double: bool, bits: i64, fold: Option<ReduceOp>,
+    ) -> Tensor {
+        let mut result = x;
+        ops::set(&mut result, &index, operand(&values, is_double, bits), fold).map(|()| result)
+    }
+
+    fn dividedAt(x: Tensor, index: Vec<Index>, divisors: Option<Tensor>, is_double: bool, bits: i64) -> Tensor {
+        ops::divide_at(&x, &index, operand(&divisors, is_double, bits))
+    }
 }

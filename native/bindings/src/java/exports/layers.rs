@@ -1,11 +1,13 @@
-//! Products and the fused steps of neural networks.
+//! The layers of neural networks.
 
-use crate::java::convert::Axes;
-use corten::ops::{self, Attention, Epilogue};
+use crate::java::convert::{Axes, member};
+use crate::java::exports::elementwise::operand;
+use crate::registry::Handle;
+use corten::ops::{self, Attention, BatchNorm, Cell, Convolution, Epilogue, Pool, PoolWindows, Recurrent, Rope};
 use corten::{Tensor, UnaryOp, invalid};
 
 natives! {
-    fn matmul(a: Tensor, b: Tensor) -> Tensor { ops::matmul(&a, &b) }
+    
     fn softmax(x: Tensor, axes: Axes, log: bool) -> Tensor { ops::softmax(&x, &axes, log) }
 
     fn linear(x: Tensor, weight: Tensor, bias: Option<Tensor>, activation: Option<UnaryOp>, residual: Option<Tensor>) -> Tensor {
@@ -28,4 +30,62 @@ natives! {
         let scale = Some(scale).filter(|scale| !scale.is_nan());
         ops::attention(&queries, &keys, &values, Attention { scale, mask: mask.as_ref(), causal, sequence_lengths: lengths.as_deref() })
     }
+
+    fn rmsNorm(x: Tensor, scale: Option<Tensor>, epsilon: f64) -> Tensor { ops::rms_norm(&x, scale.as_ref(), epsilon) }
+    fn dropout(x: Tensor, rate: f64) -> Tensor { ops::dropout(&x, rate) }
+
+    fn rope(
+        x: Tensor, frequencies: Option<Tensor>, offsets: Option<Tensor>, offset: i64,
+        dims: i64, traditional: bool, base: f64, scale: f64,
+    ) -> Tensor {
+        let (frequencies, offset) = (frequencies.as_ref(), operand(&offsets, false, offset));
+        ops::rope(&x, Rope { dims, traditional, base, frequencies, scale, offset })
+    }
+
+    fn batchNorm(
+        x: Tensor, mean: Handle, variance: Handle, scale: Option<Tensor>, shift: Option<Tensor>,
+        axis: i64, momentum: f64, epsilon: f64, training: bool,
+    ) -> Tensor {
+        let (scale, shift, momentum) = (scale.as_ref(), shift.as_ref(), training.then_some(momentum));
+        let how = BatchNorm { running: [&mean.get()?, &variance.get()?], scale, shift, axis, epsilon, momentum };
+        let (result, updated) = ops::batch_norm(&x, how)?;
+        for (cell, values) in [mean, variance].into_iter().zip(updated.into_iter().flatten()) {
+            cell.update(|old| ops::assign(old, values))?;
+        }
+        Ok(result)
+    }
+
+    fn convolve(
+        x: Tensor, weight: Tensor, bias: Option<Tensor>, stride: Vec<i64>, before: Vec<i64>, after: Vec<i64>,
+        kernel_dilation: Vec<i64>, input_dilation: Vec<i64>, groups: i64, flip: bool,
+    ) -> Tensor {
+        let (stride, kernel_dilation, input_dilation) = (&*stride, &*kernel_dilation, &*input_dilation);
+        let how = Convolution { stride, padding: [&before, &after], kernel_dilation, input_dilation, groups, flip };
+        ops::convolve(&x, &weight, bias.as_ref(), how)
+    }
+
+    fn deconvolve(
+        x: Tensor, weight: Tensor, bias: Option<Tensor>,
+        stride: Vec<i64>, padding: Vec<i64>, extra: Vec<i64>, dilation: Vec<i64>, groups: i64,
+    ) -> Tensor {
+        ops::deconvolve(&x, &weight, bias.as_ref(), [&stride, &padding, &extra, &dilation], groups)
+    }
+
+    fn pool(x: Tensor, kind: i32, p: f64, kernel: Vec<i64>, stride: Vec<i64>, padding: Vec<i64>, ceil: bool) -> Tensor {
+        ops::pool(pool_kind(kind, p)?, &x, PoolWindows { kernel: &kernel, stride: &stride, padding: &padding, ceil })
+    }
+
+    fn globalPool(x: Tensor, kind: i32, p: f64) -> Tensor { ops::global_pool(pool_kind(kind, p)?, &x) }
+
+    fn recurrent(
+        cell: i32, x: Tensor, states: Vec<Tensor>, parameters: Vec<Tensor>,
+        biases: bool, layers: i64, dropout: f64, bidirectional: bool, batch_first: bool,
+    ) -> Vec<Tensor> {
+        let cell = member(&[Cell::Simple(UnaryOp::Relu), Cell::Simple(UnaryOp::Tanh), Cell::Gru, Cell::Lstm], cell)?;
+        ops::recurrent(&x, &states, &parameters, Recurrent { cell, biases, layers, dropout, bidirectional, batch_first })
+    }
+}
+
+fn pool_kind(code: i32, p: f64) -> corten::Result<Pool> {
+    member(&[Pool::Max, Pool::Average { counts_padding: false }, Pool::Average { counts_padding: true }, Pool::Norm(p)], code)
 }

@@ -3,6 +3,10 @@
 mod arrays;
 mod elementwise;
 mod files;
+mod fourier;
+mod images;
+mod products;
+mod random;
 mod indexing;
 mod layers;
 mod reduction;
@@ -15,10 +19,10 @@ fn all_signatures() -> Vec<String> {
     [
         arrays::signatures,
         elementwise::signatures,
-        files::signatures,
+        files::signatures, fourier::signatures, images::signatures,
         indexing::signatures,
         layers::signatures,
-        reduction::signatures,
+        products::signatures, random::signatures, reduction::signatures,
         runtime::signatures,
         shapes::signatures,
         transfer::signatures,

@@ -1,7 +1,12 @@
 //! Views and pieces.
 
-use crate::java::convert::Axes;
-use corten::{Tensor, ops};
+use crate::java::convert::{Axes, count, member, number};
+use corten::ops::{self, Padding, Repetition, Slices};
+use corten::{Tensor, ensure};
+
+fn repetition(whole: bool) -> Repetition { if whole { Repetition::Tile } else { Repetition::Repeat } }
+
+fn slices<'a>(starts: &'a [i64], stops: &'a [i64], steps: &'a Option<Vec<i64>>) -> Slices<'a> { Slices { starts, stops, steps: steps.as_deref() } }
 
 natives! {
     fn reshape(x: Tensor, shape: Vec<i64>) -> Tensor { ops::reshape(&x, &shape) }
@@ -16,4 +21,50 @@ natives! {
     fn stack(pieces: Vec<Tensor>, axis: i64) -> Tensor { ops::stack(&pieces, axis) }
     fn split(x: Tensor, count: i64, axis: i64) -> Vec<Tensor> { ops::split(&x, count, axis) }
     fn splitAt(x: Tensor, positions: Vec<i64>, axis: i64) -> Vec<Tensor> { ops::split_at(&x, &positions, axis) }
+
+    fn splitSizes(x: Tensor, lengths: Vec<i64>, axis: i64) -> Vec<Tensor> { ops::split_sizes(&x, &lengths, axis) }
+    fn moveAxis(x: Tensor, source: i64, destination: i64) -> Tensor { ops::move_axis(&x, source, destination) }
+    fn atLeast(x: Tensor, rank: i64) -> Tensor { ops::at_least(&x, count("atLeast", rank)?) }
+    fn broadcastArrays(arrays: Vec<Tensor>) -> Vec<Tensor> { ops::broadcast_arrays("broadcastArrays", &arrays) }
+    fn rotate90(x: Tensor, times: i64, axes: Axes) -> Tensor { ops::rotate90(&x, times, &axes) }
+    fn diagonal(x: Tensor, offset: i64, first: i64, second: i64) -> Tensor { ops::diagonal(&x, offset, first, second) }
+    fn diag(x: Tensor, offset: i64) -> Tensor { ops::diag(&x, offset) }
+    fn triangle(x: Tensor, offset: i64, upper: bool) -> Tensor { ops::triangle(&x, offset, upper) }
+    fn roll(x: Tensor, shifts: Vec<i64>, axes: Option<Axes>) -> Tensor { ops::roll(&x, &shifts, axes.as_deref()) }
+    fn repeatEach(x: Tensor, counts: Tensor, axis: i64) -> Tensor { ops::repeat_each(&x, &counts, axis) }
+    fn repeatByCounts(x: Tensor, whole: bool, counts: Vec<i64>) -> Tensor { repetition(whole).by_counts(&x, &counts) }
+
+    fn repeatAlong(x: Tensor, whole: bool, times: i64, has_axis: bool, axis: i64) -> Tensor {
+        repetition(whole).along(&x, times, has_axis.then_some(axis))
+    }
+
+    fn repeatToShape(x: Tensor, whole: bool, shape: Vec<i64>) -> Tensor {
+        repetition(whole).to_shape(&x, &ops::sizes("repeat", &shape)?)
+    }
+
+    fn asStrided(x: Tensor, shape: Vec<i64>, strides: Vec<i64>, offset: i64) -> Tensor {
+        ops::as_strided(&x, &ops::sizes("asStrided", &shape)?, &strides, offset)
+    }
+
+    fn slice(x: Tensor, starts: Vec<i64>, stops: Vec<i64>, steps: Option<Vec<i64>>) -> Tensor {
+        ops::slice(&x, slices(&starts, &stops, &steps))
+    }
+
+    fn sliceUpdate(x: Tensor, values: Tensor, starts: Vec<i64>, stops: Vec<i64>, steps: Option<Vec<i64>>) -> Tensor {
+        ops::slice_update(&x, &values, slices(&starts, &stops, &steps))
+    }
+
+    fn embedSlice(x: Tensor, shape: Vec<i64>, starts: Vec<i64>, stops: Vec<i64>, steps: Option<Vec<i64>>) -> Tensor {
+        ops::embed_slice(&x, &ops::sizes("embedSlice", &shape)?, slices(&starts, &stops, &steps))
+    }
+
+    fn pad(x: Tensor, widths: Vec<i64>, last_first: bool, mode: i32, is_double: bool, bits: i64) -> Tensor {
+        ensure!(widths.len().is_multiple_of(2), "pad", "widths come in pairs, but {} were given", widths.len());
+        let mut pairs = widths.as_chunks().0.to_vec();
+        if last_first {
+            pairs.reverse();
+        }
+        let constant = Padding::Constant(number(is_double, bits));
+        ops::pad(&x, &pairs, member(&[constant, Padding::Edge, Padding::Reflect, Padding::Symmetric, Padding::Wrap], mode)?)
+    }
 }

@@ -85,6 +85,11 @@ class EngineTest {
                 "4 values",
                 "(2, 3)");
         assertRefused(IllegalArgumentException.class, () -> wide.softmax(2), "softmax: axis 2");
+        assertRefused(IllegalArgumentException.class, () -> wide.matMul(null), "cannot be null");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> manager.zeros(new Shape(0)).split(Integer.MAX_VALUE),
+                "limit");
         assertRefused(IllegalArgumentException.class, () -> wide.get(2), "index 2", "size 2");
         assertRefused(
                 IllegalArgumentException.class,
@@ -108,7 +113,7 @@ class EngineTest {
                         new float[1], 0, 1, new long[] {1}, DataTypes.code(DataType.FLOAT32));
         assertTrue(Native.close(stale));
         manager.create(1f);
-        for (long handle : new long[] {stale, 0, -1, 0xdead_beef_0000_0001L}) {
+        for (long handle : new long[] {stale, -1, 0xdead_beef_0000_0001L}) {
             assertRefused(
                     IllegalStateException.class,
                     () -> Native.add(handle, handle),

@@ -55,6 +55,36 @@ public final class Calls {
         return CortenNDArray.adoptAll(managerOf(operands), value(call, operands));
     }
 
+    /**
+     * For a native that only moves the first operand's elements, so that it also serves strings.
+     */
+    public static NDArray moved(NDArray x, LongUnaryOperator call) {
+        return x instanceof StringArray
+                ? moved(x.getManager(), h -> call.applyAsLong(h[0]), x)
+                : array(x, call);
+    }
+
+    static NDArray moved(NDManager owner, ToLongFunction<long[]> call, NDArray... operands) {
+        return operands[0] instanceof StringArray
+                ? StringArray.rearrange(owner, h -> new long[] {call.applyAsLong(h)}, operands)
+                        .head()
+                : array(owner, call, operands);
+    }
+
+    static NDList movedList(NDManager owner, Function<long[], long[]> call, NDArray... operands) {
+        return operands[0] instanceof StringArray
+                ? StringArray.rearrange(owner, call, operands)
+                : CortenNDArray.adoptAll(owner, value(call, operands));
+    }
+
+    /** For an operand whose null handle would mean something else to the native. */
+    static NDArray required(NDArray operand) {
+        if (operand == null) {
+            throw new IllegalArgumentException("argument: an array cannot be null");
+        }
+        return operand;
+    }
+
     /** Runs a native that changes its first operand, and returns that operand. */
     public static NDArray update(Consumer<long[]> call, NDArray... operands) {
         if (!(operands[0] instanceof CortenNDArray)) {

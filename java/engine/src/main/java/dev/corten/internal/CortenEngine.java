@@ -56,4 +56,10 @@ final class CortenEngine extends Engine {
     public NDManager newBaseManager(Device device) {
         return CortenNDManager.ROOT.newSubManager(device);
     }
+
+    @Override
+    public void setRandomSeed(int seed) {
+        super.setRandomSeed(seed);
+        Native.setRandomSeed(seed);
+    }
 }

@@ -7,6 +7,7 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
 import ai.djl.util.PairList;
+import ai.djl.util.Utils;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -14,12 +15,18 @@ import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Map;
 import java.util.ServiceLoader;
 import java.util.stream.Stream;
 
 /** A model: a Hugging Face folder, or a block built in Java with its {@code .params} file. */
 final class CortenModel extends BaseModel {
+
+    /** The block that was last read from a folder, and the owner of its weights. */
+    private Block folderBlock;
+
+    private NDManager folderWeights;
 
     CortenModel(String name, NDManager manager) {
         super(name);
@@ -36,15 +43,41 @@ final class CortenModel extends BaseModel {
         }
         Path absolute = path.toAbsolutePath();
         setModelDir(Files.isDirectory(absolute) ? absolute : absolute.getParent());
-        if (block == null) {
-            block = loadFolder();
+        boolean hasParams =
+                Utils.getCurrentEpoch(modelDir, prefix == null ? modelName : prefix) >= 0;
+        if (block == null || block == folderBlock && !hasParams) {
+            checkNamesTheFolder(absolute, prefix);
+            loadFolder();
         } else {
             loadBlock(prefix == null ? modelName : prefix, options);
         }
         wasLoaded = true;
     }
 
-    private Block loadFolder() throws IOException, MalformedModelException {
+    /**
+     * A folder has one set of weights, so a path or a prefix that picks others cannot be honoured.
+     */
+    private void checkNamesTheFolder(Path path, String prefix) throws MalformedModelException {
+        String picked = Files.isDirectory(path) ? prefix : path.getFileName().toString();
+        List<String> meanTheFolder =
+                List.of(
+                        modelName,
+                        "model",
+                        "model.safetensors",
+                        "config.json",
+                        String.valueOf(modelDir.getFileName()));
+        if (picked != null && !meanTheFolder.contains(picked)) {
+            throw new MalformedModelException(
+                    "cannot pick '"
+                            + picked
+                            + "' in "
+                            + modelDir
+                            + ": a Hugging Face folder is read from model.safetensors, and a"
+                            + " .params file needs setBlock first");
+        }
+    }
+
+    private void loadFolder() throws IOException, MalformedModelException {
         FolderLoader loader =
                 ServiceLoader.load(FolderLoader.class, getClass().getClassLoader())
                         .findFirst()
@@ -58,11 +91,16 @@ final class CortenModel extends BaseModel {
                                                         + " first for a .params file"));
         NDManager weights = manager.newSubManager();
         try {
-            return loader.load(modelDir, weights);
+            block = loader.load(modelDir, weights);
         } catch (IOException | MalformedModelException | RuntimeException e) {
             weights.close();
             throw e;
         }
+        if (folderWeights != null) {
+            folderWeights.close();
+        }
+        folderBlock = block;
+        folderWeights = weights;
     }
 
     @Override

@@ -1,10 +1,8 @@
 package dev.corten.internal;
 
-import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.internal.NDArrayEx;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.ndarray.types.SparseFormat;
@@ -12,14 +10,7 @@ import ai.djl.ndarray.types.SparseFormat;
 import java.util.Arrays;
 
 /** A numeric array: a handle, and what is known of it. The operations are in its interfaces. */
-final class CortenNDArray extends OwnedArray
-        implements ElementwiseMethods,
-                IndexingMethods,
-                ProductMethods,
-                ReductionMethods,
-                ShapeMethods,
-                TransferMethods,
-                PendingMethods {
+final class CortenNDArray extends OwnedArray implements ArrayMethods {
 
     private final HandleRecord record;
 
@@ -102,13 +93,8 @@ final class CortenNDArray extends OwnedArray
     }
 
     @Override
-    public Device getDevice() {
-        return Device.cpu();
-    }
-
-    @Override
     public SparseFormat getSparseFormat() {
-        return SparseFormat.DENSE;
+        return SparseFormat.fromValue(Calls.value(h -> Native.sparseFormat(h[0]), this));
     }
 
     @Override
@@ -118,7 +104,7 @@ final class CortenNDArray extends OwnedArray
             return;
         }
         synchronized (this) {
-            Calls.update(h -> Native.intern(h[0], h[1]), this, other);
+            Calls.update(h -> Native.intern(h[0], h[1]), this, Calls.required(other));
             shape = null;
             type = null;
         }
@@ -152,31 +138,7 @@ final class CortenNDArray extends OwnedArray
     }
 
     @Override
-    public NDArrayEx getNDArrayInternal() {
-        return new CortenNDArrayEx(this);
-    }
-
-    /** Compares shape, data type and contents. */
-    @Override
-    public boolean equals(Object other) {
-        if (other == this) {
-            return true;
-        }
-        return other instanceof NDArray array
-                && !isReleased()
-                && !array.isReleased()
-                && getDataType() == array.getDataType()
-                && contentEquals(array);
-    }
-
-    /** Constant, because everything that {@link #equals} compares can change. */
-    @Override
-    public int hashCode() {
-        return 0;
-    }
-
-    @Override
-    public String toString() {
-        return toDebugString();
+    public String[] cells(long[] positions) {
+        return Calls.value(h -> Native.cells(h[0], positions), this);
     }
 }

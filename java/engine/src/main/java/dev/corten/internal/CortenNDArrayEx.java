@@ -5,8 +5,15 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDArrayIndexer;
 
+import java.util.function.ToLongFunction;
+
 /** The operations that DJL keeps out of {@link NDArray}. */
-final class CortenNDArrayEx implements LayerMethods, PendingExMethods {
+final class CortenNDArrayEx
+        implements ConvolutionMethods,
+                ImageMethods,
+                LayerMethods,
+                OptimizerMethods,
+                RecurrentMethods {
 
     private final NDArray array;
 
@@ -81,16 +88,24 @@ final class CortenNDArrayEx implements LayerMethods, PendingExMethods {
 
     @Override
     public NDArray where(NDArray condition, NDArray other) {
-        return Calls.array(h -> Native.select(h[1], h[0], h[2]), array, condition, other);
+        return Calls.array(h -> Native.selectRows(h[1], h[0], h[2]), array, condition, other);
     }
 
     @Override
     public NDArray stack(NDList others, int axis) {
-        return Calls.array(h -> Native.stack(h, axis), Calls.join(array, others));
+        return joined(h -> Native.stack(h, axis), others);
     }
 
     @Override
     public NDArray concat(NDList others, int axis) {
-        return Calls.array(h -> Native.concat(h, axis), Calls.join(array, others));
+        return joined(h -> Native.concat(h, axis), others);
+    }
+
+    private NDArray joined(ToLongFunction<long[]> call, NDList others) {
+        if (array instanceof StringArray
+                && !others.stream().allMatch(StringArray.class::isInstance)) {
+            throw new IllegalArgumentException("strings can be joined only with strings");
+        }
+        return Calls.moved(array.getManager(), call, Calls.join(array, others));
     }
 }

@@ -7,14 +7,19 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.util.PairList;
+
+import dev.corten.Ops;
 
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.charset.Charset;
 import java.nio.file.Path;
+import java.util.Arrays;
 
 /** Creates arrays. Their ownership is in {@link OwningManager}. */
-class CortenNDManager extends OwningManager {
+class CortenNDManager extends SamplingManager {
 
     /** The parent of base managers, and the manager that detached arrays report. */
     static final CortenNDManager ROOT = new Root();
@@ -45,7 +50,10 @@ class CortenNDManager extends OwningManager {
         if (array == null || array instanceof OwnedArray) {
             return array;
         }
-        NDArray copy = adopt(Calls.copyOf(array));
+        NDArray copy =
+                array.getDataType() == DataType.STRING
+                        ? create(array.toStringArray(), array.getShape())
+                        : adopt(Calls.copyOf(array));
         copy.setName(array.getName());
         return copy;
     }
@@ -87,68 +95,119 @@ class CortenNDManager extends OwningManager {
 
     @Override
     public NDArray zeros(Shape shape, DataType type) {
-        return filled(shape, 0, type);
+        return Ops.full(this, shape, 0, type);
     }
 
     @Override
     public NDArray ones(Shape shape, DataType type) {
-        return filled(shape, 1, type);
+        return Ops.full(this, shape, 1, type);
     }
 
     @Override
     public NDArray full(Shape shape, int value) {
-        return filled(shape, value, DataType.INT32);
+        return Ops.full(this, shape, value, DataType.INT32);
     }
 
     @Override
     public NDArray full(Shape shape, float value, DataType type) {
-        return filled(shape, value, type);
-    }
-
-    private NDArray filled(Shape shape, Number value, DataType type) {
-        return adopt(
-                Native.full(
-                        shape.getShape(),
-                        Numbers.isDouble(value),
-                        Numbers.bits(value),
-                        DataTypes.code(type)));
+        return Ops.full(this, shape, value, type);
     }
 
     @Override
     public NDArray arange(int start, int stop, int step, DataType type) {
-        return adopt(Native.arange(false, start, stop, step, DataTypes.code(type)));
+        return Ops.arange(this, start, stop, step, type);
     }
 
     @Override
     public NDArray arange(float start, float stop, float step, DataType type) {
-        return adopt(
-                Native.arange(
-                        true,
-                        decimalBits(start),
-                        decimalBits(stop),
-                        decimalBits(step),
-                        DataTypes.code(type)));
+        return Ops.arange(this, asWritten(start), asWritten(stop), asWritten(step), type);
     }
 
     /** Widens 0.1f to 0.1, as it was written, so that counts of steps come out as in NumPy. */
-    private static long decimalBits(float value) {
-        return Numbers.bits(
-                value == Math.rint(value) ? value : Double.parseDouble(Float.toString(value)));
+    private static double asWritten(float value) {
+        return value == Math.rint(value) ? value : Double.parseDouble(Float.toString(value));
+    }
+
+    @Override
+    public NDArray eye(int rows, int columns, int offset, DataType type) {
+        return adopt(Native.eye(rows, columns, offset, DataTypes.code(type)));
+    }
+
+    @Override
+    public NDArray linspace(float start, float stop, int count, boolean endpoint) {
+        return Ops.linspace(this, start, stop, count, endpoint, DataType.FLOAT32);
+    }
+
+    @Override
+    public NDArray create(String[] values, Charset charset, Shape shape) {
+        return StringArray.create(this, values, shape);
+    }
+
+    @Override
+    public NDArray createCoo(Buffer data, long[][] indices, Shape shape) {
+        try (NDManager scratch = newSubManager()) {
+            NDArray values =
+                    scratch.create(data, new Shape(indices.length == 0 ? 0 : indices[0].length));
+            return Calls.array(
+                    this,
+                    h ->
+                            Native.createCoo(
+                                    h[0], Arrays.copyOfRange(h, 1, h.length), shape.getShape()),
+                    Calls.join(values, Arrays.stream(indices).map(scratch::create).toList()));
+        }
+    }
+
+    @Override
+    public NDArray createCSR(Buffer data, long[] rowStarts, long[] columns, Shape shape) {
+        try (NDManager scratch = newSubManager()) {
+            return Calls.array(
+                    this,
+                    h -> Native.createCsr(h[0], rowStarts, h[1], shape.getShape()),
+                    scratch.create(data, new Shape(columns.length)),
+                    scratch.create(columns));
+        }
+    }
+
+    @Override
+    public NDArray createRowSparse(Buffer data, Shape dataShape, long[] rows, Shape shape) {
+        try (NDManager scratch = newSubManager()) {
+            return Calls.array(
+                    this,
+                    h -> Native.createRowSparse(h[0], h[1], shape.getShape()),
+                    scratch.create(data, dataShape),
+                    scratch.create(rows));
+        }
     }
 
     @Override
     public NDList load(Path path) {
-        Object[] parts = Native.load(path.toString());
-        NDList arrays = CortenNDArray.adoptAll(this, (long[]) parts[2]);
-        String[] names = (String[]) parts[0];
-        for (int i = 0; i < names.length; i++) {
-            arrays.get(i).setName(names[i]);
-        }
-        return arrays;
+        return Archives.load(this, path).arrays();
     }
 
-    private NDArray adopt(long handle) {
-        return CortenNDArray.adopt(this, handle);
+    @Override
+    public NDList invoke(String operation, NDList arrays, PairList<String, ?> params) {
+        NDList results = Invocation.call(operation, arrays, params);
+        results.attach(this);
+        return results;
+    }
+
+    @Override
+    public void invoke(
+            String operation, NDArray[] arrays, NDArray[] targets, PairList<String, ?> params) {
+        try (NDList results = Invocation.call(operation, Arrays.asList(arrays), params)) {
+            if (results.size() != targets.length) {
+                throw new IllegalArgumentException(
+                        "invoke: "
+                                + operation
+                                + " gives "
+                                + results.size()
+                                + " arrays, not "
+                                + targets.length);
+            }
+            for (int i = 0; i < targets.length; i++) {
+                results.get(i).copyTo(targets[i]);
+            }
+        }
     }
 
     /** Never closes, so it need not remember its members, and base managers share no lock. */

@@ -86,14 +86,14 @@ public final class EncodedIndex {
     }
 
     public NDArray get(NDManager manager, NDArray source) {
-        return Calls.array(manager, h -> Native.get(h[0], withHandles(h)), operands(source, null));
+        return Calls.moved(manager, h -> Native.get(h[0], withHandles(h)), operands(source, null));
     }
 
     /** Writes the values, or folds them in with the {@link Op} of this code. */
     public void set(NDArray target, NDArray values, int fold) {
         Calls.update(
                 h -> Native.set(h[0], withHandles(h), h[1], false, 0, fold),
-                operands(target, Objects.requireNonNull(values)));
+                operands(target, Calls.required(values)));
     }
 
     public void set(NDArray target, Number value, int fold) {
@@ -107,6 +107,44 @@ public final class EncodedIndex {
                                 Numbers.bits(value),
                                 fold),
                 operands(target, null));
+    }
+
+    /** Returns a copy with the values written, or folded in with the {@link Op} of this code. */
+    public NDArray updated(NDArray source, NDArray values, int fold) {
+        return Calls.array(
+                h -> Native.updatedAt(h[0], withHandles(h), h[1], false, 0, fold),
+                operands(source, Calls.required(values)));
+    }
+
+    public NDArray updated(NDArray source, Number value, int fold) {
+        return Calls.array(
+                h ->
+                        Native.updatedAt(
+                                h[0],
+                                withHandles(h),
+                                0,
+                                Numbers.isDouble(value),
+                                Numbers.bits(value),
+                                fold),
+                operands(source, null));
+    }
+
+    public NDArray divided(NDArray source, NDArray divisors) {
+        return Calls.array(
+                h -> Native.dividedAt(h[0], withHandles(h), h[1], false, 0),
+                operands(source, Calls.required(divisors)));
+    }
+
+    public NDArray divided(NDArray source, Number divisor) {
+        return Calls.array(
+                h ->
+                        Native.dividedAt(
+                                h[0],
+                                withHandles(h),
+                                0,
+                                Numbers.isDouble(divisor),
+                                Numbers.bits(divisor)),
+                operands(source, null));
     }
 
     private NDArray[] operands(NDArray array, NDArray values) {

@@ -3,6 +3,7 @@ package dev.corten.internal;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDIndex;
+import ai.djl.ndarray.types.DataType;
 
 import java.util.function.Function;
 
@@ -46,11 +47,51 @@ interface IndexingMethods extends NDArray {
 
     @Override
     default NDArray take(NDManager manager, NDArray index) {
-        return Calls.array(manager, h -> Native.take(h[0], h[1], false, 0), this, index);
+        return Calls.moved(manager, h -> Native.take(h[0], h[1], false, 0), this, index);
     }
 
     @Override
     default NDArray nonzero() {
         return Calls.array(this, Native::nonzero);
+    }
+
+    @Override
+    default NDArray gather(NDArray index, int axis) {
+        return Calls.array(this, index, (x, i) -> Native.gatherAlong(x, i, axis));
+    }
+
+    @Override
+    default NDArray gatherNd(NDArray index) {
+        return Calls.array(this, index, Native::gatherNd);
+    }
+
+    @Override
+    default NDArray put(NDArray index, NDArray values) {
+        return Calls.array(h -> Native.put(h[0], h[1], h[2]), this, index, values);
+    }
+
+    @Override
+    default NDArray scatter(NDArray index, NDArray values, int axis) {
+        return Calls.array(h -> Native.scatterAlong(h[0], h[1], h[2], axis), this, index, values);
+    }
+
+    @Override
+    default NDArray booleanMask(NDArray mask, int axis) {
+        return Calls.moved(getManager(), h -> Native.booleanMask(h[0], h[1], axis), this, mask);
+    }
+
+    @Override
+    default NDArray sequenceMask(NDArray lengths) {
+        return sequenceMask(lengths, 0);
+    }
+
+    @Override
+    default NDArray sequenceMask(NDArray lengths, float value) {
+        return Calls.array(this, lengths, (x, l) -> Native.sequenceMask(x, l, value));
+    }
+
+    @Override
+    default NDArray oneHot(int depth, float on, float off, DataType type) {
+        return Calls.array(this, x -> Native.oneHot(x, depth, on, off, DataTypes.code(type)));
     }
 }

@@ -52,4 +52,73 @@ interface LayerMethods extends NDArrayEx {
     default NDList embedding(NDArray indices, NDArray weight, SparseFormat format) {
         return new NDList(Calls.array(indices, weight, (i, w) -> Native.take(w, i, true, 0)));
     }
+
+    @Override
+    default NDArray softPlus() {
+        return Op.SOFTPLUS.of(getArray());
+    }
+
+    @Override
+    default NDArray softSign() {
+        return Calls.array(getArray(), Native::softSign);
+    }
+
+    @Override
+    default NDArray leakyRelu(float slope) {
+        return Calls.array(getArray(), x -> Native.leakyRelu(x, slope));
+    }
+
+    @Override
+    default NDArray elu(float alpha) {
+        return Calls.array(getArray(), x -> Native.elu(x, alpha));
+    }
+
+    @Override
+    default NDArray selu() {
+        return Calls.array(getArray(), Native::selu);
+    }
+
+    @Override
+    default NDArray swish(float beta) {
+        return Calls.array(getArray(), x -> Native.swish(x, beta));
+    }
+
+    @Override
+    default NDArray mish() {
+        return Calls.array(getArray(), Native::mish);
+    }
+
+    @Override
+    default NDList prelu(NDArray input, NDArray slopes) {
+        return new NDList(Calls.array(input, slopes, Native::prelu));
+    }
+
+    @Override
+    default NDList dropout(NDArray input, float rate, boolean training) {
+        return new NDList(Calls.array(input, x -> Native.dropout(x, training ? rate : 0)));
+    }
+
+    @Override
+    default NDList batchNorm(
+            NDArray input,
+            NDArray mean,
+            NDArray variance,
+            NDArray gamma,
+            NDArray beta,
+            int axis,
+            float momentum,
+            float epsilon,
+            boolean training) {
+        return new NDList(
+                Calls.array(
+                        h ->
+                                Native.batchNorm(
+                                        h[0], h[1], h[2], h[3], h[4], axis, momentum, epsilon,
+                                        training),
+                        input,
+                        mean,
+                        variance,
+                        gamma,
+                        beta));
+    }
 }

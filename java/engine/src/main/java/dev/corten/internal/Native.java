@@ -16,11 +16,15 @@ public final class Native {
     static {
         NativeLibrary.load();
         String threads = Utils.getEnvOrSystemProperty("CORTEN_THREADS");
-        if (threads != null) {
+        if (threads != null && !threads.isEmpty()) {
+            if (!threads.matches("\\d{1,9}")) {
+                throw new IllegalArgumentException(
+                        "CORTEN_THREADS must be a number, not '" + threads + "'");
+            }
             setThreads(Integer.parseInt(threads));
         }
         String instructionSet = Utils.getEnvOrSystemProperty("CORTEN_ISA");
-        if (instructionSet != null) {
+        if (instructionSet != null && !instructionSet.isEmpty()) {
             setInstructionSet(instructionSet);
         }
     }
@@ -48,6 +52,33 @@ public final class Native {
     public static native long arange(
             boolean areDoubles, long start, long stop, long step, int dtype);
 
+    public static native long linspace(
+            double start, double stop, long len, boolean endpoint, int dtype);
+
+    public static native long eye(long rows, long columns, long offset, int dtype);
+
+    public static native long tri(long rows, long columns, long offset, int dtype);
+
+    public static native long[] meshgrid(long[] arrays, boolean matrix, boolean sparse);
+
+    public static native long bitcast(long x, int dtype);
+
+    public static native long asComplex(long x);
+
+    public static native long asReal(long x);
+
+    public static native String[] cells(long x, long[] positions);
+
+    public static native int sparseFormat(long x);
+
+    public static native long toFormat(long x, int format);
+
+    public static native long createCoo(long values, long[] indices, long[] shape);
+
+    public static native long createCsr(long values, long[] starts, long columns, long[] shape);
+
+    public static native long createRowSparse(long values, long rows, long[] shape);
+
     // Elementwise
 
     public static native long add(long a, long b);
@@ -72,12 +103,105 @@ public final class Native {
 
     public static native long select(long condition, long a, long b);
 
+    public static native long selectRows(long condition, long a, long b);
+
     public static native long clip(
             long x, boolean lowIsDouble, long low, boolean highIsDouble, long high);
+
+    public static native long clipBetween(long x, long low, long high);
+
+    public static native long isClose(
+            long a, long b, double relative, double absolute, boolean equalNan);
+
+    public static native boolean allClose(
+            long a, long b, double relative, double absolute, boolean equalNan);
+
+    public static native boolean arrayEqual(long a, long b, boolean equalNan);
+
+    public static native boolean allEqual(long x, boolean isDouble, long bits);
+
+    public static native long nanToNum(
+            long x, double nan, boolean replacements, double positive, double negative);
+
+    public static native long[] divMod(long a, long b);
+
+    public static native long round(long x, int decimals);
+
+    public static native long softSign(long x);
+
+    public static native long leakyRelu(long x, double slope);
+
+    public static native long prelu(long x, long slopes);
+
+    public static native long elu(long x, double alpha);
+
+    public static native long selu(long x);
+
+    public static native long swish(long x, double beta);
+
+    public static native long mish(long x);
 
     // Files
 
     public static native Object[] load(String path);
+
+    public static native void save(String path, long[] arrays, String[] names, String[] metadata);
+
+    // Fourier
+
+    public static native long fft(long x, long len, long axis, boolean inverse);
+
+    public static native long rfft(long x, long len, long axis);
+
+    public static native long irfft(long x, long len, long axis);
+
+    public static native long fftOver(long x, long[] sizes, long[] axes, boolean inverse);
+
+    public static native long stft(
+            long x,
+            long window,
+            long len,
+            long hop,
+            boolean center,
+            boolean normalize,
+            boolean complex);
+
+    // Images
+
+    public static native long resize(long images, long height, long width, int mode);
+
+    public static native long imageToTensor(long images);
+
+    public static native long randomFlip(long images, long axis);
+
+    public static native long interpolate(long x, long[] sizes, int mode, boolean alignCorners);
+
+    public static native long randomColorJitter(
+            long images, double brightness, double contrast, double saturation, double hue);
+
+    public static native long multiBoxPrior(
+            long map, float[] sizes, float[] ratios, float[] steps, float[] offsets, boolean clip);
+
+    public static native long[] multiBoxTarget(
+            long anchors,
+            long labels,
+            long scores,
+            float overlap,
+            float ignored,
+            float negativeRatio,
+            float negativeOverlap,
+            int fewestNegatives);
+
+    public static native long multiBoxDetection(
+            long scores,
+            long offsets,
+            long anchors,
+            boolean clip,
+            float leastScore,
+            long background,
+            float overlap,
+            boolean acrossClasses,
+            long most);
 
     // Indexing
 
@@ -94,9 +218,34 @@ public final class Native {
 
     public static native long nonzero(long x);
 
-    // Layers
+    public static native long takeAlongAxis(long x, long indices, long axis);
 
-    public static native long matmul(long a, long b);
+    public static native long gatherAlong(long x, long index, long axis);
+
+    public static native long gatherNd(long x, long index);
+
+    public static native long put(long x, long positions, long values);
+
+    public static native long booleanMask(long x, long mask, long axis);
+
+    public static native long sequenceMask(long x, long lengths, double value);
+
+    public static native long scatterAlong(long x, long index, long values, long axis);
+
+    public static native long gatherSlices(long x, long[] starts, int[] axes, long[] sizes);
+
+    public static native long scatterSlices(
+            long x, long updates, long[] starts, int[] axes, int fold);
+
+    public static native long oneHot(long x, long depth, double on, double off, int dtype);
+
+    public static native long updatedAt(
+            long x, long[] index, long values, boolean isDouble, long bits, int fold);
+
+    public static native long dividedAt(
+            long x, long[] index, long divisors, boolean isDouble, long bits);
+
+    // Layers
 
     public static native long softmax(long x, int[] axes, boolean log);
 
@@ -114,6 +263,130 @@ public final class Native {
             boolean causal,
             int[] lengths);
 
+    public static native long rmsNorm(long x, long scale, double epsilon);
+
+    public static native long dropout(long x, double rate);
+
+    public static native long rope(
+            long x,
+            long frequencies,
+            long offsets,
+            long offset,
+            long dims,
+            boolean traditional,
+            double base,
+            double scale);
+
+    public static native long batchNorm(
+            long x,
+            long mean,
+            long variance,
+            long scale,
+            long shift,
+            long axis,
+            double momentum,
+            double epsilon,
+            boolean training);
+
+    public static native long convolve(
+            long x,
+            long weight,
+            long bias,
+            long[] stride,
+            long[] before,
+            long[] after,
+            long[] kernelDilation,
+            long[] inputDilation,
+            long groups,
+            boolean flip);
+
+    public static native long deconvolve(
+            long x,
+            long weight,
+            long bias,
+            long[] stride,
+            long[] padding,
+            long[] extra,
+            long[] dilation,
+            long groups);
+
+    public static native long pool(
+            long x, int kind, double p, long[] kernel, long[] stride, long[] padding, boolean ceil);
+
+    public static native long globalPool(long x, int kind, double p);
+
+    public static native long[] recurrent(
+            int cell,
+            long x,
+            long[] states,
+            long[] parameters,
+            boolean biases,
+            long layers,
+            double dropout,
+            boolean bidirectional,
+            boolean batchFirst);
+
+    // Products
+
+    public static native long matmul(long a, long b);
+
+    public static native long dot(long a, long b);
+
+    public static native long inner(long a, long b);
+
+    public static native long outer(long a, long b);
+
+    public static native long einsum(String equation, long[] operands);
+
+    public static native long addMm(long c, long a, long b, double alpha, double beta);
+
+    public static native long tensorDot(long a, long b, int[] left, int[] right);
+
+    public static native long gatherMm(long a, long b, long left, long right);
+
+    public static native long blockMaskedMm(
+            long a, long b, long block, long result, long left, long right);
+
+    public static native long[] matmulTopk(long a, long b, long k, boolean largest);
+
+    public static native long hadamardTransform(long x, boolean hasScale, double scale);
+
+    public static native long solve(long a, long b);
+
+    public static native long inverse(long x);
+
+    public static native long det(long x);
+
+    public static native long cholesky(long x, boolean upper);
+
+    public static native long[] qr(long x);
+
+    public static native long[] svd(long x, boolean full);
+
+    public static native long[] eigh(long x, boolean upper);
+
+    // Random
+
+    public static native void setRandomSeed(long seed);
+
+    public static native long randomPermutation(long len);
+
+    public static native long randomInteger(long low, long high, long[] shape, int dtype);
+
+    public static native long randomUniform(double low, double high, long[] shape, int dtype);
+
+    public static native long randomNormal(double mean, double scale, long[] shape, int dtype);
+
+    public static native long truncatedNormal(double mean, double scale, long[] shape, int dtype);
+
+    public static native long randomMultinomial(long trials, long chances, long[] shape);
+
+    public static native long sampleNormal(long mean, long scale, long[] shape);
+
+    public static native long samplePoisson(long mean, long[] shape);
+
+    public static native long sampleGamma(long alpha, long scale, long[] shape);
+
     // Reduction
 
     public static native long reduce(int op, long x, int[] axes, boolean keep);
@@ -128,7 +401,39 @@ public final class Native {
 
     public static native long[] topk(long x, long k, long axis, boolean largest);
 
-    public static native boolean contentEquals(long a, long b);
+    public static native long sort(long x, long axis);
+
+    public static native long argSort(long x, long axis, boolean ascending);
+
+    public static native long partition(long x, long kth, long axis);
+
+    public static native long argPartition(long x, long kth, long axis);
+
+    public static native long diff(long x, long order, long axis);
+
+    public static native long trace(long x, long offset, long first, long second);
+
+    public static native long logSumExp(long x, int[] axes, boolean keep);
+
+    public static native long norm(long x, long order, int[] axes, boolean keep);
+
+    public static native long euclideanNorm(long x, int[] axes, boolean keep);
+
+    public static native long percentile(long x, double percent, int[] axes);
+
+    public static native long argExtreme(long x, boolean hasAxis, long axis, boolean largest);
+
+    public static native long variance(long x, int[] axes, boolean keep, long ddof, boolean root);
+
+    public static native long numberOfElements(long x, int[] axes, boolean inverted, int dtype);
+
+    public static native long scan(
+            int op, long x, long axis, boolean reverse, boolean inclusive, int dtype);
+
+    public static native long countNonzero(long x, int[] axes);
+
+    public static native long[] unique(
+            long x, boolean hasAxis, long axis, boolean inverse, boolean counts);
 
     // Runtime
 
@@ -179,6 +484,46 @@ public final class Native {
     public static native long[] split(long x, long count, long axis);
 
     public static native long[] splitAt(long x, long[] positions, long axis);
+
+    public static native long[] splitSizes(long x, long[] lengths, long axis);
+
+    public static native long moveAxis(long x, long source, long destination);
+
+    public static native long atLeast(long x, long rank);
+
+    public static native long[] broadcastArrays(long[] arrays);
+
+    public static native long rotate90(long x, long times, int[] axes);
+
+    public static native long diagonal(long x, long offset, long first, long second);
+
+    public static native long diag(long x, long offset);
+
+    public static native long triangle(long x, long offset, boolean upper);
+
+    public static native long roll(long x, long[] shifts, int[] axes);
+
+    public static native long repeatEach(long x, long counts, long axis);
+
+    public static native long repeatByCounts(long x, boolean whole, long[] counts);
+
+    public static native long repeatAlong(
+            long x, boolean whole, long times, boolean hasAxis, long axis);
+
+    public static native long repeatToShape(long x, boolean whole, long[] shape);
+
+    public static native long asStrided(long x, long[] shape, long[] strides, long offset);
+
+    public static native long slice(long x, long[] starts, long[] stops, long[] steps);
+
+    public static native long sliceUpdate(
+            long x, long values, long[] starts, long[] stops, long[] steps);
+
+    public static native long embedSlice(
+            long x, long[] shape, long[] starts, long[] stops, long[] steps);
+
+    public static native long pad(
+            long x, long[] widths, boolean lastFirst, int mode, boolean isDouble, long bits);
 
     // Transfer
 

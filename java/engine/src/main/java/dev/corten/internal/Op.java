@@ -2,8 +2,6 @@ package dev.corten.internal;
 
 import ai.djl.ndarray.NDArray;
 
-import java.util.Objects;
-
 /** The operations that share a native. Each looks up its code by its name. */
 public enum Op {
     // Unary
@@ -46,6 +44,7 @@ public enum Op {
     SILU,
     GELU,
     GELU_TANH,
+    SOFTPLUS,
     IS_NAN,
     IS_INFINITE,
     LOGICAL_NOT,
@@ -114,6 +113,11 @@ public enum Op {
         return Calls.array(x, a -> Native.reduce(code, a, axes, keepDims));
     }
 
+    /** Folds along an axis, keeping each running result. */
+    public NDArray scan(NDArray x, int axis, boolean reverse, boolean inclusive) {
+        return Calls.array(x, a -> Native.scan(code, a, axis, reverse, inclusive, NONE));
+    }
+
     private NDArray withNumber(NDArray x, Number n, boolean reversed) {
         return Calls.array(
                 x,
@@ -130,7 +134,7 @@ public enum Op {
         return Calls.update(
                 h -> Native.binaryInPlace(code, h[0], h[1], false, 0, reversed),
                 target,
-                Objects.requireNonNull(other));
+                Calls.required(other));
     }
 
     NDArray update(NDArray target, Number n, boolean reversed) {

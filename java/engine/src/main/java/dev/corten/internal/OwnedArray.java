@@ -138,4 +138,27 @@ abstract class OwnedArray implements NDArray {
     public final void setName(String name) {
         this.name = name;
     }
+
+    /** Compares shape, data type and contents. */
+    @Override
+    public final boolean equals(Object other) {
+        if (other == this) {
+            return true;
+        }
+        return other instanceof NDArray array
+                && !isReleased()
+                && !array.isReleased()
+                && contentEquals(array);
+    }
+
+    /** Constant, because everything that {@link #equals} compares can change. */
+    @Override
+    public final int hashCode() {
+        return 0;
+    }
+
+    @Override
+    public final String toString() {
+        return toDebugString();
+    }
 }

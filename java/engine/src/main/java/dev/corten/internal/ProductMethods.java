@@ -19,4 +19,14 @@ interface ProductMethods extends NDArray {
     default NDArray batchDot(NDArray other) {
         return matMul(other);
     }
+
+    @Override
+    default NDArray dot(NDArray other) {
+        return Calls.array(this, other, Native::dot);
+    }
+
+    @Override
+    default NDArray inverse() {
+        return Calls.array(this, Native::inverse);
+    }
 }

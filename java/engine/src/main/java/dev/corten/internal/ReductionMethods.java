@@ -1,10 +1,11 @@
 package dev.corten.internal;
 
 import ai.djl.ndarray.NDArray;
-import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.DataType;
 
-/** The operations of {@link NDArray} that fold or order the elements along axes. */
+import dev.corten.Ops;
+
+/** The operations of {@link NDArray} that fold the elements along axes. */
 interface ReductionMethods extends NDArray {
 
     @Override
@@ -82,16 +83,90 @@ interface ReductionMethods extends NDArray {
         return Calls.array(this, x -> Native.softmax(x, new int[] {axis}, true));
     }
 
-    /** Always sorted, which also satisfies a caller who does not need that. */
     @Override
-    default NDList topK(int k, int axis, boolean largest, boolean sorted) {
-        return Calls.list(h -> Native.topk(h[0], k, axis, largest), this);
+    default NDArray none() {
+        try (NDArray any = any()) {
+            return any.logicalNot();
+        }
     }
 
     @Override
+    default NDArray countNonzero() {
+        return Calls.array(this, x -> Native.countNonzero(x, null));
+    }
+
+    @Override
+    default NDArray countNonzero(int axis) {
+        return Calls.array(this, x -> Native.countNonzero(x, new int[] {axis}));
+    }
+
+    @Override
+    default NDArray trace(int offset, int first, int second) {
+        return Calls.array(this, x -> Native.trace(x, offset, first, second));
+    }
+
+    @Override
+    default NDArray norm(boolean keepDims) {
+        return norm(null, keepDims);
+    }
+
+    /** Euclidean along any axes, so Frobenius along two. */
+    @Override
+    default NDArray norm(int[] axes, boolean keepDims) {
+        return Calls.array(this, x -> Native.euclideanNorm(x, axes, keepDims));
+    }
+
+    @Override
+    default NDArray norm(int order, int[] axes, boolean keepDims) {
+        return Calls.array(this, x -> Native.norm(x, order, axes, keepDims));
+    }
+
+    @Override
+    default NDArray cumSum() {
+        try (NDArray flat = flatten()) {
+            return flat.cumSum(0);
+        }
+    }
+
+    @Override
+    default NDArray cumSum(int axis) {
+        return Op.SUM.scan(this, axis, false, true);
+    }
+
+    @Override
+    default NDArray cumProd(int axis) {
+        return Op.PROD.scan(this, axis, false, true);
+    }
+
+    @Override
+    default NDArray cumProd(int axis, DataType type) {
+        return Calls.array(
+                this, x -> Native.scan(Op.PROD.code, x, axis, false, true, DataTypes.code(type)));
+    }
+
+    @Override
+    default NDArray diff(int order, int axis) {
+        return Calls.array(this, x -> Native.diff(x, order, axis));
+    }
+
+    /** As in DJL's other engines, arrays of different data types differ. */
+    @Override
     default boolean contentEquals(NDArray other) {
         return other != null
-                && other.getDataType() != DataType.STRING
-                && Calls.value(h -> Native.contentEquals(h[0], h[1]), this, other);
+                && other.getDataType() == getDataType()
+                && Ops.arrayEqual(this, other, false);
+    }
+
+    @Override
+    default boolean contentEquals(Number n) {
+        return n != null
+                && getDataType() != DataType.BOOLEAN
+                && Calls.value(
+                        h -> Native.allEqual(h[0], Numbers.isDouble(n), Numbers.bits(n)), this);
+    }
+
+    @Override
+    default boolean allClose(NDArray other, double relative, double absolute, boolean equalNan) {
+        return shapeEquals(other) && Ops.allClose(this, other, relative, absolute, equalNan);
     }
 }

@@ -4,6 +4,9 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.Shape;
 
+import dev.corten.Ops;
+import dev.corten.PadMode;
+
 import java.util.Arrays;
 
 /** The operations of {@link NDArray} that rearrange, cut and repeat elements. */
@@ -11,7 +14,7 @@ interface ShapeMethods extends NDArray {
 
     @Override
     default NDArray reshape(long... shape) {
-        return Calls.array(this, x -> Native.reshape(x, shape));
+        return Calls.moved(this, x -> Native.reshape(x, shape));
     }
 
     @Override
@@ -26,12 +29,12 @@ interface ShapeMethods extends NDArray {
 
     @Override
     default NDArray flatten(int first, int last) {
-        return Calls.array(this, x -> Native.flatten(x, first, last));
+        return Calls.moved(this, x -> Native.flatten(x, first, last));
     }
 
     @Override
     default NDArray expandDims(int axis) {
-        return Calls.array(this, x -> Native.expandDims(x, new int[] {axis}));
+        return Calls.moved(this, x -> Native.expandDims(x, new int[] {axis}));
     }
 
     @Override
@@ -41,7 +44,7 @@ interface ShapeMethods extends NDArray {
 
     @Override
     default NDArray squeeze(int[] axes) {
-        return Calls.array(this, x -> Native.squeeze(x, axes));
+        return Calls.moved(this, x -> Native.squeeze(x, axes));
     }
 
     @Override
@@ -51,17 +54,17 @@ interface ShapeMethods extends NDArray {
 
     @Override
     default NDArray transpose(int... axes) {
-        return Calls.array(this, x -> Native.transpose(x, axes));
+        return Calls.moved(this, x -> Native.transpose(x, axes));
     }
 
     @Override
     default NDArray swapAxes(int first, int second) {
-        return Calls.array(this, x -> Native.swapAxes(x, first, second));
+        return Calls.moved(this, x -> Native.swapAxes(x, first, second));
     }
 
     @Override
     default NDArray broadcast(long... shape) {
-        return Calls.array(this, x -> Native.broadcast(x, shape));
+        return Calls.moved(this, x -> Native.broadcast(x, shape));
     }
 
     @Override
@@ -71,12 +74,12 @@ interface ShapeMethods extends NDArray {
 
     @Override
     default NDArray flip(int... axes) {
-        return Calls.array(this, x -> Native.flip(x, axes));
+        return Calls.moved(this, x -> Native.flip(x, axes));
     }
 
     @Override
     default NDList split(long sections, int axis) {
-        return Calls.list(h -> Native.split(h[0], sections, axis), this);
+        return Calls.movedList(getManager(), h -> Native.split(h[0], sections, axis), this);
     }
 
     /** A leading 0 makes no empty first piece, as in DJL's other engines. */
@@ -86,6 +89,85 @@ interface ShapeMethods extends NDArray {
                 indices.length > 0 && indices[0] == 0
                         ? Arrays.copyOfRange(indices, 1, indices.length)
                         : indices;
-        return Calls.list(h -> Native.splitAt(h[0], cuts, axis), this);
+        return Calls.movedList(getManager(), h -> Native.splitAt(h[0], cuts, axis), this);
+    }
+
+    @Override
+    default NDArray diagonal() {
+        return diagonal(0);
+    }
+
+    @Override
+    default NDArray diagonal(int offset) {
+        return diagonal(offset, 0, 1);
+    }
+
+    @Override
+    default NDArray diagonal(int offset, int first, int second) {
+        return Calls.moved(this, x -> Native.diagonal(x, offset, first, second));
+    }
+
+    @Override
+    default NDArray rotate90(int times, int[] axes) {
+        return Calls.moved(this, x -> Native.rotate90(x, times, axes));
+    }
+
+    @Override
+    default NDArray pad(Shape padding, double value) {
+        return Calls.array(
+                this,
+                x ->
+                        Native.pad(
+                                x,
+                                padding.getShape(),
+                                true,
+                                PadMode.CONSTANT.ordinal(),
+                                true,
+                                Numbers.bits(value)));
+    }
+
+    @Override
+    default NDArray tile(long times) {
+        return Calls.moved(this, x -> Native.repeatAlong(x, true, times, false, 0));
+    }
+
+    @Override
+    default NDArray tile(int axis, long times) {
+        return Calls.moved(this, x -> Native.repeatAlong(x, true, times, true, axis));
+    }
+
+    @Override
+    default NDArray tile(long[] times) {
+        return Calls.moved(this, x -> Native.repeatByCounts(x, true, times));
+    }
+
+    @Override
+    default NDArray tile(Shape shape) {
+        return Calls.moved(this, x -> Native.repeatToShape(x, true, shape.getShape()));
+    }
+
+    @Override
+    default NDArray repeat(long times) {
+        return Calls.moved(this, x -> Native.repeatAlong(x, false, times, false, 0));
+    }
+
+    @Override
+    default NDArray repeat(int axis, long times) {
+        return Calls.moved(this, x -> Native.repeatAlong(x, false, times, true, axis));
+    }
+
+    @Override
+    default NDArray repeat(long[] times) {
+        return Calls.moved(this, x -> Native.repeatByCounts(x, false, times));
+    }
+
+    @Override
+    default NDArray repeat(Shape shape) {
+        return Calls.moved(this, x -> Native.repeatToShape(x, false, shape.getShape()));
+    }
+
+    /** Part of {@link NDArray} in later releases of DJL than this is compiled against. */
+    default NDArray roll(long[] shifts, int[] axes) {
+        return Ops.roll(this, shifts, axes);
     }
 }

@@ -3,6 +3,7 @@ package dev.corten.internal;
 import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.SparseFormat;
 
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
@@ -176,5 +177,15 @@ interface TransferMethods extends NDArray {
                         + " array as "
                         + javaType
                         + ": use toType to convert");
+    }
+
+    @Override
+    default NDArray toDense() {
+        return toSparse(SparseFormat.DENSE);
+    }
+
+    @Override
+    default NDArray toSparse(SparseFormat format) {
+        return named(x -> Native.toFormat(x, format.getValue()));
     }
 }

@@ -2,15 +2,20 @@ package dev.corten.examples;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.nio.charset.CharacterCodingException;
 import java.nio.file.FileVisitOption;
+import java.nio.file.FileVisitResult;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.SimpleFileVisitor;
+import java.nio.file.attribute.BasicFileAttributes;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
+import java.util.Set;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
+import java.util.stream.Collectors;
 
 /** A paragraph of a text file, and the line where it starts. */
 record Passage(Path file, int line, String text) {
@@ -18,8 +23,11 @@ record Passage(Path file, int line, String text) {
     private static final Pattern TEXT_FILE =
             Pattern.compile("(?i).*\\.(txt|text|md|markdown|rst|adoc)");
 
-    /** The model reads about this many words, so a longer paragraph is cut at the next line. */
-    private static final int LONG_PARAGRAPH_WORDS = 90;
+    private static final Pattern HEADINGS = Pattern.compile("(#+ .*\\s+)+");
+    private static final Pattern BLANK_LINE = Pattern.compile("\\n\\h*\\n");
+
+    /** The model reads 128 tokens, which are rarely fewer characters than this. */
+    private static final int MAX_LENGTH = 450;
 
     /** Reads one file, or the text files under a folder. Files must be UTF-8. */
     static List<Passage> readAll(Path source) throws IOException {
@@ -30,8 +38,8 @@ record Passage(Path file, int line, String text) {
         for (Path file : Files.isDirectory(source) ? textFiles(source) : List.of(source)) {
             try {
                 passages.addAll(split(file, Files.readString(file)));
-            } catch (CharacterCodingException e) {
-                System.err.println("Skipped " + file + ": it is not UTF-8");
+            } catch (IOException e) {
+                skip(file, e);
             }
         }
         if (passages.isEmpty()) {
@@ -42,43 +50,71 @@ record Passage(Path file, int line, String text) {
     }
 
     private static List<Path> textFiles(Path folder) throws IOException {
-        try (Stream<Path> paths = Files.walk(folder, FileVisitOption.FOLLOW_LINKS)) {
-            return paths.filter(
-                            path ->
-                                    Files.isRegularFile(path)
-                                            && TEXT_FILE.matcher(path.toString()).matches())
-                    .sorted()
-                    .toList();
-        } catch (UncheckedIOException e) {
-            throw new IOException("cannot list " + folder + ": " + e.getCause(), e);
-        }
+        List<Path> files = new ArrayList<>();
+        Files.walkFileTree(
+                folder,
+                Set.of(FileVisitOption.FOLLOW_LINKS),
+                Integer.MAX_VALUE,
+                new SimpleFileVisitor<>() {
+                    @Override
+                    public FileVisitResult visitFile(Path file, BasicFileAttributes attributes) {
+                        if (attributes.isRegularFile()
+                                && TEXT_FILE.matcher(file.toString()).matches()) {
+                            files.add(file);
+                        }
+                        return FileVisitResult.CONTINUE;
+                    }
+
+                    @Override
+                    public FileVisitResult visitFileFailed(Path file, IOException cause) {
+                        skip(file, cause);
+                        return FileVisitResult.CONTINUE;
+                    }
+                });
+        Collections.sort(files);
+        return files;
+    }
+
+    private static void skip(Path file, IOException cause) {
+        System.err.println(
+                "Skipped "
+                        + file
+                        + ": "
+                        + (cause instanceof CharacterCodingException ? "it is not UTF-8" : cause));
     }
 
     /** Blank lines end paragraphs. A Markdown heading stays with the text below it. */
-    static List<Passage> split(Path file, String content) {
+    private static List<Passage> split(Path file, String content) {
+        String text = content.replace("\uFEFF", "").lines().collect(Collectors.joining("\n"));
         List<Passage> passages = new ArrayList<>();
-        List<String> lines = content.replace("\uFEFF", "").lines().toList();
-        int first = 0;
-        int words = 0;
-        for (int i = 0; i < lines.size(); i++) {
-            String line = lines.get(i);
-            if (line.isBlank() && first == i) {
-                first++;
-                continue;
+        int line = 1;
+        int start = 0;
+        while (start < text.length()) {
+            int end = start + 1;
+            if (!Character.isWhitespace(text.charAt(start))) {
+                end = endOfPassage(text, start);
+                passages.add(new Passage(file, line, text.substring(start, end).strip()));
             }
-            words += line.startsWith("#") || line.isBlank() ? 0 : line.strip().split("\\s+").length;
-            if (line.isBlank() && words > 0
-                    || words >= LONG_PARAGRAPH_WORDS
-                    || i == lines.size() - 1) {
-                passages.add(
-                        new Passage(
-                                file,
-                                first + 1,
-                                String.join("\n", lines.subList(first, i + 1)).strip()));
-                first = i + 1;
-                words = 0;
-            }
+            line += (int) text.substring(start, end).chars().filter(each -> each == '\n').count();
+            start = end;
         }
         return passages;
+    }
+
+    /** The end of the paragraph, or failing that of the last sentence or word within the limit. */
+    private static int endOfPassage(String text, int start) {
+        String window = text.substring(start, Math.min(text.length(), start + MAX_LENGTH));
+        Matcher heading = HEADINGS.matcher(window);
+        int body = heading.lookingAt() ? heading.end() : 0;
+        Matcher blank = BLANK_LINE.matcher(window);
+        if (blank.find(body)) {
+            return start + blank.start();
+        }
+        if (start + window.length() == text.length()) {
+            return text.length();
+        }
+        int sentence = Math.max(window.lastIndexOf(". "), window.lastIndexOf(".\n"));
+        int word = Math.max(window.lastIndexOf(' '), window.lastIndexOf('\n'));
+        return start + (sentence > body ? sentence + 1 : word > body ? word : window.length());
     }
 }

@@ -34,10 +34,13 @@ class PassageTest {
     }
 
     @Test
-    void aLongParagraphIsCutBetweenLines() throws IOException {
-        Files.writeString(folder.resolve("long.txt"), ("word ".repeat(30) + '\n').repeat(7));
+    void aLongParagraphIsCutBetweenSentencesAndNothingIsLost() throws IOException {
+        String sentence = "word ".repeat(40) + "end.";
+        Files.writeString(
+                folder.resolve("long.txt"), (sentence + ' ').repeat(3) + "\n\n#todo\n\n#done");
         assertEquals(
-                List.of(1, 4, 7), Passage.readAll(folder).stream().map(Passage::line).toList());
+                List.of("1:" + sentence + ' ' + sentence, "1:" + sentence, "3:#todo", "5:#done"),
+                read());
     }
 
     @Test
@@ -45,6 +48,7 @@ class PassageTest {
         Files.writeString(folder.resolve("old.txt"), "Café au lait", StandardCharsets.ISO_8859_1);
         assertThrows(IOException.class, this::read);
         Files.writeString(folder.resolve("new.txt"), "Tea\n");
+        Files.createSymbolicLink(folder.resolve("loop"), folder);
         assertEquals(List.of("1:Tea"), read());
     }
 }

@@ -8,6 +8,7 @@ import ai.djl.util.Utils;
 import dev.corten.models.internal.Checkpoint;
 import dev.corten.models.internal.ModelConfig;
 
+import java.io.File;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.file.FileSystemException;
@@ -17,7 +18,9 @@ import java.nio.file.StandardCopyOption;
 import java.util.List;
 import java.util.Set;
 import java.util.UUID;
+import java.util.concurrent.TimeUnit;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /**
  * Fetches models from the Hugging Face Hub into a local cache.
@@ -42,6 +45,8 @@ public final class Hub {
                     "modules.json",
                     "sentence_bert_config.json",
                     "1_Pooling/config.json");
+
+    private static final String PARTIAL = ".partial-";
 
     private Hub() {}
 
@@ -80,10 +85,13 @@ public final class Hub {
                     name + " is not in " + models + ", and offline mode is on");
         }
         HubRepository repository = HubRepository.open(name, progress);
-        Path partial = Files.createDirectories(models.resolve(".partial-" + UUID.randomUUID()));
+        removeAbandoned(Files.createDirectories(models));
+        Path partial = Files.createDirectory(models.resolve(PARTIAL + UUID.randomUUID()));
         try {
             download(repository, partial);
             Files.move(partial, folder, StandardCopyOption.ATOMIC_MOVE);
+        } catch (MalformedModelException e) {
+            throw new IOException("cannot fetch " + name + ": " + e.getMessage(), e);
         } catch (FileSystemException e) {
             // Another process may have finished first.
             if (!Files.isDirectory(folder)) {
@@ -95,8 +103,26 @@ public final class Hub {
         return folder;
     }
 
-    private static void download(HubRepository repository, Path folder) throws IOException {
+    /** A process that was killed leaves its download behind. No live one is silent for an hour. */
+    private static void removeAbandoned(Path models) throws IOException {
+        long limit = System.currentTimeMillis() - TimeUnit.HOURS.toMillis(1);
+        try (Stream<Path> folders = Files.list(models)) {
+            for (Path folder :
+                    folders.filter(path -> path.getFileName().toString().startsWith(PARTIAL))
+                            .toList()) {
+                File[] files = folder.toFile().listFiles(file -> file.lastModified() > limit);
+                if (files != null && files.length == 0 && folder.toFile().lastModified() < limit) {
+                    Utils.deleteQuietly(folder);
+                }
+            }
+        }
+    }
+
+    private static void download(HubRepository repository, Path folder)
+            throws IOException, MalformedModelException {
         repository.download(ModelConfig.FILE, folder);
+        // A sign-in page in place of the files would otherwise stay in the cache.
+        ModelConfig.read(folder.resolve(ModelConfig.FILE));
         for (String file : OPTIONAL) {
             repository.downloadIfPresent(file, folder);
         }
@@ -106,12 +132,8 @@ public final class Hub {
         if (!repository.downloadIfPresent(Checkpoint.INDEX_FILE, folder)) {
             throw new FileNotFoundException(repository + " has no safetensors weights");
         }
-        try {
-            for (String shard : Checkpoint.shardNames(folder)) {
-                repository.download(shard, folder);
-            }
-        } catch (MalformedModelException e) {
-            throw new IOException("cannot fetch " + repository + ": " + e.getMessage(), e);
+        for (String shard : Checkpoint.shardNames(folder)) {
+            repository.download(shard, folder);
         }
     }
 }

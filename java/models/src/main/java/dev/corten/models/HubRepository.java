@@ -96,6 +96,10 @@ final class HubRepository {
     /** Returns null for a file that does not exist. */
     private HttpURLConnection request(String method, String file) throws IOException {
         String endpoint = Utils.getEnvOrSystemProperty("HF_ENDPOINT", "https://huggingface.co");
+        if (!endpoint.matches("https?://\\S+")) {
+            throw new IOException(
+                    "HF_ENDPOINT must start with https:// or http://, but is '" + endpoint + "'");
+        }
         URI address =
                 URI.create(
                         String.join(

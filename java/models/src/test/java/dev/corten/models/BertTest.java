@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
 
+import ai.djl.MalformedModelException;
 import ai.djl.Model;
 import ai.djl.huggingface.translator.TextEmbeddingTranslatorFactory;
 import ai.djl.inference.Predictor;
@@ -149,7 +150,7 @@ class BertTest {
                 "(4, 33)");
         assertRefused(IllegalArgumentException.class, () -> forward(cube), "(1, 4, 33)");
         assertRefused(
-                IllegalArgumentException.class, () -> forward(ids, ids, ids, ids), "4 arrays");
+                IllegalArgumentException.class, () -> forward(ids, twos, twos, twos), "4 arrays");
         forward(ids).close();
         assertEquals(before, Native.liveArrays());
     }
@@ -203,5 +204,35 @@ class BertTest {
         }
         assertEquals(before, Native.liveArrays());
         assertClose(expected, manager.create(together.toArray(float[][]::new)), 1e-5);
+    }
+
+    @Test
+    void namedInputsGoByTheirNamesAndFractionsAreRefused() throws Exception {
+        NDList reference = load("plain");
+        NDArray ids = reference.get("input_ids");
+        assertEquals(
+                forward(reference),
+                forward(reference.get("token_type_ids"), ids, reference.get("attention_mask")));
+        assertRefused(IllegalArgumentException.class, () -> forward(ids, ids), "no name twice");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> forward(ids.add(0.5)),
+                "token ids",
+                "whole numbers");
+    }
+
+    @Test
+    void anotherFolderReplacesTheFirstAndOtherWeightsCannotBePicked() throws Exception {
+        load("plain").close();
+        long withOneModel = Native.liveArrays();
+        try (NDList reference = load("causal");
+                NDArray hidden = forward(reference)) {
+            assertClose(reference.get("hidden"), hidden, TOLERANCE);
+        }
+        assertEquals(withOneModel, Native.liveArrays());
+        assertRefused(
+                MalformedModelException.class,
+                () -> model.load(Checks.reference("bert/plain"), "model_fp16"),
+                "'model_fp16'");
     }
 }

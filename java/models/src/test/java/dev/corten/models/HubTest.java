@@ -23,6 +23,7 @@ import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.lang.reflect.Proxy;
 import java.net.InetSocketAddress;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -80,7 +81,10 @@ class HubTest {
             } else if (!Files.exists(file) || exchange.getRequestMethod().equals("HEAD")) {
                 exchange.sendResponseHeaders(Files.exists(file) ? 200 : 404, -1);
             } else {
-                byte[] bytes = Files.readAllBytes(file);
+                byte[] bytes =
+                        parts[1].equals("portal")
+                                ? "<html>Sign in</html>".getBytes(StandardCharsets.UTF_8)
+                                : Files.readAllBytes(file);
                 exchange.sendResponseHeaders(200, bytes.length);
                 exchange.getResponseBody()
                         .write(
@@ -172,9 +176,22 @@ class HubTest {
                 () -> Hub.fetch("tests/absent"),
                 "no model named tests/absent");
         assertRefused(IOException.class, () -> Hub.fetch("private/plain"), "HTTP 401", "HF_TOKEN");
+        assertRefused(
+                IOException.class, () -> Hub.fetch("portal/plain", null), "not a JSON object");
         System.setProperty("HF_TOKEN", "secret");
         assertTrue(Files.isDirectory(Hub.fetch("private/plain", null)));
         System.setProperty("HF_HUB_OFFLINE", "1");
         assertRefused(FileNotFoundException.class, () -> Hub.fetch("tests/plain"), "offline mode");
+    }
+
+    @Test
+    void abandonedDownloadsAreRemovedAndLiveOnesKept() throws IOException {
+        Files.createDirectories(cache.resolve("models/.partial-live"));
+        assertTrue(
+                Files.createDirectories(cache.resolve("models/.partial-old"))
+                        .toFile()
+                        .setLastModified(0));
+        Hub.fetch("tests/plain", null);
+        assertEquals(List.of(".partial-live", "tests--plain"), names(cache.resolve("models")));
     }
 }

@@ -13,7 +13,6 @@ import ai.djl.nn.core.Embedding;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.PairList;
 
-import java.util.List;
 import java.util.function.BiFunction;
 
 /**
@@ -99,9 +98,7 @@ final class BertEncoder extends PretrainedBlock {
     @Override
     protected void beforeInitialize(Shape... inputShapes) {
         // DJL pairs each name with a shape, and a trainer may pass fewer than three.
-        inputNames =
-                List.of("input_ids", "attention_mask", "token_type_ids")
-                        .subList(0, Math.min(3, inputShapes.length));
+        inputNames = PackedTokens.INPUT_NAMES.subList(0, Math.min(3, inputShapes.length));
         super.beforeInitialize(inputShapes);
     }
 

@@ -28,7 +28,7 @@ public final class ModelConfig {
         this.values = values;
     }
 
-    static ModelConfig read(Path file) throws IOException, MalformedModelException {
+    public static ModelConfig read(Path file) throws IOException, MalformedModelException {
         if (!Files.isRegularFile(file)) {
             throw new FileNotFoundException(file + " is missing");
         }

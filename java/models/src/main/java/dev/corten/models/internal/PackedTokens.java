@@ -6,6 +6,10 @@ import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
+import dev.corten.Ops;
+
+import java.util.List;
+import java.util.Objects;
 import java.util.stream.LongStream;
 
 /**
@@ -18,13 +22,17 @@ import java.util.stream.LongStream;
 record PackedTokens(
         Shape padded, long[] ids, long[] types, long[] positions, long[] places, int[] lengths) {
 
-    static PackedTokens from(NDList inputs, BertSettings settings) {
-        if (inputs.isEmpty() || inputs.size() > 3) {
+    static final List<String> INPUT_NAMES =
+            List.of("input_ids", "attention_mask", "token_type_ids");
+
+    static PackedTokens from(NDList given, BertSettings settings) {
+        if (given.isEmpty() || given.size() > INPUT_NAMES.size()) {
             throw new IllegalArgumentException(
                     "BERT takes token ids, then an attention mask and token types, but got "
-                            + inputs.size()
+                            + given.size()
                             + " arrays");
         }
+        NDList inputs = inOrder(given);
         Shape shape = inputs.head().getShape();
         if (shape.dimension() < 1 || shape.dimension() > 2) {
             throw new IllegalArgumentException(
@@ -64,9 +72,26 @@ record PackedTokens(
         return tokens;
     }
 
+    /** Inputs that all carry Hugging Face's names go by them, and any others by position. */
+    private static NDList inOrder(NDList given) {
+        if (!given.stream()
+                .map(NDArray::getName)
+                .allMatch(name -> name != null && INPUT_NAMES.contains(name))) {
+            return given;
+        }
+        NDList ordered = new NDList(INPUT_NAMES.stream().map(given::get).toList());
+        if (ordered.head() == null
+                || ordered.stream().filter(Objects::nonNull).count() < given.size()) {
+            throw new IllegalArgumentException(
+                    "BERT needs input_ids and no name twice, but got "
+                            + given.stream().map(NDArray::getName).toList());
+        }
+        return ordered;
+    }
+
     /** Returns null for an input that was left out. */
     private static long[] read(NDList inputs, int index, String role) {
-        if (index >= inputs.size()) {
+        if (index >= inputs.size() || inputs.get(index) == null) {
             return null;
         }
         NDArray input = inputs.get(index);
@@ -80,6 +105,9 @@ record PackedTokens(
                             + inputs.head().getShape());
         }
         try (NDArray longs = input.toType(DataType.INT64, true)) {
+            if (!Ops.arrayEqual(longs, input, false)) {
+                throw new IllegalArgumentException("the " + role + " must hold whole numbers");
+            }
             return longs.toLongArray();
         }
     }

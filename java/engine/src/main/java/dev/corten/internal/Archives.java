@@ -1,0 +1,87 @@
+package dev.corten.internal;
+
+import ai.djl.engine.EngineException;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+
+import dev.corten.ArrayFiles;
+
+import java.io.BufferedInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.stream.Stream;
+
+/** Files of named arrays. A bad file is an {@link EngineException}. */
+public final class Archives {
+
+    /** What follows the count of arrays in DJL's own encoding of a list. */
+    private static final String ND_LIST_MARK = "\0\4NDAR";
+
+    private Archives() {}
+
+    public static ArrayFiles.Contents load(NDManager manager, Path path) {
+        try (InputStream in = new BufferedInputStream(Files.newInputStream(path))) {
+            in.mark(16);
+            String start =
+                    new String(
+                            in.readNBytes(Integer.BYTES + ND_LIST_MARK.length()),
+                            StandardCharsets.ISO_8859_1);
+            in.reset();
+            if (start.startsWith(ND_LIST_MARK, Integer.BYTES)) {
+                return new ArrayFiles.Contents(decode(manager, in), Map.of());
+            }
+        } catch (IOException | IllegalArgumentException e) {
+            throw new EngineException(
+                    path
+                            + (e instanceof NoSuchFileException
+                                    ? " does not exist"
+                                    : ": " + e.getMessage()),
+                    e);
+        }
+        Object[] parts = Native.load(path.toString());
+        NDList arrays = CortenNDArray.adoptAll(manager, (long[]) parts[2]);
+        String[] names = (String[]) parts[0];
+        for (int i = 0; i < names.length; i++) {
+            arrays.get(i).setName(names[i].isEmpty() ? null : names[i]);
+        }
+        String[] pairs = (String[]) parts[1];
+        Map<String, String> metadata = new TreeMap<>();
+        for (int i = 0; i < pairs.length; i += 2) {
+            metadata.put(pairs[i], pairs[i + 1]);
+        }
+        return new ArrayFiles.Contents(arrays, metadata);
+    }
+
+    /** A damaged file leaves no arrays behind. */
+    private static NDList decode(NDManager manager, InputStream in) {
+        try (NDManager partial = manager.newSubManager()) {
+            return partial.ret(NDList.decode(partial, in));
+        }
+    }
+
+    public static void save(Path path, NDList arrays, Map<String, String> metadata) {
+        String[] names = new String[arrays.size()];
+        int unnamed = 0;
+        for (int i = 0; i < names.length; i++) {
+            names[i] =
+                    arrays.get(i).getName() != null ? arrays.get(i).getName() : "arr_" + unnamed++;
+        }
+        String[] pairs =
+                metadata.entrySet().stream()
+                        .flatMap(entry -> Stream.of(entry.getKey(), entry.getValue()))
+                        .toArray(String[]::new);
+        Calls.value(
+                h -> {
+                    Native.save(path.toString(), h, names, pairs);
+                    return null;
+                },
+                arrays.toArray(NDArray[]::new));
+    }
+}

@@ -1,0 +1,79 @@
+//! Running sums, products, maxima and minima.
+
+use crate::reader::Reader;
+use crate::{Output, View, threads};
+use corten_base::{DType, Element, Kind, ReduceOp, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Direction {
+    pub axis: usize,
+    pub reverse: bool,
+    pub inclusive: bool,
+}
+
+pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut Output) -> Result<()> {
+    let (len, dtype) = (input.shape()[direction.axis], output.dtype);
+    let inner: usize = input.shape()[direction.axis + 1..].iter().product();
+    with_fold!(op, dtype, T, identity, combine => {
+        // An exclusive scan shows its identity, which must be the narrow dtype's own extreme.
+        let identity: T = match (op, integer_range(dtype)) {
+            (ReduceOp::Max, Some((lowest, _))) => lowest.cast(),
+            (ReduceOp::Min, Some((_, highest))) => highest.cast(),
+            _ => identity,
+        };
+        output.write_as(|results: &mut [T]| for_blocks(input, results, len * inner, &|block, results| {
+            scan_block(direction, inner, (identity, combine), block, results);
+        }))
+    })
+}
+
+/// The range of a dtype that is narrower than its compute type.
+fn integer_range(dtype: DType) -> Option<(i64, i64)> {
+    (dtype.kind() == Kind::Integer && dtype != dtype.compute()).then(|| {
+        let count = 1i64 << (8 * dtype.size());
+        if dtype.is_unsigned() { (0, count - 1) } else { (-count / 2, count / 2 - 1) }
+    })
+}
+
+type BlockKernel<'a, T> = &'a (dyn Fn(&[T], &mut [T]) + Sync);
+
+fn for_blocks<T: Element>(input: View, results: &mut [T], len: usize, kernel: BlockKernel<T>) -> Result<()> {
+    let per_task = threads::items_per_task(results.len() / len, 4 * len);
+    threads::for_chunks(results, per_task * len, 4 * input.layout.size(), |start, chunk| {
+        let mut reader = Reader::new(input, T::DTYPE);
+        for (start, results) in (start..).step_by(len).zip(chunk.chunks_exact_mut(len)) {
+            kernel(reader.read(start, len)?, results);
+        }
+        Ok(())
+    })
+}
+
+/// Scans the outer axis of a `(len, inner)` block.
+fn scan_block<T: Element>(
+    Direction { reverse, inclusive, .. }: Direction,
+    inner: usize,
+    (identity, combine): (T, impl Fn(T, T) -> T),
+    block: &[T],
+    results: &mut [T],
+) {
+    if inner == 1 {
+        let mut total = identity;
+        let step = |(result, &value): (&mut T, &T)| {
+            let before = std::mem::replace(&mut total, identity);
+            total = combine(before, value);
+            *result = if inclusive { total } else { before };
+        };
+        let pairs = results.iter_mut().zip(block);
+        return if reverse { pairs.rev().for_each(step) } else { pairs.for_each(step) };
+    }
+    let mut lines = results.chunks_exact_mut(inner).zip(block.chunks_exact(inner));
+    let mut next = || if reverse { lines.next_back() } else { lines.next() };
+    let (mut totals, mut last_values) = next().expect("a block has lines");
+    if inclusive { totals.copy_from_slice(last_values) } else { totals.fill(identity) }
+    while let Some((results, values)) = next() {
+        for ((result, &total), &value) in results.iter_mut().zip(&*totals).zip(if inclusive { values } else { last_values }) {
+            *result = combine(total, value);
+        }
+        (totals, last_values) = (results, values);
+    }
+}

@@ -1,0 +1,105 @@
+//! Activations beyond the elementwise table's, dropout and batch norm.
+
+use super::*;
+use crate::{Tensor, random};
+use corten_base::shape::{self, Tuple};
+use corten_base::{BinaryOp, DType, Dims, Result, UnaryOp, ensure};
+
+fn is_positive(x: &Tensor) -> Result<Tensor> {
+    binary(BinaryOp::Gt, x, 0)
+}
+
+pub fn soft_sign(x: &Tensor) -> Result<Tensor> {
+    computed_wide(x, |x| div(x, &add(&unary(UnaryOp::Abs, x)?, 1)?))
+}
+
+pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {
+    select(&is_positive(x)?, x, &mul(x, slope)?)
+}
+
+/// A leaky ReLU with one slope, or one for each channel along axis 1.
+pub fn prelu(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
+    let slopes = if slopes.size() == 1 { reshaped(slopes, &[])? } else { per_channel("prelu", slopes, x, 1)? };
+    select(&is_positive(x)?, x, &mul(x, &slopes)?)
+}
+
+/// `scale` times ELU.
+pub fn elu(x: &Tensor, alpha: f64, scale: f64) -> Result<Tensor> {
+    computed_wide(x, |x| mul(&select(&is_positive(x)?, x, &mul(&unary(UnaryOp::Expm1, &minimum(x, 0)?)?, alpha)?)?, scale))
+}
+
+pub fn selu(x: &Tensor) -> Result<Tensor> {
+    elu(x, 1.673_263_242_354_377_2, 1.050_700_987_355_480_5)
+}
+
+pub fn swish(x: &Tensor, beta: f64) -> Result<Tensor> {
+    computed_wide(x, |x| mul(x, &unary(UnaryOp::Sigmoid, &mul(x, beta)?)?))
+}
+
+/// DJL's Mish, which takes the logarithm to base 2. Models trained on its other engines depend on that.
+pub fn mish(x: &Tensor) -> Result<Tensor> {
+    computed_wide(x, |x| mul(x, &unary(UnaryOp::Tanh, &mul(&unary(UnaryOp::Softplus, x)?, std::f64::consts::LOG2_E)?)?))
+}
+
+/// Zeroes each element with a probability, and scales up the others.
+pub fn dropout(x: &Tensor, rate: f64) -> Result<Tensor> {
+    ensure!((0.0..=1.0).contains(&rate), "dropout", "the rate must be from 0 to 1, not {rate}");
+    if rate == 0.0 {
+        return Ok(x.clone());
+    }
+    let kept = binary(BinaryOp::Gte, &random::uniform(0.0, 1.0, x.shape(), DType::F32)?, rate)?;
+    select(&kept, &mul(x, if rate < 1.0 { (1.0 - rate).recip() } else { 0.0 })?, 0)
+}
+
+/// A vector with one value per channel, shaped to broadcast along that axis of `x`.
+pub(crate) fn per_channel(op: &'static str, values: &Tensor, x: &Tensor, axis: i64) -> Result<Tensor> {
+    let axis = shape::axis(op, axis, x.rank())?;
+    let fits = values.shape() == [x.shape()[axis]];
+    ensure!(fits, op, "{} is not one value for each channel along axis {axis} of {}", Tuple(values.shape()), Tuple(x.shape()));
+    reshaped(values, &(0..x.rank()).map(|each| if each == axis { values.size() } else { 1 }).collect::<Dims>())
+}
+
+#[derive(Clone, Copy)]
+pub struct BatchNorm<'a> {
+    /// The running mean and variance.
+    pub running: [&'a Tensor; 2],
+    pub scale: Option<&'a Tensor>,
+    pub shift: Option<&'a Tensor>,
+    /// The channels' axis.
+    pub axis: i64,
+    pub epsilon: f64,
+    /// When training, the weight of the old running values.
+    pub momentum: Option<f64>,
+}
+
+/// Returns the result, and when training the new running mean and (unbiased) variance.
+pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor; 2]>)> {
+    const OP: &str = "batchNorm";
+    let (dtype, axis) = (common_float(OP, [x])?, shape::axis(OP, how.axis, x.rank())?);
+    let x = &cast(x, dtype.compute())?;
+    let channels = |values: &Tensor| cast(&per_channel(OP, values, x, how.axis)?, x.dtype());
+    let (mut centre, mut spread, mut updated) = (channels(how.running[0])?, channels(how.running[1])?, None);
+    if let Some(momentum) = how.momentum {
+        let others: Vec<i64> = (0..x.rank() as i64).filter(|&each| each != axis as i64).collect();
+        let over = Over::axes(&others).kept();
+        let count = over.count(OP, x)? as f64;
+        ensure!(count > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
+        let (batch_centre, batch_spread) = (mean(x, over)?, variance(x, over, 0, false)?);
+        let blend = |old: &Tensor, new: &Tensor, factor: f64, like: &Tensor| {
+            cast(&reshaped(&add(&mul(old, momentum)?, &mul(new, factor * (1.0 - momentum))?)?, like.shape())?, like.dtype())
+        };
+        let unbiasing = count / (count - 1.0).max(1.0);
+        updated = Some([blend(&centre, &batch_centre, 1.0, how.running[0])?, blend(&spread, &batch_spread, unbiasing, how.running[1])?]);
+        (centre, spread) = (batch_centre, batch_spread);
+    }
+    let mut factor = unary(UnaryOp::Rsqrt, &add(&spread, how.epsilon)?)?;
+    if let Some(scale) = how.scale {
+        factor = mul(&factor, &channels(scale)?)?;
+    }
+    let mut result = sub(x, &centre)?;
+    binary_in_place(BinaryOp::Mul, &mut result, Operand::Tensor(&factor), false)?;
+    if let Some(shift) = how.shift {
+        binary_in_place(BinaryOp::Add, &mut result, Operand::Tensor(&channels(shift)?), false)?;
+    }
+    Ok((cast(&result, dtype)?, updated))
+}

@@ -1,0 +1,61 @@
+//! Diagonals and triangles.
+
+use super::{Over, add, axis_positions, binary, cast, iota, reshaped, scatter_into, select, step_along, sum, view_of, zeros};
+use crate::Tensor;
+use corten_base::shape::{self, Tuple};
+use corten_base::{BinaryOp, DType, Dims, Result, ViewOp, ensure};
+use smallvec::smallvec;
+
+/// Removes two axes and appends their diagonal, which lies above the main one for a positive offset.
+pub fn diagonal(x: &Tensor, offset: i64, first: i64, second: i64) -> Result<Tensor> {
+    let (rank, pair) = (x.rank(), shape::axes("diagonal", &[first, second], x.rank())?);
+    let (mut start, shifted): (Dims, _) = (smallvec![0; rank], pair[usize::from(offset > 0)]);
+    start[shifted] = x.shape()[shifted].min(offset.unsigned_abs() as usize);
+    let others = shape::other_axes(&pair, rank);
+    let mut shape: Dims = others.iter().map(|&axis| x.shape()[axis]).collect();
+    let mut steps: Vec<_> = others.iter().map(|&axis| step_along(rank, axis, 1)).collect();
+    shape.push((x.shape()[pair[0]] - start[pair[0]]).min(x.shape()[pair[1]] - start[pair[1]]));
+    steps.push((0..rank).map(|axis| isize::from(pair.contains(&axis))).collect());
+    view_of(x, ViewOp::Walk { start, shape, steps })
+}
+
+pub fn trace(x: &Tensor, offset: i64, first: i64, second: i64) -> Result<Tensor> {
+    shape::axes("trace", &[first, second], x.rank())?;
+    sum(&diagonal(x, offset, first, second)?, Over::axes(&[-1]))
+}
+
+/// A matrix with a vector on a diagonal, or the diagonal of a matrix.
+pub fn diag(x: &Tensor, offset: i64) -> Result<Tensor> {
+    ensure!(matches!(x.rank(), 1 | 2), "diag", "needs a vector or a matrix, not {}", Tuple(x.shape()));
+    if x.rank() == 2 {
+        return diagonal(x, offset, 0, 1);
+    }
+    let side = x.size().saturating_add(offset.unsigned_abs() as usize);
+    let mut matrix = zeros(&[side, side], x.dtype())?;
+    let positions = iota(x.size())?;
+    let indices = [add(&positions, -offset.min(0))?, add(&positions, offset.max(0))?];
+    scatter_into("diag", &mut matrix, (0, &indices), x, None)?;
+    Ok(matrix)
+}
+
+/// Compares each element's column with its row plus the offset.
+fn band(comparison: BinaryOp, rows: usize, columns: usize, offset: i64) -> Result<Tensor> {
+    let offset = offset.clamp(-(rows as i64) - 1, columns as i64 + 1);
+    binary(comparison, &reshaped(&iota(columns)?, &[1, columns])?, &add(&axis_positions(rows, 0, 2)?, offset)?)
+}
+
+pub fn eye(rows: usize, columns: usize, offset: i64, dtype: DType) -> Result<Tensor> {
+    cast(&band(BinaryOp::Eq, rows, columns, offset)?, dtype)
+}
+
+/// Ones at and below a diagonal.
+pub fn tri(rows: usize, columns: usize, offset: i64, dtype: DType) -> Result<Tensor> {
+    cast(&band(BinaryOp::Lte, rows, columns, offset)?, dtype)
+}
+
+/// Zeroes what lies below a diagonal of the last two axes if `upper`, and otherwise what lies above it.
+pub fn triangle(x: &Tensor, offset: i64, upper: bool) -> Result<Tensor> {
+    let (op, comparison) = if upper { ("triu", BinaryOp::Gte) } else { ("tril", BinaryOp::Lte) };
+    let (rows, columns) = super::matrix_sizes(op, x)?;
+    select(&band(comparison, rows, columns, offset)?, x, &Tensor::scalar(0, x.dtype())?)
+}

@@ -1,0 +1,138 @@
+//! Repeating, rolling and padding.
+
+use super::{
+    Operand, Over, add, binary, broadcast_to, cast, clip, concat, copy, fitted, gathered, iota, minimum, narrowed, reduce,
+    reshaped, scan, scatter_into, sum, with_spans, zeros, Scan, binary_reversed,
+};
+use crate::Tensor;
+use corten_base::shape::{self, Tuple, join};
+use corten_base::{BinaryOp, DType, Dims, Kind, ReduceOp, Result, Scalar, Span, ensure};
+
+/// Whether an axis is repeated as a whole, or element by element.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repetition {
+    Tile,
+    Repeat,
+}
+
+impl Repetition {
+    fn name(self) -> &'static str {
+        if self == Repetition::Tile { "tile" } else { "repeat" }
+    }
+
+    /// The counts belong to the trailing axes. More counts than axes add axes in front.
+    pub fn by_counts(self, x: &Tensor, counts: &[i64]) -> Result<Tensor> {
+        let rank = x.rank().max(counts.len());
+        let padded = |sizes: &[usize]| join(&[&vec![1; rank - sizes.len()], sizes]);
+        let (sizes, counts) = (padded(x.shape()), padded(&super::sizes(self.name(), counts)?));
+        let interleaved = |counts: &[usize]| -> Dims {
+            let pair = |(&size, &count)| if self == Repetition::Tile { [count, size] } else { [size, count] };
+            sizes.iter().zip(counts).flat_map(pair).collect()
+        };
+        shape::checked_size(self.name(), &interleaved(&counts))?;
+        let stretched = broadcast_to(&reshaped(x, &interleaved(&vec![1; rank]))?, &interleaved(&counts))?;
+        reshaped(&copy(&stretched)?, &sizes.iter().zip(&counts).map(|(size, count)| size * count).collect::<Dims>())
+    }
+
+    /// Along one axis, or along every axis. A scalar has no axis to name, and otherwise counts as a vector.
+    pub fn along(self, x: &Tensor, count: i64, axis: Option<i64>) -> Result<Tensor> {
+        let axis = axis.map(|axis| shape::axis(self.name(), axis, x.rank())).transpose()?;
+        let count = |each| if axis.is_none_or(|axis| axis == each) { count } else { 1 };
+        self.by_counts(x, &(0..x.rank().max(1)).map(count).collect::<Vec<_>>())
+    }
+
+    /// So that the trailing axes get these sizes.
+    pub fn to_shape(self, x: &Tensor, wanted: &[usize]) -> Result<Tensor> {
+        let own = join(&[&vec![1; wanted.len().saturating_sub(x.rank())], &x.shape()[x.rank().saturating_sub(wanted.len())..]]);
+        let divides = wanted.iter().zip(&own).all(|(wanted, &size)| wanted.is_multiple_of(size));
+        ensure!(divides, self.name(), "{} is not a multiple of {}", Tuple(wanted), Tuple(x.shape()));
+        self.by_counts(x, &wanted.iter().zip(&own).map(|(wanted, size)| (wanted / size.max(&1)) as i64).collect::<Vec<_>>())
+    }
+}
+
+/// Repeats each element along an axis by its own count.
+pub fn repeat_each(x: &Tensor, counts: &Tensor, axis: i64) -> Result<Tensor> {
+    let axis = shape::axis("repeat", axis, x.rank())?;
+    ensure!(counts.dtype().kind() <= Kind::Integer, "repeat", "the counts must be integers, not {}", counts.dtype());
+    let counts = fitted("repeat", Operand::Tensor(counts), DType::I64, &x.shape()[axis..=axis])?;
+    let least: i64 = if counts.size() == 0 { 0 } else { reduce(ReduceOp::Min, &counts, Over::ALL)?.item()?.to() };
+    ensure!(least >= 0, "repeat", "a count cannot be {least}");
+    gathered("repeat", x, axis, &[owners(&counts)?])
+}
+
+/// Each position of a vector of counts, as many times as its count.
+pub(crate) fn owners(counts: &Tensor) -> Result<Tensor> {
+    let total = sum(&cast(counts, DType::F64)?, Over::ALL)?.item()?.to::<u64>() as usize;
+    let mut boundaries = zeros(&[total.saturating_add(1)], DType::I64)?;
+    let ones = broadcast_to(&Tensor::scalar(1, DType::I64)?, counts.shape())?;
+    let ends = scan(ReduceOp::Sum, counts, Scan::along(0))?;
+    scatter_into("repeat", &mut boundaries, (0, &[ends]), &ones, Some(ReduceOp::Sum))?;
+    scan(ReduceOp::Sum, &narrowed(&boundaries, 0, 0, total)?, Scan::along(0))
+}
+
+/// Shifts with wrap-around. One shift serves every axis; without axes, the flattened array is shifted.
+pub fn roll(x: &Tensor, shifts: &[i64], axes: Option<&[i64]>) -> Result<Tensor> {
+    let Some(axes) = axes.filter(|axes| !axes.is_empty()) else {
+        return reshaped(&roll(&reshaped(x, &[x.size()])?, shifts, Some(&vec![0; shifts.len().max(1)]))?, x.shape());
+    };
+    let paired = shifts.len() == 1 || shifts.len() == axes.len();
+    ensure!(paired, "roll", "shifts {} do not match axes {}", Tuple(shifts), Tuple(axes));
+    axes.iter().zip(shifts.iter().cycle()).try_fold(x.clone(), |x, (&given, shift)| {
+        let axis = shape::axis("roll", given, x.rank())?;
+        let len = x.shape()[axis];
+        let moved = shift.rem_euclid(len.max(1) as i64) as usize;
+        concat(&[narrowed(&x, axis, len - moved, moved)?, narrowed(&x, axis, 0, len - moved)?], given)
+    })
+}
+
+/// What padding holds. The meanings are NumPy's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Padding {
+    Constant(Scalar),
+    Edge,
+    Reflect,
+    Symmetric,
+    Wrap,
+}
+
+/// Adds `[before, after]` elements along each of the trailing axes. A negative width cuts instead.
+pub fn pad(x: &Tensor, widths: &[[i64; 2]], padding: Padding) -> Result<Tensor> {
+    ensure!(widths.len() <= x.rank(), "pad", "{} pairs of widths are too many for {}", widths.len(), Tuple(x.shape()));
+    let (mut kept, mut shape) = (x.clone(), Dims::from_slice(x.shape()));
+    let mut spans = super::whole_spans(x.shape());
+    for (axis, &[before, after]) in (x.rank() - widths.len()..).zip(widths) {
+        let [head, tail] = [before, after].map(|width| width.min(0).unsigned_abs() as usize);
+        let len = shape[axis].checked_sub(head.saturating_add(tail));
+        let len = len.ok_or_else(|| corten_base::invalid!("pad", "widths {before} and {after} cut more than the {} of axis {axis}", shape[axis]))?;
+        kept = narrowed(&kept, axis, head, len)?;
+        spans[axis] = Span::range(before.max(0) as usize, len);
+        shape[axis] = (spans[axis].start + len).saturating_add(after.max(0) as usize);
+    }
+    shape::checked_size("pad", &shape)?;
+    match padding {
+        _ if *shape == *kept.shape() => Ok(kept),
+        Padding::Constant(value) => {
+            let background = copy(&fitted("pad", Operand::Number(value), x.dtype(), &shape)?)?;
+            with_spans("pad", background, spans, &kept)
+        }
+        _ => (0..x.rank()).filter(|&axis| shape[axis] > spans[axis].len).try_fold(kept, |x, axis| {
+            ensure!(spans[axis].len > 0, "pad", "axis {axis} is empty, so only a constant can pad it");
+            gathered("pad", &x, axis, &[sources(padding, spans[axis], shape[axis])?])
+        }),
+    }
+}
+
+/// For each of `total` positions, the position within `original` that it copies.
+fn sources(padding: Padding, original: Span, total: usize) -> Result<Tensor> {
+    let (positions, len) = (add(&iota(total)?, -(original.start as i64))?, original.len as i64);
+    let mirrored = |period: i64, far_end: i64| {
+        let phase = binary(BinaryOp::Mod, &positions, period.max(1))?;
+        minimum(&phase, &binary_reversed(BinaryOp::Sub, &phase, far_end)?)
+    };
+    match padding {
+        Padding::Wrap => binary(BinaryOp::Mod, &positions, len),
+        Padding::Reflect => mirrored(2 * len - 2, 2 * len - 2),
+        Padding::Symmetric => mirrored(2 * len, 2 * len - 1),
+        _ => clip(&positions, Some(0.into()), Some((len - 1).into())),
+    }
+}

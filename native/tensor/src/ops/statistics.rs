@@ -1,0 +1,93 @@
+//! Spread, order statistics and distinct values.
+
+use super::*;
+use crate::Tensor;
+use corten_base::shape::{self, Tuple, join};
+use corten_base::{BinaryOp, DType, Kind, ReduceOp, Result, UnaryOp, ensure};
+
+/// The sum of squared deviations over the count less `ddof`, or its square root.
+pub fn variance(x: &Tensor, over: Over, ddof: i64, root: bool) -> Result<Tensor> {
+    let count = over.count(if root { "std" } else { "var" }, x)?;
+    let wide = cast(x, if x.dtype().kind() == Kind::Integer { DType::F64 } else { x.dtype().inexact().compute() })?;
+    let deviations = sub(&wide, &mean(&wide, over.kept())?)?;
+    let sizes = if x.dtype() == DType::C64 { unary(UnaryOp::Abs, &deviations)? } else { deviations };
+    let variance = div(&sum(&unary(UnaryOp::Square, &sizes)?, over)?, (count as f64 - ddof as f64).max(0.0))?;
+    cast(&if root { unary(UnaryOp::Sqrt, &variance)? } else { variance }, UnaryOp::Abs.result_dtype(x.dtype().inexact()))
+}
+
+pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
+    real("logSumExp", x.dtype())?;
+    let axes = over.resolve("logSumExp", x)?;
+    computed_wide(x, |x| {
+        let max = reduce_as(ReduceOp::Max, x, over.kept(), x.dtype())?;
+        let shift = nan_to_num(&max, 0.0, Some(0.0), Some(0.0))?;
+        let total = sum(&unary(UnaryOp::Exp, &sub(x, &shift)?)?, over.kept())?;
+        over.finish(x, &axes, &add(&unary(UnaryOp::Log, &total)?, &shift)?)
+    })
+}
+
+/// The number of elements along the axes, or along all the others.
+pub fn number_of_elements(x: &Tensor, axes: &[i64], inverted: bool, dtype: DType) -> Result<Tensor> {
+    let axes = shape::axes("numberOfElements", axes, x.rank())?;
+    let count: usize = (0..x.rank()).filter(|axis| axes.contains(axis) != inverted).map(|axis| x.shape()[axis]).product();
+    Operand::from(count as u64).to_tensor("numberOfElements", dtype)
+}
+
+/// Interpolates linearly between the sorted values. Any NaN among them gives NaN.
+pub fn percentile(x: &Tensor, percent: f64, over: Over) -> Result<Tensor> {
+    const OP: &str = "percentile";
+    ensure!((0.0..=100.0).contains(&percent), OP, "{percent} is not between 0 and 100");
+    real(OP, x.dtype())?;
+    let (axes, count) = (over.resolve(OP, x)?, over.count(OP, x)?);
+    ensure!(count > 0, OP, "an axis of {} is empty", Tuple(x.shape()));
+    let moved = permuted(x, &join(&[&shape::other_axes(&axes, x.rank()), &axes]))?;
+    let sorted = sort(&reshaped(&moved, &[x.size() / count, count])?, 1)?;
+    let at = |position: f64| cast(&narrowed(&sorted, 1, position as usize, 1)?, DType::F64);
+    let position = percent / 100.0 * (count - 1) as f64;
+    let (low, high) = (at(position.floor())?, at(position.ceil())?);
+    let between = add(&mul(&low, 1.0 - position.fract())?, &mul(&high, position.fract())?)?;
+    let value = select(&binary(BinaryOp::Eq, &low, &high)?, &low, &between)?;
+    let last = at((count - 1) as f64)?;
+    over.finish(x, &axes, &cast(&select(&unary(UnaryOp::IsNan, &last)?, &last, &value)?, x.dtype().inexact())?)
+}
+
+/// The result of [`unique`].
+pub struct Distinct {
+    /// Rising. NaNs count as one value.
+    pub values: Tensor,
+    /// Where each input lies among the values.
+    pub inverse: Tensor,
+    pub counts: Tensor,
+}
+
+/// The distinct elements, or the distinct slices along an axis.
+pub fn unique(x: &Tensor, axis: Option<i64>) -> Result<Distinct> {
+    const OP: &str = "unique";
+    let Some(given) = axis else {
+        let flat = unique(&reshaped(x, &[x.size()])?, Some(0))?;
+        return Ok(Distinct { inverse: reshaped(&flat.inverse, x.shape())?, ..flat });
+    };
+    let axis = shape::axis(OP, given, x.rank())?;
+    let (len, keys) = (x.shape()[axis], if x.dtype() == DType::C64 { as_real(x)? } else { x.clone() });
+    let keys = reshaped(&move_axis(&keys, axis as i64, 0)?, &[len, keys.size() / len.max(1)])?;
+    let pick = |x: &Tensor, positions: &Tensor| gathered(OP, x, 0, std::slice::from_ref(positions));
+    // Stable sorts from the last column to the first order the rows.
+    let mut order = iota(len)?;
+    for column in (0..keys.shape()[1]).rev() {
+        let column = reshaped(&narrowed(&keys, 1, column, 1)?, &[len])?;
+        order = pick(&order, &arg_sort(&pick(&column, &order)?, 0, true)?)?;
+    }
+    let (sorted, pairs) = (pick(&keys, &order)?, len.saturating_sub(1));
+    let repeats = same(&narrowed(&sorted, 0, len - pairs, pairs)?, &narrowed(&sorted, 0, 0, pairs)?, true)?;
+    let changes = unary(UnaryOp::LogicalNot, &all(&repeats, Over::axes(&[1]))?)?;
+    let is_first = concat(&[full(&[len - pairs], 1, DType::Bool)?, changes], 0)?;
+    let starts = reshape(&nonzero(&is_first)?, &[-1])?;
+    let mut inverse = zeros(&[len], DType::I64)?;
+    let groups = sub(&scan(ReduceOp::Sum, &is_first, Scan::along(0))?, 1)?;
+    scatter_into(OP, &mut inverse, (0, std::slice::from_ref(&order)), &groups, None)?;
+    Ok(Distinct {
+        values: gathered(OP, x, axis, &[pick(&order, &starts)?])?,
+        inverse,
+        counts: diff(&concat(&[starts, full(&[1], len as i64, DType::I64)?], 0)?, 1, 0)?,
+    })
+}

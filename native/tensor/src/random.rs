@@ -1,0 +1,127 @@
+//! Random arrays. After [`set_seed`], the same calls in the same order give the same values.
+
+use crate::apply::apply;
+use crate::ops::{self, Over, add, cast, mul, narrowed, reshaped};
+use crate::Tensor;
+use corten_base::shape::{self, Tuple, join};
+use corten_base::{DType, Error, Kind, Law, Primitive, ReduceOp, Result, Scalar, UnaryOp, ensure};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, PoisonError};
+
+/// The seed, and the number of draws since it was set.
+static KEY: Mutex<Option<[u64; 2]>> = Mutex::new(None);
+
+pub fn set_seed(seed: u64) {
+    *KEY.lock().unwrap_or_else(PoisonError::into_inner) = Some([seed, 0]);
+}
+
+fn draw(law: Law, shape: &[usize], parameters: &[&Tensor]) -> Result<Tensor> {
+    let mut state = KEY.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = state.map_or_else(|| [RandomState::new().hash_one(0), 0], |[seed, draws]| [seed, draws + 1]);
+    *state = Some(key);
+    drop(state);
+    apply(&Primitive::Random { law, key, shape: shape.into() }, parameters)
+}
+
+/// The type to draw in.
+fn float(op: &'static str, dtype: DType) -> Result<DType> {
+    if dtype.kind() == Kind::Float { Ok(dtype.compute()) } else { Err(Error::DType { op, dtype, expected: "a floating-point dtype" }) }
+}
+
+/// From `low` up to but not including `high`.
+pub fn uniform(low: f64, high: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    const OP: &str = "randomUniform";
+    ensure!(low <= high && (high - low).is_finite(), OP, "cannot draw from {low} up to {high}");
+    let unit = draw(Law::Uniform(float(OP, dtype)?), shape, &[])?;
+    let values = cast(&add(&mul(&unit, high - low)?, low)?, dtype)?;
+    // Rounding can reach the excluded end.
+    ops::select(&ops::binary(corten_base::BinaryOp::Lt, &values, high)?, &values, low)
+}
+
+fn check_scale(op: &'static str, scale: f64) -> Result<()> {
+    ensure!(scale >= 0.0, op, "the scale cannot be {scale}");
+    Ok(())
+}
+
+pub fn normal(mean: f64, scale: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    check_scale("randomNormal", scale)?;
+    cast(&add(&mul(&draw(Law::Normal(float("randomNormal", dtype)?), shape, &[])?, scale)?, mean)?, dtype)
+}
+
+/// A normal distribution cut off at two standard deviations.
+pub fn truncated_normal(mean: f64, scale: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    /// erf(2 / √2)
+    const MASS: f64 = 0.954_499_736_103_641_6;
+    check_scale("truncatedNormal", scale)?;
+    let standard = ops::unary(UnaryOp::Erfinv, &uniform(-MASS, MASS, shape, float("truncatedNormal", dtype)?)?)?;
+    let standard = ops::clip(&mul(&standard, std::f64::consts::SQRT_2)?, Some((-2).into()), Some(2.into()))?;
+    cast(&add(&mul(&standard, scale)?, mean)?, dtype)
+}
+
+/// From `low` up to but not including `high`.
+pub fn integers(low: i64, high: i64, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    const OP: &str = "randomInteger";
+    ensure!(low < high, OP, "there is no integer from {low} up to {high}");
+    ensure!([low, high - 1].iter().all(|&end| Scalar::Int(end).fits(dtype)), OP, "{low} up to {high} is out of range for {dtype}");
+    cast(&add(&draw(Law::Below(high.abs_diff(low)), shape, &[])?, low)?, dtype)
+}
+
+pub fn permutation(len: usize) -> Result<Tensor> {
+    ops::arg_sort(&draw(Law::Below(u64::MAX), &[len], &[])?, 0, true)
+}
+
+fn check_not_negative(op: &'static str, name: &str, values: &Tensor) -> Result<()> {
+    let least: f64 = ops::reduce_as(ReduceOp::Min, values, Over::ALL, DType::F64)?.item()?.to();
+    ensure!(least >= 0.0, op, "{name} cannot be {least}");
+    Ok(())
+}
+
+/// Broadcasts parameters against each other, then appends the axes of `shape`. The last must not be negative.
+fn spread(op: &'static str, last: &str, parameters: &[&Tensor], shape: &[usize]) -> Result<Vec<Tensor>> {
+    let convert = |each: &&Tensor| ops::real(op, each.dtype()).and_then(|_| cast(each, DType::F64));
+    let parameters = ops::broadcast_arrays(op, &parameters.iter().map(convert).collect::<Result<Vec<_>>>()?)?;
+    check_not_negative(op, last, &parameters[parameters.len() - 1])?;
+    let own = parameters[0].shape();
+    let stretch = |each| ops::broadcast_to(&reshaped(each, &join(&[own, &vec![1; shape.len()]]))?, &join(&[own, shape]));
+    parameters.iter().map(stretch).collect()
+}
+
+/// float32 draws of `shape` for each pair of parameters.
+pub fn sample_normal(mean: &Tensor, scale: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let each = spread("sampleNormal", "a standard deviation", &[mean, scale], shape)?;
+    cast(&add(&mul(&draw(Law::Normal(DType::F32), each[0].shape(), &[])?, &each[1])?, &each[0])?, DType::F32)
+}
+
+/// float32 draws of `shape` for each mean.
+pub fn sample_poisson(mean: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let each = spread("samplePoisson", "a mean", &[mean], shape)?;
+    cast(&draw(Law::Poisson, each[0].shape(), &[&each[0]])?, DType::F32)
+}
+
+/// float32 draws of `shape` for each pair of parameters.
+pub fn sample_gamma(alpha: &Tensor, scale: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let each = spread("sampleGamma", "a scale", &[alpha, scale], shape)?;
+    cast(&mul(&draw(Law::Gamma, each[0].shape(), &[&each[0]])?, &each[1])?, DType::F32)
+}
+
+/// int64 counts of `(shape..., outcomes)`. The last outcome takes whatever probability the others leave.
+pub fn multinomial(trials: i64, chances: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    const OP: &str = "randomMultinomial";
+    ensure!(trials >= 0, OP, "the number of trials cannot be {trials}");
+    ensure!(chances.rank() == 1 && chances.size() > 0, OP, "needs a vector of probabilities, not {}", Tuple(chances.shape()));
+    check_not_negative(OP, "a probability", chances)?;
+    let total: f64 = ops::sum(&cast(&narrowed(chances, 0, 0, chances.size() - 1)?, DType::F64)?, Over::ALL)?.item()?.to();
+    let rounding = if chances.dtype().size() == 2 { 1e-2 } else { 1e-6 };
+    ensure!(total <= 1.0 + rounding, OP, "the probabilities before the last add up to {total}");
+    shape::checked_size(OP, &join(&[shape, chances.shape()]))?;
+    // Each count is binomial, given the trials and the probability that the earlier ones left.
+    let (mut left, mut mass, mut counts) = (ops::full(shape, trials, DType::F64)?, 1.0, Vec::new());
+    for chance in chances.to_vec::<f64>()?.into_iter().take(chances.size() - 1) {
+        let share = ops::full(shape, if chance < mass { chance / mass } else { 1.0 }, DType::F64)?;
+        let count = draw(Law::Binomial, shape, &[&left, &share])?;
+        (left, mass) = (ops::sub(&left, &count)?, mass - chance);
+        counts.push(count);
+    }
+    counts.push(left);
+    cast(&ops::stack(&counts, -1)?, DType::I64)
+}

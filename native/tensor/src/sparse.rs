@@ -1,0 +1,184 @@
+//! Tensors that store only their entries.
+//!
+//! Products with a dense matrix, transposes and changes of dtype keep them so. Any other operation expands them.
+
+use crate::Tensor;
+use crate::ops::{self, Over, add, binary, cast, gathered, mul, reshaped, scatter_into, zeros};
+use corten_base::shape::{self, Tuple, join};
+use corten_base::{BinaryOp, DType, Primitive, ReduceOp, Result, ViewOp, ensure};
+use std::slice;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Whole slices along the first axis.
+    Rows,
+    Csr,
+    Coo,
+}
+
+/// Every format is held the same way.
+#[derive(Clone)]
+pub(crate) struct Sparse {
+    format: Format,
+    /// Distinct int64 row-major positions: of rows for [`Format::Rows`], and otherwise of elements.
+    positions: Tensor,
+    /// One row or element for each position.
+    pub values: Tensor,
+}
+
+/// None for a dense tensor.
+pub fn format(x: &Tensor) -> Option<Format> {
+    x.sparse().map(|sparse| sparse.format)
+}
+
+/// Entries at one position add up.
+fn from_entries(op: &'static str, format: Format, coordinates: &[Tensor], values: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    shape::checked_size(op, shape)?;
+    let count = coordinates.first().map_or(values.size(), Tensor::size);
+    let fits = coordinates.len() <= shape.len() && coordinates.iter().all(|each| each.shape() == [count]);
+    ensure!(fits && !shape.is_empty(), op, "indices {coordinates:?} do not fit shape {}", Tuple(shape));
+    let expected = join(&[&[count], &shape[coordinates.len()..]]);
+    ensure!(values.shape() == &*expected, op, "the indices call for data of {}, not {}", Tuple(&expected), Tuple(values.shape()));
+    let mut positions = zeros(&[count], DType::I64)?;
+    for (along, &size) in ops::as_indices(op, coordinates)?.iter().zip(shape) {
+        ops::check_range(op, along, 0..size as i64, size)?;
+        positions = add(&mul(&positions, size as i64)?, along)?;
+    }
+    let distinct = ops::unique(&positions, None)?;
+    let mut sums = zeros(&shape::with_size(&expected, 0, distinct.values.size()), values.dtype())?;
+    scatter_into(op, &mut sums, (0, &[distinct.inverse]), values, Some(ReduceOp::Sum))?;
+    Ok(Tensor::from_sparse(shape, Sparse { format, positions: distinct.values, values: sums }))
+}
+
+/// From one vector of indices for each axis.
+pub fn coo(values: &Tensor, indices: &[Tensor], shape: &[usize]) -> Result<Tensor> {
+    ensure!(indices.len() == shape.len(), "createCoo", "shape {} needs {} rows of indices, not {}", Tuple(shape), shape.len(), indices.len());
+    from_entries("createCoo", Format::Coo, indices, values, shape)
+}
+
+/// Row `i` has the entries from `starts[i]` up to `starts[i + 1]`.
+pub fn csr(values: &Tensor, starts: &[i64], columns: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    const OP: &str = "createCSR";
+    ensure!(shape.len() == 2, OP, "needs the shape of a matrix, not {}", Tuple(shape));
+    let count = columns.size() as i64;
+    let fits = starts.len() == shape[0] + 1 && starts.is_sorted() && starts[0] == 0 && starts[shape[0]] == count;
+    ensure!(fits, OP, "indptr must rise from 0 to {count} in {} values", shape[0] + 1);
+    let rows = ops::owners(&ops::diff(&Tensor::from_slice(starts, &[starts.len()])?, 1, 0)?)?;
+    from_entries(OP, Format::Csr, &[rows, columns.clone()], values, shape)
+}
+
+pub fn row_sparse(values: &Tensor, rows: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    from_entries("createRowSparse", Format::Rows, slice::from_ref(rows), values, shape)
+}
+
+pub fn to_dense(x: &Tensor) -> Result<Tensor> {
+    let Some(Sparse { format, positions, values }) = x.sparse() else { return Ok(x.clone()) };
+    let mut dense = if *format == Format::Rows { zeros(x.shape(), x.dtype()) } else { zeros(&[x.size()], x.dtype()) }?;
+    scatter_into("toDense", &mut dense, (0, slice::from_ref(positions)), values, None)?;
+    reshaped(&dense, x.shape())
+}
+
+/// Keeps the elements, or the rows, that are not zero.
+pub fn to_sparse(x: &Tensor, format: Format) -> Result<Tensor> {
+    let fits = if format == Format::Csr { x.rank() == 2 } else { x.rank() > 0 };
+    ensure!(fits, "toSparse", "shape {} has no {format:?} form", Tuple(x.shape()));
+    if let Some(own) = x.sparse().filter(|own| (own.format == Format::Rows) == (format == Format::Rows)) {
+        return Ok(Tensor::from_sparse(x.shape(), Sparse { format, ..own.clone() }));
+    }
+    let items = if format == Format::Rows { to_dense(x)? } else { reshaped(&to_dense(x)?, &[x.size()])? };
+    let within: Vec<i64> = (1..items.rank() as i64).collect();
+    let positions = ops::reshape(&ops::nonzero(&ops::any(&items, Over::axes(&within))?)?, &[-1])?;
+    let values = gathered("toSparse", &items, 0, slice::from_ref(&positions))?;
+    Ok(Tensor::from_sparse(x.shape(), Sparse { format, positions, values }))
+}
+
+impl Sparse {
+    /// The same entries, element by element.
+    fn by_element(&self) -> Result<Sparse> {
+        if self.format != Format::Rows {
+            return Ok(self.clone());
+        }
+        let width: usize = self.values.shape()[1..].iter().product();
+        let positions = add(&mul(&ops::expand_dims(&self.positions, &[1])?, width as i64)?, &ops::iota(width)?)?;
+        let flat = |x: &Tensor| reshaped(x, &[x.size()]);
+        Ok(Sparse { format: Format::Coo, positions: flat(&positions)?, values: flat(&self.values)? })
+    }
+
+    /// Each element's index along an axis of this stride and size.
+    fn coordinates(&self, stride: usize, size: usize) -> Result<Tensor> {
+        binary(BinaryOp::Mod, &binary(BinaryOp::FloorDivide, &self.positions, stride.max(1) as i64)?, size.max(1) as i64)
+    }
+
+    fn permuted(&self, shape: &[usize], order: &[usize]) -> Result<Tensor> {
+        let own = self.by_element()?;
+        let mut positions = zeros(own.positions.shape(), DType::I64)?;
+        for &axis in order {
+            let along = own.coordinates(shape[axis + 1..].iter().product(), shape[axis])?;
+            positions = add(&mul(&positions, shape[axis] as i64)?, &along)?;
+        }
+        Ok(Tensor::from_sparse(&order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>(), Sparse { positions, ..own }))
+    }
+}
+
+/// A primitive of which some input is sparse.
+pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+    match (primitive, inputs[0].sparse()) {
+        (Primitive::Cast(_), Some(own)) => {
+            let values = crate::apply::apply(primitive, &[&own.values])?;
+            Ok(Tensor::from_sparse(inputs[0].shape(), Sparse { values, ..own.clone() }))
+        }
+        (Primitive::View(ViewOp::Permute(order)), Some(own)) => own.permuted(inputs[0].shape(), order),
+        _ => {
+            let dense = inputs.iter().map(|x| to_dense(x)).collect::<Result<Vec<_>>>()?;
+            crate::apply::apply(primitive, &dense.iter().collect::<Vec<_>>())
+        }
+    }
+}
+
+/// The product of checked operands of one dtype, or None unless one is sparse and at most one has batch axes.
+pub(crate) fn matmul(a: &Tensor, b: &Tensor) -> Option<Result<Tensor>> {
+    match (a.sparse(), b.sparse()) {
+        _ if a.rank() > 2 && b.rank() > 2 => None,
+        (Some(_), _) => Some(sparse_times(a, b)),
+        (_, Some(_)) => Some(transposed(b).and_then(|b_turned| {
+            let product = sparse_times(&b_turned, &transposed(a)?)?;
+            if a.rank() > 1 && b.rank() > 1 { transposed(&product) } else { Ok(product) }
+        })),
+        _ => None,
+    }
+}
+
+fn transposed(x: &Tensor) -> Result<Tensor> {
+    if x.rank() > 1 { ops::swap_axes(x, -1, -2) } else { Ok(x.clone()) }
+}
+
+fn sparse_times(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let entries = a.sparse().expect("the left operand is sparse").by_element()?;
+    let (leading, depth) = (&a.shape()[..a.rank() - 1], a.shape()[a.rank() - 1]);
+    let rows = leading.iter().product();
+    // The dense operand's batch axes join its columns.
+    let dense = ops::move_axis(&cast(&to_dense(b)?, a.dtype())?, b.rank().saturating_sub(2) as i64, 0)?;
+    let matrix = reshaped(&dense, &[depth, dense.shape()[1..].iter().product()])?;
+    let inputs = [&entries.coordinates(depth, rows)?, &entries.coordinates(1, depth)?, &entries.values, &matrix];
+    let product = reshaped(&crate::apply::apply(&Primitive::SparseMatMul { rows }, &inputs)?, &join(&[leading, &dense.shape()[1..]]))?;
+    if b.rank() > 2 && a.rank() == 2 { ops::move_axis(&product, 0, -2) } else { Ok(product) }
+}
+
+/// Elements at row-major positions, found without expanding a sparse tensor.
+pub(crate) fn elements_at(x: &Tensor, positions: &[i64]) -> Result<Tensor> {
+    let Some(own) = x.sparse() else {
+        let coordinate = |axis: usize| {
+            let stride = x.shape()[axis + 1..].iter().product::<usize>() as i64;
+            Tensor::from_fn(&[positions.len()], |at| positions[at] / stride % x.shape()[axis] as i64)
+        };
+        let indices = (0..x.rank()).map(coordinate).collect::<Result<Vec<_>>>()?;
+        return if x.rank() == 0 { reshaped(x, &[1]) } else { gathered("print", x, 0, &indices) };
+    };
+    let own = own.by_element()?;
+    let mut entries = vec![-1; positions.len()];
+    for (entry, position) in (0..).zip(own.positions.to_vec::<i64>()?) {
+        positions.binary_search(&position).into_iter().for_each(|at| entries[at] = entry);
+    }
+    let values = ops::concat(&[own.values, zeros(&[1], x.dtype())?], 0)?;
+    gathered("print", &values, 0, &[Tensor::from_slice(&entries, &[entries.len()])?])
+}
