@@ -54,8 +54,10 @@ bench: build $(PYTHON)
 bench-kernels:
 	cargo bench --package corten --bench kernels -- $(ARGS)
 
-references: $(PYTHON) $(RUFF)
+references: $(PYTHON)
 	$(PYTHON) tests/generate/bert.py
+	$(PYTHON) tests/generate/files.py
+	$(PYTHON) -m tests.generate.operations
 
 clean:
 	cargo clean

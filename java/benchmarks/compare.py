@@ -81,17 +81,14 @@ def main() -> None:
     ]
     chosen = os.environ.get("CASES", "").split()
     with subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as java:
-        print(
-            f"{java.stdout.readline().strip()}, NumPy {np.__version__}, ONNX Runtime {onnxruntime.__version__}\n"
-        )
+        versions = f"NumPy {np.__version__}, ONNX Runtime {onnxruntime.__version__}"
+        print(f"{java.stdout.readline().strip()}, {versions}\n")
         print("| Case | Corten | Peer | Peer's time | Speed-up |\n|---|---|---|---|---|")
         for case, title, peer_name, peer in cases:
             if case in chosen or not chosen:
                 ours, theirs = race([partial(corten, java, case), peer])
-                print(
-                    f"| {title} | {readable(ours)} | {peer_name} | {readable(theirs)} | {theirs / ours:.2f}× |",
-                    flush=True,
-                )
+                cells = [title, readable(ours), peer_name, readable(theirs), f"{theirs / ours:.2f}×"]
+                print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writes tiny random BERT models, and the hidden states that Hugging Face transformers gives for them and MiniLM."""
+"""Writes tiny random BERT models, and the hidden states that transformers gives for them and MiniLM."""
 
 import json
 import shutil

@@ -16,7 +16,7 @@ impl Primitive {
         let dtype = || inputs[0].dtype();
         let shape = |input: usize| inputs[input].shape();
         let width = |input: usize| shape(input)[shape(input).len() - 1];
-let with_last = |size: usize| with_size(shape(0), shape(0).len() - 1, size);
+        let with_last = |size: usize| with_size(shape(0), shape(0).len() - 1, size);
         let broadcast = || {
             let first = Dims::from_slice(shape(0));
             inputs[1..]
@@ -27,11 +27,13 @@ let with_last = |size: usize| with_size(shape(0), shape(0).len() - 1, size);
             Primitive::View(view) => (dtype(), view.shape(shape(0))),
             Primitive::Fill { dtype, shape, .. } => (*dtype, shape.clone()),
             Primitive::Iota { len } => (DType::I64, smallvec![*len]),
-            Primitive::Random { law: Law::Uniform(dtype) | Law::Normal(dtype), shape, .. } => (*dtype, shape.clone()),
-Primitive::Random { law: Law::Below(_), shape, .. } => (DType::I64, shape.clone()),
-Primitive::Random { shape, .. } => (DType::F64, shape.clone()),
-Primitive::Bitcast(to) => (*to, with_last(width(0) * dtype().size() / to.size())),
-Primitive::Cast(dtype) | Primitive::Scan { dtype, .. } => (*dtype, shape(0).into()),
+            Primitive::Random { law: Law::Uniform(dtype) | Law::Normal(dtype), shape, .. } => {
+                (*dtype, shape.clone())
+            }
+            Primitive::Random { law: Law::Below(_), shape, .. } => (DType::I64, shape.clone()),
+            Primitive::Random { shape, .. } => (DType::F64, shape.clone()),
+            Primitive::Bitcast(to) => (*to, with_last(width(0) * dtype().size() / to.size())),
+            Primitive::Cast(dtype) | Primitive::Scan { dtype, .. } => (*dtype, shape(0).into()),
             Primitive::Unary(op, operand) => (op.result_dtype(*operand), shape(0).into()),
             Primitive::Binary(op, operand) => (op.result_dtype(*operand), broadcast()?),
             Primitive::Select(dtype) => (*dtype, broadcast()?),
@@ -49,22 +51,27 @@ Primitive::Cast(dtype) | Primitive::Scan { dtype, .. } => (*dtype, shape(0).into
             Primitive::NonZero { count } => (DType::I64, smallvec![*count, shape(0).len()]),
             Primitive::TopK { k, .. } => (DType::I64, with_last(*k)),
             Primitive::ArgExtreme { .. } => (DType::I64, with_last(1)),
-Primitive::Partition { .. } => (DType::I64, shape(0).into()),
-Primitive::MatMul | Primitive::BlockMatMul { .. } => (dtype(), with_last(width(1))),
-Primitive::GatherMatMul => (dtype(), join(&[shape(2), &[shape(0)[shape(0).len() - 2], width(1)]])),
-Primitive::SparseMatMul { rows } => (inputs[3].dtype(), smallvec![*rows, width(3)]),
-Primitive::Factor(factor) => {
-    let size = |shape: &Vec<usize>| shape.iter().fold(1usize, |size, &len| size.saturating_mul(len));
-    let shapes = factor.result_shapes(shape(0)[1], width(0), width(inputs.len() - 1));
-    (dtype(), smallvec![shape(0)[0], shapes.iter().map(size).fold(0, usize::saturating_add)])
-}
+            Primitive::Partition { .. } => (DType::I64, shape(0).into()),
+            Primitive::MatMul | Primitive::BlockMatMul { .. } => (dtype(), with_last(width(1))),
+            Primitive::GatherMatMul => {
+                (dtype(), join(&[shape(2), &[shape(0)[shape(0).len() - 2], width(1)]]))
+            }
+            Primitive::SparseMatMul { rows } => (inputs[3].dtype(), smallvec![*rows, width(3)]),
+            Primitive::Factor(factor) => {
+                let size =
+                    |shape: &Vec<usize>| shape.iter().fold(1usize, |size, &len| size.saturating_mul(len));
+                let shapes = factor.result_shapes(shape(0)[1], width(0), width(inputs.len() - 1));
+                (dtype(), smallvec![shape(0)[0], shapes.iter().map(size).fold(0, usize::saturating_add)])
+            }
             Primitive::Linear { .. } => (dtype(), with_last(shape(1)[0])),
             Primitive::Attention(_) => {
                 (dtype(), smallvec![shape(0)[0], shape(0)[2], shape(0)[1], shape(2)[3]])
             }
             Primitive::SliceUpdate(_)
             | Primitive::Scatter { .. }
-            | Primitive::Sort | Primitive::Fft { .. } | Primitive::Softmax { .. }
+            | Primitive::Sort
+            | Primitive::Fft { .. }
+            | Primitive::Softmax { .. }
             | Primitive::Normalize { .. } => (dtype(), shape(0).into()),
         };
         shape::checked_size(self.name(), &result.1)?;

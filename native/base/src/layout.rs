@@ -151,17 +151,21 @@ impl Layout {
     }
 
     /// See [`crate::ViewOp::Walk`].
-pub fn walk(&self, start: &[usize], shape: &[usize], steps: &[Strides]) -> Layout {
-    let shift = start.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride).sum();
-    // A step that is never taken may be of any size.
-    let stride = |(&len, step): (&usize, &Strides)| match len < 2 || shape.contains(&0) {
-        true => 0,
-        false => step.iter().zip(&self.strides).map(|(step, stride)| step * stride).sum(),
-    };
-    Layout::new(shape.into(), shape.iter().zip(steps).map(stride).collect(), self.offset.wrapping_add_signed(shift))
-}
+    pub fn walk(&self, start: &[usize], shape: &[usize], steps: &[Strides]) -> Layout {
+        let shift = start.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride).sum();
+        // A step that is never taken may be of any size.
+        let stride = |(&len, step): (&usize, &Strides)| match len < 2 || shape.contains(&0) {
+            true => 0,
+            false => step.iter().zip(&self.strides).map(|(step, stride)| step * stride).sum(),
+        };
+        Layout::new(
+            shape.into(),
+            shape.iter().zip(steps).map(stride).collect(),
+            self.offset.wrapping_add_signed(shift),
+        )
+    }
 
-/// Takes a range of one axis.
+    /// Takes a range of one axis.
     pub fn narrow(&self, axis: usize, start: usize, len: usize) -> Layout {
         let offset = self.offset.wrapping_add_signed(start as isize * self.strides[axis]);
         Layout::new(crate::shape::with_size(&self.shape, axis, len), self.strides.clone(), offset)

@@ -85,7 +85,11 @@ pub enum ViewOp {
     Slice(Spans),
     /// Diagonals, windows and raw strides: from the index `start`, one step along each new axis moves the input's
     /// index by that axis's `steps`.
-    Walk { start: Dims, shape: Dims, steps: Vec<Strides> },
+    Walk {
+        start: Dims,
+        shape: Dims,
+        steps: Vec<Strides>,
+    },
 }
 
 /// A distribution. Those with parameters give float64.
@@ -181,10 +185,18 @@ impl Primitive {
             Primitive::View(ViewOp::Broadcast(_)) => "broadcast",
             Primitive::View(ViewOp::Slice(_)) => "slice",
             Primitive::View(ViewOp::Walk { .. }) => "asStrided",
-Primitive::Random { .. } => "random", Primitive::Bitcast(_) => "view", Primitive::Scan { .. } => "scan", Primitive::ArgExtreme { .. } => "argMax",
-Primitive::Partition { .. } => "partition", Primitive::Sort => "sort", Primitive::GatherMatMul => "gatherMm", Primitive::BlockMatMul { .. } => "blockMaskedMm",
-Primitive::SparseMatMul { .. } => "matmul", Primitive::Factor(factor) => factor.name(), Primitive::Fft { .. } => "fft",
-Primitive::Fill { .. } => "full",
+            Primitive::Random { .. } => "random",
+            Primitive::Bitcast(_) => "view",
+            Primitive::Scan { .. } => "scan",
+            Primitive::ArgExtreme { .. } => "argMax",
+            Primitive::Partition { .. } => "partition",
+            Primitive::Sort => "sort",
+            Primitive::GatherMatMul => "gatherMm",
+            Primitive::BlockMatMul { .. } => "blockMaskedMm",
+            Primitive::SparseMatMul { .. } => "matmul",
+            Primitive::Factor(factor) => factor.name(),
+            Primitive::Fft { .. } => "fft",
+            Primitive::Fill { .. } => "full",
             Primitive::Iota { .. } => "arange",
             Primitive::Cast(_) => "toType",
             Primitive::Unary(op, _) => op.name(),

@@ -11,7 +11,12 @@ use std::f64::consts::TAU;
 fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     for _ in 0..10 {
         let (first, second) = (0xd251_1f53 * u64::from(counter[0]), 0xcd9e_8d57 * u64::from(counter[2]));
-        counter = [(second >> 32) as u32 ^ counter[1] ^ key[0], second as u32, (first >> 32) as u32 ^ counter[3] ^ key[1], first as u32];
+        counter = [
+            (second >> 32) as u32 ^ counter[1] ^ key[0],
+            second as u32,
+            (first >> 32) as u32 ^ counter[3] ^ key[1],
+            first as u32,
+        ];
         key = [key[0].wrapping_add(0x9e37_79b9), key[1].wrapping_add(0xbb67_ae85)];
     }
     counter
@@ -86,29 +91,43 @@ pub(crate) fn draw(law: Law, [seed, call]: [u64; 2], parameters: &[View], output
         Law::Below(bound) => each(key, output, |stream, _| Ok(below(stream, bound))),
         Law::Poisson => each(key, output, |stream, at| match parameters[0][at] {
             0.0 => Ok(0.0),
-            mean => Poisson::new(mean).map(|law| law.sample(stream)).map_err(|_| invalid!("samplePoisson", "the mean cannot be {mean}")),
+            mean => Poisson::new(mean)
+                .map(|law| law.sample(stream))
+                .map_err(|_| invalid!("samplePoisson", "the mean cannot be {mean}")),
         }),
         Law::Gamma => each(key, output, |stream, at| match parameters[0][at] {
             0.0 => Ok(0.0),
-            shape => Gamma::new(shape, 1.0).map(|law| law.sample(stream)).map_err(|_| invalid!("sampleGamma", "the shape cannot be {shape}")),
+            shape => Gamma::new(shape, 1.0)
+                .map(|law| law.sample(stream))
+                .map_err(|_| invalid!("sampleGamma", "the shape cannot be {shape}")),
         }),
         Law::Binomial => each(key, output, |stream, at| {
             let (trials, chance) = (parameters[0][at] as u64, parameters[1][at]);
-            let law = Binomial::new(trials, chance).map_err(|_| invalid!("random", "a probability cannot be {chance}"))?;
+            let law = Binomial::new(trials, chance)
+                .map_err(|_| invalid!("random", "a probability cannot be {chance}"))?;
             Ok(law.sample(stream) as f64)
         }),
     }
 }
 
-fn each<T: Element>(key: u64, output: &mut Output, sample: impl Fn(&mut Stream, usize) -> Result<T> + Sync) -> Result<()> {
+fn each<T: Element>(
+    key: u64,
+    output: &mut Output,
+    sample: impl Fn(&mut Stream, usize) -> Result<T> + Sync,
+) -> Result<()> {
     const WORK: usize = 100;
     let size = output.size();
-    threads::for_chunks(output.values(), threads::items_per_task(size, WORK), size.saturating_mul(WORK), |start, chunk| {
-        for (index, slot) in (start..).zip(chunk) {
-            *slot = sample(&mut Stream { key, counter: [index as u64, 0] }, index)?;
-        }
-        Ok(())
-    })
+    threads::for_chunks(
+        output.values(),
+        threads::items_per_task(size, WORK),
+        size.saturating_mul(WORK),
+        |start, chunk| {
+            for (index, slot) in (start..).zip(chunk) {
+                *slot = sample(&mut Stream { key, counter: [index as u64, 0] }, index)?;
+            }
+            Ok(())
+        },
+    )
 }
 
 #[cfg(test)]
@@ -116,6 +135,9 @@ mod tests {
     #[test]
     fn philox_gives_the_published_answers() {
         assert_eq!(super::philox([0; 4], [0; 2]), [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]);
-        assert_eq!(super::philox([u32::MAX; 4], [u32::MAX; 2]), [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd]);
+        assert_eq!(
+            super::philox([u32::MAX; 4], [u32::MAX; 2]),
+            [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd]
+        );
     }
 }

@@ -2,7 +2,9 @@
 
 use crate::elementwise::Plan;
 use crate::normalize::{Normalization, normalize};
-use crate::{Output, View, attention, copy, gemm, index, numerics, random, reduce, scan, sort, softmax, topk};
+use crate::{
+    Output, View, attention, copy, gemm, index, numerics, random, reduce, scan, softmax, sort, topk,
+};
 use corten_base::{Primitive, Result};
 
 /// Computes a primitive into an output of the dtype and shape that inference gave. A view, which normally
@@ -35,9 +37,11 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         Primitive::Fill { value, .. } => copy::fill(value, output),
         Primitive::Iota { .. } => copy::iota(output),
         Primitive::Random { law, key, .. } => random::draw(law, key, inputs, output),
-Primitive::Bitcast(_) => copy::bitcast(inputs[0], output),
-Primitive::Scan { op, axis, reverse, inclusive, .. } => scan::scan(op, scan::Direction { axis, reverse, inclusive }, inputs[0], output),
-Primitive::Select(dtype) => Plan::select(dtype).run(inputs, output),
+        Primitive::Bitcast(_) => copy::bitcast(inputs[0], output),
+        Primitive::Scan { op, axis, reverse, inclusive, .. } => {
+            scan::scan(op, scan::Direction { axis, reverse, inclusive }, inputs[0], output)
+        }
+        Primitive::Select(dtype) => Plan::select(dtype).run(inputs, output),
         Primitive::Reduce { op, ref axes, .. } => reduce::reduce(op, axes, inputs[0], output),
         Primitive::Concat { axis } => copy::concat(axis, inputs, output),
         Primitive::SliceUpdate(_) | Primitive::Scatter { .. } => {
@@ -48,14 +52,14 @@ Primitive::Select(dtype) => Plan::select(dtype).run(inputs, output),
         Primitive::NonZero { .. } => index::nonzero(inputs[0], output),
         Primitive::TopK { k, largest } => topk::topk(k, largest, inputs[0], output),
         Primitive::ArgExtreme { largest } => sort::arg_extreme(largest, inputs[0], output),
-Primitive::Partition { kth } => topk::partition(kth, inputs[0], output),
-Primitive::Sort => sort::sort(inputs[0], output),
-Primitive::MatMul => gemm::matmul(inputs[0], inputs[1], &|index| [index; 2], output),
-Primitive::GatherMatMul => gemm::gathered(inputs, output),
-Primitive::BlockMatMul { block } => gemm::masked::multiply(block, inputs, output),
-Primitive::SparseMatMul { .. } => gemm::sparse::multiply(inputs, output),
-Primitive::Factor(factor) => numerics::factor(factor, inputs, output),
-Primitive::Fft { inverse } => numerics::fft(inverse, inputs[0], output),
+        Primitive::Partition { kth } => topk::partition(kth, inputs[0], output),
+        Primitive::Sort => sort::sort(inputs[0], output),
+        Primitive::MatMul => gemm::matmul(inputs[0], inputs[1], &|index| [index; 2], output),
+        Primitive::GatherMatMul => gemm::gathered(inputs, output),
+        Primitive::BlockMatMul { block } => gemm::masked::multiply(block, inputs, output),
+        Primitive::SparseMatMul { .. } => gemm::sparse::multiply(inputs, output),
+        Primitive::Factor(factor) => numerics::factor(factor, inputs, output),
+        Primitive::Fft { inverse } => numerics::fft(inverse, inputs[0], output),
         Primitive::Linear { bias, activation, residual } => {
             let (bias, residual) = optional(2, [bias, residual]);
             gemm::linear((inputs[0], inputs[1]), (bias, activation, residual), output)

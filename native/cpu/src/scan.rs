@@ -69,9 +69,15 @@ fn scan_block<T: Element>(
     let mut lines = results.chunks_exact_mut(inner).zip(block.chunks_exact(inner));
     let mut next = || if reverse { lines.next_back() } else { lines.next() };
     let (mut totals, mut last_values) = next().expect("a block has lines");
-    if inclusive { totals.copy_from_slice(last_values) } else { totals.fill(identity) }
+    if inclusive {
+        totals.copy_from_slice(last_values)
+    } else {
+        totals.fill(identity)
+    }
     while let Some((results, values)) = next() {
-        for ((result, &total), &value) in results.iter_mut().zip(&*totals).zip(if inclusive { values } else { last_values }) {
+        for ((result, &total), &value) in
+            results.iter_mut().zip(&*totals).zip(if inclusive { values } else { last_values })
+        {
             *result = combine(total, value);
         }
         (totals, last_values) = (results, values);

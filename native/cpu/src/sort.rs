@@ -24,7 +24,8 @@ pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Re
 /// Two vector passes, for the value and then its place, beat one that carries positions along.
 #[inline(always)]
 fn find_extreme<T: Ordered>(row: &[T], largest: bool) -> usize {
-    let extreme = if largest { fold_run(row, T::LOWEST, T::larger) } else { fold_run(row, T::HIGHEST, T::smaller) };
+    let extreme =
+        if largest { fold_run(row, T::LOWEST, T::larger) } else { fold_run(row, T::HIGHEST, T::smaller) };
     let is_it = |value: T| (value == extreme) | value.is_nan();
     let mut start = 0;
     for group in row.as_chunks::<32>().0 {

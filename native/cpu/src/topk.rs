@@ -69,8 +69,10 @@ fn rank_rows<T: Ordered, E: Entry>(
         let mut entries = Scratch::<E>::new(room + GROUP)?;
         Ok(move |row: &[T], positions: &mut [i64]| {
             let count = collect(row, k, largest, &mut entries);
-            if k < count { keep_first(&mut entries[..count], k); }
-entries[..k].sort_unstable();
+            if k < count {
+                keep_first(&mut entries[..count], k);
+            }
+            entries[..k].sort_unstable();
             positions
                 .iter_mut()
                 .zip(entries.iter())

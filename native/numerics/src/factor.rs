@@ -15,7 +15,9 @@ pub enum Factorization {
     /// Q as `(m, k)`, then R as `(k, n)`.
     Qr,
     /// U, the `k` singular values, then the adjoint of V. Unless `full`, U and V have `k` vectors.
-    Svd { full: bool },
+    Svd {
+        full: bool,
+    },
     /// The eigenvalues, rising, then the eigenvectors as columns, from the lower triangle.
     Eigh,
 }
@@ -24,7 +26,13 @@ pub enum Factorization {
 pub trait Field: Sized {
     /// `right` is empty except for a solve. The error says what is wrong with the matrix. A matrix that holds
     /// an infinity or NaN gives NaN.
-    fn factor(kind: Factorization, matrix: &[Self], rows: usize, right: &[Self], results: &mut [Self]) -> Result<(), &'static str>;
+    fn factor(
+        kind: Factorization,
+        matrix: &[Self],
+        rows: usize,
+        right: &[Self],
+        results: &mut [Self],
+    ) -> Result<(), &'static str>;
 }
 
 macro_rules! fields {
@@ -40,10 +48,18 @@ macro_rules! fields {
 
 fields!(f32 f64 Complex32);
 
-fn factor<T: ComplexField + Copy>(kind: Factorization, matrix: MatRef<T>, right: &[T], results: &mut [T]) -> Result<(), &'static str> {
+fn factor<T: ComplexField + Copy>(
+    kind: Factorization,
+    matrix: MatRef<T>,
+    right: &[T],
+    results: &mut [T],
+) -> Result<(), &'static str> {
     let (rows, columns) = matrix.shape();
-    let is_read = |row, column| column <= row || !matches!(kind, Factorization::Cholesky | Factorization::Eigh);
-    if !(0..rows).all(|row| (0..columns).all(|column| !is_read(row, column) || is_finite(&matrix[(row, column)]))) {
+    let is_read =
+        |row, column| column <= row || !matches!(kind, Factorization::Cholesky | Factorization::Eigh);
+    if !(0..rows)
+        .all(|row| (0..columns).all(|column| !is_read(row, column) || is_finite(&matrix[(row, column)])))
+    {
         results.fill(nan());
         return Ok(());
     }
@@ -60,22 +76,28 @@ fn factor<T: ComplexField + Copy>(kind: Factorization, matrix: MatRef<T>, right:
             // What follows a zero pivot is NaN, so the product of the pivots would not do.
             match (kind, pivots().any(|pivot| pivot == zero())) {
                 (Factorization::Solve, true) => return Err("the matrix is singular"),
-                (Factorization::Solve, false) => write(lu.solve(MatRef::from_row_major_slice(right, rows, right.len() / rows)).as_ref()),
+                (Factorization::Solve, false) => {
+                    write(lu.solve(MatRef::from_row_major_slice(right, rows, right.len() / rows)).as_ref())
+                }
                 (_, true) => results[0] = zero(),
                 (_, false) => {
-                    let product = pivots().reduce(|product, pivot| product * pivot).expect("a matrix has rows");
+                    let product =
+                        pivots().reduce(|product, pivot| product * pivot).expect("a matrix has rows");
                     results[0] = if is_odd(lu.P().arrays().0.to_vec()) { -product } else { product };
                 }
             }
         }
-        Factorization::Cholesky => write(matrix.llt(Side::Lower).map_err(|_| "the matrix is not positive definite")?.L()),
+        Factorization::Cholesky => {
+            write(matrix.llt(Side::Lower).map_err(|_| "the matrix is not positive definite")?.L())
+        }
         Factorization::Qr => {
             let qr = matrix.qr();
             write(qr.compute_thin_Q().as_ref());
             write(qr.thin_R());
         }
         Factorization::Svd { full } => {
-            let svd = if full { matrix.svd() } else { matrix.thin_svd() }.map_err(|_| "it did not converge")?;
+            let svd =
+                if full { matrix.svd() } else { matrix.thin_svd() }.map_err(|_| "it did not converge")?;
             write(svd.U());
             write(svd.S().column_vector().as_mat());
             write(svd.V().adjoint().to_owned().as_ref());

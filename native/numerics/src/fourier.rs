@@ -18,7 +18,8 @@ impl Fourier {
             last.take_if(|(key, _)| *key != (len, inverse));
             let (_, plan) = last.get_or_insert_with(|| {
                 let mut planner = FftPlanner::new();
-                let plan = if inverse { planner.plan_fft_inverse(len) } else { planner.plan_fft_forward(len) };
+                let plan =
+                    if inverse { planner.plan_fft_inverse(len) } else { planner.plan_fft_forward(len) };
                 ((len, inverse), Fourier(plan))
             });
             plan.clone()

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 #[inline(always)]
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     match (primitive, inputs) {
-_ if inputs.iter().any(|x| x.sparse().is_some()) => crate::sparse::apply(primitive, inputs),
+        _ if inputs.iter().any(|x| x.sparse().is_some()) => crate::sparse::apply(primitive, inputs),
         (&Primitive::Unary(op, dtype), [x]) => {
             compute(primitive, &[x.as_input()], op.result_dtype(dtype), x.shape())
         }
@@ -33,14 +33,20 @@ fn infer_and_compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor
 
 #[inline(always)]
 fn compute(primitive: &Primitive, inputs: &[View], dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    Tensor::written_by(dtype, shape, #[inline(always)] |bytes| { corten_cpu::run(primitive, inputs, &mut Output { bytes, dtype, shape })
-    })
+    Tensor::written_by(
+        dtype,
+        shape,
+        #[inline(always)]
+        |bytes| corten_cpu::run(primitive, inputs, &mut Output { bytes, dtype, shape }),
+    )
 }
 
 /// Replaces `target` with the primitive's result on it and `others`, converted to the target's dtype. The
 /// result must have the target's shape. The target's own memory is reused if nothing else can see it.
 pub(crate) fn apply_in_place(primitive: &Primitive, target: &mut Tensor, others: &[&Tensor]) -> Result<()> {
-    if others.iter().all(|x| x.sparse().is_none()) && let Some(mut output) = target.as_output() {
+    if others.iter().all(|x| x.sparse().is_none())
+        && let Some(mut output) = target.as_output()
+    {
         return corten_cpu::run_in_place(primitive, &views(others), &mut output);
     }
     let inputs: SmallVec<[&Tensor; 4]> = [&*target].into_iter().chain(others.iter().copied()).collect();
@@ -62,6 +68,6 @@ fn view_layout(op: &ViewOp, layout: &Layout) -> Option<Layout> {
         ViewOp::Permute(axes) => Some(layout.select(axes.iter().copied())),
         ViewOp::Broadcast(shape) => Some(layout.broadcast(shape)),
         ViewOp::Slice(spans) => Some(layout.slice(spans)),
-ViewOp::Walk { start, shape, steps } => Some(layout.walk(start, shape, steps)),
+        ViewOp::Walk { start, shape, steps } => Some(layout.walk(start, shape, steps)),
     }
 }

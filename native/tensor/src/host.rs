@@ -36,14 +36,17 @@ impl Tensor {
     }
 
     /// From each element's row-major index.
-pub fn from_fn<T: Element>(shape: &[usize], value: impl Fn(usize) -> T) -> Result<Tensor> {
-    Tensor::from_bytes_with(T::DTYPE, shape, |bytes| {
-        bytemuck::cast_slice_mut(bytes).iter_mut().enumerate().for_each(|(index, slot)| *slot = value(index));
-        Ok(())
-    })
-}
+    pub fn from_fn<T: Element>(shape: &[usize], value: impl Fn(usize) -> T) -> Result<Tensor> {
+        Tensor::from_bytes_with(T::DTYPE, shape, |bytes| {
+            bytemuck::cast_slice_mut(bytes)
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, slot)| *slot = value(index));
+            Ok(())
+        })
+    }
 
-/// A tensor of rank 0.
+    /// A tensor of rank 0.
     pub fn scalar(value: impl Into<Scalar>, dtype: DType) -> Result<Tensor> {
         let value = value.into();
         with_element!(dtype, T => Tensor::from_slice(&[value.to::<T>()], &[]))

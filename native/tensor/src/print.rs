@@ -1,6 +1,6 @@
 //! Numbers as NumPy prints them: at most eight digits after the point, and all of one width.
 
-use crate::{Tensor, ops, sparse};
+use crate::{Tensor, ops};
 use corten_base::{DType, Element, Kind, Result, ensure, with_element};
 
 const MAX_DIGITS: usize = 8;
@@ -8,18 +8,40 @@ const MAX_DIGITS: usize = 8;
 /// The text of the elements at rising row-major positions.
 pub fn cells(x: &Tensor, positions: &[i64]) -> Result<Vec<String>> {
     let in_range = positions.iter().all(|&position| (0..x.size() as i64).contains(&position));
-    ensure!(in_range && positions.is_sorted() && !positions.is_empty(), "print", "needs rising positions below {}", x.size());
-    let shown = sparse::elements_at(x, positions)?;
+    ensure!(
+        in_range && positions.is_sorted() && !positions.is_empty(),
+        "print",
+        "needs rising positions below {}",
+        x.size()
+    );
+    let shown =
+        x.sparse().map_or_else(|| elements_at(x, positions), |entries| entries.elements_at(positions))?;
     match x.dtype().kind() {
         Kind::Float => Ok(floats(&shown.to_vec()?, x.dtype(), false)),
         Kind::Complex => {
             let parts = ops::transpose(&ops::as_real(&shown)?, None)?.to_vec::<f64>()?;
             let (real, imaginary) = parts.split_at(shown.size());
             let pairs = floats(real, DType::F32, false).into_iter().zip(floats(imaginary, DType::F32, true));
-            Ok(pairs.map(|(real, imaginary)| format!("{real}{:<1$}", imaginary.trim_end().to_owned() + "j", imaginary.len() + 1)).collect())
+            Ok(pairs
+                .map(|(real, imaginary)| {
+                    format!("{real}{:<1$}", imaginary.trim_end().to_owned() + "j", imaginary.len() + 1)
+                })
+                .collect())
         }
-        _ => Ok(aligned(with_element!(x.dtype(), T => shown.to_vec::<T>()?.iter().map(|value| value.to_scalar().to_string()).collect()))),
+        _ => Ok(aligned(
+            with_element!(x.dtype(), T => shown.to_vec::<T>()?.iter().map(|value| value.to_scalar().to_string()).collect()),
+        )),
     }
+}
+
+/// By coordinates, since flattening could copy the whole array.
+fn elements_at(x: &Tensor, positions: &[i64]) -> Result<Tensor> {
+    let x = ops::at_least(x, 1)?;
+    let coordinate = |axis: usize| {
+        let stride = x.shape()[axis + 1..].iter().product::<usize>() as i64;
+        Tensor::from_fn(&[positions.len()], |at| positions[at] / stride % x.shape()[axis] as i64)
+    };
+    ops::gathered("print", &x, 0, &(0..x.rank()).map(coordinate).collect::<Result<Vec<_>>>()?)
 }
 
 fn aligned(texts: Vec<String>) -> Vec<String> {
@@ -41,7 +63,8 @@ impl Digits {
             let parsed: f64 = text(value, count, scientific).parse().unwrap_or(f64::NAN);
             with_element!(dtype, T => parsed.cast::<T>().cast::<f64>() == value)
         };
-        let mut digits = Digits::new(value, (0..MAX_DIGITS).find(identifies).unwrap_or(MAX_DIGITS), scientific);
+        let mut digits =
+            Digits::new(value, (0..MAX_DIGITS).find(identifies).unwrap_or(MAX_DIGITS), scientific);
         digits.fraction.truncate(digits.fraction.trim_end_matches('0').len());
         digits
     }

@@ -1,8 +1,8 @@
 //! Random arrays. After [`set_seed`], the same calls in the same order give the same values.
 
+use crate::Tensor;
 use crate::apply::apply;
 use crate::ops::{self, Over, add, cast, mul, narrowed, reshaped};
-use crate::Tensor;
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{DType, Error, Kind, Law, Primitive, ReduceOp, Result, Scalar, UnaryOp, ensure};
 use std::hash::{BuildHasher, RandomState};
@@ -25,7 +25,11 @@ fn draw(law: Law, shape: &[usize], parameters: &[&Tensor]) -> Result<Tensor> {
 
 /// The type to draw in.
 fn float(op: &'static str, dtype: DType) -> Result<DType> {
-    if dtype.kind() == Kind::Float { Ok(dtype.compute()) } else { Err(Error::DType { op, dtype, expected: "a floating-point dtype" }) }
+    if dtype.kind() == Kind::Float {
+        Ok(dtype.compute())
+    } else {
+        Err(Error::DType { op, dtype, expected: "a floating-point dtype" })
+    }
 }
 
 /// From `low` up to but not including `high`.
@@ -53,7 +57,8 @@ pub fn truncated_normal(mean: f64, scale: f64, shape: &[usize], dtype: DType) ->
     /// erf(2 / √2)
     const MASS: f64 = 0.954_499_736_103_641_6;
     check_scale("truncatedNormal", scale)?;
-    let standard = ops::unary(UnaryOp::Erfinv, &uniform(-MASS, MASS, shape, float("truncatedNormal", dtype)?)?)?;
+    let standard =
+        ops::unary(UnaryOp::Erfinv, &uniform(-MASS, MASS, shape, float("truncatedNormal", dtype)?)?)?;
     let standard = ops::clip(&mul(&standard, std::f64::consts::SQRT_2)?, Some((-2).into()), Some(2.into()))?;
     cast(&add(&mul(&standard, scale)?, mean)?, dtype)
 }
@@ -62,7 +67,11 @@ pub fn truncated_normal(mean: f64, scale: f64, shape: &[usize], dtype: DType) ->
 pub fn integers(low: i64, high: i64, shape: &[usize], dtype: DType) -> Result<Tensor> {
     const OP: &str = "randomInteger";
     ensure!(low < high, OP, "there is no integer from {low} up to {high}");
-    ensure!([low, high - 1].iter().all(|&end| Scalar::Int(end).fits(dtype)), OP, "{low} up to {high} is out of range for {dtype}");
+    ensure!(
+        [low, high - 1].iter().all(|&end| Scalar::Int(end).fits(dtype)),
+        OP,
+        "{low} up to {high} is out of range for {dtype}"
+    );
     cast(&add(&draw(Law::Below(high.abs_diff(low)), shape, &[])?, low)?, dtype)
 }
 
@@ -82,7 +91,9 @@ fn spread(op: &'static str, last: &str, parameters: &[&Tensor], shape: &[usize])
     let parameters = ops::broadcast_arrays(op, &parameters.iter().map(convert).collect::<Result<Vec<_>>>()?)?;
     check_not_negative(op, last, &parameters[parameters.len() - 1])?;
     let own = parameters[0].shape();
-    let stretch = |each| ops::broadcast_to(&reshaped(each, &join(&[own, &vec![1; shape.len()]]))?, &join(&[own, shape]));
+    let stretch = |each| {
+        ops::broadcast_to(&reshaped(each, &join(&[own, &vec![1; shape.len()]]))?, &join(&[own, shape]))
+    };
     parameters.iter().map(stretch).collect()
 }
 
@@ -108,9 +119,15 @@ pub fn sample_gamma(alpha: &Tensor, scale: &Tensor, shape: &[usize]) -> Result<T
 pub fn multinomial(trials: i64, chances: &Tensor, shape: &[usize]) -> Result<Tensor> {
     const OP: &str = "randomMultinomial";
     ensure!(trials >= 0, OP, "the number of trials cannot be {trials}");
-    ensure!(chances.rank() == 1 && chances.size() > 0, OP, "needs a vector of probabilities, not {}", Tuple(chances.shape()));
+    ensure!(
+        chances.rank() == 1 && chances.size() > 0,
+        OP,
+        "needs a vector of probabilities, not {}",
+        Tuple(chances.shape())
+    );
     check_not_negative(OP, "a probability", chances)?;
-    let total: f64 = ops::sum(&cast(&narrowed(chances, 0, 0, chances.size() - 1)?, DType::F64)?, Over::ALL)?.item()?.to();
+    let total: f64 =
+        ops::sum(&cast(&narrowed(chances, 0, 0, chances.size() - 1)?, DType::F64)?, Over::ALL)?.item()?.to();
     let rounding = if chances.dtype().size() == 2 { 1e-2 } else { 1e-6 };
     ensure!(total <= 1.0 + rounding, OP, "the probabilities before the last add up to {total}");
     shape::checked_size(OP, &join(&[shape, chances.shape()]))?;

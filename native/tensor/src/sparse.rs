@@ -32,13 +32,25 @@ pub fn format(x: &Tensor) -> Option<Format> {
 }
 
 /// Entries at one position add up.
-fn from_entries(op: &'static str, format: Format, coordinates: &[Tensor], values: &Tensor, shape: &[usize]) -> Result<Tensor> {
+fn from_entries(
+    op: &'static str,
+    format: Format,
+    coordinates: &[Tensor],
+    values: &Tensor,
+    shape: &[usize],
+) -> Result<Tensor> {
     shape::checked_size(op, shape)?;
     let count = coordinates.first().map_or(values.size(), Tensor::size);
     let fits = coordinates.len() <= shape.len() && coordinates.iter().all(|each| each.shape() == [count]);
     ensure!(fits && !shape.is_empty(), op, "indices {coordinates:?} do not fit shape {}", Tuple(shape));
     let expected = join(&[&[count], &shape[coordinates.len()..]]);
-    ensure!(values.shape() == &*expected, op, "the indices call for data of {}, not {}", Tuple(&expected), Tuple(values.shape()));
+    ensure!(
+        values.shape() == &*expected,
+        op,
+        "the indices call for data of {}, not {}",
+        Tuple(&expected),
+        Tuple(values.shape())
+    );
     let mut positions = zeros(&[count], DType::I64)?;
     for (along, &size) in ops::as_indices(op, coordinates)?.iter().zip(shape) {
         ops::check_range(op, along, 0..size as i64, size)?;
@@ -52,7 +64,14 @@ fn from_entries(op: &'static str, format: Format, coordinates: &[Tensor], values
 
 /// From one vector of indices for each axis.
 pub fn coo(values: &Tensor, indices: &[Tensor], shape: &[usize]) -> Result<Tensor> {
-    ensure!(indices.len() == shape.len(), "createCoo", "shape {} needs {} rows of indices, not {}", Tuple(shape), shape.len(), indices.len());
+    ensure!(
+        indices.len() == shape.len(),
+        "createCoo",
+        "shape {} needs {} rows of indices, not {}",
+        Tuple(shape),
+        shape.len(),
+        indices.len()
+    );
     from_entries("createCoo", Format::Coo, indices, values, shape)
 }
 
@@ -61,7 +80,8 @@ pub fn csr(values: &Tensor, starts: &[i64], columns: &Tensor, shape: &[usize]) -
     const OP: &str = "createCSR";
     ensure!(shape.len() == 2, OP, "needs the shape of a matrix, not {}", Tuple(shape));
     let count = columns.size() as i64;
-    let fits = starts.len() == shape[0] + 1 && starts.is_sorted() && starts[0] == 0 && starts[shape[0]] == count;
+    let fits =
+        starts.len() == shape[0] + 1 && starts.is_sorted() && starts[0] == 0 && starts[shape[0]] == count;
     ensure!(fits, OP, "indptr must rise from 0 to {count} in {} values", shape[0] + 1);
     let rows = ops::owners(&ops::diff(&Tensor::from_slice(starts, &[starts.len()])?, 1, 0)?)?;
     from_entries(OP, Format::Csr, &[rows, columns.clone()], values, shape)
@@ -73,7 +93,8 @@ pub fn row_sparse(values: &Tensor, rows: &Tensor, shape: &[usize]) -> Result<Ten
 
 pub fn to_dense(x: &Tensor) -> Result<Tensor> {
     let Some(Sparse { format, positions, values }) = x.sparse() else { return Ok(x.clone()) };
-    let mut dense = if *format == Format::Rows { zeros(x.shape(), x.dtype()) } else { zeros(&[x.size()], x.dtype()) }?;
+    let mut dense =
+        if *format == Format::Rows { zeros(x.shape(), x.dtype()) } else { zeros(&[x.size()], x.dtype()) }?;
     scatter_into("toDense", &mut dense, (0, slice::from_ref(positions)), values, None)?;
     reshaped(&dense, x.shape())
 }
@@ -99,14 +120,31 @@ impl Sparse {
             return Ok(self.clone());
         }
         let width: usize = self.values.shape()[1..].iter().product();
-        let positions = add(&mul(&ops::expand_dims(&self.positions, &[1])?, width as i64)?, &ops::iota(width)?)?;
+        let positions =
+            add(&mul(&ops::expand_dims(&self.positions, &[1])?, width as i64)?, &ops::iota(width)?)?;
         let flat = |x: &Tensor| reshaped(x, &[x.size()]);
         Ok(Sparse { format: Format::Coo, positions: flat(&positions)?, values: flat(&self.values)? })
     }
 
     /// Each element's index along an axis of this stride and size.
     fn coordinates(&self, stride: usize, size: usize) -> Result<Tensor> {
-        binary(BinaryOp::Mod, &binary(BinaryOp::FloorDivide, &self.positions, stride.max(1) as i64)?, size.max(1) as i64)
+        binary(
+            BinaryOp::Mod,
+            &binary(BinaryOp::FloorDivide, &self.positions, stride.max(1) as i64)?,
+            size.max(1) as i64,
+        )
+    }
+
+    /// The elements at rising row-major positions.
+    pub fn elements_at(&self, positions: &[i64]) -> Result<Tensor> {
+        let own = self.by_element()?;
+        // The entry after the last is zero.
+        let mut entries = vec![-1; positions.len()];
+        for (entry, position) in (0..).zip(own.positions.to_vec::<i64>()?) {
+            positions.binary_search(&position).into_iter().for_each(|at| entries[at] = entry);
+        }
+        let values = ops::concat(&[own.values, zeros(&[1], self.values.dtype())?], 0)?;
+        ops::take(&values, &Tensor::from_slice(&entries, &[entries.len()])?, None)
     }
 
     fn permuted(&self, shape: &[usize], order: &[usize]) -> Result<Tensor> {
@@ -116,7 +154,10 @@ impl Sparse {
             let along = own.coordinates(shape[axis + 1..].iter().product(), shape[axis])?;
             positions = add(&mul(&positions, shape[axis] as i64)?, &along)?;
         }
-        Ok(Tensor::from_sparse(&order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>(), Sparse { positions, ..own }))
+        Ok(Tensor::from_sparse(
+            &order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>(),
+            Sparse { positions, ..own },
+        ))
     }
 }
 
@@ -159,26 +200,11 @@ fn sparse_times(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     // The dense operand's batch axes join its columns.
     let dense = ops::move_axis(&cast(&to_dense(b)?, a.dtype())?, b.rank().saturating_sub(2) as i64, 0)?;
     let matrix = reshaped(&dense, &[depth, dense.shape()[1..].iter().product()])?;
-    let inputs = [&entries.coordinates(depth, rows)?, &entries.coordinates(1, depth)?, &entries.values, &matrix];
-    let product = reshaped(&crate::apply::apply(&Primitive::SparseMatMul { rows }, &inputs)?, &join(&[leading, &dense.shape()[1..]]))?;
+    let inputs =
+        [&entries.coordinates(depth, rows)?, &entries.coordinates(1, depth)?, &entries.values, &matrix];
+    let product = reshaped(
+        &crate::apply::apply(&Primitive::SparseMatMul { rows }, &inputs)?,
+        &join(&[leading, &dense.shape()[1..]]),
+    )?;
     if b.rank() > 2 && a.rank() == 2 { ops::move_axis(&product, 0, -2) } else { Ok(product) }
-}
-
-/// Elements at row-major positions, found without expanding a sparse tensor.
-pub(crate) fn elements_at(x: &Tensor, positions: &[i64]) -> Result<Tensor> {
-    let Some(own) = x.sparse() else {
-        let coordinate = |axis: usize| {
-            let stride = x.shape()[axis + 1..].iter().product::<usize>() as i64;
-            Tensor::from_fn(&[positions.len()], |at| positions[at] / stride % x.shape()[axis] as i64)
-        };
-        let indices = (0..x.rank()).map(coordinate).collect::<Result<Vec<_>>>()?;
-        return if x.rank() == 0 { reshaped(x, &[1]) } else { gathered("print", x, 0, &indices) };
-    };
-    let own = own.by_element()?;
-    let mut entries = vec![-1; positions.len()];
-    for (entry, position) in (0..).zip(own.positions.to_vec::<i64>()?) {
-        positions.binary_search(&position).into_iter().for_each(|at| entries[at] = entry);
-    }
-    let values = ops::concat(&[own.values, zeros(&[1], x.dtype())?], 0)?;
-    gathered("print", &values, 0, &[Tensor::from_slice(&entries, &[entries.len()])?])
 }

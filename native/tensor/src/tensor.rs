@@ -1,8 +1,8 @@
+use crate::sparse::Sparse;
 use corten_base::shape::Tuple;
 use corten_base::{DType, Device, Error, Layout, Typed};
 use corten_cpu::memory::{Buffer, Derived};
 use corten_cpu::{Output, View};
-use crate::sparse::Sparse;
 use std::fmt;
 // Without weak references, freeing takes one atomic instruction instead of two.
 use triomphe::{Arc, UniqueArc};
@@ -23,8 +23,9 @@ enum Value {
     Dense(Storage),
     /// Another layout over a dense tensor's storage.
     View(Tensor),
-/// Only the entries. `apply` expands them for the primitives that need every element.
-Sparse(Sparse), }
+    /// Only the entries. `apply` expands them for the primitives that need every element.
+    Sparse(Sparse),
+}
 
 struct Storage {
     buffer: Buffer,
@@ -75,15 +76,19 @@ impl Tensor {
     }
 
     pub(crate) fn from_sparse(shape: &[usize], sparse: Sparse) -> Tensor {
-    Tensor(Arc::new(Node { dtype: sparse.values.dtype(), layout: Layout::row_major(shape), value: Value::Sparse(sparse) }))
-}
+        Tensor(Arc::new(Node {
+            dtype: sparse.values.dtype(),
+            layout: Layout::row_major(shape),
+            value: Value::Sparse(sparse),
+        }))
+    }
 
-#[inline]
-pub(crate) fn sparse(&self) -> Option<&Sparse> {
-    if let Value::Sparse(sparse) = &self.0.value { Some(sparse) } else { None }
-}
+    #[inline]
+    pub(crate) fn sparse(&self) -> Option<&Sparse> {
+        if let Value::Sparse(sparse) = &self.0.value { Some(sparse) } else { None }
+    }
 
-/// Shares this tensor's storage.
+    /// Shares this tensor's storage.
     pub(crate) fn viewed_as(&self, dtype: DType, layout: Layout) -> Tensor {
         let owner = if let Value::View(owner) = &self.0.value { owner } else { self };
         Tensor(Arc::new(Node { dtype, layout, value: Value::View(owner.clone()) }))
@@ -100,7 +105,7 @@ pub(crate) fn sparse(&self) -> Option<&Sparse> {
             match &node.value {
                 Value::Dense(storage) => return storage,
                 Value::View(owner) => node = &owner.0,
-Value::Sparse(_) => unreachable!("a sparse tensor is expanded before a kernel reads it"),
+                Value::Sparse(_) => unreachable!("a sparse tensor is expanded before a kernel reads it"),
             }
         }
     }
@@ -119,8 +124,9 @@ Value::Sparse(_) => unreachable!("a sparse tensor is expanded before a kernel re
             Value::Dense(storage) => storage,
             Value::View(owner) => match &mut Arc::get_mut(&mut owner.0)?.value {
                 Value::Dense(storage) => storage,
-                _ => unreachable!("a view's owner is dense"), },
-Value::Sparse(_) => return None,
+                _ => unreachable!("a view's owner is dense"),
+            },
+            Value::Sparse(_) => return None,
         };
         storage.derived = Derived::default();
         let bytes = &mut storage.buffer[layout.offset() * dtype.size()..][..layout.size() * dtype.size()];

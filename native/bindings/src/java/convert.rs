@@ -77,10 +77,14 @@ pub(super) fn member<T: Copy>(all: &[T], code: i32) -> Result<T> {
 }
 
 #[cold]
-fn null_array() -> corten::Error { invalid!("argument", "an array cannot be null") }
+fn null_array() -> corten::Error {
+    invalid!("argument", "an array cannot be null")
+}
 
 /// A count or a size that Java gives as a signed number.
-pub(super) fn count(op: &'static str, given: i64) -> Result<usize> { Ok(corten::ops::sizes(op, &[given])?[0]) }
+pub(super) fn count(op: &'static str, given: i64) -> Result<usize> {
+    Ok(corten::ops::sizes(op, &[given])?[0])
+}
 
 fn optional<T>(present: bool, value: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     present.then(value).transpose()
@@ -92,8 +96,8 @@ from_java! {
     i64: i64, "J", |_, raw| Ok(raw);
     f32: f32, "F", |_, raw| Ok(raw);
     f64: f64, "D", |_, raw| Ok(raw);
-    Handle: i64, "J", |_, raw| Ok(Handle(raw as u64));
-    Tensor: i64, "J", |_, raw| if raw == 0 { Err(null_array()) } else { Handle(raw as u64).get() };
+    Handle: i64, "J", |_, raw| if raw == 0 { Err(null_array()) } else { Ok(Handle(raw as u64)) };
+    Tensor: i64, "J", |env, raw| Handle::from_java(env, raw)?.get();
     Option<Tensor>: i64, "J", |env, raw| optional(raw != 0, || Tensor::from_java(env, raw));
     DType: i32, "I", |_, code| member(&DType::ALL, code);
     Option<DType>: i32, "I", |_, code| optional(code >= 0, || member(&DType::ALL, code));

@@ -113,7 +113,7 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
         Gelu => kernel!(dtype, slow[f64] | x | scalar::gelu(x)),
         GeluTanh => kernel!(dtype, slow[f64] | x | scalar::gelu_tanh(x)),
         Softplus => through_f64!(dtype, |x| scalar::log_add_exp(x, 0.0)),
-IsNan => kernel!(dtype, simple [f32, f64, c64] |x| Bool::from(x.is_nan())),
+        IsNan => kernel!(dtype, simple [f32, f64, c64] |x| Bool::from(x.is_nan())),
         IsInfinite => kernel!(dtype,
             simple [f32, f64] |x| Bool::from(x.is_infinite()),
             simple [c64] |z| Bool::from(z.re.is_infinite() | z.im.is_infinite()),

@@ -37,7 +37,9 @@ pub fn load(path: &Path) -> Result<Archive, Error> {
         let arrays = match start[..] {
             _ if start.starts_with(npy::MAGIC) => vec![(String::new(), npy::read(&mut file, size)?)],
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => npz::read(file)?,
-            [0x80, 2..=5, .., last] if last != b'{' => return Err("this is a Python pickle, which Corten does not run".into()),
+            [0x80, 2..=5, .., last] if last != b'{' => {
+                return Err("this is a Python pickle, which Corten does not run".into());
+            }
             _ => return safetensors::read(&mut file),
         };
         Ok(Archive { arrays, ..Archive::default() })
@@ -59,7 +61,11 @@ pub fn save(path: &Path, archive: &Archive) -> Result<(), Error> {
     };
     let count = archive.arrays.len();
     ensure!(extension != "npy" || count == 1, OP, "a .npy file holds one array, not {count}");
-    ensure!(extension == "safetensors" || archive.metadata.is_empty(), OP, "a .{extension} file cannot hold metadata");
+    ensure!(
+        extension == "safetensors" || archive.metadata.is_empty(),
+        OP,
+        "a .{extension} file cannot hold metadata"
+    );
     let mut names = HashSet::new();
     for (name, _) in &archive.arrays {
         ensure!(names.insert(name), OP, "two arrays are named '{name}'");
@@ -67,12 +73,16 @@ pub fn save(path: &Path, archive: &Archive) -> Result<(), Error> {
     replace(path, |file| write(archive, file)).map_err(at(path))
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Refusal>) -> Result<(), Refusal> {
+fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
     // A link stays a link, and its target is replaced.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     // Made as any other file would be, where tempfile's default is for its owner only.
     let create = |name: &Path| File::options().write(true).create_new(true).open(name);
-    let temporary = tempfile::Builder::new().prefix(".corten-").make_in(path.parent().unwrap_or(&path), create)?;
+    let temporary =
+        tempfile::Builder::new().prefix(".corten-").make_in(path.parent().unwrap_or(&path), create)?;
     if let Ok(old) = fs::metadata(&path) {
         temporary.as_file().set_permissions(old.permissions())?;
     }
@@ -86,5 +96,9 @@ fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), 
 }
 
 fn check_size(size: u64, needed: u128) -> Result<(), Refusal> {
-    if u128::from(size) < needed { Err(format!("the file is truncated: it has {size} bytes and needs {needed}").into()) } else { Ok(()) }
+    if u128::from(size) < needed {
+        Err(format!("the file is truncated: it has {size} bytes and needs {needed}").into())
+    } else {
+        Ok(())
+    }
 }

@@ -24,10 +24,13 @@ pub(super) fn read(source: &mut dyn Read, size: u64) -> Result<Tensor, Refusal> 
     let fortran = header["fortran_order"].as_bool().ok_or_else(damaged)?;
     let description = header["descr"].as_str().ok_or("it holds a structured array, which Corten lacks")?;
     let stored = description.trim_start_matches(['<', '>', '|', '=']);
-    let dtype = DType::ALL.into_iter().find(|&dtype| code(dtype).as_deref() == Some(stored)).ok_or_else(|| match stored {
-        "O" => "it holds pickled Python objects, which Corten does not run".into(),
-        _ => format!("it has dtype '{description}', which Corten lacks"),
-    })?;
+    let dtype =
+        DType::ALL.into_iter().find(|&dtype| code(dtype).as_deref() == Some(stored)).ok_or_else(|| {
+            match stored {
+                "O" => "it holds pickled Python objects, which Corten does not run".into(),
+                _ => format!("it has dtype '{description}', which Corten lacks"),
+            }
+        })?;
     let bytes = shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
     check_size(size, bytes.saturating_add(header_size.into()))?;
 
@@ -35,7 +38,9 @@ pub(super) fn read(source: &mut dyn Read, size: u64) -> Result<Tensor, Refusal> 
     let tensor = Tensor::from_bytes_with::<Refusal>(dtype, &stored_shape, |bytes| {
         source.read_exact(bytes)?;
         if description.starts_with('>') {
-            bytes.chunks_exact_mut(if dtype == DType::C64 { 4 } else { dtype.size() }).for_each(<[u8]>::reverse);
+            bytes
+                .chunks_exact_mut(if dtype == DType::C64 { 4 } else { dtype.size() })
+                .for_each(<[u8]>::reverse);
         }
         Ok(())
     })?;
@@ -60,8 +65,21 @@ fn read_header(source: &mut dyn Read, size: u64) -> Result<(Value, u64), Refusal
     let mut text = Vec::new();
     source.take(length.min(MAX_HEADER)).read_to_end(&mut text)?;
     // The literal is JSON but for its spelling, and that parser cannot be made to overflow the stack.
-    let spellings = [(" ", ""), ("'", "\""), ("(", "["), (")", "]"), ("L,", ","), ("L]", "]"), (",]", "]"), (",}", "}"), ("True", "true"), ("False", "false")];
-    let json = spellings.iter().fold(String::from_utf8_lossy(&text).into_owned(), |text, (from, to)| text.replace(from, to));
+    let spellings = [
+        (" ", ""),
+        ("'", "\""),
+        ("(", "["),
+        (")", "]"),
+        ("L,", ","),
+        ("L]", "]"),
+        (",]", "]"),
+        (",}", "}"),
+        ("True", "true"),
+        ("False", "false"),
+    ];
+    let json = spellings
+        .iter()
+        .fold(String::from_utf8_lossy(&text).into_owned(), |text, (from, to)| text.replace(from, to));
     match serde_json::from_str(&json) {
         Ok(header) if length <= MAX_HEADER => Ok((header, header_size)),
         _ => Err("the .npy header is damaged".into()),
@@ -69,7 +87,8 @@ fn read_header(source: &mut dyn Read, size: u64) -> Result<(Value, u64), Refusal
 }
 
 pub(super) fn write(tensor: &Tensor, target: &mut dyn Write) -> Result<(), Refusal> {
-    let code = code(tensor.dtype()).ok_or("NumPy has no bfloat16: convert the array, or save it as safetensors")?;
+    let code =
+        code(tensor.dtype()).ok_or("NumPy has no bfloat16: convert the array, or save it as safetensors")?;
     let order = if tensor.dtype().size() == 1 { '|' } else { '<' };
     let shape = match tensor.shape() {
         [len] => format!("({len},)"),

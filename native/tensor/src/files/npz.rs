@@ -8,7 +8,8 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 pub(super) fn read(file: File) -> Result<Vec<(String, Tensor)>, Refusal> {
-    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(|error| format!("the .npz file is damaged or truncated: {error}"))?;
+    let mut archive = ZipArchive::new(BufReader::new(file))
+        .map_err(|error| format!("the .npz file is damaged or truncated: {error}"))?;
     let mut arrays = Vec::new();
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
@@ -33,7 +34,10 @@ pub(super) fn write(archive: &Archive, file: &mut BufWriter<&File>) -> Result<()
     let mut zip = ZipWriter::new(file);
     for (name, tensor) in &archive.arrays {
         let is_large = tensor.size() * tensor.dtype().size() >= 1 << 31;
-        zip.start_file(format!("{name}.npy"), SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(is_large))?;
+        zip.start_file(
+            format!("{name}.npy"),
+            SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(is_large),
+        )?;
         npy::write(tensor, &mut zip)?;
     }
     zip.finish()?;

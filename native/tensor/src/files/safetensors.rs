@@ -5,9 +5,9 @@ use crate::Tensor;
 use corten_base::DType;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io::{BufWriter, Read, Write};
-use std::cmp::Reverse;
 
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
@@ -56,7 +56,10 @@ fn read_header(file: &mut File) -> Result<Metadata, Refusal> {
     }
     let length = u64::from_le_bytes(length);
     if length > MAX_HEADER {
-        return Err(format!("not a .npy, .npz or safetensors file: as the last, its header would take {length} bytes").into());
+        return Err(format!(
+            "not a .npy, .npz or safetensors file: as the last, its header would take {length} bytes"
+        )
+        .into());
     }
     check_size(size, (8 + length).into())?;
     let mut json = vec![0; length as usize];
@@ -82,16 +85,24 @@ pub(super) fn write(archive: &Archive, file: &mut BufWriter<&File>) -> Result<()
         if name == "__metadata__" {
             return Err("the format reserves the name __metadata__".into());
         }
-        let &(dtype, _) = DTYPES.iter().find(|(_, own)| *own == tensor.dtype()).expect("every dtype is listed");
+        let &(dtype, _) =
+            DTYPES.iter().find(|(_, own)| *own == tensor.dtype()).expect("every dtype is listed");
         let start = end;
         end += tensor.size() * tensor.dtype().size();
-        infos.push((name.clone(), TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) }));
+        infos.push((
+            name.clone(),
+            TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) },
+        ));
     }
     let metadata = (!archive.metadata.is_empty()).then(|| archive.metadata.clone().into_iter().collect());
     let mut header = serde_json::to_vec(&Metadata::new(metadata, infos)?)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     if header.len() as u64 > MAX_HEADER {
-        return Err(format!("the names and metadata take {} bytes, past the format's {MAX_HEADER}", header.len()).into());
+        return Err(format!(
+            "the names and metadata take {} bytes, past the format's {MAX_HEADER}",
+            header.len()
+        )
+        .into());
     }
     file.write_all(&(header.len() as u64).to_le_bytes())?;
     file.write_all(&header)?;

@@ -19,13 +19,16 @@ pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {
 
 /// A leaky ReLU with one slope, or one for each channel along axis 1.
 pub fn prelu(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
-    let slopes = if slopes.size() == 1 { reshaped(slopes, &[])? } else { per_channel("prelu", slopes, x, 1)? };
+    let slopes =
+        if slopes.size() == 1 { reshaped(slopes, &[])? } else { per_channel("prelu", slopes, x, 1)? };
     select(&is_positive(x)?, x, &mul(x, &slopes)?)
 }
 
 /// `scale` times ELU.
 pub fn elu(x: &Tensor, alpha: f64, scale: f64) -> Result<Tensor> {
-    computed_wide(x, |x| mul(&select(&is_positive(x)?, x, &mul(&unary(UnaryOp::Expm1, &minimum(x, 0)?)?, alpha)?)?, scale))
+    computed_wide(x, |x| {
+        mul(&select(&is_positive(x)?, x, &mul(&unary(UnaryOp::Expm1, &minimum(x, 0)?)?, alpha)?)?, scale)
+    })
 }
 
 pub fn selu(x: &Tensor) -> Result<Tensor> {
@@ -38,7 +41,9 @@ pub fn swish(x: &Tensor, beta: f64) -> Result<Tensor> {
 
 /// DJL's Mish, which takes the logarithm to base 2. Models trained on its other engines depend on that.
 pub fn mish(x: &Tensor) -> Result<Tensor> {
-    computed_wide(x, |x| mul(x, &unary(UnaryOp::Tanh, &mul(&unary(UnaryOp::Softplus, x)?, std::f64::consts::LOG2_E)?)?))
+    computed_wide(x, |x| {
+        mul(x, &unary(UnaryOp::Tanh, &mul(&unary(UnaryOp::Softplus, x)?, std::f64::consts::LOG2_E)?)?)
+    })
 }
 
 /// Zeroes each element with a probability, and scales up the others.
@@ -55,8 +60,17 @@ pub fn dropout(x: &Tensor, rate: f64) -> Result<Tensor> {
 pub(crate) fn per_channel(op: &'static str, values: &Tensor, x: &Tensor, axis: i64) -> Result<Tensor> {
     let axis = shape::axis(op, axis, x.rank())?;
     let fits = values.shape() == [x.shape()[axis]];
-    ensure!(fits, op, "{} is not one value for each channel along axis {axis} of {}", Tuple(values.shape()), Tuple(x.shape()));
-    reshaped(values, &(0..x.rank()).map(|each| if each == axis { values.size() } else { 1 }).collect::<Dims>())
+    ensure!(
+        fits,
+        op,
+        "{} is not one value for each channel along axis {axis} of {}",
+        Tuple(values.shape()),
+        Tuple(x.shape())
+    );
+    reshaped(
+        values,
+        &(0..x.rank()).map(|each| if each == axis { values.size() } else { 1 }).collect::<Dims>(),
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -86,10 +100,16 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
         ensure!(count > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
         let (batch_centre, batch_spread) = (mean(x, over)?, variance(x, over, 0, false)?);
         let blend = |old: &Tensor, new: &Tensor, factor: f64, like: &Tensor| {
-            cast(&reshaped(&add(&mul(old, momentum)?, &mul(new, factor * (1.0 - momentum))?)?, like.shape())?, like.dtype())
+            cast(
+                &reshaped(&add(&mul(old, momentum)?, &mul(new, factor * (1.0 - momentum))?)?, like.shape())?,
+                like.dtype(),
+            )
         };
         let unbiasing = count / (count - 1.0).max(1.0);
-        updated = Some([blend(&centre, &batch_centre, 1.0, how.running[0])?, blend(&spread, &batch_spread, unbiasing, how.running[1])?]);
+        updated = Some([
+            blend(&centre, &batch_centre, 1.0, how.running[0])?,
+            blend(&spread, &batch_spread, unbiasing, how.running[1])?,
+        ]);
         (centre, spread) = (batch_centre, batch_spread);
     }
     let mut factor = unary(UnaryOp::Rsqrt, &add(&spread, how.epsilon)?)?;

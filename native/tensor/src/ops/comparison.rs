@@ -1,6 +1,6 @@
 //! Comparisons beyond the elementwise table's.
 
-use super::{Over, add, all, binary, cast, common_dtype, mul, select, sub, unary, as_complex, as_real};
+use super::{Over, add, all, as_complex, as_real, binary, cast, common_dtype, mul, select, sub, unary};
 use crate::Tensor;
 use corten_base::{BinaryOp, DType, Kind, Result, UnaryOp, bf16, f16};
 
@@ -29,7 +29,8 @@ pub fn is_close(a: &Tensor, b: &Tensor, relative: f64, absolute: f64, equal_nan:
     let gap = match dtype.kind() {
         // Exact, even where a float could not tell the two apart.
         Kind::Bool | Kind::Integer => {
-            let [high, low] = [BinaryOp::Maximum, BinaryOp::Minimum].map(|op| cast(&binary(op, a, b)?, DType::U64));
+            let [high, low] =
+                [BinaryOp::Maximum, BinaryOp::Minimum].map(|op| cast(&binary(op, a, b)?, DType::U64));
             cast(&sub(&high?, &low?)?, DType::F64)?
         }
         _ => unary(UnaryOp::Abs, &sub(&cast(a, dtype.compute())?, b)?)?,

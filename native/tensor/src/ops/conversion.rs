@@ -15,14 +15,16 @@ pub fn copy(x: &Tensor) -> Result<Tensor> {
 }
 
 pub fn contiguous(x: &Tensor) -> Result<Tensor> {
-    if x.layout().is_contiguous() { crate::sparse::to_dense(x) } else { copy(x) } }
+    if x.layout().is_contiguous() { crate::sparse::to_dense(x) } else { copy(x) }
+}
 
 /// The same bytes as another dtype. The last axis grows or shrinks where the sizes differ.
 pub fn bitcast(x: &Tensor, dtype: DType) -> Result<Tensor> {
     if x.rank() == 0 && x.dtype().size() == dtype.size() {
         return reshaped(&bitcast(&reshaped(x, &[1])?, dtype)?, &[]);
     }
-    let divides = x.shape().last().is_some_and(|width| (width * x.dtype().size()).is_multiple_of(dtype.size()));
+    let divides =
+        x.shape().last().is_some_and(|width| (width * x.dtype().size()).is_multiple_of(dtype.size()));
     ensure!(divides, "view", "the last axis of {x:?} does not divide into {dtype} elements");
     apply(&Primitive::Bitcast(dtype), &[x])
 }

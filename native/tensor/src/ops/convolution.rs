@@ -22,8 +22,19 @@ pub struct Convolution<'a> {
 }
 
 /// One value for each of `axes` spatial axes, none below `least`.
-pub(crate) fn per_axis(op: &'static str, name: &str, given: &[i64], axes: usize, least: i64) -> Result<Vec<i64>> {
-    ensure!(given.len() == 1 || given.len() == axes, op, "the {name} {} does not fit {axes} spatial axes", Tuple(given));
+pub(crate) fn per_axis(
+    op: &'static str,
+    name: &str,
+    given: &[i64],
+    axes: usize,
+    least: i64,
+) -> Result<Vec<i64>> {
+    ensure!(
+        given.len() == 1 || given.len() == axes,
+        op,
+        "the {name} {} does not fit {axes} spatial axes",
+        Tuple(given)
+    );
     let in_range = given.iter().all(|value| (least..=i64::from(i32::MAX)).contains(value));
     ensure!(in_range, op, "the {name} {} must be from {least} to 2^31 - 1", Tuple(given));
     Ok(given.iter().copied().cycle().take(axes).collect())
@@ -32,8 +43,13 @@ pub(crate) fn per_axis(op: &'static str, name: &str, given: &[i64], axes: usize,
 /// Checks the shapes, and returns the number of spatial axes.
 fn spatial_axes(op: &'static str, x: &Tensor, weight: &Tensor, groups: i64) -> Result<usize> {
     let rule = match (x.shape(), weight.shape()) {
-        ([_, channels, space @ ..], [outputs, inputs, kernel @ ..]) if space.len() == kernel.len() && !space.is_empty() => {
-            if groups < 1 || inputs.checked_mul(groups as usize) != Some(*channels) || !outputs.is_multiple_of(groups as usize) {
+        ([_, channels, space @ ..], [outputs, inputs, kernel @ ..])
+            if space.len() == kernel.len() && !space.is_empty() =>
+        {
+            if groups < 1
+                || inputs.checked_mul(groups as usize) != Some(*channels)
+                || !outputs.is_multiple_of(groups as usize)
+            {
                 "the channels do not divide among the groups as (out, in / groups, ...) says"
             } else if kernel.contains(&0) {
                 "the kernel is empty"
@@ -43,24 +59,45 @@ fn spatial_axes(op: &'static str, x: &Tensor, weight: &Tensor, groups: i64) -> R
         }
         _ => "they must be (batch, in, ...) and (out, in / groups, ...), of one rank above 2",
     };
-    Err(corten_base::invalid!(op, "input {} and weight {} with {groups} groups: {rule}", Tuple(x.shape()), Tuple(weight.shape())))
+    Err(corten_base::invalid!(
+        op,
+        "input {} and weight {} with {groups} groups: {rule}",
+        Tuple(x.shape()),
+        Tuple(weight.shape())
+    ))
 }
 
 /// `(batch, in, ...)` with a weight of `(out, in / groups, ...)`.
 pub fn convolve(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, how: Convolution) -> Result<Tensor> {
     const OP: &str = "convolution";
     let axes = spatial_axes(OP, x, weight, how.groups)?;
-    let (strides, dilations) = (per_axis(OP, "stride", how.stride, axes, 1)?, per_axis(OP, "dilation", how.kernel_dilation, axes, 1)?);
+    let (strides, dilations) = (
+        per_axis(OP, "stride", how.stride, axes, 1)?,
+        per_axis(OP, "dilation", how.kernel_dilation, axes, 1)?,
+    );
     let [before, after] = how.padding.map(|widths| per_axis(OP, "padding", widths, axes, i32::MIN.into()));
     let widths: Vec<[i64; 2]> = before?.into_iter().zip(after?).map(<[i64; 2]>::from).collect();
     let dtype = common_dtype([x, weight].into_iter().chain(bias));
 
-    let spread = dilated(&cast(x, dtype.compute())?, &per_axis(OP, "input dilation", how.input_dilation, axes, 1)?)?;
-    let window = |axis: usize| Window { size: weight.shape()[2 + axis], stride: strides[axis] as usize, dilation: dilations[axis] as usize };
-    let patches = windows(OP, &pad(&spread, &widths, Padding::Constant(0.into()))?, &(0..axes).map(window).collect::<Vec<_>>())?;
-    let weight = if how.flip { flip(weight, &(2..2 + axes as i64).collect::<Vec<_>>())? } else { weight.clone() };
+    let spread =
+        dilated(&cast(x, dtype.compute())?, &per_axis(OP, "input dilation", how.input_dilation, axes, 1)?)?;
+    let window = |axis: usize| Window {
+        size: weight.shape()[2 + axis],
+        stride: strides[axis] as usize,
+        dilation: dilations[axis] as usize,
+    };
+    let patches = windows(
+        OP,
+        &pad(&spread, &widths, Padding::Constant(0.into()))?,
+        &(0..axes).map(window).collect::<Vec<_>>(),
+    )?;
+    let weight =
+        if how.flip { flip(weight, &(2..2 + axes as i64).collect::<Vec<_>>())? } else { weight.clone() };
     let product = multiply_patches(&patches, &cast(&weight, dtype.compute())?, how.groups as usize)?;
-    cast(&bias.map_or(Ok(product.clone()), |bias| add(&product, &per_channel(OP, bias, &product, 1)?))?, dtype)
+    cast(
+        &bias.map_or(Ok(product.clone()), |bias| add(&product, &per_channel(OP, bias, &product, 1)?))?,
+        dtype,
+    )
 }
 
 /// Puts `step - 1` zeros between neighbours along the spatial axes.
@@ -84,13 +121,16 @@ fn multiply_patches(patches: &Tensor, weight: &Tensor, groups: usize) -> Result<
     {
         let len = patches.shape()[axis];
         let step = (WINDOW_BUDGET / (patches.size() / len)).max(1);
-        let part = |start: usize| multiply_patches(&narrowed(patches, axis, start, step.min(len - start))?, weight, groups);
+        let part = |start: usize| {
+            multiply_patches(&narrowed(patches, axis, start, step.min(len - start))?, weight, groups)
+        };
         return concat(&(0..len).step_by(step).map(part).collect::<Result<Vec<_>>>()?, axis as i64);
     }
     let (places, depth) = (&patches.shape()[2..rank], weight.shape()[1..].iter().product());
     let shape = join(&[&[batch, outputs], places]);
     shape::checked_size("convolution", &shape)?;
-    let columns = permuted(patches, &[0, 1].into_iter().chain(rank..patches.rank()).chain(2..rank).collect::<Dims>())?;
+    let columns =
+        permuted(patches, &[0, 1].into_iter().chain(rank..patches.rank()).chain(2..rank).collect::<Dims>())?;
     let columns = reshaped(&columns, &[batch, groups, depth, places.iter().product()])?;
     reshaped(&matmul(&reshaped(weight, &[groups, outputs / groups, depth])?, &columns)?, &shape)
 }
@@ -106,10 +146,22 @@ pub fn deconvolve(
 ) -> Result<Tensor> {
     const OP: &str = "deconvolution";
     let axes = spatial_axes(OP, x, weight, groups)?;
-    let (stride, dilation) = (per_axis(OP, "stride", stride, axes, 1)?, per_axis(OP, "dilation", dilation, axes, 1)?);
-    let (padding, extra) = (per_axis(OP, "padding", padding, axes, 0)?, per_axis(OP, "output padding", extra, axes, 0)?);
-    let before: Vec<i64> = (0..axes).map(|axis| (weight.shape()[2 + axis] as i64 - 1).saturating_mul(dilation[axis]) - padding[axis]).collect();
-    let after: Vec<i64> = before.iter().zip(extra).map(|(before, extra)| before.saturating_add(extra)).collect();
-    let how = Convolution { stride: &[1], padding: [&before, &after], kernel_dilation: &dilation, input_dilation: &stride, groups, flip: true };
+    let (stride, dilation) =
+        (per_axis(OP, "stride", stride, axes, 1)?, per_axis(OP, "dilation", dilation, axes, 1)?);
+    let (padding, extra) =
+        (per_axis(OP, "padding", padding, axes, 0)?, per_axis(OP, "output padding", extra, axes, 0)?);
+    let before: Vec<i64> = (0..axes)
+        .map(|axis| (weight.shape()[2 + axis] as i64 - 1).saturating_mul(dilation[axis]) - padding[axis])
+        .collect();
+    let after: Vec<i64> =
+        before.iter().zip(extra).map(|(before, extra)| before.saturating_add(extra)).collect();
+    let how = Convolution {
+        stride: &[1],
+        padding: [&before, &after],
+        kernel_dilation: &dilation,
+        input_dilation: &stride,
+        groups,
+        flip: true,
+    };
     named(OP, convolve(x, weight, bias, how))
 }

@@ -1,9 +1,9 @@
 //! Tensors made from nothing but numbers.
 
-use super::{add, broadcast_arrays, cast, mul, reshaped, select, binary};
+use super::{add, binary, broadcast_arrays, cast, mul, reshaped, select};
 use crate::Tensor;
 use crate::apply::apply;
-use corten_base::{BinaryOp, Dims, DType, Kind, Primitive, Result, Scalar, ensure};
+use corten_base::{BinaryOp, DType, Dims, Kind, Primitive, Result, Scalar, ensure};
 
 pub fn full(shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Tensor> {
     apply(&Primitive::Fill { value: value.into(), dtype, shape: shape.into() }, &[])
@@ -28,7 +28,11 @@ pub fn arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Result
     } else {
         (steps.ceil() as usize, DType::F64)
     };
-    cast(&add(&mul(&iota(len)?, &Tensor::scalar(step, exact)?)?, &Tensor::scalar(start, exact)?)?, dtype)
+    let mut values = cast(&iota(len)?, exact)?;
+    for (op, operand) in [(BinaryOp::Mul, step), (BinaryOp::Add, start)] {
+        super::binary_in_place(op, &mut values, operand.into(), false)?;
+    }
+    cast(&values, dtype)
 }
 
 /// `count` evenly spaced values from `start`, which end at `stop` or one step before it.
@@ -36,7 +40,14 @@ pub fn linspace(start: f64, stop: f64, count: usize, endpoint: bool, dtype: DTyp
     let (steps, positions) = (count.saturating_sub(endpoint.into()).max(1), cast(&iota(count)?, DType::F64)?);
     let values = add(&mul(&positions, (stop - start) / steps as f64)?, start)?;
     let values = select(&binary(BinaryOp::Lt, &positions, steps as f64)?, &values, stop)?;
-    cast(&if dtype.kind() == Kind::Integer { super::unary(corten_base::UnaryOp::Floor, &values)? } else { values }, dtype)
+    cast(
+        &if dtype.kind() == Kind::Integer {
+            super::unary(corten_base::UnaryOp::Floor, &values)?
+        } else {
+            values
+        },
+        dtype,
+    )
 }
 
 /// Lays each array along an axis of its own. Unless `matrix_indexing`, the first two axes are swapped. Unless

@@ -1,6 +1,9 @@
 //! Diagonals and triangles.
 
-use super::{Over, add, axis_positions, binary, cast, iota, reshaped, scatter_into, select, step_along, sum, view_of, zeros};
+use super::{
+    Over, add, axis_positions, binary, cast, iota, reshaped, scatter_into, select, step_along, sum, view_of,
+    zeros,
+};
 use crate::Tensor;
 use corten_base::shape::{self, Tuple};
 use corten_base::{BinaryOp, DType, Dims, Result, ViewOp, ensure};
@@ -41,7 +44,11 @@ pub fn diag(x: &Tensor, offset: i64) -> Result<Tensor> {
 /// Compares each element's column with its row plus the offset.
 fn band(comparison: BinaryOp, rows: usize, columns: usize, offset: i64) -> Result<Tensor> {
     let offset = offset.clamp(-(rows as i64) - 1, columns as i64 + 1);
-    binary(comparison, &reshaped(&iota(columns)?, &[1, columns])?, &add(&axis_positions(rows, 0, 2)?, offset)?)
+    binary(
+        comparison,
+        &reshaped(&iota(columns)?, &[1, columns])?,
+        &add(&axis_positions(rows, 0, 2)?, offset)?,
+    )
 }
 
 pub fn eye(rows: usize, columns: usize, offset: i64, dtype: DType) -> Result<Tensor> {

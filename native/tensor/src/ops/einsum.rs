@@ -20,10 +20,17 @@ struct Term {
 /// NumPy's `einsum`. Operands are multiplied in pairs, the pair with the smallest product first.
 pub fn einsum(equation: &str, operands: &[Tensor]) -> Result<Tensor> {
     let equation = equation.replace(' ', "");
-    let (inputs, output) = equation.split_once("->").map_or((&*equation, None), |(inputs, output)| (inputs, Some(output)));
+    let (inputs, output) =
+        equation.split_once("->").map_or((&*equation, None), |(inputs, output)| (inputs, Some(output)));
     let count = inputs.split(',').count();
-    ensure!(count == operands.len(), OP, "'{equation}' names {count} arrays, but {} were given", operands.len());
-    let labels = inputs.split(',').zip(operands).map(|(text, x)| input_labels(text, x)).collect::<Result<Vec<_>>>()?;
+    ensure!(
+        count == operands.len(),
+        OP,
+        "'{equation}' names {count} arrays, but {} were given",
+        operands.len()
+    );
+    let labels =
+        inputs.split(',').zip(operands).map(|(text, x)| input_labels(text, x)).collect::<Result<Vec<_>>>()?;
     let output = output_labels(output, &join(&labels.iter().map(|each| &**each).collect::<Vec<_>>()))?;
     let sizes = label_sizes(&labels, operands)?;
 
@@ -31,7 +38,9 @@ pub fn einsum(equation: &str, operands: &[Tensor]) -> Result<Tensor> {
     let mut terms = Vec::new();
     for (labels, x) in labels.into_iter().zip(operands) {
         let shape: Dims = labels.iter().map(|label| sizes[label]).collect();
-        terms.push(Term { tensor: broadcast_to(&cast(x, dtype.compute())?, &shape)?, labels }.without_repeats()?);
+        terms.push(
+            Term { tensor: broadcast_to(&cast(x, dtype.compute())?, &shape)?, labels }.without_repeats()?,
+        );
     }
     while terms.len() > 1 {
         let needed = |pair: [usize; 2]| -> Dims {
@@ -40,8 +49,13 @@ pub fn einsum(equation: &str, operands: &[Tensor]) -> Result<Tensor> {
         };
         let product_size = |&pair: &[usize; 2]| {
             let needed = needed(pair);
-            let stays = |label| needed.contains(label) && pair.iter().any(|&index| terms[index].labels.contains(label));
-            sizes.iter().filter(|(label, _)| stays(label)).fold(1usize, |size, (_, &len)| size.saturating_mul(len))
+            let stays = |label| {
+                needed.contains(label) && pair.iter().any(|&index| terms[index].labels.contains(label))
+            };
+            sizes
+                .iter()
+                .filter(|(label, _)| stays(label))
+                .fold(1usize, |size, (_, &len)| size.saturating_mul(len))
         };
         let pairs = (0..terms.len()).flat_map(|second| (0..second).map(move |first| [first, second]));
         let pair = pairs.min_by_key(product_size).expect("there are two terms");
@@ -70,11 +84,19 @@ fn input_labels(text: &str, x: &Tensor) -> Result<Dims> {
 fn output_labels(text: Option<&str>, used: &[usize]) -> Result<Dims> {
     let uses = |label: usize, list: &[usize]| list.iter().filter(|&&each| each == label).count();
     let unnamed = (1..=LAST_UNNAMED).filter(|label| used.contains(label));
-    let Some(text) = text else { return Ok(unnamed.chain((LAST_UNNAMED + 1..128).filter(|&label| uses(label, used) == 1)).collect()) };
+    let Some(text) = text else {
+        return Ok(unnamed.chain((LAST_UNNAMED + 1..128).filter(|&label| uses(label, used) == 1)).collect());
+    };
     let labels = parse(text, unnamed.clone().count())?;
-    ensure!(unnamed.into_iter().all(|label| labels.contains(&label)), OP, "the output '{text}' lacks the inputs' ellipsis");
+    ensure!(
+        unnamed.into_iter().all(|label| labels.contains(&label)),
+        OP,
+        "the output '{text}' lacks the inputs' ellipsis"
+    );
     match labels.iter().find(|&&label| uses(label, &labels) > 1 || !used.contains(&label)) {
-        Some(&label) => Err(invalid!(OP, "'{}' is repeated in the output, or is in no input", char::from(label as u8))),
+        Some(&label) => {
+            Err(invalid!(OP, "'{}' is repeated in the output, or is in no input", char::from(label as u8)))
+        }
         None => Ok(labels),
     }
 }
@@ -108,9 +130,14 @@ impl Term {
 
     /// Sums over the other labels.
     fn keeping(&self, keep: impl Fn(&usize) -> bool) -> Result<Term> {
-        let axes: Vec<i64> = (0..).zip(&self.labels).filter(|(_, label)| !keep(label)).map(|(axis, _)| axis).collect();
+        let axes: Vec<i64> =
+            (0..).zip(&self.labels).filter(|(_, label)| !keep(label)).map(|(axis, _)| axis).collect();
         let dtype = self.tensor.dtype();
-        let tensor = if axes.is_empty() { self.tensor.clone() } else { reduce_as(ReduceOp::Sum, &self.tensor, Over::axes(&axes), dtype)? };
+        let tensor = if axes.is_empty() {
+            self.tensor.clone()
+        } else {
+            reduce_as(ReduceOp::Sum, &self.tensor, Over::axes(&axes), dtype)?
+        };
         Ok(Term { tensor, labels: self.labels.iter().copied().filter(keep).collect() })
     }
 
@@ -130,10 +157,12 @@ impl Term {
     fn times(&self, other: &Term, needed: &[usize]) -> Result<Term> {
         let left = self.keeping(|label| needed.contains(label) || other.labels.contains(label))?;
         let right = other.keeping(|label| needed.contains(label) || self.labels.contains(label))?;
-        let (shared, rows): (Dims, Dims) = left.labels.iter().copied().partition(|label| right.labels.contains(label));
+        let (shared, rows): (Dims, Dims) =
+            left.labels.iter().copied().partition(|label| right.labels.contains(label));
         let (batch, inner): (Dims, Dims) = shared.iter().copied().partition(|label| needed.contains(label));
         let columns: Dims = right.labels.iter().copied().filter(|label| !shared.contains(label)).collect();
-        let product = matmul(&left.grouped([&batch, &rows, &inner])?, &right.grouped([&batch, &inner, &columns])?)?;
+        let product =
+            matmul(&left.grouped([&batch, &rows, &inner])?, &right.grouped([&batch, &inner, &columns])?)?;
         let shape = join(&[&left.sizes(&batch), &left.sizes(&rows), &right.sizes(&columns)]);
         Ok(Term { tensor: reshaped(&product, &shape)?, labels: join(&[&batch, &rows, &columns]) })
     }

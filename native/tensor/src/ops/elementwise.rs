@@ -95,7 +95,13 @@ pub fn unary(op: UnaryOp, x: &Tensor) -> Result<Tensor> {
 
 #[inline(always)]
 pub fn binary<'a>(op: BinaryOp, x: &Tensor, other: impl Into<Operand<'a>>) -> Result<Tensor> {
-    with_operand(op, x.dtype(), other.into(), #[inline(always)] |dtype, other| apply(&Primitive::Binary(op, dtype), &[x, other]))
+    with_operand(
+        op,
+        x.dtype(),
+        other.into(),
+        #[inline(always)]
+        |dtype, other| apply(&Primitive::Binary(op, dtype), &[x, other]),
+    )
 }
 
 /// [`binary`] with `other` on the left.
@@ -187,13 +193,18 @@ pub fn round(x: &Tensor, decimals: i32) -> Result<Tensor> {
     if x.dtype() == DType::C64 {
         return super::as_complex(&round(&super::as_real(x)?, decimals)?);
     }
-    let (there, back) = if decimals > 0 { (BinaryOp::Mul, BinaryOp::Div) } else { (BinaryOp::Div, BinaryOp::Mul) };
+    let (there, back) =
+        if decimals > 0 { (BinaryOp::Mul, BinaryOp::Div) } else { (BinaryOp::Div, BinaryOp::Mul) };
     super::computed_wide(x, |x| {
         let limit = if x.dtype() == DType::F32 { f32::MAX_10_EXP } else { f64::MAX_10_EXP };
         let power = 10f64.powi(decimals.saturating_abs().min(limit));
         let scaled = binary(there, x, power)?;
         // A value that overflows when scaled has no such decimal place.
-        select(&unary(UnaryOp::IsInfinite, &scaled)?, x, &binary(back, &unary(UnaryOp::Round, &scaled)?, power)?)
+        select(
+            &unary(UnaryOp::IsInfinite, &scaled)?,
+            x,
+            &binary(back, &unary(UnaryOp::Round, &scaled)?, power)?,
+        )
     })
 }
 

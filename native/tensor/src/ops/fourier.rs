@@ -12,7 +12,13 @@ fn with_length(x: &Tensor, len: i64) -> Result<Tensor> {
 }
 
 /// Checks the arguments, and lets `compute` work along the last axis of complex rows.
-fn transform(op: &'static str, x: &Tensor, len: i64, axis: i64, compute: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+fn transform(
+    op: &'static str,
+    x: &Tensor,
+    len: i64,
+    axis: i64,
+    compute: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
     ensure!((1..=i64::from(i32::MAX)).contains(&len), op, "the length must be from 1 to 2^31 - 1, not {len}");
     along_last(&cast(x, DType::C64)?, shape::axis(op, axis, x.rank())?, compute)
 }
@@ -42,7 +48,10 @@ pub fn rfft(x: &Tensor, len: i64, axis: i64) -> Result<Tensor> {
 pub fn irfft(x: &Tensor, len: i64, axis: i64) -> Result<Tensor> {
     transform("irfft", x, len, axis, |rows| {
         let (half, missing) = (with_length(rows, len / 2 + 1)?, (len as usize - 1) / 2);
-        let mirror = unary(UnaryOp::Conj, &spanned(&half, half.rank() - 1, Span { start: missing, len: missing, step: -1 })?)?;
+        let mirror = unary(
+            UnaryOp::Conj,
+            &spanned(&half, half.rank() - 1, Span { start: missing, len: missing, step: -1 })?,
+        )?;
         cast(&fft(&concat(&[half, mirror], -1)?, len, -1, true)?, DType::F32)
     })
 }
@@ -66,12 +75,19 @@ pub fn stft(x: &Tensor, Stft { len, hop, center, window, normalize }: Stft) -> R
     ensure!(len > 0 && hop > 0, OP, "the length and the hop must be positive, not {len} and {hop}");
     let signal = cast(x, x.dtype().inexact().compute())?;
     let signal = if center { pad(&signal, &[[len / 2; 2]], Padding::Reflect)? } else { signal };
-    let mut frames = windows(OP, &signal, &[Window { size: len as usize, stride: hop as usize, dilation: 1 }])?;
+    let mut frames =
+        windows(OP, &signal, &[Window { size: len as usize, stride: hop as usize, dilation: 1 }])?;
     if let Some(window) = window {
         let spare = len - window.size() as i64;
-        ensure!(window.rank() == 1 && spare >= 0, OP, "a window of {} does not fit frames of {len}", Tuple(window.shape()));
+        ensure!(
+            window.rank() == 1 && spare >= 0,
+            OP,
+            "a window of {} does not fit frames of {len}",
+            Tuple(window.shape())
+        );
         frames = mul(&frames, &pad(window, &[[spare / 2, spare - spare / 2]], Padding::Constant(0.into()))?)?;
     }
-    let spectra = if frames.dtype() == DType::C64 { fft(&frames, len, -1, false)? } else { rfft(&frames, len, -1)? };
+    let spectra =
+        if frames.dtype() == DType::C64 { fft(&frames, len, -1, false)? } else { rfft(&frames, len, -1)? };
     swap_axes(&if normalize { mul(&spectra, (len as f64).sqrt().recip())? } else { spectra }, -1, -2)
 }

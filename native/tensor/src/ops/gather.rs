@@ -11,7 +11,7 @@ pub(crate) fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
     result.map_err(|error| match error {
         Error::Index { index, size, .. } => Error::Index { op, index, size },
         Error::Invalid { reason, .. } => Error::Invalid { op, reason },
-other => other,
+        other => other,
     })
 }
 

@@ -27,13 +27,28 @@ fn real_part(x: &Tensor) -> Result<Tensor> {
     cast(x, UnaryOp::Abs.result_dtype(x.dtype()))
 }
 
+/// A Hermitian matrix has a real diagonal, so as in LAPACK any imaginary parts there are ignored.
+fn with_real_diagonal(op: &'static str, x: &Tensor) -> Result<Tensor> {
+    let size = square_size(op, x)?;
+    if x.dtype() == DType::C64 {
+        select(&eye(size, size, 0, DType::Bool)?, &real_part(x)?, x)
+    } else {
+        Ok(x.clone())
+    }
+}
+
 /// The inputs are matrices with the same leading axes.
 fn factored<const N: usize>(factor: Factor, inputs: &[&Tensor]) -> Result<[Tensor; N]> {
     let (m, n) = matrix_sizes(factor.name(), inputs[0])?;
-    let (leading, dtype) = (&inputs[0].shape()[..inputs[0].rank() - 2], common_dtype(inputs.iter().copied()).inexact());
-    let batched = |x: &&Tensor| reshaped(&cast(x, dtype)?, &join(&[&[leading.iter().product()], &x.shape()[leading.len()..]]));
+    let (leading, dtype) =
+        (&inputs[0].shape()[..inputs[0].rank() - 2], common_dtype(inputs.iter().copied()).inexact());
+    let batched = |x: &&Tensor| {
+        reshaped(&cast(x, dtype)?, &join(&[&[leading.iter().product()], &x.shape()[leading.len()..]]))
+    };
     let inputs = inputs.iter().map(batched).collect::<Result<Vec<_>>>()?;
-    let rows = (m * n > 0).then(|| apply(&Primitive::Factor(factor), &inputs.iter().collect::<Vec<_>>())).transpose()?;
+    let rows = (m * n > 0)
+        .then(|| apply(&Primitive::Factor(factor), &inputs.iter().collect::<Vec<_>>()))
+        .transpose()?;
     let (mut results, mut start) = (Vec::new(), 0);
     for own in factor.result_shapes(m, n, inputs[inputs.len() - 1].shape()[2]) {
         let (len, shape) = (own.iter().product(), join(&[leading, &own]));
@@ -52,7 +67,13 @@ fn factored<const N: usize>(factor: Factor, inputs: &[&Tensor]) -> Result<[Tenso
 pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let size = square_size("solve", a)?;
     let fits = b.rank() > 0 && b.shape()[b.rank().saturating_sub(2)] == size;
-    ensure!(fits, "solve", "a right-hand side of {} does not fit a matrix of {}", Tuple(b.shape()), Tuple(a.shape()));
+    ensure!(
+        fits,
+        "solve",
+        "a right-hand side of {} does not fit a matrix of {}",
+        Tuple(b.shape()),
+        Tuple(a.shape())
+    );
     if b.rank() == 1 {
         return squeeze(&solve(a, &expand_dims(b, &[1])?)?, Some(&[-1]));
     }
@@ -73,8 +94,12 @@ pub fn det(x: &Tensor) -> Result<Tensor> {
 
 /// Reads only the triangle that it returns.
 pub fn cholesky(x: &Tensor, upper: bool) -> Result<Tensor> {
-    square_size("cholesky", x)?;
-    if upper { adjoint(&cholesky(&adjoint(x)?, false)?) } else { factored(Factor::Cholesky, &[x]).map(|[lower]| lower) }
+    let x = &with_real_diagonal("cholesky", x)?;
+    if upper {
+        adjoint(&cholesky(&adjoint(x)?, false)?)
+    } else {
+        factored(Factor::Cholesky, &[x]).map(|[lower]| lower)
+    }
 }
 
 /// The reduced Q and R.
@@ -90,7 +115,7 @@ pub fn svd(x: &Tensor, full: bool) -> Result<[Tensor; 3]> {
 
 /// The rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns. Reads only one triangle.
 pub fn eigh(x: &Tensor, upper: bool) -> Result<[Tensor; 2]> {
-    square_size("eigh", x)?;
+    let x = &with_real_diagonal("eigh", x)?;
     let [values, vectors] = factored(Factor::Eigh, &[&if upper { adjoint(x)? } else { x.clone() }])?;
     Ok([real_part(&values)?, vectors])
 }
@@ -106,7 +131,10 @@ pub fn norm(x: &Tensor, order: i64, over: Over) -> Result<Tensor> {
         _ => return Err(invalid!("norm", "a matrix norm has order 1, 2, -1 or -2, not {order}")),
     };
     let extreme = match order > 0 {
-        true => maximum(&reduce_as(ReduceOp::Max, &candidates, Over::axes(&[-1]), candidates.dtype())?, &Tensor::scalar(0, DType::Bool)?)?,
+        true => maximum(
+            &reduce_as(ReduceOp::Max, &candidates, Over::axes(&[-1]), candidates.dtype())?,
+            &Tensor::scalar(0, DType::Bool)?,
+        )?,
         false => reduce(ReduceOp::Min, &candidates, Over::axes(&[-1]))?,
     };
     over.finish(x, &pair, &extreme)

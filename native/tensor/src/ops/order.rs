@@ -22,7 +22,12 @@ pub fn topk(x: &Tensor, k: i64, axis: i64, largest: bool) -> Result<(Tensor, Ten
 }
 
 /// A scalar counts as a vector of one element, and stays a scalar.
-fn reordered(op: &'static str, x: &Tensor, axis: i64, primitive: impl FnOnce(usize) -> Result<Primitive>) -> Result<Tensor> {
+fn reordered(
+    op: &'static str,
+    x: &Tensor,
+    axis: i64,
+    primitive: impl FnOnce(usize) -> Result<Primitive>,
+) -> Result<Tensor> {
     real(op, x.dtype())?;
     let rows = if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() };
     let axis = shape::axis(op, axis, rows.rank())?;
@@ -41,7 +46,9 @@ pub fn arg_sort(x: &Tensor, axis: i64, ascending: bool) -> Result<Tensor> {
 /// Positions that put the `kth` value in its sorted place, with no larger one before it and no smaller one after.
 pub fn arg_partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
     shape::axis("partition", axis, x.rank())?;
-    reordered("partition", x, axis, |len| Ok(Primitive::Partition { kth: shape::index("partition", kth, len)? }))
+    reordered("partition", x, axis, |len| {
+        Ok(Primitive::Partition { kth: shape::index("partition", kth, len)? })
+    })
 }
 
 pub fn partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
@@ -55,5 +62,8 @@ pub fn arg_extreme(x: &Tensor, axis: Option<i64>, largest: bool) -> Result<Tenso
     let rows = if axis.is_none() || x.rank() == 0 { reshaped(x, &[x.size()])? } else { x.clone() };
     let axis = shape::axis(op, axis.unwrap_or(0), rows.rank())?;
     ensure!(rows.shape()[axis] > 0, op, "an empty axis of {} has no extreme", Tuple(x.shape()));
-    squeeze(&along_last(&rows, axis, |rows| apply(&Primitive::ArgExtreme { largest }, &[rows]))?, Some(&[axis as i64]))
+    squeeze(
+        &along_last(&rows, axis, |rows| apply(&Primitive::ArgExtreme { largest }, &[rows]))?,
+        Some(&[axis as i64]),
+    )
 }

@@ -45,7 +45,7 @@ pub fn split(x: &Tensor, count: i64, axis: i64) -> Result<Vec<Tensor>> {
     let axis = shape::axis("split", axis, x.rank())?;
     let size = x.shape()[axis];
     ensure!(count <= MAX_PIECES, "split", "{count} pieces are above the limit of {MAX_PIECES}");
-let divides = count > 0 && size.is_multiple_of(count as usize);
+    let divides = count > 0 && size.is_multiple_of(count as usize);
     ensure!(
         divides,
         "split",
@@ -60,7 +60,8 @@ let divides = count > 0 && size.is_multiple_of(count as usize);
 pub fn split_sizes(x: &Tensor, lengths: &[i64], axis: i64) -> Result<Vec<Tensor>> {
     let axis = shape::axis("splitSizes", axis, x.rank())?;
     let size = x.shape()[axis];
-    let adds_up = lengths.iter().all(|&len| len >= 0) && lengths.iter().map(|&len| len as u128).sum::<u128>() == size as u128;
+    let adds_up = lengths.iter().all(|&len| len >= 0)
+        && lengths.iter().map(|&len| len as u128).sum::<u128>() == size as u128;
     ensure!(adds_up, "splitSizes", "lengths {} do not make up the {size} of axis {axis}", Tuple(lengths));
     let starts = lengths.iter().scan(0, |end, &len| Some(std::mem::replace(end, *end + len as usize)));
     starts.zip(lengths).map(|(start, &len)| narrowed(x, axis, start, len as usize)).collect()

@@ -8,7 +8,9 @@ use corten_base::{DType, Kind, ReduceOp, Result, Scalar, ensure};
 #[derive(Clone, Copy)]
 pub enum Pool {
     Max,
-    Average { counts_padding: bool },
+    Average {
+        counts_padding: bool,
+    },
     /// The p-norm of each window.
     Norm(f64),
 }
@@ -26,8 +28,15 @@ const OP: &str = "pool";
 
 pub fn pool(kind: Pool, x: &Tensor, how: PoolWindows) -> Result<Tensor> {
     let axes = how.kernel.len();
-    ensure!((1..=x.rank()).contains(&axes), OP, "a kernel of {} does not fit {}", Tuple(how.kernel), Tuple(x.shape()));
-    let (kernel, stride) = (per_axis(OP, "kernel", how.kernel, axes, 1)?, per_axis(OP, "stride", how.stride, axes, 1)?);
+    ensure!(
+        (1..=x.rank()).contains(&axes),
+        OP,
+        "a kernel of {} does not fit {}",
+        Tuple(how.kernel),
+        Tuple(x.shape())
+    );
+    let (kernel, stride) =
+        (per_axis(OP, "kernel", how.kernel, axes, 1)?, per_axis(OP, "stride", how.stride, axes, 1)?);
     let (padding, space) = (per_axis(OP, "padding", how.padding, axes, 0)?, &x.shape()[x.rank() - axes..]);
     let (mut each, mut widths) = (Vec::new(), Vec::new());
     for (axis, &len) in space.iter().enumerate() {
@@ -40,14 +49,18 @@ pub fn pool(kind: Pool, x: &Tensor, how: PoolWindows) -> Result<Tensor> {
     }
     let within: Vec<i64> = (-(axes as i64)..0).collect();
     let over = Over::axes(&within);
-    let slide = |x: &Tensor, widths: &[[i64; 2]], filler: Scalar| windows(OP, &pad(x, widths, Padding::Constant(filler))?, &each);
+    let slide = |x: &Tensor, widths: &[[i64; 2]], filler: Scalar| {
+        windows(OP, &pad(x, widths, Padding::Constant(filler))?, &each)
+    };
     match kind {
         Pool::Max => reduce(ReduceOp::Max, &slide(x, &widths, lowest(x.dtype()))?, over),
         Pool::Norm(p) => vector_norm(&slide(x, &widths, 0.into())?, positive_norm(p)?, over),
         Pool::Average { counts_padding } => computed_wide(x, |x| {
             // The overhang never counts.
-            let counted: Vec<[i64; 2]> = padding.iter().map(|&width| [if counts_padding { width } else { 0 }; 2]).collect();
-            let rest: Vec<[i64; 2]> = widths.iter().zip(&counted).map(|(all, own)| [all[0] - own[0], all[1] - own[1]]).collect();
+            let counted: Vec<[i64; 2]> =
+                padding.iter().map(|&width| [if counts_padding { width } else { 0 }; 2]).collect();
+            let rest: Vec<[i64; 2]> =
+                widths.iter().zip(&counted).map(|(all, own)| [all[0] - own[0], all[1] - own[1]]).collect();
             let ones = pad(&full(space, 1, x.dtype())?, &counted, Padding::Constant(1.into()))?;
             div(&sum(&slide(x, &widths, 0.into())?, over)?, &sum(&slide(&ones, &rest, 0.into())?, over)?)
         }),

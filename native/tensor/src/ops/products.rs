@@ -1,8 +1,8 @@
 //! Matrix products.
 
 use super::*;
-use crate::{Tensor, sparse};
 use crate::apply::apply;
+use crate::{Tensor, sparse};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{Dims, Error, Primitive, Result, ensure, invalid};
 
@@ -28,8 +28,10 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let (m, k, n) = (rows.iter().product::<usize>(), depth[0], columns.iter().product());
     let dtype = common_dtype([a, b]);
     let (a, b) = (cast(a, dtype)?, cast(b, dtype)?);
-    if let Some(product) = sparse::matmul(&a, &b) { return product; }
-let (left, right) = if b_batch.iter().all(|&size| size == 1) {
+    if let Some(product) = sparse::matmul(&a, &b) {
+        return product;
+    }
+    let (left, right) = if b_batch.iter().all(|&size| size == 1) {
         // One right matrix serves every row, so this is a single tall product.
         (reshaped(&a, &[a_batch.iter().product::<usize>() * m, k])?, reshaped(&b, &[k, n])?)
     } else {
@@ -45,7 +47,9 @@ let (left, right) = if b_batch.iter().all(|&size| size == 1) {
 pub fn add_mm(c: &Tensor, a: &Tensor, b: &Tensor, alpha: f64, beta: f64) -> Result<Tensor> {
     let dtype = common_dtype([a, b, c]);
     let dtype = if alpha.fract() == 0.0 && beta.fract() == 0.0 { dtype } else { dtype.inexact() };
-    let scaled = |x: Tensor, factor: f64| if dtype == dtype.inexact() { mul(&x, factor) } else { mul(&x, factor as i64) };
+    let scaled = |x: Tensor, factor: f64| {
+        if dtype == dtype.inexact() { mul(&x, factor) } else { mul(&x, factor as i64) }
+    };
     let product = named("addMm", matmul(&cast(a, dtype.compute())?, b))?;
     shape::check_broadcasts_to("addMm", c.shape(), product.shape())?;
     cast(&add(&scaled(product, alpha)?, &scaled(cast(c, dtype.compute())?, beta)?)?, dtype)
@@ -59,20 +63,30 @@ pub fn tensor_dot(a: &Tensor, b: &Tensor, a_axes: &[i64], b_axes: &[i64]) -> Res
     let sizes = |x: &Tensor, axes: &[usize]| axes.iter().map(|&axis| x.shape()[axis]).collect::<Dims>();
     let (inner, b_inner) = (sizes(a, &a_axes), sizes(b, &b_axes));
     if inner != b_inner {
-        return Err(cannot_multiply(OP, a, b, &format!("inner sizes {} and {} differ", Tuple(&inner), Tuple(&b_inner))));
+        return Err(cannot_multiply(
+            OP,
+            a,
+            b,
+            &format!("inner sizes {} and {} differ", Tuple(&inner), Tuple(&b_inner)),
+        ));
     }
-    let matrix = |x: &Tensor, groups: [&[usize]; 2]| reshaped(&permuted(x, &join(&groups))?, &groups.map(|axes| sizes(x, axes).iter().product()));
+    let matrix = |x: &Tensor, groups: [&[usize]; 2]| {
+        reshaped(&permuted(x, &join(&groups))?, &groups.map(|axes| sizes(x, axes).iter().product()))
+    };
     let product = matmul(&matrix(a, [&a_free, &a_axes])?, &matrix(b, [&b_axes, &b_free])?)?;
     reshaped(&product, &join(&[&sizes(a, &a_free), &sizes(b, &b_free)]))
 }
 
 /// NumPy's `dot`: over the last axis of `a` and the second to last of `b`.
 pub fn dot(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    named("dot", match (a.rank(), b.rank()) {
-        (0, _) | (_, 0) => mul(a, b),
-        (_, 1 | 2) | (1, _) => matmul(a, b),
-        _ => tensor_dot(a, b, &[-1], &[-2]),
-    })
+    named(
+        "dot",
+        match (a.rank(), b.rank()) {
+            (0, _) | (_, 0) => mul(a, b),
+            (_, 1 | 2) | (1, _) => matmul(a, b),
+            _ => tensor_dot(a, b, &[-1], &[-2]),
+        },
+    )
 }
 
 /// Over the last axis of both.
@@ -88,7 +102,11 @@ pub fn outer(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 /// The sizes `[m, k, n]` of a product of matrices.
 fn product_sizes(op: &'static str, a: &Tensor, b: &Tensor) -> Result<[usize; 3]> {
     let ((m, k), (depth, n)) = (matrix_sizes(op, a)?, matrix_sizes(op, b)?);
-    if k == depth { Ok([m, k, n]) } else { Err(cannot_multiply(op, a, b, &format!("inner sizes {k} and {depth} differ"))) }
+    if k == depth {
+        Ok([m, k, n])
+    } else {
+        Err(cannot_multiply(op, a, b, &format!("inner sizes {k} and {depth} differ")))
+    }
 }
 
 fn batch_of(x: &Tensor) -> &[usize] {
@@ -96,14 +114,20 @@ fn batch_of(x: &Tensor) -> &[usize] {
 }
 
 /// Multiplies the matrices at row-major batch indices, which broadcast and by default take each matrix in turn.
-pub fn gather_mm(a: &Tensor, b: &Tensor, a_indices: Option<&Tensor>, b_indices: Option<&Tensor>) -> Result<Tensor> {
+pub fn gather_mm(
+    a: &Tensor,
+    b: &Tensor,
+    a_indices: Option<&Tensor>,
+    b_indices: Option<&Tensor>,
+) -> Result<Tensor> {
     const OP: &str = "gatherMm";
     product_sizes(OP, a, b)?;
     let given = |x: &Tensor, indices: Option<&Tensor>| match indices {
         Some(indices) => Ok(indices.clone()),
         None => reshaped(&iota(batch_of(x).iter().product())?, batch_of(x)),
     };
-    let (indices, dtype) = (as_indices(OP, &[given(a, a_indices)?, given(b, b_indices)?])?, common_dtype([a, b]));
+    let (indices, dtype) =
+        (as_indices(OP, &[given(a, a_indices)?, given(b, b_indices)?])?, common_dtype([a, b]));
     apply(&Primitive::GatherMatMul, &[&cast(a, dtype)?, &cast(b, dtype)?, &indices[0], &indices[1]])
 }
 
@@ -117,11 +141,17 @@ pub fn block_masked_mm(a: &Tensor, b: &Tensor, block: i64, masks: [Option<&Tenso
         let shape = join(&[&batch, &sizes.map(|len| len.div_ceil(block))]);
         fitted(OP, mask.map_or(1.into(), Operand::Tensor), dtype.compute(), &shape)
     };
-    let (on_result, on_a) = (expand_dims(&grid(masks[0], [m, n])?, &[-1])?, expand_dims(&grid(masks[1], [m, k])?, &[-2])?);
+    let (on_result, on_a) =
+        (expand_dims(&grid(masks[0], [m, n])?, &[-1])?, expand_dims(&grid(masks[1], [m, k])?, &[-2])?);
     let on_b = expand_dims(&swap_axes(&grid(masks[2], [k, n])?, -1, -2)?, &[-3])?;
-    let stretched = |x: &Tensor, matrix: [usize; 2]| broadcast_to(&cast(x, dtype)?, &join(&[&batch, &matrix]));
+    let stretched =
+        |x: &Tensor, matrix: [usize; 2]| broadcast_to(&cast(x, dtype)?, &join(&[&batch, &matrix]));
     let (a, b) = (stretched(a, [m, k])?, stretched(b, [k, n])?);
-    if k == 0 { matmul(&a, &b) } else { apply(&Primitive::BlockMatMul { block }, &[&a, &b, &mul(&mul(&on_result, &on_a)?, &on_b)?]) }
+    if k == 0 {
+        matmul(&a, &b)
+    } else {
+        apply(&Primitive::BlockMatMul { block }, &[&a, &b, &mul(&mul(&on_result, &on_a)?, &on_b)?])
+    }
 }
 
 /// The `k` largest or smallest values in each row of `a × b`, and their columns. Only a block of the product

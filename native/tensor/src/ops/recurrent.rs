@@ -46,7 +46,9 @@ impl Cell {
     fn step(self, input: &Tensor, states: &[Tensor], recurrence: Affine) -> Result<Vec<Tensor>> {
         let (hidden, sigmoid) = (&states[0], |x: &Tensor| unary(UnaryOp::Sigmoid, x));
         match self {
-            Cell::Simple(activation) => Ok(vec![unary(activation, &project(hidden, recurrence, Some(input))?)?]),
+            Cell::Simple(activation) => {
+                Ok(vec![unary(activation, &project(hidden, recurrence, Some(input))?)?])
+            }
             Cell::Gru => {
                 let (new, old) = (split(input, 3, 1)?, split(&project(hidden, recurrence, None)?, 3, 1)?);
                 let (reset, update) = (sigmoid(&add(&new[0], &old[0])?)?, sigmoid(&add(&new[1], &old[1])?)?);
@@ -67,13 +69,29 @@ impl Cell {
 ///
 /// Each layer's parameters are its weights, then its biases; within those, forward then reverse; and within
 /// those, input-to-hidden then hidden-to-hidden.
-pub fn recurrent(x: &Tensor, states: &[Tensor], parameters: &[Tensor], how: Recurrent) -> Result<Vec<Tensor>> {
+pub fn recurrent(
+    x: &Tensor,
+    states: &[Tensor],
+    parameters: &[Tensor],
+    how: Recurrent,
+) -> Result<Vec<Tensor>> {
     let (op, gates, state_count) = how.cell.describe();
     let directions = 1 + usize::from(how.bidirectional);
     let per_layer = (2 * directions) << usize::from(how.biases);
     let complete = how.layers > 0 && (how.layers as usize).checked_mul(per_layer) == Some(parameters.len());
-    ensure!(complete, op, "{} layers of {per_layer} parameters each do not make {}", how.layers, parameters.len());
-    ensure!(x.rank() == 3 && x.shape()[usize::from(how.batch_first)] > 0, op, "needs a batch of sequences of vectors, not {}", Tuple(x.shape()));
+    ensure!(
+        complete,
+        op,
+        "{} layers of {per_layer} parameters each do not make {}",
+        how.layers,
+        parameters.len()
+    );
+    ensure!(
+        x.rank() == 3 && x.shape()[usize::from(how.batch_first)] > 0,
+        op,
+        "needs a batch of sequences of vectors, not {}",
+        Tuple(x.shape())
+    );
     let time_major = |x: &Tensor| if how.batch_first { swap_axes(x, 0, 1) } else { Ok(x.clone()) };
     let dtype = common_float(op, [x].into_iter().chain(states).chain(parameters))?;
     let mut sequence = cast(&time_major(x)?, dtype.compute())?;
@@ -88,16 +106,29 @@ pub fn recurrent(x: &Tensor, states: &[Tensor], parameters: &[Tensor], how: Recu
         sequence = if layer > 0 { dropout(&sequence, how.dropout)? } else { sequence };
         let mut outputs = Vec::new();
         for direction in 0..directions {
-            let [entry, recurrence] = [0, 1].map(|at| (&own[2 * direction + at], own.get(2 * (directions + direction) + at)));
+            let [entry, recurrence] =
+                [0, 1].map(|at| (&own[2 * direction + at], own.get(2 * (directions + direction) + at)));
             for ((weight, _), inputs) in [(entry, sequence.shape()[2]), (recurrence, size)] {
                 let expected = [gates * size, inputs];
-                ensure!(weight.shape() == expected, op, "a weight of layer {layer} is {}, not {}", Tuple(weight.shape()), Tuple(&expected));
+                ensure!(
+                    weight.shape() == expected,
+                    op,
+                    "a weight of layer {layer} is {}, not {}",
+                    Tuple(weight.shape()),
+                    Tuple(&expected)
+                );
             }
             let inputs = project(&sequence, entry, None)?;
-            let initial = |state: &Tensor| cast(&row(state, layer * directions + direction)?, dtype.compute());
-            let (mut current, mut hidden) = (states.iter().map(initial).collect::<Result<Vec<_>>>()?, Vec::new());
+            let initial =
+                |state: &Tensor| cast(&row(state, layer * directions + direction)?, dtype.compute());
+            let (mut current, mut hidden) =
+                (states.iter().map(initial).collect::<Result<Vec<_>>>()?, Vec::new());
             for step in 0..steps {
-                current = how.cell.step(&row(&inputs, if direction == 0 { step } else { steps - 1 - step })?, &current, recurrence)?;
+                current = how.cell.step(
+                    &row(&inputs, if direction == 0 { step } else { steps - 1 - step })?,
+                    &current,
+                    recurrence,
+                )?;
                 hidden.push(current[0].clone());
             }
             if direction == 1 {
@@ -108,5 +139,9 @@ pub fn recurrent(x: &Tensor, states: &[Tensor], parameters: &[Tensor], how: Recu
         }
         sequence = concat(&outputs, 2)?;
     }
-    [time_major(&sequence)].into_iter().chain(finals.iter().map(|all| stack(all, 0))).map(|x| cast(&x?, dtype)).collect()
+    [time_major(&sequence)]
+        .into_iter()
+        .chain(finals.iter().map(|all| stack(all, 0)))
+        .map(|x| cast(&x?, dtype))
+        .collect()
 }

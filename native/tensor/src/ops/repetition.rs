@@ -1,8 +1,8 @@
 //! Repeating, rolling and padding.
 
 use super::{
-    Operand, Over, add, binary, broadcast_to, cast, clip, concat, copy, fitted, gathered, iota, minimum, narrowed, reduce,
-    reshaped, scan, scatter_into, sum, with_spans, zeros, Scan, binary_reversed,
+    Operand, Over, Scan, add, binary, binary_reversed, broadcast_to, cast, clip, concat, copy, fitted,
+    gathered, iota, minimum, narrowed, reduce, reshaped, scan, scatter_into, sum, with_spans, zeros,
 };
 use crate::Tensor;
 use corten_base::shape::{self, Tuple, join};
@@ -31,7 +31,10 @@ impl Repetition {
         };
         shape::checked_size(self.name(), &interleaved(&counts))?;
         let stretched = broadcast_to(&reshaped(x, &interleaved(&vec![1; rank]))?, &interleaved(&counts))?;
-        reshaped(&copy(&stretched)?, &sizes.iter().zip(&counts).map(|(size, count)| size * count).collect::<Dims>())
+        reshaped(
+            &copy(&stretched)?,
+            &sizes.iter().zip(&counts).map(|(size, count)| size * count).collect::<Dims>(),
+        )
     }
 
     /// Along one axis, or along every axis. A scalar has no axis to name, and otherwise counts as a vector.
@@ -43,19 +46,31 @@ impl Repetition {
 
     /// So that the trailing axes get these sizes.
     pub fn to_shape(self, x: &Tensor, wanted: &[usize]) -> Result<Tensor> {
-        let own = join(&[&vec![1; wanted.len().saturating_sub(x.rank())], &x.shape()[x.rank().saturating_sub(wanted.len())..]]);
+        let own = join(&[
+            &vec![1; wanted.len().saturating_sub(x.rank())],
+            &x.shape()[x.rank().saturating_sub(wanted.len())..],
+        ]);
         let divides = wanted.iter().zip(&own).all(|(wanted, &size)| wanted.is_multiple_of(size));
         ensure!(divides, self.name(), "{} is not a multiple of {}", Tuple(wanted), Tuple(x.shape()));
-        self.by_counts(x, &wanted.iter().zip(&own).map(|(wanted, size)| (wanted / size.max(&1)) as i64).collect::<Vec<_>>())
+        self.by_counts(
+            x,
+            &wanted.iter().zip(&own).map(|(wanted, size)| (wanted / size.max(&1)) as i64).collect::<Vec<_>>(),
+        )
     }
 }
 
 /// Repeats each element along an axis by its own count.
 pub fn repeat_each(x: &Tensor, counts: &Tensor, axis: i64) -> Result<Tensor> {
     let axis = shape::axis("repeat", axis, x.rank())?;
-    ensure!(counts.dtype().kind() <= Kind::Integer, "repeat", "the counts must be integers, not {}", counts.dtype());
+    ensure!(
+        counts.dtype().kind() <= Kind::Integer,
+        "repeat",
+        "the counts must be integers, not {}",
+        counts.dtype()
+    );
     let counts = fitted("repeat", Operand::Tensor(counts), DType::I64, &x.shape()[axis..=axis])?;
-    let least: i64 = if counts.size() == 0 { 0 } else { reduce(ReduceOp::Min, &counts, Over::ALL)?.item()?.to() };
+    let least: i64 =
+        if counts.size() == 0 { 0 } else { reduce(ReduceOp::Min, &counts, Over::ALL)?.item()?.to() };
     ensure!(least >= 0, "repeat", "a count cannot be {least}");
     gathered("repeat", x, axis, &[owners(&counts)?])
 }
@@ -73,7 +88,10 @@ pub(crate) fn owners(counts: &Tensor) -> Result<Tensor> {
 /// Shifts with wrap-around. One shift serves every axis; without axes, the flattened array is shifted.
 pub fn roll(x: &Tensor, shifts: &[i64], axes: Option<&[i64]>) -> Result<Tensor> {
     let Some(axes) = axes.filter(|axes| !axes.is_empty()) else {
-        return reshaped(&roll(&reshaped(x, &[x.size()])?, shifts, Some(&vec![0; shifts.len().max(1)]))?, x.shape());
+        return reshaped(
+            &roll(&reshaped(x, &[x.size()])?, shifts, Some(&vec![0; shifts.len().max(1)]))?,
+            x.shape(),
+        );
     };
     let paired = shifts.len() == 1 || shifts.len() == axes.len();
     ensure!(paired, "roll", "shifts {} do not match axes {}", Tuple(shifts), Tuple(axes));
@@ -97,13 +115,25 @@ pub enum Padding {
 
 /// Adds `[before, after]` elements along each of the trailing axes. A negative width cuts instead.
 pub fn pad(x: &Tensor, widths: &[[i64; 2]], padding: Padding) -> Result<Tensor> {
-    ensure!(widths.len() <= x.rank(), "pad", "{} pairs of widths are too many for {}", widths.len(), Tuple(x.shape()));
+    ensure!(
+        widths.len() <= x.rank(),
+        "pad",
+        "{} pairs of widths are too many for {}",
+        widths.len(),
+        Tuple(x.shape())
+    );
     let (mut kept, mut shape) = (x.clone(), Dims::from_slice(x.shape()));
     let mut spans = super::whole_spans(x.shape());
     for (axis, &[before, after]) in (x.rank() - widths.len()..).zip(widths) {
         let [head, tail] = [before, after].map(|width| width.min(0).unsigned_abs() as usize);
         let len = shape[axis].checked_sub(head.saturating_add(tail));
-        let len = len.ok_or_else(|| corten_base::invalid!("pad", "widths {before} and {after} cut more than the {} of axis {axis}", shape[axis]))?;
+        let len = len.ok_or_else(|| {
+            corten_base::invalid!(
+                "pad",
+                "widths {before} and {after} cut more than the {} of axis {axis}",
+                shape[axis]
+            )
+        })?;
         kept = narrowed(&kept, axis, head, len)?;
         spans[axis] = Span::range(before.max(0) as usize, len);
         shape[axis] = (spans[axis].start + len).saturating_add(after.max(0) as usize);

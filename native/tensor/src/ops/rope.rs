@@ -49,6 +49,10 @@ pub fn rope(x: &Tensor, how: Rope) -> Result<Tensor> {
         let (a, b) = (member(0)?, member(gap)?);
         let turned = [sub(&mul(&a, &cos)?, &mul(&b, &sin)?)?, add(&mul(&a, &sin)?, &mul(&b, &cos)?)?];
         let turned = flatten(&stack(&turned, axis)?, -2, -1)?;
-        if 2 * pairs == width { Ok(turned) } else { concat(&[turned, narrowed(x, last, 2 * pairs, width - 2 * pairs)?], -1) }
+        if 2 * pairs == width {
+            Ok(turned)
+        } else {
+            concat(&[turned, narrowed(x, last, 2 * pairs, width - 2 * pairs)?], -1)
+        }
     })
 }

@@ -24,7 +24,10 @@ impl Scan {
 /// A scalar counts as a vector.
 pub fn scan(op: ReduceOp, x: &Tensor, how: Scan) -> Result<Tensor> {
     let name = ["cumSum", "cumProd", "cumMax", "cumMin"][op as usize];
-    let x = super::cast(&if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() }, how.dtype.unwrap_or(x.dtype()))?;
+    let x = super::cast(
+        &if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() },
+        how.dtype.unwrap_or(x.dtype()),
+    )?;
     let dtype = match op {
         ReduceOp::Sum | ReduceOp::Prod => how.dtype.unwrap_or(x.dtype().accumulated()),
         ReduceOp::Max | ReduceOp::Min => real(name, x.dtype())?,

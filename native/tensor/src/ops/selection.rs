@@ -7,12 +7,21 @@ use corten_base::{BinaryOp, DType, Dims, Error, ReduceOp, Result, Scalar, Span, 
 
 /// Indices of every element of the slices of `sizes` that start at `starts` along `axes`, and at 0 elsewhere.
 /// Whole trailing axes get no index, so that they move as one piece.
-fn slice_indices(op: &'static str, x: &Tensor, starts: &[Tensor], axes: &[i64], sizes: &[usize]) -> Result<Vec<Tensor>> {
+fn slice_indices(
+    op: &'static str,
+    x: &Tensor,
+    starts: &[Tensor],
+    axes: &[i64],
+    sizes: &[usize],
+) -> Result<Vec<Tensor>> {
     let (axes, rank) = (shape::axes(op, axes, x.rank())?, x.rank());
     ensure!(axes.len() == starts.len(), op, "{} index arrays do not match {} axes", starts.len(), axes.len());
-    let fits = sizes.len() == rank && sizes.iter().zip(x.shape()).all(|(size, len)| size <= len || *size == 1);
+    let fits =
+        sizes.len() == rank && sizes.iter().zip(x.shape()).all(|(size, len)| size <= len || *size == 1);
     ensure!(fits, op, "slices of {} do not fit in {}", Tuple(sizes), Tuple(x.shape()));
-    let indexed = (0..rank).rposition(|axis| axes.contains(&axis) || sizes[axis] != x.shape()[axis]).map_or(0, |last| last + 1);
+    let indexed = (0..rank)
+        .rposition(|axis| axes.contains(&axis) || sizes[axis] != x.shape()[axis])
+        .map_or(0, |last| last + 1);
     let starts = as_indices(op, starts)?;
     let index = |axis: usize| {
         let within = axis_positions(sizes[axis], axis, indexed)?;
@@ -26,7 +35,12 @@ fn slice_indices(op: &'static str, x: &Tensor, starts: &[Tensor], axes: &[i64], 
 }
 
 /// Refuses int64 indices outside a range, for an axis of `size`.
-pub(crate) fn check_range(op: &'static str, indices: &Tensor, range: std::ops::Range<i64>, size: usize) -> Result<()> {
+pub(crate) fn check_range(
+    op: &'static str,
+    indices: &Tensor,
+    range: std::ops::Range<i64>,
+    size: usize,
+) -> Result<()> {
     for extreme in [ReduceOp::Min, ReduceOp::Max].into_iter().filter(|_| indices.size() > 0) {
         let index = reduce(extreme, indices, Over::ALL)?.item()?.to();
         if !range.contains(&index) {
@@ -43,19 +57,37 @@ pub fn gather_slices(x: &Tensor, starts: &[Tensor], axes: &[i64], sizes: &[usize
 }
 
 /// MLX's scatter, the counterpart of [`gather_slices`]. The trailing axes of `updates` are the slices' sizes.
-pub fn scatter_slices(x: &Tensor, starts: &[Tensor], updates: &Tensor, axes: &[i64], fold: Option<ReduceOp>) -> Result<Tensor> {
+pub fn scatter_slices(
+    x: &Tensor,
+    starts: &[Tensor],
+    updates: &Tensor,
+    axes: &[i64],
+    fold: Option<ReduceOp>,
+) -> Result<Tensor> {
     const OP: &str = "scatter";
     let sizes = &updates.shape()[updates.rank().saturating_sub(x.rank())..];
     let (indices, mut result) = (slice_indices(OP, x, starts, axes, sizes)?, x.clone());
-    set(&mut result, &indices.into_iter().map(Index::Array).collect::<Vec<_>>(), Operand::Tensor(updates), fold)?;
+    set(
+        &mut result,
+        &indices.into_iter().map(Index::Array).collect::<Vec<_>>(),
+        Operand::Tensor(updates),
+        fold,
+    )?;
     Ok(result)
 }
 
 /// PyTorch's rule: `index` along one axis, and its own positions along the others, where it may be smaller.
 fn indices_as_torch(op: &'static str, x: &Tensor, index: &Tensor, axis: i64) -> Result<Vec<Tensor>> {
     let axis = shape::axis(op, axis, x.rank())?;
-    let fits = index.rank() == x.rank() && (0..x.rank()).all(|each| each == axis || index.shape()[each] <= x.shape()[each]);
-    ensure!(fits, op, "an index of {} does not fit {} along axis {axis}", Tuple(index.shape()), Tuple(x.shape()));
+    let fits = index.rank() == x.rank()
+        && (0..x.rank()).all(|each| each == axis || index.shape()[each] <= x.shape()[each]);
+    ensure!(
+        fits,
+        op,
+        "an index of {} does not fit {} along axis {axis}",
+        Tuple(index.shape()),
+        Tuple(x.shape())
+    );
     indices_along(op, index.shape(), index, axis)
 }
 
@@ -68,9 +100,19 @@ pub fn scatter_along(x: &Tensor, index: &Tensor, values: &Tensor, axis: i64) -> 
     let mut result = x.clone();
     if index.size() > 0 {
         let spans = values.shape().iter().zip(index.shape()).map(|(&own, &len)| Span::range(0, own.min(len)));
-        let values = if values.rank() == index.rank() { view_of(values, ViewOp::Slice(spans.collect()))? } else { values.clone() };
+        let values = if values.rank() == index.rank() {
+            view_of(values, ViewOp::Slice(spans.collect()))?
+        } else {
+            values.clone()
+        };
         let values = fitted("scatter", Operand::Tensor(&values), x.dtype(), index.shape())?;
-        scatter_into("scatter", &mut result, (0, &indices_as_torch("scatter", x, index, axis)?), &values, None)?;
+        scatter_into(
+            "scatter",
+            &mut result,
+            (0, &indices_as_torch("scatter", x, index, axis)?),
+            &values,
+            None,
+        )?;
     }
     Ok(result)
 }
@@ -78,14 +120,26 @@ pub fn scatter_along(x: &Tensor, index: &Tensor, values: &Tensor, axis: i64) -> 
 /// The first axis of `index` lists the coordinates along the leading axes of `x`.
 pub fn gather_nd(x: &Tensor, index: &Tensor) -> Result<Tensor> {
     let fits = index.shape().first().is_some_and(|depth| (1..=x.rank()).contains(depth));
-    ensure!(fits, "gatherNd", "the first axis of index {} must list up to {} coordinates", Tuple(index.shape()), x.rank());
+    ensure!(
+        fits,
+        "gatherNd",
+        "the first axis of index {} must list up to {} coordinates",
+        Tuple(index.shape()),
+        x.rank()
+    );
     let coordinate = |row| reshaped(&narrowed(index, 0, row, 1)?, &index.shape()[1..]);
-    gathered("gatherNd", x, 0, &as_indices("gatherNd", &(0..index.shape()[0]).map(coordinate).collect::<Result<Vec<_>>>()?)?)
+    gathered(
+        "gatherNd",
+        x,
+        0,
+        &as_indices("gatherNd", &(0..index.shape()[0]).map(coordinate).collect::<Result<Vec<_>>>()?)?,
+    )
 }
 
 /// `x` with the values at row-major positions.
 pub fn put(x: &Tensor, positions: &Tensor, values: &Tensor) -> Result<Tensor> {
-    let values = if values.size() == positions.size() { reshaped(values, positions.shape())? } else { values.clone() };
+    let values =
+        if values.size() == positions.size() { reshaped(values, positions.shape())? } else { values.clone() };
     let values = fitted("put", Operand::Tensor(&values), x.dtype(), positions.shape())?;
     let mut flat = reshaped(x, &[x.size()])?;
     scatter_into("put", &mut flat, (0, &as_indices("put", std::slice::from_ref(positions))?), &values, None)?;
@@ -102,10 +156,25 @@ pub fn boolean_mask(x: &Tensor, mask: &Tensor, axis: i64) -> Result<Tensor> {
 /// Replaces the steps along axis 1 that lie past the length of each sequence along axis 0.
 pub fn sequence_mask(x: &Tensor, lengths: &Tensor, value: Scalar) -> Result<Tensor> {
     const OP: &str = "sequenceMask";
-    ensure!(x.rank() >= 2 && x.size() > 0, OP, "needs (batch, steps, ...) with elements, not {}", Tuple(x.shape()));
-    ensure!(lengths.shape() == &x.shape()[..1], OP, "lengths of {} do not fit {}", Tuple(lengths.shape()), Tuple(x.shape()));
-    let lengths = reshaped(lengths, &(0..x.rank()).map(|axis| if axis == 0 { lengths.size() } else { 1 }).collect::<Dims>())?;
-    let is_real = binary(BinaryOp::Lt, &axis_positions(x.shape()[1], 1, x.rank())?, &cast(&lengths, DType::I64)?)?;
+    ensure!(
+        x.rank() >= 2 && x.size() > 0,
+        OP,
+        "needs (batch, steps, ...) with elements, not {}",
+        Tuple(x.shape())
+    );
+    ensure!(
+        lengths.shape() == &x.shape()[..1],
+        OP,
+        "lengths of {} do not fit {}",
+        Tuple(lengths.shape()),
+        Tuple(x.shape())
+    );
+    let lengths = reshaped(
+        lengths,
+        &(0..x.rank()).map(|axis| if axis == 0 { lengths.size() } else { 1 }).collect::<Dims>(),
+    )?;
+    let is_real =
+        binary(BinaryOp::Lt, &axis_positions(x.shape()[1], 1, x.rank())?, &cast(&lengths, DType::I64)?)?;
     select(&is_real, x, &Tensor::scalar(value, x.dtype())?)
 }
 
@@ -121,7 +190,11 @@ pub fn select_rows(condition: &Tensor, x: &Tensor, other: &Tensor) -> Result<Ten
 /// Appends an axis of `depth` that holds `on` at each index. An index outside the depth gives only `off`.
 pub fn one_hot(x: &Tensor, depth: usize, [on, off]: [Scalar; 2], dtype: DType) -> Result<Tensor> {
     let indices = expand_dims(&as_indices("oneHot", std::slice::from_ref(x))?[0], &[-1])?;
-    select(&binary(BinaryOp::Eq, &indices, &iota(depth)?)?, &Tensor::scalar(on, dtype)?, &Tensor::scalar(off, dtype)?)
+    select(
+        &binary(BinaryOp::Eq, &indices, &iota(depth)?)?,
+        &Tensor::scalar(on, dtype)?,
+        &Tensor::scalar(off, dtype)?,
+    )
 }
 
 /// `x` with its elements at an index divided. Repeated indices divide repeatedly.

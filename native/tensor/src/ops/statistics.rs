@@ -8,11 +8,15 @@ use corten_base::{BinaryOp, DType, Kind, ReduceOp, Result, UnaryOp, ensure};
 /// The sum of squared deviations over the count less `ddof`, or its square root.
 pub fn variance(x: &Tensor, over: Over, ddof: i64, root: bool) -> Result<Tensor> {
     let count = over.count(if root { "std" } else { "var" }, x)?;
-    let wide = cast(x, if x.dtype().kind() == Kind::Integer { DType::F64 } else { x.dtype().inexact().compute() })?;
+    let wide =
+        cast(x, if x.dtype().kind() == Kind::Integer { DType::F64 } else { x.dtype().inexact().compute() })?;
     let deviations = sub(&wide, &mean(&wide, over.kept())?)?;
     let sizes = if x.dtype() == DType::C64 { unary(UnaryOp::Abs, &deviations)? } else { deviations };
     let variance = div(&sum(&unary(UnaryOp::Square, &sizes)?, over)?, (count as f64 - ddof as f64).max(0.0))?;
-    cast(&if root { unary(UnaryOp::Sqrt, &variance)? } else { variance }, UnaryOp::Abs.result_dtype(x.dtype().inexact()))
+    cast(
+        &if root { unary(UnaryOp::Sqrt, &variance)? } else { variance },
+        UnaryOp::Abs.result_dtype(x.dtype().inexact()),
+    )
 }
 
 pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
@@ -29,7 +33,8 @@ pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
 /// The number of elements along the axes, or along all the others.
 pub fn number_of_elements(x: &Tensor, axes: &[i64], inverted: bool, dtype: DType) -> Result<Tensor> {
     let axes = shape::axes("numberOfElements", axes, x.rank())?;
-    let count: usize = (0..x.rank()).filter(|axis| axes.contains(axis) != inverted).map(|axis| x.shape()[axis]).product();
+    let count: usize =
+        (0..x.rank()).filter(|axis| axes.contains(axis) != inverted).map(|axis| x.shape()[axis]).product();
     Operand::from(count as u64).to_tensor("numberOfElements", dtype)
 }
 
@@ -48,7 +53,11 @@ pub fn percentile(x: &Tensor, percent: f64, over: Over) -> Result<Tensor> {
     let between = add(&mul(&low, 1.0 - position.fract())?, &mul(&high, position.fract())?)?;
     let value = select(&binary(BinaryOp::Eq, &low, &high)?, &low, &between)?;
     let last = at((count - 1) as f64)?;
-    over.finish(x, &axes, &cast(&select(&unary(UnaryOp::IsNan, &last)?, &last, &value)?, x.dtype().inexact())?)
+    over.finish(
+        x,
+        &axes,
+        &cast(&select(&unary(UnaryOp::IsNan, &last)?, &last, &value)?, x.dtype().inexact())?,
+    )
 }
 
 /// The result of [`unique`].

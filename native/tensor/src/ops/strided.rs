@@ -17,11 +17,14 @@ pub struct Slices<'a> {
 
 impl Slices<'_> {
     fn resolve(self, op: &'static str, shape: &[usize]) -> Result<Spans> {
-        let complete = [self.starts, self.stops].into_iter().chain(self.steps).all(|list| list.len() == shape.len());
+        let complete =
+            [self.starts, self.stops].into_iter().chain(self.steps).all(|list| list.len() == shape.len());
         ensure!(complete, op, "needs a start, a stop and a step for each axis of {}", Tuple(shape));
         ensure!(self.steps.is_none_or(|steps| !steps.contains(&0)), op, "a step cannot be zero");
         let step = |axis: usize| self.steps.map_or(1, |steps| steps[axis]);
-        let span = |axis: usize| Span::resolve(Some(self.starts[axis]), Some(self.stops[axis]), step(axis), shape[axis]);
+        let span = |axis: usize| {
+            Span::resolve(Some(self.starts[axis]), Some(self.stops[axis]), step(axis), shape[axis])
+        };
         Ok((0..shape.len()).map(span).collect())
     }
 }
@@ -32,7 +35,8 @@ pub fn slice(x: &Tensor, slices: Slices) -> Result<Tensor> {
 
 /// `x` with the values broadcast into one span of each axis.
 pub(crate) fn with_spans(op: &'static str, mut x: Tensor, spans: Spans, values: &Tensor) -> Result<Tensor> {
-    let values = fitted(op, Operand::Tensor(values), x.dtype(), &spans.iter().map(|span| span.len).collect::<Dims>())?;
+    let values =
+        fitted(op, Operand::Tensor(values), x.dtype(), &spans.iter().map(|span| span.len).collect::<Dims>())?;
     apply_in_place(&Primitive::SliceUpdate(spans), &mut x, &[&values])?;
     Ok(x)
 }
@@ -80,8 +84,13 @@ pub(crate) fn windows(op: &'static str, x: &Tensor, each: &[Window]) -> Result<T
     let mut steps: Vec<Strides> = (0..rank).map(|axis| step_along(rank, axis, 1)).collect();
     for (axis, window) in (first..).zip(each) {
         let (len, reach) = (shape[axis], window.reach());
-        ensure!(reach <= len, op, "a window that spans {reach} does not fit the {len} of axis {axis}, padding included");
-        (shape[axis], steps[axis]) = ((len - reach) / window.stride + 1, step_along(rank, axis, window.stride));
+        ensure!(
+            reach <= len,
+            op,
+            "a window that spans {reach} does not fit the {len} of axis {axis}, padding included"
+        );
+        (shape[axis], steps[axis]) =
+            ((len - reach) / window.stride + 1, step_along(rank, axis, window.stride));
         shape.push(window.size);
         steps.push(step_along(rank, axis, window.dilation));
     }
@@ -91,7 +100,13 @@ pub(crate) fn windows(op: &'static str, x: &Tensor, each: &[Window]) -> Result<T
 /// Any layout over the elements of `x`, taken in row-major order.
 pub fn as_strided(x: &Tensor, shape: &[usize], strides: &[i64], offset: i64) -> Result<Tensor> {
     const OP: &str = "asStrided";
-    ensure!(shape.len() == strides.len(), OP, "shape {} and strides {} differ in length", Tuple(shape), Tuple(strides));
+    ensure!(
+        shape.len() == strides.len(),
+        OP,
+        "shape {} and strides {} differ in length",
+        Tuple(shape),
+        Tuple(strides)
+    );
     if shape::checked_size(OP, shape)? == 0 {
         return zeros(shape, x.dtype());
     }
@@ -99,7 +114,14 @@ pub fn as_strided(x: &Tensor, shape: &[usize], strides: &[i64], offset: i64) -> 
     let lowest = i128::from(offset) + reaches().map(|reach| reach.min(0)).sum::<i128>();
     let highest = i128::from(offset) + reaches().map(|reach| reach.max(0)).sum::<i128>();
     let size = x.size();
-    ensure!(lowest >= 0 && highest < size as i128, OP, "the view spans positions {lowest} to {highest} of {size} elements");
+    ensure!(
+        lowest >= 0 && highest < size as i128,
+        OP,
+        "the view spans positions {lowest} to {highest} of {size} elements"
+    );
     let steps = strides.iter().map(|&stride| smallvec![stride as isize]).collect();
-    view_of(&reshaped(x, &[size])?, ViewOp::Walk { start: smallvec![offset as usize], shape: shape.into(), steps })
+    view_of(
+        &reshaped(x, &[size])?,
+        ViewOp::Walk { start: smallvec![offset as usize], shape: shape.into(), steps },
+    )
 }

@@ -9,7 +9,7 @@ use corten::{DType, Device, Tensor, ops};
 const FORMATS: [Option<Format>; 4] = [None, Some(Format::Rows), Some(Format::Csr), Some(Format::Coo)];
 
 natives! {
-    fn close(array: Handle) -> bool { Ok(array.close().is_ok()) }
+    fn close(array: i64) -> bool { Ok(Handle(array as u64).close().is_ok()) }
     fn intern(array: Handle, other: Handle) -> () { array.intern(other) }
     fn shape(x: Tensor) -> Vec<i64> { Ok(x.shape().iter().map(|&size| size as i64).collect()) }
     fn dtype(x: Tensor) -> i32 { Ok(x.dtype() as i32) }

@@ -5,7 +5,9 @@ use corten::{Result, Tensor, invalid};
 
 fn resampling(code: i32) -> Result<Resampling> {
     let known = Resampling::ALL.get(code as usize).copied();
-    known.ok_or_else(|| invalid!("resize", "mode {code} is not 0 (nearest), 1 (bilinear), 2 (area) or 3 (bicubic)"))
+    known.ok_or_else(|| {
+        invalid!("resize", "mode {code} is not 0 (nearest), 1 (bilinear), 2 (area) or 3 (bicubic)")
+    })
 }
 
 natives! {

@@ -3,11 +3,13 @@
 use crate::java::convert::{Axes, member};
 use crate::java::exports::elementwise::operand;
 use crate::registry::Handle;
-use corten::ops::{self, Attention, BatchNorm, Cell, Convolution, Epilogue, Pool, PoolWindows, Recurrent, Rope};
+use corten::ops::{
+    self, Attention, BatchNorm, Cell, Convolution, Epilogue, Pool, PoolWindows, Recurrent, Rope,
+};
 use corten::{Tensor, UnaryOp, invalid};
 
 natives! {
-    
+
     fn softmax(x: Tensor, axes: Axes, log: bool) -> Tensor { ops::softmax(&x, &axes, log) }
 
     fn linear(x: Tensor, weight: Tensor, bias: Option<Tensor>, activation: Option<UnaryOp>, residual: Option<Tensor>) -> Tensor {
@@ -87,5 +89,13 @@ natives! {
 }
 
 fn pool_kind(code: i32, p: f64) -> corten::Result<Pool> {
-    member(&[Pool::Max, Pool::Average { counts_padding: false }, Pool::Average { counts_padding: true }, Pool::Norm(p)], code)
+    member(
+        &[
+            Pool::Max,
+            Pool::Average { counts_padding: false },
+            Pool::Average { counts_padding: true },
+            Pool::Norm(p),
+        ],
+        code,
+    )
 }

@@ -5,10 +5,10 @@ mod elementwise;
 mod files;
 mod fourier;
 mod images;
-mod products;
-mod random;
 mod indexing;
 mod layers;
+mod products;
+mod random;
 mod reduction;
 mod runtime;
 mod shapes;
@@ -19,10 +19,14 @@ fn all_signatures() -> Vec<String> {
     [
         arrays::signatures,
         elementwise::signatures,
-        files::signatures, fourier::signatures, images::signatures,
+        files::signatures,
+        fourier::signatures,
+        images::signatures,
         indexing::signatures,
         layers::signatures,
-        products::signatures, random::signatures, reduction::signatures,
+        products::signatures,
+        random::signatures,
+        reduction::signatures,
         runtime::signatures,
         shapes::signatures,
         transfer::signatures,

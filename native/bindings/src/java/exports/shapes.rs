@@ -4,9 +4,13 @@ use crate::java::convert::{Axes, count, member, number};
 use corten::ops::{self, Padding, Repetition, Slices};
 use corten::{Tensor, ensure};
 
-fn repetition(whole: bool) -> Repetition { if whole { Repetition::Tile } else { Repetition::Repeat } }
+fn repetition(whole: bool) -> Repetition {
+    if whole { Repetition::Tile } else { Repetition::Repeat }
+}
 
-fn slices<'a>(starts: &'a [i64], stops: &'a [i64], steps: &'a Option<Vec<i64>>) -> Slices<'a> { Slices { starts, stops, steps: steps.as_deref() } }
+fn slices<'a>(starts: &'a [i64], stops: &'a [i64], steps: &'a Option<Vec<i64>>) -> Slices<'a> {
+    Slices { starts, stops, steps: steps.as_deref() }
+}
 
 natives! {
     fn reshape(x: Tensor, shape: Vec<i64>) -> Tensor { ops::reshape(&x, &shape) }

@@ -12,14 +12,12 @@ import ai.djl.Device;
 import ai.djl.engine.Engine;
 import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
-import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
 import dev.corten.internal.DataTypes;
 import dev.corten.internal.Native;
 
-import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
 import java.lang.invoke.MethodType;
@@ -32,14 +30,7 @@ import java.util.TreeSet;
 import java.util.stream.Collectors;
 
 /** The engine's registration, its boundary with the native library, and its errors. */
-class EngineTest {
-
-    private final NDManager manager = NDManager.newBaseManager();
-
-    @AfterEach
-    void close() {
-        manager.close();
-    }
+class EngineTest extends WithManager {
 
     @Test
     void cortenIsTheDefaultEngine() {

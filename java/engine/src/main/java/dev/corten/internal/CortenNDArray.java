@@ -104,7 +104,7 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
             return;
         }
         synchronized (this) {
-            Calls.update(h -> Native.intern(h[0], h[1]), this, Calls.required(other));
+            Calls.update(h -> Native.intern(h[0], h[1]), this, other);
             shape = null;
             type = null;
         }

@@ -1,0 +1,184 @@
+package dev.corten.table;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.NDResource;
+import ai.djl.ndarray.types.DataType;
+
+import com.google.gson.JsonArray;
+import com.google.gson.JsonParser;
+
+import dev.corten.Corten;
+import dev.corten.Ops;
+import dev.corten.internal.Native;
+import dev.corten.testing.Checks;
+
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.TestFactory;
+
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.lang.reflect.Modifier;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import java.util.zip.GZIPInputStream;
+
+/**
+ * Runs the cases that tests/generate/operations took from NumPy, PyTorch and MLX. Each runs in
+ * every {@link Layout}, taking the instruction sets in turn.
+ */
+class OperationTableTest {
+
+    private static final List<JsonArray> ARRAYS = new ArrayList<>();
+    private static final Map<String, List<JsonArray>> CASES = new TreeMap<>();
+
+    @BeforeAll
+    static void read() throws IOException {
+        try (BufferedReader lines =
+                new BufferedReader(
+                        new InputStreamReader(
+                                new GZIPInputStream(
+                                        Files.newInputStream(
+                                                Checks.reference("operations.jsonl.gz"))),
+                                StandardCharsets.UTF_8))) {
+            int arrayCount = Integer.parseInt(lines.readLine());
+            lines.lines()
+                    .map(line -> JsonParser.parseString(line).getAsJsonArray())
+                    .forEach(
+                            row -> {
+                                List<JsonArray> group =
+                                        ARRAYS.size() < arrayCount
+                                                ? ARRAYS
+                                                : CASES.computeIfAbsent(
+                                                        row.get(0).getAsString(),
+                                                        name -> new ArrayList<>());
+                                group.add(row);
+                            });
+        }
+    }
+
+    @AfterAll
+    static void restoreInstructionSet() {
+        Corten.setInstructionSet(Corten.instructionSets().get(0));
+    }
+
+    @TestFactory
+    Stream<DynamicTest> operations() {
+        return CASES.entrySet().stream()
+                .map(
+                        entry ->
+                                DynamicTest.dynamicTest(
+                                        entry.getKey(),
+                                        () -> {
+                                            long before = Native.liveArrays();
+                                            for (JsonArray row : entry.getValue()) {
+                                                for (Layout layout : Layout.values()) {
+                                                    run(row, layout);
+                                                }
+                                            }
+                                            assertEquals(before, Native.liveArrays());
+                                        }));
+    }
+
+    @Test
+    void everyMethodOfOpsIsInTheTable() {
+        Set<String> missing =
+                Arrays.stream(Ops.class.getDeclaredMethods())
+                        .filter(method -> Modifier.isPublic(method.getModifiers()))
+                        .map(
+                                method ->
+                                        method.getName().equals("at")
+                                                ? "IndexedUpdate.set"
+                                                : "Ops." + method.getName())
+                        .collect(Collectors.toSet());
+        missing.removeAll(CASES.keySet());
+        assertEquals(Set.of(), missing);
+    }
+
+    private static void run(JsonArray row, Layout layout) {
+        List<String> instructionSets = Corten.instructionSets();
+        Corten.setInstructionSet(instructionSets.get(layout.ordinal() % instructionSets.size()));
+        try (NDManager manager = NDManager.newBaseManager()) {
+            Call call = new Call(manager, ARRAYS, layout);
+            try {
+                Object result =
+                        call.invoke(row.get(0).getAsString(), row.get(1).getAsJsonArray().asList());
+                if (row.get(2).isJsonPrimitive()) {
+                    assertEquals(
+                            row.get(2).getAsString(),
+                            result.toString().replaceFirst(" (coo|row_sparse)", ""));
+                    return;
+                }
+                List<NDArray> results = ((NDResource) result).getResourceNDArrays();
+                JsonArray expected = row.get(2).getAsJsonArray();
+                assertEquals(expected.size(), results.size());
+                for (int i = 0; i < results.size(); i++) {
+                    compare(
+                            call.stored(expected.get(i).getAsJsonObject()),
+                            results.get(i),
+                            row.get(3).getAsBoolean());
+                }
+            } catch (AssertionError | ReflectiveOperationException | RuntimeException e) {
+                throw new AssertionError(
+                        row.get(0)
+                                + " "
+                                + row.get(1)
+                                + " on "
+                                + call
+                                + ": "
+                                + (e.getCause() == null ? e : e.getCause()),
+                        e);
+            }
+        }
+    }
+
+    /**
+     * Allows a rounding to the dtype, and a few of its compute type on terms as large as the
+     * largest result.
+     */
+    private static void compare(NDArray expected, NDArray actual, boolean unsigned) {
+        assertEquals(expected.getShape(), actual.getShape());
+        DataType type = expected.getDataType();
+        assertEquals(type, actual.getDataType());
+        if (!type.isFloating() && type != DataType.COMPLEX64) {
+            assertArrayEquals(
+                    expected.toByteArray(),
+                    actual.toByteArray(),
+                    () -> expected + " is not " + actual);
+            return;
+        }
+        double[] wanted = numbers(unsigned ? expected.abs() : expected);
+        double[] got = numbers(unsigned ? actual.abs() : actual);
+        double rounding =
+                type == DataType.BFLOAT16 ? 0x1p-7 : type == DataType.FLOAT16 ? 0x1p-10 : 0;
+        double largest =
+                Arrays.stream(wanted).filter(Double::isFinite).map(Math::abs).reduce(1, Math::max);
+        double slack = largest * (type == DataType.FLOAT64 ? 1e-14 : 2e-6);
+        for (int i = 0; i < wanted.length; i++) {
+            double tolerance =
+                    Double.isFinite(wanted[i])
+                            ? rounding * Math.abs(wanted[i]) * (unsigned ? 2 : 1) + slack
+                            : 0;
+            assertEquals(wanted[i], got[i], tolerance, "element " + i);
+        }
+    }
+
+    private static double[] numbers(NDArray array) {
+        return Checks.doubles(array.getDataType() == DataType.COMPLEX64 ? array.real() : array);
+    }
+}
