@@ -25,7 +25,8 @@ proptest! {
     #[test]
     fn binary(rows in size(100), width in size(1500), dtype in float(), other in prop::sample::select(&DType::ALL[..13]),
               how in [arrangement(), arrangement()], op in 0..4usize) {
-        let ops: [(_, fn(f64, f64) -> f64); 4] = [
+        type Exact = fn(f64, f64) -> f64;
+        let ops: [(_, Exact); 4] = [
             (BinaryOp::Add, |a, b| a + b),
             (BinaryOp::Mul, |a, b| a * b),
             (BinaryOp::Maximum, f64::max),

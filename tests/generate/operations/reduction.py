@@ -321,3 +321,8 @@ for axis, shapes in [(None, SHAPES), (0, [(9, 2), (1, 1)]), (-1, [(2, 1, 9)])]:
         shapes=shapes,
         gives=[same, "int64", "int64"],
     )
+
+# As in PyTorch, a scalar accepts axis 0 or -1.
+for name in ["sum", "max", "mean", "squeeze", "flip"]:
+    case(f"NDArray.{name}", lambda x, _: x, X(()), (-1,), dtypes=FLOATS)
+case("NDArray.softmax", lambda x, _: np.ones_like(x), X(()), 0, dtypes=FLOATS)

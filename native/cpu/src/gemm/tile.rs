@@ -118,8 +118,8 @@ impl<T: Real> Tile<T> {
                     for row in 0..ROWS {
                         for vector in 0..VECTORS {
                             // SAFETY: inside the addend.
-                            sums[row][vector] = sums[row][vector]
-                                + unsafe { load::<T, S>(simd, addend.at(row, vector * lanes)) };
+                            let term = unsafe { load::<T, S>(simd, addend.at(row, vector * lanes)) };
+                            sums[row][vector] = sums[row][vector] + term;
                         }
                     }
                 }

@@ -70,7 +70,7 @@ pub fn linear_composite(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Resu
 /// Softmax, or its logarithm, over several axes together.
 pub fn softmax(x: &Tensor, axes: &[i64], log: bool) -> Result<Tensor> {
     let op = if log { "logSoftmax" } else { "softmax" };
-    let axes = shape::axes(op, axes, x.rank())?;
+    let axes = super::axes_across(op, x, axes)?;
     let order = join(&[&shape::other_axes(&axes, x.rank()), &axes]);
     let moved = permuted(&cast(x, common_float(op, [x])?)?, &order)?;
     let (outer, inner) = moved.shape().split_at(x.rank() - axes.len());

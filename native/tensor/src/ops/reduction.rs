@@ -3,7 +3,7 @@
 use super::{cast, div, maximum, real, reshaped, unary};
 use crate::Tensor;
 use crate::apply::apply;
-use corten_base::shape::{self, Tuple};
+use corten_base::shape::Tuple;
 use corten_base::{BinaryOp, DType, Dims, Primitive, ReduceOp, Result, UnaryOp, ensure};
 
 /// The axes of a reduction, and whether they stay in the result with size 1.
@@ -27,7 +27,7 @@ impl<'a> Over<'a> {
     /// The axes in order.
     pub(crate) fn resolve(self, op: &'static str, x: &Tensor) -> Result<Dims> {
         let Some(axes) = self.axes else { return Ok((0..x.rank()).collect()) };
-        let mut axes = shape::axes(op, axes, x.rank())?;
+        let mut axes = super::axes_across(op, x, axes)?;
         axes.sort_unstable();
         Ok(axes)
     }
@@ -100,7 +100,7 @@ pub fn vector_norm(x: &Tensor, p: f64, over: Over) -> Result<Tensor> {
 
 /// Divides by the p-norm along an axis, or by `epsilon` if that is larger.
 pub fn normalize(x: &Tensor, p: f64, axis: i64, epsilon: f64) -> Result<Tensor> {
-    shape::axis("normalize", axis, x.rank())?;
+    super::axes_across("normalize", x, &[axis])?;
     let wide = cast(x, x.dtype().inexact().compute())?;
     let norm = vector_norm(&wide, p, Over::axes(&[axis]).kept())?;
     cast(&div(&wide, &maximum(&norm, epsilon)?)?, x.dtype().inexact())

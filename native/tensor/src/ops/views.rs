@@ -19,6 +19,15 @@ pub(crate) fn permuted(x: &Tensor, order: &[usize]) -> Result<Tensor> {
     if order.is_sorted() { Ok(x.clone()) } else { view_of(x, ViewOp::Permute(order.into())) }
 }
 
+/// Resolves axes that an operation works across. As in PyTorch, a scalar accepts 0 and -1, which name nothing.
+pub(crate) fn axes_across(op: &'static str, x: &Tensor, given: &[i64]) -> Result<Dims> {
+    if x.rank() == 0 && matches!(given, [0 | -1]) {
+        Ok(Dims::new())
+    } else {
+        shape::axes(op, given, x.rank())
+    }
+}
+
 /// The order that undoes a permutation.
 pub(crate) fn inverse_order(order: &[usize]) -> Dims {
     let mut inverse = Dims::from_slice(order);
@@ -96,7 +105,7 @@ pub fn expand_dims(x: &Tensor, axes: &[i64]) -> Result<Tensor> {
 /// Removes the listed axes, or every axis of size 1.
 pub fn squeeze(x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
     let axes = match axes {
-        Some(axes) => shape::axes("squeeze", axes, x.rank())?,
+        Some(axes) => axes_across("squeeze", x, axes)?,
         None => (0..x.rank()).filter(|&axis| x.shape()[axis] == 1).collect(),
     };
     for &axis in &axes {
@@ -157,7 +166,7 @@ pub fn broadcast_arrays(op: &'static str, tensors: &[Tensor]) -> Result<Vec<Tens
 
 pub fn flip(x: &Tensor, axes: &[i64]) -> Result<Tensor> {
     let mut spans = whole_spans(x.shape());
-    for axis in shape::axes("flip", axes, x.rank())? {
+    for axis in axes_across("flip", x, axes)? {
         spans[axis] = Span::resolve(None, None, -1, x.shape()[axis]);
     }
     view_of(x, ViewOp::Slice(spans))
