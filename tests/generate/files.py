@@ -1,4 +1,4 @@
-"""Writes arrays as NumPy and the safetensors package save them. Unless empty, each counts up from 0."""
+"""Writes arrays as NumPy and the safetensors package save them. Most count up from 0."""
 
 import pickle
 import shutil
@@ -22,6 +22,9 @@ if __name__ == "__main__":
     np.savez_compressed(OUTPUT / "fortran-big-endian-compressed.npz", **awkward)
     np.savez(OUTPUT / "names.npz", np.float32(0), np.zeros((0, 3), "int8"), **{"größe/层 1": np.arange(3)})
     np.savez(OUTPUT / "nothing.npz")
+    words = np.array([["a", ""], ["déjà", "🙂"]])
+    np.save(OUTPUT / "words.npy", words)
+    np.savez(OUTPUT / "words.npz", words=np.asfortranarray(words).astype(">U5"), one=np.str_("one"))
     for version in [1, 2, 3]:
         with open(OUTPUT / f"version{version}.npy", "wb") as file:
             write_array(file, plain["float32"], (version, 0))

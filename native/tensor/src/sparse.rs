@@ -1,9 +1,10 @@
 //! Tensors that store only their entries.
 //!
-//! Products with a dense matrix, transposes and changes of dtype keep them so. Any other operation expands them.
+//! Products with dense matrices, reshapes, transposes and changes of dtype work on the entries. Any other
+//! primitive expands them.
 
 use crate::Tensor;
-use crate::ops::{self, Over, add, binary, cast, gathered, mul, reshaped, scatter_into, zeros};
+use crate::ops::{self, Over, add, binary, gathered, mul, reshaped, scatter_into, zeros};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Primitive, ReduceOp, Result, ViewOp, ensure};
 use std::slice;
@@ -168,6 +169,9 @@ pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
             let values = crate::apply::apply(primitive, &[&own.values])?;
             Ok(Tensor::from_sparse(inputs[0].shape(), Sparse { values, ..own.clone() }))
         }
+        (Primitive::View(ViewOp::Reshape(shape)), Some(own)) => {
+            Ok(Tensor::from_sparse(shape, Sparse { format: Format::Coo, ..own.by_element()? }))
+        }
         (Primitive::View(ViewOp::Permute(order)), Some(own)) => own.permuted(inputs[0].shape(), order),
         _ => {
             let dense = inputs.iter().map(|x| to_dense(x)).collect::<Result<Vec<_>>>()?;
@@ -176,12 +180,13 @@ pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
     }
 }
 
-/// The product of checked operands of one dtype, or None unless one is sparse and at most one has batch axes.
-pub(crate) fn matmul(a: &Tensor, b: &Tensor) -> Option<Result<Tensor>> {
-    match (a.sparse(), b.sparse()) {
-        _ if a.rank() > 2 && b.rank() > 2 => None,
-        (Some(_), _) => Some(sparse_times(a, b)),
-        (_, Some(_)) => Some(transposed(b).and_then(|b_turned| {
+/// The product of checked operands of one dtype, whose leading axes broadcast to `batch`. None unless one is
+/// sparse, and is either one matrix or the whole batch.
+pub(crate) fn matmul(a: &Tensor, b: &Tensor, batch: &[usize]) -> Option<Result<Tensor>> {
+    let serves = |x: &Tensor| x.sparse().is_some() && (x.rank() <= 2 || x.shape()[..x.rank() - 2] == *batch);
+    match (serves(a), serves(b)) {
+        (true, _) => Some(sparse_times(a, b)),
+        (_, true) => Some(transposed(b).and_then(|b_turned| {
             let product = sparse_times(&b_turned, &transposed(a)?)?;
             if a.rank() > 1 && b.rank() > 1 { transposed(&product) } else { Ok(product) }
         })),
@@ -197,11 +202,21 @@ fn sparse_times(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let entries = a.sparse().expect("the left operand is sparse").by_element()?;
     let (leading, depth) = (&a.shape()[..a.rank() - 1], a.shape()[a.rank() - 1]);
     let rows = leading.iter().product();
-    // The dense operand's batch axes join its columns.
-    let dense = ops::move_axis(&cast(&to_dense(b)?, a.dtype())?, b.rank().saturating_sub(2) as i64, 0)?;
-    let matrix = reshaped(&dense, &[depth, dense.shape()[1..].iter().product()])?;
-    let inputs =
-        [&entries.coordinates(depth, rows)?, &entries.coordinates(1, depth)?, &entries.values, &matrix];
+    let (mut dense, mut columns) = (to_dense(b)?, entries.coordinates(1, depth)?);
+    if a.rank() > 2 && b.rank() > 2 {
+        // A batch is one block-diagonal matrix, times the dense matrices one below the other.
+        let (batch, width) = (&a.shape()[..a.rank() - 2], b.shape()[b.rank() - 1]);
+        let count = batch.iter().product();
+        columns =
+            add(&columns, &mul(&entries.coordinates(leading[batch.len()] * depth, count)?, depth as i64)?)?;
+        dense =
+            reshaped(&ops::broadcast_to(&dense, &join(&[batch, &[depth, width]]))?, &[count * depth, width])?;
+    } else {
+        // The dense operand's batch axes join its columns.
+        dense = ops::move_axis(&dense, b.rank().saturating_sub(2) as i64, 0)?;
+    }
+    let matrix = reshaped(&dense, &[dense.shape()[0], dense.shape()[1..].iter().product()])?;
+    let inputs = [&entries.coordinates(depth, rows)?, &columns, &entries.values, &matrix];
     let product = reshaped(
         &crate::apply::apply(&Primitive::SparseMatMul { rows }, &inputs)?,
         &join(&[leading, &dense.shape()[1..]]),

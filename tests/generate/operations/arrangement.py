@@ -156,3 +156,5 @@ case(
     2.0,
     dtypes=REAL,
 )
+case("Ops.pad", np.pad, X((2, 2)), ((1, 2),), "wrap")
+case("Ops.roll", np.roll, X((3,)), (1,), ())

@@ -236,3 +236,9 @@ case(
     dtypes=NUMBERS,
     shapes=SHAPES,
 )
+
+UNSIGNED = np.array([2**63 - 1, 2**53 + 1, 2**64 - 1, 5], "uint64")
+for name, function in [("eq", np.equal), ("gt", np.greater)]:
+    signed = np.array([2**63 - 2, 2**53, -1, 5])
+    case(f"NDArray.{name}", function, UNSIGNED, signed, dtypes=["bool"])
+    case(f"NDArray.{name}", function, signed, UNSIGNED, dtypes=["bool"])

@@ -11,11 +11,19 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Read, Seek, Write};
 use std::path::Path;
 
+/// One array of a file.
+pub struct Entry {
+    pub name: String,
+    pub tensor: Tensor,
+    /// Whether these are NumPy's strings: 32-bit code points along an added last axis, padded with zeros.
+    pub is_text: bool,
+}
+
 /// The contents of a file.
 #[derive(Default)]
 pub struct Archive {
     /// In the order of the file. The one array of a `.npy` file has an empty name.
-    pub arrays: Vec<(String, Tensor)>,
+    pub arrays: Vec<Entry>,
     /// Only safetensors files have any.
     pub metadata: BTreeMap<String, String>,
 }
@@ -35,7 +43,7 @@ pub fn load(path: &Path) -> Result<Archive, Error> {
         file.rewind()?;
         let size = file.metadata()?.len();
         let arrays = match start[..] {
-            _ if start.starts_with(npy::MAGIC) => vec![(String::new(), npy::read(&mut file, size)?)],
+            _ if start.starts_with(npy::MAGIC) => vec![npy::read(String::new(), &mut file, size)?],
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => npz::read(file)?,
             [0x80, 2..=5, .., last] if last != b'{' => {
                 return Err("this is a Python pickle, which Corten does not run".into());
@@ -56,7 +64,7 @@ pub fn save(path: &Path, archive: &Archive) -> Result<(), Error> {
     let write: Writer = match &*extension {
         "safetensors" => safetensors::write,
         "npz" => npz::write,
-        "npy" => |archive, file| npy::write(&archive.arrays[0].1, file),
+        "npy" => |archive, file| npy::write(&archive.arrays[0], file),
         _ => return Err(invalid!(OP, "{} must end in .npy, .npz or .safetensors", path.display())),
     };
     let count = archive.arrays.len();
@@ -67,7 +75,7 @@ pub fn save(path: &Path, archive: &Archive) -> Result<(), Error> {
         "a .{extension} file cannot hold metadata"
     );
     let mut names = HashSet::new();
-    for (name, _) in &archive.arrays {
+    for Entry { name, .. } in &archive.arrays {
         ensure!(names.insert(name), OP, "two arrays are named '{name}'");
     }
     replace(path, |file| write(archive, file)).map_err(at(path))

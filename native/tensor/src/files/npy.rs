@@ -1,6 +1,6 @@
 //! NumPy's format for one array: a header that is a Python dictionary, then the elements.
 
-use super::{Refusal, check_size};
+use super::{Entry, Refusal, check_size};
 use crate::{Tensor, ops};
 use corten_base::DType;
 use serde_json::Value;
@@ -17,13 +17,15 @@ fn code(dtype: DType) -> Option<String> {
 }
 
 /// Reads exactly the array, from a source of `size` bytes.
-pub(super) fn read(source: &mut dyn Read, size: u64) -> Result<Tensor, Refusal> {
+pub(super) fn read(name: String, source: &mut dyn Read, size: u64) -> Result<Entry, Refusal> {
     let (header, header_size) = read_header(source, size)?;
     let damaged = || format!("the .npy header is damaged: {header}");
     let shape: Vec<usize> = serde_json::from_value(header["shape"].clone()).map_err(|_| damaged())?;
     let fortran = header["fortran_order"].as_bool().ok_or_else(damaged)?;
     let description = header["descr"].as_str().ok_or("it holds a structured array, which Corten lacks")?;
     let stored = description.trim_start_matches(['<', '>', '|', '=']);
+    let text_width: Option<usize> = stored.strip_prefix('U').and_then(|width| width.parse().ok());
+    let stored = if text_width.is_some() { "u4" } else { stored };
     let dtype =
         DType::ALL.into_iter().find(|&dtype| code(dtype).as_deref() == Some(stored)).ok_or_else(|| {
             match stored {
@@ -31,10 +33,13 @@ pub(super) fn read(source: &mut dyn Read, size: u64) -> Result<Tensor, Refusal> 
                 _ => format!("it has dtype '{description}', which Corten lacks"),
             }
         })?;
-    let bytes = shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
+    let rank = shape.len() as i64;
+    let mut stored_shape: Vec<usize> = if fortran { shape.into_iter().rev().collect() } else { shape };
+    stored_shape.extend(text_width);
+    let bytes =
+        stored_shape.iter().fold(dtype.size() as u128, |bytes, &len| bytes.saturating_mul(len as u128));
     check_size(size, bytes.saturating_add(header_size.into()))?;
 
-    let stored_shape: Vec<usize> = if fortran { shape.into_iter().rev().collect() } else { shape };
     let tensor = Tensor::from_bytes_with::<Refusal>(dtype, &stored_shape, |bytes| {
         source.read_exact(bytes)?;
         if description.starts_with('>') {
@@ -44,7 +49,9 @@ pub(super) fn read(source: &mut dyn Read, size: u64) -> Result<Tensor, Refusal> 
         }
         Ok(())
     })?;
-    Ok(if fortran { ops::transpose(&tensor, None)? } else { tensor })
+    let reversed: Vec<i64> = (0..rank).rev().chain(text_width.map(|_| rank)).collect();
+    let tensor = if fortran { ops::transpose(&tensor, Some(&reversed))? } else { tensor };
+    Ok(Entry { name, tensor, is_text: text_width.is_some() })
 }
 
 /// The dictionary, and the bytes up to its end.
@@ -86,11 +93,17 @@ fn read_header(source: &mut dyn Read, size: u64) -> Result<(Value, u64), Refusal
     }
 }
 
-pub(super) fn write(tensor: &Tensor, target: &mut dyn Write) -> Result<(), Refusal> {
-    let code =
-        code(tensor.dtype()).ok_or("NumPy has no bfloat16: convert the array, or save it as safetensors")?;
+pub(super) fn write(Entry { tensor, is_text, .. }: &Entry, target: &mut dyn Write) -> Result<(), Refusal> {
+    let (code, shape) = match tensor.shape() {
+        [shape @ .., width] if *is_text => (format!("U{width}"), shape),
+        shape => (
+            code(tensor.dtype())
+                .ok_or("NumPy has no bfloat16: convert the array, or save it as safetensors")?,
+            shape,
+        ),
+    };
     let order = if tensor.dtype().size() == 1 { '|' } else { '<' };
-    let shape = match tensor.shape() {
+    let shape = match shape {
         [len] => format!("({len},)"),
         shape => corten_base::shape::Tuple(shape).to_string(),
     };

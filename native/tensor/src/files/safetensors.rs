@@ -1,6 +1,6 @@
 //! The safetensors format: the length of a JSON header, the header, then little-endian data.
 
-use super::{Archive, Refusal, check_size};
+use super::{Archive, Entry, Refusal, check_size};
 use crate::Tensor;
 use corten_base::DType;
 use safetensors::Dtype;
@@ -41,7 +41,7 @@ pub(super) fn read(file: &mut File) -> Result<Archive, Refusal> {
             known.ok_or_else(|| format!("'{name}' has dtype {}, which Corten lacks", info.dtype))?;
         let tensor =
             Tensor::from_bytes_with::<Refusal>(dtype, &info.shape, |bytes| Ok(file.read_exact(bytes)?))?;
-        archive.arrays.push((name, tensor));
+        archive.arrays.push(Entry { name, tensor, is_text: false });
     }
     Ok(archive)
 }
@@ -79,9 +79,12 @@ fn read_header(file: &mut File) -> Result<Metadata, Refusal> {
 /// Wider dtypes go first, so that readers which map the file find every array aligned.
 pub(super) fn write(archive: &Archive, file: &mut BufWriter<&File>) -> Result<(), Refusal> {
     let mut arrays: Vec<_> = archive.arrays.iter().collect();
-    arrays.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size()));
+    arrays.sort_by_key(|entry| Reverse(entry.tensor.dtype().size()));
     let (mut infos, mut end) = (Vec::new(), 0);
-    for (name, tensor) in &arrays {
+    for Entry { name, tensor, is_text } in &arrays {
+        if *is_text {
+            return Err(format!("'{name}' holds strings, which only .npy and .npz files can").into());
+        }
         if name == "__metadata__" {
             return Err("the format reserves the name __metadata__".into());
         }
@@ -106,5 +109,5 @@ pub(super) fn write(archive: &Archive, file: &mut BufWriter<&File>) -> Result<()
     }
     file.write_all(&(header.len() as u64).to_le_bytes())?;
     file.write_all(&header)?;
-    arrays.iter().try_for_each(|(_, tensor)| Ok(tensor.with_bytes(|bytes| file.write_all(bytes))??))
+    arrays.iter().try_for_each(|entry| Ok(entry.tensor.with_bytes(|bytes| file.write_all(bytes))??))
 }

@@ -76,7 +76,9 @@ fn parse(text: &str, unnamed: usize) -> Result<Dims> {
 
 fn input_labels(text: &str, x: &Tensor) -> Result<Dims> {
     let labels = parse(text, x.rank().saturating_sub(text.len().saturating_sub(3)))?;
-    ensure!(labels.len() == x.rank(), OP, "'{text}' does not fit shape {}", Tuple(x.shape()));
+    let agree = |a: usize, b: usize| labels[a] != labels[b] || x.shape()[a] == x.shape()[b];
+    let fits = labels.len() == x.rank() && (0..x.rank()).all(|a| (0..a).all(|b| agree(a, b)));
+    ensure!(fits, OP, "'{text}' does not fit shape {}", Tuple(x.shape()));
     Ok(labels)
 }
 

@@ -100,8 +100,23 @@ pub fn binary<'a>(op: BinaryOp, x: &Tensor, other: impl Into<Operand<'a>>) -> Re
         x.dtype(),
         other.into(),
         #[inline(always)]
-        |dtype, other| apply(&Primitive::Binary(op, dtype), &[x, other]),
+        |dtype, other| {
+            if op.is_comparison()
+                && dtype == DType::F64
+                && [x, other].iter().all(|x| x.dtype().kind() == Kind::Integer)
+            {
+                return compare_mixed_signs(op, x, other);
+            }
+            apply(&Primitive::Binary(op, dtype), &[x, other])
+        },
     )
+}
+
+/// No integer type holds both uint64 and a signed type, and float64 tells them apart only where one is negative.
+fn compare_mixed_signs(op: BinaryOp, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let is_negative = binary(BinaryOp::Lt, if a.dtype().is_unsigned() { b } else { a }, 0)?;
+    let compare_as = |dtype| apply(&Primitive::Binary(op, dtype), &[a, b]);
+    select(&is_negative, &compare_as(DType::F64)?, &compare_as(DType::U64)?)
 }
 
 /// [`binary`] with `other` on the left.

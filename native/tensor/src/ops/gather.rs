@@ -1,10 +1,10 @@
 //! Reading and writing elements at the positions that index arrays give.
 
-use super::{Over, broadcast_arrays, broadcast_to, cast, iota, real, reshaped, sum};
+use super::{Over, any, broadcast_arrays, broadcast_to, cast, iota, minimum, real, reshaped, sum, unary};
 use crate::Tensor;
 use crate::apply::{apply, apply_in_place};
 use corten_base::shape::{self, Tuple};
-use corten_base::{DType, Dims, Error, Primitive, ReduceOp, Result, ensure};
+use corten_base::{DType, Dims, Error, Kind, Primitive, ReduceOp, Result, UnaryOp, ensure};
 
 /// Gives an error the name of the operation that the caller asked for.
 pub(crate) fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
@@ -17,7 +17,17 @@ pub(crate) fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
 
 /// Index arrays of any real dtype as int64 arrays of one shape.
 pub(crate) fn as_indices(op: &'static str, indices: &[Tensor]) -> Result<Vec<Tensor>> {
-    let convert = |index: &Tensor| real(op, index.dtype()).and_then(|_| cast(index, DType::I64));
+    let convert = |index: &Tensor| {
+        if real(op, index.dtype())?.kind() == Kind::Float {
+            ensure!(
+                any(&unary(UnaryOp::IsNan, index)?, Over::ALL)?.item()?.to::<u8>() == 0,
+                op,
+                "an index is NaN"
+            );
+        }
+        // Wrapping would turn a huge index into one that counts from the end.
+        cast(&if index.dtype() == DType::U64 { minimum(index, i64::MAX)? } else { index.clone() }, DType::I64)
+    };
     broadcast_arrays(op, &indices.iter().map(convert).collect::<Result<Vec<_>>>()?)
 }
 

@@ -44,7 +44,8 @@ pub fn linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor>
         residual.map(|residual| fitted(OP, Operand::Tensor(residual), dtype, &shape)).transpose()?;
     let keeps_dtype =
         |op: UnaryOp| op.operand_dtype(dtype).is_ok_and(|operand| op.result_dtype(operand) == dtype);
-    if dtype.kind() != Kind::Float || depth == 0 || !activation.is_none_or(keeps_dtype) {
+    let is_sparse = x.sparse().or(weight.sparse()).is_some();
+    if is_sparse || dtype.kind() != Kind::Float || depth == 0 || !activation.is_none_or(keeps_dtype) {
         return linear_composite(x, weight, Epilogue { residual: residual.as_ref(), ..epilogue });
     }
     let x = reshaped(&cast(x, dtype)?, &[rows, depth])?;
@@ -54,17 +55,21 @@ pub fn linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor>
     reshaped(&apply(&primitive, &inputs)?, &shape)
 }
 
-/// [`linear`] from separate operations, for the dtypes that its kernel lacks and as its test oracle.
-#[doc(hidden)]
-pub fn linear_composite(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
-    let mut result = matmul(x, &permuted(weight, &[1, 0])?)?;
+/// [`linear`] from separate operations, for sparse operands and the dtypes that its kernel lacks.
+fn linear_composite(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
+    let dtype = common_dtype([x, weight].into_iter().chain(epilogue.bias).chain(epilogue.residual));
+    let mut result = matmul(&cast(x, dtype.compute())?, &permuted(weight, &[1, 0])?)?;
     if let Some(bias) = epilogue.bias {
         result = add(&result, bias)?;
     }
     if let Some(activation) = epilogue.activation {
         result = unary(activation, &result)?;
     }
-    epilogue.residual.map_or(Ok(result.clone()), |residual| add(&result, residual))
+    if let Some(residual) = epilogue.residual {
+        result = add(&result, residual)?;
+    }
+    // An activation may have made integers fractional.
+    cast(&result, if result.dtype().kind() == dtype.kind() { dtype } else { result.dtype() })
 }
 
 /// Softmax, or its logarithm, over several axes together.

@@ -28,7 +28,7 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let (m, k, n) = (rows.iter().product::<usize>(), depth[0], columns.iter().product());
     let dtype = common_dtype([a, b]);
     let (a, b) = (cast(a, dtype)?, cast(b, dtype)?);
-    if let Some(product) = sparse::matmul(&a, &b) {
+    if let Some(product) = sparse::matmul(&a, &b, &batch) {
         return product;
     }
     let (left, right) = if b_batch.iter().all(|&size| size == 1) {

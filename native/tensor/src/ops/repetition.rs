@@ -87,7 +87,7 @@ pub(crate) fn owners(counts: &Tensor) -> Result<Tensor> {
 
 /// Shifts with wrap-around. One shift serves every axis; without axes, the flattened array is shifted.
 pub fn roll(x: &Tensor, shifts: &[i64], axes: Option<&[i64]>) -> Result<Tensor> {
-    let Some(axes) = axes.filter(|axes| !axes.is_empty()) else {
+    let Some(axes) = axes else {
         return reshaped(
             &roll(&reshaped(x, &[x.size()])?, shifts, Some(&vec![0; shifts.len().max(1)]))?,
             x.shape(),

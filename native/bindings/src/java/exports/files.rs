@@ -2,19 +2,25 @@
 
 use crate::java::convert::{IntoJava, into_java};
 use crate::java::errors::jni_error;
-use corten::files::{self, Archive};
+use corten::files::{self, Archive, Entry};
 use corten::{Result, Tensor};
 use jni::JNIEnv;
 use jni::objects::{JObject, JObjectArray};
 use std::path::Path;
 
 into_java! {
-    // The names, the metadata as alternating keys and values, and the handles.
+    // The names, the metadata as alternating keys and values, 1 for each array of text, and the handles.
     Archive: JObjectArray<'local>, "[Ljava/lang/Object;", |env, archive| {
-        let (names, tensors): (Vec<String>, Vec<Tensor>) = archive.arrays.into_iter().unzip();
+        let (names, is_text, tensors): (Vec<String>, Vec<i64>, Vec<Tensor>) =
+            archive.arrays.into_iter().map(|entry| (entry.name, i64::from(entry.is_text), entry.tensor)).collect();
         let metadata: Vec<String> = archive.metadata.into_iter().flat_map(<[String; 2]>::from).collect();
-        let parts = env.new_object_array(3, "java/lang/Object", JObject::null()).map_err(jni_error)?;
-        let values: [JObject; 3] = [names.into_java(env)?.into(), metadata.into_java(env)?.into(), tensors.into_java(env)?.into()];
+        let parts = env.new_object_array(4, "java/lang/Object", JObject::null()).map_err(jni_error)?;
+        let values: [JObject; 4] = [
+            names.into_java(env)?.into(),
+            metadata.into_java(env)?.into(),
+            is_text.into_java(env)?.into(),
+            tensors.into_java(env)?.into(),
+        ];
         for (index, value) in (0..).zip(values) {
             env.set_object_array_element(&parts, index, value).map_err(jni_error)?;
         }
@@ -25,8 +31,10 @@ into_java! {
 natives! {
     fn load(path: String) -> Archive { files::load(Path::new(&path)) }
 
-    fn save(path: String, arrays: Vec<Tensor>, names: Vec<String>, metadata: Vec<String>) -> () {
+    fn save(path: String, arrays: Vec<Tensor>, names: Vec<String>, is_text: Vec<i64>, metadata: Vec<String>) -> () {
         let metadata = metadata.as_chunks().0.iter().cloned().map(<(String, String)>::from).collect();
-        files::save(Path::new(&path), &Archive { arrays: names.into_iter().zip(arrays).collect(), metadata })
+        let entry = |((name, tensor), is_text)| Entry { name, tensor, is_text: is_text != 0 };
+        let arrays = names.into_iter().zip(arrays).zip(is_text).map(entry).collect();
+        files::save(Path::new(&path), &Archive { arrays, metadata })
     }
 }

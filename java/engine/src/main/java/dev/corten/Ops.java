@@ -193,8 +193,8 @@ public final class Ops {
     }
 
     /**
-     * Pads with a constant. There is a {before, after} pair for each axis, or for the trailing
-     * ones. A negative width cuts.
+     * Pads with a constant. There is a {before, after} pair for each axis, or one for all. A
+     * negative width cuts.
      */
     public static NDArray pad(NDArray x, long[][] widths, Number value) {
         return pad(x, widths, PadMode.CONSTANT, value);
@@ -209,7 +209,16 @@ public final class Ops {
             throw new IllegalArgumentException(
                     "pad: widths must be pairs, not " + Arrays.deepToString(widths));
         }
-        long[] flat = Arrays.stream(widths).flatMapToLong(Arrays::stream).toArray();
+        int rank = x.getShape().dimension();
+        if (widths.length != 1 && widths.length != rank) {
+            throw new IllegalArgumentException(
+                    "pad: " + widths.length + " pairs of widths do not fit " + x.getShape());
+        }
+        long[] flat =
+                IntStream.range(0, rank)
+                        .mapToObj(axis -> widths[axis % widths.length])
+                        .flatMapToLong(Arrays::stream)
+                        .toArray();
         return Calls.array(
                 x,
                 a ->

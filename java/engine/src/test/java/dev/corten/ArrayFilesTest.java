@@ -85,7 +85,7 @@ class ArrayFilesTest extends WithManager {
     }
 
     @ParameterizedTest
-    @ValueSource(strings = {"version1.npy", "scalar.npy", "vector.npy"})
+    @ValueSource(strings = {"version1.npy", "scalar.npy", "vector.npy", "words.npy"})
     void aSavedNpyFileIsWhatNumPyWrites(String name) throws IOException {
         ArrayFiles.save(folder.resolve(name), manager.load(file(name)));
         assertEquals(-1, Files.mismatch(file(name), folder.resolve(name)));
@@ -97,6 +97,7 @@ class ArrayFilesTest extends WithManager {
                 "fortran-big-endian-compressed.npz",
                 "names.npz",
                 "nothing.npz",
+                "words.npz",
                 "plain.safetensors",
                 "odd.safetensors"
             })
@@ -163,6 +164,7 @@ class ArrayFilesTest extends WithManager {
     @ValueSource(
             strings = {
                 "version3.npy",
+                "words.npy",
                 "names.npz",
                 "fortran-big-endian-compressed.npz",
                 "odd.safetensors"
@@ -205,6 +207,9 @@ class ArrayFilesTest extends WithManager {
         assertEquals(arrays, decoded);
         assertEquals(names(arrays), names(decoded));
         assertEquals(arrays, manager.load(Files.write(folder.resolve("list.nd"), arrays.encode())));
+        assertEquals(
+                List.of(),
+                manager.load(Files.write(folder.resolve("empty.nd"), new NDList().encode())));
         NDList strings = new NDList(manager.create(new String[] {"déjà", "vu"}));
         assertEquals(strings, NDList.decode(manager, strings.encode()));
         for (NDList.Encoding encoding : NDList.Encoding.values()) {
@@ -213,5 +218,21 @@ class ArrayFilesTest extends WithManager {
             assertEquals(
                     one, manager.load(Files.write(folder.resolve("by-djl"), one.encode(encoding))));
         }
+    }
+
+    @Test
+    void stringsLoadFromNumPyAndAreRefusedInSafetensors() {
+        NDList words = manager.load(file("words.npz"));
+        assertEquals(2, manager.getManagedArrays().size());
+        assertEquals(
+                new NDList(
+                        manager.create(new String[] {"a", "", "déjà", "🙂"}, new Shape(2, 2)),
+                        manager.create("one")),
+                words);
+
+        assertRefused(
+                IOException.class,
+                () -> ArrayFiles.save(folder.resolve("words.safetensors"), words),
+                "'words' holds strings");
     }
 }

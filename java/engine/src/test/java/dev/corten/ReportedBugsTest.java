@@ -20,6 +20,7 @@ import dev.corten.internal.Native;
 
 import org.junit.jupiter.api.Test;
 
+import java.math.BigInteger;
 import java.nio.ByteBuffer;
 import java.util.List;
 
@@ -126,5 +127,24 @@ class ReportedBugsTest extends WithManager {
             }
         }
         assertEquals(List.of(arrays, bytes), List.of(Native.liveArrays(), Native.liveBytes()));
+    }
+
+    @Test
+    void anIndexOrANumberIsNeverSilentlyRounded() {
+        NDArray values = manager.arange(3);
+        assertRefused(
+                IllegalArgumentException.class, () -> values.get(manager.create(Float.NaN)), "NaN");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> values.get(manager.create(-1L).toType(DataType.UINT64, false)),
+                "out of range");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> values.eq(BigInteger.TWO.pow(63)),
+                "does not fit");
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> Ops.einsum("ii", values.reshape(1, 3)),
+                "(1, 3)");
     }
 }

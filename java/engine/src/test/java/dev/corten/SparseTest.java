@@ -73,6 +73,15 @@ class SparseTest extends WithManager {
             assertValues(sparse.matMul(dense).take(manager.create(new int[] {0, 1, -1})), 10, 0, 3);
             assertValues(dense.reshape(1, side).dot(sparse).get("0, :2"), 0, 3 * (side - 1));
             assertEquals(dense.matMul(sparse), sparse.transpose().matMul(dense));
+            NDArray product = sparse.matMul(dense);
+            assertEquals(product, Ops.einsum("ij,j", sparse, dense));
+            assertEquals(product, Ops.linear(dense, sparse, null));
+            assertEquals(product, Ops.linear(sparse, dense.expandDims(0), null).flatten());
+            assertEquals(
+                    product,
+                    sparse.reshape(2, -1, side)
+                            .batchMatMul(dense.reshape(-1, 1).broadcast(2, side, 1))
+                            .flatten());
             assertTrue(
                     sparse.toString().contains("[0., 3., 0., ..., 0., 0., 0.]]"), sparse::toString);
         }

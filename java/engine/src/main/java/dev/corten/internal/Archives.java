@@ -4,6 +4,7 @@ import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
 
 import dev.corten.ArrayFiles;
 
@@ -24,6 +25,8 @@ public final class Archives {
     /** What follows the count of arrays in DJL's own encoding of a list. */
     private static final String ND_LIST_MARK = "\0\4NDAR";
 
+    private static final String EMPTY_ND_LIST = "\0\0\0\0";
+
     private Archives() {}
 
     public static ArrayFiles.Contents load(NDManager manager, Path path) {
@@ -34,6 +37,9 @@ public final class Archives {
                             in.readNBytes(Integer.BYTES + ND_LIST_MARK.length()),
                             StandardCharsets.ISO_8859_1);
             in.reset();
+            if (start.equals(EMPTY_ND_LIST)) {
+                return new ArrayFiles.Contents(new NDList(), Map.of());
+            }
             if (start.startsWith(ND_LIST_MARK, Integer.BYTES)) {
                 return new ArrayFiles.Contents(decode(manager, in), Map.of());
             }
@@ -46,9 +52,17 @@ public final class Archives {
                     e);
         }
         Object[] parts = Native.load(path.toString());
-        NDList arrays = CortenNDArray.adoptAll(manager, (long[]) parts[2]);
+        NDList arrays = CortenNDArray.adoptAll(manager, (long[]) parts[3]);
         String[] names = (String[]) parts[0];
         for (int i = 0; i < names.length; i++) {
+            if (((long[]) parts[2])[i] != 0) {
+                try (NDArray codePoints = arrays.get(i)) {
+                    arrays.set(i, StringArray.fromCodePoints(codePoints));
+                } catch (IllegalArgumentException | ArithmeticException e) {
+                    arrays.close();
+                    throw new EngineException(path + ": its strings are damaged or too many", e);
+                }
+            }
             arrays.get(i).setName(names[i].isEmpty() ? null : names[i]);
         }
         String[] pairs = (String[]) parts[1];
@@ -77,11 +91,25 @@ public final class Archives {
                 metadata.entrySet().stream()
                         .flatMap(entry -> Stream.of(entry.getKey(), entry.getValue()))
                         .toArray(String[]::new);
-        Calls.value(
-                h -> {
-                    Native.save(path.toString(), h, names, pairs);
-                    return null;
-                },
-                arrays.toArray(NDArray[]::new));
+        long[] isText =
+                arrays.stream()
+                        .mapToLong(array -> array.getDataType() == DataType.STRING ? 1 : 0)
+                        .toArray();
+        try (NDManager scratch = CortenNDManager.ROOT.newSubManager()) {
+            NDArray[] numeric =
+                    arrays.stream()
+                            .map(
+                                    array ->
+                                            array.getDataType() == DataType.STRING
+                                                    ? StringArray.toCodePoints(array, scratch)
+                                                    : array)
+                            .toArray(NDArray[]::new);
+            Calls.value(
+                    h -> {
+                        Native.save(path.toString(), h, names, isText, pairs);
+                        return null;
+                    },
+                    numeric);
+        }
     }
 }

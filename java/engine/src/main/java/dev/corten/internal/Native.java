@@ -145,7 +145,8 @@ public final class Native {
 
     public static native Object[] load(String path);
 
-    public static native void save(String path, long[] arrays, String[] names, String[] metadata);
+    public static native void save(
+            String path, long[] arrays, String[] names, long[] isText, String[] metadata);
 
     // Fourier
 

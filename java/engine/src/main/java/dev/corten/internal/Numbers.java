@@ -10,13 +10,17 @@ public final class Numbers {
     private Numbers() {}
 
     public static boolean isDouble(Number n) {
+        if (n instanceof BigInteger big && big.bitLength() >= Long.SIZE) {
+            throw new IllegalArgumentException(
+                    n + " does not fit in a long, and a double would round it");
+        }
         return !(n instanceof Integer
                 || n instanceof Long
                 || n instanceof Short
                 || n instanceof Byte
                 || n instanceof AtomicInteger
                 || n instanceof AtomicLong
-                || n instanceof BigInteger big && big.bitLength() < Long.SIZE);
+                || n instanceof BigInteger);
     }
 
     public static long bits(Number n) {

@@ -166,8 +166,11 @@ interface ShapeMethods extends NDArray {
         return Calls.moved(this, x -> Native.repeatToShape(x, false, shape.getShape()));
     }
 
-    /** Part of {@link NDArray} in later releases of DJL than this is compiled against. */
+    /**
+     * Part of {@link NDArray} in later releases of DJL than this is compiled against. No axes mean
+     * the flattened array.
+     */
     default NDArray roll(long[] shifts, int[] axes) {
-        return Ops.roll(this, shifts, axes);
+        return Ops.roll(this, shifts, axes == null || axes.length == 0 ? null : axes);
     }
 }

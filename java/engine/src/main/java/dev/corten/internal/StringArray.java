@@ -70,6 +70,35 @@ final class StringArray extends OwnedArray implements ArrayMethods {
         }
     }
 
+    /** Reads NumPy's form: code points along a last axis, padded with zeros. */
+    static NDArray fromCodePoints(NDArray codePoints) {
+        Shape shape = codePoints.getShape().slice(0, codePoints.getShape().dimension() - 1);
+        int width = Math.toIntExact(codePoints.getShape().tail());
+        int[] points = codePoints.toIntArray();
+        String[] values = new String[Math.toIntExact(shape.size())];
+        for (int i = 0; i < values.length; i++) {
+            int length = width;
+            while (length > 0 && points[i * width + length - 1] == 0) {
+                length--;
+            }
+            values[i] = new String(points, i * width, length);
+        }
+        return create(codePoints.getManager(), values, shape);
+    }
+
+    static NDArray toCodePoints(NDArray strings, NDManager owner) {
+        List<int[]> rows =
+                Arrays.stream(strings.toStringArray())
+                        .map(value -> value.codePoints().toArray())
+                        .toList();
+        int width = rows.stream().mapToInt(row -> row.length).reduce(1, Math::max);
+        return owner.create(
+                rows.stream()
+                        .flatMapToInt(row -> Arrays.stream(Arrays.copyOf(row, width)))
+                        .toArray(),
+                strings.getShape().add(width));
+    }
+
     private Contents contents() {
         Contents present = contents;
         if (present == null) {
