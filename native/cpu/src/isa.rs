@@ -1,7 +1,6 @@
 //! The choice of instruction set, made at run time.
 
 use corten_base::{Result, ensure};
-
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// An instruction set that kernels are compiled for.

@@ -7,7 +7,6 @@ use crate::memory::Scratch;
 use crate::reader::{BLOCK, Reader};
 use crate::{Output, View, threads};
 use corten_base::{Dims, Element, Layout, ReduceOp, Result, shape};
-
 use std::cmp::Reverse;
 
 /// Runs shorter than this do not repay a vector loop.

@@ -2,7 +2,6 @@
 
 use crate::Tensor;
 use corten_base::{DType, Layout, Primitive, Result, ViewOp};
-
 use corten_cpu::{Output, View};
 use smallvec::SmallVec;
 

@@ -1,7 +1,6 @@
 //! NumPy's archives: a zip file of `.npy` files.
 
 use super::{Archive, Entry, Refusal, npy};
-
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter};
 use zip::write::SimpleFileOptions;
