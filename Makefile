@@ -57,6 +57,7 @@ bench-kernels:
 references: $(PYTHON)
 	$(PYTHON) tests/generate/bert.py
 	$(PYTHON) tests/generate/files.py
+	$(PYTHON) tests/generate/training.py
 	$(PYTHON) -m tests.generate.operations
 
 clean:

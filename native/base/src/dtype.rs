@@ -55,6 +55,12 @@ impl DType {
         }
     }
 
+    /// Floats and complex numbers, which are the dtypes that have derivatives.
+    #[inline]
+    pub const fn is_inexact(self) -> bool {
+        matches!(self.kind(), Kind::Float | Kind::Complex)
+    }
+
     pub const fn is_unsigned(self) -> bool {
         matches!(self, U8 | U16 | U32 | U64)
     }

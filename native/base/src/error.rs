@@ -27,6 +27,15 @@ pub enum Error {
     #[error("handle {0:#x} names no live array: it was closed, or never existed")]
     StaleHandle(u64),
 
+    /// A transform or a gradient collector was used against its rules.
+    #[error("{0}")]
+    Trace(String),
+
+    #[error(
+        "{op}: has no derivative with respect to {operand}; pass it through stopGradient to treat it as a constant"
+    )]
+    NoDerivative { op: &'static str, operand: &'static str },
+
     #[error("cannot allocate {bytes} bytes with {live} bytes in use")]
     OutOfMemory { bytes: u128, live: usize },
 

@@ -27,11 +27,9 @@ impl Primitive {
             Primitive::View(view) => (dtype(), view.shape(shape(0))),
             Primitive::Fill { dtype, shape, .. } => (*dtype, shape.clone()),
             Primitive::Iota { len } => (DType::I64, smallvec![*len]),
-            Primitive::Random { law: Law::Uniform(dtype) | Law::Normal(dtype), shape, .. } => {
-                (*dtype, shape.clone())
+            Primitive::Random { law, shape: each } => {
+                (law.dtype(), join(&[&shape(0)[..shape(0).len() - 1], each]))
             }
-            Primitive::Random { law: Law::Below(_), shape, .. } => (DType::I64, shape.clone()),
-            Primitive::Random { shape, .. } => (DType::F64, shape.clone()),
             Primitive::Bitcast(to) => (*to, with_last(width(0) * dtype().size() / to.size())),
             Primitive::Cast(dtype) | Primitive::Scan { dtype, .. } => (*dtype, shape(0).into()),
             Primitive::Unary(op, operand) => (op.result_dtype(*operand), shape(0).into()),
@@ -69,6 +67,8 @@ impl Primitive {
             }
             Primitive::SliceUpdate(_)
             | Primitive::Scatter { .. }
+            | Primitive::StopGradient
+            | Primitive::Require(..)
             | Primitive::Sort
             | Primitive::Fft { .. }
             | Primitive::Softmax { .. }
@@ -85,6 +85,16 @@ impl ViewOp {
             ViewOp::Reshape(shape) | ViewOp::Broadcast(shape) | ViewOp::Walk { shape, .. } => shape.clone(),
             ViewOp::Permute(axes) => axes.iter().map(|&axis| input[axis]).collect(),
             ViewOp::Slice(spans) => spans.iter().map(|span| span.len).collect(),
+        }
+    }
+}
+
+impl Law {
+    fn dtype(self) -> DType {
+        match self {
+            Law::Uniform(dtype) | Law::Normal(dtype) => dtype,
+            Law::Below(_) => DType::I64,
+            Law::Poisson | Law::Gamma | Law::Binomial => DType::F64,
         }
     }
 }

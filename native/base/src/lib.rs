@@ -1,6 +1,7 @@
 //! The vocabulary that every other crate shares: dtypes, layouts, errors and the list of primitives.
 #![forbid(unsafe_code)]
 
+mod chain;
 mod device;
 mod dtype;
 mod element;
@@ -8,9 +9,11 @@ mod elementwise;
 mod error;
 mod infer;
 mod layout;
+mod optimizer;
 mod primitive;
 pub mod shape;
 
+pub use chain::{Chain, Link};
 pub use device::Device;
 pub use dtype::{DType, Kind};
 pub use element::{Bool, Element, Scalar};
@@ -20,5 +23,6 @@ pub use half::{bf16, f16};
 pub use infer::Typed;
 pub use layout::{Layout, Span, Strides};
 pub use num_complex::Complex32;
+pub use optimizer::{Optimizer, UpdateRule};
 pub use primitive::*;
 pub use shape::Dims;

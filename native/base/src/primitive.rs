@@ -14,8 +14,13 @@ pub enum Primitive {
     Fill { value: Scalar, dtype: DType, shape: Dims },
     /// No inputs: the int64 values `0..len`.
     Iota { len: usize },
-    /// Counter-based draws, one per element. The inputs are the law's float64 parameters, of the same shape.
-    Random { law: Law, key: [u64; 2], shape: Dims },
+    /// Counter-based draws of `shape` for each key. Inputs: uint64 keys as `(..., 2)`, then the law's float64
+    /// parameters, which have the result's shape.
+    Random { law: Law, shape: Dims },
+    /// The input itself, as a constant to derivatives.
+    StopGradient,
+    /// The input itself, if its values meet a requirement of the named operation.
+    Require(&'static str, Requirement),
     /// The same bytes as another dtype, along the last axis.
     Bitcast(DType),
     /// A row-major copy in the given dtype.
@@ -90,6 +95,16 @@ pub enum ViewOp {
         shape: Dims,
         steps: Vec<Strides>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Requirement {
+    /// Indices that are not NaN.
+    Numbers,
+    /// int64 indices from `lowest` up to the size of their axis.
+    Indices { lowest: i64, size: usize },
+    /// Holds what a value stands for.
+    NotNegative(&'static str),
 }
 
 /// A distribution. Those with parameters give float64.
@@ -186,6 +201,8 @@ impl Primitive {
             Primitive::View(ViewOp::Slice(_)) => "slice",
             Primitive::View(ViewOp::Walk { .. }) => "asStrided",
             Primitive::Random { .. } => "random",
+            Primitive::StopGradient => "stopGradient",
+            Primitive::Require(op, _) => op,
             Primitive::Bitcast(_) => "view",
             Primitive::Scan { .. } => "scan",
             Primitive::ArgExtreme { .. } => "argMax",

@@ -1,15 +1,16 @@
-//! Handles, which name mutable cells that hold tensors.
+//! Handles, which name cells that hold tensors, and the few other objects that Java keeps.
 //!
 //! A handle is a slot's index plus the generation in which it was issued. Closing bumps the generation, so a
 //! stale, doubly closed or invented handle is an error. Each slot has its own lock, slots never move, and each
 //! thread keeps its own free ones, so threads that work on different arrays share nothing.
 
 use crate::slot::{Guard, Slot};
-use corten::{Error, Result, Tensor};
+use corten::{Cell, Error, Result, Tensor, ensure};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
+use std::any::Any;
 use std::cell::RefCell;
-use std::mem;
+use std::sync::Arc;
 
 /// Slots that move between a thread and the common stock at once.
 const BATCH: usize = 64;
@@ -26,6 +27,11 @@ thread_local! {
 /// Never zero, which stands for a null array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(pub u64);
+
+pub(crate) enum Entry {
+    Array(Cell),
+    Object(Arc<dyn Any + Send + Sync>),
+}
 
 struct Stock {
     free: Vec<u32>,
@@ -99,12 +105,33 @@ fn with_free<R>(work: impl Fn(&mut FreeSlots) -> R) -> R {
 impl Handle {
     #[inline]
     pub fn new(tensor: Tensor) -> Result<Handle> {
+        Handle::of_cell(Cell::new(tensor))
+    }
+
+    #[inline]
+    pub fn of_cell(cell: Cell) -> Result<Handle> {
+        Handle::open(Entry::Array(cell))
+    }
+
+    pub fn of_object(object: impl Any + Send + Sync) -> Result<Handle> {
+        Handle::open(Entry::Object(Arc::new(object)))
+    }
+
+    /// Closes the earlier handles if one cannot be opened.
+    pub fn all(mut opening: impl Iterator<Item = Result<Handle>>) -> Result<Vec<Handle>> {
+        let mut handles = Vec::new();
+        let outcome = opening.try_for_each(|handle| handle.map(|handle| handles.push(handle)));
+        outcome.inspect_err(|_| handles.iter().for_each(|handle| drop(handle.close()))).map(|()| handles)
+    }
+
+    #[inline]
+    fn open(entry: Entry) -> Result<Handle> {
         let index = match with_free(|free| free.0.pop()) {
             Some(index) => index,
             None => with_free(FreeSlots::refill)?,
         };
         // SAFETY: an empty slot is in one list of free slots, from which this one was just taken.
-        let generation = unsafe { slot(index).expect("free slots exist").fill(tensor) };
+        let generation = unsafe { slot(index).expect("free slots exist").fill(entry) };
         Ok(Handle(u64::from(generation) << 32 | u64::from(index)))
     }
 
@@ -124,31 +151,85 @@ impl Handle {
     /// The present value, which stays alive whatever happens to the handle afterwards.
     #[inline]
     pub fn get(self) -> Result<Tensor> {
-        Ok(self.lock()?.value().clone())
+        self.with_cell(|cell| Ok(cell.read()))
+    }
+
+    /// See [`Cell::peek`].
+    pub fn peek(self) -> Result<Tensor> {
+        self.with_cell(|cell| Ok(cell.peek()))
+    }
+
+    /// Works under the slot's lock, so `work` must not use any handle.
+    #[inline]
+    pub fn with_cell<R>(self, work: impl FnOnce(&mut Cell) -> Result<R>) -> Result<R> {
+        work(self.cell(&mut self.lock()?)?)
+    }
+
+    #[inline]
+    fn cell<'a>(self, guard: &'a mut Guard) -> Result<&'a mut Cell> {
+        if let Entry::Array(cell) = guard.value() { Ok(cell) } else { Err(Error::StaleHandle(self.0)) }
+    }
+
+    pub fn object<T: Any + Send + Sync>(self) -> Result<Arc<T>> {
+        let object = if let Entry::Object(object) = self.lock()?.value() {
+            object.clone().downcast().ok()
+        } else {
+            None
+        };
+        object.ok_or(Error::StaleHandle(self.0))
     }
 
     /// Changes the value under the cell's lock. `change` must not use any handle.
     #[inline]
-    pub fn update<R>(self, change: impl FnOnce(&mut Tensor) -> Result<R>) -> Result<R> {
-        change(self.lock()?.value())
+    pub fn update(self, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
+        self.with_cell(|cell| cell.update(change))
     }
 
-    /// Ends the handle and returns its last value.
     #[inline]
-    pub fn close(self) -> Result<Tensor> {
-        let value = self.lock()?.take();
+    pub fn close(self) -> Result<()> {
+        // Dropped once the lock is released.
+        let _entry = self.lock()?.take();
         // A slot that has used up its generations is retired, so no handle is ever issued twice.
         if self.generation() < u32::MAX {
             with_free(|free| free.push(self.0 as u32));
         }
-        Ok(value)
+        Ok(())
     }
 
     /// Takes over the other handle's value. The other stays open, for its owner to close.
     pub fn intern(self, other: Handle) -> Result<()> {
         let value = other.get()?;
-        self.update(|own| Ok(mem::replace(own, value))).map(drop)
+        self.update(|own| {
+            *own = value;
+            Ok(())
+        })
     }
+}
+
+/// Works under the locks of several slots, which are always taken in one order.
+pub fn with_cells(
+    op: &'static str,
+    handles: &[Handle],
+    work: impl FnOnce(&mut [&mut Cell]) -> Result<()>,
+) -> Result<()> {
+    let mut order: Vec<usize> = (0..handles.len()).collect();
+    order.sort_by_key(|&position| handles[position].0 as u32);
+    ensure!(
+        (1..handles.len()).all(|at| !handles[..at].contains(&handles[at])),
+        op,
+        "an array is given twice"
+    );
+    let mut guards = order
+        .into_iter()
+        .map(|position| Ok((position, handles[position].lock()?)))
+        .collect::<Result<Vec<_>>>()?;
+    guards.sort_by_key(|(position, _)| *position);
+    work(
+        &mut guards
+            .iter_mut()
+            .map(|(position, guard)| handles[*position].cell(guard))
+            .collect::<Result<Vec<_>>>()?,
+    )
 }
 
 /// The number of open handles, found by looking at every slot so that opening one counts nothing.
@@ -203,8 +284,8 @@ mod tests {
     fn handles_work_across_threads_and_segments() {
         let handles: Vec<Handle> = thread::spawn(|| (0..5000).map(open).collect()).join().unwrap();
         let close_all = || {
-            let closed =
-                (0..).zip(&handles).filter_map(|(value, handle)| Some((value, handle.close().ok()?)));
+            let take = |handle: &Handle| handle.get().and_then(|tensor| handle.close().map(|()| tensor)).ok();
+            let closed = (0..).zip(&handles).filter_map(|(value, handle)| Some((value, take(handle)?)));
             closed.inspect(|(value, tensor)| assert_eq!(tensor.item().unwrap(), Scalar::Int(*value))).count()
         };
         let closed = thread::scope(|scope| {

@@ -3,7 +3,7 @@
 //! Atomic instructions are most of a small operation's cost. Here one of them both checks a handle and takes
 //! the lock, and filling a slot or unlocking it needs none.
 
-use corten::Tensor;
+use crate::registry::Entry;
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -16,7 +16,7 @@ const LOCKED: u64 = 2;
 pub(crate) struct Slot {
     /// The generation in the high half, and the flags in the low half.
     state: AtomicU64,
-    value: UnsafeCell<Option<Tensor>>,
+    value: UnsafeCell<Option<Entry>>,
 }
 
 // SAFETY: the value is reached only through a `Guard`, of which there is one at a time, and by `fill`.
@@ -36,7 +36,7 @@ impl Slot {
     /// # Safety
     /// The slot must be empty, and no other thread may fill it.
     #[inline]
-    pub unsafe fn fill(&self, value: Tensor) -> u32 {
+    pub unsafe fn fill(&self, value: Entry) -> u32 {
         let state = self.state.load(Acquire);
         // SAFETY: an empty slot cannot be locked, so by the caller's promise nothing else reaches the value.
         unsafe { self.value.get().write(Some(value)) };
@@ -77,19 +77,19 @@ pub(crate) struct Guard<'a> {
 
 impl Guard<'_> {
     #[inline]
-    fn contents(&mut self) -> &mut Option<Tensor> {
+    fn contents(&mut self) -> &mut Option<Entry> {
         // SAFETY: this guard holds the lock.
         unsafe { &mut *self.slot.value.get() }
     }
 
     #[inline]
-    pub fn value(&mut self) -> &mut Tensor {
+    pub fn value(&mut self) -> &mut Entry {
         self.contents().as_mut().expect("an open slot has a value")
     }
 
     /// Empties the slot and moves it to its next generation.
     #[inline]
-    pub fn take(mut self) -> Tensor {
+    pub fn take(mut self) -> Entry {
         self.state_after = (self.state_after - OPEN).wrapping_add(1 << 32);
         self.contents().take().expect("an open slot has a value")
     }

@@ -18,6 +18,7 @@ mod matrix;
 pub mod memory;
 mod normalize;
 mod numerics;
+mod optimizer;
 mod random;
 mod reader;
 mod reduce;
@@ -31,6 +32,9 @@ pub mod threads;
 mod topk;
 mod view;
 
+pub use elementwise::Fused;
 pub use isa::Isa;
+pub use optimizer::update;
+pub use reduce::reduce_fused;
 pub use run::{run, run_in_place};
 pub use view::{Output, View};

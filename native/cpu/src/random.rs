@@ -79,29 +79,32 @@ fn below(stream: &mut Stream, bound: u64) -> i64 {
     ((high + (low >> 64)) >> 64) as i64
 }
 
-pub(crate) fn draw(law: Law, [seed, call]: [u64; 2], parameters: &[View], output: &mut Output) -> Result<()> {
-    let key = mix(seed, [call, 0])[0];
+pub(crate) fn draw(law: Law, keys: View, parameters: &[View], output: &mut Output) -> Result<()> {
+    let keys = keys.dense::<u64>()?;
+    let keys = keys.values().as_chunks().0;
     let parameters = parameters.iter().map(|view| view.dense::<f64>()).collect::<Result<Vec<_>>>()?;
     let parameters: Vec<&[f64]> = parameters.iter().map(|each| each.values()).collect();
     match law {
-        Law::Uniform(DType::F32) => each(key, output, |stream, _| Ok(unit(stream.next_pair()[0], 24) as f32)),
-        Law::Uniform(_) => each(key, output, |stream, _| Ok(unit(stream.next_pair()[0], 53))),
-        Law::Normal(DType::F32) => each(key, output, |stream, _| Ok(normal(stream) as f32)),
-        Law::Normal(_) => each(key, output, |stream, _| Ok(normal(stream))),
-        Law::Below(bound) => each(key, output, |stream, _| Ok(below(stream, bound))),
-        Law::Poisson => each(key, output, |stream, at| match parameters[0][at] {
+        Law::Uniform(DType::F32) => {
+            each(keys, output, |stream, _| Ok(unit(stream.next_pair()[0], 24) as f32))
+        }
+        Law::Uniform(_) => each(keys, output, |stream, _| Ok(unit(stream.next_pair()[0], 53))),
+        Law::Normal(DType::F32) => each(keys, output, |stream, _| Ok(normal(stream) as f32)),
+        Law::Normal(_) => each(keys, output, |stream, _| Ok(normal(stream))),
+        Law::Below(bound) => each(keys, output, |stream, _| Ok(below(stream, bound))),
+        Law::Poisson => each(keys, output, |stream, at| match parameters[0][at] {
             0.0 => Ok(0.0),
             mean => Poisson::new(mean)
                 .map(|law| law.sample(stream))
                 .map_err(|_| invalid!("samplePoisson", "the mean cannot be {mean}")),
         }),
-        Law::Gamma => each(key, output, |stream, at| match parameters[0][at] {
+        Law::Gamma => each(keys, output, |stream, at| match parameters[0][at] {
             0.0 => Ok(0.0),
             shape => Gamma::new(shape, 1.0)
                 .map(|law| law.sample(stream))
                 .map_err(|_| invalid!("sampleGamma", "the shape cannot be {shape}")),
         }),
-        Law::Binomial => each(key, output, |stream, at| {
+        Law::Binomial => each(keys, output, |stream, at| {
             let (trials, chance) = (parameters[0][at] as u64, parameters[1][at]);
             let law = Binomial::new(trials, chance)
                 .map_err(|_| invalid!("random", "a probability cannot be {chance}"))?;
@@ -110,8 +113,9 @@ pub(crate) fn draw(law: Law, [seed, call]: [u64; 2], parameters: &[View], output
     }
 }
 
+/// Each key, a seed and a number of earlier draws, fills an equal part of the output.
 fn each<T: Element>(
-    key: u64,
+    keys: &[[u64; 2]],
     output: &mut Output,
     sample: impl Fn(&mut Stream, usize) -> Result<T> + Sync,
 ) -> Result<()> {
@@ -122,8 +126,13 @@ fn each<T: Element>(
         threads::items_per_task(size, WORK),
         size.saturating_mul(WORK),
         |start, chunk| {
-            for (index, slot) in (start..).zip(chunk) {
-                *slot = sample(&mut Stream { key, counter: [index as u64, 0] }, index)?;
+            let (per_key, mut slots) = (size / keys.len(), (start..).zip(chunk).peekable());
+            while let Some(&(first, _)) = slots.peek() {
+                let [seed, call] = keys[first / per_key];
+                let key = mix(seed, [call, 0])[0];
+                for (within, (index, slot)) in (first % per_key..per_key).zip(&mut slots) {
+                    *slot = sample(&mut Stream { key, counter: [within as u64, 0] }, index)?;
+                }
             }
             Ok(())
         },

@@ -3,10 +3,11 @@
 //! Values are folded in segments of a fixed length, and the segments' results are folded again. That tree
 //! keeps rounding errors small, gives threads independent work, and does not depend on their number.
 
+use crate::elementwise::{Fused, FusedReader};
 use crate::memory::Scratch;
 use crate::reader::{BLOCK, Reader};
 use crate::{Output, View, threads};
-use corten_base::{Dims, Element, Layout, ReduceOp, Result, shape};
+use corten_base::{DType, Dims, Element, Layout, ReduceOp, Result, shape};
 use std::cmp::Reverse;
 
 /// Runs shorter than this do not repay a vector loop.
@@ -23,8 +24,68 @@ struct Fold<'a, T> {
     across: &'a (dyn Fn(&[T], &mut [T]) + Sync),
 }
 
+/// The elements to fold, in the order that [`arrange`] chose.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Stored(View<'a>),
+    Computed(&'a Fused, &'a [View<'a>], &'a [Layout]),
+}
+
+enum SourceReader<'a> {
+    Stored(Reader<'a>),
+    Computed(FusedReader<'a>),
+}
+
+impl<'a> Source<'a> {
+    fn size(self) -> usize {
+        match self {
+            Source::Stored(view) => view.layout.size(),
+            Source::Computed(_, _, layouts) => layouts[0].size(),
+        }
+    }
+
+    fn reader(self, dtype: DType) -> Result<SourceReader<'a>> {
+        Ok(match self {
+            Source::Stored(view) => SourceReader::Stored(Reader::new(view, dtype)),
+            Source::Computed(fused, inputs, layouts) => {
+                SourceReader::Computed(FusedReader::new(fused, inputs, layouts, dtype)?)
+            }
+        })
+    }
+}
+
+impl SourceReader<'_> {
+    #[inline]
+    fn read<T: Element>(&mut self, start: usize, len: usize) -> Result<&[T]> {
+        match self {
+            SourceReader::Stored(reader) => reader.read(start, len),
+            SourceReader::Computed(reader) => reader.read_bytes(start, len).map(bytemuck::cast_slice),
+        }
+    }
+}
+
 pub(crate) fn reduce(op: ReduceOp, axes: &[usize], input: View, output: &mut Output) -> Result<()> {
-    let (layout, len, inner) = arrange(input.layout, axes);
+    let (order, len, inner) = arrange(input.layout, axes);
+    fold_source(op, Source::Stored(input.with(&input.layout.select(order))), (len, inner), output)
+}
+
+/// Reduces the only output of a chain without storing it. That output has `shape`, and the result's compute type.
+pub fn reduce_fused(
+    (op, axes): (ReduceOp, &[usize]),
+    (fused, shape): (&Fused, &[usize]),
+    inputs: &[View],
+    output: &mut Output,
+) -> Result<()> {
+    if output.bytes.is_empty() {
+        return Ok(());
+    }
+    let (order, len, inner) = arrange(&Layout::row_major(shape), axes);
+    let layouts: Vec<Layout> =
+        inputs.iter().map(|input| input.layout.broadcast(shape).select(order.clone())).collect();
+    fold_source(op, Source::Computed(fused, inputs, &layouts), (len, inner), output)
+}
+
+fn fold_source(op: ReduceOp, input: Source, (len, inner): (usize, usize), output: &mut Output) -> Result<()> {
     with_fold!(op, output.dtype, T, identity, combine => {
         let fold = Fold::<T> {
             identity,
@@ -33,13 +94,13 @@ pub(crate) fn reduce(op: ReduceOp, axes: &[usize], input: View, output: &mut Out
                 *total = combine(*total, value);
             }),
         };
-        output.write_as(|results| fold.middle_axis(input.with(&layout), len, inner, results))
+        output.write_as(|results| fold.middle_axis(input, len, inner, results))
     })
 }
 
 /// Orders the axes as (kept, reduced, kept) so that the innermost loop is long and follows memory. Returns
-/// that layout with the sizes of its last two groups.
-fn arrange(layout: &Layout, axes: &[usize]) -> (Layout, usize, usize) {
+/// that order with the sizes of its last two groups.
+fn arrange(layout: &Layout, axes: &[usize]) -> (Dims, usize, usize) {
     let size = |axes: &[usize]| axes.iter().map(|&axis| layout.shape()[axis]).product::<usize>();
     let pace = |axis: usize| match (layout.shape()[axis], layout.strides()[axis]) {
         (1, _) | (_, 0) => usize::MAX,
@@ -53,16 +114,12 @@ fn arrange(layout: &Layout, axes: &[usize]) -> (Layout, usize, usize) {
         _ if size(&reduced) < SHORT => 0,
         _ => kept.len(),
     };
-    (
-        layout.select(shape::join(&[&kept[..split], &reduced, &kept[split..]])),
-        size(&reduced),
-        size(&kept[split..]),
-    )
+    (shape::join(&[&kept[..split], &reduced, &kept[split..]]), size(&reduced), size(&kept[split..]))
 }
 
 impl<T: Element> Fold<'_, T> {
     /// Folds the middle axis of elements read as `(outer, len, inner)`.
-    fn middle_axis(&self, input: View, len: usize, inner: usize, results: &mut [T]) -> Result<()> {
+    fn middle_axis(&self, input: Source, len: usize, inner: usize, results: &mut [T]) -> Result<()> {
         let segments = len.div_ceil(if inner == 1 { ROW_SEGMENT } else { COLUMN_SEGMENT });
         let fold_segments = |results: &mut [T]| match inner {
             1 => self.rows(input, len, segments, results),
@@ -75,16 +132,16 @@ impl<T: Element> Fold<'_, T> {
                 let mut partial = Scratch::new(results.len() * segments)?;
                 fold_segments(&mut partial)?;
                 let layout = Layout::row_major(&[partial.len()]);
-                self.middle_axis(View::of(&partial, &layout), segments, inner, results)?;
+                self.middle_axis(Source::Stored(View::of(&partial, &layout)), segments, inner, results)?;
             }
         }
         Ok(())
     }
 
-    fn rows(&self, input: View, len: usize, segments: usize, results: &mut [T]) -> Result<()> {
+    fn rows(&self, input: Source, len: usize, segments: usize, results: &mut [T]) -> Result<()> {
         let per_task = threads::items_per_task(results.len(), len.min(ROW_SEGMENT));
-        threads::for_chunks(results, per_task, input.layout.size(), |first, chunk| {
-            let mut reader = Reader::new(input, T::DTYPE);
+        threads::for_chunks(results, per_task, input.size(), |first, chunk| {
+            let mut reader = input.reader(T::DTYPE)?;
             for (index, result) in (first..).zip(chunk) {
                 let (row, start) = (index / segments, index % segments * ROW_SEGMENT);
                 *result = (self.along)(reader.read(row * len + start, ROW_SEGMENT.min(len - start))?);
@@ -95,15 +152,15 @@ impl<T: Element> Fold<'_, T> {
 
     fn columns(
         &self,
-        input: View,
+        input: Source,
         (len, inner): (usize, usize),
         segments: usize,
         results: &mut [T],
     ) -> Result<()> {
         let per_task = threads::items_per_task(results.len(), len.min(COLUMN_SEGMENT));
         let per_task = per_task.next_multiple_of(inner.min(4 * BLOCK));
-        threads::for_chunks(results, per_task, input.layout.size(), |mut index, mut chunk| {
-            let mut reader = Reader::new(input, T::DTYPE);
+        threads::for_chunks(results, per_task, input.size(), |mut index, mut chunk| {
+            let mut reader = input.reader(T::DTYPE)?;
             while !chunk.is_empty() {
                 let (line, column) = (index / inner, index % inner);
                 let (outer, start) = (line / segments, line % segments * COLUMN_SEGMENT);

@@ -36,7 +36,8 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         Primitive::View(_) | Primitive::Cast(_) => copy::cast(inputs[0], output),
         Primitive::Fill { value, .. } => copy::fill(value, output),
         Primitive::Iota { .. } => copy::iota(output),
-        Primitive::Random { law, key, .. } => random::draw(law, key, inputs, output),
+        Primitive::Random { law, .. } => random::draw(law, inputs[0], &inputs[1..], output),
+        Primitive::StopGradient | Primitive::Require(..) => unreachable!("these compute nothing"),
         Primitive::Bitcast(_) => copy::bitcast(inputs[0], output),
         Primitive::Scan { op, axis, reverse, inclusive, .. } => {
             scan::scan(op, scan::Direction { axis, reverse, inclusive }, inputs[0], output)

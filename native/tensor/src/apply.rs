@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 #[inline(always)]
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     match (primitive, inputs) {
-        _ if inputs.iter().any(|x| x.sparse().is_some()) => crate::sparse::apply(primitive, inputs),
+        _ if !inputs.iter().all(|x| x.is_dense()) => unwrap_and_apply(primitive, inputs),
         (&Primitive::Unary(op, dtype), [x]) => {
             compute(primitive, &[x.as_input()], op.result_dtype(dtype), x.shape())
         }
@@ -20,7 +20,31 @@ pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
     }
 }
 
+/// [`apply`] for owned inputs, and out of line.
+pub(crate) fn apply_to(primitive: &Primitive, inputs: &[Tensor]) -> Result<Tensor> {
+    apply(primitive, &inputs.iter().collect::<SmallVec<[_; 4]>>())
+}
+
+fn unwrap_and_apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+    if inputs.iter().any(|x| x.tracer().is_some()) {
+        return crate::transforms::tracer::apply(primitive, inputs);
+    }
+    assert!(
+        inputs.iter().any(|x| x.sparse().is_some()),
+        "{} read a value that was not saved",
+        primitive.name()
+    );
+    crate::sparse::apply(primitive, inputs)
+}
+
 fn infer_and_compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+    match *primitive {
+        Primitive::StopGradient => return Ok(inputs[0].clone()),
+        Primitive::Require(op, requirement) => {
+            return crate::ops::check(op, inputs[0], requirement).map(|()| inputs[0].clone());
+        }
+        _ => {}
+    }
     let (dtype, shape) = primitive.infer(inputs)?;
     if let Primitive::View(op) = primitive
         && let Some(layout) = view_layout(op, inputs[0].layout())
@@ -43,7 +67,7 @@ fn compute(primitive: &Primitive, inputs: &[View], dtype: DType, shape: &[usize]
 /// Replaces `target` with the primitive's result on it and `others`, converted to the target's dtype. The
 /// result must have the target's shape. The target's own memory is reused if nothing else can see it.
 pub(crate) fn apply_in_place(primitive: &Primitive, target: &mut Tensor, others: &[&Tensor]) -> Result<()> {
-    if others.iter().all(|x| x.sparse().is_none())
+    if others.iter().all(|x| x.is_dense())
         && let Some(mut output) = target.as_output()
     {
         return corten_cpu::run_in_place(primitive, &views(others), &mut output);

@@ -54,13 +54,13 @@ impl Tensor {
 
     /// Shows the row-major, native-order bytes to `read`, copying first only if the layout requires it.
     pub fn with_bytes<R>(&self, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        let dense = ops::contiguous(self)?;
+        let dense = ops::contiguous(self.concrete()?)?;
         Ok(read(dense.as_input().contiguous_bytes().expect("just made contiguous")))
     }
 
     /// The elements in row-major order, converted to `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        ops::cast(self, T::DTYPE)?.with_bytes(|bytes| bytemuck::cast_slice(bytes).to_vec())
+        ops::cast(self.concrete()?, T::DTYPE)?.with_bytes(|bytes| bytemuck::cast_slice(bytes).to_vec())
     }
 
     /// The only element.

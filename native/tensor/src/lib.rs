@@ -11,17 +11,22 @@
 #![forbid(unsafe_code)]
 
 mod apply;
+mod cell;
+pub mod collector;
 pub mod files;
 mod host;
 pub mod ops;
+pub mod optimizer;
 pub mod print;
 pub mod random;
 pub mod sparse;
 mod tensor;
+pub mod transforms;
 
+pub use cell::Cell;
 pub use corten_base::{
-    BinaryOp, Bool, Complex32, DType, Device, Dims, Element, Error, Kind, ReduceOp, Result, Scalar, UnaryOp,
-    bf16, ensure, f16, invalid, shape,
+    BinaryOp, Bool, Complex32, DType, Device, Dims, Element, Error, Kind, Optimizer, ReduceOp, Result,
+    Scalar, UnaryOp, UpdateRule, bf16, ensure, f16, invalid, shape,
 };
 pub use tensor::Tensor;
 

@@ -7,6 +7,7 @@ const MAX_DIGITS: usize = 8;
 
 /// The text of the elements at rising row-major positions.
 pub fn cells(x: &Tensor, positions: &[i64]) -> Result<Vec<String>> {
+    let x = x.concrete()?;
     let in_range = positions.iter().all(|&position| (0..x.size() as i64).contains(&position));
     ensure!(
         in_range && positions.is_sorted() && !positions.is_empty(),

@@ -4,7 +4,7 @@ use crate::Tensor;
 use crate::apply::apply;
 use crate::ops::{self, Over, add, cast, mul, narrowed, reshaped};
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{DType, Error, Kind, Law, Primitive, ReduceOp, Result, Scalar, UnaryOp, ensure};
+use corten_base::{DType, Error, Kind, Law, Primitive, Requirement, Result, Scalar, UnaryOp, ensure};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
 
@@ -15,12 +15,21 @@ pub fn set_seed(seed: u64) {
     *KEY.lock().unwrap_or_else(PoisonError::into_inner) = Some([seed, 0]);
 }
 
-fn draw(law: Law, shape: &[usize], parameters: &[&Tensor]) -> Result<Tensor> {
+/// The keys of the next draws, as `(shape..., 2)`.
+pub(crate) fn unused_keys(shape: &[usize]) -> Result<Tensor> {
+    let count = shape::checked_size("random", shape)? as u64;
     let mut state = KEY.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = state.map_or_else(|| [RandomState::new().hash_one(0), 0], |[seed, draws]| [seed, draws + 1]);
-    *state = Some(key);
+    let [seed, draws] = state.unwrap_or_else(|| [RandomState::new().hash_one(0), 0]);
+    *state = Some([seed, draws.wrapping_add(count)]);
     drop(state);
-    apply(&Primitive::Random { law, key, shape: shape.into() }, parameters)
+    Tensor::from_fn(&join(&[shape, &[2]]), |at| {
+        if at % 2 == 0 { seed } else { draws.wrapping_add(1 + at as u64 / 2) }
+    })
+}
+
+fn draw(law: Law, shape: &[usize], parameters: &[&Tensor]) -> Result<Tensor> {
+    let key = crate::transforms::frames::draw_keys(&[])?;
+    apply(&Primitive::Random { law, shape: shape.into() }, &[&[&key], parameters].concat())
 }
 
 /// The type to draw in.
@@ -79,17 +88,19 @@ pub fn permutation(len: usize) -> Result<Tensor> {
     ops::arg_sort(&draw(Law::Below(u64::MAX), &[len], &[])?, 0, true)
 }
 
-fn check_not_negative(op: &'static str, name: &str, values: &Tensor) -> Result<()> {
-    let least: f64 = ops::reduce_as(ReduceOp::Min, values, Over::ALL, DType::F64)?.item()?.to();
-    ensure!(least >= 0.0, op, "{name} cannot be {least}");
-    Ok(())
-}
-
 /// Broadcasts parameters against each other, then appends the axes of `shape`. The last must not be negative.
-fn spread(op: &'static str, last: &str, parameters: &[&Tensor], shape: &[usize]) -> Result<Vec<Tensor>> {
+fn spread(
+    op: &'static str,
+    last: &'static str,
+    parameters: &[&Tensor],
+    shape: &[usize],
+) -> Result<Vec<Tensor>> {
     let convert = |each: &&Tensor| ops::real(op, each.dtype()).and_then(|_| cast(each, DType::F64));
-    let parameters = ops::broadcast_arrays(op, &parameters.iter().map(convert).collect::<Result<Vec<_>>>()?)?;
-    check_not_negative(op, last, &parameters[parameters.len() - 1])?;
+    let mut parameters =
+        ops::broadcast_arrays(op, &parameters.iter().map(convert).collect::<Result<Vec<_>>>()?)?;
+    if let Some(checked) = parameters.last_mut() {
+        *checked = ops::required(op, checked, Requirement::NotNegative(last))?;
+    }
     let own = parameters[0].shape();
     let stretch = |each| {
         ops::broadcast_to(&reshaped(each, &join(&[own, &vec![1; shape.len()]]))?, &join(&[own, shape]))
@@ -125,7 +136,8 @@ pub fn multinomial(trials: i64, chances: &Tensor, shape: &[usize]) -> Result<Ten
         "needs a vector of probabilities, not {}",
         Tuple(chances.shape())
     );
-    check_not_negative(OP, "a probability", chances)?;
+    let chances = chances.concrete()?;
+    ops::check(OP, &cast(chances, DType::F64)?, Requirement::NotNegative("a probability"))?;
     let total: f64 =
         ops::sum(&cast(&narrowed(chances, 0, 0, chances.size() - 1)?, DType::F64)?, Over::ALL)?.item()?.to();
     let rounding = if chances.dtype().size() == 2 { 1e-2 } else { 1e-6 };

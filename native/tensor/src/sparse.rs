@@ -6,7 +6,7 @@
 use crate::Tensor;
 use crate::ops::{self, Over, add, binary, gathered, mul, reshaped, scatter_into, zeros};
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{BinaryOp, DType, Primitive, ReduceOp, Result, ViewOp, ensure};
+use corten_base::{BinaryOp, DType, Primitive, ReduceOp, Requirement, Result, ViewOp, ensure};
 use std::slice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,14 @@ pub(crate) struct Sparse {
 
 /// None for a dense tensor.
 pub fn format(x: &Tensor) -> Option<Format> {
-    x.sparse().map(|sparse| sparse.format)
+    x.concrete().ok()?.sparse().map(|sparse| sparse.format)
+}
+
+/// The positions and values of the rows of a row-sparse tensor.
+pub(crate) fn stored_rows(x: &Tensor) -> Option<(&Tensor, &Tensor)> {
+    x.sparse()
+        .filter(|sparse| sparse.format == Format::Rows)
+        .map(|sparse| (&sparse.positions, &sparse.values))
 }
 
 /// Entries at one position add up.
@@ -41,6 +48,11 @@ fn from_entries(
     shape: &[usize],
 ) -> Result<Tensor> {
     shape::checked_size(op, shape)?;
+    ensure!(
+        values.settled()?.tracer().is_none(),
+        op,
+        "the values cannot be traced: use toSparse on a dense array"
+    );
     let count = coordinates.first().map_or(values.size(), Tensor::size);
     let fits = coordinates.len() <= shape.len() && coordinates.iter().all(|each| each.shape() == [count]);
     ensure!(fits && !shape.is_empty(), op, "indices {coordinates:?} do not fit shape {}", Tuple(shape));
@@ -54,8 +66,8 @@ fn from_entries(
     );
     let mut positions = zeros(&[count], DType::I64)?;
     for (along, &size) in ops::as_indices(op, coordinates)?.iter().zip(shape) {
-        ops::check_range(op, along, 0..size as i64, size)?;
-        positions = add(&mul(&positions, size as i64)?, along)?;
+        let along = ops::required(op, along, Requirement::Indices { lowest: 0, size })?;
+        positions = add(&mul(&positions, size as i64)?, &along)?;
     }
     let distinct = ops::unique(&positions, None)?;
     let mut sums = zeros(&shape::with_size(&expected, 0, distinct.values.size()), values.dtype())?;
@@ -93,6 +105,9 @@ pub fn row_sparse(values: &Tensor, rows: &Tensor, shape: &[usize]) -> Result<Ten
 }
 
 pub fn to_dense(x: &Tensor) -> Result<Tensor> {
+    if x.tracer().is_some() && format(x).is_some() {
+        return x.restored(to_dense);
+    }
     let Some(Sparse { format, positions, values }) = x.sparse() else { return Ok(x.clone()) };
     let mut dense =
         if *format == Format::Rows { zeros(x.shape(), x.dtype()) } else { zeros(&[x.size()], x.dtype()) }?;
@@ -102,6 +117,9 @@ pub fn to_dense(x: &Tensor) -> Result<Tensor> {
 
 /// Keeps the elements, or the rows, that are not zero.
 pub fn to_sparse(x: &Tensor, format: Format) -> Result<Tensor> {
+    if x.tracer().is_some() {
+        return x.restored(|x| to_sparse(x, format));
+    }
     let fits = if format == Format::Csr { x.rank() == 2 } else { x.rank() > 0 };
     ensure!(fits, "toSparse", "shape {} has no {format:?} form", Tuple(x.shape()));
     if let Some(own) = x.sparse().filter(|own| (own.format == Format::Rows) == (format == Format::Rows)) {
@@ -165,6 +183,7 @@ impl Sparse {
 /// A primitive of which some input is sparse.
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     match (primitive, inputs[0].sparse()) {
+        (Primitive::StopGradient, _) => Ok(inputs[0].clone()),
         (Primitive::Cast(_), Some(own)) => {
             let values = crate::apply::apply(primitive, &[&own.values])?;
             Ok(Tensor::from_sparse(inputs[0].shape(), Sparse { values, ..own.clone() }))

@@ -1,4 +1,5 @@
 use crate::sparse::Sparse;
+use crate::transforms::tracer::Tracer;
 use corten_base::shape::Tuple;
 use corten_base::{DType, Device, Error, Layout, Typed};
 use corten_cpu::memory::{Buffer, Derived};
@@ -25,6 +26,10 @@ enum Value {
     View(Tensor),
     /// Only the entries. `apply` expands them for the primitives that need every element.
     Sparse(Sparse),
+    /// Belongs to a transform. Its layout is only a hint.
+    Traced(Tracer),
+    /// Nothing but the shape and dtype, for values that are not needed.
+    Absent,
 }
 
 struct Storage {
@@ -83,6 +88,34 @@ impl Tensor {
         }))
     }
 
+    pub(crate) fn traced(dtype: DType, layout: Layout, tracer: Tracer) -> Tensor {
+        Tensor(Arc::new(Node { dtype, layout, value: Value::Traced(tracer) }))
+    }
+
+    pub(crate) fn absent(dtype: DType, shape: &[usize]) -> Tensor {
+        Tensor(Arc::new(Node { dtype, layout: Layout::row_major(shape), value: Value::Absent }))
+    }
+
+    pub(crate) fn has_type_of(&self, other: &Tensor) -> bool {
+        self.dtype() == other.dtype() && self.shape() == other.shape()
+    }
+
+    /// The same for all clones, and for nothing else while they live.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Whether a kernel can read this as it is.
+    #[inline]
+    pub(crate) fn is_dense(&self) -> bool {
+        matches!(self.0.value, Value::Dense(_) | Value::View(_))
+    }
+
+    #[inline]
+    pub(crate) fn tracer(&self) -> Option<&Tracer> {
+        if let Value::Traced(tracer) = &self.0.value { Some(tracer) } else { None }
+    }
+
     #[inline]
     pub(crate) fn sparse(&self) -> Option<&Sparse> {
         if let Value::Sparse(sparse) = &self.0.value { Some(sparse) } else { None }
@@ -105,7 +138,7 @@ impl Tensor {
             match &node.value {
                 Value::Dense(storage) => return storage,
                 Value::View(owner) => node = &owner.0,
-                Value::Sparse(_) => unreachable!("a sparse tensor is expanded before a kernel reads it"),
+                _ => unreachable!("only dense tensors reach a kernel"),
             }
         }
     }
@@ -126,7 +159,7 @@ impl Tensor {
                 Value::Dense(storage) => storage,
                 _ => unreachable!("a view's owner is dense"),
             },
-            Value::Sparse(_) => return None,
+            _ => return None,
         };
         storage.derived = Derived::default();
         let bytes = &mut storage.buffer[layout.offset() * dtype.size()..][..layout.size() * dtype.size()];

@@ -123,6 +123,9 @@ from_java! {
     Vec<Tensor>: JLongArray<'local>, "[J", |env, raw| {
         Vec::<i64>::from_java(env, raw)?.into_iter().map(|handle| Tensor::from_java(env, handle)).collect()
     };
+    Vec<Option<Tensor>>: JLongArray<'local>, "[J", |env, raw| {
+        Vec::<i64>::from_java(env, raw)?.into_iter().map(|handle| Option::from_java(env, handle)).collect()
+    };
     Vec<f32>: JFloatArray<'local>, "[F", |env, raw| {
         let mut values = vec![0.0; env.get_array_length(&raw).map_err(jni_error)? as usize];
         env.get_float_array_region(&raw, 0, &mut values).map_err(jni_error)?;
@@ -150,6 +153,7 @@ into_java! {
     bool: u8, "Z", |_, value| Ok(value.into());
     i32: i32, "I", |_, value| Ok(value);
     i64: i64, "J", |_, value| Ok(value);
+    Handle: i64, "J", |_, handle| Ok(handle.0 as i64);
     Tensor: i64, "J", |_, tensor| Ok(Handle::new(tensor)?.0 as i64);
     String: JString<'local>, "Ljava/lang/String;", |env, text| env.new_string(text).map_err(jni_error);
     Vec<i64>: JLongArray<'local>, "[J", |env, values| {
@@ -157,13 +161,11 @@ into_java! {
         env.set_long_array_region(&array, 0, &values).map_err(jni_error)?;
         Ok(array)
     };
-    Vec<Tensor>: JLongArray<'local>, "[J", |env, tensors| {
-        let mut handles = Vec::new();
-        let opened = tensors.into_iter().try_for_each(|tensor| tensor.into_java(env).map(|handle| handles.push(handle)));
+    Vec<Tensor>: JLongArray<'local>, "[J", |env, tensors| Handle::all(tensors.into_iter().map(Handle::new))?.into_java(env);
+    Vec<Handle>: JLongArray<'local>, "[J", |env, handles| {
+        let numbers: Vec<i64> = handles.iter().map(|handle| handle.0 as i64).collect();
         // Handles that Java never gets would never be closed.
-        opened.and_then(|()| handles.clone().into_java(env)).inspect_err(|_| {
-            handles.iter().for_each(|&handle| drop(Handle(handle as u64).close()));
-        })
+        numbers.into_java(env).inspect_err(|_| handles.iter().for_each(|handle| drop(handle.close())))
     };
     Vec<String>: JObjectArray<'local>, "[Ljava/lang/String;", |env, texts| {
         let array = env.new_object_array(java_len(texts.len())?, "java/lang/String", JObject::null()).map_err(jni_error)?;

@@ -32,10 +32,12 @@ fn throw<R: Default>(env: &mut JNIEnv, error: &Error) -> R {
         | Error::Index { .. }
         | Error::DType { .. }
         | Error::Invalid { .. } => "java/lang/IllegalArgumentException",
-        Error::StaleHandle(_) => "java/lang/IllegalStateException",
-        Error::OutOfMemory { .. } | Error::Device { .. } | Error::File { .. } | Error::Internal(_) => {
-            "ai/djl/engine/EngineException"
-        }
+        Error::StaleHandle(_) | Error::Trace(_) => "java/lang/IllegalStateException",
+        Error::NoDerivative { .. }
+        | Error::OutOfMemory { .. }
+        | Error::Device { .. }
+        | Error::File { .. }
+        | Error::Internal(_) => "ai/djl/engine/EngineException",
     };
     // An exception that is already pending, such as an OutOfMemoryError, is the real cause. And if throwing
     // fails, the JVM has an exception of its own pending.

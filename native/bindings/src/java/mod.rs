@@ -37,3 +37,4 @@ macro_rules! natives {
 mod convert;
 mod errors;
 mod exports;
+mod lambda;

@@ -20,6 +20,7 @@ macro_rules! kernel {
 }
 
 mod binary;
+mod fused;
 mod loops;
 mod unary;
 
@@ -28,6 +29,8 @@ use crate::memory::Buffer;
 use crate::reader::{BLOCK, Reader};
 use crate::{Output, View, threads};
 use corten_base::{BinaryOp, DType, Layout, Result, UnaryOp};
+pub use fused::Fused;
+pub(crate) use fused::FusedReader;
 use smallvec::SmallVec;
 pub(crate) use unary::kernel as unary_kernel;
 
@@ -55,9 +58,14 @@ impl Plan {
 
     #[inline(always)]
     pub fn binary(op: BinaryOp, dtype: DType, right: View) -> Result<Plan> {
+        binary::check_right_operand(op, dtype.compute(), right)?;
+        Ok(Plan::unchecked_binary(op, dtype))
+    }
+
+    #[inline(always)]
+    fn unchecked_binary(op: BinaryOp, dtype: DType) -> Plan {
         let dtype = dtype.compute();
-        binary::check_right_operand(op, dtype, right)?;
-        Ok(Plan { kernel: binary::kernel(op, dtype), operands: [dtype; 3], result: op.result_dtype(dtype) })
+        Plan { kernel: binary::kernel(op, dtype), operands: [dtype; 3], result: op.result_dtype(dtype) }
     }
 
     pub fn select(dtype: DType) -> Plan {

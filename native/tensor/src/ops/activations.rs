@@ -27,7 +27,8 @@ pub fn prelu(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
 /// `scale` times ELU.
 pub fn elu(x: &Tensor, alpha: f64, scale: f64) -> Result<Tensor> {
     computed_wide(x, |x| {
-        mul(&select(&is_positive(x)?, x, &mul(&unary(UnaryOp::Expm1, &minimum(x, 0)?)?, alpha)?)?, scale)
+        let is_left = binary(BinaryOp::Lte, x, 0)?;
+        mul(&select(&is_left, &mul(&unary(UnaryOp::Expm1, &select(&is_left, x, 0)?)?, alpha)?, x)?, scale)
     })
 }
 
@@ -100,10 +101,8 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
         ensure!(count > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
         let (batch_centre, batch_spread) = (mean(x, over)?, variance(x, over, 0, false)?);
         let blend = |old: &Tensor, new: &Tensor, factor: f64, like: &Tensor| {
-            cast(
-                &reshaped(&add(&mul(old, momentum)?, &mul(new, factor * (1.0 - momentum))?)?, like.shape())?,
-                like.dtype(),
-            )
+            let blended = add(&mul(old, momentum)?, &mul(new, factor * (1.0 - momentum))?)?;
+            stop_gradient(&cast(&reshaped(&blended, like.shape())?, like.dtype())?)
         };
         let unbiasing = count / (count - 1.0).max(1.0);
         updated = Some([

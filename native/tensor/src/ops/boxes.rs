@@ -2,6 +2,7 @@
 
 use super::cast;
 use crate::Tensor;
+use crate::transforms::without_derivative;
 use corten_base::shape::Tuple;
 use corten_base::{Result, ensure, invalid};
 
@@ -107,6 +108,7 @@ pub fn multibox_target(
     let fits = matches!(*labels.shape(), [examples, _, width] if examples == batch && width >= 5);
     ensure!(fits, OP, "needs labels of ({batch}, M, 5), not {}", Tuple(labels.shape()));
     let (dtype, per_example, width) = (anchors.dtype().inexact(), labels.shape()[1], labels.shape()[2]);
+    let boxes = [anchors.clone(), labels.clone()];
     let (anchors, labels, scores) =
         (anchors.to_vec::<f32>()?, labels.to_vec::<f32>()?, scores.to_vec::<f32>()?);
     let anchors: &[Corners] = anchors.as_chunks().0;
@@ -156,7 +158,7 @@ pub fn multibox_target(
     })?;
     let mask = Tensor::from_fn(&[batch, 4 * count], |index| f32::from(matches[index / 4].is_some()))?;
     Ok([
-        cast(&offsets, dtype)?,
+        without_derivative(OP, "anchors or labels", &boxes, cast(&offsets, dtype)?)?,
         cast(&mask, dtype)?,
         cast(&Tensor::from_slice(&targets, &[batch, count])?, dtype)?,
     ])
@@ -219,7 +221,7 @@ pub fn multibox_detection(
         "the background {} is not one of {classes} classes",
         how.background
     );
-    let dtype = scores.dtype().inexact();
+    let (dtype, inputs) = (scores.dtype().inexact(), [scores, offsets, anchors].map(Tensor::clone));
     let (scores, offsets, anchors) =
         (scores.to_vec::<f32>()?, offsets.to_vec::<f32>()?, anchors.to_vec::<f32>()?);
     let mut rows: Vec<[f32; 6]> = Vec::new();
@@ -243,7 +245,8 @@ pub fn multibox_detection(
         ]);
     }
     rows.chunks_mut(count.max(1)).for_each(|rows| suppress(rows, how));
-    cast(&Tensor::from_slice(rows.as_flattened(), &[batch, count, 6])?, dtype)
+    let detections = cast(&Tensor::from_slice(rows.as_flattened(), &[batch, count, 6])?, dtype)?;
+    without_derivative(OP, "its inputs", &inputs, detections)
 }
 
 fn suppress(rows: &mut [[f32; 6]], how: Detection) {

@@ -18,6 +18,11 @@ pub fn contiguous(x: &Tensor) -> Result<Tensor> {
     if x.layout().is_contiguous() { crate::sparse::to_dense(x) } else { copy(x) }
 }
 
+/// The same values, which derivatives treat as constants.
+pub fn stop_gradient(x: &Tensor) -> Result<Tensor> {
+    apply(&Primitive::StopGradient, &[x])
+}
+
 /// The same bytes as another dtype. The last axis grows or shrinks where the sizes differ.
 pub fn bitcast(x: &Tensor, dtype: DType) -> Result<Tensor> {
     if x.rank() == 0 && x.dtype().size() == dtype.size() {

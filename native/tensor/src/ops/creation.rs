@@ -13,6 +13,11 @@ pub fn zeros(shape: &[usize], dtype: DType) -> Result<Tensor> {
     full(shape, 0, dtype)
 }
 
+/// Like [`full`], but the value is stored once.
+pub(crate) fn repeated(value: impl Into<Scalar>, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    super::broadcast_to(&Tensor::scalar(value, dtype)?, shape)
+}
+
 /// The int64 values `0..len`.
 pub fn iota(len: usize) -> Result<Tensor> {
     apply(&Primitive::Iota { len }, &[])

@@ -1,10 +1,10 @@
 //! Reading and writing elements at the positions that index arrays give.
 
-use super::{Over, any, broadcast_arrays, broadcast_to, cast, iota, minimum, real, reshaped, sum, unary};
+use super::{Over, broadcast_arrays, broadcast_to, cast, iota, minimum, real, required, reshaped, sum};
 use crate::Tensor;
 use crate::apply::{apply, apply_in_place};
 use corten_base::shape::{self, Tuple};
-use corten_base::{DType, Dims, Error, Kind, Primitive, ReduceOp, Result, UnaryOp, ensure};
+use corten_base::{DType, Dims, Error, Kind, Primitive, ReduceOp, Requirement, Result, ensure};
 
 /// Gives an error the name of the operation that the caller asked for.
 pub(crate) fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
@@ -18,15 +18,13 @@ pub(crate) fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
 /// Index arrays of any real dtype as int64 arrays of one shape.
 pub(crate) fn as_indices(op: &'static str, indices: &[Tensor]) -> Result<Vec<Tensor>> {
     let convert = |index: &Tensor| {
-        if real(op, index.dtype())?.kind() == Kind::Float {
-            ensure!(
-                any(&unary(UnaryOp::IsNan, index)?, Over::ALL)?.item()?.to::<u8>() == 0,
-                op,
-                "an index is NaN"
-            );
-        }
-        // Wrapping would turn a huge index into one that counts from the end.
-        cast(&if index.dtype() == DType::U64 { minimum(index, i64::MAX)? } else { index.clone() }, DType::I64)
+        let index = match real(op, index.dtype())? {
+            dtype if dtype.kind() == Kind::Float => required(op, index, Requirement::Numbers)?,
+            // Wrapping would turn a huge index into one that counts from the end.
+            DType::U64 => minimum(index, i64::MAX)?,
+            _ => index.clone(),
+        };
+        cast(&index, DType::I64)
     };
     broadcast_arrays(op, &indices.iter().map(convert).collect::<Result<Vec<_>>>()?)
 }
@@ -97,6 +95,7 @@ pub fn take_along_axis(x: &Tensor, indices: &Tensor, axis: i64) -> Result<Tensor
 /// The coordinates of the non-zero elements, one row each. A scalar counts as a vector.
 pub fn nonzero(x: &Tensor) -> Result<Tensor> {
     let mask = cast(&if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() }, DType::Bool)?;
-    let count = sum(&mask, Over::ALL)?.item()?.to::<u64>() as usize;
-    apply(&Primitive::NonZero { count }, &[&mask])
+    let mask = mask.concrete()?;
+    let count = sum(mask, Over::ALL)?.item()?.to::<u64>() as usize;
+    apply(&Primitive::NonZero { count }, &[mask])
 }

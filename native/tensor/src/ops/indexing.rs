@@ -194,7 +194,7 @@ pub fn set(target: &mut Tensor, items: &[Index], values: Operand, fold: Option<R
     apply_in_place(&Primitive::SliceUpdate(spans.clone()), target, &[&values])
 }
 
-fn elementwise(fold: ReduceOp) -> BinaryOp {
+pub(crate) fn elementwise(fold: ReduceOp) -> BinaryOp {
     match fold {
         ReduceOp::Sum => BinaryOp::Add,
         ReduceOp::Prod => BinaryOp::Mul,

@@ -55,8 +55,8 @@ pub fn linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor>
     reshaped(&apply(&primitive, &inputs)?, &shape)
 }
 
-/// [`linear`] from separate operations, for sparse operands and the dtypes that its kernel lacks.
-fn linear_composite(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
+/// [`linear`] from separate operations, for transforms, sparse operands and the dtypes that its kernel lacks.
+pub(crate) fn linear_composite(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
     let dtype = common_dtype([x, weight].into_iter().chain(epilogue.bias).chain(epilogue.residual));
     let mut result = matmul(&cast(x, dtype.compute())?, &permuted(weight, &[1, 0])?)?;
     if let Some(bias) = epilogue.bias {

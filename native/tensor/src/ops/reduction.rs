@@ -86,16 +86,27 @@ pub fn vector_norm(x: &Tensor, p: f64, over: Over) -> Result<Tensor> {
     let dtype = UnaryOp::Abs.result_dtype(x.dtype().inexact());
     let wide = cast(x, x.dtype().inexact().compute())?;
     let sizes = if p == 2.0 && wide.dtype() != DType::C64 { wide } else { unary(UnaryOp::Abs, &wide)? };
-    let pow = |x: &Tensor, power: f64| super::binary(BinaryOp::Pow, x, power);
+
     let norm = match p {
         0.0 => sum(&cast(&sizes, DType::Bool)?, over)?,
         1.0 => sum(&sizes, over)?,
-        2.0 => unary(UnaryOp::Sqrt, &sum(&unary(UnaryOp::Square, &sizes)?, over)?)?,
+        2.0 => root_of(&sum(&unary(UnaryOp::Square, &sizes)?, over)?, 2.0)?,
         f64::INFINITY => reduce(ReduceOp::Max, &sizes, over)?,
         f64::NEG_INFINITY => reduce(ReduceOp::Min, &sizes, over)?,
-        _ => pow(&sum(&pow(&sizes, p)?, over)?, p.recip())?,
+        _ => root_of(&sum(&super::binary(BinaryOp::Pow, &sizes, p)?, over)?, p)?,
     };
     cast(&norm, dtype)
+}
+
+/// The p-th root of a sum of powers. Where that is zero the slope is infinite, and as in PyTorch it counts as zero.
+pub(crate) fn root_of(total: &Tensor, p: f64) -> Result<Tensor> {
+    let root = |x: &Tensor| {
+        if p == 2.0 { unary(UnaryOp::Sqrt, x) } else { super::binary(BinaryOp::Pow, x, p.recip()) }
+    };
+    if total.tracer().is_none() || p < 0.0 {
+        return root(total);
+    }
+    super::select(total, &root(&super::select(total, total, 1)?)?, 0)
 }
 
 /// Divides by the p-norm along an axis, or by `epsilon` if that is larger.

@@ -3,7 +3,7 @@
 use super::*;
 use crate::Tensor;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{BinaryOp, DType, Dims, Error, ReduceOp, Result, Scalar, Span, ViewOp, ensure};
+use corten_base::{BinaryOp, DType, Dims, ReduceOp, Requirement, Result, Scalar, Span, ViewOp, ensure};
 
 /// Indices of every element of the slices of `sizes` that start at `starts` along `axes`, and at 0 elsewhere.
 /// Whole trailing axes get no index, so that they move as one piece.
@@ -26,28 +26,12 @@ fn slice_indices(
     let index = |axis: usize| {
         let within = axis_positions(sizes[axis], axis, indexed)?;
         let Some(which) = axes.iter().position(|&each| each == axis) else { return Ok(within) };
-        let (start, size) = (&starts[which], x.shape()[axis]);
-        check_range(op, start, -(size as i64)..size as i64, size)?;
-        let start = binary(BinaryOp::Mod, start, size.max(1) as i64)?;
+        let size = x.shape()[axis];
+        let start = required(op, &starts[which], Requirement::Indices { lowest: -(size as i64), size })?;
+        let start = binary(BinaryOp::Mod, &start, size.max(1) as i64)?;
         add(&reshaped(&start, &join(&[start.shape(), &vec![1; indexed]]))?, &within)
     };
     as_indices(op, &(0..indexed).map(index).collect::<Result<Vec<_>>>()?)
-}
-
-/// Refuses int64 indices outside a range, for an axis of `size`.
-pub(crate) fn check_range(
-    op: &'static str,
-    indices: &Tensor,
-    range: std::ops::Range<i64>,
-    size: usize,
-) -> Result<()> {
-    for extreme in [ReduceOp::Min, ReduceOp::Max].into_iter().filter(|_| indices.size() > 0) {
-        let index = reduce(extreme, indices, Over::ALL)?.item()?.to();
-        if !range.contains(&index) {
-            return Err(Error::Index { op, index, size });
-        }
-    }
-    Ok(())
 }
 
 /// MLX's gather: one slice of `sizes` for each position of the index arrays, whose shape leads the result's.

@@ -14,7 +14,7 @@ pub fn variance(x: &Tensor, over: Over, ddof: i64, root: bool) -> Result<Tensor>
     let sizes = if x.dtype() == DType::C64 { unary(UnaryOp::Abs, &deviations)? } else { deviations };
     let variance = div(&sum(&unary(UnaryOp::Square, &sizes)?, over)?, (count as f64 - ddof as f64).max(0.0))?;
     cast(
-        &if root { unary(UnaryOp::Sqrt, &variance)? } else { variance },
+        &if root { root_of(&variance, 2.0)? } else { variance },
         UnaryOp::Abs.result_dtype(x.dtype().inexact()),
     )
 }
@@ -23,7 +23,7 @@ pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
     real("logSumExp", x.dtype())?;
     let axes = over.resolve("logSumExp", x)?;
     computed_wide(x, |x| {
-        let max = reduce_as(ReduceOp::Max, x, over.kept(), x.dtype())?;
+        let max = reduce_as(ReduceOp::Max, &stop_gradient(x)?, over.kept(), x.dtype())?;
         let shift = nan_to_num(&max, 0.0, Some(0.0), Some(0.0))?;
         let total = sum(&unary(UnaryOp::Exp, &sub(x, &shift)?)?, over.kept())?;
         over.finish(x, &axes, &add(&unary(UnaryOp::Log, &total)?, &shift)?)

@@ -11,8 +11,8 @@ const FORMATS: [Option<Format>; 4] = [None, Some(Format::Rows), Some(Format::Csr
 natives! {
     fn close(array: i64) -> bool { Ok(Handle(array as u64).close().is_ok()) }
     fn intern(array: Handle, other: Handle) -> () { array.intern(other) }
-    fn shape(x: Tensor) -> Vec<i64> { Ok(x.shape().iter().map(|&size| size as i64).collect()) }
-    fn dtype(x: Tensor) -> i32 { Ok(x.dtype() as i32) }
+    fn shape(array: Handle) -> Vec<i64> { Ok(array.peek()?.shape().iter().map(|&size| size as i64).collect()) }
+    fn dtype(array: Handle) -> i32 { Ok(array.peek()?.dtype() as i32) }
     fn duplicate(x: Tensor) -> Tensor { ops::copy(&x) }
     fn toType(x: Tensor, dtype: DType) -> Tensor { ops::cast(&x, dtype) }
     fn toDevice(x: Tensor, device: Device) -> Tensor { ops::to_device(&x, device) }
@@ -43,7 +43,8 @@ natives! {
     fn asReal(x: Tensor) -> Tensor { ops::as_real(&x) }
     fn cells(x: Tensor, positions: Vec<i64>) -> Vec<String> { corten::print::cells(&x, &positions) }
 
-    fn sparseFormat(x: Tensor) -> i32 {
+    fn sparseFormat(array: Handle) -> i32 {
+        let x = array.peek()?;
         Ok(FORMATS.iter().position(|&format| format == sparse::format(&x)).unwrap_or_default() as i32)
     }
 

@@ -12,7 +12,9 @@ mod random;
 mod reduction;
 mod runtime;
 mod shapes;
+mod training;
 mod transfer;
+mod transforms;
 
 /// Every native's name and descriptor, which a Java test compares with its declarations.
 fn all_signatures() -> Vec<String> {
@@ -29,7 +31,9 @@ fn all_signatures() -> Vec<String> {
         reduction::signatures,
         runtime::signatures,
         shapes::signatures,
+        training::signatures,
         transfer::signatures,
+        transforms::signatures,
     ]
     .iter()
     .flat_map(|family| family())

@@ -75,7 +75,6 @@ class CompletenessTest {
                                         method.getDeclaringClass() != Object.class
                                                 && Modifier.isStatic(method.getModifiers())
                                                         == (type == Ops.class))
-                        .filter(method -> !isOptimizerHook(method))
                         .sorted(Comparator.comparing(Method::toString))
                         .toList();
         for (Method method : methods) {
@@ -97,10 +96,6 @@ class CompletenessTest {
             }
         }
         assertEquals(Map.of(), faults);
-    }
-
-    private static boolean isOptimizerHook(Method method) {
-        return method.getDeclaringClass() == NDArrayEx.class && method.getName().endsWith("Update");
     }
 
     private long number() {

@@ -52,7 +52,11 @@ public final class Calls {
     }
 
     public static NDList list(Function<long[], long[]> call, NDArray... operands) {
-        return CortenNDArray.adoptAll(managerOf(operands), value(call, operands));
+        return list(managerOf(operands), call, operands);
+    }
+
+    public static NDList list(NDManager owner, Function<long[], long[]> call, NDArray... operands) {
+        return CortenNDArray.adoptAll(owner, value(call, operands));
     }
 
     /**
@@ -78,7 +82,7 @@ public final class Calls {
     }
 
     /** For an operand whose null handle would mean something else to the native. */
-    static NDArray required(NDArray operand) {
+    public static NDArray required(NDArray operand) {
         if (operand == null) {
             throw new IllegalArgumentException("argument: an array cannot be null");
         }

@@ -4,6 +4,9 @@ import ai.djl.Device;
 import ai.djl.Model;
 import ai.djl.engine.Engine;
 import ai.djl.ndarray.NDManager;
+import ai.djl.training.GradientCollector;
+import ai.djl.training.ParameterServer;
+import ai.djl.training.optimizer.Optimizer;
 
 import dev.corten.Corten;
 
@@ -55,6 +58,16 @@ final class CortenEngine extends Engine {
     @Override
     public NDManager newBaseManager(Device device) {
         return CortenNDManager.ROOT.newSubManager(device);
+    }
+
+    @Override
+    public GradientCollector newGradientCollector() {
+        return new CortenGradientCollector();
+    }
+
+    @Override
+    public ParameterServer newParameterServer(Optimizer optimizer) {
+        return new CortenParameterServer(optimizer);
     }
 
     @Override

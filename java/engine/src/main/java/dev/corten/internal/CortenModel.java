@@ -6,6 +6,11 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
+import ai.djl.nn.Parameter;
+import ai.djl.training.Trainer;
+import ai.djl.training.TrainingConfig;
+import ai.djl.training.initializer.Initializer;
+import ai.djl.util.Pair;
 import ai.djl.util.PairList;
 import ai.djl.util.Utils;
 
@@ -18,6 +23,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.ServiceLoader;
+import java.util.function.Predicate;
 import java.util.stream.Stream;
 
 /** A model: a Hugging Face folder, or a block built in Java with its {@code .params} file. */
@@ -123,6 +129,26 @@ final class CortenModel extends BaseModel {
                     "not a DJL .params file: it does not start with DJL@");
         }
         return true;
+    }
+
+    @Override
+    public Trainer newTrainer(TrainingConfig config) {
+        if (block == null) {
+            throw new IllegalStateException(
+                    "a model needs a block to train: call setBlock or load first");
+        }
+        for (Pair<Initializer, Predicate<Parameter>> choice : config.getInitializers()) {
+            if (choice.getKey() != null && choice.getValue() != null) {
+                block.setInitializer(choice.getKey(), choice.getValue());
+            }
+        }
+        // DJL does not mark the arrays that it reads from a file. Frozen parameters stay frozen.
+        for (Parameter parameter : block.getParameters().values()) {
+            if (parameter.isInitialized() && parameter.requiresGradient()) {
+                parameter.getArray().setRequiresGradient(true);
+            }
+        }
+        return new Trainer(this, config);
     }
 
     @Override

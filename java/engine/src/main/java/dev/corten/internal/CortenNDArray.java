@@ -19,7 +19,7 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
 
     private volatile DataType type;
 
-    private boolean requiresGradient;
+    private volatile boolean requiresGradient;
 
     private CortenNDArray(long handle) {
         record = new HandleRecord(handle);
@@ -113,7 +113,7 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
 
     @Override
     public void setRequiresGradient(boolean requiresGradient) {
-        checkOpen();
+        Calls.update(h -> Native.setRequiresGradient(h[0], requiresGradient), this);
         this.requiresGradient = requiresGradient;
     }
 
@@ -122,19 +122,24 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
         return requiresGradient;
     }
 
-    /** Zeros, as DJL specifies before any backward pass. */
+    /** Every call gives a new array on the same gradient, so a write to one shows in all. */
     @Override
     public NDArray getGradient() {
         if (!requiresGradient) {
             throw new IllegalStateException(
                     describe() + " has no gradient: call setRequiresGradient(true) first");
         }
-        return zerosLike();
+        return Calls.array(this, Native::gradient);
     }
 
     @Override
     public NDArray stopGradient() {
-        return reshape(getShape());
+        return Calls.array(this, Native::stopGradient);
+    }
+
+    @Override
+    boolean isTraced() {
+        return Native.isTraced(record.handle);
     }
 
     @Override

@@ -552,4 +552,95 @@ public final class Native {
     public static native float[] toFloats(long x);
 
     public static native double[] toDoubles(long x);
+
+    // Training
+
+    public static native void setRequiresGradient(long array, boolean required);
+
+    public static native long gradient(long array);
+
+    public static native long stopGradient(long x);
+
+    public static native long openCollector();
+
+    public static native void backward(long collector, long target);
+
+    public static native void zeroGradients();
+
+    public static native void sgdUpdate(
+            long[] arrays,
+            double rate,
+            double decay,
+            double rescale,
+            double clip,
+            double momentum,
+            boolean lazy);
+
+    public static native void nagUpdate(
+            long[] arrays, double rate, double decay, double rescale, double clip, double momentum);
+
+    public static native void adamUpdate(
+            long[] arrays,
+            double rate,
+            double correctedRate,
+            double decay,
+            double rescale,
+            double clip,
+            double beta1,
+            double beta2,
+            double epsilon,
+            boolean lazy,
+            boolean decouplesDecay);
+
+    public static native void adagradUpdate(
+            long[] arrays, double rate, double decay, double rescale, double clip, double epsilon);
+
+    public static native void rmspropUpdate(
+            long[] arrays,
+            double rate,
+            double decay,
+            double rescale,
+            double clip,
+            double rho,
+            double momentum,
+            double epsilon,
+            boolean centered);
+
+    public static native void adadeltaUpdate(
+            long[] arrays, double decay, double rescale, double clip, double rho, double epsilon);
+
+    // Transforms
+
+    public static native long share(long x);
+
+    public static native long[] shareAll(long[] arrays);
+
+    public static native boolean isTraced(long array);
+
+    public static native long newVariable(String name, long initial);
+
+    public static native long newCompiled();
+
+    public static native long[] pull(long pullback, long[] cotangents);
+
+    public static native long[] checkpoint(Lambda function, long[] arguments);
+
+    public static native long[] callCompiled(Lambda function, long[] arguments, long compiled);
+
+    public static native long[] valueAndGrad(Lambda function, long[] arguments, int[] positions);
+
+    public static native long[] vjp(Lambda function, long[] arguments, int[] positions);
+
+    public static native long[] jvp(Lambda function, long[] arguments, long[] tangents);
+
+    public static native long[] jacobianReverse(Lambda function, long[] arguments, int[] positions);
+
+    public static native long[] jacobianForward(Lambda function, long[] arguments, int[] positions);
+
+    public static native long[] hessian(Lambda function, long[] arguments, int[] positions);
+
+    public static native long[] vmap(
+            Lambda function, long[] arguments, int[] inAxes, int[] outAxes);
+
+    public static native long[] customVjp(Lambda function, long[] arguments, Lambda rule);
 }

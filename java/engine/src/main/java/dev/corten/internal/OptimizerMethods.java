@@ -1,13 +1,17 @@
 package dev.corten.internal;
 
+import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.internal.NDArrayEx;
 
+import java.util.function.Consumer;
+
 /**
- * The optimizer hooks of {@link NDArrayEx}. They update from gradients, which Corten does not
- * compute.
+ * The optimizer hooks of {@link NDArrayEx}. The inputs are the weight, its gradient and the
+ * optimizer's state.
  */
 interface OptimizerMethods extends NDArrayEx {
+
     @Override
     default void adadeltaUpdate(
             NDList inputs,
@@ -17,7 +21,7 @@ interface OptimizerMethods extends NDArrayEx {
             float clip,
             float rho,
             float epsilon) {
-        throw noTraining();
+        step(inputs, weights, h -> Native.adadeltaUpdate(h, decay, rescale, clip, rho, epsilon));
     }
 
     @Override
@@ -29,7 +33,7 @@ interface OptimizerMethods extends NDArrayEx {
             float rescale,
             float clip,
             float epsilon) {
-        throw noTraining();
+        step(inputs, weights, h -> Native.adagradUpdate(h, rate, decay, rescale, clip, epsilon));
     }
 
     @Override
@@ -46,7 +50,22 @@ interface OptimizerMethods extends NDArrayEx {
             float epsilon,
             boolean lazy,
             boolean adamw) {
-        throw noTraining();
+        step(
+                inputs,
+                weights,
+                h ->
+                        Native.adamUpdate(
+                                h,
+                                rate,
+                                correctedRate,
+                                decay,
+                                rescale,
+                                clip,
+                                beta1,
+                                beta2,
+                                epsilon,
+                                lazy,
+                                adamw));
     }
 
     @Override
@@ -58,7 +77,7 @@ interface OptimizerMethods extends NDArrayEx {
             float rescale,
             float clip,
             float momentum) {
-        throw noTraining();
+        step(inputs, weights, h -> Native.nagUpdate(h, rate, decay, rescale, clip, momentum));
     }
 
     @Override
@@ -73,7 +92,12 @@ interface OptimizerMethods extends NDArrayEx {
             float momentum,
             float epsilon,
             boolean centered) {
-        throw noTraining();
+        step(
+                inputs,
+                weights,
+                h ->
+                        Native.rmspropUpdate(
+                                h, rate, decay, rescale, clip, rho, momentum, epsilon, centered));
     }
 
     @Override
@@ -86,10 +110,18 @@ interface OptimizerMethods extends NDArrayEx {
             float clip,
             float momentum,
             boolean lazy) {
-        throw noTraining();
+        step(inputs, weights, h -> Native.sgdUpdate(h, rate, decay, rescale, clip, momentum, lazy));
     }
 
-    private static RuntimeException noTraining() {
-        return new UnsupportedOperationException("this release of Corten does not train");
+    private static void step(NDList inputs, NDList weights, Consumer<long[]> update) {
+        if (inputs.isEmpty() || weights.size() != 1 || weights.head() != inputs.head()) {
+            throw new IllegalArgumentException(
+                    "optimizer: the one weight to update must also be the first input");
+        }
+        if (!inputs.stream().skip(2).allMatch(CortenNDArray.class::isInstance)) {
+            throw new IllegalArgumentException(
+                    "optimizer: its state must be numeric Corten arrays");
+        }
+        Calls.update(update, inputs.toArray(NDArray[]::new));
     }
 }

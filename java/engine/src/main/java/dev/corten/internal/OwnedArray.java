@@ -24,6 +24,14 @@ abstract class OwnedArray implements NDArray {
     private String uid;
     private String name;
 
+    /**
+     * Whether its user has named or placed it, and so may want it after a transformed function
+     * returns.
+     */
+    private boolean claimed;
+
+    private boolean closedByTrace;
+
     /** Frees the contents. May be called more than once. */
     abstract void release();
 
@@ -42,6 +50,20 @@ abstract class OwnedArray implements NDArray {
             throw e;
         }
         NDScope.register(this);
+        TraceScope.register(this);
+    }
+
+    /** Whether this belongs to a transform. */
+    boolean isTraced() {
+        return false;
+    }
+
+    /** Called when the transformed function that made this array ends. */
+    final void leaveTrace() {
+        if (!isReleased() && (!claimed || isTraced())) {
+            closedByTrace = true;
+            close();
+        }
     }
 
     @Override
@@ -52,6 +74,7 @@ abstract class OwnedArray implements NDArray {
     @Override
     public final void attach(NDManager target) {
         moveTo(target, () -> target.attachInternal(getUid(), this));
+        claimed = true;
     }
 
     @Override
@@ -75,6 +98,7 @@ abstract class OwnedArray implements NDArray {
     public final synchronized void detach() {
         leaveManager();
         manager = CortenNDManager.ROOT;
+        claimed = true;
     }
 
     @Override
@@ -108,6 +132,12 @@ abstract class OwnedArray implements NDArray {
     }
 
     final void checkOpen() {
+        if (closedByTrace) {
+            throw new IllegalStateException(
+                    describe()
+                            + " has escaped from a transformed function, and was closed when that"
+                            + " returned: make it a result instead");
+        }
         if (isReleased()) {
             throw new IllegalStateException(
                     describe()
@@ -137,6 +167,12 @@ abstract class OwnedArray implements NDArray {
     @Override
     public final void setName(String name) {
         this.name = name;
+        claimed |= name != null;
+    }
+
+    /** Takes the name of the array that this one was made from. */
+    final void inheritName(String inherited) {
+        name = inherited;
     }
 
     /** Compares shape, data type and contents. */

@@ -43,9 +43,18 @@ record Printer(int maxSize, int maxDepth, int maxRows, int maxColumns) {
                             + array.getDataType()
                             + format
                             + (array.hasGradient() ? " hasGradient" : "");
-            return withContent ? header + '\n' + content(array) : header;
+            return withContent ? header + '\n' + contentOrReason(array) : header;
         } catch (RuntimeException e) {
             return "ND: " + e.getMessage();
+        }
+    }
+
+    /** A traced array has a shape, but no values to show. */
+    private String contentOrReason(PrintingMethods array) {
+        try {
+            return content(array);
+        } catch (IllegalStateException e) {
+            return e.getMessage();
         }
     }
 

@@ -39,8 +39,8 @@ interface TransferMethods extends NDArray {
     }
 
     private NDArray named(LongUnaryOperator call) {
-        NDArray result = Calls.array(this, call);
-        result.setName(getName());
+        OwnedArray result = (OwnedArray) Calls.array(this, call);
+        result.inheritName(getName());
         return result;
     }
 

@@ -6,7 +6,6 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.internal.NDArrayEx;
-import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
 import com.google.gson.JsonArray;
@@ -20,16 +19,12 @@ import dev.corten.Ops;
 import java.lang.invoke.MethodType;
 import java.lang.reflect.Array;
 import java.lang.reflect.Method;
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.Comparator;
-import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
-import java.util.TreeSet;
+import java.util.function.Function;
 import java.util.function.Supplier;
 
 /** Calls a method by name, with arguments from the table. */
@@ -39,19 +34,16 @@ final class Call {
     private static final IllegalStateException MISFIT = new IllegalStateException("misfit");
 
     private final NDManager manager;
-    private final List<JsonArray> arrays;
-    private final Layout layout;
-    private final Set<String> described = new TreeSet<>();
+    private final Function<JsonObject, NDArray> arrays;
 
-    Call(NDManager manager, List<JsonArray> arrays, Layout layout) {
+    Call(NDManager manager, Function<JsonObject, NDArray> arrays) {
         this.manager = manager;
         this.arrays = arrays;
-        this.layout = layout;
     }
 
-    Object invoke(String qualified, List<JsonElement> arguments)
-            throws ReflectiveOperationException {
-        String[] parts = qualified.split("\\.");
+    Object invoke(JsonArray row) throws ReflectiveOperationException {
+        List<JsonElement> arguments = row.get(1).getAsJsonArray().asList();
+        String[] parts = row.get(0).getAsString().split("\\.");
         String name = parts[1];
         List<JsonElement> rest = arguments.subList(1, arguments.size());
         return switch (parts[0]) {
@@ -190,7 +182,7 @@ final class Call {
         return fitting.get(type).get();
     }
 
-    private static <T> T constant(Class<T> type, String name) {
+    static <T> T constant(Class<T> type, String name) {
         return Arrays.stream(type.getEnumConstants())
                 .filter(
                         each ->
@@ -201,7 +193,7 @@ final class Call {
                 .orElseThrow();
     }
 
-    private static boolean has(JsonElement value, String key) {
+    static boolean has(JsonElement value, String key) {
         return value.isJsonObject() && value.getAsJsonObject().has(key);
     }
 
@@ -209,33 +201,6 @@ final class Call {
         if (!has(value, "array")) {
             throw MISFIT;
         }
-        NDArray array = stored(value.getAsJsonObject());
-        described.add(array.getDataType() + " " + array.getShape());
-        return has(value, "shape") ? array : layout.of(array);
-    }
-
-    NDArray stored(JsonObject reference) {
-        JsonArray row = arrays.get(reference.get("array").getAsInt());
-        ByteBuffer bytes =
-                ByteBuffer.wrap(HexFormat.of().parseHex(row.get(2).getAsString()))
-                        .order(ByteOrder.LITTLE_ENDIAN);
-        NDArray array =
-                manager.create(
-                        bytes,
-                        shape(row.get(1)),
-                        constant(DataType.class, row.get(0).getAsString()));
-        return reference.has("shape") ? array.broadcast(shape(reference.get("shape"))) : array;
-    }
-
-    private static Shape shape(JsonElement sizes) {
-        return new Shape(
-                sizes.getAsJsonArray().asList().stream()
-                        .mapToLong(JsonElement::getAsLong)
-                        .toArray());
-    }
-
-    @Override
-    public String toString() {
-        return layout + " " + described;
+        return arrays.apply(value.getAsJsonObject());
     }
 }

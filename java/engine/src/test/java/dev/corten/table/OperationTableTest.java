@@ -9,7 +9,6 @@ import ai.djl.ndarray.NDResource;
 import ai.djl.ndarray.types.DataType;
 
 import com.google.gson.JsonArray;
-import com.google.gson.JsonParser;
 
 import dev.corten.Corten;
 import dev.corten.Ops;
@@ -17,60 +16,22 @@ import dev.corten.internal.Native;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestFactory;
 
-import java.io.BufferedReader;
-import java.io.IOException;
-import java.io.InputStreamReader;
 import java.lang.reflect.Modifier;
-import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
-import java.util.TreeMap;
+import java.util.TreeSet;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
-import java.util.zip.GZIPInputStream;
 
 /**
- * Runs the cases that tests/generate/operations took from NumPy, PyTorch and MLX. Each runs in
- * every {@link Layout}, taking the instruction sets in turn.
+ * Runs each case of the {@link Table} in every {@link Layout}, taking the instruction sets in turn.
  */
 class OperationTableTest {
-
-    private static final List<JsonArray> ARRAYS = new ArrayList<>();
-    private static final Map<String, List<JsonArray>> CASES = new TreeMap<>();
-
-    @BeforeAll
-    static void read() throws IOException {
-        try (BufferedReader lines =
-                new BufferedReader(
-                        new InputStreamReader(
-                                new GZIPInputStream(
-                                        Files.newInputStream(
-                                                Checks.reference("operations.jsonl.gz"))),
-                                StandardCharsets.UTF_8))) {
-            int arrayCount = Integer.parseInt(lines.readLine());
-            lines.lines()
-                    .map(line -> JsonParser.parseString(line).getAsJsonArray())
-                    .forEach(
-                            row -> {
-                                List<JsonArray> group =
-                                        ARRAYS.size() < arrayCount
-                                                ? ARRAYS
-                                                : CASES.computeIfAbsent(
-                                                        row.get(0).getAsString(),
-                                                        name -> new ArrayList<>());
-                                group.add(row);
-                            });
-        }
-    }
 
     @AfterAll
     static void restoreInstructionSet() {
@@ -79,7 +40,7 @@ class OperationTableTest {
 
     @TestFactory
     Stream<DynamicTest> operations() {
-        return CASES.entrySet().stream()
+        return Table.CASES.entrySet().stream()
                 .map(
                         entry ->
                                 DynamicTest.dynamicTest(
@@ -106,7 +67,7 @@ class OperationTableTest {
                                                 ? "IndexedUpdate.set"
                                                 : "Ops." + method.getName())
                         .collect(Collectors.toSet());
-        missing.removeAll(CASES.keySet());
+        missing.removeAll(Table.CASES.keySet());
         assertEquals(Set.of(), missing);
     }
 
@@ -114,10 +75,17 @@ class OperationTableTest {
         List<String> instructionSets = Corten.instructionSets();
         Corten.setInstructionSet(instructionSets.get(layout.ordinal() % instructionSets.size()));
         try (NDManager manager = NDManager.newBaseManager()) {
-            Call call = new Call(manager, ARRAYS, layout);
+            Set<String> described = new TreeSet<>();
+            Call call =
+                    new Call(
+                            manager,
+                            reference -> {
+                                NDArray array = Table.array(manager, reference);
+                                described.add(array.getDataType() + " " + array.getShape());
+                                return reference.has("shape") ? array : layout.of(array);
+                            });
             try {
-                Object result =
-                        call.invoke(row.get(0).getAsString(), row.get(1).getAsJsonArray().asList());
+                Object result = call.invoke(row);
                 if (row.get(2).isJsonPrimitive()) {
                     assertEquals(
                             row.get(2).getAsString(),
@@ -129,7 +97,7 @@ class OperationTableTest {
                 assertEquals(expected.size(), results.size());
                 for (int i = 0; i < results.size(); i++) {
                     compare(
-                            call.stored(expected.get(i).getAsJsonObject()),
+                            Table.array(manager, expected.get(i).getAsJsonObject()),
                             results.get(i),
                             row.get(3).getAsBoolean());
                 }
@@ -139,7 +107,9 @@ class OperationTableTest {
                                 + " "
                                 + row.get(1)
                                 + " on "
-                                + call
+                                + layout
+                                + " "
+                                + described
                                 + ": "
                                 + (e.getCause() == null ? e : e.getCause()),
                         e);
@@ -151,7 +121,7 @@ class OperationTableTest {
      * Allows a rounding to the dtype, and a few of its compute type on terms as large as the
      * largest result.
      */
-    private static void compare(NDArray expected, NDArray actual, boolean unsigned) {
+    static void compare(NDArray expected, NDArray actual, boolean unsigned) {
         assertEquals(expected.getShape(), actual.getShape());
         DataType type = expected.getDataType();
         assertEquals(type, actual.getDataType());

@@ -1,0 +1,51 @@
+package dev.corten;
+
+import ai.djl.ndarray.NDList;
+
+import dev.corten.internal.Native;
+import dev.corten.internal.NativeObject;
+import dev.corten.internal.TracedFunction;
+
+import java.util.function.Function;
+import java.util.function.UnaryOperator;
+
+/**
+ * A function that runs in Java only the first time that it gets some shapes and dtypes. Later calls
+ * replay its operations natively, from any thread.
+ *
+ * <p>Each call sees the present values of the {@link Variable}s and the arrays that require
+ * gradients. Everything else that the function captures stays as it was when traced. The programs
+ * are held until this is closed or unreachable.
+ *
+ * @param <T> an array or a list
+ */
+public final class Compiled<T> implements UnaryOperator<T>, AutoCloseable {
+
+    private final Form<T> form;
+    private final TracedFunction function;
+    private final NativeObject programs;
+
+    Compiled(Form<T> form, Function<NDList, NDList> function) {
+        this.form = form;
+        this.function = new TracedFunction(function);
+        programs = new NativeObject("the compiled function", Native.newCompiled());
+    }
+
+    @Override
+    public T apply(T argument) {
+        NDList arguments = form.toList().apply(argument);
+        return form.fromList()
+                .apply(
+                        programs.use(
+                                own ->
+                                        function.call(
+                                                arguments,
+                                                (lambda, h) ->
+                                                        Native.callCompiled(lambda, h, own))));
+    }
+
+    @Override
+    public void close() {
+        programs.close();
+    }
+}

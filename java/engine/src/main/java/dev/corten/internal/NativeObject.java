@@ -1,0 +1,37 @@
+package dev.corten.internal;
+
+import java.lang.ref.Cleaner;
+import java.lang.ref.Reference;
+import java.util.function.LongFunction;
+
+/** A handle on something other than an array. It is freed when closed, or else once unreachable. */
+public final class NativeObject implements AutoCloseable {
+
+    private static final Cleaner CLEANER = Cleaner.create();
+
+    private final String description;
+    private final HandleRecord record;
+    private final Cleaner.Cleanable cleanup;
+
+    public NativeObject(String description, long handle) {
+        this.description = description;
+        record = new HandleRecord(handle);
+        cleanup = CLEANER.register(this, record::free);
+    }
+
+    public <T> T use(LongFunction<T> call) {
+        if (record.isFreed()) {
+            throw new IllegalStateException(description + " is closed");
+        }
+        try {
+            return call.apply(record.handle);
+        } finally {
+            Reference.reachabilityFence(this);
+        }
+    }
+
+    @Override
+    public void close() {
+        cleanup.clean();
+    }
+}

@@ -1,0 +1,71 @@
+//! Calls back into Java. An exception from there stays pending, and is the one that the native's caller gets.
+
+use super::convert::{FromJava, IntoJava, from_java};
+use super::errors::jni_error;
+use crate::registry::Handle;
+use corten::transforms::Function;
+use corten::{Error, Result, Tensor, invalid};
+use jni::objects::{GlobalRef, JObject};
+use jni::{JNIEnv, JavaVM};
+
+/// A `dev.corten.internal.Lambda`. It is valid until the native returns.
+pub(super) struct Lambda(jni::sys::jobject);
+
+/// A `Lambda` that outlives the native, and runs on whichever Java thread calls it.
+pub(super) struct KeptLambda(JavaVM, GlobalRef);
+
+from_java! {
+    Lambda: JObject<'local>, "Ldev/corten/internal/Lambda;", |_, raw| Ok(Lambda(raw.into_raw()));
+    KeptLambda: JObject<'local>, "Ldev/corten/internal/Lambda;", |env, raw| {
+        Ok(KeptLambda(env.get_java_vm().map_err(jni_error)?, env.new_global_ref(raw).map_err(jni_error)?))
+    };
+}
+
+impl Lambda {
+    pub fn on(self, env: &mut JNIEnv) -> impl Function {
+        move |arguments| {
+            // SAFETY: this is the object that the running native was given.
+            let results = call(env, &unsafe { JObject::from_raw(self.0) }, arguments)?;
+            results
+                .into_iter()
+                .map(|x| x.ok_or_else(|| invalid!("transform", "the function returned null")))
+                .collect()
+        }
+    }
+}
+
+impl KeptLambda {
+    pub fn call(&self, arguments: Vec<Tensor>) -> Result<Vec<Option<Tensor>>> {
+        call(&mut self.0.get_env().map_err(jni_error)?, &self.1, arguments)
+    }
+}
+
+/// Closes its handles, whether or not Java has already done so.
+struct Lent(Vec<i64>);
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|&handle| drop(Handle(handle as u64).close()));
+    }
+}
+
+fn call(env: &mut JNIEnv, lambda: &JObject, arguments: Vec<Tensor>) -> Result<Vec<Option<Tensor>>> {
+    // One native can make any number of calls, so their local references must not pile up.
+    let outcome =
+        env.with_local_frame(8, |env| Ok::<_, jni::errors::Error>(call_in_frame(env, lambda, arguments)));
+    outcome.map_err(jni_error)?
+}
+
+fn call_in_frame(
+    env: &mut JNIEnv,
+    lambda: &JObject,
+    arguments: Vec<Tensor>,
+) -> Result<Vec<Option<Tensor>>, Error> {
+    let mut lent = Lent(Vec::new());
+    arguments.into_iter().try_for_each(|x| x.into_java(env).map(|handle| lent.0.push(handle)))?;
+    let handles = lent.0.clone().into_java(env)?;
+    let returned =
+        env.call_method(lambda, "call", "([J)[J", &[(&handles).into()]).and_then(|value| value.l());
+    let results = Lent(Vec::from_java(env, returned.map_err(jni_error)?.into())?);
+    results.0.iter().map(|&handle| Option::from_java(env, handle)).collect()
+}

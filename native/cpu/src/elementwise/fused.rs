@@ -1,0 +1,266 @@
+//! Runs a chain of elementwise kernels block by block, so that its intermediates never leave the L1 cache.
+
+use super::{Kernel, Plan};
+use crate::convert::convert;
+use crate::isa::prefetch;
+use crate::memory::{Buffer, Scratch};
+use crate::reader::{BLOCK, Reader};
+use crate::threads::{self, Shared};
+use crate::{Output, View};
+use corten_base::{Chain, DType, Layout, Link, Primitive, Result};
+use smallvec::SmallVec;
+use std::mem;
+
+/// The bytes of all the blocks that are in use together.
+const CACHE_BUDGET: usize = 24 << 10;
+const CACHE_LINE: usize = 64;
+
+/// A [`Chain`], ready to run.
+pub struct Fused {
+    /// Which input each reader reads, and as what.
+    reads: Vec<(usize, DType)>,
+    instructions: Vec<Instruction>,
+    /// Blocks are numbered: the outputs', then these.
+    temporaries: usize,
+    /// The size of the widest element.
+    width: usize,
+    block_len: usize,
+    work: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Read(usize),
+    Block(usize),
+}
+
+struct Instruction {
+    action: Action,
+    operands: SmallVec<[(Place, DType); 3]>,
+    block: usize,
+    dtype: DType,
+}
+
+enum Action {
+    Run(Kernel),
+    Convert,
+}
+
+impl Fused {
+    pub fn new(chain: &Chain) -> Fused {
+        let (reads, instructions) = Default::default();
+        let outputs = chain.outputs.len();
+        let mut fused = Fused { reads, instructions, temporaries: 0, width: 1, block_len: 0, work: 0 };
+        // At first every instruction has a block of its own, numbered by its position.
+        let mut results: Vec<usize> = Vec::new();
+        for link in &chain.links {
+            let result = fused.lower(link, |value| value.checked_sub(chain.inputs).map(|link| results[link]));
+            results.push(result);
+        }
+        fused.share_blocks(
+            &chain.outputs.iter().map(|value| results[value - chain.inputs]).collect::<Vec<_>>(),
+        );
+        let dtypes =
+            fused.reads.iter().map(|read| read.1).chain(fused.instructions.iter().map(|each| each.dtype));
+        fused.width = dtypes.map(DType::size).max().unwrap_or(1);
+        let blocks = fused.reads.len() + outputs + fused.temporaries;
+        fused.block_len = 1 << (CACHE_BUDGET / blocks / fused.width).clamp(BLOCK / 4, BLOCK).ilog2();
+        fused
+    }
+
+    /// Converts operands and results exactly as the primitive does by itself, so that no bit differs.
+    fn lower(&mut self, link: &Link, block_of: impl Fn(usize) -> Option<usize>) -> usize {
+        let plan = match link.primitive {
+            Primitive::Unary(op, dtype) => Some(Plan::unary(op, dtype)),
+            Primitive::Binary(op, dtype) => Some(Plan::unchecked_binary(op, dtype)),
+            Primitive::Select(dtype) => Some(Plan::select(dtype)),
+            _ => None,
+        };
+        let dtypes = plan.as_ref().map_or([link.dtype; 3], |plan| plan.operands);
+        let operand = |(&value, dtype): (&usize, DType)| match block_of(value) {
+            Some(block) => (Place::Block(self.converted(block, dtype)), dtype),
+            None => (self.read(value, dtype), dtype),
+        };
+        let operands = link.operands.iter().zip(dtypes).map(operand).collect();
+        let block = match plan {
+            Some(plan) => self.push(Action::Run(plan.kernel), operands, plan.result),
+            None => self.push(Action::Convert, operands, link.dtype),
+        };
+        self.converted(block, link.dtype)
+    }
+
+    fn read(&mut self, input: usize, dtype: DType) -> Place {
+        let known = self.reads.iter().position(|&read| read == (input, dtype));
+        Place::Read(known.unwrap_or_else(|| {
+            self.reads.push((input, dtype));
+            self.reads.len() - 1
+        }))
+    }
+
+    fn converted(&mut self, block: usize, dtype: DType) -> usize {
+        match self.instructions[block].dtype {
+            own if own == dtype => block,
+            own => self.push(Action::Convert, smallvec::smallvec![(Place::Block(block), own)], dtype),
+        }
+    }
+
+    fn push(&mut self, action: Action, operands: SmallVec<[(Place, DType); 3]>, dtype: DType) -> usize {
+        self.work += if let Action::Run(kernel) = action { kernel.work } else { 1 };
+        self.instructions.push(Instruction { action, operands, block: self.instructions.len(), dtype });
+        self.instructions.len() - 1
+    }
+
+    /// Gives the instructions in `outputs` the outputs' blocks, and lets the others reuse dead ones.
+    fn share_blocks(&mut self, outputs: &[usize]) {
+        let uses = |instruction: &Instruction, of| {
+            instruction.operands.iter().any(|(place, _)| *place == Place::Block(of))
+        };
+        let last_uses: Vec<Option<usize>> = (0..self.instructions.len())
+            .map(|of| self.instructions.iter().rposition(|each| uses(each, of)))
+            .collect();
+        let (mut assigned, mut free) = (Vec::new(), Vec::new());
+        for (position, instruction) in self.instructions.iter_mut().enumerate() {
+            let reserved = outputs.iter().position(|&output| output == position);
+            instruction.block = reserved.or_else(|| free.pop()).unwrap_or_else(|| {
+                self.temporaries += 1;
+                outputs.len() + self.temporaries - 1
+            });
+            assigned.push(instruction.block);
+            for (place, _) in &mut instruction.operands {
+                let Place::Block(source) = *place else { continue };
+                let block = assigned[source];
+                if last_uses[source] == Some(position) && block >= outputs.len() && !free.contains(&block) {
+                    free.push(block);
+                }
+                *place = Place::Block(block);
+            }
+        }
+    }
+
+    /// The outputs have one shape, which the inputs broadcast to.
+    pub fn run(&self, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
+        let (size, shape) = (outputs[0].size(), outputs[0].shape);
+        let layouts: Vec<Layout> = inputs.iter().map(|input| input.layout.broadcast(shape)).collect();
+        let shared: SmallVec<[_; 4]> =
+            outputs.iter_mut().map(|output| (output.dtype.size(), Shared::new(output.bytes))).collect();
+        // Each task spreads its scalars over blocks again, which must be worth it.
+        let per_task =
+            threads::items_per_task(size, self.work).max(16 * self.block_len).next_multiple_of(BLOCK);
+        threads::for_each(size.div_ceil(per_task), size.saturating_mul(self.work), |task| {
+            let (start, len) = (task * per_task, per_task.min(size - task * per_task));
+            // SAFETY: each task has its own range of every output.
+            let own = shared
+                .iter()
+                .map(|(width, bytes)| (*width, unsafe { bytes.slice(start * width, len * width) }));
+            Worker::new(self, inputs, &layouts)?.compute(start, len, &mut own.collect::<SmallVec<[_; 4]>>())
+        })
+    }
+}
+
+/// One thread's readers and temporary blocks.
+struct Worker<'a> {
+    fused: &'a Fused,
+    readers: Vec<Reader<'a>>,
+    /// Whether each reader passes on memory that lies in order.
+    streams: SmallVec<[bool; 16]>,
+    temporaries: Scratch<u8>,
+}
+
+impl<'a> Worker<'a> {
+    fn new(fused: &'a Fused, inputs: &[View<'a>], layouts: &'a [Layout]) -> Result<Worker<'a>> {
+        let reader =
+            |&(input, dtype): &(usize, DType)| Reader::new(inputs[input].with(&layouts[input]), dtype);
+        let streams =
+            |&(input, dtype): &(usize, DType)| layouts[input].is_contiguous() && inputs[input].dtype == dtype;
+        Ok(Worker {
+            fused,
+            readers: fused.reads.iter().map(reader).collect(),
+            streams: fused.reads.iter().map(streams).collect(),
+            temporaries: Scratch::new(fused.temporaries * fused.block_len * fused.width)?,
+        })
+    }
+
+    /// Computes `count` elements from `first` on, into outputs that come with their element sizes.
+    fn compute(&mut self, first: usize, count: usize, outputs: &mut [(usize, &mut [u8])]) -> Result<()> {
+        let Fused { instructions, block_len, width, .. } = self.fused;
+        let mut done = 0;
+        while done < count {
+            let (start, most) = (first + done, (count - done).min(*block_len));
+            let len = self.readers.iter().fold(most, |len, reader| len.min(reader.natural_len(start)));
+            let mut read: SmallVec<[&[u8]; 16]> = SmallVec::new();
+            for reader in &mut self.readers {
+                read.push(reader.read_bytes(start, len)?);
+            }
+            let mut blocks: SmallVec<[&mut [u8]; 16]> =
+                outputs.iter_mut().map(|(size, bytes)| &mut bytes[done * *size..][..len * *size]).collect();
+            let streamed =
+                read.iter().zip(&self.streams).filter(|(_, streams)| **streams).map(|(block, _)| &**block);
+            let ahead: SmallVec<[_; 8]> = streamed
+                .chain(blocks.iter().map(|block| &**block))
+                .map(|block| {
+                    (block.as_ptr_range().end, block.len().div_ceil(CACHE_LINE * instructions.len()))
+                })
+                .collect();
+            blocks.extend(self.temporaries.chunks_exact_mut(block_len * width));
+            for (position, instruction) in instructions.iter().enumerate() {
+                // Memory would stand idle while the chain works in the cache.
+                for &(next, lines) in &ahead {
+                    (position * lines..(position + 1) * lines)
+                        .for_each(|line| prefetch(next.wrapping_add(line * CACHE_LINE)));
+                }
+                instruction.run(len, &read, &mut blocks);
+            }
+            done += len;
+        }
+        Ok(())
+    }
+}
+
+impl Instruction {
+    #[inline]
+    fn run(&self, len: usize, read: &[&[u8]], blocks: &mut [&mut [u8]]) {
+        let target = mem::take(&mut blocks[self.block]);
+        let mut operands: [&[u8]; 3] = [&[]; 3];
+        for (operand, &(place, dtype)) in operands.iter_mut().zip(&self.operands) {
+            *operand = match place {
+                Place::Read(reader) => read[reader],
+                Place::Block(block) => &blocks[block][..len * dtype.size()],
+            };
+        }
+        let result = &mut target[..len * self.dtype.size()];
+        match self.action {
+            Action::Run(kernel) => (kernel.run)(&operands, result),
+            Action::Convert => convert(self.operands[0].1, operands[0], self.dtype, result),
+        }
+        blocks[self.block] = target;
+    }
+}
+
+/// Reads the only output of a chain, computing it as it goes.
+pub(crate) struct FusedReader<'a> {
+    worker: Worker<'a>,
+    size: usize,
+    element_size: usize,
+    window: Buffer,
+    /// The elements that the window holds.
+    held: std::ops::Range<usize>,
+}
+
+impl<'a> FusedReader<'a> {
+    /// The layouts are those of the inputs, broadcast to one shape.
+    pub fn new(fused: &'a Fused, inputs: &[View<'a>], layouts: &'a [Layout], dtype: DType) -> Result<Self> {
+        let (worker, size) = (Worker::new(fused, inputs, layouts)?, layouts[0].size());
+        Ok(FusedReader { worker, size, element_size: dtype.size(), window: Buffer::default(), held: 0..0 })
+    }
+
+    pub fn read_bytes(&mut self, start: usize, len: usize) -> Result<&[u8]> {
+        if start < self.held.start || start + len > self.held.end {
+            // Short rows are computed many at a time.
+            let count = len.max(BLOCK).min(self.size - start);
+            let window = self.window.reserve(count * self.element_size)?;
+            self.worker.compute(start, count, &mut [(self.element_size, window)])?;
+            self.held = start..start + count;
+        }
+        Ok(&self.window[(start - self.held.start) * self.element_size..][..len * self.element_size])
+    }
+}

@@ -1,0 +1,196 @@
+//! How each primitive runs on a batch of examples, which always lie along the first axis.
+
+use super::derivatives::twins;
+use super::frames::Level;
+use super::tracer::{self, Role};
+use crate::Tensor;
+use crate::apply::apply_to;
+use crate::ops::{self, broadcast_to, move_axis, reshaped, swap_axes};
+use corten_base::shape::join;
+use corten_base::{Primitive, Result, Span, Strides, ViewOp};
+
+/// One value for each example, repeated without copying if `x` is the same for all.
+pub(super) fn examples_of(x: &Tensor, level: Level, size: usize) -> Result<Tensor> {
+    match x.role_at(level) {
+        Some(Role::Batched(examples)) => Ok(examples.clone()),
+        _ => broadcast_to(x, &join(&[&[size], x.shape()])),
+    }
+}
+
+pub(super) fn apply(level: Level, size: usize, primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+    // Errors name the shapes of one example, which are the ones that the caller sees.
+    let (_, shape) = primitive.infer(inputs)?;
+    let batch = Batch { level, size, inputs, shape: &shape };
+    match primitive {
+        Primitive::GatherMatMul => twins::compute(primitive, inputs),
+        Primitive::Linear { bias, .. } if (1..2 + usize::from(*bias)).any(|at| batch.varies(at)) => {
+            twins::compute(primitive, inputs)
+        }
+        Primitive::Normalize { .. } if batch.varies_from(1) => twins::compute(primitive, inputs),
+        _ => Ok(tracer::batched(level, batch.run(primitive)?)),
+    }
+}
+
+struct Batch<'a> {
+    level: Level,
+    size: usize,
+    inputs: &'a [&'a Tensor],
+    /// Of one example's result.
+    shape: &'a [usize],
+}
+
+impl Batch<'_> {
+    fn varies(&self, input: usize) -> bool {
+        self.inputs[input].level() == self.level
+    }
+
+    fn varies_from(&self, first: usize) -> bool {
+        (first..self.inputs.len()).any(|input| self.varies(input))
+    }
+
+    fn examples(&self, input: usize) -> Result<Tensor> {
+        examples_of(self.inputs[input], self.level, self.size)
+    }
+
+    /// With axes of size 1 after the batch axis, so that it broadcasts against the result.
+    fn aligned(&self, input: usize) -> Result<Tensor> {
+        let own = self.inputs[input].shape();
+        reshaped(&self.examples(input)?, &join(&[&[self.size], &vec![1; self.shape.len() - own.len()], own]))
+    }
+
+    /// With the batch axis merged into the next.
+    fn merged(&self, input: usize) -> Result<Tensor> {
+        ops::flatten(&self.examples(input)?, 0, 1)
+    }
+
+    /// Applies a primitive to the inputs that `prepare` gives. None leaves an input as it is.
+    fn with(
+        &self,
+        primitive: &Primitive,
+        prepare: impl Fn(usize) -> Option<Result<Tensor>>,
+    ) -> Result<Tensor> {
+        let input = |input: usize| prepare(input).unwrap_or_else(|| Ok(self.inputs[input].clone()));
+        apply_to(primitive, &(0..self.inputs.len()).map(input).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn on_examples(&self, primitive: &Primitive) -> Result<Tensor> {
+        self.with(primitive, |input| Some(self.examples(input)))
+    }
+
+    fn unmerged(&self, result: &Tensor) -> Result<Tensor> {
+        reshaped(result, &join(&[&[self.size], self.shape]))
+    }
+
+    fn after_whole_batch(&self, spans: &[Span]) -> corten_base::Spans {
+        [Span::range(0, self.size)].into_iter().chain(spans.iter().copied()).collect()
+    }
+
+    fn run(&self, primitive: &Primitive) -> Result<Tensor> {
+        use Primitive::*;
+        match *primitive {
+            View(ref view) => self.view(view),
+            Unary(..)
+            | Cast(_)
+            | Bitcast(_)
+            | StopGradient
+            | Require(..)
+            | Random { .. }
+            | TopK { .. }
+            | ArgExtreme { .. }
+            | Partition { .. }
+            | Sort
+            | Fft { .. }
+            | Softmax { .. }
+            | BlockMatMul { .. } => self.on_examples(primitive),
+            Binary(..) | Select(_) => {
+                self.with(primitive, |input| self.varies(input).then(|| self.aligned(input)))
+            }
+            Normalize { .. } => self.with(primitive, |input| (input == 0).then(|| self.examples(0))),
+            Reduce { op, ref axes, dtype } => {
+                self.on_examples(&Reduce { op, axes: axes.iter().map(|axis| axis + 1).collect(), dtype })
+            }
+            Scan { op, axis, reverse, inclusive, dtype } => {
+                self.on_examples(&Scan { op, axis: axis + 1, reverse, inclusive, dtype })
+            }
+            Concat { axis } => self.on_examples(&Concat { axis: axis + 1 }),
+            SliceUpdate(ref spans) => self.on_examples(&SliceUpdate(self.after_whole_batch(spans))),
+            Gather { axis } if !self.varies_from(1) => {
+                self.with(&Gather { axis: axis + 1 }, |input| (input == 0).then(|| self.examples(0)))
+            }
+            Gather { axis } if !self.varies(0) => move_axis(
+                &self.with(primitive, |input| (input > 0).then(|| self.examples(input)))?,
+                axis as i64,
+                0,
+            ),
+            Scatter { axis, fold } if !self.varies_from(2) => self
+                .with(&Scatter { axis: axis + 1, fold }, |input| (input < 2).then(|| self.examples(input))),
+            Gather { axis } => self.indexed_by_example(primitive, axis, 1),
+            Scatter { axis, .. } => self.indexed_by_example(primitive, axis, 2),
+            MatMul => self.product(),
+            SparseMatMul { .. } => {
+                // Only the dense matrix can vary, and its examples go side by side.
+                let columns = || ops::flatten(&swap_axes(&self.examples(3)?, 0, 1)?, 1, 2);
+                let product = self.with(primitive, |input| (input == 3).then(columns))?;
+                swap_axes(&reshaped(&product, &[self.shape[0], self.size, self.shape[1]])?, 0, 1)
+            }
+            Linear { bias, .. } => {
+                let has_rows = |input: usize| input == 0 || input == 2 + usize::from(bias);
+                self.unmerged(&self.with(primitive, |input| has_rows(input).then(|| self.merged(input)))?)
+            }
+            Factor(_) | Attention(_) => {
+                self.unmerged(&self.with(primitive, |input| Some(self.merged(input)))?)
+            }
+            Fill { .. } | Iota { .. } | NonZero { .. } | GatherMatMul => {
+                unreachable!("{} has no batched input here", primitive.name())
+            }
+        }
+    }
+
+    fn view(&self, view: &ViewOp) -> Result<Tensor> {
+        let shape = join(&[&[self.size], self.shape]);
+        let shifted = match view {
+            ViewOp::Reshape(_) => ViewOp::Reshape(shape),
+            ViewOp::Broadcast(_) => return broadcast_to(&self.aligned(0)?, &shape),
+            ViewOp::Permute(order) => {
+                ViewOp::Permute([0].into_iter().chain(order.iter().map(|axis| axis + 1)).collect())
+            }
+            ViewOp::Slice(spans) => ViewOp::Slice(self.after_whole_batch(spans)),
+            ViewOp::Walk { start, steps, .. } => {
+                let within =
+                    steps.iter().map(|step| [0].into_iter().chain(step.iter().copied()).collect::<Strides>());
+                let steps = [ops::step_along(start.len() + 1, 0, 1)].into_iter().chain(within).collect();
+                ViewOp::Walk { start: join(&[&[0], start]), shape, steps }
+            }
+        };
+        ops::view_of(&self.examples(0)?, shifted)
+    }
+
+    /// Makes the batch axis the first of the indexed ones, with each example's own number as its index. The
+    /// inputs are `arrays` arrays, and then the indices.
+    fn indexed_by_example(&self, primitive: &Primitive, axis: usize, arrays: usize) -> Result<Tensor> {
+        let mut inputs =
+            (0..self.inputs.len()).map(|input| self.examples(input)).collect::<Result<Vec<_>>>()?;
+        for array in &mut inputs[..arrays] {
+            *array = move_axis(array, 0, axis as i64)?;
+        }
+        let numbers = ops::axis_positions(self.size, 0, inputs[arrays].rank())?;
+        inputs.insert(arrays, broadcast_to(&numbers, inputs[arrays].shape())?);
+        move_axis(&apply_to(primitive, &inputs)?, axis as i64, 0)
+    }
+
+    fn product(&self) -> Result<Tensor> {
+        let operand = |input: usize| {
+            if self.varies(input) { self.examples(input) } else { Ok(self.inputs[input].clone()) }
+        };
+        let (left, right, turned) = (operand(0)?, operand(1)?, |x: &Tensor| swap_axes(x, -1, -2));
+        if left.shape().last() == Some(&1) {
+            // Outer products, as per-example gradients of a weight are.
+            ops::mul(&left, &right)
+        } else if left.rank() == 2 {
+            // The examples' columns become the rows of one tall product.
+            turned(&ops::matmul(&turned(&right)?, &turned(&left)?)?)
+        } else {
+            ops::matmul(&left, &right)
+        }
+    }
+}

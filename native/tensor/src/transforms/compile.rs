@@ -1,0 +1,48 @@
+//! Functions that are traced once for each signature, and then replayed.
+
+use super::program::Program;
+use super::staging::{self, Staged};
+use super::{Function, fusion};
+use crate::Tensor;
+use corten_base::Result;
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// The programs of one function.
+#[derive(Default)]
+pub struct Compiled {
+    by_signature: Mutex<HashMap<Vec<usize>, Arc<Version>>>,
+}
+
+struct Version {
+    staged: Staged,
+    fused: Program,
+}
+
+impl Compiled {
+    /// Calls `function` only if no earlier call had arguments of these shapes and dtypes.
+    pub fn call(&self, function: impl Function, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        let mut signature = Vec::with_capacity(4 * arguments.len());
+        for x in arguments {
+            signature.extend([x.dtype() as usize, x.rank()].iter().chain(x.shape()));
+        }
+        let known = self.by_signature.lock().get(&signature).cloned();
+        let version = match known.filter(|version| version.staged.is_current()) {
+            Some(version) => version,
+            None => {
+                let staged = staging::stage(function, arguments)?;
+                let version = Arc::new(Version { fused: fusion::fuse(&staged.program), staged });
+                if version.staged.is_reusable() {
+                    self.by_signature.lock().insert(signature, version.clone());
+                }
+                version
+            }
+        };
+        let inputs = version.staged.inputs(arguments)?;
+        // An outer transform must see each primitive.
+        let program =
+            if inputs.iter().all(Tensor::is_dense) { &version.fused } else { &*version.staged.program };
+        Ok(version.staged.finish(program.run(inputs)?))
+    }
+}

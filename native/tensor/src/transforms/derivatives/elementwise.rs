@@ -1,0 +1,189 @@
+//! One slope for each input of an elementwise primitive, which gives both its vjp and its jvp.
+
+use super::formula::{Formula, of};
+use super::{Applied, Saved};
+use crate::Tensor;
+use crate::ops::{self, cast};
+use corten_base::BinaryOp::{self, Lt, Neq};
+use corten_base::{DType, Primitive, Result, UnaryOp};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10, PI};
+
+enum Slope {
+    Zero,
+    One,
+    MinusOne,
+    Times(Formula),
+    Over(Formula),
+    /// One where the condition holds. Elsewhere even an infinite derivative gives zero.
+    Where(Formula),
+}
+
+/// An input's tangent as a term of the output's, or if `backward` the output's cotangent as the input's.
+pub(super) fn scale(
+    at: Applied,
+    input: usize,
+    derivative: &Tensor,
+    backward: bool,
+) -> Result<Option<Tensor>> {
+    let (t, wide) = (|| of(derivative), |x: &Tensor, dtype: DType| cast(x, dtype.compute()));
+    let slope = match *at.primitive {
+        Primitive::Unary(UnaryOp::Conj, _) => return t().conj().0.map(Some),
+        Primitive::Unary(UnaryOp::Sign, DType::C64) => return turn(&at.inputs[0], derivative).0.map(Some),
+        Primitive::Unary(op, dtype) => match saved_by(op) {
+            Saved::Nothing if op == UnaryOp::Neg => Slope::MinusOne,
+            Saved::Nothing => Slope::Zero,
+            Saved::Output => slope_from_output(op, &wide(at.output, dtype)?),
+            _ => slope_from_input(op, &wide(&at.inputs[0], dtype)?),
+        },
+        Primitive::Binary(BinaryOp::Sub, _) if input == 1 => Slope::MinusOne,
+        Primitive::Binary(BinaryOp::Add | BinaryOp::Sub, _) => Slope::One,
+        Primitive::Binary(op, dtype) => {
+            binary_slope(op, input, &wide(&at.inputs[0], dtype)?, &wide(&at.inputs[1], dtype)?)
+        }
+        _ if input == 0 => Slope::Zero,
+        _ if input == 1 => Slope::Where(of(&at.inputs[0])),
+        _ => Slope::Where(of(&at.inputs[0]).map(UnaryOp::LogicalNot)),
+    };
+    let directed = |slope: Formula| if backward { slope.conj() } else { slope };
+    let scaled = match slope {
+        Slope::Zero => return Ok(None),
+        Slope::One => t(),
+        Slope::MinusOne => -t(),
+        Slope::Times(factor) => t() * directed(factor),
+        Slope::Over(divisor) => t() / directed(divisor),
+        Slope::Where(condition) => t().only_if(condition, 0.0),
+    };
+    scaled.0.map(Some)
+}
+
+pub(super) fn saved_by(op: UnaryOp) -> Saved {
+    use UnaryOp::*;
+    match op {
+        Neg | Conj | Floor | Ceil | Round | Trunc => Saved::Nothing,
+        Reciprocal | Sqrt | Rsqrt | Cbrt | Exp | Tan | Tanh | Erfinv | Relu | Sigmoid => Saved::Output,
+        _ => Saved::FirstInput,
+    }
+}
+
+fn slope_from_output(op: UnaryOp, output: &Tensor) -> Slope {
+    use {Slope::*, UnaryOp::*};
+    let y = || of(output);
+    match op {
+        Reciprocal => Times(-y().square()),
+        Sqrt => Over(y() * 2.0),
+        Rsqrt => Times(y().square() * y() * -0.5),
+        Cbrt => Over(y().square() * 3.0),
+        Exp => Times(y()),
+        Tan => Times(y().square() + 1.0),
+        Tanh => Times(1.0 - y().square()),
+        Erfinv => Times(y().square().map(Exp) / FRAC_2_SQRT_PI),
+        Relu => Where(y().combine(Neq, 0.0)),
+        Sigmoid => Times(y() * (1.0 - y())),
+        _ => unreachable!("the slope of {} needs its input", op.name()),
+    }
+}
+
+fn slope_from_input(op: UnaryOp, input: &Tensor) -> Slope {
+    use {Slope::*, UnaryOp::*};
+    let x = || of(input);
+    // The slope of x × sigmoid(u) is s + x × s × (1 - s) × the slope of u.
+    let gated =
+        |u: Formula, stretch: Formula| u.map(Sigmoid).then(|s| (((1.0 - of(s)) * stretch + 1.0) * s).0);
+    match op {
+        Abs => Times(x().map(Sign).conj()),
+        Sign => Zero,
+        Square => Times(x() * 2.0),
+        Expm1 => Times(x().map(Exp)),
+        Log => Over(x()),
+        Log2 => Over(x() * LN_2),
+        Log10 => Over(x() * LN_10),
+        Log1p => Over(x() + 1.0),
+        Sin => Times(x().map(Cos)),
+        Cos => Times(-x().map(Sin)),
+        Asin => Times(((1.0 - x()) * (x() + 1.0)).map(Rsqrt)),
+        Acos => Times(-((1.0 - x()) * (x() + 1.0)).map(Rsqrt)),
+        Atan => Over(x().square() + 1.0),
+        Sinh => Times(x().map(Cosh)),
+        Cosh => Times(x().map(Sinh)),
+        Asinh => Times((x().square() + 1.0).map(Rsqrt)),
+        Acosh => Times((x() - 1.0).map(Rsqrt) * (x() + 1.0).map(Rsqrt)),
+        Atanh => Over((1.0 - x()) * (x() + 1.0)),
+        Erf => Times((-x().square()).map(Exp) * FRAC_2_SQRT_PI),
+        Gammaln => Times(x().then(digamma)),
+        Silu => Times(gated(x(), x())),
+        Gelu => {
+            let density = (x().square() * -0.5).map(Exp) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+            Times(((x() * FRAC_1_SQRT_2).map(Erf) + 1.0 + x() * density) * 0.5)
+        }
+        GeluTanh => {
+            const CUBIC: f64 = 0.044_715;
+            let inner =
+                |cubic: f64| (x().square() * cubic + 1.0) * x() * (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+            Times(gated(inner(CUBIC), inner(3.0 * CUBIC)))
+        }
+        Softplus => Times(x().map(Sigmoid)),
+        _ => unreachable!("{} has no slope that needs its input", op.name()),
+    }
+}
+
+fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Slope {
+    use {BinaryOp::*, Slope::*};
+    let (a, b) = (|| of(left), || of(right));
+    let (own, other) = if input == 0 { (left, right) } else { (right, left) };
+    // Keeps a singular point, where the slope is set to zero, out of the formula.
+    let one_at = |x: Formula, zero: &Tensor| x.only_if(of(zero).combine(Neq, 0.0), 1.0);
+    // Equal operands share the slope.
+    let wins = |order| {
+        (of(own).combine(order, other).then(|wins| cast(wins, own.dtype()))) + a().combine(Eq, right) * 0.5
+    };
+    match (op, input) {
+        (Mul, _) => Times(of(other)),
+        (Div, 0) => Over(b()),
+        (Div, _) => Times(-(a() / b()) / b()),
+        (FloorDivide, _) => Zero,
+        (Mod, 0) => One,
+        (Mod, _) => Times(-a().combine(FloorDivide, right)),
+        (Pow, 0) => Times(a().combine(Pow, one_at(b(), right) - 1.0) * b()),
+        (Pow, _) => Times(one_at(a(), left).combine(Pow, right) * one_at(a(), left).map(UnaryOp::Log)),
+        (Maximum, _) => Times(wins(Gt)),
+        (Minimum, _) => Times(wins(Lt)),
+        (Atan2, 0) => Times(b() / (a().square() + b().square())),
+        (Atan2, _) => Times(-a() / (a().square() + b().square())),
+        (Xlogy, 0) => Times(b().only_if(a().combine(LogicalOr, right), 1.0).map(UnaryOp::Log)),
+        (Xlogy, _) => Times(a() / b().only_if(a().combine(LogicalOr, right), 1.0)),
+        (LogAddExp, _) => {
+            // Equal infinities have no difference, and share the slope like any equal operands.
+            let has_difference =
+                a().combine(Neq, right).combine(LogicalOr, a().map(UnaryOp::Abs).combine(Lt, f64::INFINITY));
+            Times((of(own) - other).only_if(has_difference, 0.0).map(UnaryOp::Sigmoid))
+        }
+        _ => unreachable!("{} gives no floats", op.name()),
+    }
+}
+
+/// The derivative of `z / |z|`, which is its own adjoint: only the part across the direction of `z` counts.
+fn turn(z: &Tensor, derivative: &Tensor) -> Formula {
+    let direction = || of(z).map(UnaryOp::Sign);
+    let along = (direction().conj() * derivative).then(|x| cast(x, DType::F32));
+    ((of(derivative) - direction() * along) / of(z).map(UnaryOp::Abs)).only_if(of(z), 0.0)
+}
+
+/// From ordinary operations, which gives its own derivatives too.
+fn digamma(x: &Tensor) -> Result<Tensor> {
+    const SHIFT: u8 = 10;
+    /// The Bernoulli numbers B₂ₖ over 2k.
+    const SERIES: [f64; 6] =
+        [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0];
+    let wide = &cast(x, DType::F64)?;
+    let is_negative = || of(wide).combine(Lt, 0.0);
+    // Reflected, and then shifted to where the asymptotic series holds.
+    let positive = &(1.0 - of(wide)).only_if(is_negative(), wide).0?;
+    let shifted = &ops::add(positive, SHIFT)?;
+    let inverse_square = &(1.0 / of(shifted).square()).0?;
+    let last = of(inverse_square) * SERIES[5];
+    let series = SERIES[..5].iter().rev().fold(last, |rest, &factor| (rest + factor) * inverse_square);
+    let far = of(shifted).map(UnaryOp::Log) - 0.5 / of(shifted) - series;
+    let near = (0..SHIFT).fold(far, |value, step| value - 1.0 / (of(positive) + f64::from(step)));
+    let cotangent = PI / (of(wide).only_if(is_negative(), 0.25) * PI).map(UnaryOp::Tan);
+    cast(&(near - cotangent.only_if(is_negative(), 0.0)).0?, x.dtype())
+}

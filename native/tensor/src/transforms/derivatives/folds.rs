@@ -1,0 +1,80 @@
+//! The vjps of reductions and scatters. Equal extremes share a cotangent, and products may hold zeros.
+
+use super::formula::{Formula, of};
+use super::{Applied, zeros_like};
+use crate::Tensor;
+use crate::ops::{self, Over, Scan, broadcast_to, cast, permuted, reshaped};
+use corten_base::BinaryOp::{Eq, Neq};
+use corten_base::shape::{self, join};
+use corten_base::{DType, ReduceOp, Result};
+
+pub(super) fn pull_reduce(at: Applied, op: ReduceOp, axes: &[usize], g: &Tensor) -> Result<Tensor> {
+    let (x, signed) = (&at.inputs[0], axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
+    let over = Over::axes(&signed).kept();
+    let g = over.finish(x, axes, g)?;
+    match op {
+        ReduceOp::Sum => broadcast_to(&cast(&g, x.dtype())?, x.shape()),
+        ReduceOp::Prod => (of(&products_of_others(x, axes)?).conj() * &g).0,
+        ReduceOp::Max | ReduceOp::Min => {
+            let is_extreme = ops::same(x, &over.finish(x, axes, at.output)?, true)?;
+            let count = ops::reduce_as(ReduceOp::Sum, &is_extreme, over, g.dtype().compute())?;
+            (of(&g) / &count).only_if(of(&is_extreme), 0.0).0
+        }
+    }
+}
+
+fn products_of_others(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let order = join(&[&shape::other_axes(axes, x.rank()), axes]);
+    let moved = permuted(&cast(x, x.dtype().compute())?, &order)?;
+    let (outer, inner) = moved.shape().split_at(x.rank() - axes.len());
+    let rows = reshaped(&moved, &[outer.iter().product(), inner.iter().product()])?;
+    let side =
+        |reverse| ops::scan(ReduceOp::Prod, &rows, Scan { reverse, inclusive: false, ..Scan::along(1) });
+    permuted(&reshaped(&ops::mul(&side(false)?, &side(true)?)?, moved.shape())?, &ops::inverse_order(&order))
+}
+
+pub(super) fn pull_scatter(
+    at: Applied,
+    (axis, fold): (usize, Option<ReduceOp>),
+    input: usize,
+    g: &Tensor,
+) -> Result<Tensor> {
+    let (target, updates, indices) = (&at.inputs[0], &at.inputs[1], &at.inputs[2..]);
+    let read = |x: Formula| x.then(|x| ops::gathered("scatter", x, axis, indices));
+    let written = |mut x: Tensor, values: &Tensor, fold| {
+        let values = cast(values, x.dtype())?;
+        ops::scatter_into("scatter", &mut x, (axis, indices), &values, fold).map(|()| x)
+    };
+    match (fold, input) {
+        (Some(ReduceOp::Sum), 0) => Ok(g.clone()),
+        (Some(ReduceOp::Sum), _) => read(of(g)).0,
+        (None, 0) => written(g.clone(), &zeros_like(updates)?, None),
+        (None, _) => read(of(g)).only_if(Formula(survivors(target, axis, indices)), 0.0).0,
+        (Some(ReduceOp::Prod), 0) => {
+            (of(&written(ops::full(target.shape(), 1, g.dtype())?, updates, fold)?).conj() * g).0
+        }
+        (Some(ReduceOp::Prod), _) => {
+            let is_zero = &of(updates).combine(Eq, 0.0).0?;
+            let factors = &of(updates).only_if(of(updates).combine(Neq, 0.0), 1.0).0?;
+            let zeros = written(ops::zeros(target.shape(), DType::I64)?, is_zero, Some(ReduceOp::Sum))?;
+            let others = read(of(&written(target.clone(), factors, fold)?)) / factors;
+            (others.only_if(read(of(&zeros)).combine(Eq, is_zero), 0.0).conj() * read(of(g))).0
+        }
+        (Some(ReduceOp::Max | ReduceOp::Min), _) => {
+            let stayed = ops::same(target, at.output, true)?;
+            let won = ops::same(updates, &read(of(at.output)).0?, true)?;
+            let share = of(g) / &written(cast(&stayed, g.dtype().compute())?, &won, Some(ReduceOp::Sum))?;
+            if input == 0 { share.only_if(of(&stayed), 0.0).0 } else { read(share).only_if(of(&won), 0.0).0 }
+        }
+    }
+}
+
+/// Which positions of the indices are not overwritten by later ones, shaped to broadcast against the updates.
+fn survivors(target: &Tensor, axis: usize, indices: &[Tensor]) -> Result<Tensor> {
+    let (indexed, trailing) = target.shape()[axis..].split_at(indices.len());
+    let numbers = reshaped(&ops::iota(indices[0].size())?, indices[0].shape())?;
+    let mut last = ops::zeros(indexed, DType::I64)?;
+    ops::scatter_into("scatter", &mut last, (0, indices), &numbers, None)?;
+    let survives = ops::binary(Eq, &ops::gathered("scatter", &last, 0, indices)?, &numbers)?;
+    reshaped(&survives, &join(&[numbers.shape(), &vec![1; trailing.len()]]))
+}

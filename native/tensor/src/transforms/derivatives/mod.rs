@@ -1,0 +1,253 @@
+//! The derivative of each primitive, written with ordinary operations so that it can be transformed again.
+//!
+//! A vjp is the adjoint of the jvp, with complex numbers taken as pairs of reals. So a primitive needs only one
+//! of the two, and [`transpose`] gives the other. A fused primitive takes both from its twin.
+
+mod arrangement;
+mod elementwise;
+mod factors;
+mod folds;
+mod formula;
+mod layers;
+pub(super) mod twins;
+
+pub(super) use arrangement::add_to_slice;
+
+use super::{Function, forward, reverse};
+use crate::Tensor;
+use crate::apply::{apply, apply_to};
+use crate::ops::{self, Over, broadcast_to, cast, reshaped};
+use corten_base::shape::Tuple;
+use corten_base::{BinaryOp, DType, Error, Primitive, ReduceOp, Result, ensure};
+
+/// A primitive with its primals. Those that [`Saved`] leaves out may have only their types.
+#[derive(Clone, Copy)]
+pub(super) struct Applied<'a> {
+    pub primitive: &'a Primitive,
+    pub inputs: &'a [Tensor],
+    pub output: &'a Tensor,
+}
+
+/// One derivative for each of some tensors, where none means zero.
+type Derivatives = Vec<Option<Tensor>>;
+
+/// The values that a primitive's vjp reads.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Saved {
+    Nothing,
+    FirstInput,
+    InputsFrom(usize),
+    Output,
+    All,
+}
+
+impl Saved {
+    pub fn for_primitive(primitive: &Primitive) -> Saved {
+        use Primitive::*;
+        match *primitive {
+            View(_) | Cast(_) | Bitcast(_) | Require(..) | Concat { .. } | SliceUpdate(_) | Fft { .. } => {
+                Saved::Nothing
+            }
+            Reduce { op: ReduceOp::Sum, .. } | Scan { op: ReduceOp::Sum, .. } => Saved::Nothing,
+            Binary(BinaryOp::Add | BinaryOp::Sub, _) => Saved::Nothing,
+            Unary(op, _) => elementwise::saved_by(op),
+            Select(_) => Saved::FirstInput,
+            Gather { .. } => Saved::InputsFrom(1),
+            Scatter { fold: None | Some(ReduceOp::Sum), .. } => Saved::InputsFrom(2),
+            Softmax { .. } => Saved::Output,
+            Reduce { .. } | Scatter { .. } | Factor(_) => Saved::All,
+            _ => Saved::InputsFrom(0),
+        }
+    }
+
+    pub fn has_input(self, position: usize) -> bool {
+        match self {
+            Saved::Nothing | Saved::Output => false,
+            Saved::FirstInput => position == 0,
+            Saved::InputsFrom(first) => position >= first,
+            Saved::All => true,
+        }
+    }
+
+    pub fn has_output(self) -> bool {
+        matches!(self, Saved::Output | Saved::All)
+    }
+}
+
+/// Whether the output has a derivative at all.
+pub(super) fn flows_through(primitive: &Primitive, output: &Tensor) -> bool {
+    output.dtype().is_inexact() && !matches!(primitive, Primitive::StopGradient)
+}
+
+/// Runs the twin in the first place, where the vjp needs intermediates that cost as much as the primitive.
+pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Tensor>> {
+    matches!(primitive, Primitive::Linear { .. } | Primitive::Sort).then(|| twins::compute(primitive, inputs))
+}
+
+fn twin(primitive: &Primitive) -> impl Function {
+    move |inputs: Vec<Tensor>| Ok(vec![twins::compute(primitive, &inputs.iter().collect::<Vec<_>>())?])
+}
+
+/// The cotangents of the wanted inputs, in their shapes and dtypes.
+pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<Derivatives> {
+    use Primitive::*;
+    let g = cotangent;
+    let each = |rule: &dyn Fn(usize) -> Result<Option<Tensor>>| -> Result<Derivatives> {
+        (0..wanted.len()).map(|input| if wanted[input] { rule(input) } else { Ok(None) }).collect()
+    };
+    let pulled = match *at.primitive {
+        Unary(..) | Binary(..) | Select(_) => each(&|input| elementwise::scale(at, input, g, true))?,
+        Cast(_) | Require(..) => vec![Some(g.clone())],
+        Bitcast(_) => vec![Some(ops::bitcast(g, regrouped(at)?)?)],
+        View(ref view) => vec![Some(arrangement::pull_view(view, &at.inputs[0], g)?)],
+        Concat { axis } => arrangement::pull_concat(axis, at.inputs, g)?,
+        SliceUpdate(ref spans) => each(&|input| arrangement::pull_slice_update(spans, input, g).map(Some))?,
+        Gather { axis } => each(&|_| arrangement::pull_gather(axis, at.inputs, g).map(Some))?,
+        Scatter { axis, fold } => each(&|input| folds::pull_scatter(at, (axis, fold), input, g).map(Some))?,
+        Reduce { op, ref axes, .. } => vec![Some(folds::pull_reduce(at, op, axes, g)?)],
+        Scan { op: ReduceOp::Sum, axis, reverse, inclusive, dtype } => {
+            vec![Some(apply(&Scan { op: ReduceOp::Sum, axis, reverse: !reverse, inclusive, dtype }, &[g])?)]
+        }
+        Fft { inverse } => vec![Some(apply(&Fft { inverse: !inverse }, &[g])?)],
+        MatMul => each(&|input| layers::pull_product(at.inputs, input, g).map(Some))?,
+        SparseMatMul { .. } => each(&|_| layers::pull_sparse_product(at.inputs, g).map(Some))?,
+        Softmax { log } => vec![Some(layers::pull_softmax(log, at.output, g)?)],
+        Normalize { .. } => each(&|input| layers::pull_normalization(at, input, g).map(Some))?,
+        Factor(factor) => factors::vjp(at, factor, g)?,
+        Random { .. } => return Err(no_derivative_of_draws()),
+        _ => recompute(twin(at.primitive), at.inputs, &[Some(g.clone())], wanted)?,
+    };
+    let fit = |((pulled, input), &wanted): ((Option<Tensor>, &Tensor), &bool)| {
+        pulled.filter(|_| wanted).map(|pulled| summed_to(&pulled, input)).transpose()
+    };
+    pulled.into_iter().zip(at.inputs).zip(wanted).map(fit).collect()
+}
+
+/// The tangent of the output, in its shape and dtype.
+pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Tensor>> {
+    use Primitive::*;
+    let present =
+        || tangents.iter().enumerate().filter_map(|(input, tangent)| Some((input, tangent.as_ref()?)));
+    // The primitive is linear in the inputs that have derivatives, and the others are indices.
+    let linear = || {
+        let input = |(x, tangent): (&Tensor, &Option<Tensor>)| match tangent {
+            None if x.dtype().is_inexact() => zeros_like(x),
+            _ => Ok(tangent.as_ref().unwrap_or(x).clone()),
+        };
+        apply_to(at.primitive, &at.inputs.iter().zip(tangents).map(input).collect::<Result<Vec<_>>>()?)
+            .map(Some)
+    };
+    let pushed = match *at.primitive {
+        Unary(..) | Binary(..) | Select(_) => total(
+            present()
+                .map(|(input, t)| elementwise::scale(at, input, t, false))
+                .collect::<Result<Vec<_>>>()?,
+        )?,
+        Require(..) => tangents[0].clone(),
+        Bitcast(_) => regrouped(at).and_then(|_| linear())?,
+        View(_) | Cast(_) | Concat { .. } | SliceUpdate(_) | Gather { .. } | Fft { .. } => linear()?,
+        Scatter { fold: None | Some(ReduceOp::Sum), .. }
+        | Reduce { op: ReduceOp::Sum, .. }
+        | Scan { op: ReduceOp::Sum, .. } => linear()?,
+        MatMul | SparseMatMul { .. } => {
+            let term = |(input, tangent): (usize, &Tensor)| {
+                let mut inputs = at.inputs.to_vec();
+                inputs[input] = tangent.clone();
+                apply_to(at.primitive, &inputs).map(Some)
+            };
+            total(present().map(term).collect::<Result<Vec<_>>>()?)?
+        }
+        Factor(factor) => Some(factors::jvp(at, factor, &or_zeros(tangents, at.inputs)?)?),
+        Reduce { .. } | Scatter { .. } | Softmax { .. } | Normalize { .. } => {
+            let wanted: Vec<bool> = tangents.iter().map(Option::is_some).collect();
+            transpose(|g| vjp(at, &g[0], &wanted), std::slice::from_ref(at.output), tangents)?.remove(0)
+        }
+        Random { .. } => return Err(no_derivative_of_draws()),
+        _ => forward::jvp(twin(at.primitive), at.inputs, tangents)?.1.pop(),
+    };
+    pushed.map(|pushed| broadcast_to(&cast(&pushed, at.output.dtype())?, at.output.shape())).transpose()
+}
+
+fn no_derivative_of_draws() -> Error {
+    Error::NoDerivative { op: "random", operand: "the parameters of its distribution" }
+}
+
+/// The input's dtype, if a bitcast only regroups the parts of complex numbers.
+fn regrouped(at: Applied) -> Result<DType> {
+    match (at.inputs[0].dtype(), at.output.dtype()) {
+        (from @ (DType::F32 | DType::C64), DType::F32 | DType::C64) => Ok(from),
+        (from, to) if from == to => Ok(from),
+        _ => Err(Error::NoDerivative { op: "view", operand: "bits that it reads as another dtype" }),
+    }
+}
+
+/// The vjp of a function, by running it again.
+pub(super) fn recompute(
+    function: impl Function,
+    inputs: &[Tensor],
+    cotangents: &[Option<Tensor>],
+    wanted: &[bool],
+) -> Result<Derivatives> {
+    let chosen: Vec<usize> = (0..inputs.len()).filter(|&input| wanted[input]).collect();
+    let (_, pullback) = reverse::vjp(function, inputs, &chosen)?;
+    let mut pulled = pullback.finish(cotangents)?.into_iter();
+    Ok(wanted.iter().map(|&wanted| if wanted { pulled.next().flatten() } else { None }).collect())
+}
+
+/// Applies the adjoint of a linear map from tensors like `domain`.
+pub(super) fn transpose(
+    linear: impl FnOnce(&[Tensor]) -> Result<Derivatives>,
+    domain: &[Tensor],
+    values: &[Option<Tensor>],
+) -> Result<Derivatives> {
+    let zeros = domain.iter().map(zeros_like).collect::<Result<Vec<_>>>()?;
+    let map = |zeros: Vec<Tensor>| {
+        let pairs = linear(&zeros)?.into_iter().zip(values);
+        pairs
+            .filter_map(|(image, value)| {
+                value.as_ref().map(|value| image.map_or_else(|| zeros_like(value), Ok))
+            })
+            .collect()
+    };
+    let present: Derivatives = values.iter().filter(|value| value.is_some()).cloned().collect();
+    recompute(map, &zeros, &present, &domain.iter().map(|x| x.dtype().is_inexact()).collect::<Vec<_>>())
+}
+
+/// Undoes the broadcasting and conversion of an input.
+fn summed_to(cotangent: &Tensor, input: &Tensor) -> Result<Tensor> {
+    let extra = cotangent.rank() - input.rank();
+    let is_spread = |&axis: &usize| axis < extra || input.shape()[axis - extra] != cotangent.shape()[axis];
+    let axes: Vec<i64> = (0..cotangent.rank()).filter(is_spread).map(|axis| axis as i64).collect();
+    let sums = if axes.is_empty() { cotangent.clone() } else { ops::sum(cotangent, Over::axes(&axes))? };
+    cast(&reshaped(&sums, input.shape())?, input.dtype())
+}
+
+/// A derivative that the caller gave, in the dtype of its primal.
+pub(super) fn checked(op: &'static str, what: &str, derivative: &Tensor, primal: &Tensor) -> Result<Tensor> {
+    let (given, expected) = (Tuple(derivative.shape()), Tuple(primal.shape()));
+    ensure!(
+        derivative.shape() == primal.shape(),
+        op,
+        "a {what} of {given} does not fit an array of {expected}"
+    );
+    let keeps_all = derivative.dtype() != DType::C64 || primal.dtype() == DType::C64;
+    ensure!(keeps_all, op, "a complex {what} does not fit an array of {}", primal.dtype());
+    cast(derivative.settled()?, primal.dtype())
+}
+
+fn zeros_like(x: &Tensor) -> Result<Tensor> {
+    ops::repeated(0, x.dtype(), x.shape())
+}
+
+pub(super) fn or_zeros(derivatives: &[Option<Tensor>], primals: &[Tensor]) -> Result<Vec<Tensor>> {
+    derivatives
+        .iter()
+        .zip(primals)
+        .map(|(derivative, primal)| derivative.clone().map_or_else(|| zeros_like(primal), Ok))
+        .collect()
+}
+
+pub(super) fn total(terms: impl IntoIterator<Item = Option<Tensor>>) -> Result<Option<Tensor>> {
+    let mut terms = terms.into_iter().flatten();
+    terms.next().map(|first| terms.try_fold(first, |sum, term| ops::add(&sum, &term))).transpose()
+}

@@ -1,0 +1,135 @@
+//! Fused primitives, written with simpler ones. They supply the rules that the fused ones lack.
+
+use super::formula::{Formula, of};
+use crate::Tensor;
+use crate::apply::apply;
+use crate::ops::{self, Epilogue, Over, cast, narrowed, reshaped};
+use corten_base::{AttentionOp, BinaryOp, DType, Primitive, ReduceOp, Result};
+use std::slice;
+
+pub(in crate::transforms) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+    let x = inputs[0];
+    // Optional inputs follow the required ones, in the order of their flags.
+    let optional = |first: usize, flags: [bool; 2]| {
+        (flags[0].then(|| inputs[first]), flags[1].then(|| inputs[inputs.len() - 1]))
+    };
+    let result = match *primitive {
+        Primitive::Linear { bias, activation, residual } => {
+            let (bias, residual) = optional(2, [bias, residual]);
+            ops::linear_composite(x, inputs[1], Epilogue { bias, activation, residual })?
+        }
+        Primitive::Normalize { centered, epsilon, scale, shift } => {
+            let plain = Primitive::Normalize { centered, epsilon, scale: false, shift: false };
+            let (result, (scale, shift)) =
+                (Formula(apply(&plain, &[&cast(x, x.dtype().compute())?])), optional(1, [scale, shift]));
+            shift
+                .into_iter()
+                .fold(scale.into_iter().fold(result, |x, scale| x * scale), |x, shift| x + shift)
+                .0?
+        }
+        Primitive::Sort => ops::take_along_axis(x, &ops::arg_sort(x, -1, true)?, -1)?,
+        Primitive::Scan { op, axis, reverse, inclusive, .. } => {
+            let directed = |x: &Tensor| if reverse { ops::flip(x, &[axis as i64]) } else { Ok(x.clone()) };
+            directed(&ops::along_last(&directed(x)?, axis, |rows| scan(op, rows, inclusive))?)?
+        }
+        Primitive::GatherMatMul => {
+            let picked = |x: &Tensor, indices: &Tensor| {
+                let (leading, matrix) = x.shape().split_at(x.rank() - 2);
+                ops::gathered(
+                    "gatherMm",
+                    &reshaped(x, &[leading.iter().product(), matrix[0], matrix[1]])?,
+                    0,
+                    slice::from_ref(indices),
+                )
+            };
+            ops::matmul(&picked(x, inputs[2])?, &picked(inputs[1], inputs[3])?)?
+        }
+        Primitive::BlockMatMul { block } => block_product(block, inputs)?,
+        Primitive::Attention(ref op) => attention(op, inputs)?,
+        _ => unreachable!("{} has rules of its own", primitive.name()),
+    };
+    cast(&result, x.dtype())
+}
+
+/// Doubles the reach of each running fold until it spans the row. No step divides, so zeros are safe.
+fn scan(op: ReduceOp, rows: &Tensor, inclusive: bool) -> Result<Tensor> {
+    let (last, len) = (rows.rank() - 1, rows.shape()[rows.rank() - 1]);
+    let mut folds = cast(rows, rows.dtype().compute())?;
+    for reach in (0..usize::BITS).map(|power| 1 << power).take_while(|&reach| reach < len) {
+        let longer = ops::binary(
+            ops::elementwise(op),
+            &narrowed(&folds, last, 0, len - reach)?,
+            &narrowed(&folds, last, reach, len - reach)?,
+        )?;
+        folds = ops::concat(&[narrowed(&folds, last, 0, reach)?, longer], -1)?;
+    }
+    if inclusive || len == 0 {
+        return Ok(folds);
+    }
+    let identity = [0.0, 1.0, f64::NEG_INFINITY, f64::INFINITY][op as usize];
+    ops::pad(&folds, &[[1, -1]], ops::Padding::Constant(identity.into()))
+}
+
+fn block_product(block: usize, inputs: &[&Tensor]) -> Result<Tensor> {
+    let (weights, rank) = (inputs[2], inputs[0].rank());
+    let (left, right) = (cast(inputs[0], weights.dtype())?, cast(inputs[1], weights.dtype())?);
+    let (rows, depth, columns) = (left.shape()[rank - 2], left.shape()[rank - 1], right.shape()[rank - 1]);
+    let blocks = |len: usize| ops::binary(BinaryOp::FloorDivide, &ops::iota(len)?, block as i64);
+    let term = |start: usize| {
+        let len = block.min(depth - start);
+        let grid = ops::squeeze(&narrowed(weights, rank, start / block, 1)?, Some(&[-1]))?;
+        let spread = ops::take(&ops::take(&grid, &blocks(rows)?, Some(-2))?, &blocks(columns)?, Some(-1))?;
+        ops::mul(
+            &ops::matmul(&narrowed(&left, rank - 1, start, len)?, &narrowed(&right, rank - 2, start, len)?)?,
+            &spread,
+        )
+    };
+    (block..depth).step_by(block).try_fold(term(0)?, |sum, start| ops::add(&sum, &term(start)?))
+}
+
+fn attention(op: &AttentionOp, inputs: &[&Tensor]) -> Result<Tensor> {
+    let wide = inputs.iter().map(|x| cast(x, inputs[0].dtype().compute())).collect::<Result<Vec<_>>>()?;
+    let Some(lengths) = op.sequence_lengths.as_ref().filter(|lengths| !lengths.is_empty()) else {
+        return attend(op, &wide);
+    };
+    let (mut sequences, mut start) = (Vec::new(), 0);
+    for &len in lengths {
+        let mut own = wide.iter().map(|x| narrowed(x, 2, start, len)).collect::<Result<Vec<_>>>()?;
+        if let Some(mask) = own.get_mut(3) {
+            *mask = narrowed(mask, 3, start, len)?;
+        }
+        sequences.push(attend(op, &own)?);
+        start += len;
+    }
+    ops::concat(&sequences, 1)
+}
+
+/// Within one sequence.
+fn attend(op: &AttentionOp, inputs: &[Tensor]) -> Result<Tensor> {
+    let ([batch, heads, queries], keys) =
+        ([0, 1, 2].map(|axis| inputs[0].shape()[axis]), inputs[1].shape()[2]);
+    // The queries of all heads that share a key head make one matrix.
+    let key_heads = inputs[1].shape()[1];
+    let grouped =
+        |x: &Tensor| reshaped(x, &[batch, key_heads, heads / key_heads.max(1) * queries, x.shape()[3]]);
+    let scores = (of(&grouped(&inputs[0])?) * op.scale).dot(of(&inputs[1]).transposed()).0?;
+    let mut scores = inputs[3..]
+        .iter()
+        .try_fold(reshaped(&scores, &[batch, heads, queries, keys])?, |x, mask| ops::add(&x, mask))?;
+    if op.causal {
+        scores = ops::select(
+            &ops::tri(queries, keys, keys as i64 - queries as i64, DType::Bool)?,
+            &scores,
+            f64::NEG_INFINITY,
+        )?;
+    }
+    let weights = if inputs.len() > 3 || op.causal && queries > keys {
+        let sees_a_key =
+            &ops::any(&ops::binary(BinaryOp::Neq, &scores, f64::NEG_INFINITY)?, Over::axes(&[-1]).kept())?;
+        ops::select(sees_a_key, &ops::softmax(&ops::select(sees_a_key, &scores, 0)?, &[-1], false)?, 0)?
+    } else {
+        ops::softmax(&scores, &[-1], false)?
+    };
+    let mixed = ops::matmul(&grouped(&weights)?, &inputs[2])?;
+    ops::swap_axes(&reshaped(&mixed, &[batch, heads, queries, inputs[2].shape()[3]])?, 1, 2)
+}
