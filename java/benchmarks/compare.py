@@ -12,6 +12,8 @@ import timeit
 from collections.abc import Callable
 from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
@@ -40,6 +42,17 @@ def onnx(session: onnxruntime.InferenceSession, batch: int, tokens: int) -> Side
     ids = np.random.default_rng(1).integers(1000, 30000, (batch, tokens))
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     return timeit.Timer(lambda: session.run(None, inputs)).timeit
+
+
+def jax_chain(size: int) -> Side:
+    """The chain of TransformCases.java."""
+
+    @jax.jit
+    def chain(x: jax.Array, y: jax.Array) -> jax.Array:
+        return jnp.maximum(jnp.sqrt(jnp.square(jnp.tanh(x * y + 1) * x - y) + 0.5) * 0.5, y)
+
+    x, y = jnp.asarray(np.random.default_rng(1).uniform(-1, 1, (2, size)), jnp.float32)
+    return timeit.Timer(lambda: chain(x, y).block_until_ready()).timeit
 
 
 def warm_up(side: Side) -> int:
@@ -73,15 +86,23 @@ def main() -> None:
     session = onnxruntime.InferenceSession(
         hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), options
     )
-    cases = [
-        ("add", "add and close, 16 elements", "NumPy", numpy("a + b", 16)),
-        ("matmul", "matmul, 1024 × 1024", "NumPy", numpy("a @ b", 1024, 1024)),
-        ("batch", "MiniLM, 32 × 128 tokens", "ONNX Runtime", onnx(session, 32, 128)),
-        ("query", "MiniLM, 1 × 16 tokens", "ONNX Runtime", onnx(session, 1, 16)),
-    ]
     chosen = os.environ.get("CASES", "").split()
     with subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as java:
-        versions = f"NumPy {np.__version__}, ONNX Runtime {onnxruntime.__version__}"
+        cases = [
+            ("add", "add and close, 16 elements", "NumPy", numpy("a + b", 16)),
+            ("matmul", "matmul, 1024 × 1024", "NumPy", numpy("a @ b", 1024, 1024)),
+            ("batch", "MiniLM, 32 × 128 tokens", "ONNX Runtime", onnx(session, 32, 128)),
+            ("query", "MiniLM, 1 × 16 tokens", "ONNX Runtime", onnx(session, 1, 16)),
+            ("chain", "compiled chain, 4M elements", "Corten, eager", partial(corten, java, "eager-chain")),
+            ("chain", "compiled chain, 4M elements", "jax.jit", jax_chain(1 << 22)),
+            (
+                "gradients",
+                "vmap of grad, 256 examples",
+                "Corten, a loop",
+                partial(corten, java, "looped-gradients"),
+            ),
+        ]
+        versions = f"NumPy {np.__version__}, ONNX Runtime {onnxruntime.__version__}, JAX {jax.__version__}"
         print(f"{java.stdout.readline().strip()}, {versions}\n")
         print("| Case | Corten | Peer | Peer's time | Speed-up |\n|---|---|---|---|---|")
         for case, title, peer_name, peer in cases:

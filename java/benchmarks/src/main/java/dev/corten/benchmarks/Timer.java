@@ -32,15 +32,31 @@ public final class Timer {
         try (NDManager manager = NDManager.newBaseManager(Corten.ENGINE_NAME);
                 Model model = Model.newInstance("MiniLM", Corten.ENGINE_NAME)) {
             model.load(Hub.fetch("sentence-transformers/all-MiniLM-L6-v2", null));
+            NDList operands = new NDList(random(manager, 1 << 22), random(manager, 1 << 22).neg());
+            NDList perceptron =
+                    new NDList(
+                            random(manager, 16, 32),
+                            random(manager, 32),
+                            random(manager, 256, 16),
+                            random(manager, 256));
             Map<String, IntConsumer> cases =
                     Map.of(
-                            "add", add(random(manager, 16), random(manager, 16)),
+                            "add",
+                            add(random(manager, 16), random(manager, 16)),
                             "matmul",
-                                    matMul(
-                                            random(manager, 1024, 1024),
-                                            random(manager, 1024, 1024)),
-                            "batch", encode(model, manager, 32, 128),
-                            "query", encode(model, manager, 1, 16));
+                            matMul(random(manager, 1024, 1024), random(manager, 1024, 1024)),
+                            "batch",
+                            encode(model, manager, 32, 128),
+                            "query",
+                            encode(model, manager, 1, 16),
+                            "chain",
+                            repeat(TransformCases.compiledChain(operands)),
+                            "eager-chain",
+                            repeat(TransformCases.eagerChain(operands)),
+                            "gradients",
+                            repeat(TransformCases.mappedGradients(perceptron)),
+                            "looped-gradients",
+                            repeat(TransformCases.loopedGradients(perceptron)));
             System.out.printf(
                     "%d threads, %s, Java %s%n",
                     Corten.threads(), Corten.instructionSet(), Runtime.version().feature());
@@ -55,6 +71,7 @@ public final class Timer {
         }
     }
 
+    /** Has its own loop, since an indirect call would show at this size. */
     private static IntConsumer add(NDArray a, NDArray b) {
         return calls -> {
             for (int call = 0; call < calls; call++) {
@@ -64,9 +81,13 @@ public final class Timer {
     }
 
     private static IntConsumer matMul(NDArray a, NDArray b) {
+        return repeat(() -> a.matMul(b).close());
+    }
+
+    private static IntConsumer repeat(Runnable work) {
         return calls -> {
             for (int call = 0; call < calls; call++) {
-                a.matMul(b).close();
+                work.run();
             }
         };
     }
@@ -80,11 +101,7 @@ public final class Timer {
                         manager.ones(shape, DataType.INT64),
                         manager.zeros(shape, DataType.INT64));
         ParameterStore store = new ParameterStore(manager, false);
-        return calls -> {
-            for (int call = 0; call < calls; call++) {
-                model.getBlock().forward(store, inputs, false).close();
-            }
-        };
+        return repeat(() -> model.getBlock().forward(store, inputs, false).close());
     }
 
     private static NDArray random(NDManager manager, long... sizes) {

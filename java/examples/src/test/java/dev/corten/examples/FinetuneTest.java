@@ -1,0 +1,38 @@
+package dev.corten.examples;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+
+import ai.djl.Model;
+import ai.djl.training.Trainer;
+import ai.djl.training.util.ProgressBar;
+
+import dev.corten.models.Hub;
+
+import org.junit.jupiter.api.Test;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+
+class FinetuneTest {
+
+    @Test
+    void theFirstLossesArePyTorchs() throws Exception {
+        Path reference =
+                Path.of(System.getProperty("corten.references"), "training/finetune-losses.txt");
+        double[] expected =
+                Files.readAllLines(reference).stream().mapToDouble(Double::parseDouble).toArray();
+        Path pretrained = Hub.fetch(Finetune.MODEL);
+        try (Model model = Finetune.newClassifier(pretrained);
+                Trainer trainer = Finetune.newTrainer(model)) {
+            List<Message> messages = Message.readAll().subList(0, 8 * expected.length);
+            List<Float> losses =
+                    Finetune.trainEpoch(
+                            trainer,
+                            Message.dataset(messages, pretrained, trainer.getManager()),
+                            new ProgressBar("Training", messages.size()));
+            assertArrayEquals(
+                    expected, losses.stream().mapToDouble(Float::doubleValue).toArray(), 1e-4);
+        }
+    }
+}
