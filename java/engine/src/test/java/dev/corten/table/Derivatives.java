@@ -38,7 +38,7 @@ final class Derivatives {
     }
 
     static boolean isInexact(NDArray array) {
-        return array.getDataType().isFloating() || array.getDataType() == DataType.COMPLEX64;
+        return array.getDataType().isFloating();
     }
 
     /** The function from its inexact arguments to its inexact results. */
@@ -71,7 +71,7 @@ final class Derivatives {
                         map(
                                 original,
                                 x ->
-                                        x.getDataType().isFloating()
+                                        isInexact(x) && x.getDataType() != DataType.COMPLEX64
                                                 ? x.toType(DataType.FLOAT64, true)
                                                 : x));
         // The table is full of ties and kinks, and some of its values lie outside a domain.
