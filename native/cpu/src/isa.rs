@@ -81,6 +81,12 @@ impl Present {
     }
 }
 
+/// Makes a closure `FnOnce` alone. Any other is called through a shim, which a large body is not inlined across.
+#[inline(always)]
+pub(crate) fn once<R, F: FnOnce() -> R>(closure: F) -> F {
+    closure
+}
+
 /// Compiles the body once for each instruction set and runs the current (or the given) one.
 ///
 /// Whatever the body calls must be `#[inline(always)]`, or it is compiled for the baseline CPU.
@@ -94,19 +100,19 @@ macro_rules! dispatch {
             $crate::Isa::Avx512 => {
                 // SAFETY: a `Present` only holds instruction sets that were detected.
                 let $simd = unsafe { pulp::x86::V4::new_unchecked() };
-                pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+                pulp::Simd::vectorize($simd, $crate::isa::once(#[inline(always)] || $body))
             }
             #[cfg(target_arch = "x86_64")]
             $crate::Isa::Avx2 => {
                 // SAFETY: as above.
                 let $simd = unsafe { pulp::x86::V3::new_unchecked() };
-                pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+                pulp::Simd::vectorize($simd, $crate::isa::once(#[inline(always)] || $body))
             }
             #[cfg(target_arch = "aarch64")]
             $crate::Isa::Neon => {
                 // SAFETY: as above.
                 let $simd = unsafe { pulp::aarch64::Neon::new_unchecked() };
-                pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+                pulp::Simd::vectorize($simd, $crate::isa::once(#[inline(always)] || $body))
             }
             _ => {
                 let $simd = pulp::Scalar128b;

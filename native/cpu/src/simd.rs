@@ -308,6 +308,28 @@ impl<S: Simd> F32s<S> {
     }
 
     #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        self.with(self.0.sqrt_f32s(self.1))
+    }
+
+    /// Unlike `max`, lets NaN win on every CPU.
+    #[inline(always)]
+    pub fn larger(self, other: Self) -> Self {
+        self.kept_if(self.0.greater_than_f32s(self.1, other.1), other)
+    }
+
+    #[inline(always)]
+    pub fn smaller(self, other: Self) -> Self {
+        self.kept_if(self.0.less_than_f32s(self.1, other.1), other)
+    }
+
+    #[inline(always)]
+    fn kept_if(self, wins: S::m32s, other: Self) -> Self {
+        let is_number = self.0.equal_f32s(self.1, self.1);
+        self.replace(Mask(is_number), other.replace(Mask(wins), self))
+    }
+
+    #[inline(always)]
     pub fn copysign(self, sign: Self) -> Self {
         (self.abs().to_bits() | (sign.to_bits() & 1 << 31)).to_float()
     }

@@ -1,8 +1,9 @@
 //! Runs a chain of elementwise kernels block by block, so that its intermediates never leave the L1 cache.
 
+use super::tiles::{self, Step};
 use super::{Kernel, Plan};
 use crate::convert::convert;
-use crate::isa::prefetch;
+
 use crate::memory::{Buffer, Scratch};
 use crate::reader::{BLOCK, Reader};
 use crate::threads::{self, Shared};
@@ -10,16 +11,17 @@ use crate::{Output, View};
 use corten_base::{Chain, DType, Layout, Link, Primitive, Result};
 use smallvec::SmallVec;
 use std::mem;
+use std::ops::Range;
 
 /// The bytes of all the blocks that are in use together.
 const CACHE_BUDGET: usize = 24 << 10;
-const CACHE_LINE: usize = 64;
 
 /// A [`Chain`], ready to run.
 pub struct Fused {
     /// Which input each reader reads, and as what.
     reads: Vec<(usize, DType)>,
     instructions: Vec<Instruction>,
+    stretches: Vec<Stretch>,
     /// Blocks are numbered: the outputs', then these.
     temporaries: usize,
     /// The size of the widest element.
@@ -29,7 +31,7 @@ pub struct Fused {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+pub(super) enum Place {
     Read(usize),
     Block(usize),
 }
@@ -41,16 +43,23 @@ struct Instruction {
     dtype: DType,
 }
 
+/// Neighbouring instructions. If they have steps, those do the same work in registers.
+struct Stretch {
+    instructions: Range<usize>,
+    steps: Vec<Step>,
+}
+
 enum Action {
-    Run(Kernel),
+    Run(Kernel, Primitive),
     Convert,
 }
 
 impl Fused {
     pub fn new(chain: &Chain) -> Fused {
-        let (reads, instructions) = Default::default();
+        let (reads, instructions, stretches) = Default::default();
         let outputs = chain.outputs.len();
-        let mut fused = Fused { reads, instructions, temporaries: 0, width: 1, block_len: 0, work: 0 };
+        let mut fused =
+            Fused { reads, instructions, stretches, temporaries: 0, width: 1, block_len: 0, work: 0 };
         // At first every instruction has a block of its own, numbered by its position.
         let mut results: Vec<usize> = Vec::new();
         for link in &chain.links {
@@ -60,11 +69,18 @@ impl Fused {
         fused.share_blocks(
             &chain.outputs.iter().map(|value| results[value - chain.inputs]).collect::<Vec<_>>(),
         );
+        fused.find_stretches(outputs);
         let dtypes =
             fused.reads.iter().map(|read| read.1).chain(fused.instructions.iter().map(|each| each.dtype));
         fused.width = dtypes.map(DType::size).max().unwrap_or(1);
         let blocks = fused.reads.len() + outputs + fused.temporaries;
         fused.block_len = 1 << (CACHE_BUDGET / blocks / fused.width).clamp(BLOCK / 4, BLOCK).ilog2();
+        if let [only] = &fused.stretches[..]
+            && !only.steps.is_empty()
+        {
+            // No value waits in the cache for a later pass.
+            fused.block_len = 2 * BLOCK;
+        }
         fused
     }
 
@@ -83,7 +99,7 @@ impl Fused {
         };
         let operands = link.operands.iter().zip(dtypes).map(operand).collect();
         let block = match plan {
-            Some(plan) => self.push(Action::Run(plan.kernel), operands, plan.result),
+            Some(plan) => self.push(Action::Run(plan.kernel, link.primitive.clone()), operands, plan.result),
             None => self.push(Action::Convert, operands, link.dtype),
         };
         self.converted(block, link.dtype)
@@ -105,7 +121,7 @@ impl Fused {
     }
 
     fn push(&mut self, action: Action, operands: SmallVec<[(Place, DType); 3]>, dtype: DType) -> usize {
-        self.work += if let Action::Run(kernel) = action { kernel.work } else { 1 };
+        self.work += if let Action::Run(kernel, _) = action { kernel.work } else { 1 };
         self.instructions.push(Instruction { action, operands, block: self.instructions.len(), dtype });
         self.instructions.len() - 1
     }
@@ -137,6 +153,37 @@ impl Fused {
         }
     }
 
+    fn find_stretches(&mut self, outputs: usize) {
+        let mut start = 0;
+        for group in self.instructions.chunk_by(|a, b| a.step(0).is_some() == b.step(0).is_some()) {
+            let instructions = start..start + group.len();
+            start = instructions.end;
+            let steps = self.steps(instructions.clone(), outputs).unwrap_or_default();
+            self.stretches.push(Stretch { instructions, steps });
+        }
+    }
+
+    fn steps(&self, stretch: Range<usize>, outputs: usize) -> Option<Vec<Step>> {
+        let (mut steps, mut held) = (Vec::new(), None);
+        for position in stretch.clone() {
+            let instruction = &self.instructions[position];
+            if held.is_none() {
+                steps.push(Step::Load(instruction.operands[0].0));
+            }
+            steps.push(instruction.step(held.unwrap_or(0))?);
+            let result = Place::Block(instruction.block);
+            let next = self.instructions[position + 1..stretch.end].first();
+            held = next.and_then(|next| next.operands.iter().position(|operand| operand.0 == result));
+            let later =
+                self.instructions[position + 1..].iter().take_while(|each| each.block != instruction.block);
+            let uses = later.flat_map(|each| &each.operands).filter(|operand| operand.0 == result).count();
+            if instruction.block < outputs || uses > usize::from(held.is_some()) {
+                steps.push(Step::Store(instruction.block));
+            }
+        }
+        Some(steps)
+    }
+
     /// The outputs have one shape, which the inputs broadcast to.
     pub fn run(&self, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
         let (size, shape) = (outputs[0].size(), outputs[0].shape);
@@ -161,8 +208,6 @@ impl Fused {
 struct Worker<'a> {
     fused: &'a Fused,
     readers: Vec<Reader<'a>>,
-    /// Whether each reader passes on memory that lies in order.
-    streams: SmallVec<[bool; 16]>,
     temporaries: Scratch<u8>,
 }
 
@@ -170,19 +215,16 @@ impl<'a> Worker<'a> {
     fn new(fused: &'a Fused, inputs: &[View<'a>], layouts: &'a [Layout]) -> Result<Worker<'a>> {
         let reader =
             |&(input, dtype): &(usize, DType)| Reader::new(inputs[input].with(&layouts[input]), dtype);
-        let streams =
-            |&(input, dtype): &(usize, DType)| layouts[input].is_contiguous() && inputs[input].dtype == dtype;
         Ok(Worker {
             fused,
             readers: fused.reads.iter().map(reader).collect(),
-            streams: fused.reads.iter().map(streams).collect(),
             temporaries: Scratch::new(fused.temporaries * fused.block_len * fused.width)?,
         })
     }
 
     /// Computes `count` elements from `first` on, into outputs that come with their element sizes.
     fn compute(&mut self, first: usize, count: usize, outputs: &mut [(usize, &mut [u8])]) -> Result<()> {
-        let Fused { instructions, block_len, width, .. } = self.fused;
+        let Fused { instructions, stretches, block_len, width, .. } = self.fused;
         let mut done = 0;
         while done < count {
             let (start, most) = (first + done, (count - done).min(*block_len));
@@ -193,22 +235,18 @@ impl<'a> Worker<'a> {
             }
             let mut blocks: SmallVec<[&mut [u8]; 16]> =
                 outputs.iter_mut().map(|(size, bytes)| &mut bytes[done * *size..][..len * *size]).collect();
-            let streamed =
-                read.iter().zip(&self.streams).filter(|(_, streams)| **streams).map(|(block, _)| &**block);
-            let ahead: SmallVec<[_; 8]> = streamed
-                .chain(blocks.iter().map(|block| &**block))
-                .map(|block| {
-                    (block.as_ptr_range().end, block.len().div_ceil(CACHE_LINE * instructions.len()))
-                })
-                .collect();
             blocks.extend(self.temporaries.chunks_exact_mut(block_len * width));
-            for (position, instruction) in instructions.iter().enumerate() {
-                // Memory would stand idle while the chain works in the cache.
-                for &(next, lines) in &ahead {
-                    (position * lines..(position + 1) * lines)
-                        .for_each(|line| prefetch(next.wrapping_add(line * CACHE_LINE)));
+            for stretch in stretches {
+                let tiled = if stretch.steps.is_empty() {
+                    0
+                } else {
+                    tiles::run(&stretch.steps, len, &read, &mut blocks)
+                };
+                if tiled < len {
+                    for instruction in &instructions[stretch.instructions.clone()] {
+                        instruction.run(tiled..len, &read, &mut blocks);
+                    }
                 }
-                instruction.run(len, &read, &mut blocks);
             }
             done += len;
         }
@@ -217,19 +255,25 @@ impl<'a> Worker<'a> {
 }
 
 impl Instruction {
+    fn step(&self, held: usize) -> Option<Step> {
+        let Action::Run(_, primitive) = &self.action else { return None };
+        Step::of(primitive, &self.operands.iter().map(|operand| operand.0).collect::<Vec<_>>(), held)
+    }
+
     #[inline]
-    fn run(&self, len: usize, read: &[&[u8]], blocks: &mut [&mut [u8]]) {
+    fn run(&self, elements: Range<usize>, read: &[&[u8]], blocks: &mut [&mut [u8]]) {
+        let bytes = |dtype: DType| elements.start * dtype.size()..elements.end * dtype.size();
         let target = mem::take(&mut blocks[self.block]);
         let mut operands: [&[u8]; 3] = [&[]; 3];
         for (operand, &(place, dtype)) in operands.iter_mut().zip(&self.operands) {
             *operand = match place {
-                Place::Read(reader) => read[reader],
-                Place::Block(block) => &blocks[block][..len * dtype.size()],
+                Place::Read(reader) => &read[reader][bytes(dtype)],
+                Place::Block(block) => &blocks[block][bytes(dtype)],
             };
         }
-        let result = &mut target[..len * self.dtype.size()];
+        let result = &mut target[bytes(self.dtype)];
         match self.action {
-            Action::Run(kernel) => (kernel.run)(&operands, result),
+            Action::Run(kernel, _) => (kernel.run)(&operands, result),
             Action::Convert => convert(self.operands[0].1, operands[0], self.dtype, result),
         }
         blocks[self.block] = target;
@@ -243,7 +287,7 @@ pub(crate) struct FusedReader<'a> {
     element_size: usize,
     window: Buffer,
     /// The elements that the window holds.
-    held: std::ops::Range<usize>,
+    held: Range<usize>,
 }
 
 impl<'a> FusedReader<'a> {

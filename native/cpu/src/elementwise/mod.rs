@@ -22,6 +22,7 @@ macro_rules! kernel {
 mod binary;
 mod fused;
 mod loops;
+mod tiles;
 mod unary;
 
 use crate::convert::convert;

@@ -102,9 +102,16 @@ pub fn cholesky(x: &Tensor, upper: bool) -> Result<Tensor> {
     }
 }
 
-/// The reduced Q and R.
+/// The reduced Q and R. The diagonal of R is real, as in LAPACK.
 pub fn qr(x: &Tensor) -> Result<[Tensor; 2]> {
-    factored(Factor::Qr, &[x])
+    let [q, r] = factored(Factor::Qr, &[x])?;
+    if x.dtype() != DType::C64 {
+        return Ok([q, r]);
+    }
+    let pivots = diagonal(&r, 0, -2, -1)?;
+    let phases = select(&cast(&pivots, DType::Bool)?, &unary(UnaryOp::Sign, &pivots)?, 1)?;
+    let across = expand_dims(&phases, &[-2])?;
+    Ok([mul(&q, &across)?, mul(&r, &adjoint(&across)?)?])
 }
 
 /// U, the falling singular values, and the adjoint of V.

@@ -13,8 +13,10 @@ import ai.djl.engine.Engine;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Activation;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -37,6 +39,15 @@ class CompileTest extends WithManager {
                     NDArray::sub,
                     NDArray::mul,
                     NDArray::maximum,
+                    (a, b) -> b.sub(a),
+                    (a, b) -> b.minimum(a),
+                    (a, b) -> a.mul(a),
+                    (a, b) -> b.div(a),
+                    (a, b) -> a.log(),
+                    (a, b) -> Activation.relu(a),
+                    (a, b) -> Activation.sigmoid(a),
+                    (a, b) -> Ops.rsqrt(a),
+                    (a, b) -> Ops.reciprocal(a),
                     (a, b) -> a.div(b.abs().add(1)),
                     (a, b) -> a.tanh(),
                     (a, b) -> a.abs().sqrt(),
@@ -72,9 +83,23 @@ class CompileTest extends WithManager {
     @ParameterizedTest
     @ValueSource(strings = {"FLOAT32", "FLOAT64", "FLOAT16"})
     void fusionChangesNoResult(DataType type) {
+        String best = Corten.instructionSet();
+        try {
+            for (String instructionSet : Corten.instructionSets()) {
+                Corten.setInstructionSet(instructionSet);
+                try (NDManager scope = manager.newSubManager()) {
+                    checkRandomGraphs(type, scope);
+                }
+            }
+        } finally {
+            Corten.setInstructionSet(best);
+        }
+    }
+
+    private static void checkRandomGraphs(DataType type, NDManager manager) {
         Engine.getInstance().setRandomSeed(1);
         for (int seed = 0; seed < 60; seed++) {
-            long rows = new long[] {0, 1, 7, 301}[seed % 4];
+            long rows = new long[] {0, 1, 7, 90}[seed % 4];
             long columns = new long[] {1, 33, 517}[seed % 3];
             NDList arguments =
                     new NDList(

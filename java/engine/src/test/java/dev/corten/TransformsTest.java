@@ -299,4 +299,23 @@ class TransformsTest extends WithManager {
                 () -> grad(rate -> manager.samplePoisson(rate).sum()).apply(x),
                 "derivative");
     }
+
+    @Test
+    void stopGradientHidesADependence() {
+        UnaryOperator<NDArray> function = v -> v.mul(v.stopGradient());
+        assertEquals(x, vmap(grad(function)).apply(x));
+        assertEquals(x, jvp(function, x, x.onesLike()).derivative());
+    }
+
+    @Test
+    void thePhasesOfComplexSingularVectorsMoveTogether() {
+        NDArray matrix = manager.arange(24f).square().sin().reshape(3, 4, 2).complex();
+        NDArray direction = matrix.flip(0, 1);
+        UnaryOperator<NDArray> rebuilt =
+                v -> {
+                    NDList factors = Ops.svd(v, false);
+                    return factors.get(0).mul(factors.get(1)).matMul(factors.get(2));
+                };
+        assertClose(direction.real(), jvp(rebuilt, matrix, direction).derivative().real(), 1e-4);
+    }
 }

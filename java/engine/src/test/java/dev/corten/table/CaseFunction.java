@@ -4,12 +4,14 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.NDResource;
+import ai.djl.ndarray.types.DataType;
 
 import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
@@ -19,6 +21,7 @@ import java.util.function.UnaryOperator;
 final class CaseFunction implements UnaryOperator<NDList> {
 
     private final JsonArray row;
+    private final Map<Integer, NDArray> held = new HashMap<>();
     private final List<JsonObject> references = new ArrayList<>();
 
     CaseFunction(JsonArray row) {
@@ -36,6 +39,29 @@ final class CaseFunction implements UnaryOperator<NDList> {
         }
     }
 
+    String method() {
+        return row.get(0).getAsString();
+    }
+
+    /** The function of the other arguments, with this one captured. */
+    CaseFunction holding(int position, NDArray argument) {
+        CaseFunction rest = new CaseFunction(row);
+        rest.held.put(position, argument);
+        return rest;
+    }
+
+    /**
+     * A complex eigenvector or singular vector has an arbitrary phase, so only its size is smooth.
+     */
+    UnaryOperator<NDList> withoutPhases() {
+        return !method().matches("Ops.(eigh|svd)")
+                ? this
+                : arguments ->
+                        Derivatives.map(
+                                apply(arguments),
+                                x -> x.getDataType() == DataType.COMPLEX64 ? x.abs() : x);
+    }
+
     boolean takesAndGivesArrays() {
         return !references.isEmpty() && row.get(2).isJsonArray();
     }
@@ -45,14 +71,16 @@ final class CaseFunction implements UnaryOperator<NDList> {
     }
 
     @Override
-    public NDList apply(NDList arguments) {
+    public NDList apply(NDList free) {
+        NDList arguments = new NDList(free);
+        held.forEach(arguments::add);
         Map<JsonObject, NDArray> copies = new IdentityHashMap<>();
         for (int i = 0; i < arguments.size(); i++) {
             // Some methods work in place.
             copies.put(references.get(i), arguments.get(i).duplicate());
         }
         try {
-            Object result = new Call(arguments.head().getManager(), copies::get).invoke(row);
+            Object result = new Call(free.head().getManager(), copies::get).invoke(row);
             return new NDList(((NDResource) result).getResourceNDArrays());
         } catch (ReflectiveOperationException e) {
             throw e.getCause() instanceof RuntimeException cause

@@ -5,6 +5,7 @@ import static dev.corten.testing.Checks.assertClose;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
 import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.DataType;
 
@@ -64,7 +65,7 @@ final class Derivatives {
                         .toList());
     }
 
-    /** Returns false if the function is finite at none of the points tried. */
+    /** Returns false if the function is smooth at none of the points tried. */
     boolean check() {
         NDList stored =
                 realParts(
@@ -82,12 +83,20 @@ final class Derivatives {
                         x -> noise(x, 1.1, 1.9));
         for (UnaryOperator<NDArray> move : moves) {
             NDList point = map(stored, move);
-            if (isModerate(point) && isModerate(apply(point))) {
-                checkAt(point);
+            if (isModerate(point) && isModerate(apply(point)) && checkAt(point, this::apply)) {
                 return true;
             }
         }
-        return false;
+        // Some results are nowhere finite, such as the maximum of no elements or the variance of
+        // one.
+        NDList inside = map(stored, moves.get(1));
+        return apply(inside).stream().noneMatch(x -> x.abs().lt(1e3).any().getBoolean())
+                || checkAt(
+                        inside,
+                        point ->
+                                map(
+                                        apply(point),
+                                        x -> NDArrays.where(x.abs().lt(1e3), x, x.zerosLike())));
     }
 
     private static boolean isModerate(NDList arrays) {
@@ -96,25 +105,30 @@ final class Derivatives {
                 .allMatch(x -> Math.abs(x) < 1e3);
     }
 
-    private void checkAt(NDList point) {
-        NDList values = apply(point);
+    /** Returns false if the point lies at a jump. */
+    private boolean checkAt(NDList point, UnaryOperator<NDList> real) {
+        NDList values = real.apply(point);
         if (values.isEmpty()) {
-            return;
+            return true;
         }
         boolean precise =
                 Stream.concat(point.stream(), values.stream())
                         .allMatch(x -> x.getDataType() == DataType.FLOAT64);
-        double step = precise ? 1e-6 : 0x1p-9;
+        // Only a cast gives half precision here, and it is linear.
+        boolean coarse = values.head().getDataType().getNumOfBytes() == 2;
+        double step = precise ? 1e-6 : coarse ? 64 : 0x1p-9;
         double tolerance = precise ? 1e-6 : 1e-2;
         NDList tangents = directions(point);
-        NDList differences =
-                zip(
-                        apply(zip(point, tangents, (x, t) -> x.add(t.mul(step)))),
-                        apply(zip(point, tangents, (x, t) -> x.sub(t.mul(step)))),
-                        (ahead, behind) -> ahead.sub(behind).div(2 * step));
+        NDList ahead = real.apply(zip(point, tangents, (x, t) -> x.add(t.mul(step))));
+        NDList behind = real.apply(zip(point, tangents, (x, t) -> x.sub(t.mul(step))));
+        NDList differences = zip(ahead, behind, (a, b) -> a.sub(b).div(2 * step));
         double scale = 1 + Math.sqrt(dot(differences, differences));
+        NDList bends = zip(zip(ahead, behind, NDArray::add), values, (sum, x) -> sum.sub(x.mul(2)));
+        if (Math.sqrt(dot(bends, bends)) > step * scale) {
+            return false;
+        }
 
-        NDList forward = Transforms.OfList.jvp(this::apply, point, tangents).derivative();
+        NDList forward = Transforms.OfList.jvp(real, point, tangents).derivative();
         for (int i = 0; i < values.size(); i++) {
             assertClose(differences.get(i), forward.get(i), tolerance * scale);
         }
@@ -123,7 +137,7 @@ final class Derivatives {
         UnaryOperator<NDList> pullBack =
                 both -> {
                     try (Pullback<NDList> pullback =
-                            Transforms.OfList.vjp(this::apply, both.subNDList(0, point.size()))) {
+                            Transforms.OfList.vjp(real, both.subNDList(0, point.size()))) {
                         return pullback.apply(both.subNDList(point.size()));
                     }
                 };
@@ -140,6 +154,7 @@ final class Derivatives {
                 pullBack,
                 List.of(new NDList(point).addAll(cotangents), nearby.addAll(directions(values))),
                 random);
+        return true;
     }
 
     private NDList directions(NDList arrays) {

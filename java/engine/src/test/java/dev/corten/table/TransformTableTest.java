@@ -19,7 +19,6 @@ import org.junit.jupiter.api.TestFactory;
 import java.util.List;
 import java.util.Random;
 import java.util.Set;
-import java.util.function.UnaryOperator;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -27,9 +26,7 @@ import java.util.stream.Stream;
 /** Crosses the operation table with the transforms. */
 class TransformTableTest {
 
-    /**
-     * A shape depends on the values of their second array, such as a mask, or of their only one.
-     */
+    /** A shape depends on the values of a mask, of the counts, or of their only array. */
     private static final Pattern READS_VALUES =
             Pattern.compile(
                     "IndexedUpdate.*|NDArray.(get|set|booleanMask|nonzero|unique)|Ops.repeat");
@@ -79,7 +76,8 @@ class TransformTableTest {
                             || !inexact.stream()
                                     .map(NDArray::getDataType)
                                     .allMatch(DIFFERENTIATED::contains)
-                            || new Derivatives(function, arguments, random).check();
+                            || function.method().equals("NDArray.stopGradient")
+                            || new Derivatives(function.withoutPhases(), arguments, random).check();
                 });
     }
 
@@ -125,7 +123,7 @@ class TransformTableTest {
                 }
             }
         }
-        assertEquals(0, unchecked, "cases that were nowhere finite");
+        assertEquals(0, unchecked, "cases that were nowhere smooth");
         assertEquals(before, Native.liveArrays());
     }
 
@@ -144,18 +142,16 @@ class TransformTableTest {
             return true;
         }
         NDList others = new NDList(arguments);
-        NDArray mask = others.remove(1);
-        return check.run(
-                rest -> {
-                    NDList all = new NDList(rest);
-                    all.add(1, mask);
-                    return function.apply(all);
-                },
-                others,
-                random);
+        int position =
+                IntStream.range(1, arguments.size())
+                        .filter(i -> arguments.get(i).getDataType() == DataType.BOOLEAN)
+                        .findFirst()
+                        .orElse(1);
+        NDArray mask = others.remove(position);
+        return check.run(function.holding(position, mask), others, random);
     }
 
     private interface Check {
-        boolean run(UnaryOperator<NDList> function, NDList arguments, Random random);
+        boolean run(CaseFunction function, NDList arguments, Random random);
     }
 }

@@ -1,0 +1,159 @@
+//! Interprets float32 elementwise operations on a tile of values that stays in vector registers.
+//!
+//! A tile is large enough to hide the choice of the next step, and small enough that loads from memory overlap
+//! the arithmetic. Every step gives the same bits as its kernel.
+
+use super::fused::Place;
+use crate::math::vector;
+use crate::simd::{F32s, Simd};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{BinaryOp, DType, Primitive, UnaryOp};
+
+const VECTORS: usize = 8;
+
+/// A statement for each vector of a tile. The compiler would leave a long body as a loop, and the tile in memory.
+macro_rules! unrolled {
+    ($index:ident => $body:expr) => {
+        unrolled!($index => $body; 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident => $body:expr; $($value:literal)+) => {{
+        $({
+            let $index: usize = $value;
+            $body;
+        })+
+    }};
+}
+
+/// Declares the steps from their bodies, in which `$x` is a vector of the tile and `$y` one of the operand.
+macro_rules! steps {
+    (|$x:ident, $y:ident|
+     unary { $($unary:ident => $unary_body:expr,)+ }
+     binary { $($binary:ident / $swapped:ident => $binary_body:expr,)+ }) => {
+        #[derive(Clone, Copy)]
+        pub(super) enum Step {
+            Load(Place),
+            Store(usize),
+            $($unary,)+
+            $($binary(Place), $swapped(Place),)+
+        }
+
+        impl Step {
+            /// The step for a primitive whose operand at position `held` is the tile.
+            pub fn of(primitive: &Primitive, operands: &[Place], held: usize) -> Option<Step> {
+                match (primitive, held) {
+                    $((Primitive::Unary(UnaryOp::$unary, DType::F32), _) => Some(Step::$unary),)+
+                    $(
+                        (Primitive::Binary(BinaryOp::$binary, DType::F32), 0) => Some(Step::$binary(operands[1])),
+                        (Primitive::Binary(BinaryOp::$binary, DType::F32), _) => Some(Step::$swapped(operands[0])),
+                    )+
+                    _ => None,
+                }
+            }
+
+            #[inline(always)]
+            fn apply<S: Simd>(self, simd: S, tile: &mut [F32s<S>; VECTORS], memory: &mut Memory) {
+                let lanes = F32s::<S>::LEN;
+                match self {
+                    Step::Load(place) => {
+                        let values = memory.get(place, VECTORS * lanes);
+                        unrolled!(i => tile[i] = vector_at(simd, values, i))
+                    }
+                    Step::Store(block) => {
+                        let values = memory.get_mut(block, VECTORS * lanes);
+                        unrolled!(i => tile[i].store_slice(&mut values[i * lanes..][..lanes]))
+                    }
+                    $(Step::$unary => unrolled!(i => {
+                        let $x = tile[i];
+                        tile[i] = $unary_body
+                    }),)+
+                    $(
+                        Step::$binary(place) => {
+                            let values = memory.get(place, VECTORS * lanes);
+                            unrolled!(i => {
+                                let ($x, $y) = (tile[i], vector_at(simd, values, i));
+                                tile[i] = $binary_body
+                            })
+                        }
+                        Step::$swapped(place) => {
+                            let values = memory.get(place, VECTORS * lanes);
+                            unrolled!(i => {
+                                let ($y, $x) = (tile[i], vector_at(simd, values, i));
+                                tile[i] = $binary_body
+                            })
+                        }
+                    )+
+                }
+            }
+        }
+    };
+}
+
+steps! {
+    |x, y|
+    unary {
+        Neg => -x,
+        Abs => x.abs(),
+        Square => x * x,
+        Sqrt => x.sqrt(),
+        Rsqrt => F32s::splat(x.simd(), 1.0) / x.sqrt(),
+        Reciprocal => F32s::splat(x.simd(), 1.0) / x,
+        Relu => x.larger(F32s::splat(x.simd(), 0.0)),
+        Exp => vector::exp(x),
+        Log => vector::log(x),
+        Tanh => vector::tanh(x),
+        Sigmoid => vector::sigmoid(x),
+    }
+    binary {
+        Add / AddTo => x + y,
+        Sub / SubFrom => x - y,
+        Mul / MulInto => x * y,
+        Div / DivInto => x / y,
+        Maximum / MaximumOf => x.larger(y),
+        Minimum / MinimumOf => x.smaller(y),
+    }
+}
+
+/// The blocks of a chain, and the position of the tile in each.
+struct Memory<'a, 'b> {
+    read: &'a [&'a [u8]],
+    blocks: &'a mut [&'b mut [u8]],
+    start: usize,
+}
+
+impl Memory<'_, '_> {
+    #[inline(always)]
+    fn get(&self, place: Place, len: usize) -> &[f32] {
+        let bytes = match place {
+            Place::Read(reader) => self.read[reader],
+            Place::Block(block) => &*self.blocks[block],
+        };
+        cast_slice(&bytes[self.start * size_of::<f32>()..][..len * size_of::<f32>()])
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, block: usize, len: usize) -> &mut [f32] {
+        cast_slice_mut(&mut self.blocks[block][self.start * size_of::<f32>()..][..len * size_of::<f32>()])
+    }
+}
+
+#[inline(always)]
+fn vector_at<S: Simd>(simd: S, values: &[f32], index: usize) -> F32s<S> {
+    F32s::from_slice(simd, &values[index * F32s::<S>::LEN..][..F32s::<S>::LEN])
+}
+
+/// Runs the steps on as many whole tiles as `len` elements fill, and returns the number of elements done.
+pub(super) fn run(steps: &[Step], len: usize, read: &[&[u8]], blocks: &mut [&mut [u8]]) -> usize {
+    dispatch!(simd => run_with(simd, steps, len, Memory { read, blocks, start: 0 }))
+}
+
+#[inline(always)]
+fn run_with<S: Simd>(simd: S, steps: &[Step], len: usize, mut memory: Memory) -> usize {
+    let mut tile = [F32s::splat(simd, 0.0); VECTORS];
+    while memory.start + VECTORS * F32s::<S>::LEN <= len {
+        for step in steps {
+            step.apply(simd, &mut tile, &mut memory);
+        }
+        memory.start += VECTORS * F32s::<S>::LEN;
+    }
+    memory.start
+}
