@@ -208,6 +208,8 @@ impl Fused {
 struct Worker<'a> {
     fused: &'a Fused,
     readers: Vec<Reader<'a>>,
+    /// The readers that pass on memory that lies in order.
+    in_order: SmallVec<[usize; 8]>,
     temporaries: Scratch<u8>,
 }
 
@@ -215,8 +217,13 @@ impl<'a> Worker<'a> {
     fn new(fused: &'a Fused, inputs: &[View<'a>], layouts: &'a [Layout]) -> Result<Worker<'a>> {
         let reader =
             |&(input, dtype): &(usize, DType)| Reader::new(inputs[input].with(&layouts[input]), dtype);
+        let in_order = |&reader: &usize| {
+            let (input, dtype) = fused.reads[reader];
+            layouts[input].is_contiguous() && inputs[input].dtype == dtype
+        };
         Ok(Worker {
             fused,
+            in_order: (0..fused.reads.len()).filter(in_order).collect(),
             readers: fused.reads.iter().map(reader).collect(),
             temporaries: Scratch::new(fused.temporaries * fused.block_len * fused.width)?,
         })
@@ -235,12 +242,15 @@ impl<'a> Worker<'a> {
             }
             let mut blocks: SmallVec<[&mut [u8]; 16]> =
                 outputs.iter_mut().map(|(size, bytes)| &mut bytes[done * *size..][..len * *size]).collect();
+            let streamed = self.in_order.iter().map(|&reader| read[reader].as_ptr());
+            let streams: SmallVec<[_; 8]> =
+                streamed.chain(blocks.iter().map(|block| block.as_ptr())).collect();
             blocks.extend(self.temporaries.chunks_exact_mut(block_len * width));
             for stretch in stretches {
                 let tiled = if stretch.steps.is_empty() {
                     0
                 } else {
-                    tiles::run(&stretch.steps, len, &read, &mut blocks)
+                    tiles::run(&stretch.steps, len, &streams, &read, &mut blocks)
                 };
                 if tiled < len {
                     for instruction in &instructions[stretch.instructions.clone()] {

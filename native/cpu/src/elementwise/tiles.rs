@@ -4,12 +4,16 @@
 //! the arithmetic. Every step gives the same bits as its kernel.
 
 use super::fused::Place;
+use crate::isa::prefetch;
 use crate::math::vector;
 use crate::simd::{F32s, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{BinaryOp, DType, Primitive, UnaryOp};
 
 const VECTORS: usize = 8;
+const CACHE_LINE: usize = 64;
+/// In bytes. The CPU's own prefetcher falls behind when so much work lies between loads.
+const PREFETCH_DISTANCE: usize = 4096;
 
 /// A statement for each vector of a tile. The compiler would leave a long body as a loop, and the tile in memory.
 macro_rules! unrolled {
@@ -142,14 +146,33 @@ fn vector_at<S: Simd>(simd: S, values: &[f32], index: usize) -> F32s<S> {
 }
 
 /// Runs the steps on as many whole tiles as `len` elements fill, and returns the number of elements done.
-pub(super) fn run(steps: &[Step], len: usize, read: &[&[u8]], blocks: &mut [&mut [u8]]) -> usize {
-    dispatch!(simd => run_with(simd, steps, len, Memory { read, blocks, start: 0 }))
+/// `streams` are the starts of the blocks that more elements follow in memory.
+pub(super) fn run(
+    steps: &[Step],
+    len: usize,
+    streams: &[*const u8],
+    read: &[&[u8]],
+    blocks: &mut [&mut [u8]],
+) -> usize {
+    dispatch!(simd => run_with(simd, steps, len, streams, Memory { read, blocks, start: 0 }))
 }
 
 #[inline(always)]
-fn run_with<S: Simd>(simd: S, steps: &[Step], len: usize, mut memory: Memory) -> usize {
+fn run_with<S: Simd>(
+    simd: S,
+    steps: &[Step],
+    len: usize,
+    streams: &[*const u8],
+    mut memory: Memory,
+) -> usize {
     let mut tile = [F32s::splat(simd, 0.0); VECTORS];
     while memory.start + VECTORS * F32s::<S>::LEN <= len {
+        for stream in streams {
+            let upcoming = stream.wrapping_add(memory.start * size_of::<f32>() + PREFETCH_DISTANCE);
+            for line in 0..VECTORS * F32s::<S>::LEN * size_of::<f32>() / CACHE_LINE {
+                prefetch(upcoming.wrapping_add(line * CACHE_LINE));
+            }
+        }
         for step in steps {
             step.apply(simd, &mut tile, &mut memory);
         }
