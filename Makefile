@@ -14,7 +14,7 @@ override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
 override QUERY := $(value QUERY)
 export DIR QUERY
 
-.PHONY: build demo example test lint format install bench bench-kernels references clean
+.PHONY: build demo example test soak fuzz fuzz-build guard lint format install bench bench-kernels references clean
 
 build:
 	$(GRADLE) --quiet assemble stage
@@ -32,6 +32,30 @@ example: build
 test: lint
 	cargo test --workspace --locked
 	$(GRADLE) test testNewestDjl
+
+MINUTES ?= 10
+
+soak:
+	$(GRADLE) --quiet soak -Pminutes=$(MINUTES)
+
+# Naming the target keeps the instrumentation out of build scripts.
+HOST = $(shell rustc --print host-tuple)
+COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table trace-compares)
+
+fuzz: fuzz-files fuzz-indexing
+
+fuzz-build:
+	RUSTFLAGS='$(COVERAGE) --cfg fuzzing' cargo build --locked --package corten-checks --features fuzz --target $(HOST) --target-dir target/fuzz
+
+fuzz-%: fuzz-build
+	mkdir -p target/fuzz/corpus/$*
+	target/fuzz/$(HOST)/debug/$* -max_total_time=$$((60 * $(MINUTES))) -timeout=30 -artifact_prefix=target/fuzz/ \
+		target/fuzz/corpus/$* $(wildcard tests/reference/$*)
+
+guard:
+	cargo test --locked --workspace --exclude corten-checks --features corten-cpu/guard-pages
+	cargo build --locked --workspace --exclude corten-checks --features corten-cpu/guard-pages
+	$(GRADLE) testGuarded
 
 lint: $(RUFF)
 	cargo fmt --check

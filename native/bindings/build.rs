@@ -1,6 +1,7 @@
 fn main() {
-    // The JVM unloads a library along with its class loader, but the helper threads go on running its code.
-    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+    // The JVM unloads a library with its class loader, which must not take the helper threads' code away.
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
         println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     }
+    println!("cargo::rerun-if-changed=build.rs");
 }

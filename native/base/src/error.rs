@@ -36,8 +36,9 @@ pub enum Error {
     )]
     NoDerivative { op: &'static str, operand: &'static str },
 
-    #[error("cannot allocate {bytes} bytes with {live} bytes in use")]
-    OutOfMemory { bytes: u128, live: usize },
+    /// The figures are the live, cached and peak bytes.
+    #[error("cannot allocate {bytes} bytes: {cause}, with {} live, {} cached and {} peak bytes", .figures[0], .figures[1], .figures[2])]
+    OutOfMemory { bytes: u128, cause: Box<str>, figures: Box<[usize; 3]> },
 
     #[error("{device} is not available: {reason}")]
     Device { device: Device, reason: String },

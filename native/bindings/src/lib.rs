@@ -3,3 +3,4 @@
 mod java;
 mod registry;
 mod slot;
+mod sync;

@@ -4,13 +4,15 @@
 //! stale, doubly closed or invented handle is an error. Each slot has its own lock, slots never move, and each
 //! thread keeps its own free ones, so threads that work on different arrays share nothing.
 
-use crate::slot::{Guard, Slot};
 use corten::{Cell, Error, Result, Tensor, ensure};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
+
+type Slot = crate::slot::Slot<Entry>;
+type Guard<'a> = crate::slot::Guard<'a, Entry>;
 
 /// Slots that move between a thread and the common stock at once.
 const BATCH: usize = 64;
@@ -76,9 +78,7 @@ impl Drop for FreeSlots {
 fn new_segment(len: usize) -> Result<Box<[Slot]>> {
     let mut slots = Vec::new();
     let bytes = (len * size_of::<Slot>()) as u128;
-    slots
-        .try_reserve_exact(len)
-        .map_err(|_| Error::OutOfMemory { bytes, live: corten::runtime::live_bytes() })?;
+    slots.try_reserve_exact(len).map_err(|_| corten::runtime::out_of_memory(bytes, "the system refused"))?;
     slots.resize_with(len, || Slot::empty(1));
     Ok(slots.into())
 }
@@ -187,13 +187,18 @@ impl Handle {
 
     #[inline]
     pub fn close(self) -> Result<()> {
-        // Dropped once the lock is released.
-        let _entry = self.lock()?.take();
+        self.take().map(drop)
+    }
+
+    /// Closes the handle, and returns what it named for the caller to drop outside the lock.
+    #[inline]
+    pub(crate) fn take(self) -> Result<Entry> {
+        let entry = self.lock()?.take();
         // A slot that has used up its generations is retired, so no handle is ever issued twice.
         if self.generation() < u32::MAX {
             with_free(|free| free.push(self.0 as u32));
         }
-        Ok(())
+        Ok(entry)
     }
 
     /// Takes over the other handle's value. The other stays open, for its owner to close.

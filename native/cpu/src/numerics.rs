@@ -1,12 +1,14 @@
 //! Spreads the factorizations and FFTs of `corten_numerics` over batches.
 
-use crate::memory::Scratch;
+use crate::memory::{Scratch, check_room};
 use crate::rows::map_rows;
 use crate::{Output, View, threads};
 use corten_base::{Complex32, Factor, Result, invalid, with_type};
 use corten_numerics::{Factorization, Field, Fourier};
 
 pub(crate) fn fft(inverse: bool, input: View, output: &mut Output) -> Result<()> {
+    // A plan for a prime length holds several padded copies of a row.
+    check_room(input.width() as u128 * 16 * size_of::<Complex32>() as u128)?;
     let plan = Fourier::new(input.width(), inverse);
     map_rows(input, output.values(), (input.width(), 20), || {
         let (plan, mut scratch) = (&plan, Scratch::new(plan.scratch_len())?);
@@ -29,15 +31,17 @@ pub(crate) fn factor(factor: Factor, inputs: &[View], output: &mut Output) -> Re
     };
     let (batch, rows, len) = (output.shape[0], inputs[0].shape()[1], output.shape[1]);
     with_type!(output.dtype.compute(), [F32: f32, F64: f64, C64: Complex32], T => {
-        let operands = inputs.iter().map(|input| input.dense::<T>()).collect::<Result<Vec<_>>>()?;
-        let operands: Vec<&[T]> = operands.iter().map(|operand| operand.values()).collect();
-        let work = operands[0].len().saturating_mul(rows + 100);
-        output.write_as(|results| threads::for_chunks(results, len, work, |start, results| {
-            let own = |operand: usize| operands.get(operand).and_then(|all| all.chunks(all.len() / batch).nth(start / len));
-            T::factor(kind, own(0).unwrap_or_default(), rows, own(1).unwrap_or_default(), results).map_err(|reason| match batch {
-                1 => invalid!(factor.name(), "{reason}"),
-                _ => invalid!(factor.name(), "{reason} (number {} of {batch})", start / len),
-            })
-        }))
-    })
+            let operands = inputs.iter().map(|input| input.dense::<T>()).collect::<Result<Vec<_>>>()?;
+            let operands: Vec<&[T]> = operands.iter().map(|operand| operand.values()).collect();
+            // Each thread's factorization keeps a few matrices of its own.
+    check_room((len as u128 + (operands[0].len() / batch) as u128) * (4 * size_of::<T>() * batch.min(threads::count())) as u128)?;
+    let work = operands[0].len().saturating_mul(rows + 100);
+            output.write_as(|results| threads::for_chunks(results, len, work, |start, results| {
+                let own = |operand: usize| operands.get(operand).and_then(|all| all.chunks(all.len() / batch).nth(start / len));
+                T::factor(kind, own(0).unwrap_or_default(), rows, own(1).unwrap_or_default(), results).map_err(|reason| match batch {
+                    1 => invalid!(factor.name(), "{reason}"),
+                    _ => invalid!(factor.name(), "{reason} (number {} of {batch})", start / len),
+                })
+            }))
+        })
 }

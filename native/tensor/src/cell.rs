@@ -27,6 +27,8 @@ pub(crate) struct Shared {
 
 pub(crate) enum Purpose {
     Variable(String),
+    /// A plain array that a layer keeps up to date, which transforms treat as a variable.
+    Statistics,
     Leaf(Mutex<Leaf>),
     Gradient,
 }
@@ -79,7 +81,22 @@ impl Cell {
                 "the variable '{name}' cannot start from a traced array: make it outside the transform"
             )));
         }
+        if frames::is_staging_above(Level::NONE) {
+            return Err(Error::Trace(format!(
+                "the variable '{name}' would be made once, not on each call: make it outside compile and checkpoint"
+            )));
+        }
         Ok(Cell::sharing(Shared::new(initial.clone(), Purpose::Variable(name))))
+    }
+
+    /// Lets a function that is being traced for later see and make updates of this captured array.
+    pub fn hold_statistics(&mut self) {
+        if let Contents::Own(value) = &self.contents
+            && value.tracer().is_none()
+            && frames::is_staging_above(self.made_under)
+        {
+            self.contents = Contents::Shared(Shared::new(value.clone(), Purpose::Statistics));
+        }
     }
 
     /// The value as this thread's transforms and collector see it.
@@ -100,6 +117,15 @@ impl Cell {
         }
     }
 
+    /// Ends the cell, giving what [`Cell::peek`] would.
+    #[inline]
+    pub fn into_value(self) -> Tensor {
+        match self.contents {
+            Contents::Own(value) => value,
+            Contents::Shared(shared) => shared.peek(),
+        }
+    }
+
     /// Changes the value. After an error it is as it was.
     #[inline]
     pub fn update(&mut self, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
@@ -111,7 +137,12 @@ impl Cell {
 
     fn update_with_care(&mut self, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
         if let Contents::Shared(shared) = &self.contents {
-            if let Purpose::Variable(_) = shared.purpose {
+            let is_state = match shared.purpose {
+                Purpose::Variable(_) => true,
+                Purpose::Statistics => Level::innermost() != Level::NONE,
+                _ => false,
+            };
+            if is_state {
                 let (old, mut new) = (shared.peek(), shared.read());
                 change(&mut new)?;
                 ensure!(
@@ -124,10 +155,13 @@ impl Cell {
                 return Ok(());
             }
             if Level::innermost() == Level::NONE {
-                // Updates of leaves and gradients are not recorded.
+                // Updates of leaves and gradients are not recorded, unless that would cut a record in two.
                 let mut value = shared.lock();
+                let is_recorded = value.tracer().is_some() && value.level().is_running();
                 change(&mut value)?;
-                *value = value.concrete()?.clone();
+                if !is_recorded {
+                    *value = value.concrete()?.clone();
+                }
                 return Ok(());
             }
         }
@@ -190,12 +224,12 @@ impl Cell {
             None if !required => {}
             None if value.is_transformed() => {
                 return Err(Error::Trace(format!(
-                    "{OP}: a traced array cannot collect a gradient: use Transforms.grad"
+                    "{OP}: a traced array cannot collect a gradient: use Transforms.grad, and initialize blocks and copy their parameters outside the transform"
                 )));
             }
             None => {
                 ensure!(
-                    matches!(self.contents, Contents::Own(_)),
+                    !matches!(&self.contents, Contents::Shared(shared) if !matches!(shared.purpose, Purpose::Statistics)),
                     OP,
                     "a gradient cannot have a gradient of its own: duplicate it first"
                 );

@@ -60,7 +60,10 @@ impl Tensor {
 
     /// The elements in row-major order, converted to `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        ops::cast(self.concrete()?, T::DTYPE)?.with_bytes(|bytes| bytemuck::cast_slice(bytes).to_vec())
+        ops::cast(self.concrete()?, T::DTYPE)?.with_bytes(|bytes| {
+            corten_cpu::memory::check_room(bytes.len() as u128)?;
+            Ok(bytemuck::cast_slice(bytes).to_vec())
+        })?
     }
 
     /// The only element.

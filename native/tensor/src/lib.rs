@@ -33,6 +33,9 @@ pub use tensor::Tensor;
 /// Settings and statistics that hold for the whole process.
 pub mod runtime {
     pub use corten_cpu::Isa;
-    pub use corten_cpu::memory::{cached_bytes, live_bytes, release_cache};
+    pub use corten_cpu::memory::{
+        cached_bytes, limit as memory_limit, live_bytes, out_of_memory, peak_bytes, release_cache,
+        reset_peak, set_limit as set_memory_limit,
+    };
     pub use corten_cpu::threads::{count as threads, set_count as set_threads};
 }

@@ -22,7 +22,7 @@ pub enum Format {
 pub(crate) struct Sparse {
     format: Format,
     /// Distinct int64 row-major positions: of rows for [`Format::Rows`], and otherwise of elements.
-    positions: Tensor,
+    pub positions: Tensor,
     /// One row or element for each position.
     pub values: Tensor,
 }

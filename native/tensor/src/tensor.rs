@@ -105,6 +105,16 @@ impl Tensor {
         Arc::as_ptr(&self.0).addr()
     }
 
+    /// The address and size of each buffer that this keeps alive. Views share theirs.
+    pub fn buffers(&self) -> Vec<[usize; 2]> {
+        match self.concrete().map(|x| &x.0.value) {
+            Ok(Value::Dense(Storage { buffer, .. })) => vec![[buffer.as_ptr().addr(), buffer.len()]],
+            Ok(Value::View(owner)) => owner.buffers(),
+            Ok(Value::Sparse(sparse)) => [sparse.positions.buffers(), sparse.values.buffers()].concat(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Whether a kernel can read this as it is.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {

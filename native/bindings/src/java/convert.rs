@@ -133,9 +133,11 @@ from_java! {
     };
     Vec<String>: JObjectArray<'local>, "[Ljava/lang/String;", |env, raw| {
         (0..env.get_array_length(&raw).map_err(jni_error)?).map(|index| {
-            let element = env.get_object_array_element(&raw, index).map_err(jni_error)?;
-            let element = env.auto_local(JString::from(element));
-            Ok(env.get_string(&element).map_err(jni_error)?.into())
+            // Reading a string makes local references of its own.
+            env.with_local_frame(4, |env| {
+                let element = JString::from(env.get_object_array_element(&raw, index)?);
+                Ok(env.get_string(&element)?.into())
+            }).map_err(jni_error)
         }).collect()
     };
 }

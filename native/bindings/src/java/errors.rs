@@ -24,9 +24,10 @@ fn panic_message(payload: &dyn Any) -> String {
 /// Returns the value that Java ignores when an exception is pending.
 #[cold]
 fn throw<R: Default>(env: &mut JNIEnv, error: &Error) -> R {
+    let engine_exception = super::load::ENGINE_EXCEPTION.lock().clone();
     let class = match error {
         // DJL's batchifier catches this type, to explain which of a batch's inputs differ.
-        Error::Invalid { op: "stack", .. } => "ai/djl/engine/EngineException",
+        Error::Invalid { op: "stack", .. } => &engine_exception,
         Error::Broadcast { .. }
         | Error::Axis { .. }
         | Error::Index { .. }
@@ -37,12 +38,18 @@ fn throw<R: Default>(env: &mut JNIEnv, error: &Error) -> R {
         | Error::OutOfMemory { .. }
         | Error::Device { .. }
         | Error::File { .. }
-        | Error::Internal(_) => "ai/djl/engine/EngineException",
+        | Error::Internal(_) => &engine_exception,
     };
     // An exception that is already pending, such as an OutOfMemoryError, is the real cause. And if throwing
     // fails, the JVM has an exception of its own pending.
     if !env.exception_check().unwrap_or(true) {
-        let _ = env.throw_new(class, error.to_string());
+        let message = match error {
+            Error::OutOfMemory { .. } => {
+                format!("{error}, and {} live arrays", crate::registry::live_count())
+            }
+            _ => error.to_string(),
+        };
+        let _ = env.throw_new(class, message);
     }
     R::default()
 }

@@ -6,7 +6,6 @@ macro_rules! natives {
     ($(fn $name:ident $([$env:ident])? ($($argument:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {
         $(
             #[allow(non_snake_case, clippy::too_many_arguments)]
-            #[unsafe(export_name = concat!("Java_dev_corten_internal_Native_", stringify!($name)))]
             extern "system" fn $name<'local>(
                 mut env: jni::JNIEnv<'local>,
                 _: jni::objects::JClass<'local>,
@@ -21,15 +20,17 @@ macro_rules! natives {
             }
         )*
 
-        /// Each native's name and JVM descriptor.
-        pub(super) fn signatures() -> Vec<String> {
-            vec![$([
-                stringify!($name),
-                "(",
-                $(<$type as $crate::java::convert::FromJava>::DESCRIPTOR,)*
-                ")",
-                <$result as $crate::java::convert::IntoJava>::DESCRIPTOR,
-            ].concat()),*]
+        pub(super) fn natives() -> Vec<$crate::java::load::Native> {
+            vec![$($crate::java::load::Native {
+                name: stringify!($name),
+                descriptor: [
+                    "(",
+                    $(<$type as $crate::java::convert::FromJava>::DESCRIPTOR,)*
+                    ")",
+                    <$result as $crate::java::convert::IntoJava>::DESCRIPTOR,
+                ].concat(),
+                function: $name as *mut std::ffi::c_void,
+            }),*]
         }
     };
 }
@@ -38,3 +39,4 @@ mod convert;
 mod errors;
 mod exports;
 mod lambda;
+mod load;

@@ -18,6 +18,9 @@ enum Memory {
     /// Tiny arrays live inside their owner, which saves an allocation on the operations where that shows.
     Inline([u64; INLINE_WORDS]),
     Pooled(Block),
+    /// Beside the buffer that it replaces, which keeps the counts the same.
+    #[cfg(feature = "guard-pages")]
+    Guarded(super::guarded::Guarded, Box<Buffer>),
 }
 
 impl Buffer {
@@ -29,6 +32,13 @@ impl Buffer {
             *self = Buffer { len: 0, memory: Memory::Pooled(pool::take(len)?) };
         }
         self.len = len as usize;
+        #[cfg(feature = "guard-pages")]
+        {
+            // Plain bytes may be read as any dtype.
+            let guarded = super::guarded::Guarded::new(self.len, if size == 1 { 8 } else { size })
+                .ok_or_else(|| super::out_of_memory(len, "no guard pages are left"))?;
+            *self = Buffer { len: self.len, memory: Memory::Guarded(guarded, Box::new(mem::take(self))) };
+        }
         Ok(self)
     }
 
@@ -56,6 +66,8 @@ impl Deref for Buffer {
         match &self.memory {
             Memory::Inline(words) => &bytemuck::bytes_of(words)[..self.len],
             Memory::Pooled(block) => &block.bytes()[..self.len],
+            #[cfg(feature = "guard-pages")]
+            Memory::Guarded(guarded, _counted) => guarded.bytes(),
         }
     }
 }
@@ -66,6 +78,8 @@ impl DerefMut for Buffer {
         match &mut self.memory {
             Memory::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..self.len],
             Memory::Pooled(block) => &mut block.bytes_mut()[..self.len],
+            #[cfg(feature = "guard-pages")]
+            Memory::Guarded(guarded, _) => guarded.bytes_mut(),
         }
     }
 }

@@ -3,9 +3,14 @@
 mod block;
 mod buffer;
 mod derived;
+#[cfg(feature = "guard-pages")]
+mod guarded;
+mod machine;
 mod pool;
+mod usage;
 
 pub use buffer::Buffer;
 pub(crate) use buffer::Scratch;
 pub use derived::Derived;
-pub use pool::{cached_bytes, live_bytes, release_cache};
+pub use pool::{cached_bytes, release_cache};
+pub use usage::{check_room, limit, live_bytes, out_of_memory, peak_bytes, reset_peak, set_limit};

@@ -1,16 +1,16 @@
 //! Keeps freed blocks for reuse, because faulting in fresh pages costs more than most kernels.
 
 use super::block::Block;
-use corten_base::{Error, Result};
+use super::{machine, usage};
+use corten_base::Result;
 use parking_lot::Mutex;
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Blocks up to this size are cached per thread, where taking one needs no lock.
 const SMALL: usize = 32 << 10;
+const PAGE: usize = 4 << 10;
 
-static LIVE: AtomicUsize = AtomicUsize::new(0);
 static SHARED: Mutex<Cache> = Mutex::new(Cache::new(512, 512 << 20));
 
 thread_local! {
@@ -43,7 +43,11 @@ impl Cache {
         }
         self.bytes += block.capacity();
         self.blocks.push_back(block);
-        while self.bytes > self.max_bytes || self.blocks.len() > self.max_blocks {
+        self.shrink_to(self.max_bytes);
+    }
+
+    fn shrink_to(&mut self, bytes: usize) {
+        while self.bytes > bytes || self.blocks.len() > self.max_blocks {
             self.bytes -= self.blocks.pop_front().map_or(0, |oldest| oldest.capacity());
         }
     }
@@ -55,38 +59,57 @@ fn capacity_for(len: usize) -> usize {
 }
 
 pub(super) fn take(len: u128) -> Result<Block> {
-    let out_of_memory = || Error::OutOfMemory { bytes: len, live: live_bytes() };
-    if len > (isize::MAX / 2) as u128 {
-        return Err(out_of_memory());
-    }
-    let capacity = capacity_for(len as usize);
-    let cached = if capacity <= SMALL {
+    let capacity = capacity_for(len.min(isize::MAX as u128) as usize);
+    retrying(len, || usage::count(capacity, || take_cached(capacity).map_or_else(|| allocate(capacity), Ok)))
+}
+
+fn take_cached(capacity: usize) -> Option<Block> {
+    if capacity <= SMALL {
         LOCAL.try_with(|cache| cache.borrow_mut().take(capacity)).ok().flatten()
     } else {
         SHARED.lock().take(capacity)
-    };
-    let retry = || {
+    }
+}
+
+fn allocate(capacity: usize) -> Result<Block, String> {
+    // The limit bounds live and cached bytes together.
+    SHARED.lock().shrink_to(usage::limit().saturating_sub(usage::live_bytes()));
+    let block = machine::with_room(capacity, |at_once| {
+        let mut block = Block::allocate(capacity)?;
+        if at_once {
+            block.bytes_mut()[..capacity]
+                .iter_mut()
+                .step_by(PAGE)
+                .for_each(|byte| *std::hint::black_box(byte) = 0);
+        }
+        Some(block)
+    });
+    block
+        .map_err(|room| format!("the machine has {room} bytes to spare"))?
+        .ok_or_else(|| "the system refused".into())
+}
+
+/// Tries once more without the cache and the packed weights, unless that cannot help.
+#[inline]
+pub(super) fn retrying<T>(bytes: u128, attempt: impl Fn() -> Result<T, String>) -> Result<T> {
+    let retry = |cause| {
+        if bytes > usage::limit() as u128 {
+            return Err(cause);
+        }
         release_cache();
-        Block::allocate(capacity)
+        attempt()
     };
-    let block = cached.or_else(|| Block::allocate(capacity)).or_else(retry).ok_or_else(out_of_memory)?;
-    LIVE.fetch_add(capacity, Relaxed);
-    Ok(block)
+    attempt().or_else(retry).map_err(|cause| usage::out_of_memory(bytes, cause))
 }
 
 pub(super) fn give_back(block: Block) {
-    LIVE.fetch_sub(block.capacity(), Relaxed);
+    usage::uncount(block.capacity());
     if block.capacity() <= SMALL {
         // A thread that is exiting has no cache left, and the block is simply freed.
         let _ = LOCAL.try_with(|cache| cache.borrow_mut().put(block));
     } else {
         SHARED.lock().put(block);
     }
-}
-
-/// Bytes held by buffers in use, packed weights included. Buffers of 64 bytes or less are not counted.
-pub fn live_bytes() -> usize {
-    LIVE.load(Relaxed)
 }
 
 /// Bytes kept for reuse in the cache that all threads share.
@@ -97,9 +120,7 @@ pub fn cached_bytes() -> usize {
 /// Returns packed weights and cached blocks to the system.
 pub fn release_cache() {
     super::derived::evict_all();
-    let mut cache = SHARED.lock();
-    cache.blocks.clear();
-    cache.bytes = 0;
+    SHARED.lock().shrink_to(0);
 }
 
 #[cfg(test)]

@@ -19,12 +19,14 @@ fn code(dtype: DType) -> Option<String> {
 /// Reads exactly the array, from a source of `size` bytes.
 pub(super) fn read(name: String, source: &mut dyn Read, size: u64) -> Result<Entry, Refusal> {
     let (header, header_size) = read_header(source, size)?;
-    let damaged = || format!("the .npy header is damaged: {header}");
+    let damaged = || format!("the .npy header is damaged: {:.200}", header.to_string());
     let shape: Vec<usize> = serde_json::from_value(header["shape"].clone()).map_err(|_| damaged())?;
     let fortran = header["fortran_order"].as_bool().ok_or_else(damaged)?;
     let description = header["descr"].as_str().ok_or("it holds a structured array, which Corten lacks")?;
     let stored = description.trim_start_matches(['<', '>', '|', '=']);
-    let text_width: Option<usize> = stored.strip_prefix('U').and_then(|width| width.parse().ok());
+    // NumPy never writes a width of 0, with which a few bytes could describe billions of strings.
+    let text_width: Option<usize> =
+        stored.strip_prefix('U').and_then(|width| width.parse().ok()).filter(|&width| width > 0);
     let stored = if text_width.is_some() { "u4" } else { stored };
     let dtype =
         DType::ALL.into_iter().find(|&dtype| code(dtype).as_deref() == Some(stored)).ok_or_else(|| {
@@ -67,10 +69,13 @@ fn read_header(source: &mut dyn Read, size: u64) -> Result<(Value, u64), Refusal
     };
     source.read_exact(&mut length[..length_size])?;
     let length = u64::from(u32::from_le_bytes(length));
+    if length > MAX_HEADER {
+        return Err(format!("the .npy header takes {length} bytes, past the limit of {MAX_HEADER}").into());
+    }
     let header_size = 8 + length_size as u64 + length;
     check_size(size, header_size.into())?;
     let mut text = Vec::new();
-    source.take(length.min(MAX_HEADER)).read_to_end(&mut text)?;
+    source.take(length).read_to_end(&mut text)?;
     // The literal is JSON but for its spelling, and that parser cannot be made to overflow the stack.
     let spellings = [
         (" ", ""),
@@ -88,7 +93,7 @@ fn read_header(source: &mut dyn Read, size: u64) -> Result<(Value, u64), Refusal
         .iter()
         .fold(String::from_utf8_lossy(&text).into_owned(), |text, (from, to)| text.replace(from, to));
     match serde_json::from_str(&json) {
-        Ok(header) if length <= MAX_HEADER => Ok((header, header_size)),
+        Ok(header) => Ok((header, header_size)),
         _ => Err("the .npy header is damaged".into()),
     }
 }

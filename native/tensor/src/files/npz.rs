@@ -2,13 +2,31 @@
 
 use super::{Archive, Entry, Refusal, npy};
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter};
+use std::io::{self, BufReader, BufWriter, Read};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+/// Deflate cannot do better, so a larger claim is damage, or entries that overlap.
+const MAX_EXPANSION: u128 = 1032;
+
+/// Bytes after an array, which NumPy ignores.
+const MAX_TRAILER: u64 = 1 << 20;
+
 pub(super) fn read(file: File) -> Result<Vec<Entry>, Refusal> {
+    let file_size = file.metadata()?.len();
     let mut archive = ZipArchive::new(BufReader::new(file))
         .map_err(|error| format!("the .npz file is damaged or truncated: {error}"))?;
+    let mut expanded = 0;
+    for index in 0..archive.len() {
+        expanded += u128::from(archive.by_index_raw(index)?.size());
+    }
+    if expanded > MAX_EXPANSION * u128::from(file_size) {
+        return Err(format!(
+            "it would expand to {expanded} bytes, past the limit of {MAX_EXPANSION} times its size"
+        )
+        .into());
+    }
+    corten_cpu::memory::check_room(expanded)?;
     let mut arrays = Vec::new();
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
@@ -20,7 +38,9 @@ pub(super) fn read(file: File) -> Result<Vec<Entry>, Refusal> {
         let mut read = || -> Result<Entry, Refusal> {
             let array = npy::read(name.strip_suffix(".npy").unwrap_or(&name).into(), &mut entry, size)?;
             // The checksum is compared at the end of the entry.
-            io::copy(&mut entry, &mut io::sink())?;
+            if io::copy(&mut (&mut entry).take(MAX_TRAILER + 1), &mut io::sink())? > MAX_TRAILER {
+                return Err(format!("more than {MAX_TRAILER} bytes follow the array").into());
+            }
             Ok(array)
         };
         arrays.push(read().map_err(|reason| format!("cannot read '{name}': {reason}"))?);

@@ -57,7 +57,7 @@ fn read_header(file: &mut File) -> Result<Metadata, Refusal> {
     let length = u64::from_le_bytes(length);
     if length > MAX_HEADER {
         return Err(format!(
-            "not a .npy, .npz or safetensors file: as the last, its header would take {length} bytes"
+            "not a .npy, .npz or safetensors file: as the last, its header would take {length} bytes, past the limit of {MAX_HEADER}"
         )
         .into());
     }

@@ -9,7 +9,6 @@ use corten::{DType, Device, Tensor, ops};
 const FORMATS: [Option<Format>; 4] = [None, Some(Format::Rows), Some(Format::Csr), Some(Format::Coo)];
 
 natives! {
-    fn close(array: i64) -> bool { Ok(Handle(array as u64).close().is_ok()) }
     fn intern(array: Handle, other: Handle) -> () { array.intern(other) }
     fn shape(array: Handle) -> Vec<i64> { Ok(array.peek()?.shape().iter().map(|&size| size as i64).collect()) }
     fn dtype(array: Handle) -> i32 { Ok(array.peek()?.dtype() as i32) }

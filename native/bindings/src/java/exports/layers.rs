@@ -48,6 +48,9 @@ natives! {
         x: Tensor, mean: Handle, variance: Handle, scale: Option<Tensor>, shift: Option<Tensor>,
         axis: i64, momentum: f64, epsilon: f64, training: bool,
     ) -> Tensor {
+        for running in [mean, variance] {
+            running.with_cell(|cell| { cell.hold_statistics(); Ok(()) })?;
+        }
         let (scale, shift, momentum) = (scale.as_ref(), shift.as_ref(), training.then_some(momentum));
         let how = BatchNorm { running: [&mean.get()?, &variance.get()?], scale, shift, axis, epsilon, momentum };
         let (result, updated) = ops::batch_norm(&x, how)?;

@@ -7,6 +7,7 @@ mod fourier;
 mod images;
 mod indexing;
 mod layers;
+mod memory;
 mod products;
 mod random;
 mod reduction;
@@ -16,24 +17,24 @@ mod training;
 mod transfer;
 mod transforms;
 
-/// Every native's name and descriptor, which a Java test compares with its declarations.
-fn all_signatures() -> Vec<String> {
+pub(super) fn all() -> Vec<super::load::Native> {
     [
-        arrays::signatures,
-        elementwise::signatures,
-        files::signatures,
-        fourier::signatures,
-        images::signatures,
-        indexing::signatures,
-        layers::signatures,
-        products::signatures,
-        random::signatures,
-        reduction::signatures,
-        runtime::signatures,
-        shapes::signatures,
-        training::signatures,
-        transfer::signatures,
-        transforms::signatures,
+        arrays::natives,
+        elementwise::natives,
+        files::natives,
+        fourier::natives,
+        images::natives,
+        indexing::natives,
+        layers::natives,
+        memory::natives,
+        products::natives,
+        random::natives,
+        reduction::natives,
+        runtime::natives,
+        shapes::natives,
+        training::natives,
+        transfer::natives,
+        transforms::natives,
     ]
     .iter()
     .flat_map(|family| family())

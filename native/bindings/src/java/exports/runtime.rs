@@ -5,14 +5,12 @@ use corten::{BinaryOp, Device, ReduceOp, UnaryOp, invalid, ops};
 
 natives! {
     fn version() -> String { Ok(env!("CARGO_PKG_VERSION").into()) }
-    fn nativeSignatures() -> Vec<String> { Ok(super::all_signatures()) }
+    fn nativeSignatures() -> Vec<String> { Ok(super::all().iter().map(|native| [native.name, &native.descriptor].concat()).collect()) }
     fn threads() -> i32 { Ok(runtime::threads() as i32) }
     fn setThreads(count: i32) -> () { runtime::set_threads(count.into()) }
     fn instructionSet() -> String { Ok(Isa::current().name().into()) }
     fn instructionSets() -> Vec<String> { Ok(Isa::supported().iter().map(|isa| isa.name().into()).collect()) }
     fn setInstructionSet(name: String) -> () { Isa::force(&name) }
-    fn liveArrays() -> i64 { Ok(crate::registry::live_count() as i64) }
-    fn liveBytes() -> i64 { Ok(runtime::live_bytes() as i64) }
     fn checkDevice(device: Device) -> () { ops::check_device(device) }
 
     fn opCode(name: String) -> i32 {

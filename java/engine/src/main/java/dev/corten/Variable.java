@@ -7,6 +7,7 @@ import ai.djl.ndarray.types.Shape;
 
 import dev.corten.internal.Calls;
 import dev.corten.internal.Native;
+import dev.corten.internal.TraceScope;
 
 import java.util.Objects;
 import java.util.function.UnaryOperator;
@@ -63,12 +64,16 @@ public final class Variable implements AutoCloseable {
     }
 
     /**
-     * Sets the value to a function of itself, and closes the arrays made from the old one. It is
+     * Sets the value to a function of itself, and closes the arrays that the function made. It is
      * not atomic.
      */
     public void update(UnaryOperator<NDArray> change) {
         try (NDManager temporaries = cell.getManager().newSubManager()) {
-            set(change.apply(get(temporaries)));
+            TraceScope.around(
+                    () -> {
+                        set(change.apply(get(temporaries)));
+                        return null;
+                    });
         }
     }
 

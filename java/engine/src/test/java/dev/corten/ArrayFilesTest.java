@@ -14,6 +14,7 @@ import ai.djl.ndarray.types.Shape;
 
 import dev.corten.testing.Checks;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -112,6 +113,7 @@ class ArrayFilesTest extends WithManager {
 
     @ParameterizedTest
     @ValueSource(strings = {"large.npy", "large.npz", "large.safetensors"})
+    @Tag("native")
     void anArrayPastTwoGibibytesRoundTrips(String name) throws IOException {
         long length = (1L << 28) + 3;
         try (NDArray large = manager.zeros(new Shape(length), DataType.INT64)) {

@@ -17,6 +17,9 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Activation;
+import ai.djl.nn.norm.BatchNorm;
+
+import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -25,6 +28,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 import java.util.List;
 import java.util.Random;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BiFunction;
 import java.util.function.BinaryOperator;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
@@ -239,11 +243,11 @@ class CompileTest extends WithManager {
                                     return new NDList();
                                 })) {
             step.apply(new NDList());
-            List<Long> before = TrainingTest.usage();
+            List<Long> before = Checks.usage();
             for (int count = 0; count < 100; count++) {
                 step.apply(new NDList());
             }
-            assertEquals(before, TrainingTest.usage());
+            assertEquals(before, Checks.usage());
             assertClose(target, weights.get(manager), 1e-6);
         }
     }
@@ -287,5 +291,59 @@ class CompileTest extends WithManager {
                                         compiled.apply(manager.arange((float) size)), size * size);
                             });
         }
+    }
+
+    @Test
+    void batchNormKeepsItsStatisticsUpToDate() {
+        NDArray[] mean = {manager.zeros(new Shape(2)), manager.zeros(new Shape(2))};
+        NDArray[] variance = {manager.ones(new Shape(2)), manager.ones(new Shape(2))};
+        BiFunction<Integer, Boolean, UnaryOperator<NDArray>> layer =
+                (copy, training) ->
+                        x ->
+                                BatchNorm.batchNorm(
+                                                x,
+                                                mean[copy],
+                                                variance[copy],
+                                                null,
+                                                null,
+                                                1,
+                                                0.5f,
+                                                1e-5f,
+                                                training)
+                                        .head();
+        try (Compiled<NDArray> infer = compile(layer.apply(0, false));
+                Compiled<NDArray> train = compile(layer.apply(0, true))) {
+            for (int step = 0; step < 4; step++) {
+                NDArray x = manager.arange(6f).reshape(3, 2).mul(step + 1);
+                assertClose(layer.apply(1, false).apply(x), infer.apply(x), 1e-5);
+                assertClose(
+                        layer.apply(1, true).apply(x),
+                        (step % 2 == 0 ? train : layer.apply(0, true)).apply(x),
+                        1e-5);
+                assertClose(mean[1], mean[0], 1e-5);
+            }
+        }
+    }
+
+    @Test
+    void aVariableCannotBeMadeWhileTracing() {
+        try (Compiled<NDArray> function =
+                compile(x -> new Variable("count", manager.create(0f)).get())) {
+            assertRefused(
+                    IllegalStateException.class,
+                    () -> function.apply(manager.create(1f)),
+                    "'count'",
+                    "outside");
+        }
+    }
+
+    @Test
+    void anUpdateOfAVariableLeavesNothingInOtherManagers() {
+        NDArray step = manager.create(2f);
+        Variable total = new Variable("total", step);
+        List<Long> before = Checks.usage();
+        total.update(step::add);
+        assertEquals(before, Checks.usage());
+        assertValues(total.get(), 4);
     }
 }

@@ -4,9 +4,8 @@ import static dev.corten.testing.Checks.assertRefused;
 import static dev.corten.testing.Checks.assertValues;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
-import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.djl.Device;
 import ai.djl.engine.Engine;
@@ -102,14 +101,14 @@ class EngineTest extends WithManager {
         long stale =
                 Native.fromFloats(
                         new float[1], 0, 1, new long[] {1}, DataTypes.code(DataType.FLOAT32));
-        assertTrue(Native.close(stale));
+        assertNotEquals(-1, Native.close(stale));
         manager.create(1f);
         for (long handle : new long[] {stale, -1, 0xdead_beef_0000_0001L}) {
             assertRefused(
                     IllegalStateException.class,
                     () -> Native.add(handle, handle),
                     "names no live array");
-            assertFalse(Native.close(handle));
+            assertEquals(-1, Native.close(handle));
         }
     }
 

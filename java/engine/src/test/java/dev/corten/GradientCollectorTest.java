@@ -13,6 +13,7 @@ import ai.djl.ndarray.types.Shape;
 import ai.djl.training.GradientCollector;
 
 import dev.corten.internal.Native;
+import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -98,7 +99,7 @@ class GradientCollectorTest extends WithManager {
     @ValueSource(booleans = {true, false})
     void aLongChainOverflowsNoStack(boolean runBackward) {
         x.getGradient().close();
-        List<Long> before = TrainingTest.usage();
+        List<Long> before = Checks.usage();
         try (GradientCollector collector = open();
                 NDArray sum = x.mul(1)) {
             for (int step = 1; step < 100_000; step++) {
@@ -111,7 +112,7 @@ class GradientCollectorTest extends WithManager {
         try (NDArray gradient = x.getGradient()) {
             assertEquals(runBackward ? 100_000 : 0, gradient.getFloat(0));
         }
-        assertEquals(before, TrainingTest.usage());
+        assertEquals(before, Checks.usage());
     }
 
     @Test
@@ -141,5 +142,17 @@ class GradientCollectorTest extends WithManager {
                 IllegalArgumentException.class,
                 () -> manager.arange(3).setRequiresGradient(true),
                 "int32");
+    }
+
+    @Test
+    void anIntermediateThatRequiresAGradientKeepsItsHistoryWhenUpdated() {
+        NDArray x = manager.create(2f);
+        x.setRequiresGradient(true);
+        try (GradientCollector collector = manager.getEngine().newGradientCollector()) {
+            NDArray square = x.square();
+            square.setRequiresGradient(true);
+            collector.backward(square.muli(3).add(1));
+        }
+        assertValues(x.getGradient(), 12);
     }
 }

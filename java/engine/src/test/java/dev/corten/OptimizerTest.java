@@ -109,7 +109,7 @@ class OptimizerTest extends WithManager {
                 List<List<Long>> usage = new ArrayList<>();
                 for (int step = 0; step < 50; step++) {
                     TrainingTest.step(trainer, inputs, inputs);
-                    usage.add(TrainingTest.usage());
+                    usage.add(Checks.usage());
                 }
                 assertEquals(Set.of(usage.get(1)), Set.copyOf(usage.subList(1, 50)));
             }

@@ -32,8 +32,6 @@ import ai.djl.training.loss.Loss;
 import ai.djl.training.optimizer.Optimizer;
 import ai.djl.training.tracker.Tracker;
 
-import dev.corten.internal.Native;
-
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -46,10 +44,6 @@ import java.util.concurrent.Future;
 import java.util.stream.Stream;
 
 class TrainingTest extends WithManager {
-
-    static List<Long> usage() {
-        return List.of(Native.liveArrays(), Native.liveBytes());
-    }
 
     /** Returns the loss before the step. */
     static float step(Trainer trainer, NDArray inputs, NDArray targets) {

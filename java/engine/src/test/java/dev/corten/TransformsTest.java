@@ -29,6 +29,7 @@ import ai.djl.ndarray.types.Shape;
 
 import dev.corten.Transforms.OfList;
 import dev.corten.internal.Native;
+import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -221,7 +222,7 @@ class TransformsTest extends WithManager {
         NDArray large = manager.linspace(0, 1, 40);
         NDArray expected = caller.apply(NDArray::exp, large);
         ArithmeticException failure = new ArithmeticException("from the lambda");
-        List<Long> before = TrainingTest.usage();
+        List<Long> before = Checks.usage();
         for (int round = 0; round < 40; round++) {
             assertSame(
                     failure,
@@ -235,7 +236,7 @@ class TransformsTest extends WithManager {
                                             },
                                             large)));
         }
-        assertEquals(before, TrainingTest.usage());
+        assertEquals(before, Checks.usage());
         assertEquals(expected, caller.apply(NDArray::exp, large));
     }
 
@@ -317,5 +318,24 @@ class TransformsTest extends WithManager {
                     return factors.get(0).mul(factors.get(1)).matMul(factors.get(2));
                 };
         assertClose(direction.real(), jvp(rebuilt, matrix, direction).derivative().real(), 1e-4);
+    }
+
+    @Test
+    void aRuleMayUseConstantsOfTheFunctionAroundIt() {
+        UnaryOperator<NDArray> function =
+                x -> {
+                    NDArray slope = manager.create(3f);
+                    return Transforms.customVjp(
+                                    NDArray::sin,
+                                    (argument, result, cotangent) -> cotangent.mul(slope))
+                            .apply(x);
+                };
+        NDArray x = manager.create(1f);
+        assertValues(Transforms.grad(function).apply(x), 3);
+        try (Compiled<NDArray> compiled = Transforms.compile(function)) {
+            compiled.apply(x);
+            Corten.collect();
+            assertValues(Transforms.grad(compiled).apply(x), 3);
+        }
     }
 }

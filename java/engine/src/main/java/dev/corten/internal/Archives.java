@@ -11,6 +11,7 @@ import dev.corten.ArrayFiles;
 import java.io.BufferedInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.nio.BufferOverflowException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
@@ -77,6 +78,13 @@ public final class Archives {
     private static NDList decode(NDManager manager, InputStream in) {
         try (NDManager partial = manager.newSubManager()) {
             return partial.ret(NDList.decode(partial, in));
+        } catch (NegativeArraySizeException
+                | ArithmeticException
+                | IndexOutOfBoundsException
+                | BufferOverflowException
+                | OutOfMemoryError e) {
+            // DJL allocates whatever sizes the file claims.
+            throw new IllegalArgumentException("a size in it is damaged or too large: " + e, e);
         }
     }
 

@@ -24,7 +24,12 @@ public final class Calls {
 
     public static NDArray array(NDArray x, LongUnaryOperator call) {
         if (x instanceof CortenNDArray own) {
-            long result = call.applyAsLong(own.handle());
+            long result;
+            try {
+                result = call.applyAsLong(own.handle());
+            } catch (IllegalStateException e) {
+                throw explained(e, own);
+            }
             Reference.reachabilityFence(own);
             return CortenNDArray.adopt(own.getManager(), result);
         }
@@ -33,7 +38,12 @@ public final class Calls {
 
     public static NDArray array(NDArray x, NDArray y, LongBinaryOperator call) {
         if (x instanceof CortenNDArray left && y instanceof CortenNDArray right) {
-            long result = call.applyAsLong(left.handle(), right.handle());
+            long result;
+            try {
+                result = call.applyAsLong(left.handle(), right.handle());
+            } catch (IllegalStateException e) {
+                throw explained(e, left, right);
+            }
             Reference.reachabilityFence(left);
             Reference.reachabilityFence(right);
             return CortenNDArray.adopt(left.getManager(), result);
@@ -114,6 +124,8 @@ public final class Calls {
                 }
             }
             return call.apply(handles);
+        } catch (IllegalStateException e) {
+            throw explained(e, operands);
         } finally {
             for (int i = 0; i < operands.length; i++) {
                 if (handles[i] != 0 && !(operands[i] instanceof CortenNDArray)) {
@@ -122,6 +134,18 @@ public final class Calls {
             }
             Reference.reachabilityFence(operands);
         }
+    }
+
+    /** When another thread closes an operand as a call starts, the native knows only its handle. */
+    static IllegalStateException explained(IllegalStateException error, NDArray... operands) {
+        if (String.valueOf(error.getMessage()).contains("names no live array")) {
+            for (NDArray operand : operands) {
+                if (operand instanceof CortenNDArray own && own.isReleased()) {
+                    return own.closedError();
+                }
+            }
+        }
+        return error;
     }
 
     /** Returns the handle of a copy of another engine's array. */

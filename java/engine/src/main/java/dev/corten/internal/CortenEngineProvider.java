@@ -6,6 +6,8 @@ import ai.djl.engine.EngineProvider;
 
 import dev.corten.Corten;
 
+import java.util.Objects;
+
 /** Tells DJL about the engine. The native library is loaded only when the engine is asked for. */
 public final class CortenEngineProvider implements EngineProvider {
 
@@ -23,9 +25,10 @@ public final class CortenEngineProvider implements EngineProvider {
     public Engine getEngine() {
         try {
             Native.version();
-        } catch (ExceptionInInitializerError e) {
-            throw new EngineException(
-                    "Corten cannot start: " + e.getCause().getMessage(), e.getCause());
+        } catch (ExceptionInInitializerError | NoClassDefFoundError e) {
+            // The first attempt throws the one, and later attempts the other.
+            Throwable cause = Objects.requireNonNullElse(e.getCause(), e);
+            throw new EngineException("Corten cannot start: " + cause.getMessage(), cause);
         }
         return CortenEngine.INSTANCE;
     }

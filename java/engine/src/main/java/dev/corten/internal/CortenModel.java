@@ -124,7 +124,14 @@ final class CortenModel extends BaseModel {
     @Override
     protected boolean readParameters(InputStream parameters, Map<String, ?> options)
             throws IOException, MalformedModelException {
-        if (!super.readParameters(parameters, options)) {
+        boolean isParams;
+        try {
+            isParams = super.readParameters(parameters, options);
+        } catch (IllegalArgumentException | NegativeArraySizeException | OutOfMemoryError e) {
+            // DJL allocates whatever sizes the file claims.
+            throw new MalformedModelException("the .params file is damaged or too large: " + e, e);
+        }
+        if (!isParams) {
             throw new MalformedModelException(
                     "not a DJL .params file: it does not start with DJL@");
         }

@@ -62,10 +62,22 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
     }
 
     @Override
+    Runnable releaser() {
+        return record::free;
+    }
+
+    @Override
+    Sites sites() {
+        return record.sites();
+    }
+
+    @Override
     String describe() {
+        Shape lastShape = shape != null ? shape : record.remains().shape();
+        DataType lastType = type != null ? type : record.remains().type();
         return super.describe()
-                + (shape == null ? "" : " of shape " + shape)
-                + (type == null ? "" : " (" + type + ")");
+                + (lastShape == null ? "" : " of shape " + lastShape)
+                + (lastType == null ? "" : " (" + lastType + ")");
     }
 
     @Override
@@ -76,8 +88,12 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
     }
 
     private synchronized Shape fetchShape() {
-        shape = new Shape(Native.shape(handle()));
-        return shape;
+        try {
+            shape = new Shape(Native.shape(handle()));
+            return shape;
+        } catch (IllegalStateException e) {
+            throw Calls.explained(e, this);
+        }
     }
 
     @Override
@@ -88,8 +104,12 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
     }
 
     private synchronized DataType fetchType() {
-        type = DataTypes.of(Native.dtype(handle()));
-        return type;
+        try {
+            type = DataTypes.of(Native.dtype(handle()));
+            return type;
+        } catch (IllegalStateException e) {
+            throw Calls.explained(e, this);
+        }
     }
 
     @Override
@@ -104,11 +124,16 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
             return;
         }
         synchronized (this) {
-            Calls.update(h -> Native.intern(h[0], h[1]), this, other);
+            // First, so that no thread sees the new contents and then the old shape.
             shape = null;
             type = null;
+            Calls.update(h -> Native.intern(h[0], h[1]), this, other);
         }
-        other.close();
+        if (other instanceof OwnedArray own) {
+            own.close(Ending.INTERN);
+        } else {
+            other.close();
+        }
     }
 
     @Override

@@ -24,7 +24,7 @@ class CortenNDManager extends SamplingManager {
     /** The parent of base managers, and the manager that detached arrays report. */
     static final CortenNDManager ROOT = new Root();
 
-    private CortenNDManager(NDManager parent, Device device) {
+    CortenNDManager(NDManager parent, Device device) {
         super(parent, device);
     }
 
@@ -219,7 +219,9 @@ class CortenNDManager extends SamplingManager {
         }
 
         @Override
-        void link(OwnedArray array) {}
+        boolean link(OwnedArray array) {
+            return true;
+        }
 
         @Override
         public void attachUncappedInternal(String id, AutoCloseable resource) {}

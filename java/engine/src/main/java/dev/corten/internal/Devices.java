@@ -4,7 +4,7 @@ import ai.djl.Device;
 import ai.djl.engine.EngineException;
 
 /** DJL's devices as the native library numbers them. */
-final class Devices {
+public final class Devices {
 
     private Devices() {}
 
@@ -19,7 +19,7 @@ final class Devices {
     }
 
     /** Returns the device, or the CPU for null. Throws with the reason if it cannot be used. */
-    static Device checked(Device device) {
+    public static Device checked(Device device) {
         if (device == null || Device.cpu().equals(device)) {
             return Device.cpu();
         }

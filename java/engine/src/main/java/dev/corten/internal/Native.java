@@ -1,7 +1,5 @@
 package dev.corten.internal;
 
-import ai.djl.util.Utils;
-
 import java.nio.ByteBuffer;
 
 /**
@@ -15,25 +13,13 @@ public final class Native {
 
     static {
         NativeLibrary.load();
-        String threads = Utils.getEnvOrSystemProperty("CORTEN_THREADS");
-        if (threads != null && !threads.isEmpty()) {
-            if (!threads.matches("\\d{1,9}")) {
-                throw new IllegalArgumentException(
-                        "CORTEN_THREADS must be a number, not '" + threads + "'");
-            }
-            setThreads(Integer.parseInt(threads));
-        }
-        String instructionSet = Utils.getEnvOrSystemProperty("CORTEN_ISA");
-        if (instructionSet != null && !instructionSet.isEmpty()) {
-            setInstructionSet(instructionSet);
-        }
+        Settings.apply();
+        NativeMemory.publishInBackground();
     }
 
     private Native() {}
 
     // Arrays
-
-    public static native boolean close(long array);
 
     public static native void intern(long array, long other);
 
@@ -452,13 +438,33 @@ public final class Native {
 
     public static native void setInstructionSet(String name);
 
+    public static native void checkDevice(int device);
+
+    public static native int opCode(String name);
+
+    // Memory
+
+    /** Returns the bits of {@link Remains}. A stale handle is ignored. */
+    public static native long close(long array);
+
     public static native long liveArrays();
 
     public static native long liveBytes();
 
-    public static native void checkDevice(int device);
+    public static native long cachedBytes();
 
-    public static native int opCode(String name);
+    public static native long peakBytes();
+
+    public static native void resetPeak();
+
+    public static native long memoryLimit();
+
+    public static native void setMemoryLimit(long bytes);
+
+    public static native void releaseCache();
+
+    /** An address and a size for each. */
+    public static native long[] buffers(long array);
 
     // Shapes
 

@@ -3,58 +3,108 @@ package dev.corten.internal;
 import ai.djl.engine.EngineException;
 
 import java.io.IOException;
-import java.io.InputStream;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Locale;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
 
-/** Loads the native library from inside the jar. */
+/** Loads the native library: the file that the user names, or a copy of the one in the jar. */
 final class NativeLibrary {
+
+    /** The library refuses a jar of any other version than its own, which is in Cargo.toml. */
+    private static final String VERSION = "0.1.0";
+
+    /**
+     * Tells the library where the classes are. As a literal, it is also a lock for the whole JVM.
+     */
+    private static final String BINDING = "corten.binding";
+
+    private final List<String> failures = new ArrayList<>();
 
     private NativeLibrary() {}
 
-    /** Each class loader gets its own copy, in a folder that only this user can write. */
     static void load() {
-        String name = System.mapLibraryName("corten_native");
-        try (InputStream library =
-                NativeLibrary.class.getResourceAsStream(platform() + '/' + name)) {
-            if (library == null) {
-                throw new EngineException(
-                        "this Corten jar has no native library for " + platform());
-            }
-            Path folder = Files.createTempDirectory("corten");
-            Path file = folder.resolve(name).toAbsolutePath();
+        synchronized (BINDING) {
+            System.setProperty(
+                    BINDING,
+                    String.join(
+                            " ",
+                            VERSION,
+                            Native.class.getPackageName(),
+                            EngineException.class.getName()));
             try {
-                Files.copy(library, file);
-                open(file);
+                new NativeLibrary().loadOrExplain();
             } finally {
-                delete(file);
-                delete(folder);
+                System.clearProperty(BINDING);
             }
-        } catch (IOException | UnsatisfiedLinkError e) {
-            throw new EngineException(
-                    "cannot load Corten's native library through "
-                            + System.getProperty("java.io.tmpdir")
-                            + " (java.io.tmpdir): "
-                            + e,
-                    e);
         }
     }
 
+    private void loadOrExplain() {
+        Optional<Path> named = Settings.get("CORTEN_LIBRARY").map(Path::of);
+        try {
+            if (named.isPresent()
+                    ? open(named.get().toAbsolutePath()) || openCopy(LibraryFile.at(named.get()))
+                    : openCopy(LibraryFile.bundled())) {
+                return;
+            }
+        } catch (IOException | LinkageError e) {
+            failures.add(
+                    named.map(file -> file + " (CORTEN_LIBRARY)").orElse("the jar") + ": " + e);
+        }
+        throw new EngineException(
+                "cannot load Corten's native library. Tried:\n  "
+                        + String.join("\n  ", failures)
+                        + "\n"
+                        + "Set CORTEN_LIBRARY_DIR to a folder that allows writing and execution, or"
+                        + " CORTEN_LIBRARY to the library of Corten "
+                        + VERSION
+                        + ".");
+    }
+
+    private boolean openCopy(LibraryFile library) {
+        for (Map.Entry<String, Path> place : places()) {
+            try {
+                Path folder = PrivateFolder.in(place.getValue());
+                int copy = 1;
+                while (!open(library.copyInto(folder, copy))) {
+                    copy++;
+                }
+                return true;
+            } catch (IOException | LinkageError e) {
+                failures.add(place.getValue() + " (" + place.getKey() + "): " + e);
+            }
+        }
+        return false;
+    }
+
+    /** Each with the setting that it comes from. */
+    private static List<Map.Entry<String, Path>> places() {
+        Optional<String> named = Settings.get("CORTEN_LIBRARY_DIR");
+        if (named.isPresent()) {
+            return List.of(Map.entry("CORTEN_LIBRARY_DIR", Path.of(named.get())));
+        }
+        Map.Entry<String, Path> temporary =
+                Map.entry("java.io.tmpdir", Path.of(System.getProperty("java.io.tmpdir")));
+        // A user without a home has "?" for one.
+        Path cache = Path.of(System.getProperty("user.home"), ".cache");
+        return cache.isAbsolute()
+                ? List.of(temporary, Map.entry("user.home", cache))
+                : List.of(temporary);
+    }
+
+    /** Returns false if another class loader has this file, as the JVM then refuses it. */
     @SuppressWarnings("restricted")
-    private static void open(Path file) {
-        System.load(file.toString());
-    }
-
-    private static String platform() {
-        String system = System.getProperty("os.name").toLowerCase(Locale.ROOT).split(" ")[0];
-        return system + '-' + System.getProperty("os.arch").replace("amd64", "x86_64");
-    }
-
-    /** Windows refuses while the library is loaded; other systems keep it mapped. */
-    private static void delete(Path path) {
-        if (!path.toFile().delete()) {
-            path.toFile().deleteOnExit();
+    private static boolean open(Path file) {
+        try {
+            System.load(file.toString());
+            return true;
+        } catch (UnsatisfiedLinkError e) {
+            if (String.valueOf(e.getMessage()).contains("in another classloader")) {
+                return false;
+            }
+            throw e;
         }
     }
 }

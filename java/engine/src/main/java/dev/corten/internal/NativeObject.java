@@ -1,22 +1,19 @@
 package dev.corten.internal;
 
-import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
 import java.util.function.LongFunction;
 
 /** A handle on something other than an array. It is freed when closed, or else once unreachable. */
 public final class NativeObject implements AutoCloseable {
 
-    private static final Cleaner CLEANER = Cleaner.create();
-
     private final String description;
     private final HandleRecord record;
-    private final Cleaner.Cleanable cleanup;
+    private final Watch<NativeObject> watch;
 
     public NativeObject(String description, long handle) {
         this.description = description;
         record = new HandleRecord(handle);
-        cleanup = CLEANER.register(this, record::free);
+        watch = new Watch<>(this, record::free);
     }
 
     public <T> T use(LongFunction<T> call) {
@@ -32,6 +29,6 @@ public final class NativeObject implements AutoCloseable {
 
     @Override
     public void close() {
-        cleanup.clean();
+        watch.reclaim();
     }
 }

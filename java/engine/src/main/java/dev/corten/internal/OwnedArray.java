@@ -4,6 +4,8 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.NDScope;
 
+import java.util.Objects;
+
 /**
  * DJL's ownership rules for an array.
  *
@@ -12,6 +14,14 @@ import ai.djl.ndarray.NDScope;
  * expects. An array's lock may be held while taking a manager's, but never the reverse.
  */
 abstract class OwnedArray implements NDArray {
+
+    /** What closed an array. */
+    enum Ending {
+        CLOSE,
+        MANAGER,
+        INTERN,
+        TRANSFORM
+    }
 
     /** The list that holds this array, and the neighbours there. Guarded by its lock. */
     OwnedList listedIn;
@@ -30,18 +40,24 @@ abstract class OwnedArray implements NDArray {
      */
     private boolean claimed;
 
-    private boolean closedByTrace;
+    private Ending ending;
+
+    /** Present while no manager will close this array. */
+    private Watch<OwnedArray> watch;
 
     /** Frees the contents. May be called more than once. */
     abstract void release();
+
+    /** Frees what is native without referring to this object. */
+    Runnable releaser() {
+        return () -> {};
+    }
 
     /** Joins a first manager and the thread's scope, or is released if the manager refuses. */
     final void register(NDManager first) {
         manager = first;
         try {
-            if (first instanceof OwningManager own) {
-                own.link(this);
-            } else {
+            if (!(first instanceof OwningManager own && own.link(this))) {
                 first.attachInternal(getUid(), this);
                 keyed = true;
             }
@@ -49,6 +65,7 @@ abstract class OwnedArray implements NDArray {
             release();
             throw e;
         }
+        watchIfUnowned();
         NDScope.register(this);
         TraceScope.register(this);
     }
@@ -59,10 +76,16 @@ abstract class OwnedArray implements NDArray {
     }
 
     /** Called when the transformed function that made this array ends. */
-    final void leaveTrace() {
-        if (!isReleased() && (!claimed || isTraced())) {
-            closedByTrace = true;
-            close();
+    final void leaveTrace(boolean rulesMayNeedIt) {
+        if (isReleased()) {
+            return;
+        }
+        if ((claimed || rulesMayNeedIt) && !isTraced()) {
+            if (!claimed) {
+                detach();
+            }
+        } else {
+            close(Ending.TRANSFORM);
         }
     }
 
@@ -98,15 +121,33 @@ abstract class OwnedArray implements NDArray {
     public final synchronized void detach() {
         leaveManager();
         manager = CortenNDManager.ROOT;
+        watchIfUnowned();
         claimed = true;
     }
 
     @Override
     public final void close() {
-        release();
+        close(manager.isOpen() ? Ending.CLOSE : Ending.MANAGER);
+    }
+
+    final void close(Ending cause) {
+        end(cause);
         OwnedList list = listedIn;
         if (list == null || !list.remove(this)) {
             leaveManager();
+        }
+    }
+
+    final void end(Ending cause) {
+        if (ending == null) {
+            ending = cause;
+        }
+        release();
+    }
+
+    private void watchIfUnowned() {
+        if (manager == CortenNDManager.ROOT) {
+            watch = new Watch<>(this, releaser());
         }
     }
 
@@ -118,10 +159,15 @@ abstract class OwnedArray implements NDArray {
             leaveManager();
             manager = target;
             keyed = true;
+            watchIfUnowned();
         }
     }
 
     private synchronized void leaveManager() {
+        if (watch != null) {
+            watch.cancel();
+            watch = null;
+        }
         OwnedList list = listedIn;
         if (list != null) {
             list.remove(this);
@@ -132,18 +178,33 @@ abstract class OwnedArray implements NDArray {
     }
 
     final void checkOpen() {
-        if (closedByTrace) {
-            throw new IllegalStateException(
-                    describe()
-                            + " has escaped from a transformed function, and was closed when that"
-                            + " returned: make it a result instead");
-        }
         if (isReleased()) {
-            throw new IllegalStateException(
-                    describe()
-                            + " is closed"
-                            + (manager.isOpen() ? "" : ", and so is its manager"));
+            throw closedError();
         }
+    }
+
+    final IllegalStateException closedError() {
+        String message =
+                describe()
+                        + switch (Objects.requireNonNullElse(ending, Ending.CLOSE)) {
+                            case CLOSE ->
+                                    " is closed: it or its NDScope was closed, not its manager";
+                            case MANAGER ->
+                                    " is closed: its manager '"
+                                            + manager.getName()
+                                            + "' was closed";
+                            case INTERN -> " is closed: intern gave its contents to another array";
+                            case TRANSFORM ->
+                                    " has escaped from a transformed function, and was closed when"
+                                            + " that returned: make it a result instead";
+                        };
+        Sites sites = sites();
+        return sites == null ? new IllegalStateException(message) : sites.explain(message);
+    }
+
+    /** Null unless they were recorded. */
+    Sites sites() {
+        return null;
     }
 
     /** What is known of this array without its contents. */

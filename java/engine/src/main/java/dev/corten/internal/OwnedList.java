@@ -65,7 +65,7 @@ final class OwnedList {
     /** Releases every member, outside the lock. */
     void close() {
         for (OwnedArray array = closeAndTake(); array != null; array = closeAndTake()) {
-            array.release();
+            array.end(OwnedArray.Ending.MANAGER);
         }
     }
 

@@ -21,13 +21,19 @@ abstract class OwningManager extends BaseNDManager {
         super(parent, device);
     }
 
-    void link(OwnedArray array) {
+    /** Takes a new array, or returns false if it is to be attached under its id instead. */
+    boolean link(OwnedArray array) {
+        checkNotCapped();
+        if (!created.add(array)) {
+            throw closedError();
+        }
+        return true;
+    }
+
+    final void checkNotCapped() {
         if (capped.get()) {
             throw new IllegalStateException(
                     "the manager '" + getName() + "' is capped, so it takes no new arrays");
-        }
-        if (!created.add(array)) {
-            throw closedError();
         }
     }
 
@@ -70,7 +76,7 @@ abstract class OwningManager extends BaseNDManager {
         created.close();
     }
 
-    private void checkOpen() {
+    final void checkOpen() {
         if (closing) {
             throw closedError();
         }

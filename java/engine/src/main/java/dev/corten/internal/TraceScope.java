@@ -16,11 +16,16 @@ public final class TraceScope {
     private final List<OwnedArray> arrays = new ArrayList<>();
     private final List<NativeObject> objects = new ArrayList<>();
 
-    private TraceScope() {}
+    private final TraceScope outer;
+    private boolean hasRules;
 
-    static <T> T around(Supplier<T> body) {
+    private TraceScope(TraceScope outer) {
+        this.outer = outer;
+    }
+
+    public static <T> T around(Supplier<T> body) {
         TraceScope outer = INNERMOST.get();
-        TraceScope scope = new TraceScope();
+        TraceScope scope = new TraceScope(outer);
         INNERMOST.set(scope);
         OPEN.incrementAndGet();
         try {
@@ -29,7 +34,17 @@ public final class TraceScope {
             OPEN.decrementAndGet();
             INNERMOST.set(outer);
             scope.objects.forEach(NativeObject::close);
-            scope.arrays.forEach(OwnedArray::leaveTrace);
+            scope.arrays.forEach(array -> array.leaveTrace(scope.hasRules));
+        }
+    }
+
+    /**
+     * A rule that runs later may have captured constants of the functions that are running, so
+     * those are left to the garbage collector.
+     */
+    static void noteRule() {
+        for (TraceScope scope = INNERMOST.get(); scope != null; scope = scope.outer) {
+            scope.hasRules = true;
         }
     }
 

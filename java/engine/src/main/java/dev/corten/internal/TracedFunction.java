@@ -41,6 +41,7 @@ public final class TracedFunction {
      * closed.
      */
     public Lambda forLater() {
+        TraceScope.noteRule();
         return traced -> run(traced, null);
     }
 

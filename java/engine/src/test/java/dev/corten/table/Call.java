@@ -104,6 +104,9 @@ final class Call {
                     values[i] = convert(arguments.get(i), method.getParameterTypes()[i]);
                 }
             } catch (IllegalStateException misfit) {
+                if (String.valueOf(misfit.getMessage()).contains("is closed")) {
+                    throw misfit;
+                }
                 continue;
             }
             method.setAccessible(true);

@@ -12,7 +12,6 @@ import com.google.gson.JsonArray;
 
 import dev.corten.Corten;
 import dev.corten.Ops;
-import dev.corten.internal.Native;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.AfterAll;
@@ -46,13 +45,13 @@ class OperationTableTest {
                                 DynamicTest.dynamicTest(
                                         entry.getKey(),
                                         () -> {
-                                            long before = Native.liveArrays();
+                                            List<Long> before = Checks.usage();
                                             for (JsonArray row : entry.getValue()) {
                                                 for (Layout layout : Layout.values()) {
                                                     run(row, layout);
                                                 }
                                             }
-                                            assertEquals(before, Native.liveArrays());
+                                            assertEquals(before, Checks.usage());
                                         }));
     }
 

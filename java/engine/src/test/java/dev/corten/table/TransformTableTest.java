@@ -11,7 +11,7 @@ import com.google.gson.JsonArray;
 
 import dev.corten.Compiled;
 import dev.corten.Transforms;
-import dev.corten.internal.Native;
+import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
@@ -105,7 +105,7 @@ class TransformTableTest {
     }
 
     private static void run(String method, List<JsonArray> rows, Check check) {
-        long before = Native.liveArrays();
+        List<Long> before = Checks.usage();
         Random random = new Random(method.hashCode());
         int unchecked = 0;
         for (JsonArray row : rows) {
@@ -124,7 +124,7 @@ class TransformTableTest {
             }
         }
         assertEquals(0, unchecked, "cases that were nowhere smooth");
-        assertEquals(before, Native.liveArrays());
+        assertEquals(before, Checks.usage());
     }
 
     /** Where tracing an array is rightly refused, the check runs again with that array captured. */

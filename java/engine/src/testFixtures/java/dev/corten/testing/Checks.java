@@ -5,12 +5,17 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.types.DataType;
+
+import dev.corten.Corten;
+import dev.corten.MemoryStatistics;
 
 import org.junit.jupiter.api.function.Executable;
 
 import java.nio.file.Path;
+import java.util.List;
 
 /** Assertions that the test suites share. NaN never passes as close to a number. */
 public final class Checks {
@@ -41,6 +46,12 @@ public final class Checks {
         try (NDArray converted = array.toType(DataType.FLOAT64, true)) {
             return converted.toDoubleArray();
         }
+    }
+
+    /** Live arrays and live bytes. */
+    public static List<Long> usage() {
+        MemoryStatistics memory = Corten.memory(Device.cpu());
+        return List.of(memory.liveArrays(), memory.liveBytes());
     }
 
     /** A file or folder under tests/reference. */

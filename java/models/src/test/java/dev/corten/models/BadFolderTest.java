@@ -103,6 +103,8 @@ class BadFolderTest {
                     "hidden_size": 24        | "hidden_size": 25        | does not divide among 3 heads
                     "hidden_size": 24        | "hidden_size": "wide"    | hidden_size must be a whole number
                     "num_hidden_layers": 2   | "num_hidden_layers": 3   | no weight named encoder.layer.2.
+                    "num_hidden_layers": 2   | "num_hidden_layers": 5000 | past the limit of 4096
+                    "hidden_size": 24        | "hidden_size": 99999999  | past the limit of 16777216
                     "num_attention_heads": 3 | "num_attention_heads": 0 | must be positive
                     }                        | ]                        | not a JSON object
                     """)
@@ -123,5 +125,11 @@ class BadFolderTest {
             model.load(folder);
             assertEquals(2, model.getBlock().getChildren().size());
         }
+    }
+
+    @Test
+    void settingsHaveASizeLimit() throws IOException {
+        Files.write(folder.resolve("config.json"), new byte[(64 << 20) + 1]);
+        assertLoadFails(MalformedModelException.class, "config.json", "past the limit");
     }
 }

@@ -38,7 +38,7 @@ record BertSettings(
                 config.size("type_vocab_size", 2),
                 width,
                 config.size("intermediate_size", 3072),
-                config.size("num_hidden_layers", 12),
+                config.layers("num_hidden_layers", 12),
                 heads,
                 activation(config),
                 config.number("layer_norm_eps", 1e-12),

@@ -20,6 +20,14 @@ public final class ModelConfig {
 
     public static final String FILE = "config.json";
 
+    /** The index of the largest open models, which lists every weight, is well below this. */
+    private static final long MAX_FILE_BYTES = 64 << 20;
+
+    /** For a vocabulary, a context or a width. */
+    private static final int MAX_SIZE = 1 << 24;
+
+    private static final int MAX_LAYERS = 4096;
+
     private final Path file;
     private final JsonObject values;
 
@@ -32,6 +40,14 @@ public final class ModelConfig {
         if (!Files.isRegularFile(file)) {
             throw new FileNotFoundException(file + " is missing");
         }
+        if (Files.size(file) > MAX_FILE_BYTES) {
+            throw new MalformedModelException(
+                    file
+                            + " has "
+                            + Files.size(file)
+                            + " bytes, past the limit of "
+                            + MAX_FILE_BYTES);
+        }
         try {
             return new ModelConfig(
                     file, JsonParser.parseString(Files.readString(file)).getAsJsonObject());
@@ -43,6 +59,14 @@ public final class ModelConfig {
 
     /** A positive whole number. */
     int size(String key, int fallback) throws MalformedModelException {
+        return count(key, fallback, MAX_SIZE);
+    }
+
+    int layers(String key, int fallback) throws MalformedModelException {
+        return count(key, fallback, MAX_LAYERS);
+    }
+
+    private int count(String key, int fallback, int limit) throws MalformedModelException {
         int size =
                 get(
                         key,
@@ -51,6 +75,9 @@ public final class ModelConfig {
                         value -> value.getAsBigDecimal().intValueExact());
         if (size <= 0) {
             throw refusal(key + " must be positive, not " + size);
+        }
+        if (size > limit) {
+            throw refusal(key + " is " + size + ", past the limit of " + limit);
         }
         return size;
     }

@@ -4,12 +4,16 @@
 //! caller posts its job on a board and works on it too. Helpers are rayon tasks that watch the board and
 //! return to rayon, which lets them sleep, once it has been empty for a moment.
 
+mod board;
+mod sync;
+
+use board::{Board, Claims};
 use corten_base::{Error, Result, ensure};
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::time::{Duration, Instant};
 use std::{hint, ptr, thread};
 
@@ -27,20 +31,18 @@ static THREADS: AtomicUsize = AtomicUsize::new(0);
 /// Locked for the length of a job, so a caller that cannot take it knows that the pool is busy.
 static POOL: Mutex<Option<ThreadPool>> = Mutex::new(None);
 
-static BOARD: Board = Board {
-    job: AtomicPtr::new(ptr::null_mut()),
+static NOTICES: Notices = Notices {
+    board: Board { job: AtomicPtr::new(ptr::null_mut()), visitors: AtomicUsize::new(0) },
     posted: AtomicUsize::new(0),
-    visitors: AtomicUsize::new(0),
     awake: AtomicUsize::new(0),
 };
 
+/// All that helpers watch, on one cache line. Only speed depends on the two counts.
 #[repr(align(128))]
-struct Board {
-    job: AtomicPtr<Job<'static>>,
+struct Notices {
+    board: Board<Job<'static>>,
     /// How many jobs were ever posted.
     posted: AtomicUsize,
-    /// Helpers that may be looking at `job`.
-    visitors: AtomicUsize,
     awake: AtomicUsize,
 }
 
@@ -48,22 +50,13 @@ type Task<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
 
 struct Job<'a> {
     task: Task<'a>,
-    count: usize,
-    /// Tasks claimed from the front in the low half, and from the back in the high half.
-    claimed: AtomicU64,
+    claims: Claims,
     failure: Mutex<Option<(usize, thread::Result<Error>)>>,
 }
 
 impl Job<'_> {
-    /// Working from both ends gives a thread much the same part of an array each time, still in its cache.
     fn work(&self, from_back: bool) {
-        loop {
-            let claimed = self.claimed.fetch_add(if from_back { 1 << 32 } else { 1 }, Relaxed);
-            let (front, back) = (claimed as u32 as usize, (claimed >> 32) as usize);
-            if front + back >= self.count {
-                return;
-            }
-            let index = if from_back { self.count - 1 - back } else { front };
+        while let Some(index) = self.claims.next(from_back) {
             let failure = match panic::catch_unwind(AssertUnwindSafe(|| (self.task)(index))) {
                 Ok(Ok(())) => continue,
                 Ok(Err(error)) => Ok(error),
@@ -93,7 +86,7 @@ pub fn set_count(threads: i64) -> Result<()> {
     let mut pool = POOL.lock();
     THREADS.store(threads as usize, Relaxed);
     *pool = None;
-    while BOARD.awake.load(SeqCst) > 0 {
+    while NOTICES.awake.load(SeqCst) > 0 {
         thread::yield_now();
     }
     Ok(())
@@ -130,26 +123,18 @@ fn run(count: usize, work: usize, task: Task) -> Result<()> {
     let Some(pool) = lock.as_deref_mut().and_then(started) else {
         return (0..count).try_for_each(task);
     };
-    let job = Job { task, count, claimed: AtomicU64::new(0), failure: Mutex::new(None) };
+    let job = Job { task, claims: Claims::new(count), failure: Mutex::new(None) };
     let wanted = pool.current_num_threads().min(count - 1);
-    for helper in BOARD.awake.load(SeqCst)..wanted {
-        BOARD.awake.fetch_add(1, SeqCst);
+    for helper in NOTICES.awake.load(SeqCst)..wanted {
+        NOTICES.awake.fetch_add(1, SeqCst);
         pool.spawn(move || watch_board(helper % 2 == 0));
     }
-    BOARD.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
-    BOARD.posted.fetch_add(1, SeqCst);
-    job.work(false);
-    BOARD.job.store(ptr::null_mut(), SeqCst);
-    let mut spins = 0u32;
-    while BOARD.visitors.load(SeqCst) > 0 {
-        // A helper that lost its core needs one to finish on.
-        if spins > 2000 {
-            thread::yield_now()
-        } else {
-            hint::spin_loop()
-        }
-        spins = spins.saturating_add(1);
-    }
+    let own_share = || {
+        NOTICES.posted.fetch_add(1, SeqCst);
+        job.work(false);
+    };
+    // SAFETY: this thread holds the pool's lock, and `work` catches panics.
+    unsafe { NOTICES.board.post(ptr::from_ref(&job).cast(), own_share) };
     match job.failure.into_inner() {
         None => Ok(()),
         Some((_, Ok(error))) => Err(error),
@@ -169,24 +154,18 @@ fn started(pool: &mut Option<ThreadPool>) -> Option<&ThreadPool> {
 fn watch_board(from_back: bool) {
     let (mut seen, mut idle_since) = (usize::MAX, Instant::now());
     loop {
-        let posted = BOARD.posted.load(SeqCst);
+        let posted = NOTICES.posted.load(SeqCst);
         if posted != seen {
             seen = posted;
-            BOARD.visitors.fetch_add(1, SeqCst);
-            // SAFETY: the caller clears the pointer and then waits for every visitor before its job goes out
-            // of scope. This thread was counted before reading the pointer.
-            if let Some(job) = unsafe { BOARD.job.load(SeqCst).as_ref() } {
-                job.work(from_back);
-            }
-            BOARD.visitors.fetch_sub(1, SeqCst);
+            NOTICES.board.visit(|job| job.work(from_back));
             idle_since = Instant::now();
         } else if idle_since.elapsed() > STAY_AWAKE {
-            BOARD.awake.fetch_sub(1, SeqCst);
+            NOTICES.awake.fetch_sub(1, SeqCst);
             // A job posted just now counted on this helper, and would otherwise run without it.
-            if BOARD.posted.load(SeqCst) == seen {
+            if NOTICES.posted.load(SeqCst) == seen {
                 return;
             }
-            BOARD.awake.fetch_add(1, SeqCst);
+            NOTICES.awake.fetch_add(1, SeqCst);
         }
         hint::spin_loop();
     }

@@ -1,0 +1,13 @@
+package dev.corten;
+
+/**
+ * The native memory of one device. Buffers of 64 bytes or less are not counted in the bytes.
+ *
+ * @param liveArrays open arrays, with pullbacks, compiled functions and gradient collectors
+ * @param liveBytes held by arrays, gradient records and packed weights; views share their bytes
+ * @param cachedBytes freed, and kept for reuse
+ * @param peakBytes the most live bytes since the start or the last reset
+ * @param limitBytes the most live bytes that are allowed
+ */
+public record MemoryStatistics(
+        long liveArrays, long liveBytes, long cachedBytes, long peakBytes, long limitBytes) {}

@@ -1,0 +1,53 @@
+package dev.corten.internal;
+
+/** Prompts a collection when native memory grows, which the JVM cannot see for itself. */
+final class Pressure {
+
+    private static final long USUAL_GROWTH = 128 << 20;
+    private static final long LEAST_GROWTH = 1 << 20;
+
+    /** Small arrays take more memory than their bytes show. */
+    private static final int USUAL_ARRAYS = 100_000;
+
+    /** The least live bytes since the last collection. A lost update only moves the next one. */
+    private static volatile long low = Long.MAX_VALUE;
+
+    private static volatile long allowedGrowth = USUAL_GROWTH;
+    private static volatile long allowedArrays = USUAL_ARRAYS;
+
+    private Pressure() {}
+
+    static void relieve() {
+        if (isHigh()) {
+            collect();
+        }
+    }
+
+    private static boolean isHigh() {
+        long live = Native.liveBytes();
+        if (live < low) {
+            low = live;
+        }
+        long growth = live - low;
+        return Watch.count() > allowedArrays
+                || growth > LEAST_GROWTH
+                        && growth > Math.min(allowedGrowth, (Native.memoryLimit() - low) / 4);
+    }
+
+    /** Other threads wait here, so that they cannot outrun the collection. */
+    private static synchronized void collect() {
+        if (!isHigh()) {
+            return;
+        }
+        long before = Native.liveBytes();
+        Watch.collect();
+        long live = Native.liveBytes();
+        // Growth that is not garbage, such as an ordinary manager's, must not prompt again and
+        // again.
+        long growth = before - low;
+        boolean wasFutile = before - live < growth / 4;
+        allowedGrowth = Math.max(USUAL_GROWTH, wasFutile ? 2 * growth : live / 2);
+        allowedArrays = USUAL_ARRAYS + 2L * Watch.count();
+        low = live;
+    }
+}
