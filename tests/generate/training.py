@@ -1,4 +1,4 @@
-"""Writes what PyTorch's optimizers make of fixed gradients, and its first losses on the fine-tuning example."""
+"""Writes what PyTorch's optimizers make of fixed gradients, and its first losses when fine-tuning."""
 
 import math
 import shutil
