@@ -73,7 +73,9 @@ install:
 	$(GRADLE) publishToMavenLocal
 
 bench: build $(PYTHON)
-	$(PYTHON) java/benchmarks/compare.py $(JAVA) -cp 'java/benchmarks/build/lib/*' dev.corten.benchmarks.Timer
+	cargo build --quiet --release --locked --package corten-machine --target-dir target
+	$(GRADLE) --quiet stagePyTorch || echo "DJL's PyTorch engine did not install, and is left out." >&2
+	$(PYTHON) -m java.benchmarks.compare $(JAVA)
 
 bench-kernels:
 	cargo bench --package corten --bench kernels -- $(ARGS)

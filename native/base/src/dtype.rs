@@ -88,11 +88,12 @@ impl DType {
     }
 
     /// The dtype in which two arrays combine. The higher kind wins whatever its width, as in PyTorch.
-    #[inline]
+    #[inline(always)]
     pub fn promote(self, other: DType) -> DType {
-        if self == other {
-            return self;
-        }
+        if self == other { self } else { self.promote_other(other) }
+    }
+
+    fn promote_other(self, other: DType) -> DType {
         if self.kind() != other.kind() {
             return if self.kind() > other.kind() { self } else { other };
         }

@@ -1,7 +1,7 @@
 //! The dtype and shape of each primitive's result, worked out without touching any data.
 
 use crate::shape::{self, join, with_size};
-use crate::{DType, Dims, Law, Primitive, Result, ViewOp};
+use crate::{DType, Dims, Law, Primitive, Result, Slide, Term, ViewOp};
 use smallvec::smallvec;
 
 /// What inference needs to know of an input.
@@ -23,6 +23,10 @@ impl Primitive {
                 .iter()
                 .try_fold(first, |so_far, next| shape::broadcast(self.name(), &so_far, next.shape()))
         };
+        let followed_by = |leading: &[usize], slides: &[Slide], size: fn(&Slide) -> usize| {
+            (dtype(), leading.iter().copied().chain(slides.iter().map(size)).collect())
+        };
+        let planes = |slides: &[Slide]| &shape(0)[..shape(0).len() - slides.len()];
         let result = match self {
             Primitive::View(view) => (dtype(), view.shape(shape(0))),
             Primitive::Fill { dtype, shape, .. } => (*dtype, shape.clone()),
@@ -51,6 +55,18 @@ impl Primitive {
             Primitive::ArgExtreme { .. } => (DType::I64, with_last(1)),
             Primitive::Partition { .. } => (DType::I64, shape(0).into()),
             Primitive::MatMul | Primitive::BlockMatMul { .. } => (dtype(), with_last(width(1))),
+            Primitive::MatMulTopK { k, .. } => (DType::I64, smallvec![2, shape(0)[0], *k]),
+            Primitive::Convolution(op) => match op.wanted {
+                Term::Input => {
+                    followed_by(&[shape(1)[0], shape(0)[1] * op.groups], &op.slides, |each| each.len)
+                }
+                Term::Weight => {
+                    followed_by(&[shape(1)[1], shape(0)[1] / op.groups], &op.slides, |each| each.size)
+                }
+                Term::Output => followed_by(&[shape(0)[0], shape(1)[0]], &op.slides, |each| each.places),
+            },
+            Primitive::Pool(op) => followed_by(planes(&op.slides), &op.slides, |each| each.places),
+            Primitive::Unpool(op) => followed_by(planes(&op.slides), &op.slides, |each| each.len),
             Primitive::GatherMatMul => {
                 (dtype(), join(&[shape(2), &[shape(0)[shape(0).len() - 2], width(1)]]))
             }
@@ -62,6 +78,10 @@ impl Primitive {
                 (dtype(), smallvec![shape(0)[0], shapes.iter().map(size).fold(0, usize::saturating_add)])
             }
             Primitive::Linear { .. } => (dtype(), with_last(shape(1)[0])),
+            Primitive::Moments => (dtype(), smallvec![shape(0)[1], 2]),
+            Primitive::BatchNormGradients { .. } => {
+                (dtype(), smallvec![shape(0).iter().product::<usize>() + 2 * shape(0)[1]])
+            }
             Primitive::Attention(_) => {
                 (dtype(), smallvec![shape(0)[0], shape(0)[2], shape(0)[1], shape(2)[3]])
             }
@@ -70,6 +90,7 @@ impl Primitive {
             | Primitive::StopGradient
             | Primitive::Require(..)
             | Primitive::Sort
+            | Primitive::BatchNorm { .. }
             | Primitive::Fft { .. }
             | Primitive::Softmax { .. }
             | Primitive::Normalize { .. } => (dtype(), shape(0).into()),

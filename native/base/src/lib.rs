@@ -12,6 +12,7 @@ mod layout;
 mod optimizer;
 mod primitive;
 pub mod shape;
+mod windows;
 
 pub use chain::{Chain, Link};
 pub use device::Device;
@@ -26,3 +27,4 @@ pub use num_complex::Complex32;
 pub use optimizer::{Optimizer, UpdateRule};
 pub use primitive::*;
 pub use shape::Dims;
+pub use windows::{ConvolutionOp, PoolOp, Slide, Term};

@@ -1,6 +1,6 @@
 //! The primitives that every operation is built from. Their arguments are already checked and resolved.
 
-use crate::{BinaryOp, DType, Dims, Scalar, Span, Strides, UnaryOp};
+use crate::{BinaryOp, ConvolutionOp, DType, Dims, PoolOp, Scalar, Span, Strides, UnaryOp};
 use smallvec::SmallVec;
 
 pub type Spans = SmallVec<[Span; 2]>;
@@ -58,6 +58,15 @@ pub enum Primitive {
     Sort,
     /// `(..., m, k)` times `(..., k, n)`, with equal leading axes.
     MatMul,
+    /// Inputs: two float matrices. The int64 result is `(2, m, k)`: the bits of the first `k` values in each row of
+    /// their product as float64, then their columns. Transforms never meet it.
+    MatMulTopK { k: usize, largest: bool },
+    /// Inputs: the two other terms, in order.
+    Convolution(ConvolutionOp),
+    /// Over the trailing axes. Padding never counts.
+    Pool(PoolOp),
+    /// The vjp of [`Primitive::Pool`]. Inputs: the cotangent, then for a maximum that primitive's input and result.
+    Unpool(PoolOp),
     /// Inputs: `(..., m, k)`, `(..., k, n)`, then for each the int64 row-major indices of the matrices to
     /// multiply. The indices have one shape, which leads the result's.
     GatherMatMul,
@@ -77,6 +86,14 @@ pub enum Primitive {
     /// Inputs: an array, then a scale and a shift for its last axis if flagged. The mean is removed only if
     /// `centered`, which is what separates layer norm from RMS norm.
     Normalize { centered: bool, epsilon: f64, scale: bool, shift: bool },
+    /// The mean and the variance of each channel of `(batch, channels, places)`, as `(channels, 2)`.
+    Moments,
+    /// Inputs: `(batch, channels, places)`, then each channel's scale, shift, mean and variance. If `own_moments`,
+    /// the last two are those of the first, and derivatives follow them there.
+    BatchNorm { epsilon: f64, own_moments: bool },
+    /// The vjp of that with `own_moments`. Inputs: the array, the cotangent, the scales, means and variances. The
+    /// flat result is the array's gradient, then a scale's and a shift's for each channel. Transforms never meet it.
+    BatchNormGradients { epsilon: f64 },
     /// Inputs: queries, keys and values as `(batch, heads, tokens, width)`, then optionally an additive mask of
     /// the scores' shape. The result is `(batch, tokens, heads, width)`.
     Attention(AttentionOp),
@@ -208,6 +225,9 @@ impl Primitive {
             Primitive::ArgExtreme { .. } => "argMax",
             Primitive::Partition { .. } => "partition",
             Primitive::Sort => "sort",
+            Primitive::MatMulTopK { .. } => "matMulTopK",
+            Primitive::Convolution(_) => "convolution",
+            Primitive::Pool(_) | Primitive::Unpool(_) => "pool",
             Primitive::GatherMatMul => "gatherMm",
             Primitive::BlockMatMul { .. } => "blockMaskedMm",
             Primitive::SparseMatMul { .. } => "matmul",
@@ -230,6 +250,9 @@ impl Primitive {
             Primitive::Linear { .. } => "linear",
             Primitive::Softmax { .. } => "softmax",
             Primitive::Normalize { .. } => "normalize",
+            Primitive::Moments | Primitive::BatchNorm { .. } | Primitive::BatchNormGradients { .. } => {
+                "batchNorm"
+            }
             Primitive::Attention(_) => "attention",
         }
     }

@@ -60,12 +60,17 @@ impl FreeSlots {
         Ok(self.0.pop().expect("just refilled"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, index: u32) {
         self.0.push(index);
         if self.0.len() > 4 * BATCH {
-            STOCK.lock().free.extend(self.0.drain(..2 * BATCH));
+            self.spill();
         }
+    }
+
+    #[cold]
+    fn spill(&mut self) {
+        STOCK.lock().free.extend(self.0.drain(..2 * BATCH));
     }
 }
 
@@ -84,31 +89,39 @@ fn new_segment(len: usize) -> Result<Box<[Slot]>> {
 }
 
 /// The segment of a slot, and its position there.
-#[inline]
+#[inline(always)]
 fn locate(index: usize) -> (usize, usize) {
     let segment = (index / BATCH + 1).ilog2() as usize;
     (segment, index + BATCH - (BATCH << segment))
 }
 
-#[inline]
+#[inline(always)]
 fn slot(index: u32) -> Option<&'static Slot> {
     let (segment, position) = locate(index as usize);
     SEGMENTS.get(segment)?.get()?.get(position)
 }
 
 /// Works on the thread's free slots, or on a passing set while the thread is exiting.
-#[inline]
+#[inline(always)]
 fn with_free<R>(work: impl Fn(&mut FreeSlots) -> R) -> R {
-    FREE.try_with(|free| work(&mut free.borrow_mut())).unwrap_or_else(|_| work(&mut FreeSlots(Vec::new())))
+    #[cold]
+    fn while_exiting<R>(work: impl Fn(&mut FreeSlots) -> R) -> R {
+        work(&mut FreeSlots(Vec::new()))
+    }
+    FREE.try_with(
+        #[inline(always)]
+        |free| work(&mut free.borrow_mut()),
+    )
+    .unwrap_or_else(|_| while_exiting(work))
 }
 
 impl Handle {
-    #[inline]
+    #[inline(always)]
     pub fn new(tensor: Tensor) -> Result<Handle> {
         Handle::of_cell(Cell::new(tensor))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of_cell(cell: Cell) -> Result<Handle> {
         Handle::open(Entry::Array(cell))
     }
@@ -124,7 +137,7 @@ impl Handle {
         outcome.inspect_err(|_| handles.iter().for_each(|handle| drop(handle.close()))).map(|()| handles)
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(entry: Entry) -> Result<Handle> {
         let index = match with_free(|free| free.0.pop()) {
             Some(index) => index,
@@ -135,12 +148,12 @@ impl Handle {
         Ok(Handle(u64::from(generation) << 32 | u64::from(index)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn generation(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock(self) -> Result<Guard<'static>> {
         match slot(self.0 as u32).and_then(|slot| slot.lock(self.generation())) {
             Some(guard) => Ok(guard),
@@ -149,7 +162,7 @@ impl Handle {
     }
 
     /// The present value, which stays alive whatever happens to the handle afterwards.
-    #[inline]
+    #[inline(always)]
     pub fn get(self) -> Result<Tensor> {
         self.with_cell(|cell| Ok(cell.read()))
     }
@@ -160,12 +173,12 @@ impl Handle {
     }
 
     /// Works under the slot's lock, so `work` must not use any handle.
-    #[inline]
+    #[inline(always)]
     pub fn with_cell<R>(self, work: impl FnOnce(&mut Cell) -> Result<R>) -> Result<R> {
         work(self.cell(&mut self.lock()?)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell<'a>(self, guard: &'a mut Guard) -> Result<&'a mut Cell> {
         if let Entry::Array(cell) = guard.value() { Ok(cell) } else { Err(Error::StaleHandle(self.0)) }
     }
@@ -180,34 +193,71 @@ impl Handle {
     }
 
     /// Changes the value under the cell's lock. `change` must not use any handle.
-    #[inline]
+    #[inline(always)]
     pub fn update(self, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
         self.with_cell(|cell| cell.update(change))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn close(self) -> Result<()> {
         self.take().map(drop)
     }
 
     /// Closes the handle, and returns what it named for the caller to drop outside the lock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(self) -> Result<Entry> {
-        let entry = self.lock()?.take();
+        Ok(self.retire(self.lock()?))
+    }
+
+    #[inline(always)]
+    fn retire(self, guard: Guard) -> Entry {
+        let entry = guard.take();
         // A slot that has used up its generations is retired, so no handle is ever issued twice.
         if self.generation() < u32::MAX {
             with_free(|free| free.push(self.0 as u32));
         }
-        Ok(entry)
+        entry
     }
 
-    /// Takes over the other handle's value. The other stays open, for its owner to close.
+    /// Works on two values, which are one and the same if the handles are. Tiny arrays are used under their
+    /// locks, which saves the four atomic instructions of sharing them.
+    #[inline(always)]
+    pub fn combine<R>(self, other: Handle, work: impl FnOnce(&Tensor, &Tensor) -> Result<R>) -> Result<R> {
+        let mut own = self.lock()?;
+        let cell = self.cell(&mut own)?;
+        // Never waiting for a second lock is what rules out a deadlock.
+        let mut second = cell.tiny().and_then(|_| slot(other.0 as u32)?.try_lock(other.generation()).ok());
+        let shared;
+        let (a, b) = match (cell.tiny(), second.as_mut().and_then(|guard| other.cell(guard).ok()?.tiny())) {
+            (Some(a), Some(b)) => (a, b),
+            _ => {
+                drop(second);
+                let a = cell.read();
+                drop(own);
+                shared = (if other == self { a.clone() } else { other.get()? }, a);
+                (&shared.1, &shared.0)
+            }
+        };
+        work(a, b)
+    }
+
+    /// Takes over the other handle's value and closes that handle, in one step.
     pub fn intern(self, other: Handle) -> Result<()> {
-        let value = other.get()?;
-        self.update(|own| {
+        ensure!(self != other, "intern", "an array is given twice");
+        let (mut own, mut source) = if (self.0 as u32) < other.0 as u32 {
+            (self.lock()?, other.lock()?)
+        } else {
+            let source = other.lock()?;
+            (self.lock()?, source)
+        };
+        let value = other.cell(&mut source)?.read();
+        self.cell(&mut own)?.update(|own| {
             *own = value;
             Ok(())
-        })
+        })?;
+        drop(own);
+        drop(other.retire(source));
+        Ok(())
     }
 }
 

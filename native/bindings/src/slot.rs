@@ -31,7 +31,7 @@ impl<T> Slot<T> {
     ///
     /// # Safety
     /// The slot must be empty, and no other thread may fill it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn fill(&self, value: T) -> u32 {
         let state = self.state.load(Acquire);
         // SAFETY: an empty slot cannot be locked, so by the caller's promise nothing else reaches the value.
@@ -41,18 +41,31 @@ impl<T> Slot<T> {
     }
 
     /// None unless the slot is open in this generation.
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self, generation: u32) -> Option<Guard<'_, T>> {
-        let open = u64::from(generation) << 32 | OPEN;
         let mut attempts = 0;
         loop {
-            match self.state.compare_exchange(open, open | LOCKED, Acquire, Relaxed) {
-                Ok(_) => return Some(Guard { slot: self, state_after: open }),
-                Err(state) if state == open | LOCKED => back_off(&mut attempts),
-                Err(_) => return None,
+            match self.try_lock(generation) {
+                Err(Refusal::Busy) => back_off(&mut attempts),
+                outcome => return outcome.ok(),
             }
         }
     }
+
+    #[inline(always)]
+    pub fn try_lock(&self, generation: u32) -> Result<Guard<'_, T>, Refusal> {
+        let open = u64::from(generation) << 32 | OPEN;
+        match self.state.compare_exchange(open, open | LOCKED, Acquire, Relaxed) {
+            Ok(_) => Ok(Guard { slot: self, state_after: open }),
+            Err(state) if state == open | LOCKED => Err(Refusal::Busy),
+            Err(_) => Err(Refusal::Stale),
+        }
+    }
+}
+
+pub(crate) enum Refusal {
+    Busy,
+    Stale,
 }
 
 pub(crate) struct Guard<'a, T> {
@@ -61,19 +74,19 @@ pub(crate) struct Guard<'a, T> {
 }
 
 impl<T> Guard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn contents(&mut self) -> &mut Option<T> {
         // SAFETY: this guard holds the lock.
         self.slot.value.with_mut(|place| unsafe { &mut *place })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> &mut T {
         self.contents().as_mut().expect("an open slot has a value")
     }
 
     /// Empties the slot and moves it to its next generation.
-    #[inline]
+    #[inline(always)]
     pub fn take(mut self) -> T {
         self.state_after = (self.state_after - OPEN).wrapping_add(1 << 32);
         self.contents().take().expect("an open slot has a value")
@@ -81,7 +94,7 @@ impl<T> Guard<'_, T> {
 }
 
 impl<T> Drop for Guard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.slot.state.store(self.state_after, Release);
     }

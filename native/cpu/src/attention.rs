@@ -172,6 +172,7 @@ fn weigh<T: Real, S: Simd>(
     }
     scores[visible..].fill(T::LOWEST);
     let max = lanes::max(simd, scores);
-    let total = exponentiate(simd, scores, if max == T::LOWEST { T::ZERO } else { max }, weights);
+    let total =
+        exponentiate::<T, S, false>(simd, scores, if max == T::LOWEST { T::ZERO } else { max }, weights);
     if total == 0.0 { T::ZERO } else { total.recip().cast() }
 }

@@ -1,5 +1,6 @@
 //! Conversion of contiguous blocks between dtypes.
 
+use crate::isa::prefetch;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{DType, Element, bf16, f16, with_element};
 use half::slice::HalfFloatSliceExt;
@@ -25,7 +26,19 @@ pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) 
 }
 
 fn vectorized<A: Element, B: Element>(source: &[u8], target: &mut [u8], cast: impl Fn(A) -> B) {
-    dispatch!(_simd => each(source, target, cast));
+    const GROUP: usize = 64;
+    let (from, to) = (GROUP * size_of::<A>(), GROUP * size_of::<B>());
+    let (whole, rest) = target.split_at_mut(target.len() / to * to);
+    dispatch!(_simd => {
+        for (source, target) in source.chunks_exact(from).zip(whole.chunks_exact_mut(to)) {
+            // The CPU's prefetcher loses its way while the caller works on each block.
+            for line in (0..from).step_by(64) {
+                prefetch(source.as_ptr().wrapping_add(line + 4096));
+            }
+            each(source, target, &cast);
+        }
+    });
+    each(&source[whole.len() / to * from..], rest, cast);
 }
 
 /// Maps a block of bytes to another, element by element.

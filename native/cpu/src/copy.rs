@@ -4,6 +4,7 @@ use crate::convert::convert;
 use crate::matrix::{Matrix, MatrixMut};
 use crate::number::Real;
 use crate::reader::{BLOCK, Reader, for_each_run, gather};
+use crate::stream::{Fence, STREAMED_BYTES};
 use crate::threads::{self, Shared};
 use crate::{Output, View};
 use bytemuck::{Pod, cast_slice};
@@ -34,13 +35,12 @@ pub(crate) fn iota(output: &mut Output) -> Result<()> {
 pub(crate) fn cast(input: View, output: &mut Output) -> Result<()> {
     let (count, to, layout) = (output.size(), output.dtype, input.layout.coalesced());
     let input = input.with(&layout);
-    let is_transposed = matches!(layout.strides(), [.., 1, last] if last.abs() > 1);
-    if is_transposed && input.dtype == to && layout.shape().iter().rev().take(2).all(|&len| len >= 8) {
-        match to.size() {
-            4 => return transpose::<f32>(input, output.values()),
-            8 => return transpose::<f64>(input, output.values()),
-            _ => {}
-        }
+    if input.dtype == to && input.is_transposed() {
+        return if to.size() == 4 {
+            transpose::<f32>(input, output.values())
+        } else {
+            transpose::<f64>(input, output.values())
+        };
     }
     let chunk_len = threads::items_per_task(count, 1).next_multiple_of(BLOCK) * to.size();
     threads::for_chunks(output.bytes, chunk_len, count, |start, chunk| {
@@ -66,16 +66,28 @@ pub(crate) fn bitcast(input: View, output: &mut Output) -> Result<()> {
     Ok(())
 }
 
-/// Copies a batch of column-major matrices in strips that stay in the cache.
+/// Copies a batch of column-major matrices in strips. Through the caches, a strip has few rows, so that they are
+/// written in order. Past the caches it has many, so that the source is read in order.
 fn transpose<T: Real>(input: View, output: &mut [T]) -> Result<()> {
-    const STRIP: usize = 64;
     let (size, columns) = (output.len(), input.width());
     let rows = input.shape()[input.layout.rank() - 2];
+    let is_streamed =
+        2 * size_of_val(output) >= STREAMED_BYTES && MatrixMut::new(output, columns).can_stream();
+    let height = if is_streamed { (rows / threads::count()).clamp(16, 512).next_multiple_of(16) } else { 16 };
+    let per_task = threads::items_per_task(rows.div_ceil(height), 2 * height * columns) * height * columns;
     threads::for_chunks(output, rows * columns, 2 * size, |start, matrix| {
         let source = Matrix::<T>::in_batch(input, start / (rows * columns));
-        threads::for_chunks(matrix, STRIP * columns, 2 * rows * columns, |start, strip| {
-            let mut strip = MatrixMut::new(strip, columns);
-            strip.copy_from(source.block(start / columns..start / columns + strip.rows(), 0..columns));
+        threads::for_chunks(matrix, per_task, 2 * rows * columns, |start, chunk| {
+            let fence = is_streamed.then(|| Fence);
+            for (first, strip) in (start / columns..).step_by(height).zip(chunk.chunks_mut(height * columns))
+            {
+                let mut strip = MatrixMut::new(strip, columns);
+                let source = source.block(first..first + strip.rows(), 0..columns);
+                match &fence {
+                    Some(fence) => strip.stream_from(fence, source),
+                    None => strip.copy_from(source),
+                }
+            }
             Ok(())
         })
     })

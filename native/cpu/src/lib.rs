@@ -8,9 +8,11 @@ mod isa;
 mod number;
 
 mod attention;
+mod batch_norm;
 mod convert;
 mod copy;
 mod elementwise;
+mod extreme;
 mod gemm;
 mod index;
 mod math;
@@ -28,9 +30,11 @@ mod scan;
 mod simd;
 mod softmax;
 mod sort;
+mod stream;
 pub mod threads;
 mod topk;
 mod view;
+mod windows;
 
 pub use elementwise::Fused;
 pub use isa::Isa;

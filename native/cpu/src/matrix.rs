@@ -1,8 +1,9 @@
 //! Strided matrices whose bounds are checked once, so that inner loops can use raw pointers.
 
-use crate::View;
 use crate::number::Real;
 use crate::simd::{Lanes, Simd};
+use crate::stream::Fence;
+use crate::{Isa, View};
 use corten_base::Element;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -165,10 +166,23 @@ impl<T: Real> MatrixMut<'_, T> {
         dispatch!(simd => if source.has_contiguous_rows() {
             self.copy_rows(simd, source);
         } else if source.row_stride == 1 {
-            self.transpose(simd, source.transposed());
+            self.transpose::<_, false>(simd, source.transposed());
         } else {
             self.copy_elements(source, 0..self.rows, 0..self.columns);
         });
+    }
+
+    /// Whether each row starts a cache line, and each vector fills one.
+    pub fn can_stream(&self) -> bool {
+        Isa::current() == Isa::Avx512
+            && (self.start.addr() | (self.row_stride * size_of::<T>())).is_multiple_of(64)
+    }
+
+    /// [`Self::copy_from`] for a column-major source, past the caches.
+    pub fn stream_from(&mut self, _: &Fence, source: Matrix<T>) {
+        assert!(source.rows == self.rows && source.columns == self.columns && source.row_stride == 1);
+        assert!((self.start.addr() | (self.row_stride * size_of::<T>())).is_multiple_of(64));
+        dispatch!(simd => self.transpose::<_, true>(simd, source.transposed()));
     }
 
     #[inline(always)]
@@ -194,7 +208,7 @@ impl<T: Real> MatrixMut<'_, T> {
 
     /// Row `i` of `lines` becomes column `i`, one square of vectors at a time.
     #[inline(always)]
-    fn transpose<S: Simd>(&mut self, simd: S, lines: Matrix<T>) {
+    fn transpose<S: Simd, const STREAMED: bool>(&mut self, simd: S, lines: Matrix<T>) {
         let lanes = Lanes::<T, S>::LEN;
         let (rows, columns) = (self.rows / lanes * lanes, self.columns / lanes * lanes);
         for column in (0..columns).step_by(lanes) {
@@ -205,13 +219,16 @@ impl<T: Real> MatrixMut<'_, T> {
                     *vector = unsafe { load::<T, S>(simd, lines.address(column + line, row)) };
                 }
                 // Interleaving the two halves log2(lanes) times transposes.
-                square = interleave_halves::<T, S>(square);
-                square = if lanes > 2 { interleave_halves::<T, S>(square) } else { square };
-                square = if lanes > 4 { interleave_halves::<T, S>(square) } else { square };
-                square = if lanes > 8 { interleave_halves::<T, S>(square) } else { square };
+                square = interleave_halves(simd, square);
+                square = if lanes > 2 { interleave_halves(simd, square) } else { square };
+                square = if lanes > 4 { interleave_halves(simd, square) } else { square };
+                square = if lanes > 8 { interleave_halves(simd, square) } else { square };
                 for (line, &vector) in square.iter().enumerate().take(lanes) {
-                    // SAFETY: the square lies inside this matrix.
-                    unsafe { store::<T, S>(vector, self.address(row + line, column)) };
+                    let address = self.address(row + line, column);
+                    // SAFETY: the square lies inside this matrix, and `stream_from` checks its alignment.
+                    unsafe {
+                        if STREAMED { simd.stream(vector, address) } else { store::<T, S>(vector, address) }
+                    };
                 }
             }
         }
@@ -221,11 +238,10 @@ impl<T: Real> MatrixMut<'_, T> {
 }
 
 #[inline(always)]
-fn interleave_halves<T: Real, S: Simd>(square: [Lanes<T, S>; 16]) -> [Lanes<T, S>; 16] {
+fn interleave_halves<T: Real, S: Simd>(simd: S, square: [Lanes<T, S>; 16]) -> [Lanes<T, S>; 16] {
     let (mut next, half) = (square, Lanes::<T, S>::LEN / 2);
     for line in 0..half {
-        [next[2 * line], next[2 * line + 1]] =
-            square[line].simd().interleave(square[line], square[line + half]);
+        [next[2 * line], next[2 * line + 1]] = simd.interleave(square[line], square[line + half]);
     }
     next
 }

@@ -1,12 +1,17 @@
 //! Layer norm and RMS norm.
 
+use crate::isa::prefetch;
 use crate::math::lanes;
 use crate::number::Real;
-use crate::rows::map_rows;
-use crate::simd::Simd;
+use crate::rows::map_groups;
+use crate::simd::{Lanes, Simd};
 use crate::view::Typed;
 use crate::{Output, View};
 use corten_base::{Element, Result};
+
+/// Each step is taken for a few rows, so that their latencies overlap, as long as they fit the L1 cache.
+const GROUP: usize = 4;
+const GROUP_LEN: usize = 2048;
 
 pub(crate) struct Normalization<V> {
     pub centered: bool,
@@ -21,46 +26,69 @@ pub(crate) fn normalize(how: Normalization<View>, input: View, output: &mut Outp
         let shift = how.shift.map(View::dense::<T>).transpose()?;
         let (scale, shift) = (scale.as_ref().map(Typed::values), shift.as_ref().map(Typed::values));
         let how = Normalization { centered: how.centered, epsilon: how.epsilon, scale, shift };
-        output.write_as(|results| map_rows(input, results, (input.width(), 2), || {
-            Ok(|row: &[T], results: &mut [T]| dispatch!(simd => normalize_row(simd, &how, row, results)))
+        let (len, group) = (input.width(), (GROUP_LEN / input.width()).clamp(1, GROUP));
+        output.write_as(|results| map_groups(input, results, (len, 2), group, || {
+            Ok(|rows: &[T], results: &mut [T]| dispatch!(simd => normalize_rows(simd, &how, len, rows, results)))
         }))
     })
 }
 
 /// The variance is taken around the mean in a second pass, which stays accurate when the mean is large.
 #[inline(always)]
-fn normalize_row<T: Real, S: Simd>(simd: S, how: &Normalization<&[T]>, row: &[T], results: &mut [T]) {
-    let share = (row.len() as f64).recip();
-    let mean: T = if how.centered { (lanes::sum(simd, row) * share).cast() } else { T::ZERO };
-    let variance = lanes::sum_of(
-        simd,
-        row,
-        mean,
-        #[inline(always)]
-        |x| (x - mean) * (x - mean),
-    ) * share;
-    let spread: T = (variance + how.epsilon).sqrt().recip().cast();
-    let pairs = results.iter_mut().zip(row);
-    match (how.scale, how.shift) {
-        (Some(scale), Some(shift)) => {
-            for (((result, &x), &scale), &shift) in pairs.zip(scale).zip(shift) {
-                *result = (x - mean) * spread * scale + shift;
+fn normalize_rows<T: Real, S: Simd>(
+    simd: S,
+    how: &Normalization<&[T]>,
+    len: usize,
+    rows: &[T],
+    results: &mut [T],
+) {
+    let (share, mut means, mut spreads) = ((len as f64).recip(), [T::ZERO; GROUP], [T::ZERO; GROUP]);
+    for (mean, row) in means.iter_mut().zip(rows.chunks(len)).filter(|_| how.centered) {
+        *mean = (lanes::sum(simd, row) * share).cast();
+    }
+    for ((spread, &mean), row) in spreads.iter_mut().zip(&means).zip(rows.chunks(len)) {
+        let squares = lanes::sum_of(
+            simd,
+            row,
+            mean,
+            #[inline(always)]
+            |x| (x - mean) * (x - mean),
+        );
+        *spread = (squares * share + how.epsilon).sqrt().recip().cast();
+    }
+    for (index, (row, results)) in rows.chunks(len).zip(results.chunks_mut(len)).enumerate() {
+        rescale(simd, how, (means[index], spreads[index]), row, results);
+    }
+}
+
+#[inline(always)]
+fn rescale<T: Real, S: Simd>(
+    simd: S,
+    how: &Normalization<&[T]>,
+    (mean, spread): (T, T),
+    row: &[T],
+    results: &mut [T],
+) {
+    let (lanes, len) = (Lanes::<T, S>::LEN, row.len());
+    let (scale, shift) = (how.scale.map(|scale| &scale[..len]), how.shift.map(|shift| &shift[..len]));
+    macro_rules! rescaled {
+        ($load:ident, $range:expr) => {{
+            let mut values = (Lanes::$load(simd, &row[$range]) - mean) * spread;
+            if let Some(scale) = scale {
+                values = values * Lanes::$load(simd, &scale[$range]);
             }
-        }
-        (Some(scale), None) => {
-            for ((result, &x), &scale) in pairs.zip(scale) {
-                *result = (x - mean) * spread * scale;
+            if let Some(shift) = shift {
+                values = values + Lanes::$load(simd, &shift[$range]);
             }
-        }
-        (None, Some(shift)) => {
-            for ((result, &x), &shift) in pairs.zip(shift) {
-                *result = (x - mean) * spread + shift;
-            }
-        }
-        (None, None) => {
-            for (result, &x) in pairs {
-                *result = (x - mean) * spread;
-            }
-        }
+            values
+        }};
+    }
+    let (whole, results) = (len / lanes, &mut results[..len]);
+    for at in (0..whole).map(|vector| vector * lanes) {
+        prefetch(row.as_ptr().wrapping_add(at + GROUP_LEN));
+        rescaled!(from_slice, at..at + lanes).store_slice(&mut results[at..at + lanes]);
+    }
+    if whole * lanes < len {
+        rescaled!(within, whole * lanes..).store_first(&mut results[whole * lanes..]);
     }
 }

@@ -1,6 +1,6 @@
 //! Arithmetic on the few types that kernels compute in.
 
-use crate::simd::{F32s, Lane, Lanes, Simd};
+use crate::simd::{BUNDLE, F32s, Floats, Lane, Lanes, Simd};
 use corten_base::{Bool, Complex32, Element};
 use std::ops::{Add, AddAssign, Mul, MulAssign, Sub};
 
@@ -43,20 +43,26 @@ pub(crate) trait Ordered: Number + PartialOrd {
 pub(crate) trait Real:
     Ordered + Lane + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + AddAssign + MulAssign
 {
-    fn exp_lanes<S: Simd>(x: Lanes<Self, S>) -> Lanes<Self, S>;
+    /// Of values that are not positive.
+    fn exp_bundle<S: Simd>(x: [Lanes<Self, S>; BUNDLE]) -> [Lanes<Self, S>; BUNDLE];
 }
 
 impl Real for f32 {
     #[inline(always)]
-    fn exp_lanes<S: Simd>(x: F32s<S>) -> F32s<S> {
-        crate::math::vector::exp::<S>(x)
+    fn exp_bundle<S: Simd>(x: [F32s<S>; BUNDLE]) -> [F32s<S>; BUNDLE] {
+        crate::math::vector::exp_of_bounded(Floats(x)).0
     }
 }
 
 impl Real for f64 {
     #[inline(always)]
-    fn exp_lanes<S: Simd>(x: Lanes<f64, S>) -> Lanes<f64, S> {
-        Lanes::from_fn(x.simd(), |lane| x.as_slice()[lane].exp())
+    fn exp_bundle<S: Simd>(mut x: [Lanes<f64, S>; BUNDLE]) -> [Lanes<f64, S>; BUNDLE] {
+        for vector in &mut x {
+            for value in vector.as_mut_slice() {
+                *value = crate::math::double::exp(*value);
+            }
+        }
+        x
     }
 }
 

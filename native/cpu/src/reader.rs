@@ -22,25 +22,59 @@ pub(crate) struct Reader<'a> {
     converted: Buffer,
     /// The position and count of the single value that the last block repeated, if it did.
     repeated: Option<(usize, usize)>,
+    row: Row,
+}
+
+/// The innermost run of elements that was read last. Most reads need it or the next, and so no division.
+struct Row {
+    len: usize,
+    stride: isize,
+    /// Of its first element.
+    index: usize,
+    position: usize,
+    /// Rows that follow `pitch` apart.
+    followers: usize,
+    pitch: isize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(view: View<'a>, to: DType) -> Reader<'a> {
         let (gathered, converted) = Default::default();
         let layout = view.layout.coalesced();
-        Reader { bytes: view.bytes, from: view.dtype, to, layout, gathered, converted, repeated: None }
+        let (last, position) = (layout.rank() - 1, layout.offset());
+        let (len, stride, pitch) =
+            (layout.shape()[last], layout.strides()[last], layout.strides()[last.saturating_sub(1)]);
+        let row = Row { len, stride, index: 0, position, followers: 0, pitch };
+        Reader { bytes: view.bytes, from: view.dtype, to, layout, gathered, converted, repeated: None, row }
     }
 
-    /// The length and stride of the innermost run of elements.
-    fn row(&self) -> (usize, isize) {
-        let last = self.layout.rank() - 1;
-        (self.layout.shape()[last], self.layout.strides()[last])
+    /// Moves to the row of an element, and returns the element's column.
+    #[inline]
+    fn seek(&mut self, index: usize) -> usize {
+        let row = &mut self.row;
+        let column = index.wrapping_sub(row.index);
+        if column < row.len || self.layout.rank() == 1 {
+            return column;
+        }
+        if column == row.len && row.followers > 0 {
+            (row.index, row.position, row.followers) =
+                (index, row.position.wrapping_add_signed(row.pitch), row.followers - 1);
+            return 0;
+        }
+        let (number, rows) = (index / row.len, self.layout.shape()[self.layout.rank() - 2]);
+        (row.index, row.followers) = (number * row.len, rows - 1 - number % rows);
+        row.position = self.layout.position(row.index);
+        index - row.index
     }
 
     /// The longest read from `start` that is not made slower by crossing into another row.
-    pub fn natural_len(&self, start: usize) -> usize {
-        let (len, _) = self.row();
-        if self.layout.rank() > 1 && len >= LONG_ROW { len - start % len } else { usize::MAX }
+    #[inline]
+    pub fn natural_len(&mut self, start: usize) -> usize {
+        if self.layout.rank() > 1 && self.row.len >= LONG_ROW {
+            self.row.len - self.seek(start)
+        } else {
+            usize::MAX
+        }
     }
 
     #[inline]
@@ -49,10 +83,19 @@ impl<'a> Reader<'a> {
         self.read_bytes(start, len).map(cast_slice)
     }
 
+    #[inline]
     pub fn read_bytes(&mut self, start: usize, len: usize) -> Result<&[u8]> {
-        let (size, (row_len, stride)) = (self.from.size(), self.row());
-        let in_one_row = self.layout.rank() == 1 || start % row_len + len <= row_len;
-        let position = self.layout.position(start);
+        let (size, column) = (self.from.size(), self.seek(start));
+        let position = self.row.position.wrapping_add_signed(column as isize * self.row.stride);
+        let in_one_row = column + len <= self.row.len;
+        if in_one_row && self.row.stride == 1 && self.from == self.to {
+            return Ok(&self.bytes[position * size..][..len * size]);
+        }
+        self.copy_bytes(start, len, position, in_one_row)
+    }
+
+    fn copy_bytes(&mut self, start: usize, len: usize, position: usize, in_one_row: bool) -> Result<&[u8]> {
+        let (size, stride) = (self.from.size(), self.row.stride);
         let repeats = in_one_row && stride == 0;
         if repeats && self.repeated.is_some_and(|(last, count)| last == position && count >= len) {
             let block = if self.from == self.to { &self.gathered } else { &self.converted };
@@ -63,7 +106,11 @@ impl<'a> Reader<'a> {
             &self.bytes[position * size..][..len * size]
         } else {
             let block = self.gathered.reserve(len * size)?;
-            gather(self.bytes, self.from, &self.layout, start, block);
+            if repeats {
+                with_bits!(self.from, T => repeat(cast_slice::<u8, T>(self.bytes)[position], cast_slice_mut(block)));
+            } else {
+                gather(self.bytes, self.from, &self.layout, start, block);
+            }
             block
         };
         if self.from == self.to {
@@ -73,6 +120,12 @@ impl<'a> Reader<'a> {
         convert(self.from, source, self.to, block);
         Ok(block)
     }
+}
+
+fn repeat<T: Pod>(value: T, target: &mut [T]) {
+    dispatch!(_simd => for slot in target {
+        *slot = value;
+    });
 }
 
 /// Copies a layout's elements from the row-major index `start` on.

@@ -3,7 +3,8 @@
 use crate::elementwise::Plan;
 use crate::normalize::{Normalization, normalize};
 use crate::{
-    Output, View, attention, copy, gemm, index, numerics, random, reduce, scan, softmax, sort, topk,
+    Output, View, attention, batch_norm, copy, extreme, gemm, index, numerics, random, reduce, scan, softmax,
+    sort, topk, windows,
 };
 use corten_base::{Primitive, Result};
 
@@ -52,10 +53,16 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         Primitive::Gather { axis } => index::gather(axis, inputs[0], &inputs[1..], output),
         Primitive::NonZero { .. } => index::nonzero(inputs[0], output),
         Primitive::TopK { k, largest } => topk::topk(k, largest, inputs[0], output),
-        Primitive::ArgExtreme { largest } => sort::arg_extreme(largest, inputs[0], output),
+        Primitive::ArgExtreme { largest } => extreme::arg_extreme(largest, inputs[0], output),
         Primitive::Partition { kth } => topk::partition(kth, inputs[0], output),
         Primitive::Sort => sort::sort(inputs[0], output),
         Primitive::MatMul => gemm::matmul(inputs[0], inputs[1], &|index| [index; 2], output),
+        Primitive::MatMulTopK { k, largest } => {
+            gemm::best_columns((k, largest), inputs[0], inputs[1], output)
+        }
+        Primitive::Convolution(ref op) => windows::convolution::convolve(op, inputs, output),
+        Primitive::Pool(ref op) => windows::pooling::pool(op, inputs[0], output),
+        Primitive::Unpool(ref op) => windows::pooling::unpool(op, inputs, output),
         Primitive::GatherMatMul => gemm::gathered(inputs, output),
         Primitive::BlockMatMul { block } => gemm::masked::multiply(block, inputs, output),
         Primitive::SparseMatMul { .. } => gemm::sparse::multiply(inputs, output),
@@ -70,6 +77,9 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
             let (scale, shift) = optional(1, [scale, shift]);
             normalize(Normalization { centered, epsilon, scale, shift }, inputs[0], output)
         }
+        Primitive::Moments => batch_norm::moments(inputs[0], output),
+        Primitive::BatchNorm { epsilon, .. } => batch_norm::normalize(epsilon, inputs, output),
+        Primitive::BatchNormGradients { epsilon } => batch_norm::gradients(epsilon, inputs, output),
         Primitive::Attention(ref op) => attention::attention(op, inputs, output),
     }
 }

@@ -1,6 +1,7 @@
 //! Running sums, products, maxima and minima.
 
 use crate::reader::Reader;
+use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
 use corten_base::{DType, Element, Kind, ReduceOp, Result};
 
@@ -14,6 +15,14 @@ pub(crate) struct Direction {
 pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut Output) -> Result<()> {
     let (len, dtype) = (input.shape()[direction.axis], output.dtype);
     let inner: usize = input.shape()[direction.axis + 1..].iter().product();
+    if op == ReduceOp::Sum
+        && dtype.compute() == DType::F32
+        && inner == 1
+        && direction.inclusive
+        && !direction.reverse
+    {
+        return output.write_as(|results| for_blocks(input, results, len, &running_sums));
+    }
     with_fold!(op, dtype, T, identity, combine => {
         // An exclusive scan shows its identity, which must be the narrow dtype's own extreme.
         let identity: T = match (op, integer_range(dtype)) {
@@ -81,5 +90,64 @@ fn scan_block<T: Element>(
             *result = combine(total, value);
         }
         (totals, last_values) = (results, values);
+    }
+}
+
+/// Sums float32 in float64, as PyTorch does. That also hides the order of the additions, so a long row can be
+/// summed in pieces that each start from the total before them.
+fn running_sums(row: &[f32], results: &mut [f32]) {
+    const PIECE: usize = 1 << 15;
+    if row.len() <= 2 * PIECE {
+        return dispatch!(simd => sum_from(simd, 0.0, row, results));
+    }
+    let mut pieces: Vec<_> =
+        row.chunks(PIECE).zip(results.chunks_mut(PIECE)).map(|piece| (piece, 0.0)).collect();
+    threads::each(&mut pieces, row.len(), |((values, _), total)| {
+        *total = dispatch!(simd => wide_sum(simd, values))
+    });
+    let mut so_far = 0.0;
+    for (_, total) in &mut pieces {
+        (*total, so_far) = (so_far, so_far + *total);
+    }
+    threads::each(
+        &mut pieces,
+        row.len(),
+        |((values, results), start)| dispatch!(simd => sum_from(simd, *start, values, results)),
+    );
+}
+
+#[inline(always)]
+fn wide_sum<S: Simd>(_: S, values: &[f32]) -> f64 {
+    let ((groups, rest), mut sums) = (values.as_chunks::<32>(), [0.0; 32]);
+    for group in groups {
+        for (sum, &value) in sums.iter_mut().zip(group) {
+            *sum += f64::from(value);
+        }
+    }
+    sums.into_iter().chain(rest.iter().map(|&value| value.into())).sum()
+}
+
+#[inline(always)]
+fn sum_from<S: Simd>(simd: S, start: f64, values: &[f32], results: &mut [f32]) {
+    // Shifting known zeros in would compile to an expand, which on Zen waits for its register's last value.
+    let (lanes, zero) = (Lanes::<f64, S>::LEN, std::hint::black_box(Lanes::splat(simd, 0.0)));
+    let (mut from, mut to) = (values.chunks_exact(lanes), results.chunks_exact_mut(lanes));
+    let mut total = Lanes::splat(simd, start);
+    for (values, results) in from.by_ref().zip(to.by_ref()) {
+        let mut sums = Lanes::from_fn(simd, |lane| f64::from(values[lane]));
+        for distance in [1, 2, 4] {
+            if distance < lanes {
+                sums = sums + simd.shuffle(zero, sums, |lane| lanes + lane - distance);
+            }
+        }
+        for (result, &sum) in results.iter_mut().zip((total + sums).as_slice()) {
+            *result = sum as f32;
+        }
+        total = total + simd.shuffle(sums, sums, |_| lanes - 1);
+    }
+    let mut total = total.as_slice()[0];
+    for (&value, result) in from.remainder().iter().zip(to.into_remainder()) {
+        total += f64::from(value);
+        *result = total as f32;
     }
 }

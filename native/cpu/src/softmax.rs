@@ -1,7 +1,8 @@
+use crate::isa::prefetch;
 use crate::math::lanes;
 use crate::number::Real;
 use crate::rows::map_rows;
-use crate::simd::Simd;
+use crate::simd::{BUNDLE, Lanes, Simd};
 use crate::{Output, View};
 use corten_base::{Element, Result};
 
@@ -16,7 +17,7 @@ pub(crate) fn softmax(log: bool, input: View, output: &mut Output) -> Result<()>
 #[inline(always)]
 fn softmax_row<T: Real, S: Simd>(simd: S, log: bool, row: &[T], results: &mut [T]) {
     let max = lanes::max(simd, row);
-    let total = exponentiate(simd, row, max, results);
+    let total = exponentiate::<T, S, true>(simd, row, max, results);
     if log {
         let log_total: T = total.ln().cast();
         for (result, &value) in results.iter_mut().zip(row) {
@@ -30,15 +31,34 @@ fn softmax_row<T: Real, S: Simd>(simd: S, log: bool, row: &[T], results: &mut [T
     }
 }
 
-/// Writes `exp(x - max)` and returns the sum, which is NaN if any value is.
+/// Writes `exp(x - max)` and returns the sum, which is NaN if any value is. `PREFETCH` uses the time to fetch
+/// what follows both slices.
 #[inline(always)]
-pub(crate) fn exponentiate<T: Real, S: Simd>(simd: S, row: &[T], max: T, results: &mut [T]) -> f64 {
-    lanes::map(
-        simd,
-        row,
-        results,
-        #[inline(always)]
-        |x| T::exp_lanes::<S>(x - max),
-    );
-    lanes::sum(simd, results)
+pub(crate) fn exponentiate<T: Real, S: Simd, const PREFETCH: bool>(
+    simd: S,
+    row: &[T],
+    max: T,
+    results: &mut [T],
+) -> f64 {
+    let (len, step, mut total) = (row.len(), BUNDLE * Lanes::<T, S>::LEN, 0.0);
+    for (values, results) in row.chunks(lanes::SUM_BLOCK).zip(results.chunks_mut(lanes::SUM_BLOCK)) {
+        let mut sums = Lanes::<T, S>::splat(simd, T::ZERO);
+        for (values, results) in values.chunks(step).zip(results.chunks_mut(step)) {
+            for line in (0..step).step_by(64 / size_of::<T>()).filter(|_| PREFETCH) {
+                prefetch(values.as_ptr().wrapping_add(len + line));
+                prefetch(results.as_ptr().wrapping_add(len + line));
+            }
+            let [a, b, c, d] = lanes::load_bundle(simd, values, max);
+            let mut powers = T::exp_bundle([a - max, b - max, c - max, d - max]);
+            lanes::store_bundle(powers, results);
+            if values.len() < step {
+                for (index, power) in powers.iter_mut().enumerate() {
+                    *power = power.first(values.len().saturating_sub(index * Lanes::<T, S>::LEN));
+                }
+            }
+            sums = sums + ((powers[0] + powers[1]) + (powers[2] + powers[3]));
+        }
+        total += sums.reduce_sum().cast::<f64>();
+    }
+    total
 }

@@ -1,9 +1,9 @@
-//! The positions of the first `k` values of each row, in order. With `k` as the row's length, an argsort.
+//! The positions of the first `k` values of each row, in order.
 
 use crate::memory::Scratch;
 use crate::number::Ordered;
 use crate::rows::map_rows;
-use crate::{Output, View};
+use crate::{Output, View, sort};
 use bytemuck::Pod;
 use corten_base::Result;
 
@@ -40,7 +40,9 @@ impl Entry for [u64; 2] {
 }
 
 pub(crate) fn topk(k: usize, largest: bool, input: View, output: &mut Output) -> Result<()> {
-    with_ordered!(input.dtype, T => if size_of::<T>() <= 4 && u32::try_from(input.width()).is_ok() {
+    with_ordered!(input.dtype, T => if 8 * k > input.width() {
+        sort_rows::<T>(k, largest, input, output.values())
+    } else if size_of::<T>() <= 4 && u32::try_from(input.width()).is_ok() {
         rank_rows::<T, u64>(k, largest, input, output.values())
     } else {
         rank_rows::<T, [u64; 2]>(k, largest, input, output.values())
@@ -58,13 +60,28 @@ pub(crate) fn partition(kth: usize, input: View, output: &mut Output) -> Result<
     }))
 }
 
+/// For so large a share of each row that sorting all of it is quicker than selecting first.
+fn sort_rows<T: Ordered>(k: usize, largest: bool, input: View, positions: &mut [i64]) -> Result<()> {
+    let (len, flip) = (input.width(), if largest { u64::MAX } else { 0 });
+    map_rows(input, positions, (k, 2 * sort::WORK), || {
+        let (mut spare, mut all) = (Scratch::new(len)?, Scratch::new(if k < len { len } else { 0 })?);
+        Ok(move |row: &[T], positions: &mut [i64]| {
+            if k == len {
+                return sort::order(row, flip, positions, &mut spare);
+            }
+            sort::order(row, flip, &mut all, &mut spare);
+            positions.copy_from_slice(&all[..k]);
+        })
+    })
+}
+
 fn rank_rows<T: Ordered, E: Entry>(
     k: usize,
     largest: bool,
     input: View,
     positions: &mut [i64],
 ) -> Result<()> {
-    let room = input.width().min(2 * k + GROUP);
+    let room = input.width().min(2 * k + 8);
     map_rows(input, positions, (k, 1 + 200 * room / input.width()), || {
         let mut entries = Scratch::<E>::new(room + GROUP)?;
         Ok(move |row: &[T], positions: &mut [i64]| {
@@ -92,15 +109,20 @@ fn collect<T: Ordered, E: Entry>(row: &[T], k: usize, largest: bool, entries: &m
     let flip = if largest { u64::MAX } else { 0 };
     let (mut count, mut start, mut threshold) = (0, 0, None);
     while start < row.len() {
-        let mut bound = None;
+        let mut contenders = u64::MAX;
         if let Some(threshold) = threshold {
-            start += dispatch!(_simd => skip_beaten(&row[start..], threshold, largest));
-            bound = Some(threshold.key() ^ flip);
+            let skipped;
+            (skipped, contenders) = dispatch!(_simd => match largest {
+                true => next_contenders(&row[start..], #[inline(always)] |value| value <= threshold),
+                false => next_contenders(&row[start..], #[inline(always)] |value| value >= threshold),
+            });
+            start += skipped;
         }
-        for (position, value) in row.iter().enumerate().skip(start).take(GROUP) {
-            let key = value.key() ^ flip;
-            entries[count] = E::new(key, position);
-            count += usize::from(bound.is_none_or(|bound| key < bound));
+        while contenders != 0 {
+            let position = start + contenders.trailing_zeros() as usize;
+            let Some(value) = row.get(position) else { break };
+            entries[count] = E::new(value.key() ^ flip, position);
+            (count, contenders) = (count + 1, contenders & (contenders - 1));
         }
         start += GROUP;
         if count + GROUP > entries.len() && count > k {
@@ -111,20 +133,29 @@ fn collect<T: Ordered, E: Entry>(row: &[T], k: usize, largest: bool, entries: &m
     count
 }
 
-/// The length of the leading whole groups in which no value beats the threshold. NaN is never skipped.
+/// Skips the whole groups in which every value loses, which NaN never does. Returns their length, and a bit for
+/// each value of the next group that may not.
 #[inline(always)]
-fn skip_beaten<T: Ordered>(values: &[T], threshold: T, largest: bool) -> usize {
-    let (low, high) = if largest { (T::LOWEST, threshold) } else { (threshold, T::HIGHEST) };
-    let mut skipped = 0;
-    for group in values.as_chunks::<GROUP>().0 {
-        let mut beaten = true;
+fn next_contenders<T: Ordered>(values: &[T], loses: impl Fn(T) -> bool) -> (usize, u64) {
+    let groups = values.as_chunks::<GROUP>().0;
+    for (index, group) in groups.iter().enumerate() {
+        let mut all_lose = true;
         for &value in group {
-            beaten &= (value >= low) & (value <= high);
+            all_lose &= loses(value);
         }
-        if !beaten {
-            break;
+        if !all_lose {
+            let mut flags = [0u8; GROUP];
+            // Without the barrier, the search above would keep every comparison for use here.
+            for (flag, &value) in flags.iter_mut().zip(std::hint::black_box(group)) {
+                *flag = u8::from(!loses(value));
+            }
+            // The product gathers the lowest bit of each byte in the top byte.
+            let bits = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+            return (
+                index * GROUP,
+                flags.as_chunks().0.iter().rev().fold(0, |all, bytes| all << 8 | bits(bytes)),
+            );
         }
-        skipped += GROUP;
     }
-    skipped
+    (groups.len() * GROUP, u64::MAX)
 }

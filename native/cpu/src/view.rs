@@ -1,4 +1,4 @@
-use crate::memory::{Derived, Scratch};
+use crate::memory::{Buffer, Derived, Scratch};
 use bytemuck::Pod;
 use corten_base::{DType, Element, Layout, Result};
 
@@ -39,10 +39,14 @@ impl<'a> View<'a> {
     }
 
     /// The elements in row-major order, if they already lie that way.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous_bytes(&self) -> Option<&'a [u8]> {
         let (layout, size) = (self.layout, self.dtype.size());
-        layout.is_contiguous().then(|| &self.bytes[layout.offset() * size..][..layout.size() * size])
+        if layout.is_contiguous() {
+            Some(&self.bytes[layout.offset() * size..][..layout.size() * size])
+        } else {
+            None
+        }
     }
 
     /// The elements as `T`, in place if `usable` accepts their layout and otherwise as a row-major copy.
@@ -55,9 +59,37 @@ impl<'a> View<'a> {
         Ok(Typed::Copied(copy, Layout::row_major(self.shape())))
     }
 
+    /// Whether this is made of column-major matrices that the blocked transpose can copy.
+    pub(crate) fn is_transposed(&self) -> bool {
+        if self.layout.is_contiguous() || self.dtype.size() < 4 {
+            return false;
+        }
+        let layout = self.layout.coalesced();
+        matches!((layout.shape(), layout.strides()), ([.., (8..), (8..)], [.., 1, last]) if last.abs() > 1)
+    }
+
+    /// For reading by rows. Reading a transposed view in place would use one element of each cache line.
+    pub(crate) fn untransposed(self) -> Result<Untransposed<'a>> {
+        if !self.is_transposed() || self.layout.strides().contains(&0) {
+            return Ok(Untransposed(self, None));
+        }
+        let mut copy = Buffer::default();
+        let bytes = copy.resize(self.layout.size(), self.dtype.size())?;
+        crate::copy::cast(self, &mut Output { bytes, dtype: self.dtype, shape: self.shape() })?;
+        Ok(Untransposed(self, Some(Box::new((copy, Layout::row_major(self.shape()))))))
+    }
+
     /// The elements as `T` in row-major order, copied only if they are not already so.
     pub(crate) fn dense<T: Element>(self) -> Result<Typed<'a, T>> {
         self.typed(Layout::is_contiguous)
+    }
+}
+
+pub(crate) struct Untransposed<'a>(View<'a>, Option<Box<(Buffer, Layout)>>);
+
+impl Untransposed<'_> {
+    pub fn view(&self) -> View<'_> {
+        self.1.as_deref().map_or(self.0, |(bytes, layout)| View { bytes, layout, derived: None, ..self.0 })
     }
 }
 

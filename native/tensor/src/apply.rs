@@ -1,6 +1,6 @@
 //! The seam that every primitive runs through, and where devices and transforms attach.
 
-use crate::Tensor;
+use crate::{Tensor, profile};
 use corten_base::{DType, Layout, Primitive, Result, ViewOp};
 use corten_cpu::{Output, View};
 use smallvec::SmallVec;
@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     match (primitive, inputs) {
         _ if !inputs.iter().all(|x| x.is_dense()) => unwrap_and_apply(primitive, inputs),
+        _ if profile::is_on() => infer_and_compute(primitive, inputs),
         (&Primitive::Unary(op, dtype), [x]) => {
             compute(primitive, &[x.as_input()], op.result_dtype(dtype), x.shape())
         }
@@ -51,7 +52,8 @@ fn infer_and_compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor
     {
         return Ok(inputs[0].viewed_as(dtype, layout));
     }
-    compute(primitive, &views(inputs), dtype, &shape)
+    let views = views(inputs);
+    profile::timed(primitive.name(), &views, || compute(primitive, &views, dtype, &shape))
 }
 
 #[inline(always)]
@@ -70,7 +72,10 @@ pub(crate) fn apply_in_place(primitive: &Primitive, target: &mut Tensor, others:
     if others.iter().all(|x| x.is_dense())
         && let Some(mut output) = target.as_output()
     {
-        return corten_cpu::run_in_place(primitive, &views(others), &mut output);
+        let views = views(others);
+        return profile::timed(primitive.name(), &views, || {
+            corten_cpu::run_in_place(primitive, &views, &mut output)
+        });
     }
     let inputs: SmallVec<[&Tensor; 4]> = [&*target].into_iter().chain(others.iter().copied()).collect();
     let result = crate::ops::cast(&apply(primitive, &inputs)?, target.dtype());

@@ -65,7 +65,7 @@ impl Shared {
 }
 
 impl Cell {
-    #[inline]
+    #[inline(always)]
     pub fn new(value: Tensor) -> Cell {
         Cell { contents: Contents::Own(value), made_under: Level::innermost() }
     }
@@ -108,6 +108,15 @@ impl Cell {
         }
     }
 
+    /// The value, if it is plain and so small that an operation on it may keep other threads waiting.
+    #[inline(always)]
+    pub fn tiny(&self) -> Option<&Tensor> {
+        match &self.contents {
+            Contents::Own(value) if value.size() <= 64 && value.is_dense() => Some(value),
+            _ => None,
+        }
+    }
+
     /// A tensor of the value's shape and dtype. Unlike a read, this leaves a leaf's gradient alone.
     #[inline]
     pub fn peek(&self) -> Tensor {
@@ -118,7 +127,7 @@ impl Cell {
     }
 
     /// Ends the cell, giving what [`Cell::peek`] would.
-    #[inline]
+    #[inline(always)]
     pub fn into_value(self) -> Tensor {
         match self.contents {
             Contents::Own(value) => value,

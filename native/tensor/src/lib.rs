@@ -18,6 +18,7 @@ mod host;
 pub mod ops;
 pub mod optimizer;
 pub mod print;
+pub mod profile;
 pub mod random;
 pub mod sparse;
 mod tensor;

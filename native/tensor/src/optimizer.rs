@@ -1,6 +1,6 @@
 //! Optimizer steps, in place.
 
-use crate::{Cell, Tensor, ops, sparse};
+use crate::{Cell, Tensor, ops, profile, sparse};
 use corten_base::{Error, Kind, Optimizer, Result, ensure};
 use corten_cpu::Output;
 use std::slice;
@@ -46,7 +46,8 @@ pub fn step(optimizer: Optimizer, gradient: &Tensor, cells: &mut [&mut Cell], la
 fn update(optimizer: Optimizer, gradient: &Tensor, targets: &mut [&mut Tensor]) -> Result<()> {
     targets.iter_mut().try_for_each(|target| make_writable(target))?;
     let mut outputs: Vec<Output> = targets.iter_mut().filter_map(|target| target.as_output()).collect();
-    corten_cpu::update(optimizer, gradient.as_input(), &mut outputs)
+    let gradient = gradient.as_input();
+    profile::timed(OP, &[gradient], || corten_cpu::update(optimizer, gradient, &mut outputs))
 }
 
 fn make_writable(x: &mut Tensor) -> Result<()> {

@@ -4,6 +4,7 @@ use corten_base::shape::Tuple;
 use corten_base::{DType, Device, Error, Layout, Typed};
 use corten_cpu::memory::{Buffer, Derived};
 use corten_cpu::{Output, View};
+use std::cell::Cell;
 use std::fmt;
 // Without weak references, freeing takes one atomic instruction instead of two.
 use triomphe::{Arc, UniqueArc};
@@ -35,6 +36,20 @@ enum Value {
 struct Storage {
     buffer: Buffer,
     derived: Derived,
+}
+
+thread_local! {
+    /// The last tiny tensor that this thread discarded. Building and freeing one costs more than its kernel.
+    static SPARE: Cell<Option<UniqueArc<Node>>> = const { Cell::new(None) };
+}
+
+impl Node {
+    /// With an empty buffer.
+    #[inline(never)]
+    fn dense(dtype: DType, shape: &[usize]) -> UniqueArc<Node> {
+        let storage = Storage { buffer: Buffer::default(), derived: Derived::default() };
+        UniqueArc::new(Node { dtype, layout: Layout::row_major(shape), value: Value::Dense(storage) })
+    }
 }
 
 impl Tensor {
@@ -70,14 +85,25 @@ impl Tensor {
         shape: &[usize],
         write: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Tensor, E> {
-        let storage = Storage { buffer: Buffer::default(), derived: Derived::default() };
-        let mut node =
-            UniqueArc::new(Node { dtype, layout: Layout::row_major(shape), value: Value::Dense(storage) });
+        let mut node = match SPARE.try_with(Cell::take) {
+            Ok(Some(node)) if node.dtype == dtype && node.layout.shape().iter().eq(shape) => node,
+            _ => Node::dense(dtype, shape),
+        };
         let Node { layout, value: Value::Dense(storage), .. } = &mut *node else {
             unreachable!("just made dense")
         };
         write(storage.buffer.resize(layout.size(), dtype.size())?)?;
         Ok(Tensor(node.shareable()))
+    }
+
+    /// Drops this, in a way that makes the thread's next tiny result of the same type quicker.
+    #[inline]
+    pub fn discard(self) {
+        if matches!(&self.0.value, Value::Dense(storage) if storage.buffer.is_inline() && storage.derived.is_empty())
+            && let Ok(node) = Arc::try_unique(self.0)
+        {
+            let _ = SPARE.try_with(|spare| spare.set(Some(node)));
+        }
     }
 
     pub(crate) fn from_sparse(shape: &[usize], sparse: Sparse) -> Tensor {
@@ -141,7 +167,7 @@ impl Tensor {
         &self.0.layout
     }
 
-    #[inline]
+    #[inline(always)]
     fn storage(&self) -> &Storage {
         let mut node = &self.0;
         loop {
@@ -153,7 +179,7 @@ impl Tensor {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn as_input(&self) -> View<'_> {
         let Storage { buffer, derived } = self.storage();
         View { bytes: buffer, dtype: self.dtype(), layout: &self.0.layout, derived: Some(derived) }

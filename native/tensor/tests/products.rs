@@ -84,7 +84,15 @@ proptest! {
 
 #[test]
 fn matmul_past_each_block_size() {
-    for sizes in [(1600, 20, 70), (13, 1100, 200), (1, 5000, 70), (70, 5000, 1), (1, 9, 9000)] {
+    for sizes in [
+        (1600, 20, 70),
+        (13, 1100, 200),
+        (1, 5000, 70),
+        (70, 5000, 1),
+        (1, 9, 9000),
+        (520, 530, 17),
+        (1, 600, 4200),
+    ] {
         for how in [Arrangement::Dense, Arrangement::Transposed] {
             check_matmul(1, sizes, DType::F32, [how; 2]);
         }

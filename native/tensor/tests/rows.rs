@@ -76,6 +76,17 @@ proptest! {
     }
 
     #[test]
+    fn extremes(rows in size(9), width in size(3000), largest: bool, coarse: bool, dtype in float(), how in arrangement()) {
+        let x = arranged(1, &[rows, width], dtype, how);
+        let x = if coarse { ops::round(&x, 1).unwrap() } else { x };
+        let expected = by_row(&x, |row| {
+            let extreme = row.iter().copied().reduce(if largest { f64::max } else { f64::min });
+            vec![row.iter().position(|&value| Some(value) == extreme).unwrap() as f64]
+        });
+        on_every_isa(|| ops::arg_extreme(&x, Some(1), largest), |result| assert_eq!(values(result), expected));
+    }
+
+    #[test]
     fn reductions(shape in [size(9), size(300), size(70)], folded: [bool; 3], dtype in float(), how in arrangement(), max: bool) {
         let x = arranged(1, &shape, dtype, how);
         let kept = [0, 1, 2].map(|axis| if folded[axis] { 1 } else { shape[axis] });
@@ -106,6 +117,12 @@ fn nan_is_the_largest_value_wherever_it_lies() {
             |result| assert_close(result, &[f64::NAN], 0.0),
         );
         on_every_isa(|| ops::softmax(&x, &[0], false), |result| assert_close(result, &[f64::NAN; 1001], 0.0));
+        for largest in [false, true] {
+            on_every_isa(
+                || ops::arg_extreme(&x, None, largest),
+                |result| assert_eq!(values(result), [position as f64]),
+            );
+        }
     }
 }
 
@@ -118,4 +135,26 @@ fn softmax_of_minus_infinity_does_not_depend_on_the_tail() {
             |result| assert_close(result, &vec![f64::NAN; len], 0.0),
         );
     }
+}
+
+#[test]
+fn results_that_bypass_the_caches_are_whole() {
+    let (rows, width) = (3083, 2064);
+    let x = Tensor::from_fn(&[width, rows], |at| at as f32).unwrap();
+    let holds = |result: &Tensor, expected: &dyn Fn(usize) -> usize| {
+        assert!(
+            result
+                .to_vec::<f32>()
+                .unwrap()
+                .into_iter()
+                .enumerate()
+                .all(|(at, value)| value == expected(at) as f32)
+        );
+    };
+    let row = Tensor::from_fn(&[rows], |at| at as f32).unwrap();
+    on_every_isa(|| ops::add(&x, &row), |result| holds(result, &|at| at + at % rows));
+    on_every_isa(
+        || ops::copy(&ops::transpose(&x, None)?),
+        |result| holds(result, &|at| at % width * rows + at / width),
+    );
 }

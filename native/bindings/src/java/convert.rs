@@ -27,7 +27,7 @@ macro_rules! from_java {
             type Raw<'local> = $raw;
             const DESCRIPTOR: &'static str = $descriptor;
 
-            #[inline]
+            #[inline(always)]
             fn from_java<'local>($env: &mut JNIEnv<'local>, $value: Self::Raw<'local>) -> Result<Self> {
                 $body
             }
@@ -41,7 +41,7 @@ macro_rules! into_java {
             type Raw<'local> = $raw;
             const DESCRIPTOR: &'static str = $descriptor;
 
-            #[inline]
+            #[inline(always)]
             fn into_java<'local>(self, $env: &mut JNIEnv<'local>) -> Result<Self::Raw<'local>> {
                 let $value = self;
                 $body
@@ -69,7 +69,7 @@ pub(super) fn number(is_double: bool, bits: i64) -> Scalar {
 }
 
 /// An enum crosses as its position in its list of values.
-#[inline]
+#[inline(always)]
 pub(super) fn member<T: Copy>(all: &[T], code: i32) -> Result<T> {
     all.get(code as usize)
         .copied()

@@ -235,7 +235,7 @@ impl<'a> Worker<'a> {
         let mut done = 0;
         while done < count {
             let (start, most) = (first + done, (count - done).min(*block_len));
-            let len = self.readers.iter().fold(most, |len, reader| len.min(reader.natural_len(start)));
+            let len = self.readers.iter_mut().fold(most, |len, reader| len.min(reader.natural_len(start)));
             let mut read: SmallVec<[&[u8]; 16]> = SmallVec::new();
             for reader in &mut self.readers {
                 read.push(reader.read_bytes(start, len)?);

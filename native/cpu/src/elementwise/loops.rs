@@ -5,12 +5,14 @@ use crate::math::scalar::{narrow, widen};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Complex32, Element};
 use num_complex::Complex64;
+use num_traits::PrimInt;
 
 /// The rough cost of one element in each loop.
 #[allow(non_upper_case_globals)]
 pub(super) mod work {
     pub const simple: usize = 1;
     pub const simple2: usize = 1;
+    pub const long: usize = 16;
     pub const slow: usize = 64;
     pub const slow2: usize = 64;
 }
@@ -20,6 +22,9 @@ pub(super) mod work {
 pub(super) fn simple<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A) -> R) {
     dispatch!(_simd => each(inputs[0], output, body));
 }
+
+/// For bodies that the compiler can vectorize, and that are worth sharing among threads sooner.
+pub(super) use simple as long;
 
 /// For bodies that call a library, which gain nothing from a copy per instruction set.
 #[inline(always)]
@@ -40,10 +45,12 @@ pub(super) fn slow2<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8],
     }
 }
 
-pub(super) fn select<T: Element>(inputs: &[&[u8]], output: &mut [u8]) {
-    let choices = cast_slice::<u8, T>(inputs[1]).iter().zip(cast_slice(inputs[2]));
+/// Masks the bits. A choice between the two would compile to a gather from the chosen addresses.
+pub(super) fn select<T: Element + PrimInt>(inputs: &[&[u8]], output: &mut [u8]) {
+    let choices = cast_slice::<u8, T>(inputs[1]).iter().zip(cast_slice::<u8, T>(inputs[2]));
     dispatch!(_simd => for ((result, &holds), (&a, &b)) in cast_slice_mut(output).iter_mut().zip(inputs[0]).zip(choices) {
-        *result = if holds != 0 { a } else { b };
+        let mask = if holds != 0 { T::max_value() } else { T::zero() };
+        *result = a & mask | b & !mask;
     });
 }
 

@@ -15,7 +15,7 @@ macro_rules! kernel {
         }
     )+};
     (@closure $type:ty, ($($operand:ident),+), $body:expr) => {
-        |$($operand: $type),+| $body
+        #[inline(always)] |$($operand: $type),+| $body
     };
 }
 
@@ -28,6 +28,7 @@ mod unary;
 use crate::convert::convert;
 use crate::memory::Buffer;
 use crate::reader::{BLOCK, Reader};
+use crate::stream::{self, STREAMED_BYTES};
 use crate::{Output, View, threads};
 use corten_base::{BinaryOp, DType, Layout, Result, UnaryOp};
 pub use fused::Fused;
@@ -78,16 +79,34 @@ impl Plan {
     pub fn run(&self, inputs: &[View], output: &mut Output) -> Result<()> {
         let size = output.size();
         let mut blocks: [&[u8]; 3] = [&[]; 3];
-        let mut direct = output.dtype == self.result && size * self.kernel.work < 2 * threads::GRAIN;
+        let mut direct = output.dtype == self.result;
         for ((block, input), &dtype) in blocks.iter_mut().zip(inputs).zip(&self.operands) {
             *block = input.contiguous_bytes().unwrap_or_default();
             direct &= input.dtype == dtype && block.len() == size * dtype.size();
         }
-        if direct {
+        if direct && size * self.kernel.work < 2 * threads::GRAIN {
             (self.kernel.run)(&blocks, output.bytes);
             return Ok(());
         }
+        if direct && output.bytes.len() < STREAMED_BYTES {
+            return self.share_direct(blocks, output);
+        }
         self.run_blocks(false, inputs, output)
+    }
+
+    /// For operands that the kernel can read as they are.
+    fn share_direct(&self, operands: [&[u8]; 3], output: &mut Output) -> Result<()> {
+        let (size, width) = (output.size(), self.result.size());
+        let chunk_len = threads::items_per_task(size, self.kernel.work).next_multiple_of(64) * width;
+        threads::for_chunks(output.bytes, chunk_len, size * self.kernel.work, |start, chunk| {
+            let mut blocks = operands;
+            for (block, dtype) in blocks.iter_mut().zip(self.operands).filter(|(block, _)| !block.is_empty())
+            {
+                *block = &block[start / width * dtype.size()..][..chunk.len() / width * dtype.size()];
+            }
+            (self.kernel.run)(&blocks, chunk);
+            Ok(())
+        })
     }
 
     /// The output's present values are the first operand, and `others` are the rest.
@@ -97,45 +116,52 @@ impl Plan {
 
     fn run_blocks(&self, in_place: bool, inputs: &[View], output: &mut Output) -> Result<()> {
         let (size, dtype, first) = (output.size(), output.dtype, usize::from(in_place));
+        let is_streamed = !in_place && dtype == self.result && output.bytes.len() >= STREAMED_BYTES;
+        let inputs = inputs.iter().map(|input| input.untransposed()).collect::<Result<SmallVec<[_; 3]>>>()?;
         let layouts: SmallVec<[Layout; 3]> =
-            inputs.iter().map(|input| input.layout.broadcast(output.shape)).collect();
-        let chunk_len =
-            threads::items_per_task(size, self.kernel.work).next_multiple_of(BLOCK) * dtype.size();
-        threads::for_chunks(
-            output.bytes,
-            chunk_len,
-            size.saturating_mul(self.kernel.work),
-            |start, mut chunk| {
-                let views = inputs.iter().zip(&layouts).map(|(input, layout)| input.with(layout));
-                let mut readers: SmallVec<[Reader; 3]> =
-                    views.zip(&self.operands[first..]).map(|(view, &to)| Reader::new(view, to)).collect();
-                let (mut start, mut old, mut wide) =
-                    (start / dtype.size(), Buffer::default(), Buffer::default());
-                while !chunk.is_empty() {
-                    let most = BLOCK.min(chunk.len() / dtype.size());
-                    let len = readers.iter().fold(most, |len, reader| len.min(reader.natural_len(start)));
-                    let target;
-                    (target, chunk) = chunk.split_at_mut(len * dtype.size());
-                    let mut blocks: [&[u8]; 3] = [&[]; 3];
-                    if in_place {
-                        let copy = old.reserve(len * self.operands[0].size())?;
-                        convert(dtype, target, self.operands[0], copy);
-                        blocks[0] = copy;
-                    }
-                    for (block, reader) in blocks[first..].iter_mut().zip(&mut readers) {
-                        *block = reader.read_bytes(start, len)?;
-                    }
-                    if dtype == self.result {
-                        (self.kernel.run)(&blocks, target);
-                    } else {
-                        let wide = wide.reserve(len * self.result.size())?;
-                        (self.kernel.run)(&blocks, wide);
-                        convert(self.result, wide, dtype, target);
-                    }
-                    start += len;
+            inputs.iter().map(|input| input.view().layout.broadcast(output.shape)).collect();
+        let (shift, work) = (dtype.size().ilog2(), size.saturating_mul(self.kernel.work));
+        let chunk_len = threads::items_per_task(size, self.kernel.work).next_multiple_of(BLOCK) << shift;
+        threads::for_chunks(output.bytes, chunk_len, work, |start, mut chunk| {
+            let views = inputs.iter().zip(&layouts).map(|(input, layout)| input.view().with(layout));
+            let mut readers: SmallVec<[Reader; 3]> =
+                views.zip(&self.operands[first..]).map(|(view, &to)| Reader::new(view, to)).collect();
+            let (mut start, mut old, mut staged) = (start >> shift, Buffer::default(), Buffer::default());
+            let fence = is_streamed.then(|| stream::Fence);
+            while !chunk.is_empty() {
+                let most = BLOCK.min(chunk.len() >> shift);
+                let len = readers.iter_mut().fold(most, |len, reader| len.min(reader.natural_len(start)));
+                let target;
+                (target, chunk) = chunk.split_at_mut(len << shift);
+                let mut blocks: [&[u8]; 3] = [&[]; 3];
+                if in_place {
+                    let copy = old.reserve(len * self.operands[0].size())?;
+                    convert(dtype, target, self.operands[0], copy);
+                    blocks[0] = copy;
                 }
-                Ok(())
-            },
-        )
+                for (block, reader) in blocks[first..].iter_mut().zip(&mut readers) {
+                    *block = reader.read_bytes(start, len)?;
+                }
+                if dtype == self.result && !is_streamed {
+                    (self.kernel.run)(&blocks, target);
+                } else {
+                    let results = staged.reserve(len * self.result.size())?;
+                    (self.kernel.run)(&blocks, results);
+                    if let Some(fence) = &fence {
+                        stream::copy(
+                            fence,
+                            results,
+                            target,
+                            [blocks[0], if blocks[1].is_empty() { blocks[0] } else { blocks[1] }]
+                                .map(|block| block.as_ptr_range().end),
+                        );
+                    } else {
+                        convert(self.result, results, dtype, target);
+                    }
+                }
+                start += len;
+            }
+            Ok(())
+        })
     }
 }

@@ -6,19 +6,19 @@
 use super::fused::Place;
 use crate::isa::prefetch;
 use crate::math::vector;
-use crate::simd::{F32s, Simd};
+use crate::simd::{Floats, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{BinaryOp, DType, Primitive, UnaryOp};
 
-const VECTORS: usize = 8;
+const BUNDLES: usize = 2;
 const CACHE_LINE: usize = 64;
 /// In bytes. The CPU's own prefetcher falls behind when so much work lies between loads.
 const PREFETCH_DISTANCE: usize = 4096;
 
-/// A statement for each vector of a tile. The compiler would leave a long body as a loop, and the tile in memory.
+/// A statement for each bundle of a tile. The compiler would leave a long body as a loop, and the tile in memory.
 macro_rules! unrolled {
     ($index:ident => $body:expr) => {
-        unrolled!($index => $body; 0 1 2 3 4 5 6 7)
+        unrolled!($index => $body; 0 1)
     };
     ($index:ident => $body:expr; $($value:literal)+) => {{
         $({
@@ -28,7 +28,7 @@ macro_rules! unrolled {
     }};
 }
 
-/// Declares the steps from their bodies, in which `$x` is a vector of the tile and `$y` one of the operand.
+/// Declares the steps from their bodies, in which `$x` is a bundle of the tile and `$y` one of the operand.
 macro_rules! steps {
     (|$x:ident, $y:ident|
      unary { $($unary:ident => $unary_body:expr,)+ }
@@ -55,15 +55,15 @@ macro_rules! steps {
             }
 
             #[inline(always)]
-            fn apply<S: Simd>(self, simd: S, tile: &mut [F32s<S>; VECTORS], memory: &mut Memory) {
-                let lanes = F32s::<S>::LEN;
+            fn apply<S: Simd>(self, simd: S, tile: &mut [Floats<S>; BUNDLES], memory: &mut Memory) {
+                let lanes = Floats::<S>::LEN;
                 match self {
                     Step::Load(place) => {
-                        let values = memory.get(place, VECTORS * lanes);
-                        unrolled!(i => tile[i] = vector_at(simd, values, i))
+                        let values = memory.get(place, BUNDLES * lanes);
+                        unrolled!(i => tile[i] = bundle_at(simd, values, i))
                     }
                     Step::Store(block) => {
-                        let values = memory.get_mut(block, VECTORS * lanes);
+                        let values = memory.get_mut(block, BUNDLES * lanes);
                         unrolled!(i => tile[i].store_slice(&mut values[i * lanes..][..lanes]))
                     }
                     $(Step::$unary => unrolled!(i => {
@@ -72,16 +72,16 @@ macro_rules! steps {
                     }),)+
                     $(
                         Step::$binary(place) => {
-                            let values = memory.get(place, VECTORS * lanes);
+                            let values = memory.get(place, BUNDLES * lanes);
                             unrolled!(i => {
-                                let ($x, $y) = (tile[i], vector_at(simd, values, i));
+                                let ($x, $y) = (tile[i], bundle_at(simd, values, i));
                                 tile[i] = $binary_body
                             })
                         }
                         Step::$swapped(place) => {
-                            let values = memory.get(place, VECTORS * lanes);
+                            let values = memory.get(place, BUNDLES * lanes);
                             unrolled!(i => {
-                                let ($y, $x) = (tile[i], vector_at(simd, values, i));
+                                let ($y, $x) = (tile[i], bundle_at(simd, values, i));
                                 tile[i] = $binary_body
                             })
                         }
@@ -99,9 +99,9 @@ steps! {
         Abs => x.abs(),
         Square => x * x,
         Sqrt => x.sqrt(),
-        Rsqrt => F32s::splat(x.simd(), 1.0) / x.sqrt(),
-        Reciprocal => F32s::splat(x.simd(), 1.0) / x,
-        Relu => x.larger(F32s::splat(x.simd(), 0.0)),
+        Rsqrt => Floats::splat(x.simd(), 1.0) / x.sqrt(),
+        Reciprocal => Floats::splat(x.simd(), 1.0) / x,
+        Relu => x.larger(Floats::splat(x.simd(), 0.0)),
         Exp => vector::exp(x),
         Log => vector::log(x),
         Tanh => vector::tanh(x),
@@ -141,8 +141,8 @@ impl Memory<'_, '_> {
 }
 
 #[inline(always)]
-fn vector_at<S: Simd>(simd: S, values: &[f32], index: usize) -> F32s<S> {
-    F32s::from_slice(simd, &values[index * F32s::<S>::LEN..][..F32s::<S>::LEN])
+fn bundle_at<S: Simd>(simd: S, values: &[f32], index: usize) -> Floats<S> {
+    Floats::from_slice(simd, &values[index * Floats::<S>::LEN..][..Floats::<S>::LEN])
 }
 
 /// Runs the steps on as many whole tiles as `len` elements fill, and returns the number of elements done.
@@ -165,18 +165,18 @@ fn run_with<S: Simd>(
     streams: &[*const u8],
     mut memory: Memory,
 ) -> usize {
-    let mut tile = [F32s::splat(simd, 0.0); VECTORS];
-    while memory.start + VECTORS * F32s::<S>::LEN <= len {
+    let mut tile = [Floats::splat(simd, 0.0); BUNDLES];
+    while memory.start + BUNDLES * Floats::<S>::LEN <= len {
         for stream in streams {
             let upcoming = stream.wrapping_add(memory.start * size_of::<f32>() + PREFETCH_DISTANCE);
-            for line in 0..VECTORS * F32s::<S>::LEN * size_of::<f32>() / CACHE_LINE {
+            for line in 0..BUNDLES * Floats::<S>::LEN * size_of::<f32>() / CACHE_LINE {
                 prefetch(upcoming.wrapping_add(line * CACHE_LINE));
             }
         }
         for step in steps {
             step.apply(simd, &mut tile, &mut memory);
         }
-        memory.start += VECTORS * F32s::<S>::LEN;
+        memory.start += BUNDLES * Floats::<S>::LEN;
     }
     memory.start
 }

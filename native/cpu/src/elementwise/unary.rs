@@ -2,21 +2,22 @@
 
 use super::Kernel;
 use super::loops::widened;
-use crate::math::{lanes, scalar, vector};
+use crate::math::{double, lanes, scalar, vector};
 use crate::number::{Number, Ordered};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Bool, Complex32 as c64, DType, UnaryOp};
 
-/// Returns a kernel on a function of [`vector`] if `$dtype` is float32.
+/// Returns a kernel on a function of [`vector`] or [`double`] if `$dtype` is real.
 macro_rules! vector {
     ($dtype:expr, $function:ident) => {{
         #[inline(always)]
         fn run<S: crate::simd::Simd>(simd: S, input: &[u8], output: &mut [u8]) {
-            lanes::map::<f32, S>(simd, cast_slice(input), cast_slice_mut(output), #[inline(always)] |x| vector::$function::<S>(x));
+            lanes::map::<S>(simd, cast_slice(input), cast_slice_mut(output), #[inline(always)] |x| vector::$function::<S>(x));
         }
         if $dtype == DType::F32 {
             return Kernel { run: |inputs, output| dispatch!(simd => run(simd, inputs[0], output)), work: 4 };
         }
+        kernel!($dtype, long [f64] |x| double::$function(x));
     }};
 }
 
@@ -77,9 +78,9 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
             slow [c64] |z| widened(z, |z| z.sqrt().inv()),
         ),
         Cbrt => kernel!(dtype, slow [f32, f64] |x| x.cbrt()),
-        Exp => method!(dtype, exp),
+        Exp => kernel!(dtype, slow[c64] | z | widened(z, |z| z.exp())),
         Expm1 => kernel!(dtype, slow [f32, f64] |x| x.exp_m1(), slow [c64] |z| widened(z, |z| z.exp() - 1.0)),
-        Log => method!(dtype, ln),
+        Log => kernel!(dtype, slow[c64] | z | widened(z, |z| z.ln())),
         Log2 => method!(dtype, log2),
         Log10 => method!(dtype, log10),
         Log1p => kernel!(dtype, slow [f32, f64] |x| x.ln_1p(), slow [c64] |z| widened(z, |z| (z + 1.0).ln())),
@@ -91,7 +92,7 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
         Atan => method!(dtype, atan),
         Sinh => method!(dtype, sinh),
         Cosh => method!(dtype, cosh),
-        Tanh => method!(dtype, tanh),
+        Tanh => kernel!(dtype, slow[c64] | z | widened(z, |z| z.tanh())),
         Asinh => {
             through_f64!(dtype, libm::asinh);
             kernel!(dtype, slow[c64] | z | widened(z, |z| z.asinh()));
@@ -104,14 +105,10 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
             through_f64!(dtype, libm::atanh);
             kernel!(dtype, slow[c64] | z | widened(z, |z| z.atanh()));
         }
-        Erf => kernel!(dtype, slow[f64] | x | libm::erf(x)),
+        Erf | Sigmoid | Silu | Gelu | GeluTanh => {}
         Erfinv => through_f64!(dtype, scalar::erfinv),
         Gammaln => through_f64!(dtype, libm::lgamma),
         Relu => kernel!(dtype, simple [i32, i64, f32, f64] |x| x.larger(Number::ZERO)),
-        Sigmoid => kernel!(dtype, slow[f64] | x | scalar::sigmoid(x)),
-        Silu => kernel!(dtype, slow[f64] | x | x * scalar::sigmoid(x)),
-        Gelu => kernel!(dtype, slow[f64] | x | scalar::gelu(x)),
-        GeluTanh => kernel!(dtype, slow[f64] | x | scalar::gelu_tanh(x)),
         Softplus => through_f64!(dtype, |x| scalar::log_add_exp(x, 0.0)),
         IsNan => kernel!(dtype, simple [f32, f64, c64] |x| Bool::from(x.is_nan())),
         IsInfinite => kernel!(dtype,

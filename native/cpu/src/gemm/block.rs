@@ -3,9 +3,9 @@
 use super::epilogue::{Epilogue, add};
 use super::pack::{Packed, fill_panel};
 use super::tile::{self, Rows, Tile};
-use crate::isa::{Present, prefetch};
+use crate::isa::Present;
 use crate::matrix::{Matrix, MatrixMut};
-use crate::memory::{Buffer, Scratch};
+use crate::memory::Buffer;
 use crate::number::Real;
 use crate::simd::{Lanes, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -21,6 +21,8 @@ const SMALL_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy)]
 pub(crate) enum Right<'a, T> {
     Plain(Matrix<'a, T>),
+    /// Read in place: its rows are contiguous, and go on to a whole number of vectors.
+    Panels(Matrix<'a, T>),
     /// The panels from a column on.
     Packed(&'a Packed<T>, usize),
 }
@@ -29,6 +31,9 @@ impl<T: Real> Right<'_, T> {
     pub(super) fn columns(self, columns: Range<usize>) -> Self {
         match self {
             Right::Plain(matrix) => Right::Plain(matrix.block(0..matrix.rows(), columns)),
+            Right::Panels(matrix) => {
+                Right::Panels(matrix.block(0..matrix.rows(), columns.start..matrix.columns()))
+            }
             Right::Packed(packed, first) => Right::Packed(packed, first + columns.start),
         }
     }
@@ -56,11 +61,15 @@ fn multiply_panels<T: Real, S: Simd>(
     let (rows, depth, columns) = (target.rows(), left.columns(), target.columns());
     let (lanes, width) = (Lanes::<T, S>::LEN, tile::vectors::<S>() * Lanes::<T, S>::LEN);
     let pass_depth = depth.div_ceil(depth.div_ceil(MAX_DEPTH));
-    let (mut own_panel, mut staging) = (Buffer::default(), Scratch::new(2 * tile::ROWS * tile::MAX_WIDTH)?);
+    let (mut own_panel, mut staging) = (Buffer::default(), Buffer::default());
+    let is_staged = columns % lanes != 0 || epilogue.activation.is_some();
+    let staging: &mut [T] =
+        cast_slice_mut(staging.reserve(usize::from(is_staged) * 2 * tile::ROWS * width * size_of::<T>())?);
     for start in (0..depth).step_by(pass_depth) {
         let steps = start..depth.min(start + pass_depth);
         let is_last = steps.end == depth;
         let epilogue = Epilogue {
+            accumulate: epilogue.accumulate || start > 0,
             bias: epilogue.bias.filter(|_| start == 0),
             activation: epilogue.activation.filter(|_| is_last),
             residual: epilogue.residual.filter(|_| is_last),
@@ -69,6 +78,9 @@ fn multiply_panels<T: Real, S: Simd>(
             let span = column..columns.min(column + width);
             let panel = match right {
                 Right::Packed(packed, first) => packed.panel(first + column).block(steps.clone(), 0..width),
+                Right::Panels(matrix) => {
+                    matrix.block(steps.clone(), column..span.end.next_multiple_of(lanes))
+                }
                 Right::Plain(matrix) => {
                     let source = matrix.block(steps.clone(), span.clone());
                     let reach = source.row_stride().unsigned_abs() * steps.len() * size_of::<T>();
@@ -85,11 +97,19 @@ fn multiply_panels<T: Real, S: Simd>(
             let strip = Strip {
                 left: left.block(0..rows, steps.clone()),
                 panel,
-                accumulate: start > 0,
+
                 epilogue: epilogue.block(0..rows, span.clone()),
-                next_panel: matches!(right, Right::Packed(..)).then(|| panel.address(depth, 0)),
+                next_panel: match right {
+                    Right::Packed(packed, first) if span.end == columns && !is_last => {
+                        Some(packed.panel(first).address(steps.end, 0))
+                    }
+                    // The next task most likely starts with the panel that follows.
+                    Right::Packed(..) if span.end == columns => Some(panel.address(steps.len(), 0)),
+                    Right::Packed(..) => Some(panel.address(depth, 0)),
+                    _ => None,
+                },
             };
-            strip.run(simd, target.block(0..rows, span), &mut staging);
+            strip.run(simd, target.block(0..rows, span), staging);
         }
     }
     Ok(())
@@ -99,8 +119,7 @@ fn multiply_panels<T: Real, S: Simd>(
 struct Strip<'a, T> {
     left: Matrix<'a, T>,
     panel: Matrix<'a, T>,
-    /// Whether the target holds the sum of earlier passes.
-    accumulate: bool,
+
     epilogue: Epilogue<'a, T>,
     next_panel: Option<*const T>,
 }
@@ -118,20 +137,19 @@ impl<T: Real> Strip<'_, T> {
         let staged = width != columns || epilogue.activation.is_some();
         // The tiles of this strip take turns to fetch the next panel.
         let share = (depth * width * size_of::<T>()).div_ceil(target.rows().div_ceil(tile::ROWS));
-        let pace = share.div_ceil(depth / 2 + 1).min(64);
+        let pace = share.div_ceil(depth / 2 + 1).min(256);
 
         for (turn, row) in (0..target.rows()).step_by(tile::ROWS).enumerate() {
             let rows = tile::ROWS.min(target.rows() - row);
             let in_place = Rows(target.address(row, 0), target.row_stride() as isize);
             let residual =
                 epilogue.residual.map(|residual| Rows(residual.address(row, 0), residual.row_stride()));
-            for line in 0..rows {
-                for column in (0..columns).step_by(64 / size_of::<T>()) {
-                    prefetch(in_place.at(line, column));
-                    prefetch(residual.unwrap_or(in_place).at(line, column));
-                }
+            in_place.prefetch::<S>();
+            if let Some(residual) = residual {
+                residual.prefetch::<S>();
             }
-            let earlier = if self.accumulate {
+
+            let earlier = if self.epilogue.accumulate {
                 Some(in_place)
             } else {
                 epilogue.bias.map(|bias| Rows(bias.as_ptr(), 0))
@@ -167,7 +185,11 @@ impl<T: Real> Strip<'_, T> {
             for (row, sums) in sums.chunks_exact_mut(width).enumerate() {
                 add(
                     sums,
-                    if self.accumulate { target.row(row) } else { self.epilogue.bias.unwrap_or_default() },
+                    if self.epilogue.accumulate {
+                        target.row(row)
+                    } else {
+                        self.epilogue.bias.unwrap_or_default()
+                    },
                 );
             }
         }

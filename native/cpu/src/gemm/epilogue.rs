@@ -7,6 +7,8 @@ use std::ops::Range;
 /// What happens to a product on its way out: `activation(product + bias) + residual`.
 #[derive(Clone, Copy)]
 pub(crate) struct Epilogue<'a, T> {
+    /// Adds the target's present values, in place of a bias.
+    pub accumulate: bool,
     pub bias: Option<&'a [T]>,
     pub activation: Option<Kernel>,
     /// With contiguous rows.
@@ -14,14 +16,15 @@ pub(crate) struct Epilogue<'a, T> {
 }
 
 impl<T: Real> Epilogue<'_, T> {
-    pub const NONE: Self = Epilogue { bias: None, activation: None, residual: None };
+    pub const NONE: Self = Epilogue { accumulate: false, bias: None, activation: None, residual: None };
+    pub const ACCUMULATE: Self = Epilogue { accumulate: true, ..Self::NONE };
 
     #[inline(always)]
     pub(super) fn block(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
         Epilogue {
             bias: self.bias.map(|bias| &bias[columns.clone()]),
-            activation: self.activation,
             residual: self.residual.map(|residual| residual.block(rows, columns)),
+            ..*self
         }
     }
 

@@ -4,14 +4,15 @@ use crate::matrix::{Matrix, MatrixMut};
 use crate::memory::Scratch;
 use crate::number::Real;
 use crate::simd::{Lanes, Simd};
-use crate::threads;
-use corten_base::Result;
+use crate::{Output, View, threads};
+use corten_base::{Layout, ReduceOp, Result};
 
-/// Lines of the matrix that are read side by side.
+/// Lines of the matrix that are read side by side. They lie far apart, since neighbours confuse the prefetcher.
 const STREAMS: usize = 4;
 
 /// Terms summed before they join the total, which keeps long sums accurate.
 const SEGMENT: usize = 4096;
+const BAND: usize = SEGMENT / 16;
 
 /// Runs `count` products of one shape, in each of which the left has one row or the right one column.
 pub(super) fn multiply_batch<'a, T: Real>(
@@ -35,83 +36,92 @@ fn multiply<T: Real>(row: Matrix<T>, matrix: Matrix<T>, results: &mut [T]) -> Re
     let (depth, len) = (matrix.rows(), results.len());
     let mut vector = Scratch::new(depth)?;
     MatrixMut::new(&mut vector, depth).copy_from(row);
-    let by_rows = matrix.has_contiguous_rows() && len > 1;
-    // Wide tasks keep the pieces of each row long enough for the hardware to prefetch.
-    let per_task = if by_rows {
-        len.div_ceil(threads::count()).clamp(64, 4096)
-    } else {
-        threads::items_per_task(len, depth)
-    };
-    threads::for_chunks(results, per_task.next_multiple_of(16), depth * len, |start, chunk| {
-        let block = matrix.block(0..depth, start..start + chunk.len());
-        if by_rows {
-            let mut partial = Scratch::new(chunk.len())?;
-            dispatch!(simd => weigh_rows(simd, &vector, block, &mut partial, chunk));
-            return Ok(());
-        }
-        let lines = block.transposed();
-        if lines.has_contiguous_rows() {
-            dispatch!(simd => dot_rows(simd, &vector, lines, chunk));
-            return Ok(());
-        }
-        let mut copy = Scratch::new(depth)?;
-        for (line, result) in chunk.chunks_exact_mut(1).enumerate() {
-            MatrixMut::new(&mut copy, depth).copy_from(lines.block(line..line + 1, 0..depth));
-            dispatch!(simd => dot_rows(simd, &vector, Matrix::row_major(&copy, 1, depth), result));
-        }
-        Ok(())
-    })
+    if matrix.has_contiguous_rows() && len > 1 {
+        return weigh_bands(&vector, matrix, results);
+    }
+    threads::for_chunks(
+        results,
+        threads::items_per_task(len, depth).next_multiple_of(16),
+        depth * len,
+        |start, chunk| {
+            let block = matrix.block(0..depth, start..start + chunk.len());
+            let lines = block.transposed();
+            if lines.has_contiguous_rows() {
+                dispatch!(simd => dot_rows(simd, &vector, lines, chunk));
+                return Ok(());
+            }
+            let mut copy = Scratch::new(depth)?;
+            for (line, result) in chunk.chunks_exact_mut(1).enumerate() {
+                MatrixMut::new(&mut copy, depth).copy_from(lines.block(line..line + 1, 0..depth));
+                dispatch!(simd => dot_rows(simd, &vector, Matrix::row_major(&copy, 1, depth), result));
+            }
+            Ok(())
+        },
+    )
 }
 
-/// The sum of the rows, each times its weight.
+/// The sum of the rows, each times its weight. A task takes a band of whole rows where it can, since memory is
+/// quickest to read in long runs.
+fn weigh_bands<T: Real>(weights: &[T], matrix: Matrix<T>, results: &mut [T]) -> Result<()> {
+    let (len, bands) = (results.len(), weights.len().div_ceil(BAND));
+    let width = len.div_ceil(threads::count().div_ceil(bands)).clamp(64, 4096).next_multiple_of(16);
+    let (blocks, mut partial) = (len.div_ceil(width), Scratch::new(if bands > 1 { bands * len } else { 0 })?);
+    let sums = MatrixMut::new(if bands > 1 { &mut partial } else { &mut *results }, len);
+    threads::for_each(bands * blocks, weights.len() * len, |task| {
+        let (band, first) = (task / blocks, task % blocks * width);
+        let (rows, columns) =
+            (band * BAND..weights.len().min((band + 1) * BAND), first..len.min(first + width));
+        // SAFETY: each task has its own columns of its own band.
+        let mut target = unsafe { sums.share_block(band..band + 1, columns.clone()) };
+        dispatch!(simd => weigh_rows(simd, &weights[rows.clone()], matrix.block(rows, columns), target.row(0)));
+        Ok(())
+    })?;
+    if bands == 1 {
+        return Ok(());
+    }
+    let all = Layout::row_major(&[bands, len]);
+    crate::reduce::reduce(ReduceOp::Sum, &[0], View::of(&partial, &all), &mut Output::of(results, &[len]))
+}
+
 #[inline(always)]
-fn weigh_rows<T: Real, S: Simd>(
-    _: S,
-    weights: &[T],
-    matrix: Matrix<T>,
-    partial: &mut [T],
-    results: &mut [T],
-) {
-    results.fill(T::ZERO);
-    for (segment, weights) in weights.chunks(SEGMENT / 16).enumerate() {
-        partial.fill(T::ZERO);
-        let (groups, rest) = weights.as_chunks::<STREAMS>();
-        let mut row = segment * (SEGMENT / 16);
-        for &[w, x, y, z] in groups {
-            let pairs = (matrix.row(row).iter().zip(matrix.row(row + 1)))
-                .zip(matrix.row(row + 2).iter().zip(matrix.row(row + 3)));
-            for (sum, ((&a, &b), (&c, &d))) in partial.iter_mut().zip(pairs) {
-                *sum += (w * a + x * b) + (y * c + z * d);
-            }
-            row += STREAMS;
+fn weigh_rows<T: Real, S: Simd>(_: S, weights: &[T], matrix: Matrix<T>, sums: &mut [T]) {
+    sums.fill(T::ZERO);
+    let share = weights.len() / STREAMS;
+    for row in 0..share {
+        let [w, x, y, z] =
+            [weights[row], weights[row + share], weights[row + 2 * share], weights[row + 3 * share]];
+        let pairs = (matrix.row(row).iter().zip(matrix.row(row + share)))
+            .zip(matrix.row(row + 2 * share).iter().zip(matrix.row(row + 3 * share)));
+        for (sum, ((&a, &b), (&c, &d))) in sums.iter_mut().zip(pairs) {
+            *sum += (w * a + x * b) + (y * c + z * d);
         }
-        for (&weight, row) in rest.iter().zip(row..) {
-            for (sum, &value) in partial.iter_mut().zip(matrix.row(row)) {
-                *sum += weight * value;
-            }
+    }
+    for (row, &weight) in weights.iter().enumerate().skip(STREAMS * share) {
+        for (sum, &value) in sums.iter_mut().zip(matrix.row(row)) {
+            *sum += weight * value;
         }
-        super::epilogue::add(results, partial);
     }
 }
 
 /// The dot product of a vector with each row.
 #[inline(always)]
-fn dot_rows<T: Real, S: Simd>(simd: S, vector: &[T], matrix: Matrix<T>, results: &mut [T]) {
+pub(crate) fn dot_rows<T: Real, S: Simd>(simd: S, vector: &[T], matrix: Matrix<T>, results: &mut [T]) {
     let (lanes, last) = (Lanes::<T, S>::LEN, results.len() - 1);
-    for (group, results) in results.chunks_mut(STREAMS).enumerate() {
+    let share = results.len().div_ceil(STREAMS);
+    for group in 0..share {
         let mut totals = [T::ZERO; STREAMS];
         for start in (0..vector.len()).step_by(SEGMENT) {
             let vector = &vector[start..vector.len().min(start + SEGMENT)];
-            // A short last group repeats its final row, so that every row takes the same instructions.
+            // Streams that run out repeat the final row, so that every row takes the same instructions.
             let mut rows = [vector; STREAMS];
             for (stream, row) in rows.iter_mut().enumerate() {
-                *row = &matrix.row(last.min(group * STREAMS + stream))[start..][..vector.len()];
+                *row = &matrix.row(last.min(group + stream * share))[start..][..vector.len()];
             }
             let mut sums = [Lanes::<T, S>::splat(simd, T::ZERO); STREAMS];
             let whole = vector.len() / lanes * lanes;
             for at in (0..whole).step_by(lanes) {
                 let x = Lanes::<T, S>::from_slice(simd, &vector[at..at + lanes]);
-                for (sum, row) in sums.iter_mut().zip(rows) {
+                for (sum, row) in sums.iter_mut().zip(&rows) {
                     *sum = x.mul_add(Lanes::<T, S>::from_slice(simd, &row[at..at + lanes]), *sum);
                 }
             }
@@ -125,8 +135,8 @@ fn dot_rows<T: Real, S: Simd>(simd: S, vector: &[T], matrix: Matrix<T>, results:
                 *total += sum.reduce_sum();
             }
         }
-        for (result, total) in results.iter_mut().zip(totals) {
-            *result = total;
+        for (stream, &total) in totals.iter().enumerate() {
+            results[last.min(group + stream * share)] = total;
         }
     }
 }

@@ -4,6 +4,7 @@
 //! (once, for a weight); the left one is read in place. Each element is summed in the same order however the
 //! work is divided, so results do not depend on the number of threads or on the other rows.
 
+mod best;
 mod block;
 mod epilogue;
 mod exact;
@@ -19,16 +20,23 @@ use crate::matrix::{Matrix, MatrixMut};
 use crate::number::Real;
 use crate::view::Typed;
 use crate::{Output, View, threads};
+pub(crate) use best::best_columns;
 pub(crate) use block::{Right, multiply_block};
 use corten_base::{DType, Kind, Layout, Result, UnaryOp, shape};
 pub(crate) use epilogue::Epilogue;
+pub(crate) use gemv::dot_rows;
 pub(crate) use pack::Packed;
+pub(crate) use tile::panel_width;
 
 /// Rows per task. Packed panels are free to reuse, so those tasks keep their rows in the L2 cache; other
 /// tasks pack for themselves, and spread that cost over more rows.
 const ROWS_FOR_PACKED: usize = 192;
 const ROWS_FOR_PLAIN: usize = 1536;
 const FEWEST_ROWS: usize = 24;
+
+/// From this many rows on, a right operand of up to this many elements is packed whole before the product.
+const ROWS_WORTH_PACKING: usize = 512;
+const MOST_PACKED: usize = 1 << 24;
 
 /// The batch indices of the left and right matrices that make each result.
 type Pairs<'a> = &'a (dyn Fn(usize) -> [usize; 2] + Sync);
@@ -63,7 +71,15 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
             if rows == 1 || columns == 1 {
                 return gemv::multiply_batch(count, operands, results);
             }
-            let operands = |index| (operands(index).0, Right::Plain(operands(index).1));
+            if count == 1 && rows >= ROWS_WORTH_PACKING && right.layout.size() <= MOST_PACKED {
+                let (left, right) = operands(0);
+                let packed = Packed::new(Present::current(), right)?;
+                return multiply_batch(1, |_| (left, Right::Packed(&packed, 0)), &Epilogue::NONE, MatrixMut::new(results, columns));
+            }
+            let operands = |index| {
+                let (left, right) = operands(index);
+                (left, Right::Plain(right))
+            };
             multiply_batch(count, operands, &Epilogue::NONE, MatrixMut::new(results, columns))
         })
     })
@@ -81,7 +97,7 @@ pub(crate) fn linear(
         let input = Matrix::in_batch(input.view(), 0);
         let bias = bias.map(View::dense::<T>).transpose()?;
         let residual = residual.map(|residual| residual.typed::<T>(has_contiguous_rows)).transpose()?;
-        let epilogue = Epilogue {
+        let epilogue = Epilogue { accumulate: false,
             bias: bias.as_ref().map(Typed::values),
             activation: activation.map(|op| unary_kernel(op, DType::compute(output.dtype))),
             residual: residual.as_ref().map(|residual| Matrix::in_batch(residual.view(), 0)),
@@ -115,10 +131,12 @@ fn multiply_batch<'a, T: Real>(
     let (rows, depth, columns) = (left.rows(), left.columns(), results.columns());
     let (isa, most_rows) = match right {
         Right::Packed(packed, _) => (packed.isa(), ROWS_FOR_PACKED),
-        Right::Plain(_) => (Present::current(), ROWS_FOR_PLAIN),
+        _ => (Present::current(), ROWS_FOR_PLAIN),
     };
     let work = (count * rows * columns).saturating_mul(depth + 8) / 6;
-    let wanted = (work / threads::GRAIN).clamp(1, 16 * threads::count()).div_ceil(count);
+    // With few rows the time goes to fetching panels, and a task prefetches all but its first.
+    let per_thread = if rows <= FEWEST_ROWS { 4 } else { 16 };
+    let wanted = (work / threads::GRAIN).clamp(1, per_thread * threads::count()).div_ceil(count);
     let width = tile::panel_width::<T>(isa);
 
     let row_blocks = rows.div_ceil(most_rows);

@@ -7,16 +7,13 @@ use crate::simd::{Lanes, Simd};
 
 pub(super) const ROWS: usize = 6;
 
-/// Columns of the widest tile on any instruction set.
-pub(super) const MAX_WIDTH: usize = 64;
-
 /// Vectors per tile row: 24 accumulators where there are 32 registers, and 12 where there are 16.
 #[inline(always)]
 pub(super) const fn vectors<S: Simd>() -> usize {
     if S::F32_LANES == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
-pub(super) fn panel_width<T: Real>(isa: Present) -> usize {
+pub(crate) fn panel_width<T: Real>(isa: Present) -> usize {
     fn width<T: Real, S: Simd>(_: S) -> usize {
         vectors::<S>() * Lanes::<T, S>::LEN
     }
@@ -32,6 +29,16 @@ impl<T> Rows<T> {
     pub fn at(&self, row: usize, column: usize) -> *const T {
         self.0.wrapping_offset(row as isize * self.1 + column as isize)
     }
+
+    /// Fetches a whole tile.
+    #[inline(always)]
+    pub fn prefetch<S: Simd>(&self) {
+        for row in 0..ROWS {
+            for line in 0..(vectors::<S>() * size_of::<S::f32s>()).div_ceil(64) {
+                prefetch(self.at(row, line * 64 / size_of::<T>()));
+            }
+        }
+    }
 }
 
 /// `target = left × right + addends`.
@@ -41,7 +48,7 @@ pub(super) struct Tile<T> {
     pub right: Rows<T>,
     pub addends: [Option<Rows<T>>; 2],
     pub target: Rows<T>,
-    /// Memory that a later tile needs, and the bytes to advance by at each prefetch of it.
+    /// Memory that a later tile needs, and the bytes of it to fetch at every second step: at most 256.
     pub upcoming: (*const u8, usize),
 }
 
@@ -104,6 +111,9 @@ impl<T: Real> Tile<T> {
         }
         for _ in 0..depth / 2 {
             prefetch(upcoming);
+            if pace > 64 {
+                (1..4).for_each(|quarter| prefetch(upcoming.wrapping_add(quarter * (pace / 4))));
+            }
             upcoming = upcoming.wrapping_add(pace);
             step!(0);
             step!(1);

@@ -1,23 +1,51 @@
-//! Loops over slices, one vector at a time. A tail is padded to a vector, so it takes the same instructions.
+//! Loops over slices, a few vectors at a time. A tail is padded, so it takes the same instructions.
 
 use crate::number::Real;
-use crate::simd::{Lanes, Simd};
+use crate::simd::{BUNDLE, Floats, Lanes, Simd};
+
+/// Values that are summed in their own type, before the sum joins one in f64.
+pub(crate) const SUM_BLOCK: usize = 2048;
+
+/// From at most a bundle of values.
+#[inline(always)]
+pub(crate) fn load_bundle<T: Real, S: Simd>(simd: S, values: &[T], padding: T) -> [Lanes<T, S>; BUNDLE] {
+    let (lanes, mut vectors) = (Lanes::<T, S>::LEN, [Lanes::splat(simd, padding); BUNDLE]);
+    if values.len() == BUNDLE * lanes {
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            *vector = Lanes::from_slice(simd, &values[index * lanes..][..lanes]);
+        }
+    } else {
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            *vector = Lanes::padded(simd, &values[values.len().min(index * lanes)..], padding);
+        }
+    }
+    vectors
+}
+
+/// Into at most a bundle of values.
+#[inline(always)]
+pub(crate) fn store_bundle<T: Real, S: Simd>(vectors: [Lanes<T, S>; BUNDLE], values: &mut [T]) {
+    let (lanes, len) = (Lanes::<T, S>::LEN, values.len());
+    if len == BUNDLE * lanes {
+        for (index, vector) in vectors.iter().enumerate() {
+            vector.store_slice(&mut values[index * lanes..][..lanes]);
+        }
+    } else {
+        for (index, vector) in vectors.iter().enumerate() {
+            vector.store_within(&mut values[len.min(index * lanes)..]);
+        }
+    }
+}
 
 #[inline(always)]
-pub(crate) fn map<T: Real, S: Simd>(
+pub(crate) fn map<S: Simd>(
     simd: S,
-    input: &[T],
-    output: &mut [T],
-    function: impl Fn(Lanes<T, S>) -> Lanes<T, S>,
+    input: &[f32],
+    output: &mut [f32],
+    function: impl Fn(Floats<S>) -> Floats<S>,
 ) {
-    let (mut from, mut to) =
-        (input.chunks_exact(Lanes::<T, S>::LEN), output.chunks_exact_mut(Lanes::<T, S>::LEN));
-    for (from, to) in from.by_ref().zip(to.by_ref()) {
-        function(Lanes::<T, S>::from_slice(simd, from)).store_slice(to);
-    }
-    let (from, to) = (from.remainder(), to.into_remainder());
-    if !from.is_empty() {
-        function(Lanes::padded(simd, from, T::ONE)).store_first(to);
+    for (from, to) in input.chunks(Floats::<S>::LEN).zip(output.chunks_mut(Floats::<S>::LEN)) {
+        store_bundle(function(Floats(load_bundle(simd, from, 1.0))).0, to);
     }
 }
 
@@ -59,7 +87,7 @@ pub(crate) fn sum_of<T: Real, S: Simd>(
     term: impl Fn(Lanes<T, S>) -> Lanes<T, S> + Copy,
 ) -> f64 {
     let mut total = 0.0;
-    for block in values.chunks(2048) {
+    for block in values.chunks(SUM_BLOCK) {
         total += fold(
             simd,
             block,

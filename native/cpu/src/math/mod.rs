@@ -1,5 +1,6 @@
 //! Mathematical functions that kernels share.
 
+pub(crate) mod double;
 pub(crate) mod lanes;
 pub(crate) mod scalar;
 pub(crate) mod vector;

@@ -2,24 +2,11 @@
 
 use corten_base::Complex32;
 use num_complex::Complex64;
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, PI, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, PI, SQRT_2};
 
 /// The tanh form of GELU is `x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x³)`.
 pub(crate) const GELU_LINEAR: f64 = SQRT_2 * FRAC_2_SQRT_PI;
 pub(crate) const GELU_CUBIC: f64 = 0.044715 * GELU_LINEAR;
-
-pub(crate) fn sigmoid(x: f64) -> f64 {
-    let decay = (-x.abs()).exp();
-    (if x >= 0.0 { 1.0 } else { decay }) / (1.0 + decay)
-}
-
-pub(crate) fn gelu(x: f64) -> f64 {
-    if x == f64::NEG_INFINITY { 0.0 } else { 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2) }
-}
-
-pub(crate) fn gelu_tanh(x: f64) -> f64 {
-    x * sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x))
-}
 
 pub(crate) fn erfinv(y: f64) -> f64 {
     let size = y.abs();

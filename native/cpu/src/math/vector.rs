@@ -2,7 +2,7 @@
 //!
 //! The error limits below hold on every instruction set, and `tests/vector_math.rs` checks them.
 
-use crate::simd::{F32s, Simd};
+use crate::simd::{Floats, Simd};
 use std::f32::consts::LOG2_E;
 
 /// Adding this leaves the nearest integer in the low bits of the mantissa.
@@ -13,8 +13,8 @@ const LN2_HIGH: f32 = 355.0 / 512.0;
 const LN2_LOW: f32 = -2.121_944_4e-4;
 
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: F32s<S>, coefficients: [f32; N]) -> F32s<S> {
-    let mut sum = F32s::splat(x.simd(), coefficients[N - 1]);
+fn polynomial<S: Simd, const N: usize>(x: Floats<S>, coefficients: [f32; N]) -> Floats<S> {
+    let mut sum = Floats::splat(x.simd(), coefficients[N - 1]);
     for power in (0..N - 1).rev() {
         sum = sum.mul_add(x, coefficients[power]);
     }
@@ -22,30 +22,39 @@ fn polynomial<S: Simd, const N: usize>(x: F32s<S>, coefficients: [f32; N]) -> F3
 }
 
 #[inline(always)]
-fn constant<S: Simd>(like: F32s<S>, value: f32) -> F32s<S> {
-    F32s::splat(like.simd(), value)
+fn constant<S: Simd>(like: Floats<S>, value: f32) -> Floats<S> {
+    Floats::splat(like.simd(), value)
 }
 
-/// Unlike the hardware's minimum, keeps NaN on every CPU.
+/// Keeps NaN on every CPU.
 #[inline(always)]
-fn at_most<S: Simd>(x: F32s<S>, limit: f32) -> F32s<S> {
-    x.replace(x.is_above(limit), limit)
+fn at_most<S: Simd>(x: Floats<S>, limit: f32) -> Floats<S> {
+    if S::SECOND_WINS { constant(x, limit).min(x) } else { x.replace(x.is_above(limit), limit) }
 }
 
 #[inline(always)]
-fn at_least<S: Simd>(x: F32s<S>, limit: f32) -> F32s<S> {
-    x.replace(x.is_below(limit), limit)
+fn at_least<S: Simd>(x: Floats<S>, limit: f32) -> Floats<S> {
+    if S::SECOND_WINS { constant(x, limit).max(x) } else { x.replace(x.is_below(limit), limit) }
 }
 
 /// Within 1.5 ULP, down to the denormals.
 #[inline(always)]
-pub(crate) fn exp<S: Simd>(x: F32s<S>) -> F32s<S> {
-    let x = at_least(at_most(x, 89.0), -104.0);
+pub(crate) fn exp<S: Simd>(x: Floats<S>) -> Floats<S> {
+    exp_of_bounded(at_most(x, 89.0))
+}
+
+/// [`exp`] of at most 89.
+#[inline(always)]
+pub(crate) fn exp_of_bounded<S: Simd>(x: Floats<S>) -> Floats<S> {
+    let x = at_least(x, -104.0);
     let rounded = x.mul_add(LOG2_E, ROUNDER);
     let exponent = rounded - ROUNDER;
     let r = exponent.mul_add(-LN2_LOW, exponent.mul_add(-LN2_HIGH, x));
     let curve = polynomial(r, [4.999_999_4e-1, 1.666_652_1e-1, 4.166_827_7e-2, 8.368_687e-3, 1.381_982_5e-3]);
     let near_one = (r * r).mul_add(curve, r) + 1.0;
+    if let Some(result) = near_one.scaled(exponent) {
+        return result;
+    }
     // Two factors, because one power of two cannot reach both the denormals and infinity.
     let bits = rounded.to_bits();
     let half = (bits >> 1) << 23;
@@ -55,7 +64,7 @@ pub(crate) fn exp<S: Simd>(x: F32s<S>) -> F32s<S> {
 
 /// 2 to a power between -125 and 125.
 #[inline(always)]
-fn exp2_in_range<S: Simd>(x: F32s<S>) -> F32s<S> {
+fn exp2_in_range<S: Simd>(x: Floats<S>) -> Floats<S> {
     const CURVE: [f32; 7] = [
         1.0,
         std::f32::consts::LN_2,
@@ -72,7 +81,7 @@ fn exp2_in_range<S: Simd>(x: F32s<S>) -> F32s<S> {
 
 /// Within 1.5 ULP.
 #[inline(always)]
-pub(crate) fn log<S: Simd>(x: F32s<S>) -> F32s<S> {
+pub(crate) fn log<S: Simd>(x: Floats<S>) -> Floats<S> {
     const CURVE: [f32; 8] = [
         3.333_333e-1,
         -2.500_082e-1,
@@ -99,7 +108,7 @@ pub(crate) fn log<S: Simd>(x: F32s<S>) -> F32s<S> {
 
 /// Within 2 ULP.
 #[inline(always)]
-pub(crate) fn tanh<S: Simd>(x: F32s<S>) -> F32s<S> {
+pub(crate) fn tanh<S: Simd>(x: Floats<S>) -> Floats<S> {
     const CURVE: [f32; 5] = [-3.333_328_4e-1, 1.333_148_5e-1, -5.374_299_7e-2, 2.064_906_2e-2, -5.715_443e-3];
     let (size, square) = (x.abs(), x * x);
     let small = (square * polynomial(square, CURVE)).mul_add(size, size);
@@ -110,7 +119,7 @@ pub(crate) fn tanh<S: Simd>(x: F32s<S>) -> F32s<S> {
 
 /// Within 2 ULP.
 #[inline(always)]
-pub(crate) fn erf<S: Simd>(x: F32s<S>) -> F32s<S> {
+pub(crate) fn erf<S: Simd>(x: Floats<S>) -> Floats<S> {
     const NEAR_ZERO: [f32; 7] = [
         1.283_791_7e-1,
         -3.761_263e-1,
@@ -138,19 +147,19 @@ pub(crate) fn erf<S: Simd>(x: F32s<S>) -> F32s<S> {
 
 /// Within 3 ULP.
 #[inline(always)]
-pub(crate) fn sigmoid<S: Simd>(x: F32s<S>) -> F32s<S> {
-    let decay = exp(-x.abs());
+pub(crate) fn sigmoid<S: Simd>(x: Floats<S>) -> Floats<S> {
+    let decay = exp_of_bounded(-x.abs());
     decay.replace(x.is_at_least(0.0), 1.0) / (decay + 1.0)
 }
 
 #[inline(always)]
-pub(crate) fn silu<S: Simd>(x: F32s<S>) -> F32s<S> {
+pub(crate) fn silu<S: Simd>(x: Floats<S>) -> Floats<S> {
     x * sigmoid(x)
 }
 
 /// The exact (erf) form, with an error below 1.5e-7 times |x|.
 #[inline(always)]
-pub(crate) fn gelu<S: Simd>(x: F32s<S>) -> F32s<S> {
+pub(crate) fn gelu<S: Simd>(x: Floats<S>) -> Floats<S> {
     // log2 of the normal distribution's tail beyond |x|, which vanishes in float32 past the limit.
     const TAIL: [f32; 10] = [
         -9.999_999_4e-1,
@@ -170,7 +179,7 @@ pub(crate) fn gelu<S: Simd>(x: F32s<S>) -> F32s<S> {
 }
 
 #[inline(always)]
-pub(crate) fn gelu_tanh<S: Simd>(x: F32s<S>) -> F32s<S> {
+pub(crate) fn gelu_tanh<S: Simd>(x: Floats<S>) -> Floats<S> {
     use super::scalar::{GELU_CUBIC, GELU_LINEAR};
     x * sigmoid(x * (x * x).mul_add(GELU_CUBIC as f32, GELU_LINEAR as f32))
 }

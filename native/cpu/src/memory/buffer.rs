@@ -42,6 +42,12 @@ impl Buffer {
         Ok(self)
     }
 
+    /// Whether this holds no memory but its own.
+    #[inline]
+    pub fn is_inline(&self) -> bool {
+        matches!(self.memory, Memory::Inline(_))
+    }
+
     /// Makes room for at least `len` bytes, without keeping the contents.
     pub(crate) fn reserve(&mut self, len: usize) -> Result<&mut [u8]> {
         if self.len < len {
@@ -101,6 +107,12 @@ impl<T: Pod> Scratch<T> {
         let mut buffer = Buffer::default();
         buffer.resize(len, size_of::<T>())?;
         Ok(Scratch(buffer, PhantomData))
+    }
+
+    pub fn zeroed(len: usize) -> Result<Scratch<T>> {
+        let mut scratch = Scratch::new(len)?;
+        scratch.0.fill(0);
+        Ok(scratch)
     }
 }
 

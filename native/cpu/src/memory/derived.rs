@@ -16,6 +16,11 @@ static SLOTS: Mutex<Vec<Weak<Slot>>> = Mutex::new(Vec::new());
 pub struct Derived(OnceBox<Arc<Slot>>);
 
 impl Derived {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.get().is_none()
+    }
+
     /// The kept value if it still `fits`, otherwise a new one, which takes its place.
     pub(crate) fn get_or_make<T: Any + Send + Sync>(
         &self,

@@ -10,8 +10,9 @@ use std::collections::VecDeque;
 /// Blocks up to this size are cached per thread, where taking one needs no lock.
 const SMALL: usize = 32 << 10;
 const PAGE: usize = 4 << 10;
+const SHARED_BYTES: usize = 512 << 20;
 
-static SHARED: Mutex<Cache> = Mutex::new(Cache::new(512, 512 << 20));
+static SHARED: Mutex<Cache> = Mutex::new(Cache::new(512, SHARED_BYTES));
 
 thread_local! {
     static LOCAL: RefCell<Cache> = const { RefCell::new(Cache::new(32, 256 << 10)) };
@@ -59,8 +60,14 @@ fn capacity_for(len: usize) -> usize {
 }
 
 pub(super) fn take(len: u128) -> Result<Block> {
-    let capacity = capacity_for(len.min(isize::MAX as u128) as usize);
-    retrying(len, || usage::count(capacity, || take_cached(capacity).map_or_else(|| allocate(capacity), Ok)))
+    let size = len.min(isize::MAX as u128) as usize;
+    let obtain =
+        |capacity| usage::count(capacity, || take_cached(capacity).map_or_else(|| allocate(capacity), Ok));
+    // Rounding up serves only the cache, and must not be what passes the limit.
+    match (size <= SHARED_BYTES).then(|| obtain(capacity_for(size))) {
+        Some(Ok(block)) => Ok(block),
+        _ => retrying(len, || obtain(size.next_multiple_of(64))),
+    }
 }
 
 fn take_cached(capacity: usize) -> Option<Block> {
@@ -71,9 +78,13 @@ fn take_cached(capacity: usize) -> Option<Block> {
     }
 }
 
-fn allocate(capacity: usize) -> Result<Block, String> {
-    // The limit bounds live and cached bytes together.
+/// The limit bounds live and cached bytes together.
+pub(super) fn trim_to_limit() {
     SHARED.lock().shrink_to(usage::limit().saturating_sub(usage::live_bytes()));
+}
+
+fn allocate(capacity: usize) -> Result<Block, String> {
+    trim_to_limit();
     let block = machine::with_room(capacity, |at_once| {
         let mut block = Block::allocate(capacity)?;
         if at_once {

@@ -35,6 +35,7 @@ pub fn limit() -> usize {
 /// The machine's memory is the default, and also the highest limit.
 pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes.min(default_limit()), Relaxed);
+    super::pool::trim_to_limit();
 }
 
 /// Counts the bytes while `obtain` gets them, and afterwards if it succeeds.

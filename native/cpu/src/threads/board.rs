@@ -56,6 +56,10 @@ impl Claims {
     pub fn next(&self, from_back: bool) -> Option<usize> {
         let claimed = self.claimed.fetch_add(if from_back { 1 << 32 } else { 1 }, Relaxed);
         let (front, back) = (claimed as u32 as usize, (claimed >> 32) as usize);
-        (front + back < self.count).then(|| if from_back { self.count - 1 - back } else { front })
+        let place =
+            (front + back < self.count).then(|| if from_back { self.count - 1 - back } else { front })?;
+        // The second half is turned round, so that both ends move up through memory, as prefetchers expect.
+        let half = self.count.div_ceil(2);
+        Some(if place < half { place } else { half + (self.count - 1 - place) })
     }
 }

@@ -112,6 +112,26 @@ pub(crate) fn for_chunks<T: Send>(
     })
 }
 
+/// [`for_chunks`] for a task that cannot fail, and costs `work` for each element.
+pub(crate) fn in_pieces<T: Send>(data: &mut [T], work: usize, task: impl Fn(usize, &mut [T]) + Sync) {
+    let total = data.len().saturating_mul(work);
+    if total < 2 * GRAIN {
+        return task(0, data);
+    }
+    let _ = for_chunks(data, items_per_task(data.len(), work).next_multiple_of(64), total, |start, piece| {
+        task(start, piece);
+        Ok(())
+    });
+}
+
+/// Runs a task that cannot fail on each item.
+pub(crate) fn each<T: Send>(items: &mut [T], work: usize, task: impl Fn(&mut T) + Sync) {
+    let _ = for_chunks(items, 1, work, |_, item| {
+        task(&mut item[0]);
+        Ok(())
+    });
+}
+
 /// How many of `count` items, each costing `work`, go into one task.
 pub(crate) fn items_per_task(count: usize, work: usize) -> usize {
     GRAIN.div_ceil(work.max(1)).max(count / (16 * self::count()))

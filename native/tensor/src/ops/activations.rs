@@ -1,4 +1,4 @@
-//! Activations beyond the elementwise table's, dropout and batch norm.
+//! Activations beyond the elementwise table's, and dropout.
 
 use super::*;
 use crate::{Tensor, random};
@@ -72,53 +72,4 @@ pub(crate) fn per_channel(op: &'static str, values: &Tensor, x: &Tensor, axis: i
         values,
         &(0..x.rank()).map(|each| if each == axis { values.size() } else { 1 }).collect::<Dims>(),
     )
-}
-
-#[derive(Clone, Copy)]
-pub struct BatchNorm<'a> {
-    /// The running mean and variance.
-    pub running: [&'a Tensor; 2],
-    pub scale: Option<&'a Tensor>,
-    pub shift: Option<&'a Tensor>,
-    /// The channels' axis.
-    pub axis: i64,
-    pub epsilon: f64,
-    /// When training, the weight of the old running values.
-    pub momentum: Option<f64>,
-}
-
-/// Returns the result, and when training the new running mean and (unbiased) variance.
-pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor; 2]>)> {
-    const OP: &str = "batchNorm";
-    let (dtype, axis) = (common_float(OP, [x])?, shape::axis(OP, how.axis, x.rank())?);
-    let x = &cast(x, dtype.compute())?;
-    let channels = |values: &Tensor| cast(&per_channel(OP, values, x, how.axis)?, x.dtype());
-    let (mut centre, mut spread, mut updated) = (channels(how.running[0])?, channels(how.running[1])?, None);
-    if let Some(momentum) = how.momentum {
-        let others: Vec<i64> = (0..x.rank() as i64).filter(|&each| each != axis as i64).collect();
-        let over = Over::axes(&others).kept();
-        let count = over.count(OP, x)? as f64;
-        ensure!(count > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
-        let (batch_centre, batch_spread) = (mean(x, over)?, variance(x, over, 0, false)?);
-        let blend = |old: &Tensor, new: &Tensor, factor: f64, like: &Tensor| {
-            let blended = add(&mul(old, momentum)?, &mul(new, factor * (1.0 - momentum))?)?;
-            stop_gradient(&cast(&reshaped(&blended, like.shape())?, like.dtype())?)
-        };
-        let unbiasing = count / (count - 1.0).max(1.0);
-        updated = Some([
-            blend(&centre, &batch_centre, 1.0, how.running[0])?,
-            blend(&spread, &batch_spread, unbiasing, how.running[1])?,
-        ]);
-        (centre, spread) = (batch_centre, batch_spread);
-    }
-    let mut factor = unary(UnaryOp::Rsqrt, &add(&spread, how.epsilon)?)?;
-    if let Some(scale) = how.scale {
-        factor = mul(&factor, &channels(scale)?)?;
-    }
-    let mut result = sub(x, &centre)?;
-    binary_in_place(BinaryOp::Mul, &mut result, Operand::Tensor(&factor), false)?;
-    if let Some(shift) = how.shift {
-        binary_in_place(BinaryOp::Add, &mut result, Operand::Tensor(&channels(shift)?), false)?;
-    }
-    Ok((cast(&result, dtype)?, updated))
 }

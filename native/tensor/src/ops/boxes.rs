@@ -113,7 +113,7 @@ pub fn multibox_target(
         (anchors.to_vec::<f32>()?, labels.to_vec::<f32>()?, scores.to_vec::<f32>()?);
     let anchors: &[Corners] = anchors.as_chunks().0;
     let (mut matches, mut targets) = (Vec::new(), Vec::new());
-    for example in 0..batch {
+    for example in 0..if count == 0 { 0 } else { batch } {
         let labels: Vec<&[f32]> = labels
             .chunks(width)
             .skip(example * per_example)

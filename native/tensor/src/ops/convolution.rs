@@ -1,9 +1,10 @@
-//! Channels-first convolution over any number of axes, as matrix products on sliding windows.
+//! Channels-first convolution over any number of axes.
 
 use super::*;
 use crate::Tensor;
+use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{Dims, Result, Span, ensure};
+use corten_base::{BinaryOp, ConvolutionOp, Dims, Kind, Primitive, Result, Span, Term, ensure};
 
 /// The most elements of windows that are copied out at once.
 const WINDOW_BUDGET: usize = 1 << 21;
@@ -86,18 +87,25 @@ pub fn convolve(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, how: Convolu
         stride: strides[axis] as usize,
         dilation: dilations[axis] as usize,
     };
-    let patches = windows(
-        OP,
-        &pad(&spread, &widths, Padding::Constant(0.into()))?,
-        &(0..axes).map(window).collect::<Vec<_>>(),
-    )?;
-    let weight =
-        if how.flip { flip(weight, &(2..2 + axes as i64).collect::<Vec<_>>())? } else { weight.clone() };
-    let product = multiply_patches(&patches, &cast(&weight, dtype.compute())?, how.groups as usize)?;
-    cast(
-        &bias.map_or(Ok(product.clone()), |bias| add(&product, &per_channel(OP, bias, &product, 1)?))?,
-        dtype,
-    )
+    let slides = (0..axes)
+        .map(|axis| window(axis).slide(OP, (&spread, 2 + axis), widths[axis]))
+        .collect::<Result<Vec<_>>>()?;
+    let weight = cast(weight, dtype.compute())?;
+    let weight = if how.flip { flip(&weight, &(2..2 + axes as i64).collect::<Vec<_>>())? } else { weight };
+    let groups = how.groups as usize;
+    let mut product = if dtype.kind() == Kind::Float {
+        apply(
+            &Primitive::Convolution(ConvolutionOp { wanted: Term::Output, slides, groups }),
+            &[&spread, &weight],
+        )?
+    } else {
+        multiply_patches(&windows(&spread, &slides, 0.into())?, &weight, groups)?
+    };
+    if let Some(bias) = bias {
+        let bias = cast(&per_channel(OP, bias, &product, 1)?, product.dtype())?;
+        binary_in_place(BinaryOp::Add, &mut product, Operand::Tensor(&bias), false)?;
+    }
+    cast(&product, dtype)
 }
 
 /// Puts `step - 1` zeros between neighbours along the spatial axes.
@@ -113,7 +121,7 @@ fn dilated(x: &Tensor, steps: &[i64]) -> Result<Tensor> {
     with_spans("convolution", zeros(&shape, x.dtype())?, spans, x)
 }
 
-/// `patches` is `(batch, in, places..., kernel...)`.
+/// For the dtypes that the kernel lacks. `patches` is `(batch, in, places..., kernel...)`.
 fn multiply_patches(patches: &Tensor, weight: &Tensor, groups: usize) -> Result<Tensor> {
     let (rank, batch, outputs) = (weight.rank(), patches.shape()[0], weight.shape()[0]);
     if patches.size() > WINDOW_BUDGET

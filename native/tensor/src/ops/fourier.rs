@@ -75,8 +75,12 @@ pub fn stft(x: &Tensor, Stft { len, hop, center, window, normalize }: Stft) -> R
     ensure!(len > 0 && hop > 0, OP, "the length and the hop must be positive, not {len} and {hop}");
     let signal = cast(x, x.dtype().inexact().compute())?;
     let signal = if center { pad(&signal, &[[len / 2; 2]], Padding::Reflect)? } else { signal };
-    let mut frames =
-        windows(OP, &signal, &[Window { size: len as usize, stride: hop as usize, dilation: 1 }])?;
+    let slide = Window { size: len as usize, stride: hop as usize, dilation: 1 }.slide(
+        OP,
+        (&signal, x.rank() - 1),
+        [0; 2],
+    )?;
+    let mut frames = windows(&signal, &[slide], 0.into())?;
     if let Some(window) = window {
         let spare = len - window.size() as i64;
         ensure!(

@@ -4,6 +4,7 @@
 
 mod activations;
 mod attention;
+mod batch_norm;
 mod boxes;
 mod comparison;
 mod conversion;
@@ -36,6 +37,7 @@ mod views;
 
 pub use activations::*;
 pub use attention::*;
+pub use batch_norm::*;
 pub use boxes::*;
 pub use convolution::*;
 pub use diagonals::*;

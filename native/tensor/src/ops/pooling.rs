@@ -2,8 +2,9 @@
 
 use super::*;
 use crate::Tensor;
+use crate::apply::apply;
 use corten_base::shape::Tuple;
-use corten_base::{DType, Kind, ReduceOp, Result, Scalar, ensure};
+use corten_base::{DType, Dims, Kind, PoolOp, Primitive, ReduceOp, Result, Scalar, Slide, ensure};
 
 #[derive(Clone, Copy)]
 pub enum Pool {
@@ -38,33 +39,47 @@ pub fn pool(kind: Pool, x: &Tensor, how: PoolWindows) -> Result<Tensor> {
     let (kernel, stride) =
         (per_axis(OP, "kernel", how.kernel, axes, 1)?, per_axis(OP, "stride", how.stride, axes, 1)?);
     let (padding, space) = (per_axis(OP, "padding", how.padding, axes, 0)?, &x.shape()[x.rank() - axes..]);
-    let (mut each, mut widths) = (Vec::new(), Vec::new());
+    let mut slides = Vec::new();
     for (axis, &len) in space.iter().enumerate() {
         let (len, size, stride, padding) = (len as i64, kernel[axis], stride[axis], padding[axis]);
         ensure!(padding < size, OP, "a padding of {padding} would fill whole windows of {size}");
         let overhang = (size - len - 2 * padding).rem_euclid(stride);
         let starts_inside = len + 2 * padding + overhang - size < len + padding;
-        widths.push([padding, padding + if how.ceil && starts_inside { overhang } else { 0 }]);
-        each.push(Window { size: size as usize, stride: stride as usize, dilation: 1 });
+        let widths = [padding, padding + if how.ceil && starts_inside { overhang } else { 0 }];
+        let window = Window { size: size as usize, stride: stride as usize, dilation: 1 };
+        slides.push(window.slide(OP, (x, x.rank() - axes + axis), widths)?);
     }
-    let within: Vec<i64> = (-(axes as i64)..0).collect();
-    let over = Over::axes(&within);
-    let slide = |x: &Tensor, widths: &[[i64; 2]], filler: Scalar| {
-        windows(OP, &pad(x, widths, Padding::Constant(filler))?, &each)
-    };
     match kind {
-        Pool::Max => reduce(ReduceOp::Max, &slide(x, &widths, lowest(x.dtype()))?, over),
-        Pool::Norm(p) => vector_norm(&slide(x, &widths, 0.into())?, positive_norm(p)?, over),
+        Pool::Max => pooled(x, true, slides),
+        Pool::Norm(p) => {
+            vector_norm(&windows(x, &slides, 0.into())?, positive_norm(p)?, Over::axes(&last_axes(axes)))
+        }
         Pool::Average { counts_padding } => computed_wide(x, |x| {
             // The overhang never counts.
-            let counted: Vec<[i64; 2]> =
-                padding.iter().map(|&width| [if counts_padding { width } else { 0 }; 2]).collect();
-            let rest: Vec<[i64; 2]> =
-                widths.iter().zip(&counted).map(|(all, own)| [all[0] - own[0], all[1] - own[1]]).collect();
-            let ones = pad(&full(space, 1, x.dtype())?, &counted, Padding::Constant(1.into()))?;
-            div(&sum(&slide(x, &widths, 0.into())?, over)?, &sum(&slide(&ones, &rest, 0.into())?, over)?)
+            let with_padding =
+                |&slide: &Slide| Slide { len: slide.len + 2 * slide.before as usize, before: 0, ..slide };
+            let counted: Vec<Slide> =
+                if counts_padding { slides.iter().map(with_padding).collect() } else { slides.clone() };
+            let ones = full(&counted.iter().map(|slide| slide.len).collect::<Dims>(), 1, x.dtype())?;
+            div(&pooled(x, false, slides.clone())?, &pooled(&ones, false, counted)?)
         }),
     }
+}
+
+fn last_axes(count: usize) -> Vec<i64> {
+    (-(count as i64)..0).collect()
+}
+
+fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
+    let op = PoolOp { is_max, slides };
+    if x.dtype().kind() == Kind::Float { apply(&Primitive::Pool(op), &[x]) } else { pool_composite(&op, x) }
+}
+
+/// [`Primitive::Pool`] from separate operations, for transforms and the dtypes that its kernel lacks.
+pub(crate) fn pool_composite(op: &PoolOp, x: &Tensor) -> Result<Tensor> {
+    let (fold, filler) =
+        if op.is_max { (ReduceOp::Max, lowest(x.dtype())) } else { (ReduceOp::Sum, 0.into()) };
+    reduce(fold, &windows(x, &op.slides, filler)?, Over::axes(&last_axes(op.slides.len())))
 }
 
 /// `(batch, channels, ...)` to `(batch, channels)`.

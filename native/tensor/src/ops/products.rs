@@ -4,7 +4,7 @@ use super::*;
 use crate::apply::apply;
 use crate::{Tensor, sparse};
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{Dims, Error, Primitive, Result, ensure, invalid};
+use corten_base::{DType, Dims, Error, Primitive, Result, ensure, invalid};
 
 pub(crate) fn cannot_multiply(op: &'static str, a: &Tensor, b: &Tensor, rule: &str) -> Error {
     invalid!(op, "cannot multiply {} by {}: {rule}", Tuple(a.shape()), Tuple(b.shape()))
@@ -165,7 +165,24 @@ pub fn matmul_topk(a: &Tensor, b: &Tensor, k: i64, largest: bool) -> Result<(Ten
     }
     let [m, _, n] = product_sizes(OP, a, b)?;
     ensure!((0..=n as i64).contains(&k), OP, "cannot take {k} of {n} columns");
-    let batch: usize = shape::broadcast(OP, batch_of(a), batch_of(b))?.iter().product();
+    let leading = shape::broadcast(OP, batch_of(a), batch_of(b))?;
+    let batch: usize = leading.iter().product();
+    if batch == 0 || m == 0 || k == 0 {
+        let none = named(OP, matmul(a, &narrowed(b, b.rank() - 1, 0, k as usize)?))?;
+        return topk(&none, k, -1, largest);
+    }
+    let is_plain = |x: &Tensor| x.rank() == 2 && x.is_dense() && x.size() > 0 && x.dtype() == a.dtype();
+    // The kernel wants each column in one piece, as the rows of a transposed table are.
+    if is_plain(a)
+        && is_plain(b)
+        && matches!(a.dtype(), DType::F32 | DType::F64)
+        && b.layout().strides()[0] == 1
+        && (1..=n as i64 / 64).contains(&k)
+    {
+        let both = apply(&Primitive::MatMulTopK { k: k as usize, largest }, &[a, b])?;
+        let half = |index: usize| reshaped(&narrowed(&both, 0, index, 1)?, &[m, k as usize]);
+        return Ok((cast(&bitcast(&half(0)?, DType::F64)?, a.dtype())?, half(1)?));
+    }
     let rows = m.clamp(1, 256);
     let width = (BLOCK / rows / batch.max(1)).max(k as usize).max(64);
     let (mut all_values, mut all_columns) = (Vec::new(), Vec::new());

@@ -96,6 +96,8 @@ pub fn recurrent(
     let dtype = common_float(op, [x].into_iter().chain(states).chain(parameters))?;
     let mut sequence = cast(&time_major(x)?, dtype.compute())?;
     let (steps, size) = (sequence.shape()[0], matrix_sizes(op, &parameters[1])?.1);
+    // Each step keeps a tensor, however few elements it has.
+    corten_cpu::memory::check_room(256 * steps as u128)?;
     let state_shape = [how.layers as usize * directions, sequence.shape()[1], size];
     let fit = states.len() == state_count && states.iter().all(|state| state.shape() == state_shape);
     ensure!(fit, op, "needs {state_count} states of {}, not {states:?}", Tuple(&state_shape));

@@ -1,10 +1,10 @@
 //! Slices, windows and raw strides.
 
-use super::{Operand, fitted, reshaped, view_of, whole_spans, zeros};
+use super::{Operand, Padding, fitted, pad, reshaped, view_of, whole_spans, zeros};
 use crate::Tensor;
 use crate::apply::apply_in_place;
 use corten_base::shape::{self, Tuple};
-use corten_base::{Dims, Primitive, Result, Span, Spans, Strides, ViewOp, ensure};
+use corten_base::{Dims, Primitive, Result, Scalar, Slide, Span, Spans, Strides, ViewOp, ensure};
 use smallvec::smallvec;
 
 /// Python's `start:stop:step` for each axis. Without steps they are all 1.
@@ -75,26 +75,49 @@ impl Window {
     pub fn reach(self) -> usize {
         (self.size - 1).saturating_mul(self.dilation).saturating_add(1)
     }
+
+    /// Its way along an axis of `x` that is padded before and after. Negative widths cut.
+    pub fn slide(
+        self,
+        op: &'static str,
+        (x, axis): (&Tensor, usize),
+        [before, after]: [i64; 2],
+    ) -> Result<Slide> {
+        let Window { size, stride, dilation } = self;
+        let (len, reach) = (x.shape()[axis], self.reach());
+        let cut = -before.min(0) - after.min(0);
+        ensure!(cut <= len as i64, op, "cannot cut {cut} from the {len} of axis {axis}");
+        let padded = (len as i64 + before + after) as usize;
+        ensure!(
+            reach <= padded,
+            op,
+            "a window that spans {reach} does not fit the {padded} of axis {axis}, padding included"
+        );
+        Ok(Slide {
+            len,
+            places: (padded - reach) / stride + 1,
+            size,
+            stride,
+            dilation,
+            before: before as isize,
+        })
+    }
 }
 
-/// Replaces the trailing axes by the places of their windows, followed by the positions within a window.
-pub(crate) fn windows(op: &'static str, x: &Tensor, each: &[Window]) -> Result<Tensor> {
-    let (rank, first) = (x.rank(), x.rank() - each.len());
-    let mut shape = Dims::from_slice(x.shape());
+/// Pads the trailing axes, and replaces them by the places of their windows and the positions within a window.
+pub(crate) fn windows(x: &Tensor, slides: &[Slide], filler: Scalar) -> Result<Tensor> {
+    let widths: Vec<[i64; 2]> =
+        slides.iter().map(|slide| [slide.before, slide.after()].map(|width| width.max(0) as i64)).collect();
+    let (rank, padded) = (x.rank(), pad(x, &widths, Padding::Constant(filler))?);
+    let (mut start, mut shape): (Dims, _) = (smallvec![0; rank], Dims::from_slice(x.shape()));
     let mut steps: Vec<Strides> = (0..rank).map(|axis| step_along(rank, axis, 1)).collect();
-    for (axis, window) in (first..).zip(each) {
-        let (len, reach) = (shape[axis], window.reach());
-        ensure!(
-            reach <= len,
-            op,
-            "a window that spans {reach} does not fit the {len} of axis {axis}, padding included"
-        );
-        (shape[axis], steps[axis]) =
-            ((len - reach) / window.stride + 1, step_along(rank, axis, window.stride));
-        shape.push(window.size);
-        steps.push(step_along(rank, axis, window.dilation));
+    for (axis, slide) in (rank - slides.len()..).zip(slides) {
+        start[axis] = (-slide.before).max(0) as usize;
+        (shape[axis], steps[axis]) = (slide.places, step_along(rank, axis, slide.stride));
+        shape.push(slide.size);
+        steps.push(step_along(rank, axis, slide.dilation));
     }
-    view_of(x, ViewOp::Walk { start: smallvec![0; rank], shape, steps })
+    view_of(&padded, ViewOp::Walk { start, shape, steps })
 }
 
 /// Any layout over the elements of `x`, taken in row-major order.

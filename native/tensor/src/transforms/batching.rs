@@ -7,7 +7,7 @@ use crate::Tensor;
 use crate::apply::apply_to;
 use crate::ops::{self, broadcast_to, move_axis, reshaped, swap_axes};
 use corten_base::shape::join;
-use corten_base::{Primitive, Result, Span, Strides, ViewOp};
+use corten_base::{ConvolutionOp, Primitive, Result, Span, Strides, Term, ViewOp};
 
 /// One value for each example, repeated without copying if `x` is the same for all.
 pub(super) fn examples_of(x: &Tensor, level: Level, size: usize) -> Result<Tensor> {
@@ -22,7 +22,9 @@ pub(super) fn apply(level: Level, size: usize, primitive: &Primitive, inputs: &[
     let (_, shape) = primitive.infer(inputs)?;
     let batch = Batch { level, size, inputs, shape: &shape };
     match primitive {
-        Primitive::GatherMatMul => twins::compute(primitive, inputs),
+        Primitive::GatherMatMul | Primitive::Moments | Primitive::BatchNorm { .. } => {
+            twins::compute(primitive, inputs)
+        }
         Primitive::Linear { bias, .. } if (1..2 + usize::from(*bias)).any(|at| batch.varies(at)) => {
             twins::compute(primitive, inputs)
         }
@@ -101,6 +103,8 @@ impl Batch<'_> {
             | Sort
             | Fft { .. }
             | Softmax { .. }
+            | Pool(_)
+            | Unpool(_)
             | BlockMatMul { .. } => self.on_examples(primitive),
             Binary(..) | Select(_) => {
                 self.with(primitive, |input| self.varies(input).then(|| self.aligned(input)))
@@ -127,6 +131,7 @@ impl Batch<'_> {
             Gather { axis } => self.indexed_by_example(primitive, axis, 1),
             Scatter { axis, .. } => self.indexed_by_example(primitive, axis, 2),
             MatMul => self.product(),
+            Convolution(ref op) => self.convolution(op),
             SparseMatMul { .. } => {
                 // Only the dense matrix can vary, and its examples go side by side.
                 let columns = || ops::flatten(&swap_axes(&self.examples(3)?, 0, 1)?, 1, 2);
@@ -140,7 +145,14 @@ impl Batch<'_> {
             Factor(_) | Attention(_) => {
                 self.unmerged(&self.with(primitive, |input| Some(self.merged(input)))?)
             }
-            Fill { .. } | Iota { .. } | NonZero { .. } | GatherMatMul => {
+            Fill { .. }
+            | Iota { .. }
+            | NonZero { .. }
+            | GatherMatMul
+            | MatMulTopK { .. }
+            | Moments
+            | BatchNorm { .. }
+            | BatchNormGradients { .. } => {
                 unreachable!("{} has no batched input here", primitive.name())
             }
         }
@@ -176,6 +188,29 @@ impl Batch<'_> {
         let numbers = ops::axis_positions(self.size, 0, inputs[arrays].rank())?;
         inputs.insert(arrays, broadcast_to(&numbers, inputs[arrays].shape())?);
         move_axis(&apply_to(primitive, &inputs)?, axis as i64, 0)
+    }
+
+    /// Examples that share a weight join the batch. Otherwise each becomes groups of its own.
+    fn convolution(&self, op: &ConvolutionOp) -> Result<Tensor> {
+        let is_weight = |input: usize| op.wanted.others()[input] == Term::Weight;
+        if (0..2).any(|input| is_weight(input) && !self.varies(input)) {
+            let primitive = Primitive::Convolution(op.clone());
+            return self
+                .unmerged(&self.with(&primitive, |input| (!is_weight(input)).then(|| self.merged(input)))?);
+        }
+        if self.size == 0 {
+            return ops::zeros(&join(&[&[0], self.shape]), self.inputs[0].dtype());
+        }
+        let as_groups = |input: usize| match is_weight(input) {
+            true => self.merged(input),
+            false => ops::flatten(&swap_axes(&self.examples(input)?, 0, 1)?, 1, 2),
+        };
+        let grouped = Primitive::Convolution(ConvolutionOp { groups: self.size * op.groups, ..op.clone() });
+        let result = self.with(&grouped, |input| Some(as_groups(input)))?;
+        if op.wanted == Term::Weight {
+            return self.unmerged(&result);
+        }
+        swap_axes(&reshaped(&result, &join(&[&[self.shape[0], self.size], &self.shape[1..]]))?, 0, 1)
     }
 
     fn product(&self) -> Result<Tensor> {

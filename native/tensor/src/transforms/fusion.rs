@@ -28,12 +28,12 @@ impl Kernel {
             .iter_mut()
             .map(|result| result.as_output().expect("a new tensor is not shared"))
             .collect();
-        match &self.reduction {
+        crate::profile::timed("fused", &inputs, || match &self.reduction {
             Some((op, axes)) => {
-                corten_cpu::reduce_fused((*op, axes), (&self.fused, &self.shape), &inputs, &mut outputs[0])?
+                corten_cpu::reduce_fused((*op, axes), (&self.fused, &self.shape), &inputs, &mut outputs[0])
             }
-            None => self.fused.run(&inputs, &mut outputs)?,
-        }
+            None => self.fused.run(&inputs, &mut outputs),
+        })?;
         drop(outputs);
         Ok(results)
     }

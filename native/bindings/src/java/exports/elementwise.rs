@@ -11,12 +11,12 @@ pub(super) fn operand(array: &Option<Tensor>, is_double: bool, bits: i64) -> Ope
 }
 
 natives! {
-    fn add(a: Tensor, b: Tensor) -> Tensor { ops::add(&a, &b) }
-    fn sub(a: Tensor, b: Tensor) -> Tensor { ops::sub(&a, &b) }
-    fn mul(a: Tensor, b: Tensor) -> Tensor { ops::mul(&a, &b) }
-    fn div(a: Tensor, b: Tensor) -> Tensor { ops::div(&a, &b) }
+    fn add(a: Handle, b: Handle) -> Tensor { a.combine(b, |a, b| ops::add(a, b)) }
+    fn sub(a: Handle, b: Handle) -> Tensor { a.combine(b, |a, b| ops::sub(a, b)) }
+    fn mul(a: Handle, b: Handle) -> Tensor { a.combine(b, |a, b| ops::mul(a, b)) }
+    fn div(a: Handle, b: Handle) -> Tensor { a.combine(b, |a, b| ops::div(a, b)) }
     fn unary(op: UnaryOp, x: Tensor) -> Tensor { ops::unary(op, &x) }
-    fn binary(op: BinaryOp, a: Tensor, b: Tensor) -> Tensor { ops::binary(op, &a, &b) }
+    fn binary(op: BinaryOp, a: Handle, b: Handle) -> Tensor { a.combine(b, |a, b| ops::binary(op, a, b)) }
 
     fn binaryWithNumber(op: BinaryOp, x: Tensor, is_double: bool, bits: i64, reversed: bool) -> Tensor {
         let other = number(is_double, bits);
@@ -25,8 +25,13 @@ natives! {
 
     fn unaryInPlace(op: UnaryOp, target: Handle) -> () { target.update(|value| ops::unary_in_place(op, value)) }
 
-    fn binaryInPlace(op: BinaryOp, target: Handle, other: Option<Tensor>, is_double: bool, bits: i64, reversed: bool) -> () {
-        target.update(|value| ops::binary_in_place(op, value, operand(&other, is_double, bits), reversed))
+    fn binaryInPlace(op: BinaryOp, target: Handle, other: i64, is_double: bool, bits: i64, reversed: bool) -> () {
+        let other = Handle(other as u64);
+        let given = (other.0 != 0 && other != target).then(|| other.get()).transpose()?;
+        target.with_cell(|cell| {
+            let other = if other == target { Some(cell.read()) } else { given };
+            cell.update(|value| ops::binary_in_place(op, value, operand(&other, is_double, bits), reversed))
+        })
     }
 
     fn select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor { ops::select(&condition, &a, &b) }

@@ -7,7 +7,7 @@ use corten::{Tensor, invalid, runtime};
 /// the other 48 bits.
 #[inline]
 fn remains(x: &Tensor) -> i64 {
-    let (width, dtype) = (48 / x.rank().max(1), x.dtype() as i64);
+    let (width, dtype) = (48 / x.rank().max(1) as u8, x.dtype() as i64);
     if x.shape().iter().any(|&size| size >> width != 0) {
         return dtype;
     }
@@ -17,7 +17,15 @@ fn remains(x: &Tensor) -> i64 {
 
 natives! {
     fn close(array: i64) -> i64 {
-        Ok(if let Ok(Entry::Array(cell)) = Handle(array as u64).take() { remains(&cell.into_value()) } else { -1 })
+        Ok(match Handle(array as u64).take() {
+            Ok(Entry::Array(cell)) => {
+                let value = cell.into_value();
+                let remains = remains(&value);
+                value.discard();
+                remains
+            }
+            _ => -1,
+        })
     }
 
     fn liveArrays() -> i64 { Ok(registry::live_count() as i64) }

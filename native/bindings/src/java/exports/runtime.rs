@@ -1,7 +1,7 @@
 //! Settings and statistics.
 
 use corten::runtime::{self, Isa};
-use corten::{BinaryOp, Device, ReduceOp, UnaryOp, invalid, ops};
+use corten::{BinaryOp, Device, ReduceOp, UnaryOp, invalid, ops, profile};
 
 natives! {
     fn version() -> String { Ok(env!("CARGO_PKG_VERSION").into()) }
@@ -11,6 +11,9 @@ natives! {
     fn instructionSet() -> String { Ok(Isa::current().name().into()) }
     fn instructionSets() -> Vec<String> { Ok(Isa::supported().iter().map(|isa| isa.name().into()).collect()) }
     fn setInstructionSet(name: String) -> () { Isa::force(&name) }
+    fn startProfile() -> () { profile::start(); Ok(()) }
+    fn stopProfile() -> () { profile::stop(); Ok(()) }
+    fn profileReport() -> String { Ok(profile::report()) }
     fn checkDevice(device: Device) -> () { ops::check_device(device) }
 
     fn opCode(name: String) -> i32 {

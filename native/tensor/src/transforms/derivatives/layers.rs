@@ -1,11 +1,11 @@
-//! The vjps of products, softmax and normalization.
+//! The vjps of products, convolution, softmax and normalization.
 
-use super::Applied;
 use super::formula::of;
+use super::{Applied, Derivatives};
 use crate::Tensor;
 use crate::apply::apply;
-use crate::ops::cast;
-use corten_base::{Primitive, Result, UnaryOp};
+use crate::ops::{cast, copy, narrowed, reshaped};
+use corten_base::{ConvolutionOp, Primitive, Result, UnaryOp};
 
 pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Result<Tensor> {
     let (left, right) =
@@ -19,6 +19,17 @@ pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Resul
 pub(super) fn pull_sparse_product(inputs: &[Tensor], g: &Tensor) -> Result<Tensor> {
     let values = of(&inputs[2]).conj().0?;
     apply(&Primitive::SparseMatMul { rows: inputs[3].shape()[0] }, &[&inputs[1], &inputs[0], &values, g])
+}
+
+pub(super) fn pull_convolution(
+    op: &ConvolutionOp,
+    inputs: &[Tensor],
+    input: usize,
+    g: &Tensor,
+) -> Result<Tensor> {
+    let (terms, wanted) = (op.wanted.among(g, [&inputs[0], &inputs[1]]), op.wanted.others()[input]);
+    let others = wanted.others().map(|term| terms[term as usize]);
+    apply(&Primitive::Convolution(ConvolutionOp { wanted, ..op.clone() }), &others)
 }
 
 pub(super) fn pull_softmax(log: bool, output: &Tensor, g: &Tensor) -> Result<Tensor> {
@@ -48,4 +59,14 @@ pub(super) fn pull_normalization(at: Applied, input: usize, g: &Tensor) -> Resul
         }
         _ => Ok(g.clone()),
     }
+}
+
+/// For plain arrays. Under another transform the twin serves instead.
+pub(super) fn pull_batch_norm(epsilon: f64, inputs: &[Tensor], g: &Tensor) -> Result<Derivatives> {
+    let (x, channels) = (&inputs[0], inputs[1].size());
+    let all = apply(&Primitive::BatchNormGradients { epsilon }, &[x, g, &inputs[1], &inputs[3], &inputs[4]])?;
+    let pairs = reshaped(&narrowed(&all, 0, x.size(), 2 * channels)?, &[channels, 2])?;
+    // Copies, which do not keep the large gradient alive.
+    let column = |at: usize| copy(&reshaped(&narrowed(&pairs, 1, at, 1)?, &[channels])?).map(Some);
+    Ok(vec![Some(reshaped(&narrowed(&all, 0, 0, x.size())?, x.shape())?), column(0)?, column(1)?, None, None])
 }

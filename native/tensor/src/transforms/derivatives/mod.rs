@@ -18,7 +18,7 @@ use crate::Tensor;
 use crate::apply::{apply, apply_to};
 use crate::ops::{self, Over, broadcast_to, cast, reshaped};
 use corten_base::shape::Tuple;
-use corten_base::{BinaryOp, DType, Error, Primitive, ReduceOp, Result, ensure};
+use corten_base::{BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Result, ensure};
 
 /// A primitive with its primals. Those that [`Saved`] leaves out may have only their types.
 #[derive(Clone, Copy)]
@@ -55,7 +55,8 @@ impl Saved {
             Gather { .. } => Saved::InputsFrom(1),
             Scatter { fold: None | Some(ReduceOp::Sum), .. } => Saved::InputsFrom(2),
             Softmax { .. } => Saved::Output,
-            Reduce { .. } | Scatter { .. } | Factor(_) => Saved::All,
+            Pool(PoolOp { is_max: false, .. }) => Saved::Nothing,
+            Reduce { .. } | Scatter { .. } | Factor(_) | Pool(_) => Saved::All,
             _ => Saved::InputsFrom(0),
         }
     }
@@ -110,9 +111,17 @@ pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<De
         }
         Fft { inverse } => vec![Some(apply(&Fft { inverse: !inverse }, &[g])?)],
         MatMul => each(&|input| layers::pull_product(at.inputs, input, g).map(Some))?,
+        Convolution(ref op) => each(&|input| layers::pull_convolution(op, at.inputs, input, g).map(Some))?,
+        Pool(ref op) => {
+            let inputs = [g, &at.inputs[0], at.output];
+            vec![Some(apply(&Unpool(op.clone()), &inputs[..if op.is_max { 3 } else { 1 }])?)]
+        }
         SparseMatMul { .. } => each(&|_| layers::pull_sparse_product(at.inputs, g).map(Some))?,
         Softmax { log } => vec![Some(layers::pull_softmax(log, at.output, g)?)],
         Normalize { .. } => each(&|input| layers::pull_normalization(at, input, g).map(Some))?,
+        BatchNorm { epsilon, own_moments: true } if at.inputs.iter().chain([g]).all(Tensor::is_dense) => {
+            layers::pull_batch_norm(epsilon, at.inputs, g)?
+        }
         Factor(factor) => factors::vjp(at, factor, g)?,
         Random { .. } => return Err(no_derivative_of_draws()),
         _ => recompute(twin(at.primitive), at.inputs, &[Some(g.clone())], wanted)?,
@@ -149,7 +158,7 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Ten
         Scatter { fold: None | Some(ReduceOp::Sum), .. }
         | Reduce { op: ReduceOp::Sum, .. }
         | Scan { op: ReduceOp::Sum, .. } => linear()?,
-        MatMul | SparseMatMul { .. } => {
+        MatMul | SparseMatMul { .. } | Convolution(_) => {
             let term = |(input, tangent): (usize, &Tensor)| {
                 let mut inputs = at.inputs.to_vec();
                 inputs[input] = tangent.clone();

@@ -4,6 +4,7 @@ use super::formula::{Formula, of};
 use crate::Tensor;
 use crate::apply::apply;
 use crate::ops::{self, Epilogue, Over, cast, narrowed, reshaped};
+use crate::transforms::reverse;
 use corten_base::{AttentionOp, BinaryOp, DType, Primitive, ReduceOp, Result};
 use std::slice;
 
@@ -45,6 +46,21 @@ pub(in crate::transforms) fn compute(primitive: &Primitive, inputs: &[&Tensor]) 
             ops::matmul(&picked(x, inputs[2])?, &picked(inputs[1], inputs[3])?)?
         }
         Primitive::BlockMatMul { block } => block_product(block, inputs)?,
+        Primitive::Moments => ops::stack(&ops::moments_composite(x)?, 1)?,
+        Primitive::BatchNorm { epsilon, own_moments } => {
+            let moments =
+                if own_moments { ops::moments_composite(x)? } else { [inputs[3].clone(), inputs[4].clone()] };
+            ops::batch_norm_composite([x, inputs[1], inputs[2], &moments[0], &moments[1]], epsilon)?
+        }
+        Primitive::Pool(ref op) => ops::pool_composite(op, x)?,
+        Primitive::Unpool(ref op) => {
+            let pooled = match inputs.get(1) {
+                Some(&pooled) => pooled.clone(),
+                None => ops::repeated(0, x.dtype(), &primitive.infer(inputs)?.1)?,
+            };
+            let pool = |inputs: Vec<Tensor>| Ok(vec![ops::pool_composite(op, &inputs[0])?]);
+            reverse::vjp(pool, &[pooled], &[0])?.1.apply(&[Some(x.clone())])?.remove(0)
+        }
         Primitive::Attention(ref op) => attention(op, inputs)?,
         _ => unreachable!("{} has rules of its own", primitive.name()),
     };

@@ -121,4 +121,19 @@ public final class Corten {
     public static void printMemory(PrintStream out) {
         out.print(MemoryReport.write());
     }
+
+    /** Forgets the last profile, and from now on times each operation of every thread. */
+    public static void startProfile() {
+        Native.startProfile();
+    }
+
+    /** Stops timing operations, and keeps the profile for {@link #printProfile}. */
+    public static void stopProfile() {
+        Native.stopProfile();
+    }
+
+    /** Prints each operation's calls and time, slowest first, with its costliest operands. */
+    public static void printProfile(PrintStream out) {
+        out.print(Native.profileReport());
+    }
 }

@@ -1,112 +1,93 @@
 package dev.corten.benchmarks;
 
 import ai.djl.MalformedModelException;
-import ai.djl.Model;
-import ai.djl.ndarray.NDArray;
+import ai.djl.engine.Engine;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.types.DataType;
-import ai.djl.ndarray.types.Shape;
-import ai.djl.training.ParameterStore;
 
 import dev.corten.Corten;
-import dev.corten.models.Hub;
 
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
-import java.util.Map;
-import java.util.Random;
-import java.util.function.IntConsumer;
+import java.util.ArrayList;
+import java.util.List;
 
-/**
- * Corten's side of compare.py. Reads lines of "calls case", and answers each with the seconds that
- * those calls took.
- */
+/** A DJL engine's side of the commands in compare/sides.py. The argument names the engine. */
 public final class Timer {
 
-    private Timer() {}
+    private final Engine engine;
+    private final List<Task> tasks = new ArrayList<>();
+    private NDManager manager;
+
+    private Timer(Engine engine) {
+        this.engine = engine;
+        manager = engine.newBaseManager();
+    }
 
     public static void main(String[] args) throws IOException, MalformedModelException {
-        try (NDManager manager = NDManager.newBaseManager(Corten.ENGINE_NAME);
-                Model model = Model.newInstance("MiniLM", Corten.ENGINE_NAME)) {
-            model.load(Hub.fetch("sentence-transformers/all-MiniLM-L6-v2", null));
-            NDList operands = new NDList(random(manager, 1 << 22), random(manager, 1 << 22).neg());
-            NDList perceptron =
-                    new NDList(
-                            random(manager, 16, 32),
-                            random(manager, 32),
-                            random(manager, 256, 16),
-                            random(manager, 256));
-            Map<String, IntConsumer> cases =
-                    Map.of(
-                            "add",
-                            add(random(manager, 16), random(manager, 16)),
-                            "matmul",
-                            matMul(random(manager, 1024, 1024), random(manager, 1024, 1024)),
-                            "batch",
-                            encode(model, manager, 32, 128),
-                            "query",
-                            encode(model, manager, 1, 16),
-                            "chain",
-                            repeat(TransformCases.compiledChain(operands)),
-                            "eager-chain",
-                            repeat(TransformCases.eagerChain(operands)),
-                            "gradients",
-                            repeat(TransformCases.mappedGradients(perceptron)),
-                            "looped-gradients",
-                            repeat(TransformCases.loopedGradients(perceptron)));
-            System.out.printf(
-                    "%d threads, %s, Java %s%n",
-                    Corten.threads(), Corten.instructionSet(), Runtime.version().feature());
-            BufferedReader requests =
-                    new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-            for (String line = requests.readLine(); line != null; line = requests.readLine()) {
-                String[] request = line.split(" ", 2);
-                long start = System.nanoTime();
-                cases.get(request[1]).accept(Integer.parseInt(request[0]));
-                System.out.println((System.nanoTime() - start) / 1e9);
-            }
+        Timer timer = new Timer(Engine.getEngine(args[0]));
+        System.out.println(timer.describe());
+        BufferedReader commands =
+                new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        for (String line = commands.readLine(); line != null; line = commands.readLine()) {
+            List<String> words = List.of(line.split(" "));
+            System.out.println(
+                    switch (words.get(0)) {
+                        case "prepare" ->
+                                timer.prepare(words.get(1), words.subList(2, words.size()));
+                        case "run" ->
+                                timer.run(
+                                        Integer.parseInt(words.get(1)),
+                                        Integer.parseInt(words.get(2)));
+                        default -> timer.clear();
+                    });
         }
     }
 
-    /** Has its own loop, since an indirect call would show at this size. */
-    private static IntConsumer add(NDArray a, NDArray b) {
-        return calls -> {
-            for (int call = 0; call < calls; call++) {
-                a.add(b).close();
-            }
-        };
+    private boolean isCorten() {
+        return engine.getEngineName().equals(Corten.ENGINE_NAME);
     }
 
-    private static IntConsumer matMul(NDArray a, NDArray b) {
-        return repeat(() -> a.matMul(b).close());
+    private String describe() {
+        if (!isCorten()) {
+            return "DJL %s with PyTorch %s".formatted(Engine.getDjlVersion(), engine.getVersion());
+        }
+        return "Corten with %s on Java %d"
+                .formatted(Corten.instructionSet(), Runtime.version().feature());
     }
 
-    private static IntConsumer repeat(Runnable work) {
-        return calls -> {
-            for (int call = 0; call < calls; call++) {
-                work.run();
-            }
-        };
+    private String prepare(String operation, List<String> texts)
+            throws IOException, MalformedModelException {
+        NDList operands = Operands.create(manager, texts);
+        Task task =
+                switch (operation) {
+                    case "miniLm" -> ModelTasks.miniLm(operands);
+                    case "trainPerceptron" ->
+                            ModelTasks.training(ModelTasks.perceptron(), operands);
+                    case "trainConvolutions" ->
+                            ModelTasks.training(ModelTasks.convolutions(), operands);
+                    case "chain" -> TransformTasks.compiledChain(operands);
+                    case "eagerChain" -> TransformTasks.eagerChain(operands);
+                    case "mappedGradients" -> TransformTasks.mappedGradients(operands);
+                    case "loopedGradients" -> TransformTasks.loopedGradients(operands);
+                    default -> KernelTasks.create(operation, operands);
+                };
+        tasks.add(task);
+        return Double.toString(task.checksum());
     }
 
-    private static IntConsumer encode(Model model, NDManager manager, int batch, int tokens) {
-        Shape shape = new Shape(batch, tokens);
-        NDList inputs =
-                new NDList(
-                        manager.create(
-                                new Random(1).longs(shape.size(), 1000, 30000).toArray(), shape),
-                        manager.ones(shape, DataType.INT64),
-                        manager.zeros(shape, DataType.INT64));
-        ParameterStore store = new ParameterStore(manager, false);
-        return repeat(() -> model.getBlock().forward(store, inputs, false).close());
+    private String run(int number, int calls) {
+        long start = System.nanoTime();
+        tasks.get(number).repeat().accept(calls);
+        return Double.toString((System.nanoTime() - start) / 1e9);
     }
 
-    private static NDArray random(NDManager manager, long... sizes) {
-        Shape shape = new Shape(sizes);
-        return manager.create(new Random(1).doubles(shape.size(), -1, 1).toArray(), shape)
-                .toType(DataType.FLOAT32, false);
+    private String clear() {
+        tasks.clear();
+        manager.close();
+        manager = engine.newBaseManager();
+        return "cleared";
     }
 }

@@ -12,6 +12,7 @@ import java.io.BufferedInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.BufferOverflowException;
+import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
@@ -42,7 +43,7 @@ public final class Archives {
                 return new ArrayFiles.Contents(new NDList(), Map.of());
             }
             if (start.startsWith(ND_LIST_MARK, Integer.BYTES)) {
-                return new ArrayFiles.Contents(decode(manager, in), Map.of());
+                return new ArrayFiles.Contents(decode(manager, in, Files.size(path)), Map.of());
             }
         } catch (IOException | IllegalArgumentException e) {
             throw new EngineException(
@@ -59,7 +60,7 @@ public final class Archives {
             if (((long[]) parts[2])[i] != 0) {
                 try (NDArray codePoints = arrays.get(i)) {
                     arrays.set(i, StringArray.fromCodePoints(codePoints));
-                } catch (IllegalArgumentException | ArithmeticException e) {
+                } catch (IllegalArgumentException | ArithmeticException | OutOfMemoryError e) {
                     arrays.close();
                     throw new EngineException(path + ": its strings are damaged or too many", e);
                 }
@@ -75,8 +76,21 @@ public final class Archives {
     }
 
     /** A damaged file leaves no arrays behind. */
-    private static NDList decode(NDManager manager, InputStream in) {
-        try (NDManager partial = manager.newSubManager()) {
+    private static NDList decode(NDManager manager, InputStream in, long fileSize) {
+        try (NDManager partial =
+                new CortenNDManager(manager, manager.getDevice()) {
+                    @Override
+                    public ByteBuffer allocateDirect(int claimed) {
+                        if (claimed > fileSize) {
+                            throw new IllegalArgumentException(
+                                    "it claims an array of "
+                                            + claimed
+                                            + " bytes, but has "
+                                            + fileSize);
+                        }
+                        return super.allocateDirect(claimed);
+                    }
+                }) {
             return partial.ret(NDList.decode(partial, in));
         } catch (NegativeArraySizeException
                 | ArithmeticException

@@ -1,5 +1,6 @@
 package dev.corten.internal;
 
+import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
@@ -29,6 +30,9 @@ public final class Calls {
                 result = call.applyAsLong(own.handle());
             } catch (IllegalStateException e) {
                 throw explained(e, own);
+            } catch (EngineException e) {
+                Pressure.makeRoomOrThrow(e);
+                return array(h -> call.applyAsLong(h[0]), x);
             }
             Reference.reachabilityFence(own);
             return CortenNDArray.adopt(own.getManager(), result);
@@ -43,6 +47,9 @@ public final class Calls {
                 result = call.applyAsLong(left.handle(), right.handle());
             } catch (IllegalStateException e) {
                 throw explained(e, left, right);
+            } catch (EngineException e) {
+                Pressure.makeRoomOrThrow(e);
+                return array(h -> call.applyAsLong(h[0], h[1]), x, y);
             }
             Reference.reachabilityFence(left);
             Reference.reachabilityFence(right);
@@ -58,7 +65,8 @@ public final class Calls {
 
     /** Gives the result to another manager than the first operand's. */
     public static NDArray array(NDManager owner, ToLongFunction<long[]> call, NDArray... operands) {
-        return CortenNDArray.adopt(owner, value(call::applyAsLong, operands));
+        return CortenNDArray.adopt(
+                owner, Pressure.retrying(() -> value(call::applyAsLong, operands)));
     }
 
     public static NDList list(Function<long[], long[]> call, NDArray... operands) {
@@ -66,7 +74,7 @@ public final class Calls {
     }
 
     public static NDList list(NDManager owner, Function<long[], long[]> call, NDArray... operands) {
-        return CortenNDArray.adoptAll(owner, value(call, operands));
+        return CortenNDArray.adoptAll(owner, Pressure.retrying(() -> value(call, operands)));
     }
 
     /**
@@ -88,7 +96,7 @@ public final class Calls {
     static NDList movedList(NDManager owner, Function<long[], long[]> call, NDArray... operands) {
         return operands[0] instanceof StringArray
                 ? StringArray.rearrange(owner, call, operands)
-                : CortenNDArray.adoptAll(owner, value(call, operands));
+                : list(owner, call, operands);
     }
 
     /** For an operand whose null handle would mean something else to the native. */

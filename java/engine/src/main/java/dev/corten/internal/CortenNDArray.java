@@ -123,6 +123,11 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
             checkOpen();
             return;
         }
+        if (other instanceof CortenNDArray source) {
+            // For its error messages, since the native closes it.
+            source.getShape();
+            source.getDataType();
+        }
         synchronized (this) {
             // First, so that no thread sees the new contents and then the old shape.
             shape = null;

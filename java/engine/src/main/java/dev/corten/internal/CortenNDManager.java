@@ -53,14 +53,14 @@ class CortenNDManager extends SamplingManager {
         NDArray copy =
                 array.getDataType() == DataType.STRING
                         ? create(array.toStringArray(), array.getShape())
-                        : adopt(Calls.copyOf(array));
+                        : adopt(() -> Calls.copyOf(array));
         copy.setName(array.getName());
         return copy;
     }
 
     @Override
     public NDArray create(Buffer data, Shape shape, DataType type) {
-        return adopt(Buffers.toNative(data, shape, type));
+        return adopt(() -> Buffers.toNative(data, shape, type));
     }
 
     @Override
@@ -130,7 +130,7 @@ class CortenNDManager extends SamplingManager {
 
     @Override
     public NDArray eye(int rows, int columns, int offset, DataType type) {
-        return adopt(Native.eye(rows, columns, offset, DataTypes.code(type)));
+        return adopt(() -> Native.eye(rows, columns, offset, DataTypes.code(type)));
     }
 
     @Override

@@ -9,6 +9,7 @@ import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
+import java.util.Arrays;
 import java.util.Locale;
 import java.util.Properties;
 import java.util.UUID;
@@ -63,6 +64,12 @@ record LibraryFile(URL source, String digest, long size) {
             return file;
         } finally {
             Files.deleteIfExists(partial);
+        }
+    }
+
+    boolean matches(Path file) throws IOException {
+        try (InputStream in = source.openStream()) {
+            return Arrays.equals(in.readAllBytes(), Files.readAllBytes(file));
         }
     }
 

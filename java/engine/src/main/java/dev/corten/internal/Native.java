@@ -463,6 +463,12 @@ public final class Native {
 
     public static native void releaseCache();
 
+    public static native void startProfile();
+
+    public static native void stopProfile();
+
+    public static native String profileReport();
+
     /** An address and a size for each. */
     public static native long[] buffers(long array);
 

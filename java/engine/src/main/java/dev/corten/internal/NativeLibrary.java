@@ -3,6 +3,7 @@ package dev.corten.internal;
 import ai.djl.engine.EngineException;
 
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -68,7 +69,7 @@ final class NativeLibrary {
             try {
                 Path folder = PrivateFolder.in(place.getValue());
                 int copy = 1;
-                while (!open(library.copyInto(folder, copy))) {
+                while (!openOrReplace(library, folder, copy)) {
                     copy++;
                 }
                 return true;
@@ -77,6 +78,21 @@ final class NativeLibrary {
             }
         }
         return false;
+    }
+
+    /** A copy is trusted on its size, so one that does not load gets a second chance. */
+    private static boolean openOrReplace(LibraryFile library, Path folder, int copy)
+            throws IOException {
+        Path file = library.copyInto(folder, copy);
+        try {
+            return open(file);
+        } catch (UnsatisfiedLinkError e) {
+            if (library.matches(file)) {
+                throw e;
+            }
+            Files.deleteIfExists(file);
+            return open(library.copyInto(folder, copy));
+        }
     }
 
     /** Each with the setting that it comes from. */

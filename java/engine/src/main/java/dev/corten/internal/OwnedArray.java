@@ -4,6 +4,8 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.NDScope;
 
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Objects;
 
 /**
@@ -41,6 +43,9 @@ abstract class OwnedArray implements NDArray {
     private boolean claimed;
 
     private Ending ending;
+
+    /** While on loan: the manager that lent it, then its borrowers in order. */
+    private List<NDManager> loans;
 
     /** Present while no manager will close this array. */
     private Watch<OwnedArray> watch;
@@ -95,14 +100,23 @@ abstract class OwnedArray implements NDArray {
     }
 
     @Override
-    public final void attach(NDManager target) {
+    public final synchronized void attach(NDManager target) {
         moveTo(target, () -> target.attachInternal(getUid(), this));
+        loans = null;
         claimed = true;
     }
 
     @Override
-    public final void tempAttach(NDManager borrower) {
-        moveTo(borrower, () -> borrower.tempAttachInternal(manager, getUid(), this));
+    public final synchronized void tempAttach(NDManager borrower) {
+        List<NDManager> chain = loans != null ? loans : new ArrayList<>(List.of(manager));
+        // DJL closes a loan whose home has closed, so an earlier borrower must not be named as
+        // that.
+        NDManager home = chain.get(0).isOpen() ? chain.get(0) : manager;
+        moveTo(borrower, () -> borrower.tempAttachInternal(home, getUid(), this));
+        if (chain.lastIndexOf(borrower) < 1) {
+            chain.add(borrower);
+        }
+        loans = chain;
     }
 
     @Override
@@ -110,10 +124,27 @@ abstract class OwnedArray implements NDArray {
         if (isReleased()) {
             return;
         }
-        try {
-            moveTo(home, () -> home.attachUncappedInternal(getUid(), this));
-        } catch (IllegalStateException homeHasJustClosed) {
+        if (loans != null) {
+            loans.subList(1, loans.size()).removeIf(borrower -> !borrower.isOpen());
+            for (int last = loans.size() - 1; last > 0; last--) {
+                if (returnTo(loans.get(last))) {
+                    return;
+                }
+            }
+            loans = null;
+        }
+        if (!returnTo(home)) {
             close();
+        }
+    }
+
+    /** Returns false if the manager has just closed. */
+    private boolean returnTo(NDManager target) {
+        try {
+            moveTo(target, () -> target.attachUncappedInternal(getUid(), this));
+            return true;
+        } catch (IllegalStateException closed) {
+            return false;
         }
     }
 
@@ -121,6 +152,7 @@ abstract class OwnedArray implements NDArray {
     public final synchronized void detach() {
         leaveManager();
         manager = CortenNDManager.ROOT;
+        loans = null;
         watchIfUnowned();
         claimed = true;
     }

@@ -12,8 +12,21 @@ import java.util.concurrent.atomic.AtomicInteger;
  */
 final class OwnedList {
 
+    /**
+     * The garbage collector charges a fence for each reference that is stored in an old object. So
+     * the newest array, which is often closed at once, waits unlinked in an object that is kept
+     * young.
+     */
+    private static final class Front {
+        private OwnedArray waiting;
+        private OwnedArray newest;
+        private int uses;
+    }
+
+    private static final int FRONT_USES = 1024;
+
     private final AtomicInteger lock = new AtomicInteger();
-    private OwnedArray newest;
+    private Front front = new Front();
     private boolean closed;
 
     /** Returns false once the list is closed. */
@@ -23,12 +36,14 @@ final class OwnedList {
             if (closed) {
                 return false;
             }
-            array.listedIn = this;
-            array.next = newest;
-            if (newest != null) {
-                newest.previous = array;
+            linkWaiting();
+            if (++front.uses == FRONT_USES) {
+                Front young = new Front();
+                young.newest = front.newest;
+                front = young;
             }
-            newest = array;
+            array.listedIn = this;
+            front.waiting = array;
             return true;
         } finally {
             unlock();
@@ -53,7 +68,8 @@ final class OwnedList {
         List<OwnedArray> arrays = new ArrayList<>();
         lock();
         try {
-            for (OwnedArray array = newest; array != null; array = array.next) {
+            linkWaiting();
+            for (OwnedArray array = front.newest; array != null; array = array.next) {
                 arrays.add(array);
             }
             return arrays;
@@ -73,7 +89,8 @@ final class OwnedList {
         lock();
         try {
             closed = true;
-            OwnedArray array = newest;
+            linkWaiting();
+            OwnedArray array = front.newest;
             if (array != null) {
                 unlink(array);
             }
@@ -83,16 +100,32 @@ final class OwnedList {
         }
     }
 
+    private void linkWaiting() {
+        OwnedArray array = front.waiting;
+        if (array != null) {
+            array.next = front.newest;
+            if (front.newest != null) {
+                front.newest.previous = array;
+            }
+            front.newest = array;
+            front.waiting = null;
+        }
+    }
+
     private void unlink(OwnedArray array) {
+        array.listedIn = null;
+        if (array == front.waiting) {
+            front.waiting = null;
+            return;
+        }
         if (array.previous == null) {
-            newest = array.next;
+            front.newest = array.next;
         } else {
             array.previous.next = array.next;
         }
         if (array.next != null) {
             array.next.previous = array.previous;
         }
-        array.listedIn = null;
         array.previous = null;
         array.next = null;
     }

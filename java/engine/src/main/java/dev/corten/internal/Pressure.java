@@ -1,5 +1,9 @@
 package dev.corten.internal;
 
+import ai.djl.engine.EngineException;
+
+import java.util.function.Supplier;
+
 /** Prompts a collection when native memory grows, which the JVM cannot see for itself. */
 final class Pressure {
 
@@ -20,6 +24,28 @@ final class Pressure {
     static void relieve() {
         if (isHigh()) {
             collect();
+        }
+    }
+
+    /** Runs a native that changes nothing, and once more if garbage stood in its way. */
+    static <T> T retrying(Supplier<T> call) {
+        try {
+            return call.get();
+        } catch (EngineException e) {
+            makeRoomOrThrow(e);
+            return call.get();
+        }
+    }
+
+    /** Returns only if the failure was a lack of memory, and a collection has freed some. */
+    static void makeRoomOrThrow(EngineException failure) {
+        if (!String.valueOf(failure.getMessage()).contains("cannot allocate")) {
+            throw failure;
+        }
+        long before = Native.liveBytes();
+        Watch.collect();
+        if (Native.liveBytes() >= before) {
+            throw failure;
         }
     }
 

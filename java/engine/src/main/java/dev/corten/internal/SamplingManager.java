@@ -6,6 +6,8 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
+import java.util.function.Supplier;
+
 /** The random arrays of a manager. */
 abstract class SamplingManager extends OwningManager {
 
@@ -15,33 +17,35 @@ abstract class SamplingManager extends OwningManager {
         super(parent, device);
     }
 
-    final NDArray adopt(long handle) {
-        return CortenNDArray.adopt(this, handle);
+    final NDArray adopt(Supplier<Long> create) {
+        return CortenNDArray.adopt(this, Pressure.retrying(create));
     }
 
     @Override
     public NDArray randomInteger(long low, long high, Shape shape, DataType type) {
-        return adopt(Native.randomInteger(low, high, shape.getShape(), DataTypes.code(type)));
+        return adopt(() -> Native.randomInteger(low, high, shape.getShape(), DataTypes.code(type)));
     }
 
     @Override
     public NDArray randomPermutation(long length) {
-        return adopt(Native.randomPermutation(length));
+        return adopt(() -> Native.randomPermutation(length));
     }
 
     @Override
     public NDArray randomUniform(float low, float high, Shape shape, DataType type) {
-        return adopt(Native.randomUniform(low, high, shape.getShape(), DataTypes.code(type)));
+        return adopt(() -> Native.randomUniform(low, high, shape.getShape(), DataTypes.code(type)));
     }
 
     @Override
     public NDArray randomNormal(float mean, float scale, Shape shape, DataType type) {
-        return adopt(Native.randomNormal(mean, scale, shape.getShape(), DataTypes.code(type)));
+        return adopt(
+                () -> Native.randomNormal(mean, scale, shape.getShape(), DataTypes.code(type)));
     }
 
     @Override
     public NDArray truncatedNormal(float mean, float scale, Shape shape, DataType type) {
-        return adopt(Native.truncatedNormal(mean, scale, shape.getShape(), DataTypes.code(type)));
+        return adopt(
+                () -> Native.truncatedNormal(mean, scale, shape.getShape(), DataTypes.code(type)));
     }
 
     @Override

@@ -25,6 +25,8 @@ final class StringArray extends OwnedArray implements ArrayMethods {
     /** Null once closed. */
     private volatile Contents contents;
 
+    private Shape lastShape;
+
     private StringArray(Contents contents) {
         this.contents = contents;
     }
@@ -109,7 +111,20 @@ final class StringArray extends OwnedArray implements ArrayMethods {
 
     @Override
     void release() {
+        Contents last = contents;
+        if (last != null) {
+            lastShape = last.shape;
+        }
         contents = null;
+    }
+
+    @Override
+    String describe() {
+        Contents present = contents;
+        return super.describe()
+                + " of shape "
+                + (present == null ? lastShape : present.shape)
+                + " (string)";
     }
 
     @Override

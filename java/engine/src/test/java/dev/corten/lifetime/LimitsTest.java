@@ -14,9 +14,11 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.recurrent.RNN;
 
 import dev.corten.ArrayFiles;
 import dev.corten.Corten;
+import dev.corten.Ops;
 
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
@@ -160,5 +162,40 @@ class LimitsTest {
         NDArray loaded = manager.load(file).head();
         Files.write(file, new byte[0]);
         assertEquals(weights, loaded);
+    }
+
+    @Test
+    void aFalseLengthInDjlsEncodingIsNotAllocated() throws IOException {
+        ByteBuffer bytes = ByteBuffer.wrap(new NDList(manager.create(1f)).encode());
+        assertFileRefused(
+                "false.nd",
+                bytes.putInt(bytes.limit() - 8, 900_000_000),
+                "claims an array of 900000000");
+    }
+
+    @Test
+    void vastEmptyArraysAreQuickOrRefused() {
+        NDArray cube = manager.zeros(new Shape(0, 1 << 28, 1 << 28));
+        assertEquals(
+                new Shape(0, 1 << 28, 1), Ops.matMulTopK(cube, cube, 1, true).head().getShape());
+        NDArray one = manager.ones(new Shape(1, 1));
+        NDArray steps = manager.zeros(new Shape(1L << 40, 0, 1));
+        NDArray state = manager.zeros(new Shape(1, 0, 1));
+        assertRefused(
+                EngineException.class,
+                () ->
+                        steps.getNDArrayInternal()
+                                .rnn(
+                                        steps,
+                                        state,
+                                        new NDList(one, one),
+                                        false,
+                                        1,
+                                        RNN.Activation.TANH,
+                                        0,
+                                        false,
+                                        false,
+                                        false),
+                "cannot allocate");
     }
 }

@@ -240,4 +240,11 @@ class LoadingTest {
             System.out.println("2 beans");
         }
     }
+
+    @Test
+    void aDamagedCopyIsReplaced() throws Exception {
+        new Jvm(Probe.class, "CORTEN_LIBRARY_DIR=" + folder).expect(0, WORKS);
+        Files.write(filesIn(folder).get(0), new byte[4096], StandardOpenOption.WRITE);
+        new Jvm(Probe.class, "CORTEN_LIBRARY_DIR=" + folder).expect(0, WORKS);
+    }
 }

@@ -286,4 +286,28 @@ class MemoryTest {
         Corten.collect();
         assertEquals(MIB, newBytes());
     }
+
+    @Test
+    void garbageNeverStandsInTheWayOfAnAllocation() {
+        Corten.setMemoryLimit(Device.cpu(), start.liveBytes() + 100 * MIB);
+        try (NDManager collecting = Corten.newCollectingManager()) {
+            NDArray x = mebibytes(collecting, 40);
+            for (int i = 0; i < 4; i++) {
+                x = x.add(1);
+            }
+            assertValues(x.max(), 5);
+        }
+        for (int i = 0; i < 4; i++) {
+            mebibytes(manager, 40).detach();
+        }
+    }
+
+    @Test
+    void whatFitsTheLimitIsAllowedAndTheCacheMakesWay() {
+        mebibytes(manager, 128).close();
+        Corten.setMemoryLimit(Device.cpu(), start.liveBytes() + 100 * MIB);
+        assertEquals(0, memory().cachedBytes());
+        mebibytes(manager, 97);
+        assertEquals(97 * MIB, newBytes());
+    }
 }

@@ -59,6 +59,8 @@ final class Stress {
         private final Set<Owner> owners = ConcurrentHashMap.newKeySet();
         private final AtomicInteger started = new AtomicInteger();
         private final AtomicInteger finished = new AtomicInteger();
+        private final AtomicInteger loansStarted = new AtomicInteger();
+        private final AtomicInteger loansEnded = new AtomicInteger();
         private volatile boolean closing;
         private volatile boolean closed;
 
@@ -151,12 +153,16 @@ final class Stress {
             shared.close();
         } else {
             boolean wasClosed = shared.closed;
+            int loansEnded = shared.loansEnded.get();
             try {
                 use(shared, random);
                 assertFalse(wasClosed, "a closed array was used");
                 completed.increment();
             } catch (IllegalStateException e) {
-                if (!shared.mayThrow() || !e.getMessage().contains("closed")) {
+                // Results belong to the borrower, so they can be closed while the array lives.
+                boolean wasLent =
+                        !shared.array.isReleased() && shared.loansStarted.get() > loansEnded;
+                if (!(wasLent || shared.mayThrow()) || !e.getMessage().contains("closed")) {
                     throw new AssertionError("the model does not allow this refusal", e);
                 }
                 refused.increment();
@@ -178,12 +184,13 @@ final class Stress {
             }
             case 2 -> {
                 Owner borrower = new Owner(base.newSubManager());
-                shared.owners.add(borrower);
+                shared.loansStarted.incrementAndGet();
                 try {
                     array.tempAttach(borrower.manager);
                     read(shared, random);
                 } finally {
                     borrower.close();
+                    shared.loansEnded.incrementAndGet();
                 }
             }
             case 3, 4, 5, 6, 7 -> update(shared, random);
@@ -212,7 +219,7 @@ final class Stress {
         try (NDScope scope = new NDScope()) {
             scope.suppressNotUsedWarning();
             NDArray same =
-                    switch (random.nextInt(8)) {
+                    switch (random.nextInt(9)) {
                         case 0 -> x;
                         case 1 -> x.duplicate();
                         case 2 -> x.flip(0).muli(3).divi(3);
@@ -220,6 +227,7 @@ final class Stress {
                         case 4 -> x.toType(DataType.INT32, true).toType(DataType.FLOAT32, false);
                         case 5 -> x.expandDims(0).max(new int[] {0});
                         case 6 -> Transforms.grad(y -> y.square().sum().div(2)).apply(x);
+                        case 7 -> x.add(x).div(2);
                         default -> x.mul(2).div(2);
                     };
             values = same.toFloatArray();

@@ -11,29 +11,29 @@ import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 
 /** Transformed functions, and the same work done without the transform. */
-final class TransformCases {
+final class TransformTasks {
 
-    private TransformCases() {}
+    private TransformTasks() {}
 
     /** Takes two arrays of one shape. */
-    static Runnable eagerChain(NDList operands) {
-        return () -> chain(operands).close();
+    static Task eagerChain(NDList operands) {
+        return Task.ofList(() -> chain(operands));
     }
 
-    static Runnable compiledChain(NDList operands) {
-        Compiled<NDList> compiled = Transforms.OfList.compile(TransformCases::chain);
-        return () -> compiled.apply(operands).close();
+    static Task compiledChain(NDList operands) {
+        Compiled<NDList> compiled = Transforms.OfList.compile(TransformTasks::chain);
+        return Task.ofList(() -> compiled.apply(operands));
     }
 
     /** Takes the two weights of a perceptron, then examples and their targets. */
-    static Runnable mappedGradients(NDList arguments) {
+    static Task mappedGradients(NDList arguments) {
         UnaryOperator<NDList> mapped =
                 Transforms.OfList.vmap(gradient(), Transforms.UNMAPPED, Transforms.UNMAPPED, 0, 0);
-        return () -> mapped.apply(arguments).close();
+        return Task.ofList(() -> mapped.apply(arguments));
     }
 
     /** The examples are cut apart beforehand, and the gradients are not stacked. */
-    static Runnable loopedGradients(NDList arguments) {
+    static Task loopedGradients(NDList arguments) {
         UnaryOperator<NDList> gradient = gradient();
         List<NDList> examples =
                 IntStream.range(0, (int) arguments.get(2).size(0))
@@ -45,7 +45,9 @@ final class TransformCases {
                                                 arguments.get(2).get(row),
                                                 arguments.get(3).get(row)))
                         .toList();
-        return () -> examples.forEach(example -> gradient.apply(example).close());
+        return new Task(
+                Task.repeating(() -> examples.forEach(example -> gradient.apply(example).close())),
+                Double.NaN);
     }
 
     private static UnaryOperator<NDList> gradient() {

@@ -1,0 +1,1 @@
+"""Times Corten, called from Java, beside its peers and the machine's limits."""

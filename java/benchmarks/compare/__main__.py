@@ -1,0 +1,86 @@
+"""The arguments are the command that starts Java. `CASES` is a regular expression for "section: case"."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+
+from . import cases, report
+from .cases import Case
+from .measure import BUILD, Field, Outcome
+from .sides import AVX2
+
+JAVA = sys.argv[1:]
+lines: list[str] = []
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+    lines.append(text)
+
+
+def is_chosen(name: str) -> bool:
+    return re.search(os.environ.get("CASES", ""), name, re.IGNORECASE) is not None
+
+
+def table(
+    field: Field, section: str, listed: list[Case], head: str, row: Callable[[Outcome], str]
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for case in listed:
+        if is_chosen(f"{section}: {case.title}"):
+            if not outcomes:
+                say(f"\n## {section}\n\n{head}")
+            outcomes.append(field.measure(case))
+            say(row(outcomes[-1]))
+    return outcomes
+
+
+def summarize(outcomes: list[Outcome]) -> None:
+    if len(outcomes) > 1:
+        least = min(outcome.speed_up for outcome in outcomes)
+        say(f"\nThe geometric mean is {report.geometric_mean(outcomes):.2f}×, and the least {least:.2f}×.")
+
+
+def describe_machine(field: Field) -> None:
+    peak = 1 / field.machine_seconds(f"arithmetic {10**9}")
+    say(f"\n## Machine\n\nThe arithmetic peak is {peak:.0f} GFLOP/s.\n")
+    say(report.head("Working set", *map(report.size, cases.WORKING_SETS)))
+    rates = (count / field.machine_seconds(f"read {count}") / 1e9 for count in cases.WORKING_SETS)
+    say(report.row(["Read, GB/s", *(f"{rate:.0f}" for rate in rates)]))
+
+
+def compare_memory(field: Field) -> None:
+    ours, theirs = (report.size(field.peak_memory(name, cases.BATCH)) for name in ("Corten", "ONNX Runtime"))
+    say(f"\n## Memory\n\nOn the MiniLM batch, the whole JVM peaks at {ours}, ONNX Runtime at {theirs}.")
+
+
+def main() -> None:
+    folder = BUILD / "report"
+    folder.mkdir(exist_ok=True)
+    with Field(JAVA, {}) as field:
+        if is_chosen("Machine: "):
+            describe_machine(field)
+        kernels = table(field, "Kernels", cases.KERNELS, report.ALL_PEERS, report.with_all_peers)
+        summarize(kernels)
+        table(field, "Programs", cases.PROGRAMS, report.TARGETS, report.with_target)
+        if is_chosen("Memory: "):
+            compare_memory(field)
+        table(field, "Limits", cases.BOUNDED, report.SHARES, report.with_share)
+        summarize(table(field, "Neighbours", cases.NEIGHBOURS, report.BEST_PEER, report.with_best_peer))
+        table(field, "Tenfold", cases.TENFOLD, report.GROWTH, report.with_growth)
+        has_avx2 = "avx" in field.side("Corten").description
+        versions = "; ".join(side.description for side in field.sides.values())
+    if has_avx2:
+        held = [replace(case, peers=("PyTorch",), limit="", target=1) for case in cases.KERNELS]
+        with Field(JAVA, AVX2) as field:
+            summarize(table(field, "AVX2", held, report.BEST_PEER, report.with_best_peer))
+    say(f"\n{versions}.")
+    (folder / "tables.md").write_text("\n".join(lines).lstrip() + "\n", encoding="utf-8")
+    if kernels:
+        report.draw(kernels, folder / "speed-ups.svg")
+    print(f"The report is in {folder}.")
+
+
+main()

@@ -1,0 +1,105 @@
+package dev.corten.benchmarks;
+
+import ai.djl.MalformedModelException;
+import ai.djl.Model;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Activation;
+import ai.djl.nn.Block;
+import ai.djl.nn.Blocks;
+import ai.djl.nn.SequentialBlock;
+import ai.djl.nn.convolutional.Conv2d;
+import ai.djl.nn.core.Linear;
+import ai.djl.nn.norm.BatchNorm;
+import ai.djl.nn.pooling.Pool;
+import ai.djl.training.DefaultTrainingConfig;
+import ai.djl.training.GradientCollector;
+import ai.djl.training.ParameterStore;
+import ai.djl.training.Trainer;
+import ai.djl.training.loss.Loss;
+import ai.djl.training.optimizer.Optimizer;
+
+import dev.corten.models.Hub;
+
+import java.io.IOException;
+
+/** Whole models. Each is closed with the manager of its operands. */
+final class ModelTasks {
+
+    private ModelTasks() {}
+
+    /** Takes token ids and their mask. */
+    static Task miniLm(NDList operands) throws IOException, MalformedModelException {
+        Model model = newModel(operands);
+        model.load(Hub.fetch("sentence-transformers/all-MiniLM-L6-v2", null));
+        NDList inputs = new NDList(operands.get(0), operands.get(1), operands.get(0).zerosLike());
+        ParameterStore store = new ParameterStore(operands.getManager(), false);
+        try (NDList states = model.getBlock().forward(store, inputs, false)) {
+            return new Task(
+                    Task.repeating(() -> model.getBlock().forward(store, inputs, false).close()),
+                    Task.checksum(states.head().get(":, 0")));
+        }
+    }
+
+    static Block perceptron() {
+        return new SequentialBlock()
+                .add(linear(256))
+                .add(Activation.reluBlock())
+                .add(linear(128))
+                .add(Activation.reluBlock())
+                .add(linear(10));
+    }
+
+    static Block convolutions() {
+        SequentialBlock block = new SequentialBlock();
+        for (int filters : new int[] {32, 64}) {
+            block.add(
+                            Conv2d.builder()
+                                    .setFilters(filters)
+                                    .setKernelShape(new Shape(3, 3))
+                                    .optPadding(new Shape(1, 1))
+                                    .build())
+                    .add(BatchNorm.builder().build())
+                    .add(Activation.reluBlock())
+                    .add(Pool.maxPool2dBlock(new Shape(2, 2)));
+        }
+        return block.add(Blocks.batchFlattenBlock()).add(linear(10));
+    }
+
+    /** Takes a batch and its labels. */
+    static Task training(Block block, NDList operands) {
+        Model model = newModel(operands);
+        model.setBlock(block);
+        Trainer trainer =
+                model.newTrainer(
+                        new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss())
+                                .optOptimizer(Optimizer.adam().build()));
+        trainer.initialize(operands.head().getShape());
+        return new Task(Task.repeating(() -> step(trainer, operands)), Double.NaN);
+    }
+
+    private static void step(Trainer trainer, NDList operands) {
+        try (NDManager batch = trainer.getManager().newSubManager()) {
+            batch.tempAttachAll(operands);
+            try (GradientCollector collector = trainer.newGradientCollector()) {
+                NDList predictions = trainer.forward(new NDList(operands.get(0)));
+                NDArray loss = trainer.getLoss().evaluate(new NDList(operands.get(1)), predictions);
+                collector.backward(loss);
+            }
+            trainer.step();
+        }
+    }
+
+    private static Block linear(int units) {
+        return Linear.builder().setUnits(units).build();
+    }
+
+    private static Model newModel(NDList operands) {
+        NDManager manager = operands.getManager();
+        Model model = manager.getEngine().newModel("timed", manager.getDevice());
+        manager.attachInternal(NDManager.nextUid(), model);
+        return model;
+    }
+}

@@ -1,0 +1,91 @@
+//! Windows that slide over the trailing axes of an array, for convolution and pooling.
+
+use std::ops::Range;
+
+/// A window's way along one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slide {
+    /// Of the axis, without padding.
+    pub len: usize,
+    /// Where the window stops: the length of the result.
+    pub places: usize,
+    pub size: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    /// The padding in front. A negative one cuts.
+    pub before: isize,
+}
+
+impl Slide {
+    /// What the window's tap reads at a place. It is padding if it lies outside `0..len`.
+    #[inline(always)]
+    pub fn position(&self, place: usize, tap: usize) -> isize {
+        (place * self.stride + tap * self.dilation) as isize - self.before
+    }
+
+    /// The places where a tap does not read padding.
+    #[inline]
+    pub fn places_inside(&self, tap: usize) -> Range<usize> {
+        let first_from =
+            |position: isize| ((position - self.position(0, tap)).max(0) as usize).div_ceil(self.stride);
+        first_from(0)..first_from(self.len as isize).min(self.places)
+    }
+
+    /// The padding behind that the last window reaches. It is negative if elements are left over.
+    pub fn after(&self) -> isize {
+        self.position(self.places - 1, self.size - 1) + 1 - self.len as isize
+    }
+
+    /// For a stride of 1, the way of the mirrored window from the result back to the input.
+    pub fn reversed(&self) -> Slide {
+        let before = ((self.size - 1) * self.dilation) as isize - self.before;
+        Slide { len: self.places, places: self.len, before, ..*self }
+    }
+}
+
+/// One of the arrays of a convolution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Term {
+    /// `(batch, channels, lens...)`
+    Input,
+    /// `(filters, channels / groups, sizes...)`
+    Weight,
+    /// `(batch, filters, places...)`
+    Output,
+}
+
+impl Term {
+    /// The other two, in order.
+    pub fn others(self) -> [Term; 2] {
+        match self {
+            Term::Input => [Term::Weight, Term::Output],
+            Term::Weight => [Term::Input, Term::Output],
+            Term::Output => [Term::Input, Term::Weight],
+        }
+    }
+
+    /// Puts this term's value in its place among the others'.
+    pub fn among<T>(self, own: T, [first, second]: [T; 2]) -> [T; 3] {
+        match self {
+            Term::Input => [own, first, second],
+            Term::Weight => [first, own, second],
+            Term::Output => [first, second, own],
+        }
+    }
+}
+
+/// The sum of a convolution's result times an array of the same shape is linear in each of three terms. This is
+/// its gradient for one of them, so the convolution and all its derivatives are one primitive.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConvolutionOp {
+    pub wanted: Term,
+    pub slides: Vec<Slide>,
+    pub groups: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolOp {
+    /// Otherwise the sum.
+    pub is_max: bool,
+    pub slides: Vec<Slide>,
+}

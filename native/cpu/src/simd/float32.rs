@@ -1,0 +1,220 @@
+//! Several float32 vectors as one, with the comparisons and bits that the vector maths needs.
+//!
+//! A polynomial is one long chain of dependent steps. Taking each step on four vectors fills the pipelines.
+
+use super::{F32s, Lanes, Simd};
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Shl, Shr, Sub};
+
+/// Vectors in a [`Floats`].
+pub(crate) const BUNDLE: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Floats<S: Simd>(pub [F32s<S>; BUNDLE]);
+
+/// A comparison's result in each lane.
+#[derive(Clone, Copy)]
+pub(crate) struct Mask<S: Simd>([S::m32s; BUNDLE]);
+
+/// The bits of each lane. Arithmetic wraps.
+#[derive(Clone, Copy)]
+pub(crate) struct Bits<S: Simd>(S, [S::u32s; BUNDLE]);
+
+/// An array of the body's value for each vector.
+macro_rules! each {
+    ($index:ident => $body:expr) => {
+        each!($index => $body; 0 1 2 3)
+    };
+    ($index:ident => $body:expr; $($value:literal)+) => {
+        [$({
+            let $index: usize = $value;
+            $body
+        }),+]
+    };
+}
+
+/// Vectors, or a number that stands for itself in every lane.
+pub(crate) trait Operand<S: Simd>: Copy {
+    fn at(self, simd: S, index: usize) -> F32s<S>;
+}
+
+impl<S: Simd> Operand<S> for f32 {
+    #[inline(always)]
+    fn at(self, simd: S, _: usize) -> F32s<S> {
+        Lanes::splat(simd, self)
+    }
+}
+
+impl<S: Simd> Operand<S> for Floats<S> {
+    #[inline(always)]
+    fn at(self, _: S, index: usize) -> F32s<S> {
+        self.0[index]
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident,)*) => {$(
+        impl<S: Simd, R: Operand<S>> $trait<R> for Floats<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: R) -> Self {
+                Floats(each!(i => self.0[i].$method(other.at(self.simd(), i))))
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add,
+    Sub sub,
+    Mul mul,
+    Div div,
+}
+
+impl<S: Simd> Neg for Floats<S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Floats(each!(i => self.0[i].with(self.simd().neg_f32s(self.0[i].1))))
+    }
+}
+
+macro_rules! comparisons {
+    ($($name:ident $function:ident,)*) => {$(
+        #[inline(always)]
+        pub fn $name(self, other: impl Operand<S>) -> Mask<S> {
+            Mask(each!(i => self.simd().$function(self.0[i].1, other.at(self.simd(), i).1)))
+        }
+    )*};
+}
+
+impl<S: Simd> Floats<S> {
+    pub const LEN: usize = BUNDLE * F32s::<S>::LEN;
+
+    #[inline(always)]
+    pub fn splat(simd: S, value: f32) -> Self {
+        Floats([Lanes::splat(simd, value); BUNDLE])
+    }
+
+    /// From exactly [`Self::LEN`] values.
+    #[inline(always)]
+    pub fn from_slice(simd: S, values: &[f32]) -> Self {
+        Floats(each!(i => Lanes::from_slice(simd, &values[i * F32s::<S>::LEN..][..F32s::<S>::LEN])))
+    }
+
+    #[inline(always)]
+    pub fn store_slice(self, values: &mut [f32]) {
+        let _ = each!(i => self.0[i].store_slice(&mut values[i * F32s::<S>::LEN..][..F32s::<S>::LEN]));
+    }
+
+    #[inline(always)]
+    pub fn simd(self) -> S {
+        self.0[0].0
+    }
+
+    comparisons! {
+        equals equal_f32s,
+        is_below less_than_f32s,
+        is_above greater_than_f32s,
+        is_at_least greater_than_or_equal_f32s,
+    }
+
+    #[inline(always)]
+    pub fn mul_add(self, factor: impl Operand<S>, term: impl Operand<S>) -> Self {
+        Floats(each!(i => self.0[i].mul_add(factor.at(self.simd(), i), term.at(self.simd(), i))))
+    }
+
+    /// Either operand where one is NaN, depending on the CPU.
+    #[inline(always)]
+    pub fn min(self, other: impl Operand<S>) -> Self {
+        Floats(each!(i => self.0[i].min(other.at(self.simd(), i))))
+    }
+
+    #[inline(always)]
+    pub fn max(self, other: impl Operand<S>) -> Self {
+        Floats(each!(i => self.0[i].max(other.at(self.simd(), i))))
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        Floats(each!(i => self.0[i].with(self.simd().abs_f32s(self.0[i].1))))
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Floats(each!(i => self.0[i].with(self.simd().sqrt_f32s(self.0[i].1))))
+    }
+
+    /// Times two to a whole power, rounded once, where the instruction set can do that in one step.
+    #[inline(always)]
+    pub fn scaled(self, power: Self) -> Option<Self> {
+        Some(Floats(each!(i => self.simd().scaled(self.0[i], power.0[i])?)))
+    }
+
+    /// Lets NaN win on every CPU.
+    #[inline(always)]
+    pub fn larger(self, other: Self) -> Self {
+        Floats(each!(i => self.0[i].larger(other.0[i])))
+    }
+
+    #[inline(always)]
+    pub fn smaller(self, other: Self) -> Self {
+        self.replace(self.equals(self), other.replace(self.is_below(other), self))
+    }
+
+    #[inline(always)]
+    pub fn copysign(self, sign: Self) -> Self {
+        (self.abs().to_bits() | (sign.to_bits() & 1 << 31)).to_float()
+    }
+
+    #[inline(always)]
+    pub fn to_bits(self) -> Bits<S> {
+        Bits(self.simd(), each!(i => self.simd().transmute_u32s_f32s(self.0[i].1)))
+    }
+
+    /// These values, with `other` in the lanes where the mask holds.
+    #[inline(always)]
+    pub fn replace(self, mask: Mask<S>, other: impl Operand<S>) -> Self {
+        let simd = self.simd();
+        Floats(each!(i => self.0[i].with(simd.select_f32s(mask.0[i], other.at(simd, i).1, self.0[i].1))))
+    }
+}
+
+impl<S: Simd> Bits<S> {
+    #[inline(always)]
+    pub fn to_float(self) -> Floats<S> {
+        Floats(each!(i => Lanes(self.0, self.0.transmute_f32s_u32s(self.1[i]))))
+    }
+}
+
+macro_rules! bit_operators {
+    ($($trait:ident $method:ident $function:ident,)*) => {$(
+        impl<S: Simd> $trait for Bits<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Bits(self.0, each!(i => self.0.$function(self.1[i], other.1[i])))
+            }
+        }
+
+        impl<S: Simd> $trait<u32> for Bits<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: u32) -> Self {
+                self.$method(Bits(self.0, [self.0.splat_u32s(other); BUNDLE]))
+            }
+        }
+    )*};
+}
+
+bit_operators! {
+    Add add add_u32s,
+    Sub sub sub_u32s,
+    BitAnd bitand and_u32s,
+    BitOr bitor or_u32s,
+    Shl shl wrapping_dyn_shl_u32s,
+    Shr shr wrapping_dyn_shr_u32s,
+}

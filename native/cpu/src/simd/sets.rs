@@ -1,0 +1,141 @@
+//! The instruction sets, with what pulp lacks.
+
+use super::{F32s, Lane, Lanes};
+
+/// Proof that an instruction set is present.
+pub(crate) trait Simd: pulp::Simd {
+    /// Whether the hardware multiplies and adds in one step. Emulating that would be very slow.
+    const FUSED: bool = true;
+
+    /// Whether `min` and `max` give their second operand where one is NaN.
+    const SECOND_WINS: bool = false;
+
+    /// Fills each lane from the lanes of `a` followed by those of `b`. `source` must be known when compiling.
+    #[inline(always)]
+    fn shuffle<T: Lane>(
+        self,
+        a: Lanes<T, Self>,
+        b: Lanes<T, Self>,
+        source: impl Fn(usize) -> usize,
+    ) -> Lanes<T, Self> {
+        let lanes = Lanes::<T, Self>::LEN;
+        Lanes::from_fn(self, |lane| [a, b][source(lane) / lanes].as_slice()[source(lane) % lanes])
+    }
+
+    /// Times two to a whole power, if there is an instruction for that.
+    #[inline(always)]
+    fn scaled(self, _values: F32s<Self>, _power: F32s<Self>) -> Option<F32s<Self>> {
+        None
+    }
+
+    /// Stores past the caches where that is possible.
+    ///
+    /// # Safety
+    /// A whole vector must be writable and aligned at `address`. A [`crate::stream::Fence`] must be dropped before
+    /// it is used again.
+    #[inline(always)]
+    unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {
+        // SAFETY: the caller's promise.
+        values.store_slice(unsafe { std::slice::from_raw_parts_mut(address, Lanes::<T, Self>::LEN) });
+    }
+
+    /// Alternates the lanes of two vectors.
+    #[inline(always)]
+    fn interleave<T: Lane>(self, a: Lanes<T, Self>, b: Lanes<T, Self>) -> [Lanes<T, Self>; 2] {
+        let source = |at: usize| at / 2 + at % 2 * Lanes::<T, Self>::LEN;
+        [self.shuffle(a, b, source), self.shuffle(a, b, |lane| source(lane + Lanes::<T, Self>::LEN))]
+    }
+
+    /// The even lanes of two vectors, and the odd ones.
+    #[inline(always)]
+    fn deinterleave<T: Lane>(self, a: Lanes<T, Self>, b: Lanes<T, Self>) -> [Lanes<T, Self>; 2] {
+        [self.shuffle(a, b, |lane| 2 * lane), self.shuffle(a, b, |lane| 2 * lane + 1)]
+    }
+}
+
+impl Simd for pulp::Scalar128b {
+    const FUSED: bool = false;
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Simd for pulp::aarch64::Neon {}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use super::{F32s, Lane, Lanes, Simd};
+    use bytemuck::cast;
+
+    /// The source of each 32-bit word.
+    #[inline(always)]
+    fn words<T, const N: usize>(source: impl Fn(usize) -> usize) -> [u32; N] {
+        let (per_lane, mut words) = (size_of::<T>() / 4, [0; N]);
+        for (word, from) in words.iter_mut().enumerate() {
+            *from = (source(word / per_lane) * per_lane + word % per_lane) as u32;
+        }
+        words
+    }
+
+    impl Simd for pulp::x86::V4 {
+        const SECOND_WINS: bool = true;
+
+        #[inline(always)]
+        fn scaled(self, values: F32s<Self>, power: F32s<Self>) -> Option<F32s<Self>> {
+            Some(values.with_raw(self.avx512f._mm512_scalef_ps(values.raw(), power.raw())))
+        }
+
+        #[inline(always)]
+        unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {
+            // SAFETY: the caller's promise.
+            unsafe { std::arch::x86_64::_mm512_stream_ps(address.cast(), values.raw()) }
+        }
+
+        #[inline(always)]
+        fn shuffle<T: Lane>(
+            self,
+            a: Lanes<T, Self>,
+            b: Lanes<T, Self>,
+            source: impl Fn(usize) -> usize,
+        ) -> Lanes<T, Self> {
+            a.with_raw(self.avx512f._mm512_permutex2var_ps(a.raw(), cast(words::<T, 16>(source)), b.raw()))
+        }
+    }
+
+    impl Simd for pulp::x86::V3 {
+        const SECOND_WINS: bool = true;
+
+        #[inline(always)]
+        unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {
+            // SAFETY: the caller's promise.
+            unsafe { std::arch::x86_64::_mm256_stream_ps(address.cast(), values.raw()) }
+        }
+
+        #[inline(always)]
+        fn shuffle<T: Lane>(
+            self,
+            a: Lanes<T, Self>,
+            b: Lanes<T, Self>,
+            source: impl Fn(usize) -> usize,
+        ) -> Lanes<T, Self> {
+            let (isa, sources) = (self.avx2, cast(words::<T, 8>(source)));
+            let (x, y) = (
+                isa._mm256_permutevar8x32_ps(a.raw(), sources),
+                isa._mm256_permutevar8x32_ps(b.raw(), sources),
+            );
+            a.with_raw(self.avx._mm256_blendv_ps(x, y, cast(isa._mm256_slli_epi32::<28>(sources))))
+        }
+
+        #[inline(always)]
+        fn interleave<T: Lane>(self, a: Lanes<T, Self>, b: Lanes<T, Self>) -> [Lanes<T, Self>; 2] {
+            let (avx, x, y) = (self.avx, a.raw(), b.raw());
+            let (low, high) = if size_of::<T>() == 4 {
+                (avx._mm256_unpacklo_ps(x, y), avx._mm256_unpackhi_ps(x, y))
+            } else {
+                (avx._mm256_shuffle_ps::<0x44>(x, y), avx._mm256_shuffle_ps::<0xee>(x, y))
+            };
+            [
+                a.with_raw(avx._mm256_permute2f128_ps::<0x20>(low, high)),
+                a.with_raw(avx._mm256_permute2f128_ps::<0x31>(low, high)),
+            ]
+        }
+    }
+}
