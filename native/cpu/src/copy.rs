@@ -1,11 +1,9 @@
 //! Kernels that create or move elements without arithmetic.
 
 use crate::convert::convert;
-use crate::matrix::{Matrix, MatrixMut};
-use crate::number::Real;
 use crate::reader::{BLOCK, Reader, for_each_run, gather};
-use crate::stream::{Fence, STREAMED_BYTES};
 use crate::threads::{self, Shared};
+use crate::transpose::transpose;
 use crate::{Output, View};
 use bytemuck::{Pod, cast_slice};
 use corten_base::{DType, Layout, Result, Scalar, Span, with_element};
@@ -64,33 +62,6 @@ pub(crate) fn bitcast(input: View, output: &mut Output) -> Result<()> {
         output.bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
     Ok(())
-}
-
-/// Copies a batch of column-major matrices in strips. Through the caches, a strip has few rows, so that they are
-/// written in order. Past the caches it has many, so that the source is read in order.
-fn transpose<T: Real>(input: View, output: &mut [T]) -> Result<()> {
-    let (size, columns) = (output.len(), input.width());
-    let rows = input.shape()[input.layout.rank() - 2];
-    let is_streamed =
-        2 * size_of_val(output) >= STREAMED_BYTES && MatrixMut::new(output, columns).can_stream();
-    let height = if is_streamed { (rows / threads::count()).clamp(16, 512).next_multiple_of(16) } else { 16 };
-    let per_task = threads::items_per_task(rows.div_ceil(height), 2 * height * columns) * height * columns;
-    threads::for_chunks(output, rows * columns, 2 * size, |start, matrix| {
-        let source = Matrix::<T>::in_batch(input, start / (rows * columns));
-        threads::for_chunks(matrix, per_task, 2 * rows * columns, |start, chunk| {
-            let fence = is_streamed.then(|| Fence);
-            for (first, strip) in (start / columns..).step_by(height).zip(chunk.chunks_mut(height * columns))
-            {
-                let mut strip = MatrixMut::new(strip, columns);
-                let source = source.block(first..first + strip.rows(), 0..columns);
-                match &fence {
-                    Some(fence) => strip.stream_from(fence, source),
-                    None => strip.copy_from(source),
-                }
-            }
-            Ok(())
-        })
-    })
 }
 
 pub(crate) fn concat(axis: usize, inputs: &[View], output: &mut Output) -> Result<()> {

@@ -33,10 +33,11 @@ mod sort;
 mod stream;
 pub mod threads;
 mod topk;
+mod transpose;
 mod view;
 mod windows;
 
-pub use elementwise::Fused;
+pub use elementwise::{Fused, small_binary};
 pub use isa::Isa;
 pub use optimizer::update;
 pub use reduce::reduce_fused;

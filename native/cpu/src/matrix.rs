@@ -216,7 +216,7 @@ impl<T: Real> MatrixMut<'_, T> {
                 let mut square = [Lanes::<T, S>::splat(simd, T::ZERO); 16];
                 for (line, vector) in square.iter_mut().enumerate().take(lanes) {
                     // SAFETY: the square lies inside `lines`, whose rows are contiguous.
-                    *vector = unsafe { load::<T, S>(simd, lines.address(column + line, row)) };
+                    *vector = unsafe { Lanes::read(simd, lines.address(column + line, row)) };
                 }
                 // Interleaving the two halves log2(lanes) times transposes.
                 square = interleave_halves(simd, square);
@@ -244,14 +244,6 @@ fn interleave_halves<T: Real, S: Simd>(simd: S, square: [Lanes<T, S>; 16]) -> [L
         [next[2 * line], next[2 * line + 1]] = simd.interleave(square[line], square[line + half]);
     }
     next
-}
-
-/// # Safety
-/// A whole vector must be readable at `address`.
-#[inline(always)]
-pub(crate) unsafe fn load<T: Real, S: Simd>(simd: S, address: *const T) -> Lanes<T, S> {
-    // SAFETY: the caller's promise.
-    Lanes::<T, S>::from_slice(simd, unsafe { slice::from_raw_parts(address, Lanes::<T, S>::LEN) })
 }
 
 /// # Safety

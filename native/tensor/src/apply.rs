@@ -1,7 +1,7 @@
 //! The seam that every primitive runs through, and where devices and transforms attach.
 
 use crate::{Tensor, profile};
-use corten_base::{DType, Layout, Primitive, Result, ViewOp};
+use corten_base::{BinaryOp, DType, Layout, Primitive, Result, ViewOp};
 use corten_cpu::{Output, View};
 use smallvec::SmallVec;
 
@@ -19,6 +19,32 @@ pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
         }
         _ => infer_and_compute(primitive, inputs),
     }
+}
+
+/// [`apply`] for a binary operation. Small arrays of one type go straight to its loop.
+#[inline(always)]
+pub(crate) fn apply_binary(op: BinaryOp, dtype: DType, x: &Tensor, y: &Tensor) -> Result<Tensor> {
+    #[inline(never)]
+    fn in_general(op: BinaryOp, dtype: DType, x: &Tensor, y: &Tensor) -> Result<Tensor> {
+        apply(&Primitive::Binary(op, dtype), &[x, y])
+    }
+    if let (Some(a), Some(b)) = (x.own_bytes(), y.own_bytes())
+        && (x.dtype(), y.dtype()) == (dtype, dtype)
+        && x.shape().iter().eq(y.shape())
+        && !profile::is_on()
+        && let Some(kernel) = corten_cpu::small_binary(op, dtype, x.size())
+    {
+        return Tensor::written_by(
+            op.result_dtype(dtype),
+            x.shape(),
+            #[inline(always)]
+            |results| {
+                kernel(&[a, b], results);
+                Ok(())
+            },
+        );
+    }
+    in_general(op, dtype, x, y)
 }
 
 /// [`apply`] for owned inputs, and out of line.

@@ -102,7 +102,10 @@ impl Tensor {
         if matches!(&self.0.value, Value::Dense(storage) if storage.buffer.is_inline() && storage.derived.is_empty())
             && let Ok(node) = Arc::try_unique(self.0)
         {
-            let _ = SPARE.try_with(|spare| spare.set(Some(node)));
+            let _ = SPARE.try_with(
+                #[inline(always)]
+                |spare| spare.set(Some(node)),
+            );
         }
     }
 
@@ -183,6 +186,12 @@ impl Tensor {
     pub(crate) fn as_input(&self) -> View<'_> {
         let Storage { buffer, derived } = self.storage();
         View { bytes: buffer, dtype: self.dtype(), layout: &self.0.layout, derived: Some(derived) }
+    }
+
+    /// The row-major elements, unless this is a view or not dense.
+    #[inline(always)]
+    pub(crate) fn own_bytes(&self) -> Option<&[u8]> {
+        if let Value::Dense(storage) = &self.0.value { Some(&storage.buffer) } else { None }
     }
 
     /// The elements for writing, if they are row-major and nothing else can see them.

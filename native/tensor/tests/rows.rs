@@ -38,6 +38,16 @@ proptest! {
     }
 
     #[test]
+    fn broadcasts(shape in [size(5), size(20), size(1500)], kept: [bool; 3], swapped: bool, dtype in float(), how in arrangement()) {
+        let own = [0, 1, 2].map(|axis| if kept[axis] { shape[axis] } else { 1 });
+        let (whole, part) = (random(1, &shape, dtype), arranged(2, &own, dtype, how));
+        let (a, b) = if swapped { (&part, &whole) } else { (&whole, &part) };
+        let [left, right] = [a, b].map(|x| values(&ops::broadcast_to(x, &shape).unwrap()));
+        let expected: Vec<f64> = left.into_iter().zip(right).map(|(a, b)| a - b).collect();
+        on_every_isa(|| ops::sub(a, b), |result| assert_close(result, &expected, 0.1));
+    }
+
+    #[test]
     fn softmax(rows in size(100), width in size(2500), dtype in float(), how in arrangement(), log: bool) {
         let x = arranged(1, &[rows, width], dtype, how);
         let expected = by_row(&x, |row| {
@@ -139,22 +149,23 @@ fn softmax_of_minus_infinity_does_not_depend_on_the_tail() {
 
 #[test]
 fn results_that_bypass_the_caches_are_whole() {
-    let (rows, width) = (3083, 2064);
-    let x = Tensor::from_fn(&[width, rows], |at| at as f32).unwrap();
-    let holds = |result: &Tensor, expected: &dyn Fn(usize) -> usize| {
-        assert!(
-            result
-                .to_vec::<f32>()
-                .unwrap()
-                .into_iter()
-                .enumerate()
-                .all(|(at, value)| value == expected(at) as f32)
+    for (rows, width) in [(3083, 2064), (1601, 2051)] {
+        let x = Tensor::from_fn(&[width, rows], |at| at as f32).unwrap();
+        let holds = |result: &Tensor, expected: &dyn Fn(usize) -> usize| {
+            assert!(
+                result
+                    .to_vec::<f32>()
+                    .unwrap()
+                    .into_iter()
+                    .enumerate()
+                    .all(|(at, value)| value == expected(at) as f32)
+            );
+        };
+        let row = Tensor::from_fn(&[rows], |at| at as f32).unwrap();
+        on_every_isa(|| ops::add(&x, &row), |result| holds(result, &|at| at + at % rows));
+        on_every_isa(
+            || ops::copy(&ops::transpose(&x, None)?),
+            |result| holds(result, &|at| at % width * rows + at / width),
         );
-    };
-    let row = Tensor::from_fn(&[rows], |at| at as f32).unwrap();
-    on_every_isa(|| ops::add(&x, &row), |result| holds(result, &|at| at + at % rows));
-    on_every_isa(
-        || ops::copy(&ops::transpose(&x, None)?),
-        |result| holds(result, &|at| at % width * rows + at / width),
-    );
+    }
 }

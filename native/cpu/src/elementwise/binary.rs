@@ -21,7 +21,7 @@ macro_rules! through_f64 {
 }
 
 /// `dtype` is a compute type that the operation's dtype rule allows.
-#[inline]
+#[inline(always)]
 pub(super) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
     use BinaryOp::*;
     match op {
@@ -93,11 +93,16 @@ fn shift_count(count: impl TryInto<u32>) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }
 
+#[inline(always)]
+pub(super) fn can_fail(op: BinaryOp, dtype: DType) -> bool {
+    matches!(op, BinaryOp::FloorDivide | BinaryOp::Mod | BinaryOp::Pow) && dtype.kind() == Kind::Integer
+}
+
 /// Refuses the integers that have no result before anything is written, so a failed update changes nothing.
 #[inline(always)]
 pub(super) fn check_right_operand(op: BinaryOp, dtype: DType, right: View) -> Result<()> {
     match op {
-        _ if dtype.kind() != Kind::Integer => Ok(()),
+        _ if !can_fail(op, dtype) => Ok(()),
         BinaryOp::FloorDivide | BinaryOp::Mod => {
             refuse(op, right, |value| value == 0, "integer division by zero")
         }

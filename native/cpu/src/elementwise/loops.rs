@@ -3,7 +3,7 @@
 use crate::convert::each;
 use crate::math::scalar::{narrow, widen};
 use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{Complex32, Element};
+use corten_base::{Complex32, DType, Element};
 use num_complex::Complex64;
 use num_traits::PrimInt;
 
@@ -15,6 +15,11 @@ pub(super) mod work {
     pub const long: usize = 16;
     pub const slow: usize = 64;
     pub const slow2: usize = 64;
+}
+
+/// Whether a loop has a second copy for a number on the right. Only floats do, which keeps the library small.
+pub(super) const fn takes_number<A: Element>(name: &str) -> bool {
+    matches!(name.as_bytes(), b"simple2") && matches!(A::DTYPE, DType::F32 | DType::F64)
 }
 
 /// For bodies that the compiler can vectorize.
@@ -34,6 +39,11 @@ pub(super) fn slow<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], 
 
 #[inline(always)]
 pub(super) fn simple2<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A, A) -> R) {
+    if const { takes_number::<A>("simple2") }
+        && let &[b] = cast_slice(inputs[1])
+    {
+        return simple(inputs, output, |a| body(a, b));
+    }
     dispatch!(_simd => slow2(inputs, output, body));
 }
 

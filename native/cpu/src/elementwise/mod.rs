@@ -11,6 +11,7 @@ macro_rules! kernel {
             return super::Kernel {
                 run: |inputs, output| super::loops::$loop(inputs, output, kernel!(@closure $type, $operands, $body)),
                 work: super::loops::work::$loop,
+                takes_number: const { super::loops::takes_number::<$type>(stringify!($loop)) },
             };
         }
     )+};
@@ -20,6 +21,7 @@ macro_rules! kernel {
 }
 
 mod binary;
+mod direct;
 mod fused;
 mod loops;
 mod tiles;
@@ -31,17 +33,36 @@ use crate::reader::{BLOCK, Reader};
 use crate::stream::{self, STREAMED_BYTES};
 use crate::{Output, View, threads};
 use corten_base::{BinaryOp, DType, Layout, Result, UnaryOp};
+use direct::Direct;
 pub use fused::Fused;
 pub(crate) use fused::FusedReader;
 use smallvec::SmallVec;
 pub(crate) use unary::kernel as unary_kernel;
 
-/// A loop over contiguous operands of one length, in their compute types.
+/// Runs over contiguous operands of one length, in their compute types.
+type Loop = fn(&[&[u8]], &mut [u8]);
+
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel {
-    pub run: fn(&[&[u8]], &mut [u8]),
+    pub run: Loop,
     /// The cost of one element, in the units of [`threads::GRAIN`].
     pub work: usize,
+    /// Whether the second operand may be a single value, which stands for all.
+    takes_number: bool,
+}
+
+impl Kernel {
+    fn new(run: Loop, work: usize) -> Kernel {
+        Kernel { run, work, takes_number: false }
+    }
+}
+
+/// The loop of an operation that cannot fail, for a few contiguous values of a compute type.
+#[inline(always)]
+pub fn small_binary(op: BinaryOp, dtype: DType, len: usize) -> Option<Loop> {
+    let is_safe = dtype.compute() == dtype && !binary::can_fail(op, dtype);
+    let kernel = if is_safe { binary::kernel(op, dtype) } else { return None };
+    (len.saturating_mul(kernel.work) < 2 * threads::GRAIN).then_some(kernel.run)
 }
 
 /// A kernel and the dtypes that it reads and writes.
@@ -71,7 +92,7 @@ impl Plan {
     }
 
     pub fn select(dtype: DType) -> Plan {
-        let kernel = Kernel { run: with_bits!(dtype, T => loops::select::<T>), work: 1 };
+        let kernel = Kernel::new(with_bits!(dtype, T => loops::select::<T>), 1);
         Plan { kernel, operands: [DType::Bool, dtype, dtype], result: dtype }
     }
 
@@ -88,25 +109,20 @@ impl Plan {
             (self.kernel.run)(&blocks, output.bytes);
             return Ok(());
         }
-        if direct && output.bytes.len() < STREAMED_BYTES {
-            return self.share_direct(blocks, output);
-        }
-        self.run_blocks(false, inputs, output)
+        self.run_large(inputs, output)
     }
 
-    /// For operands that the kernel can read as they are.
-    fn share_direct(&self, operands: [&[u8]; 3], output: &mut Output) -> Result<()> {
-        let (size, width) = (output.size(), self.result.size());
-        let chunk_len = threads::items_per_task(size, self.kernel.work).next_multiple_of(64) * width;
-        threads::for_chunks(output.bytes, chunk_len, size * self.kernel.work, |start, chunk| {
-            let mut blocks = operands;
-            for (block, dtype) in blocks.iter_mut().zip(self.operands).filter(|(block, _)| !block.is_empty())
-            {
-                *block = &block[start / width * dtype.size()..][..chunk.len() / width * dtype.size()];
-            }
-            (self.kernel.run)(&blocks, chunk);
-            Ok(())
-        })
+    #[inline(never)]
+    fn run_large(&self, inputs: &[View], output: &mut Output) -> Result<()> {
+        let has_dtypes = output.dtype == self.result
+            && inputs.iter().zip(self.operands).all(|(x, dtype)| x.dtype == dtype);
+        if has_dtypes
+            && output.bytes.len() < STREAMED_BYTES
+            && let Some(direct) = Direct::new(self, inputs, output)
+        {
+            return direct.run(self, output);
+        }
+        self.run_blocks(false, inputs, output)
     }
 
     /// The output's present values are the first operand, and `others` are the rest.

@@ -15,7 +15,7 @@ macro_rules! vector {
             lanes::map::<S>(simd, cast_slice(input), cast_slice_mut(output), #[inline(always)] |x| vector::$function::<S>(x));
         }
         if $dtype == DType::F32 {
-            return Kernel { run: |inputs, output| dispatch!(simd => run(simd, inputs[0], output)), work: 4 };
+            return Kernel::new(|inputs, output| dispatch!(simd => run(simd, inputs[0], output)), 4);
         }
         kernel!($dtype, long [f64] |x| double::$function(x));
     }};
@@ -119,9 +119,9 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
     }
     // What is left has nothing to do: the floor of an integer, the conjugate of a real number, and so on.
     match op {
-        IsNan | IsInfinite => Kernel { run: |_, output| output.fill(0), work: 1 },
+        IsNan | IsInfinite => Kernel::new(|_, output| output.fill(0), 1),
         Abs | Square | Conj | Floor | Ceil | Trunc | Round | Relu => {
-            Kernel { run: |inputs, output| output.copy_from_slice(inputs[0]), work: 1 }
+            Kernel::new(|inputs, output| output.copy_from_slice(inputs[0]), 1)
         }
         _ => unreachable!("{} has no kernel for {dtype}", op.name()),
     }

@@ -143,8 +143,8 @@ fn multiply_batch<'a, T: Real>(
     let task_columns = columns.div_ceil(wanted.div_ceil(row_blocks)).next_multiple_of(width);
     let column_blocks = columns.div_ceil(task_columns);
     // Dividing rows further repeats the packing, so it stops at fewer tasks.
-    let row_blocks =
-        row_blocks.max((wanted.min(4 * threads::count()) / column_blocks).min(rows / FEWEST_ROWS));
+    let row_blocks = row_blocks
+        .max((wanted.min(4 * threads::count()) / (columns / task_columns).max(1)).min(rows / FEWEST_ROWS));
     let task_rows = rows.div_ceil(row_blocks).next_multiple_of(tile::ROWS);
     let blocks = rows.div_ceil(task_rows) * column_blocks;
 

@@ -1,7 +1,7 @@
 //! The register tile: a few rows times a few vectors of columns.
 
 use crate::isa::{Present, prefetch};
-use crate::matrix::{load, store};
+use crate::matrix::store;
 use crate::number::Real;
 use crate::simd::{Lanes, Simd};
 
@@ -91,17 +91,22 @@ impl<T: Real> Tile<T> {
         let Tile { depth, left, right, addends, target, upcoming: (mut upcoming, pace) } = *self;
         let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
         let mut sums = [[zero; VECTORS]; ROWS];
-        let (mut from_left, mut from_right) = (left, right.0);
+        // Hiding how the rows are related gives each a register, where the compiler would add strides at every step.
+        let mut starts = [left.0; ROWS];
+        for row in 0..ROWS {
+            starts[row] = left.at(row, 0);
+        }
+        let (starts, mut at, mut from_right) = (std::hint::black_box(starts), 0, right.0);
         macro_rules! step {
             ($offset:literal) => {
                 let mut columns = [zero; VECTORS];
                 for vector in 0..VECTORS {
                     // SAFETY: the step is below `depth`, so this is inside `right`.
-                    columns[vector] = unsafe { load::<T, S>(simd, from_right.add(vector * lanes)) };
+                    columns[vector] = unsafe { Lanes::<T, S>::read(simd, from_right.add(vector * lanes)) };
                 }
                 for row in 0..ROWS {
                     // SAFETY: likewise inside `left`.
-                    let value = Lanes::<T, S>::splat(simd, unsafe { *from_left.at(row, $offset) });
+                    let value = Lanes::<T, S>::splat(simd, unsafe { *starts[row].add(at + $offset) });
                     for vector in 0..VECTORS {
                         sums[row][vector] = value.mul_add(columns[vector], sums[row][vector]);
                     }
@@ -109,15 +114,21 @@ impl<T: Real> Tile<T> {
                 from_right = from_right.wrapping_offset(right.1);
             };
         }
-        for _ in 0..depth / 2 {
-            prefetch(upcoming);
-            if pace > 64 {
-                (1..4).for_each(|quarter| prefetch(upcoming.wrapping_add(quarter * (pace / 4))));
-            }
-            upcoming = upcoming.wrapping_add(pace);
-            step!(0);
-            step!(1);
-            from_left.0 = from_left.0.wrapping_add(2);
+        macro_rules! pairs_of_steps {
+            ($($quarter:literal)*) => {
+                for _ in 0..depth / 2 {
+                    $(prefetch(upcoming.wrapping_add($quarter * (pace / 4)));)*
+                    upcoming = upcoming.wrapping_add(pace);
+                    step!(0);
+                    step!(1);
+                    at += 2;
+                }
+            };
+        }
+        if pace > 64 {
+            pairs_of_steps!(0 1 2 3)
+        } else {
+            pairs_of_steps!(0)
         }
         for _ in 0..depth % 2 {
             step!(0);
@@ -128,7 +139,7 @@ impl<T: Real> Tile<T> {
                     for row in 0..ROWS {
                         for vector in 0..VECTORS {
                             // SAFETY: inside the addend.
-                            let term = unsafe { load::<T, S>(simd, addend.at(row, vector * lanes)) };
+                            let term = unsafe { Lanes::<T, S>::read(simd, addend.at(row, vector * lanes)) };
                             sums[row][vector] = sums[row][vector] + term;
                         }
                     }

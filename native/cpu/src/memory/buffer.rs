@@ -29,7 +29,7 @@ impl Buffer {
     pub fn resize(&mut self, count: usize, size: usize) -> Result<&mut [u8]> {
         let len = count as u128 * size as u128;
         if len > 8 * INLINE_WORDS as u128 {
-            *self = Buffer { len: 0, memory: Memory::Pooled(pool::take(len)?) };
+            self.take_block(len)?;
         }
         self.len = len as usize;
         #[cfg(feature = "guard-pages")]
@@ -40,6 +40,12 @@ impl Buffer {
             *self = Buffer { len: self.len, memory: Memory::Guarded(guarded, Box::new(mem::take(self))) };
         }
         Ok(self)
+    }
+
+    #[inline(never)]
+    fn take_block(&mut self, len: u128) -> Result<()> {
+        *self = Buffer { len: 0, memory: Memory::Pooled(pool::take(len)?) };
+        Ok(())
     }
 
     /// Whether this holds no memory but its own.
@@ -67,7 +73,7 @@ impl Default for Buffer {
 impl Deref for Buffer {
     type Target = [u8];
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &[u8] {
         match &self.memory {
             Memory::Inline(words) => &bytemuck::bytes_of(words)[..self.len],
@@ -79,7 +85,7 @@ impl Deref for Buffer {
 }
 
 impl DerefMut for Buffer {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.memory {
             Memory::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..self.len],

@@ -152,6 +152,14 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
         Lanes(simd, bytemuck::pod_read_unaligned(bytemuck::cast_slice(values)))
     }
 
+    /// # Safety
+    /// A whole vector must be readable at `address`.
+    #[inline(always)]
+    pub unsafe fn read(simd: S, address: *const T) -> Self {
+        // SAFETY: the caller's promise.
+        Lanes(simd, unsafe { address.cast::<T::Raw<S>>().read_unaligned() })
+    }
+
     /// From fewer values than there are lanes.
     #[inline(always)]
     pub fn padded(simd: S, tail: &[T], padding: T) -> Self {

@@ -2,7 +2,7 @@
 
 use super::{broadcast_to, cast};
 use crate::Tensor;
-use crate::apply::{apply, apply_in_place};
+use crate::apply::{apply, apply_binary, apply_in_place};
 use corten_base::shape::check_broadcasts_to;
 use corten_base::{BinaryOp, DType, Kind, Primitive, Result, Scalar, UnaryOp, ensure};
 
@@ -107,7 +107,7 @@ pub fn binary<'a>(op: BinaryOp, x: &Tensor, other: impl Into<Operand<'a>>) -> Re
             {
                 return compare_mixed_signs(op, x, other);
             }
-            apply(&Primitive::Binary(op, dtype), &[x, other])
+            apply_binary(op, dtype, x, other)
         },
     )
 }

@@ -1,0 +1,85 @@
+//! The short way for operands that a kernel can read where they lie: whole arrays, rows, and a number for each row.
+
+use super::Plan;
+use crate::{Output, View, threads};
+use corten_base::Result;
+
+/// Shorter rows are gathered into blocks instead.
+const SHORTEST_ROW: usize = 64;
+
+/// Where an operand has its values for each row of the result. Lengths are in elements.
+#[derive(Clone, Copy, Default)]
+struct Rows<'a> {
+    bytes: &'a [u8],
+    size: usize,
+    offset: usize,
+    pitch: isize,
+    /// After this many rows it starts again.
+    period: usize,
+    is_number: bool,
+}
+
+pub(super) struct Direct<'a> {
+    operands: [Rows<'a>; 3],
+    width: usize,
+}
+
+impl<'a> Direct<'a> {
+    /// The operands must have the plan's dtypes.
+    pub fn new(plan: &Plan, inputs: &[View<'a>], output: &Output) -> Option<Direct<'a>> {
+        let (mut operands, mut width) = ([Rows::default(); 3], None);
+        for (index, (rows, input)) in operands.iter_mut().zip(inputs).enumerate() {
+            let (bytes, size, offset) = (input.bytes, input.dtype.size(), input.layout.offset());
+            *rows = Rows { bytes, size, offset, pitch: 0, period: 0, is_number: input.layout.size() == 1 };
+            let is_whole = input.layout.is_contiguous() && input.layout.size() == output.size();
+            if !is_whole && !rows.is_number {
+                let layout = input.layout.broadcast(output.shape).coalesced();
+                let ((&[period, len], &[pitch, stride]) | (&[_, period, len], &[0, pitch, stride])) =
+                    (layout.shape(), layout.strides())
+                else {
+                    return None;
+                };
+                if len < SHORTEST_ROW || *width.get_or_insert(len) != len || !(0..=1).contains(&stride) {
+                    return None;
+                }
+                *rows = Rows { pitch, period, is_number: stride == 0, ..*rows };
+            }
+            if rows.is_number && !(index == 1 && plan.kernel.takes_number) {
+                return None;
+            }
+        }
+        Some(Direct { operands, width: width.unwrap_or(output.size()) })
+    }
+
+    pub fn run(&self, plan: &Plan, output: &mut Output) -> Result<()> {
+        let (count, shift) = (output.size(), plan.result.size().ilog2());
+        let chunk_len = threads::items_per_task(count, plan.kernel.work)
+            .next_multiple_of(self.width.min(1024).next_multiple_of(64));
+        threads::for_chunks(output.bytes, chunk_len << shift, count * plan.kernel.work, |start, mut chunk| {
+            let mut index = start >> shift;
+            let mut column = index % self.width;
+            let mut rows = self
+                .operands
+                .each_ref()
+                .map(|each| (index / self.width).checked_rem(each.period).unwrap_or(0));
+            while !chunk.is_empty() {
+                let (len, mut blocks, target) =
+                    ((self.width - column).min(chunk.len() >> shift), [&[][..]; 3], chunk);
+                for ((block, each), row) in blocks.iter_mut().zip(&self.operands).zip(&mut rows) {
+                    let first = each.offset.wrapping_add_signed(*row as isize * each.pitch);
+                    let (skipped, len) = if each.is_number {
+                        (0, 1)
+                    } else {
+                        (if each.period == 0 { index } else { column }, len)
+                    };
+                    *block = &each.bytes[(first + skipped) * each.size..][..len * each.size];
+                    *row = if *row + 1 >= each.period { 0 } else { *row + 1 };
+                }
+                let (results, rest) = target.split_at_mut(len << shift);
+                (plan.kernel.run)(&blocks, results);
+                (index, column, chunk) = (index + len, 0, rest);
+            }
+            Ok(())
+        })
+    }
+}
