@@ -35,7 +35,8 @@ def product(m: int, k: int, n: int) -> str:
 K, M = 1 << 10, 1 << 20
 
 KERNELS = [
-    Case("add, 16 elements", "add f32:16 f32:16"),
+    # The first case also warms up the JVM.
+    Case("add, 16 elements", "add f32:16 f32:16", warm_up=4),
     Case("add, 64K", f"add f32:{64 * K} f32:{64 * K}", read(3 * 64 * K)),
     Case("add, 16M", f"add f32:{16 * M} f32:{16 * M}", read(3 * 16 * M)),
     Case("(1024,1024) + row", "add f32:1024x1024 f32:1024", read(2 * M)),

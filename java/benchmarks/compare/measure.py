@@ -57,6 +57,7 @@ class Field:
         return [
             *self.java,
             "-Dai.djl.offline=true",
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-cp",
             f"{BUILD}/lib/*:{BUILD}/pytorch/*",
             TIMER,
@@ -74,10 +75,8 @@ class Field:
         wanted |= {"baseline": ("Corten", case.baseline), "limit": ("machine", case.limit)}
         prepared = {role: self.side(name).prepare(task) for role, (name, task) in wanted.items() if task}
         entrants = {role: entrant for role, entrant in prepared.items() if entrant}
-        ours = entrants["Corten"].checksum
         for peer in entrants.keys() & case.peers:
-            if abs(entrants[peer].checksum - ours) > 1e-3 * ours:
-                raise ArithmeticError(f"{case.title}: {peer} gives {entrants[peer].checksum}, Corten {ours}")
+            check(case, peer, entrants["Corten"].samples, entrants[peer].samples)
         times = dict(zip(entrants, race(list(entrants.values()), case.warm_up), strict=True))
         for side in self.sides.values():
             side.clear()
@@ -95,6 +94,14 @@ class Field:
         side = Side(name, self.command(name), self.variables)
         race([side.prepare(task)])
         return side.finish()
+
+
+def check(case: Case, peer: str, ours: list[float], theirs: list[float]) -> None:
+    tolerance = 1e-3 * max(map(abs, theirs), default=0)
+    agreeing = sum(abs(a - b) <= tolerance for a, b in zip(ours, theirs, strict=True))
+    # The peers' sorts are not stable, so they may order equal values otherwise.
+    if agreeing < len(ours) * (0.75 if case.task.startswith("argSort") else 1):
+        raise ArithmeticError(f"{case.title}: {peer} gives {theirs}, and Corten {ours}")
 
 
 def is_available(peer: str) -> bool:

@@ -1,7 +1,7 @@
 """The processes that take turns. Each reads one command a line, and answers it with one line:
 
-- `prepare <task>` makes the operands, runs the task once, and answers with a checksum of the result, with
-  `nan` where results cannot be compared, or with `none` if it has no such operation.
+- `prepare <task>` makes the operands, runs the task once, and answers with samples of the result in
+  brackets, or with `none` if it has no such operation. Results that cannot be compared have no samples.
 - `run <number> <calls>` repeats the task with that number, counted from 0, and answers with the seconds.
 - `clear` forgets all tasks.
 """
@@ -15,7 +15,7 @@ import sys
 import time
 from dataclasses import dataclass
 
-ROUNDS = int(os.environ.get("ROUNDS", "9"))
+ROUNDS = int(os.environ.get("ROUNDS", "7"))
 ROUND_SECONDS = 0.08
 WARM_UP_SECONDS = 0.4
 
@@ -50,11 +50,11 @@ class Side:
         return self.answer()
 
     def prepare(self, task: str) -> "Entrant | None":
-        checksum = self.ask(f"prepare {task}")
-        if checksum == "none":
+        answer = self.ask(f"prepare {task}")
+        if answer == "none":
             return None
         self.tasks += 1
-        return Entrant(self, self.tasks - 1, float(checksum))
+        return Entrant(self, self.tasks - 1, [float(text) for text in answer[1:-1].split(",") if text])
 
     def clear(self) -> None:
         if self.tasks:
@@ -73,7 +73,7 @@ class Side:
 class Entrant:
     side: Side
     number: int
-    checksum: float
+    samples: list[float]
     calls: int = 1
 
     def time(self) -> float:

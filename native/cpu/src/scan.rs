@@ -93,8 +93,8 @@ fn scan_block<T: Element>(
     }
 }
 
-/// Sums float32 in float64, as PyTorch does. That also hides the order of the additions, so a long row can be
-/// summed in pieces that each start from the total before them.
+/// Sums float32 in float64, as PyTorch does. The order of the additions then shows only where terms some
+/// 2²⁹ times the result cancel, so a long row is summed in pieces that each start from the total before them.
 fn running_sums(row: &[f32], results: &mut [f32]) {
     const PIECE: usize = 1 << 15;
     if row.len() <= 2 * PIECE {

@@ -70,7 +70,8 @@ impl<'a> View<'a> {
 
     /// For reading by rows. Reading a transposed view in place would use one element of each cache line.
     pub(crate) fn untransposed(self) -> Result<Untransposed<'a>> {
-        if !self.is_transposed() || self.layout.strides().contains(&0) {
+        let repeats = self.layout.size() > self.bytes.len() / self.dtype.size();
+        if repeats || !self.is_transposed() {
             return Ok(Untransposed(self, None));
         }
         let mut copy = Buffer::default();

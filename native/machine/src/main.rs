@@ -96,11 +96,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (cores, mut tasks) = (thread::available_parallelism()?.get(), Vec::new());
     println!("{cores} cores");
     for line in io::stdin().lines() {
-        let mut answer = f64::NAN;
+        let mut answer = "[]".to_string();
         match line?.split(' ').collect::<Vec<_>>()[..] {
             ["prepare", "arithmetic", flops] => tasks.push(Task::Arithmetic(flops.parse()?)),
             ["prepare", "read", bytes] => tasks.push(Task::read(bytes.parse()?)?),
-            ["run", number, calls] => answer = tasks[number.parse::<usize>()?].time(calls.parse()?, cores),
+            ["run", number, calls] => {
+                answer = tasks[number.parse::<usize>()?].time(calls.parse()?, cores).to_string()
+            }
             ["clear"] => tasks.clear(),
             ref words => return Err(format!("unknown command {words:?}").into()),
         }

@@ -127,7 +127,7 @@ proptest! {
     }
 
     #[test]
-    fn winograd(lens in [5..12usize, 5..70usize], padding in [[-1..4i64, -1..4i64], [-1..4i64, -1..4i64]], batch in 1..4usize,
+    fn winograd(lens in [7..12usize, 7..70usize], padding in [[-1..4i64, -1..4i64], [-1..4i64, -1..4i64]], batch in 1..4usize,
                 channels in 16..35usize, filters in 16..55usize, dtype in float(), how in arrangement()) {
         let axes = [three_wide(lens[0], padding[0]), three_wide(lens[1], padding[1])];
         check_convolution(&axes, [batch, 1, channels, filters], dtype, how);
@@ -182,4 +182,22 @@ fn an_infinity_or_nan_reaches_its_own_windows_unchanged() {
             |result| assert_close(result, &expected, 0.0),
         );
     }
+}
+
+#[test]
+fn padding_may_be_wider_than_a_vector() {
+    let axes = [three_wide(5, [3, 0]), three_wide(6, [37, 20])];
+    for dtype in [DType::F32, DType::F64] {
+        check_convolution(&axes, [1, 1, 16, 16], dtype, Arrangement::Dense);
+    }
+}
+
+#[test]
+fn large_windows_are_summed_accurately() {
+    let x = ops::full(&[1, 1, 300, 300], 0.1, DType::F32).unwrap();
+    let whole = PoolWindows { kernel: &[300, 300], stride: &[1], padding: &[0], ceil: false };
+    let average = || ops::pool(Pool::Average { counts_padding: true }, &x, whole);
+    on_every_isa(average, |result| assert_close(result, &[0.1], 0.2));
+    let axis = Axis { len: 201, size: 200, stride: 1, dilation: 1, padding: [0; 2] };
+    check_convolution(&[axis; 2], [1, 1, 1, 2], DType::F32, Arrangement::Dense);
 }

@@ -14,7 +14,9 @@ import numpy as np
 # Some peers count physical cores, and would get fewer threads than the others.
 THREADS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 BLOCK = 1 << 20
-CHECKED = 1 << 16
+SAMPLES = 64
+# A prime, so that samples fall in different rows and columns.
+SPACING = 1_000_003
 
 
 @dataclass
@@ -61,23 +63,22 @@ def operand(seed: int, text: str) -> Operand:
     return Operand(values.reshape(shape), bool(flags))
 
 
-def checksum(result: Any) -> float:
-    """Weighs the first values by their positions, so that their order counts."""
-    values = np.abs(np.asarray(result).flat[:CHECKED].astype(np.float64))
-    return float(values @ (np.arange(values.size) % 7 + 1))
+def samples(result: Any) -> list[float]:
+    values = np.asarray(result)
+    return [float(values.flat[at * SPACING % values.size]) for at in range(SAMPLES)]
 
 
 def serve(description: str, prepare: Callable[[str, list[Operand]], Task | None]) -> None:
     print(description, flush=True)
     timers: list[timeit.Timer] = []
 
-    def add(operation: str, *texts: str) -> float | str:
+    def add(operation: str, *texts: str) -> list[float] | str:
         task = prepare(operation, [operand(seed, text) for seed, text in enumerate(texts)])
         if task is None:
             return "none"
         timers.append(timeit.Timer(task.expression, globals=task.names))
         result = eval(task.expression, task.names)
-        return checksum(task.checked(result)) if task.checked else math.nan
+        return samples(task.checked(result)) if task.checked else []
 
     for line in sys.stdin:
         match line.split():

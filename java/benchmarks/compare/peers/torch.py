@@ -40,7 +40,7 @@ def convolutions() -> nn.Module:
 
 
 def training(model: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> Task:
-    optimizer = torch.optim.Adam(model.parameters())
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
 
     def step() -> None:
         optimizer.zero_grad()

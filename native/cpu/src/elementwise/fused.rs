@@ -6,6 +6,7 @@ use crate::convert::convert;
 
 use crate::memory::{Buffer, Scratch};
 use crate::reader::{BLOCK, Reader};
+use crate::stream::{Fence, STREAMED_BYTES};
 use crate::threads::{self, Shared};
 use crate::{Output, View};
 use corten_base::{Chain, DType, Layout, Link, Primitive, Result};
@@ -177,7 +178,13 @@ impl Fused {
             let later =
                 self.instructions[position + 1..].iter().take_while(|each| each.block != instruction.block);
             let uses = later.flat_map(|each| &each.operands).filter(|operand| operand.0 == result).count();
-            if instruction.block < outputs || uses > usize::from(held.is_some()) {
+            let is_read_again = || {
+                self.instructions[position + 1..].iter().any(|each| each.block == instruction.block)
+                    || uses > 0
+            };
+            if instruction.block < outputs && !is_read_again() {
+                steps.push(Step::Emit(instruction.block));
+            } else if instruction.block < outputs || uses > usize::from(held.is_some()) {
                 steps.push(Step::Store(instruction.block));
             }
         }
@@ -188,6 +195,9 @@ impl Fused {
     pub fn run(&self, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
         let (size, shape) = (outputs[0].size(), outputs[0].shape);
         let layouts: Vec<Layout> = inputs.iter().map(|input| input.layout.broadcast(shape)).collect();
+        let read: usize = inputs.iter().map(|input| input.layout.size() * input.dtype.size()).sum();
+        let is_streamed =
+            read + outputs.iter().map(|output| output.bytes.len()).sum::<usize>() >= 2 * STREAMED_BYTES;
         let shared: SmallVec<[_; 4]> =
             outputs.iter_mut().map(|output| (output.dtype.size(), Shared::new(output.bytes))).collect();
         // Each task spreads its scalars over blocks again, which must be worth it.
@@ -199,7 +209,13 @@ impl Fused {
             let own = shared
                 .iter()
                 .map(|(width, bytes)| (*width, unsafe { bytes.slice(start * width, len * width) }));
-            Worker::new(self, inputs, &layouts)?.compute(start, len, &mut own.collect::<SmallVec<[_; 4]>>())
+            let fence = is_streamed.then(|| Fence);
+            Worker::new(self, inputs, &layouts)?.compute(
+                start,
+                len,
+                &mut own.collect::<SmallVec<[_; 4]>>(),
+                fence.as_ref(),
+            )
         })
     }
 }
@@ -230,7 +246,13 @@ impl<'a> Worker<'a> {
     }
 
     /// Computes `count` elements from `first` on, into outputs that come with their element sizes.
-    fn compute(&mut self, first: usize, count: usize, outputs: &mut [(usize, &mut [u8])]) -> Result<()> {
+    fn compute(
+        &mut self,
+        first: usize,
+        count: usize,
+        outputs: &mut [(usize, &mut [u8])],
+        fence: Option<&Fence>,
+    ) -> Result<()> {
         let Fused { instructions, stretches, block_len, width, .. } = self.fused;
         let mut done = 0;
         while done < count {
@@ -242,15 +264,16 @@ impl<'a> Worker<'a> {
             }
             let mut blocks: SmallVec<[&mut [u8]; 16]> =
                 outputs.iter_mut().map(|(size, bytes)| &mut bytes[done * *size..][..len * *size]).collect();
-            let streamed = self.in_order.iter().map(|&reader| read[reader].as_ptr());
-            let streams: SmallVec<[_; 8]> =
-                streamed.chain(blocks.iter().map(|block| block.as_ptr())).collect();
+            let fence = fence.filter(|_| blocks.iter().all(|block| block.as_ptr().addr().is_multiple_of(64)));
+            let in_order = self.in_order.iter().map(|&reader| read[reader].as_ptr());
+            let cached = blocks.iter().filter(|_| fence.is_none()).map(|block| block.as_ptr());
+            let streams: SmallVec<[_; 8]> = in_order.chain(cached).collect();
             blocks.extend(self.temporaries.chunks_exact_mut(block_len * width));
             for stretch in stretches {
                 let tiled = if stretch.steps.is_empty() {
                     0
                 } else {
-                    tiles::run(&stretch.steps, len, &streams, &read, &mut blocks)
+                    tiles::run(&stretch.steps, len, &streams, &read, &mut blocks, fence)
                 };
                 if tiled < len {
                     for instruction in &instructions[stretch.instructions.clone()] {
@@ -312,7 +335,7 @@ impl<'a> FusedReader<'a> {
             // Short rows are computed many at a time.
             let count = len.max(BLOCK).min(self.size - start);
             let window = self.window.reserve(count * self.element_size)?;
-            self.worker.compute(start, count, &mut [(self.element_size, window)])?;
+            self.worker.compute(start, count, &mut [(self.element_size, window)], None)?;
             self.held = start..start + count;
         }
         Ok(&self.window[(start - self.held.start) * self.element_size..][..len * self.element_size])

@@ -7,10 +7,14 @@ use super::fused::Place;
 use crate::isa::prefetch;
 use crate::math::vector;
 use crate::simd::{Floats, Simd};
+use crate::stream::Fence;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{BinaryOp, DType, Primitive, UnaryOp};
 
-const BUNDLES: usize = 2;
+/// Wider bundles would push part of the tile out of the registers.
+type Pair<S> = Floats<S, 2>;
+
+const BUNDLES: usize = 4;
 const CACHE_LINE: usize = 64;
 /// In bytes. The CPU's own prefetcher falls behind when so much work lies between loads.
 const PREFETCH_DISTANCE: usize = 4096;
@@ -18,7 +22,7 @@ const PREFETCH_DISTANCE: usize = 4096;
 /// A statement for each bundle of a tile. The compiler would leave a long body as a loop, and the tile in memory.
 macro_rules! unrolled {
     ($index:ident => $body:expr) => {
-        unrolled!($index => $body; 0 1)
+        unrolled!($index => $body; 0 1 2 3)
     };
     ($index:ident => $body:expr; $($value:literal)+) => {{
         $({
@@ -37,6 +41,8 @@ macro_rules! steps {
         pub(super) enum Step {
             Load(Place),
             Store(usize),
+            /// Stores an output that nothing here reads again.
+            Emit(usize),
             $($unary,)+
             $($binary(Place), $swapped(Place),)+
         }
@@ -55,14 +61,22 @@ macro_rules! steps {
             }
 
             #[inline(always)]
-            fn apply<S: Simd>(self, simd: S, tile: &mut [Floats<S>; BUNDLES], memory: &mut Memory) {
-                let lanes = Floats::<S>::LEN;
+            fn apply<S: Simd>(self, simd: S, tile: &mut [Pair<S>; BUNDLES], memory: &mut Memory) {
+                let lanes = Pair::<S>::LEN;
                 match self {
                     Step::Load(place) => {
                         let values = memory.get(place, BUNDLES * lanes);
                         unrolled!(i => tile[i] = bundle_at(simd, values, i))
                     }
-                    Step::Store(block) => {
+                    Step::Emit(block) if memory.is_streamed => {
+                        let values = memory.get_mut(block, BUNDLES * lanes);
+                        assert!(values.as_ptr().addr().is_multiple_of(size_of::<S::f32s>()));
+                        unrolled!(i => for (half, &vector) in tile[i].0.iter().enumerate() {
+                            // SAFETY: an aligned vector of the block, and `run` was shown a fence.
+                            unsafe { simd.stream(vector, values.as_mut_ptr().add(i * lanes + half * lanes / 2)) }
+                        })
+                    }
+                    Step::Store(block) | Step::Emit(block) => {
                         let values = memory.get_mut(block, BUNDLES * lanes);
                         unrolled!(i => tile[i].store_slice(&mut values[i * lanes..][..lanes]))
                     }
@@ -122,6 +136,7 @@ struct Memory<'a, 'b> {
     read: &'a [&'a [u8]],
     blocks: &'a mut [&'b mut [u8]],
     start: usize,
+    is_streamed: bool,
 }
 
 impl Memory<'_, '_> {
@@ -141,20 +156,22 @@ impl Memory<'_, '_> {
 }
 
 #[inline(always)]
-fn bundle_at<S: Simd>(simd: S, values: &[f32], index: usize) -> Floats<S> {
-    Floats::from_slice(simd, &values[index * Floats::<S>::LEN..][..Floats::<S>::LEN])
+fn bundle_at<S: Simd>(simd: S, values: &[f32], index: usize) -> Pair<S> {
+    Floats::from_slice(simd, &values[index * Pair::<S>::LEN..][..Pair::<S>::LEN])
 }
 
 /// Runs the steps on as many whole tiles as `len` elements fill, and returns the number of elements done.
-/// `streams` are the starts of the blocks that more elements follow in memory.
+/// `streams` are the starts of the blocks that more elements follow in memory. Under a fence, outputs are streamed,
+/// and must start on a cache line.
 pub(super) fn run(
     steps: &[Step],
     len: usize,
     streams: &[*const u8],
     read: &[&[u8]],
     blocks: &mut [&mut [u8]],
+    fence: Option<&Fence>,
 ) -> usize {
-    dispatch!(simd => run_with(simd, steps, len, streams, Memory { read, blocks, start: 0 }))
+    dispatch!(simd => run_with(simd, steps, len, streams, Memory { read, blocks, start: 0, is_streamed: fence.is_some() }))
 }
 
 #[inline(always)]
@@ -166,17 +183,17 @@ fn run_with<S: Simd>(
     mut memory: Memory,
 ) -> usize {
     let mut tile = [Floats::splat(simd, 0.0); BUNDLES];
-    while memory.start + BUNDLES * Floats::<S>::LEN <= len {
+    while memory.start + BUNDLES * Pair::<S>::LEN <= len {
         for stream in streams {
             let upcoming = stream.wrapping_add(memory.start * size_of::<f32>() + PREFETCH_DISTANCE);
-            for line in 0..BUNDLES * Floats::<S>::LEN * size_of::<f32>() / CACHE_LINE {
+            for line in 0..BUNDLES * Pair::<S>::LEN * size_of::<f32>() / CACHE_LINE {
                 prefetch(upcoming.wrapping_add(line * CACHE_LINE));
             }
         }
         for step in steps {
             step.apply(simd, &mut tile, &mut memory);
         }
-        memory.start += BUNDLES * Floats::<S>::LEN;
+        memory.start += BUNDLES * Pair::<S>::LEN;
     }
     memory.start
 }

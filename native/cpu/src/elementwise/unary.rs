@@ -12,7 +12,7 @@ macro_rules! vector {
     ($dtype:expr, $function:ident) => {{
         #[inline(always)]
         fn run<S: crate::simd::Simd>(simd: S, input: &[u8], output: &mut [u8]) {
-            lanes::map::<S>(simd, cast_slice(input), cast_slice_mut(output), #[inline(always)] |x| vector::$function::<S>(x));
+            lanes::map::<S>(simd, cast_slice(input), cast_slice_mut(output), #[inline(always)] |x| vector::$function(x));
         }
         if $dtype == DType::F32 {
             return Kernel::new(|inputs, output| dispatch!(simd => run(simd, inputs[0], output)), 4);

@@ -42,9 +42,10 @@ pub(crate) fn map<S: Simd>(
     simd: S,
     input: &[f32],
     output: &mut [f32],
-    function: impl Fn(Floats<S>) -> Floats<S>,
+    function: impl Fn(Floats<S, BUNDLE>) -> Floats<S, BUNDLE>,
 ) {
-    for (from, to) in input.chunks(Floats::<S>::LEN).zip(output.chunks_mut(Floats::<S>::LEN)) {
+    for (from, to) in input.chunks(Floats::<S, BUNDLE>::LEN).zip(output.chunks_mut(Floats::<S, BUNDLE>::LEN))
+    {
         store_bundle(function(Floats(load_bundle(simd, from, 1.0))).0, to);
     }
 }

@@ -13,39 +13,42 @@ const LN2_HIGH: f32 = 355.0 / 512.0;
 const LN2_LOW: f32 = -2.121_944_4e-4;
 
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: Floats<S>, coefficients: [f32; N]) -> Floats<S> {
-    let mut sum = Floats::splat(x.simd(), coefficients[N - 1]);
-    for power in (0..N - 1).rev() {
+fn polynomial<S: Simd, const N: usize, const TERMS: usize>(
+    x: Floats<S, N>,
+    coefficients: [f32; TERMS],
+) -> Floats<S, N> {
+    let mut sum = Floats::splat(x.simd(), coefficients[TERMS - 1]);
+    for power in (0..TERMS - 1).rev() {
         sum = sum.mul_add(x, coefficients[power]);
     }
     sum
 }
 
 #[inline(always)]
-fn constant<S: Simd>(like: Floats<S>, value: f32) -> Floats<S> {
+fn constant<S: Simd, const N: usize>(like: Floats<S, N>, value: f32) -> Floats<S, N> {
     Floats::splat(like.simd(), value)
 }
 
 /// Keeps NaN on every CPU.
 #[inline(always)]
-fn at_most<S: Simd>(x: Floats<S>, limit: f32) -> Floats<S> {
+fn at_most<S: Simd, const N: usize>(x: Floats<S, N>, limit: f32) -> Floats<S, N> {
     if S::SECOND_WINS { constant(x, limit).min(x) } else { x.replace(x.is_above(limit), limit) }
 }
 
 #[inline(always)]
-fn at_least<S: Simd>(x: Floats<S>, limit: f32) -> Floats<S> {
+fn at_least<S: Simd, const N: usize>(x: Floats<S, N>, limit: f32) -> Floats<S, N> {
     if S::SECOND_WINS { constant(x, limit).max(x) } else { x.replace(x.is_below(limit), limit) }
 }
 
 /// Within 1.5 ULP, down to the denormals.
 #[inline(always)]
-pub(crate) fn exp<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn exp<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     exp_of_bounded(at_most(x, 89.0))
 }
 
 /// [`exp`] of at most 89.
 #[inline(always)]
-pub(crate) fn exp_of_bounded<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn exp_of_bounded<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     let x = at_least(x, -104.0);
     let rounded = x.mul_add(LOG2_E, ROUNDER);
     let exponent = rounded - ROUNDER;
@@ -64,7 +67,7 @@ pub(crate) fn exp_of_bounded<S: Simd>(x: Floats<S>) -> Floats<S> {
 
 /// 2 to a power between -125 and 125.
 #[inline(always)]
-fn exp2_in_range<S: Simd>(x: Floats<S>) -> Floats<S> {
+fn exp2_in_range<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     const CURVE: [f32; 7] = [
         1.0,
         std::f32::consts::LN_2,
@@ -81,7 +84,7 @@ fn exp2_in_range<S: Simd>(x: Floats<S>) -> Floats<S> {
 
 /// Within 1.5 ULP.
 #[inline(always)]
-pub(crate) fn log<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn log<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     const CURVE: [f32; 8] = [
         3.333_333e-1,
         -2.500_082e-1,
@@ -108,7 +111,7 @@ pub(crate) fn log<S: Simd>(x: Floats<S>) -> Floats<S> {
 
 /// Within 2 ULP.
 #[inline(always)]
-pub(crate) fn tanh<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn tanh<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     const CURVE: [f32; 5] = [-3.333_328_4e-1, 1.333_148_5e-1, -5.374_299_7e-2, 2.064_906_2e-2, -5.715_443e-3];
     let (size, square) = (x.abs(), x * x);
     let small = (square * polynomial(square, CURVE)).mul_add(size, size);
@@ -119,7 +122,7 @@ pub(crate) fn tanh<S: Simd>(x: Floats<S>) -> Floats<S> {
 
 /// Within 2 ULP.
 #[inline(always)]
-pub(crate) fn erf<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn erf<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     const NEAR_ZERO: [f32; 7] = [
         1.283_791_7e-1,
         -3.761_263e-1,
@@ -147,19 +150,19 @@ pub(crate) fn erf<S: Simd>(x: Floats<S>) -> Floats<S> {
 
 /// Within 3 ULP.
 #[inline(always)]
-pub(crate) fn sigmoid<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn sigmoid<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     let decay = exp_of_bounded(-x.abs());
     decay.replace(x.is_at_least(0.0), 1.0) / (decay + 1.0)
 }
 
 #[inline(always)]
-pub(crate) fn silu<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn silu<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     x * sigmoid(x)
 }
 
 /// The exact (erf) form, with an error below 1.5e-7 times |x|.
 #[inline(always)]
-pub(crate) fn gelu<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn gelu<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     // log2 of the normal distribution's tail beyond |x|, which vanishes in float32 past the limit.
     const TAIL: [f32; 10] = [
         -9.999_999_4e-1,
@@ -179,7 +182,7 @@ pub(crate) fn gelu<S: Simd>(x: Floats<S>) -> Floats<S> {
 }
 
 #[inline(always)]
-pub(crate) fn gelu_tanh<S: Simd>(x: Floats<S>) -> Floats<S> {
+pub(crate) fn gelu_tanh<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     use super::scalar::{GELU_CUBIC, GELU_LINEAR};
     x * sigmoid(x * (x * x).mul_add(GELU_CUBIC as f32, GELU_LINEAR as f32))
 }

@@ -38,13 +38,14 @@ impl Cache {
         self.blocks.remove(position)
     }
 
-    fn put(&mut self, block: Block) {
-        if block.capacity() > self.max_bytes {
-            return;
+    /// A block above the cache's bound, and not above `largest`, is kept alone.
+    fn put(&mut self, block: Block, largest: usize) {
+        let capacity = block.capacity();
+        if capacity <= largest {
+            self.bytes += capacity;
+            self.blocks.push_back(block);
+            self.shrink_to(self.max_bytes.max(capacity));
         }
-        self.bytes += block.capacity();
-        self.blocks.push_back(block);
-        self.shrink_to(self.max_bytes);
     }
 
     fn shrink_to(&mut self, bytes: usize) {
@@ -117,9 +118,9 @@ pub(super) fn give_back(block: Block) {
     usage::uncount(block.capacity());
     if block.capacity() <= SMALL {
         // A thread that is exiting has no cache left, and the block is simply freed.
-        let _ = LOCAL.try_with(|cache| cache.borrow_mut().put(block));
+        let _ = LOCAL.try_with(|cache| cache.borrow_mut().put(block, SMALL));
     } else {
-        SHARED.lock().put(block);
+        SHARED.lock().put(block, SHARED_BYTES.max(usage::limit() / 16));
     }
 }
 
@@ -150,9 +151,11 @@ mod tests {
     fn a_full_cache_drops_its_oldest_blocks() {
         let mut cache = Cache::new(8, 1024);
         for capacity in [512, 256, 128, 256, 2048] {
-            cache.put(Block::allocate(capacity).unwrap());
+            cache.put(Block::allocate(capacity).unwrap(), 1024);
         }
         assert_eq!(cache.bytes, 640);
         assert!(cache.take(512).is_none() && cache.take(2048).is_none() && cache.take(128).is_some());
+        cache.put(Block::allocate(2048).unwrap(), 2048);
+        assert_eq!((cache.bytes, cache.blocks.len()), (2048, 1));
     }
 }

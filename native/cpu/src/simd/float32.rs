@@ -5,31 +5,36 @@
 use super::{F32s, Lanes, Simd};
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Shl, Shr, Sub};
 
-/// Vectors in a [`Floats`].
+/// The most vectors in a [`Floats`].
 pub(crate) const BUNDLE: usize = 4;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Floats<S: Simd>(pub [F32s<S>; BUNDLE]);
+pub(crate) struct Floats<S: Simd, const N: usize>(pub [F32s<S>; N]);
 
 /// A comparison's result in each lane.
 #[derive(Clone, Copy)]
-pub(crate) struct Mask<S: Simd>([S::m32s; BUNDLE]);
+pub(crate) struct Mask<S: Simd, const N: usize>([S::m32s; N]);
 
 /// The bits of each lane. Arithmetic wraps.
 #[derive(Clone, Copy)]
-pub(crate) struct Bits<S: Simd>(S, [S::u32s; BUNDLE]);
+pub(crate) struct Bits<S: Simd, const N: usize>(S, [S::u32s; N]);
 
 /// An array of the body's value for each vector.
 macro_rules! each {
     ($index:ident => $body:expr) => {
-        each!($index => $body; 0 1 2 3)
+        each!($index => $body; 1 2 3)
     };
-    ($index:ident => $body:expr; $($value:literal)+) => {
-        [$({
-            let $index: usize = $value;
-            $body
-        }),+]
-    };
+    ($index:ident => $body:expr; $($value:literal)+) => {{
+        const { assert!(N <= BUNDLE) };
+        let $index = 0;
+        let first = $body;
+        let mut all = [first; N];
+        $(if let Some(slot) = all.get_mut($value) {
+            let $index: usize = $value % N;
+            *slot = $body;
+        })+
+        all
+    }};
 }
 
 /// Vectors, or a number that stands for itself in every lane.
@@ -44,7 +49,7 @@ impl<S: Simd> Operand<S> for f32 {
     }
 }
 
-impl<S: Simd> Operand<S> for Floats<S> {
+impl<S: Simd, const N: usize> Operand<S> for Floats<S, N> {
     #[inline(always)]
     fn at(self, _: S, index: usize) -> F32s<S> {
         self.0[index]
@@ -53,7 +58,7 @@ impl<S: Simd> Operand<S> for Floats<S> {
 
 macro_rules! operators {
     ($($trait:ident $method:ident,)*) => {$(
-        impl<S: Simd, R: Operand<S>> $trait<R> for Floats<S> {
+        impl<S: Simd, const N: usize, R: Operand<S>> $trait<R> for Floats<S, N> {
             type Output = Self;
 
             #[inline(always)]
@@ -71,7 +76,7 @@ operators! {
     Div div,
 }
 
-impl<S: Simd> Neg for Floats<S> {
+impl<S: Simd, const N: usize> Neg for Floats<S, N> {
     type Output = Self;
 
     #[inline(always)]
@@ -83,18 +88,18 @@ impl<S: Simd> Neg for Floats<S> {
 macro_rules! comparisons {
     ($($name:ident $function:ident,)*) => {$(
         #[inline(always)]
-        pub fn $name(self, other: impl Operand<S>) -> Mask<S> {
+        pub fn $name(self, other: impl Operand<S>) -> Mask<S, N> {
             Mask(each!(i => self.simd().$function(self.0[i].1, other.at(self.simd(), i).1)))
         }
     )*};
 }
 
-impl<S: Simd> Floats<S> {
-    pub const LEN: usize = BUNDLE * F32s::<S>::LEN;
+impl<S: Simd, const N: usize> Floats<S, N> {
+    pub const LEN: usize = N * F32s::<S>::LEN;
 
     #[inline(always)]
     pub fn splat(simd: S, value: f32) -> Self {
-        Floats([Lanes::splat(simd, value); BUNDLE])
+        Floats([Lanes::splat(simd, value); N])
     }
 
     /// From exactly [`Self::LEN`] values.
@@ -105,7 +110,9 @@ impl<S: Simd> Floats<S> {
 
     #[inline(always)]
     pub fn store_slice(self, values: &mut [f32]) {
-        let _ = each!(i => self.0[i].store_slice(&mut values[i * F32s::<S>::LEN..][..F32s::<S>::LEN]));
+        for (vector, values) in self.0.iter().zip(values[..Self::LEN].chunks_exact_mut(F32s::<S>::LEN)) {
+            vector.store_slice(values);
+        }
     }
 
     #[inline(always)]
@@ -169,28 +176,28 @@ impl<S: Simd> Floats<S> {
     }
 
     #[inline(always)]
-    pub fn to_bits(self) -> Bits<S> {
+    pub fn to_bits(self) -> Bits<S, N> {
         Bits(self.simd(), each!(i => self.simd().transmute_u32s_f32s(self.0[i].1)))
     }
 
     /// These values, with `other` in the lanes where the mask holds.
     #[inline(always)]
-    pub fn replace(self, mask: Mask<S>, other: impl Operand<S>) -> Self {
+    pub fn replace(self, mask: Mask<S, N>, other: impl Operand<S>) -> Self {
         let simd = self.simd();
         Floats(each!(i => self.0[i].with(simd.select_f32s(mask.0[i], other.at(simd, i).1, self.0[i].1))))
     }
 }
 
-impl<S: Simd> Bits<S> {
+impl<S: Simd, const N: usize> Bits<S, N> {
     #[inline(always)]
-    pub fn to_float(self) -> Floats<S> {
+    pub fn to_float(self) -> Floats<S, N> {
         Floats(each!(i => Lanes(self.0, self.0.transmute_f32s_u32s(self.1[i]))))
     }
 }
 
 macro_rules! bit_operators {
     ($($trait:ident $method:ident $function:ident,)*) => {$(
-        impl<S: Simd> $trait for Bits<S> {
+        impl<S: Simd, const N: usize> $trait for Bits<S, N> {
             type Output = Self;
 
             #[inline(always)]
@@ -199,12 +206,12 @@ macro_rules! bit_operators {
             }
         }
 
-        impl<S: Simd> $trait<u32> for Bits<S> {
+        impl<S: Simd, const N: usize> $trait<u32> for Bits<S, N> {
             type Output = Self;
 
             #[inline(always)]
             fn $method(self, other: u32) -> Self {
-                self.$method(Bits(self.0, [self.0.splat_u32s(other); BUNDLE]))
+                self.$method(Bits(self.0, [self.0.splat_u32s(other); N]))
             }
         }
     )*};

@@ -53,7 +53,7 @@ macro_rules! lane {
 
             #[inline(always)]
             unsafe fn load_lanes<S: Simd>(simd: S, start: *const Self, lanes: Range<usize>, padding: S::$raw) -> S::$raw {
-                let mask = simd.$between(lanes.start.min(64) as _, lanes.end.min(64) as _).mask();
+                let mask = simd.$between(lanes.start as _, lanes.end.min(64) as _).mask();
                 // SAFETY: the caller's promise.
                 simd.$select(mask, unsafe { simd.$load(MemMask::new(mask), start) }, padding)
             }
@@ -181,7 +181,7 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     pub fn overlapping(simd: S, values: &[T], start: isize) -> Self {
         let lanes = (-start).max(0) as usize..(values.len() as isize - start).max(0) as usize;
         let zero = T::splat(simd, T::zeroed());
-        if lanes.is_empty() {
+        if lanes.is_empty() || lanes.start >= Self::LEN {
             return Lanes(simd, zero);
         }
         // SAFETY: these lanes lie inside the slice.

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// The points of a transformed tile.
 const POINTS: usize = 16;
 
-/// With fewer channels, filters or tiles, the transforms cost more than they save.
+/// With fewer channels, filters or tiles in an image, the transforms cost more than they save.
 const FEWEST: usize = 16;
 
 /// Filters whose products are held at once.
@@ -44,7 +44,7 @@ pub(super) fn convolve<T: Real>(
     let tiles = images * lines * per_line;
     if !(is_plain(&down) && is_plain(&across))
         || problem.groups > 1
-        || channels.min(filters).min(tiles) < FEWEST
+        || channels.min(filters).min(lines * per_line) < FEWEST
     {
         return Ok(false);
     }

@@ -9,6 +9,9 @@ use corten_base::{BinaryOp, ConvolutionOp, Dims, Kind, Primitive, Result, Span, 
 /// The most elements of windows that are copied out at once.
 const WINDOW_BUDGET: usize = 1 << 21;
 
+/// The kernel unfolds a whole panel of windows on each thread, which would be too much for a larger filter.
+const LARGEST_FILTER: usize = 1 << 15;
+
 /// Each list has one value for all spatial axes, or one for each.
 #[derive(Clone, Copy)]
 pub struct Convolution<'a> {
@@ -93,14 +96,15 @@ pub fn convolve(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, how: Convolu
     let weight = cast(weight, dtype.compute())?;
     let weight = if how.flip { flip(&weight, &(2..2 + axes as i64).collect::<Vec<_>>())? } else { weight };
     let groups = how.groups as usize;
-    let mut product = if dtype.kind() == Kind::Float {
-        apply(
-            &Primitive::Convolution(ConvolutionOp { wanted: Term::Output, slides, groups }),
-            &[&spread, &weight],
-        )?
-    } else {
-        multiply_patches(&windows(&spread, &slides, 0.into())?, &weight, groups)?
-    };
+    let mut product =
+        if dtype.kind() == Kind::Float && weight.shape()[1..].iter().product::<usize>() <= LARGEST_FILTER {
+            apply(
+                &Primitive::Convolution(ConvolutionOp { wanted: Term::Output, slides, groups }),
+                &[&spread, &weight],
+            )?
+        } else {
+            multiply_patches(&windows(&spread, &slides, 0.into())?, &weight, groups)?
+        };
     if let Some(bias) = bias {
         let bias = cast(&per_channel(OP, bias, &product, 1)?, product.dtype())?;
         binary_in_place(BinaryOp::Add, &mut product, Operand::Tensor(&bias), false)?;
@@ -121,7 +125,7 @@ fn dilated(x: &Tensor, steps: &[i64]) -> Result<Tensor> {
     with_spans("convolution", zeros(&shape, x.dtype())?, spans, x)
 }
 
-/// For the dtypes that the kernel lacks. `patches` is `(batch, in, places..., kernel...)`.
+/// For what the kernel does not take. `patches` is `(batch, in, places..., kernel...)`.
 fn multiply_patches(patches: &Tensor, weight: &Tensor, groups: usize) -> Result<Tensor> {
     let (rank, batch, outputs) = (weight.rank(), patches.shape()[0], weight.shape()[0]);
     if patches.size() > WINDOW_BUDGET

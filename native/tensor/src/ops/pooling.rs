@@ -71,11 +71,18 @@ fn last_axes(count: usize) -> Vec<i64> {
 }
 
 fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
+    // The kernel adds a window's values one by one, and holds a row for each.
+    const MOST_TAPS: usize = 64;
+    let taps = slides.iter().fold(1usize, |taps, slide| taps.saturating_mul(slide.size));
     let op = PoolOp { is_max, slides };
-    if x.dtype().kind() == Kind::Float { apply(&Primitive::Pool(op), &[x]) } else { pool_composite(&op, x) }
+    if x.dtype().kind() == Kind::Float && taps <= MOST_TAPS {
+        apply(&Primitive::Pool(op), &[x])
+    } else {
+        pool_composite(&op, x)
+    }
 }
 
-/// [`Primitive::Pool`] from separate operations, for transforms and the dtypes that its kernel lacks.
+/// [`Primitive::Pool`] from separate operations, for transforms and what its kernel does not take.
 pub(crate) fn pool_composite(op: &PoolOp, x: &Tensor) -> Result<Tensor> {
     let (fold, filler) =
         if op.is_max { (ReduceOp::Max, lowest(x.dtype())) } else { (ReduceOp::Sum, 0.into()) };

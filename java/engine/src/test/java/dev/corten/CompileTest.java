@@ -346,4 +346,22 @@ class CompileTest extends WithManager {
         assertEquals(before, Checks.usage());
         assertValues(total.get(), 4);
     }
+
+    @Test
+    void aChainThatBypassesTheCachesGivesEveryResult() {
+        UnaryOperator<NDList> chain =
+                all -> {
+                    NDArray first = all.get(0).add(all.get(1));
+                    return new NDList(first, first.mul(3).sub(all.get(0)));
+                };
+        for (int width : new int[] {2048, 2051}) {
+            NDList operands =
+                    new NDList(
+                            manager.arange(2200f * width).reshape(-1, width),
+                            manager.arange((float) width));
+            try (Compiled<NDList> compiled = Transforms.OfList.compile(chain::apply)) {
+                assertEquals(chain.apply(operands), compiled.apply(operands));
+            }
+        }
+    }
 }

@@ -22,8 +22,8 @@ final class KernelTasks {
         NDArray a = operands.head();
         NDArray b = operands.size() > 1 ? operands.get(1) : null;
         return switch (operation) {
-            case "add" -> new Task(calls -> add(a, b, calls), Task.of(() -> a.add(b)).checksum());
-            case "addOnTwoThreads" -> new Task(addOnTwoThreads(a), Double.NaN);
+            case "add" -> new Task(calls -> add(a, b, calls), Task.of(() -> a.add(b)).samples());
+            case "addOnTwoThreads" -> new Task(addOnTwoThreads(a));
             case "exp" -> Task.of(a::exp);
             case "gelu" -> Task.of(() -> Activation.gelu(a));
             case "softmax" -> Task.of(() -> a.softmax(-1));

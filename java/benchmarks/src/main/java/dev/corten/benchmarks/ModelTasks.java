@@ -39,7 +39,7 @@ final class ModelTasks {
         try (NDList states = model.getBlock().forward(store, inputs, false)) {
             return new Task(
                     Task.repeating(() -> model.getBlock().forward(store, inputs, false).close()),
-                    Task.checksum(states.head().get(":, 0")));
+                    Task.samplesOf(states.head().get(":, 0")));
         }
     }
 
@@ -77,7 +77,7 @@ final class ModelTasks {
                         new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss())
                                 .optOptimizer(Optimizer.adam().build()));
         trainer.initialize(operands.head().getShape());
-        return new Task(Task.repeating(() -> step(trainer, operands)), Double.NaN);
+        return new Task(Task.repeating(() -> step(trainer, operands)));
     }
 
     private static void step(Trainer trainer, NDList operands) {

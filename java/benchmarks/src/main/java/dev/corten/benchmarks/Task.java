@@ -7,21 +7,23 @@ import ai.djl.ndarray.types.DataType;
 
 import java.util.function.IntConsumer;
 import java.util.function.Supplier;
+import java.util.stream.LongStream;
 
-/** Work that can be repeated, and a checksum of its result, which is NaN if it has none. */
-record Task(IntConsumer repeat, double checksum) {
+/** Work that can be repeated, and samples of its result. */
+record Task(IntConsumer repeat, double... samples) {
 
-    private static final int CHECKED = 1 << 16;
+    private static final int SAMPLES = 64;
+    private static final long SPACING = 1_000_003;
 
     static Task of(Supplier<NDArray> work) {
         try (NDArray result = work.get()) {
-            return new Task(repeating(() -> work.get().close()), checksum(result));
+            return new Task(repeating(() -> work.get().close()), samplesOf(result));
         }
     }
 
     static Task ofList(Supplier<NDList> work) {
         try (NDList results = work.get()) {
-            return new Task(repeating(() -> work.get().close()), checksum(results.head()));
+            return new Task(repeating(() -> work.get().close()), samplesOf(results.head()));
         }
     }
 
@@ -33,20 +35,15 @@ record Task(IntConsumer repeat, double checksum) {
         };
     }
 
-    /** The same as the one in serve.py. */
+    /** At the same positions as in serve.py. */
     @SuppressWarnings("try")
-    static double checksum(NDArray result) {
+    static double[] samplesOf(NDArray result) {
         try (NDScope scope = new NDScope()) {
-            double[] values =
-                    result.reshape(-1)
-                            .get(":{}", CHECKED)
-                            .toType(DataType.FLOAT64, true)
-                            .toDoubleArray();
-            double total = 0;
-            for (int at = 0; at < values.length; at++) {
-                total += Math.abs(values[at]) * (at % 7 + 1);
-            }
-            return total;
+            long[] positions =
+                    LongStream.range(0, SAMPLES).map(at -> at * SPACING % result.size()).toArray();
+            return result.take(result.getManager().create(positions))
+                    .toType(DataType.FLOAT64, true)
+                    .toDoubleArray();
         }
     }
 }

@@ -12,6 +12,7 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
 /** A DJL engine's side of the commands in compare/sides.py. The argument names the engine. */
@@ -75,7 +76,7 @@ public final class Timer {
                     default -> KernelTasks.create(operation, operands);
                 };
         tasks.add(task);
-        return Double.toString(task.checksum());
+        return Arrays.toString(task.samples());
     }
 
     private String run(int number, int calls) {

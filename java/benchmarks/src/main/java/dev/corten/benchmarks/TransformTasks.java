@@ -46,8 +46,7 @@ final class TransformTasks {
                                                 arguments.get(3).get(row)))
                         .toList();
         return new Task(
-                Task.repeating(() -> examples.forEach(example -> gradient.apply(example).close())),
-                Double.NaN);
+                Task.repeating(() -> examples.forEach(example -> gradient.apply(example).close())));
     }
 
     private static UnaryOperator<NDList> gradient() {
