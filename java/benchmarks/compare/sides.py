@@ -15,7 +15,7 @@ import sys
 import time
 from dataclasses import dataclass
 
-ROUNDS = int(os.environ.get("ROUNDS", "7"))
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
 ROUND_SECONDS = 0.08
 WARM_UP_SECONDS = 0.4
 
