@@ -122,26 +122,39 @@ macro_rules! dispatch {
     };
 }
 
-/// Hints that the cache line at an address, which need not be valid, is about to be used.
 #[inline(always)]
-pub(crate) fn prefetch<T>(address: *const T) {
+fn fetch<T, const NEAR: bool>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.
     unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if NEAR {
+            _mm_prefetch(address.cast(), _MM_HINT_T0)
+        } else {
+            _mm_prefetch(address.cast(), _MM_HINT_T1)
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
 
+/// Hints that the cache line at an address, which need not be valid, is about to be used.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    fetch::<T, false>(address);
+}
+
 /// [`prefetch`] into the L1 cache.
 #[inline(always)]
 pub(crate) fn prefetch_near<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    fetch::<T, true>(address);
+}
+
+/// For a loop that walks up through memory: fetches as many bytes as `current` has, from further on.
+#[inline(always)]
+pub(crate) fn prefetch_ahead<T>(current: &[T]) {
+    const DISTANCE: usize = 2048;
+    for line in 0..size_of_val(current).div_ceil(64) {
+        prefetch_near(current.as_ptr().wrapping_byte_add(DISTANCE + 64 * line));
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

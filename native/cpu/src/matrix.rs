@@ -253,3 +253,9 @@ pub(crate) unsafe fn store<T: Real, S: Simd>(vector: Lanes<T, S>, address: *mut 
     // SAFETY: the caller's promise.
     vector.store_slice(unsafe { slice::from_raw_parts_mut(address, Lanes::<T, S>::LEN) });
 }
+
+/// An odd number of cache lines, so that rows spread over all sets of the cache.
+pub(crate) fn odd_pitch<T>(len: usize) -> usize {
+    let line = 64 / size_of::<T>();
+    (len.div_ceil(line) | 1) * line
+}

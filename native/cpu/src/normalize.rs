@@ -86,6 +86,7 @@ fn rescale<T: Real, S: Simd>(
     let (whole, results) = (len / lanes, &mut results[..len]);
     for at in (0..whole).map(|vector| vector * lanes) {
         prefetch(row.as_ptr().wrapping_add(at + GROUP_LEN));
+        prefetch(results.as_ptr().wrapping_add(at + GROUP_LEN));
         rescaled!(from_slice, at..at + lanes).store_slice(&mut results[at..at + lanes]);
     }
     if whole * lanes < len {

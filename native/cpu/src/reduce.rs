@@ -4,6 +4,7 @@
 //! keeps rounding errors small, gives threads independent work, and does not depend on their number.
 
 use crate::elementwise::{Fused, FusedReader};
+use crate::isa::prefetch_ahead;
 use crate::memory::Scratch;
 use crate::reader::{BLOCK, Reader};
 use crate::{Output, View, threads};
@@ -192,6 +193,7 @@ pub(crate) fn fold_run<T: Element>(run: &[T], identity: T, combine: impl Fn(T, T
     ) -> &'a [T] {
         let (groups, rest) = run.as_chunks::<N>();
         for group in groups {
+            prefetch_ahead(group);
             for lane in 0..N {
                 chains[lane] = combine(chains[lane], group[lane]);
             }

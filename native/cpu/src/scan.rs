@@ -1,7 +1,9 @@
 //! Running sums, products, maxima and minima.
 
+use crate::isa::prefetch_ahead;
 use crate::reader::Reader;
 use crate::simd::{Lanes, Simd};
+use crate::stream::{Fence, STREAMED_BYTES};
 use crate::{Output, View, threads};
 use corten_base::{DType, Element, Kind, ReduceOp, Result};
 
@@ -98,8 +100,9 @@ fn scan_block<T: Element>(
 fn running_sums(row: &[f32], results: &mut [f32]) {
     const PIECE: usize = 1 << 15;
     if row.len() <= 2 * PIECE {
-        return dispatch!(simd => sum_from(simd, 0.0, row, results));
+        return dispatch!(simd => sum_from(simd, 0.0, row, results, None));
     }
+    let is_streamed = 2 * size_of_val(row) >= STREAMED_BYTES;
     let mut pieces: Vec<_> =
         row.chunks(PIECE).zip(results.chunks_mut(PIECE)).map(|piece| (piece, 0.0)).collect();
     threads::each(&mut pieces, row.len(), |((values, _), total)| {
@@ -109,17 +112,17 @@ fn running_sums(row: &[f32], results: &mut [f32]) {
     for (_, total) in &mut pieces {
         (*total, so_far) = (so_far, so_far + *total);
     }
-    threads::each(
-        &mut pieces,
-        row.len(),
-        |((values, results), start)| dispatch!(simd => sum_from(simd, *start, values, results)),
-    );
+    threads::each(&mut pieces, row.len(), |((values, results), start)| {
+        let fence = is_streamed.then(|| Fence).filter(|_| results.as_ptr().addr().is_multiple_of(64));
+        dispatch!(simd => sum_from(simd, *start, values, results, fence.as_ref()))
+    });
 }
 
 #[inline(always)]
 fn wide_sum<S: Simd>(_: S, values: &[f32]) -> f64 {
     let ((groups, rest), mut sums) = (values.as_chunks::<32>(), [0.0; 32]);
     for group in groups {
+        prefetch_ahead(group);
         for (sum, &value) in sums.iter_mut().zip(group) {
             *sum += f64::from(value);
         }
@@ -127,21 +130,34 @@ fn wide_sum<S: Simd>(_: S, values: &[f32]) -> f64 {
     sums.into_iter().chain(rest.iter().map(|&value| value.into())).sum()
 }
 
+/// With a fence, the results start a cache line and are streamed.
 #[inline(always)]
-fn sum_from<S: Simd>(simd: S, start: f64, values: &[f32], results: &mut [f32]) {
+fn sum_from<S: Simd>(simd: S, start: f64, values: &[f32], results: &mut [f32], fence: Option<&Fence>) {
     // Shifting known zeros in would compile to an expand, which on Zen waits for its register's last value.
     let (lanes, zero) = (Lanes::<f64, S>::LEN, std::hint::black_box(Lanes::splat(simd, 0.0)));
-    let (mut from, mut to) = (values.chunks_exact(lanes), results.chunks_exact_mut(lanes));
+    let (mut from, mut to) = (values.chunks_exact(2 * lanes), results.chunks_exact_mut(2 * lanes));
     let mut total = Lanes::splat(simd, start);
     for (values, results) in from.by_ref().zip(to.by_ref()) {
-        let mut sums = Lanes::from_fn(simd, |lane| f64::from(values[lane]));
+        prefetch_ahead(values);
+        // Only the sums of pairs run across the lanes.
+        let low = Lanes::from_fn(simd, |lane| f64::from(values[lane]));
+        let [even, odd] =
+            simd.deinterleave(low, Lanes::from_fn(simd, |lane| f64::from(values[lanes + lane])));
+        let mut sums = even + odd;
         for distance in [1, 2, 4] {
             if distance < lanes {
                 sums = sums + simd.shuffle(zero, sums, |lane| lanes + lane - distance);
             }
         }
-        for (result, &sum) in results.iter_mut().zip((total + sums).as_slice()) {
-            *result = sum as f32;
+        let seconds = total + sums;
+        let firsts = simd.shuffle(total, seconds, |lane| lanes + lane - 1) + even;
+        let halves = simd.interleave(firsts, seconds);
+        let narrow =
+            Lanes::<f32, S>::from_fn(simd, |lane| halves[lane / lanes].as_slice()[lane % lanes] as f32);
+        match fence {
+            // SAFETY: a whole vector of the aligned results.
+            Some(_) => unsafe { simd.stream(narrow, results.as_mut_ptr()) },
+            None => narrow.store_slice(results),
         }
         total = total + simd.shuffle(sums, sums, |_| lanes - 1);
     }

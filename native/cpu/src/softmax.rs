@@ -43,22 +43,37 @@ pub(crate) fn exponentiate<T: Real, S: Simd, const PREFETCH: bool>(
     let (len, step, mut total) = (row.len(), BUNDLE * Lanes::<T, S>::LEN, 0.0);
     for (values, results) in row.chunks(lanes::SUM_BLOCK).zip(results.chunks_mut(lanes::SUM_BLOCK)) {
         let mut sums = Lanes::<T, S>::splat(simd, T::ZERO);
-        for (values, results) in values.chunks(step).zip(results.chunks_mut(step)) {
+        let (mut from, mut to) = (values.chunks_exact(step), results.chunks_exact_mut(step));
+        for (values, results) in from.by_ref().zip(to.by_ref()) {
             for line in (0..step).step_by(64 / size_of::<T>()).filter(|_| PREFETCH) {
                 prefetch(values.as_ptr().wrapping_add(len + line));
                 prefetch(results.as_ptr().wrapping_add(len + line));
             }
-            let [a, b, c, d] = lanes::load_bundle(simd, values, max);
-            let mut powers = T::exp_bundle([a - max, b - max, c - max, d - max]);
-            lanes::store_bundle(powers, results);
-            if values.len() < step {
-                for (index, power) in powers.iter_mut().enumerate() {
-                    *power = power.first(values.len().saturating_sub(index * Lanes::<T, S>::LEN));
-                }
+            let [a, b, c, d] = exponentiate_bundle(simd, values, max, results);
+            sums = sums + ((a + b) + (c + d));
+        }
+        let rest = from.remainder();
+        if !rest.is_empty() {
+            for (index, powers) in
+                exponentiate_bundle(simd, rest, max, to.into_remainder()).iter().enumerate()
+            {
+                sums = sums + powers.first(rest.len().saturating_sub(index * Lanes::<T, S>::LEN));
             }
-            sums = sums + ((powers[0] + powers[1]) + (powers[2] + powers[3]));
         }
         total += sums.reduce_sum().cast::<f64>();
     }
     total
+}
+
+#[inline(always)]
+fn exponentiate_bundle<T: Real, S: Simd>(
+    simd: S,
+    values: &[T],
+    max: T,
+    results: &mut [T],
+) -> [Lanes<T, S>; BUNDLE] {
+    let [a, b, c, d] = lanes::load_bundle(simd, values, max);
+    let powers = T::exp_bundle([a - max, b - max, c - max, d - max]);
+    lanes::store_bundle(powers, results);
+    powers
 }

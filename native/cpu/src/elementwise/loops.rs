@@ -7,19 +7,26 @@ use corten_base::{Complex32, DType, Element};
 use num_complex::Complex64;
 use num_traits::PrimInt;
 
-/// The rough cost of one element in each loop.
-#[allow(non_upper_case_globals)]
-pub(super) mod work {
-    pub const simple: usize = 1;
-    pub const simple2: usize = 1;
-    pub const long: usize = 16;
-    pub const slow: usize = 64;
-    pub const slow2: usize = 64;
+pub(super) struct Cost {
+    /// Roughly, of one element.
+    pub work: usize,
+    /// Whether the loop has a second copy for a number on the right. Only floats do, which keeps the library small.
+    pub takes_float: bool,
 }
 
-/// Whether a loop has a second copy for a number on the right. Only floats do, which keeps the library small.
-pub(super) const fn takes_number<A: Element>(name: &str) -> bool {
-    matches!(name.as_bytes(), b"simple2") && matches!(A::DTYPE, DType::F32 | DType::F64)
+#[allow(non_upper_case_globals)]
+pub(super) mod cost {
+    use super::Cost;
+
+    pub const simple: Cost = Cost { work: 1, takes_float: false };
+    pub const simple2: Cost = Cost { work: 1, takes_float: true };
+    pub const long: Cost = Cost { work: 16, takes_float: false };
+    pub const slow: Cost = Cost { work: 64, takes_float: false };
+    pub const slow2: Cost = slow;
+}
+
+pub(super) const fn is_real<A: Element>() -> bool {
+    matches!(A::DTYPE, DType::F32 | DType::F64)
 }
 
 /// For bodies that the compiler can vectorize.
@@ -39,7 +46,7 @@ pub(super) fn slow<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], 
 
 #[inline(always)]
 pub(super) fn simple2<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A, A) -> R) {
-    if const { takes_number::<A>("simple2") }
+    if const { is_real::<A>() }
         && let &[b] = cast_slice(inputs[1])
     {
         return simple(inputs, output, |a| body(a, b));

@@ -10,8 +10,8 @@ macro_rules! kernel {
         if $dtype == <$type as corten_base::Element>::DTYPE {
             return super::Kernel {
                 run: |inputs, output| super::loops::$loop(inputs, output, kernel!(@closure $type, $operands, $body)),
-                work: super::loops::work::$loop,
-                takes_number: const { super::loops::takes_number::<$type>(stringify!($loop)) },
+                work: super::loops::cost::$loop.work,
+                takes_number: const { super::loops::cost::$loop.takes_float && super::loops::is_real::<$type>() },
             };
         }
     )+};
@@ -55,6 +55,12 @@ impl Kernel {
     fn new(run: Loop, work: usize) -> Kernel {
         Kernel { run, work, takes_number: false }
     }
+
+    /// Whether so many elements are not worth sharing among threads.
+    #[inline(always)]
+    fn is_quick(&self, len: usize) -> bool {
+        len.saturating_mul(self.work) < 2 * threads::GRAIN
+    }
 }
 
 /// The loop of an operation that cannot fail, for a few contiguous values of a compute type.
@@ -62,7 +68,7 @@ impl Kernel {
 pub fn small_binary(op: BinaryOp, dtype: DType, len: usize) -> Option<Loop> {
     let is_safe = dtype.compute() == dtype && !binary::can_fail(op, dtype);
     let kernel = if is_safe { binary::kernel(op, dtype) } else { return None };
-    (len.saturating_mul(kernel.work) < 2 * threads::GRAIN).then_some(kernel.run)
+    kernel.is_quick(len).then_some(kernel.run)
 }
 
 /// A kernel and the dtypes that it reads and writes.
@@ -105,7 +111,7 @@ impl Plan {
             *block = input.contiguous_bytes().unwrap_or_default();
             direct &= input.dtype == dtype && block.len() == size * dtype.size();
         }
-        if direct && size * self.kernel.work < 2 * threads::GRAIN {
+        if direct && self.kernel.is_quick(size) {
             (self.kernel.run)(&blocks, output.bytes);
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! Loops over slices, a few vectors at a time. A tail is padded, so it takes the same instructions.
 
+use crate::isa::prefetch_ahead;
 use crate::number::Real;
 use crate::simd::{BUNDLE, Floats, Lanes, Simd};
 
@@ -44,9 +45,18 @@ pub(crate) fn map<S: Simd>(
     output: &mut [f32],
     function: impl Fn(Floats<S, BUNDLE>) -> Floats<S, BUNDLE>,
 ) {
-    for (from, to) in input.chunks(Floats::<S, BUNDLE>::LEN).zip(output.chunks_mut(Floats::<S, BUNDLE>::LEN))
-    {
-        store_bundle(function(Floats(load_bundle(simd, from, 1.0))).0, to);
+    let step = Floats::<S, BUNDLE>::LEN;
+    let (mut inputs, mut outputs) = (input.chunks_exact(step), output.chunks_exact_mut(step));
+    for (from, to) in inputs.by_ref().zip(outputs.by_ref()) {
+        prefetch_ahead(from);
+        prefetch_ahead(to);
+        function(Floats::from_slice(simd, from)).store_slice(to);
+    }
+    if !inputs.remainder().is_empty() {
+        store_bundle(
+            function(Floats(load_bundle(simd, inputs.remainder(), 1.0))).0,
+            outputs.into_remainder(),
+        );
     }
 }
 

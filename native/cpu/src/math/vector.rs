@@ -2,6 +2,7 @@
 //!
 //! The error limits below hold on every instruction set, and `tests/vector_math.rs` checks them.
 
+use super::tables;
 use crate::simd::{Floats, Simd};
 use std::f32::consts::LOG2_E;
 
@@ -50,6 +51,15 @@ pub(crate) fn exp<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
 #[inline(always)]
 pub(crate) fn exp_of_bounded<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     let x = at_least(x, -104.0);
+    if let Some(result) = exp_by_table(x) {
+        return result;
+    }
+    exp_by_polynomial(x)
+}
+
+/// Slower than the table, and a little more exact.
+#[inline(always)]
+fn exp_by_polynomial<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     let rounded = x.mul_add(LOG2_E, ROUNDER);
     let exponent = rounded - ROUNDER;
     let r = exponent.mul_add(-LN2_LOW, exponent.mul_add(-LN2_HIGH, x));
@@ -63,6 +73,14 @@ pub(crate) fn exp_of_bounded<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats
     let half = (bits >> 1) << 23;
     let one = 1f32.to_bits();
     near_one * (half + one).to_float() * ((bits << 23) - half + one).to_float()
+}
+
+#[inline(always)]
+fn exp_by_table<S: Simd, const N: usize>(x: Floats<S, N>) -> Option<Floats<S, N>> {
+    let rounded = x.mul_add(LOG2_E, ROUNDER / 32.0);
+    let (exponent, power) = (rounded - ROUNDER / 32.0, rounded.look_up(&tables::POWERS)?);
+    let r = exponent.mul_add(-LN2_LOW, exponent.mul_add(-LN2_HIGH, x));
+    (power * r).mul_add(polynomial(r, [1.0, 0.5, 1.0 / 6.0]), power).scaled(exponent)
 }
 
 /// 2 to a power between -125 and 125.
@@ -151,7 +169,7 @@ pub(crate) fn erf<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
 /// Within 3 ULP.
 #[inline(always)]
 pub(crate) fn sigmoid<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
-    let decay = exp_of_bounded(-x.abs());
+    let decay = exp_by_polynomial(at_least(-x.abs(), -104.0));
     decay.replace(x.is_at_least(0.0), 1.0) / (decay + 1.0)
 }
 
@@ -163,6 +181,9 @@ pub(crate) fn silu<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
 /// The exact (erf) form, with an error below 1.5e-7 times |x|.
 #[inline(always)]
 pub(crate) fn gelu<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
+    if let Some(result) = gelu_by_table(x) {
+        return result;
+    }
     // log2 of the normal distribution's tail beyond |x|, which vanishes in float32 past the limit.
     const TAIL: [f32; 10] = [
         -9.999_999_4e-1,
@@ -179,6 +200,17 @@ pub(crate) fn gelu<S: Simd, const N: usize>(x: Floats<S, N>) -> Floats<S, N> {
     const LIMIT: f32 = 6.0;
     let size = constant(x, 0.0).replace(x.abs().is_below(LIMIT), x.abs());
     (-size).mul_add(exp2_in_range(polynomial(size, TAIL)), at_least(x, 0.0))
+}
+
+#[inline(always)]
+fn gelu_by_table<S: Simd, const N: usize>(x: Floats<S, N>) -> Option<Floats<S, N>> {
+    let (size, rounder) = (x.abs().min(7.0), ROUNDER * tables::TAIL_STEP);
+    let rounded = size + rounder;
+    let (offset, mut tail) = (size - (rounded - rounder), rounded.look_up(&tables::TAIL[4])?);
+    for power in (0..4).rev() {
+        tail = tail.mul_add(offset, rounded.look_up(&tables::TAIL[power])?);
+    }
+    Some((-size).mul_add(tail, at_least(x, 0.0)))
 }
 
 #[inline(always)]

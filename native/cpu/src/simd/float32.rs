@@ -3,6 +3,7 @@
 //! A polynomial is one long chain of dependent steps. Taking each step on four vectors fills the pipelines.
 
 use super::{F32s, Lanes, Simd};
+use crate::math::tables::Table;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Shl, Shr, Sub};
 
 /// The most vectors in a [`Floats`].
@@ -153,10 +154,22 @@ impl<S: Simd, const N: usize> Floats<S, N> {
         Floats(each!(i => self.0[i].with(self.simd().sqrt_f32s(self.0[i].1))))
     }
 
-    /// Times two to a whole power, rounded once, where the instruction set can do that in one step.
+    /// Times two to a power that is rounded down, where the instruction set can do that in one step.
     #[inline(always)]
     pub fn scaled(self, power: Self) -> Option<Self> {
         Some(Floats(each!(i => self.simd().scaled(self.0[i], power.0[i])?)))
+    }
+
+    /// The entries that the lowest five bits of each lane pick, where the instruction set can do that in one step.
+    #[inline(always)]
+    pub fn look_up(self, table: &Table) -> Option<Self> {
+        Some(Floats(each!(i => self.simd().look_up(table, self.0[i])?)))
+    }
+
+    /// Each vector's lanes in the order of the integers in `sources`.
+    #[inline(always)]
+    pub fn permuted(self, sources: F32s<S>) -> Self {
+        Floats(each!(i => self.simd().permute(self.0[i], sources)))
     }
 
     /// Lets NaN win on every CPU.
@@ -192,6 +205,13 @@ impl<S: Simd, const N: usize> Bits<S, N> {
     #[inline(always)]
     pub fn to_float(self) -> Floats<S, N> {
         Floats(each!(i => Lanes(self.0, self.0.transmute_f32s_u32s(self.1[i]))))
+    }
+
+    /// The values that the bits have as int32s.
+    #[inline(always)]
+    pub fn as_integers(self) -> Floats<S, N> {
+        let bits = self.to_float();
+        Floats(each!(i => self.0.integers_to_floats(bits.0[i])))
     }
 }
 

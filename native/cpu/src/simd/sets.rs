@@ -1,6 +1,7 @@
 //! The instruction sets, with what pulp lacks.
 
 use super::{F32s, Lane, Lanes};
+use crate::math::tables::Table;
 
 /// Proof that an instruction set is present.
 pub(crate) trait Simd: pulp::Simd {
@@ -22,9 +23,29 @@ pub(crate) trait Simd: pulp::Simd {
         Lanes::from_fn(self, |lane| [a, b][source(lane) / lanes].as_slice()[source(lane) % lanes])
     }
 
-    /// Times two to a whole power, if there is an instruction for that.
+    /// Fills each lane from the one whose number is in the same lane of `sources`, as an integer.
+    #[inline(always)]
+    fn permute(self, values: F32s<Self>, sources: F32s<Self>) -> F32s<Self> {
+        Lanes::from_fn(self, |lane| {
+            values.as_slice()[sources.as_slice()[lane].to_bits() as usize % F32s::<Self>::LEN]
+        })
+    }
+
+    /// The values of lanes whose bits are int32s.
+    #[inline(always)]
+    fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
+        Lanes::from_fn(self, |lane| bits.as_slice()[lane].to_bits() as i32 as f32)
+    }
+
+    /// Times two to a power that is rounded down, if there is an instruction for that.
     #[inline(always)]
     fn scaled(self, _values: F32s<Self>, _power: F32s<Self>) -> Option<F32s<Self>> {
+        None
+    }
+
+    /// The entries that the lowest five bits of each lane pick, if there is an instruction for that.
+    #[inline(always)]
+    fn look_up(self, _table: &Table, _bits: F32s<Self>) -> Option<F32s<Self>> {
         None
     }
 
@@ -62,7 +83,7 @@ impl Simd for pulp::aarch64::Neon {}
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use super::{F32s, Lane, Lanes, Simd};
+    use super::{F32s, Lane, Lanes, Simd, Table};
     use bytemuck::cast;
 
     /// The source of each 32-bit word.
@@ -79,8 +100,24 @@ mod x86 {
         const SECOND_WINS: bool = true;
 
         #[inline(always)]
+        fn permute(self, values: F32s<Self>, sources: F32s<Self>) -> F32s<Self> {
+            values.with_raw(self.avx512f._mm512_permutexvar_ps(sources.raw(), values.raw()))
+        }
+
+        #[inline(always)]
+        fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
+            bits.with_raw(self.avx512f._mm512_cvtepi32_ps(bits.raw()))
+        }
+
+        #[inline(always)]
         fn scaled(self, values: F32s<Self>, power: F32s<Self>) -> Option<F32s<Self>> {
             Some(values.with_raw(self.avx512f._mm512_scalef_ps(values.raw(), power.raw())))
+        }
+
+        #[inline(always)]
+        fn look_up(self, table: &Table, bits: F32s<Self>) -> Option<F32s<Self>> {
+            let [low, high] = cast(*table);
+            Some(bits.with_raw(self.avx512f._mm512_permutex2var_ps(low, bits.raw(), high)))
         }
 
         #[inline(always)]
@@ -102,6 +139,16 @@ mod x86 {
 
     impl Simd for pulp::x86::V3 {
         const SECOND_WINS: bool = true;
+
+        #[inline(always)]
+        fn permute(self, values: F32s<Self>, sources: F32s<Self>) -> F32s<Self> {
+            values.with_raw(self.avx2._mm256_permutevar8x32_ps(values.raw(), sources.raw()))
+        }
+
+        #[inline(always)]
+        fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
+            bits.with_raw(self.avx._mm256_cvtepi32_ps(bits.raw()))
+        }
 
         #[inline(always)]
         unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {

@@ -206,6 +206,10 @@ impl<'a, T> Shared<'a, T> {
         Shared { start: data.as_mut_ptr(), len: data.len(), borrow: std::marker::PhantomData }
     }
 
+    pub fn address(&self, index: usize) -> *const T {
+        self.start.wrapping_add(index)
+    }
+
     /// # Safety
     /// Nothing else may use these elements while the result lives.
     #[inline]

@@ -3,7 +3,7 @@
 use super::{Sizes, Unfolding, share, winograd};
 use crate::gemm::{Epilogue, Right, dot_rows, multiply_block, panel_width};
 use crate::isa::Present;
-use crate::matrix::{Matrix, MatrixMut};
+use crate::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::memory::Scratch;
 use crate::number::Real;
 use crate::simd::Simd;
@@ -231,10 +231,4 @@ impl Problem<'_> {
         let turned = Layout::row_major(&[groups, depth, filters]).select([0, 2, 1]);
         crate::copy::cast(View::of(&totals, &turned), &mut Output::of(results, turned.shape()))
     }
-}
-
-/// An odd number of cache lines, so that rows spread over all sets of the cache.
-pub(super) fn odd_pitch<T>(len: usize) -> usize {
-    let line = 64 / size_of::<T>();
-    (len.div_ceil(line) | 1) * line
 }

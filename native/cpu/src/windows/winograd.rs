@@ -3,12 +3,12 @@
 //! Its constants are 1 and ½, so it rounds about as little as the direct sum, and a result depends only on the
 //! inputs of its own window. Larger tiles would save more, and have neither property.
 
-use super::convolution::{Problem, odd_pitch};
+use super::convolution::Problem;
 use super::{PLANES_AHEAD, copy_run, share};
 use crate::View;
 use crate::gemm::{Epilogue, Right, multiply_block, panel_width};
 use crate::isa::{prefetch, prefetch_near};
-use crate::matrix::{Matrix, MatrixMut};
+use crate::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::memory::{Derived, Scratch};
 use crate::number::Real;
 use crate::simd::{Lanes, Simd};
