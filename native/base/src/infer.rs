@@ -77,7 +77,12 @@ impl Primitive {
                 let shapes = factor.result_shapes(shape(0)[1], width(0), width(inputs.len() - 1));
                 (dtype(), smallvec![shape(0)[0], shapes.iter().map(size).fold(0, usize::saturating_add)])
             }
-            Primitive::Linear { .. } => (dtype(), with_last(shape(1)[0])),
+            Primitive::QuantizedMatMul { how, transposed } => {
+                let rows = |input: usize| shape(input)[shape(input).len() - 2];
+                let columns = if *transposed { rows(1) } else { width(1) * how.per_word() };
+                (dtype(), join(&[if inputs.len() > 4 { shape(4) } else { &[] }, &[rows(0), columns]]))
+            }
+            Primitive::Linear(op) => (op.dtype, with_last(shape(1)[0])),
             Primitive::Moments => (dtype(), smallvec![shape(0)[1], 2]),
             Primitive::BatchNormGradients { .. } => {
                 (dtype(), smallvec![shape(0).iter().product::<usize>() + 2 * shape(0)[1]])
@@ -90,6 +95,7 @@ impl Primitive {
             | Primitive::StopGradient
             | Primitive::Require(..)
             | Primitive::Sort
+            | Primitive::Rope(_)
             | Primitive::BatchNorm { .. }
             | Primitive::Fft { .. }
             | Primitive::Softmax { .. }

@@ -79,8 +79,14 @@ pub enum Primitive {
     Factor(Factor),
     /// Unscaled, on complex numbers along the last axis.
     Fft { inverse: bool },
-    /// Inputs: `(m, k)` rows, an `(n, k)` weight, then an `(n)` bias and an `(m, n)` residual if flagged.
-    Linear { bias: bool, activation: Option<UnaryOp>, residual: bool },
+    /// Inputs: `(m, k)` rows, then a matrix's codes, scales and biases. With the two sets of indices of
+    /// [`Primitive::GatherMatMul`] after those, all may have leading axes. Never float64, and `k` is above zero.
+    QuantizedMatMul { how: Quantization, transposed: bool },
+    /// Inputs: `(m, k)` rows, an `(n, k)` weight, then [`LinearOp::optional`].
+    Linear(LinearOp),
+    /// Inputs: `(..., tokens, features)`, and the float64 positions that each pair takes to turn by a radian.
+    /// Transforms never meet it.
+    Rope(RopeOp),
     /// Along the last axis.
     Softmax { log: bool },
     /// Inputs: an array, then a scale and a shift for its last axis if flagged. The mean is removed only if
@@ -199,6 +205,51 @@ impl ReduceOp {
     }
 }
 
+/// Codes of `bits` bits, of which every `group` in a row share a scale and a bias.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quantization {
+    pub group: usize,
+    pub bits: usize,
+}
+
+impl Quantization {
+    pub fn per_word(self) -> usize {
+        32 / self.bits
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LinearOp {
+    /// Whether the weight is int8 with a scale for each row. The input's rows are then rounded to bytes.
+    pub scales: bool,
+    pub bias: bool,
+    pub activation: Option<UnaryOp>,
+    pub residual: bool,
+    pub dtype: DType,
+}
+
+impl LinearOp {
+    /// The `(n)` scales, the `(n)` bias and the `(m, n)` residual, where they are flagged.
+    pub fn optional<T: Copy>(self, inputs: &[T]) -> [Option<T>; 3] {
+        let mut rest = inputs[2..].iter().copied();
+        [self.scales, self.bias, self.residual].map(|flagged| if flagged { rest.next() } else { None })
+    }
+
+    /// The inputs that serve every row.
+    pub fn shared_inputs(self) -> std::ops::Range<usize> {
+        1..2 + usize::from(self.scales) + usize::from(self.bias)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RopeOp {
+    /// Pairs neighbouring features, instead of the first half with the second.
+    pub traditional: bool,
+    /// Token `i` is at `(offset + i) × scale`.
+    pub offset: f64,
+    pub scale: f64,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct AttentionOp {
     pub scale: f64,
@@ -248,7 +299,10 @@ impl Primitive {
             Primitive::NonZero { .. } => "nonzero",
             Primitive::TopK { .. } => "topK",
             Primitive::MatMul => "matmul",
-            Primitive::Linear { .. } => "linear",
+            Primitive::QuantizedMatMul { .. } => "quantizedMatMul",
+            Primitive::Linear(LinearOp { scales: true, .. }) => "int8Linear",
+            Primitive::Linear(_) => "linear",
+            Primitive::Rope(_) => "rope",
             Primitive::Softmax { .. } => "softmax",
             Primitive::Normalize { .. } => "normalize",
             Primitive::Moments | Primitive::BatchNorm { .. } | Primitive::BatchNormGradients { .. } => {

@@ -1,6 +1,6 @@
 //! Scaled dot-product attention. Scores exist for one block of queries at a time.
 
-use crate::gemm::{Epilogue, Packed, Right, has_contiguous_rows, multiply_block};
+use crate::gemm::{Epilogue, Packed, Right, dot_rows, has_contiguous_rows, multiply_block};
 use crate::isa::Present;
 use crate::math::lanes;
 use crate::matrix::{Matrix, MatrixMut};
@@ -46,6 +46,12 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) 
         let (keys, values) = (inputs[1].typed::<T>(|_| true)?, inputs[2].typed::<T>(|_| true)?);
         let (queries, keys, values) = (queries.view(), keys.view(), values.view());
         output.write_as(|results: &mut [T]| {
+            if query_count == 1 && has_contiguous_rows(keys.layout) {
+                let sharing = heads / key_heads;
+                return threads::for_chunks(results, sharing * width, work, |start, results| {
+                    attend_once(op, [queries, keys, values], inputs.get(3).copied(), start / width, MatrixMut::new(results, width))
+                });
+            }
             let results = MatrixMut::new(results, heads * width);
             threads::for_each(batch * parts.len() * heads, work, |task| {
                 let (example, part, head) = (task / heads / parts.len(), &parts[task / heads % parts.len()], task % heads);
@@ -64,6 +70,39 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) 
             })
         })
     })
+}
+
+/// One query for each of the heads from `first` on that share their keys, as in decoding. Packing the keys and
+/// values would cost more than using them.
+fn attend_once<T: Real>(
+    op: &AttentionOp,
+    [queries, keys, values]: [View; 3],
+    mask: Option<View>,
+    first: usize,
+    target: MatrixMut<T>,
+) -> Result<()> {
+    let (isa, heads) = (Present::current(), target.rows());
+    let (keys, values) =
+        (Matrix::<T>::in_batch(keys, first / heads), Matrix::in_batch(values, first / heads));
+    let (count, mut mask) = (keys.rows(), mask.map(|mask| Reader::new(mask, T::DTYPE)));
+    let (mut scores, mut weights) = (Scratch::<T>::new(count)?, Scratch::<T>::new(heads * count)?);
+    for (head, weights) in (first..).zip(weights.chunks_exact_mut(count)) {
+        let bias = mask.as_mut().map_or(Ok(&[][..]), |reader| reader.read(head * count, count))?;
+        dispatch!(isa, simd => {
+            dot_rows(simd, Matrix::in_batch(queries, head).row(0), keys, &mut scores);
+            let share = weigh(simd, (op.scale.cast(), bias, count), &mut scores, weights);
+            for weight in weights {
+                *weight *= share;
+            }
+        });
+    }
+    multiply_block(
+        isa,
+        Matrix::row_major(&weights, heads, count),
+        Right::Plain(values),
+        &Epilogue::NONE,
+        target,
+    )
 }
 
 fn divide(op: &AttentionOp, query_count: usize, key_count: usize) -> Vec<Part> {

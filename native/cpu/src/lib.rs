@@ -24,6 +24,7 @@ mod optimizer;
 mod random;
 mod reader;
 mod reduce;
+mod rope;
 mod rows;
 mod run;
 mod scan;

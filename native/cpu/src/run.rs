@@ -3,8 +3,8 @@
 use crate::elementwise::Plan;
 use crate::normalize::{Normalization, normalize};
 use crate::{
-    Output, View, attention, batch_norm, copy, extreme, gemm, index, numerics, random, reduce, scan, softmax,
-    sort, topk, windows,
+    Output, View, attention, batch_norm, copy, extreme, gemm, index, numerics, random, reduce, rope, scan,
+    softmax, sort, topk, windows,
 };
 use corten_base::{Primitive, Result};
 
@@ -28,10 +28,6 @@ pub fn run(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Resul
 /// Apart from [`run`], so that small elementwise calls do not pay for this function's stack frame.
 #[inline(never)]
 fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Result<()> {
-    // Optional inputs follow the required ones, in the order of their flags.
-    let optional = |first: usize, flags: [bool; 2]| {
-        (flags[0].then(|| inputs[first]), flags[1].then(|| inputs[first + usize::from(flags[0])]))
-    };
     match *primitive {
         Primitive::Unary(..) | Primitive::Binary(..) => unreachable!("`run` takes these"),
         Primitive::View(_) | Primitive::Cast(_) => copy::cast(inputs[0], output),
@@ -68,13 +64,12 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         Primitive::SparseMatMul { .. } => gemm::sparse::multiply(inputs, output),
         Primitive::Factor(factor) => numerics::factor(factor, inputs, output),
         Primitive::Fft { inverse } => numerics::fft(inverse, inputs[0], output),
-        Primitive::Linear { bias, activation, residual } => {
-            let (bias, residual) = optional(2, [bias, residual]);
-            gemm::linear((inputs[0], inputs[1]), (bias, activation, residual), output)
-        }
+        Primitive::QuantizedMatMul { how, transposed } => gemm::quantized(how, transposed, inputs, output),
+        Primitive::Linear(op) => gemm::linear(op, inputs, output),
+        Primitive::Rope(op) => rope::rope(op, inputs[0], inputs[1], output),
         Primitive::Softmax { log } => softmax::softmax(log, inputs[0], output),
         Primitive::Normalize { centered, epsilon, scale, shift } => {
-            let (scale, shift) = optional(1, [scale, shift]);
+            let (scale, shift) = (scale.then(|| inputs[1]), shift.then(|| inputs[inputs.len() - 1]));
             normalize(Normalization { centered, epsilon, scale, shift }, inputs[0], output)
         }
         Primitive::Moments => batch_norm::moments(inputs[0], output),

@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-from . import arrangement, elementwise, indexing, layers, printing, products, reduction, table  # noqa: F401
+from . import arrangement, elementwise, indexing, layers, printing, products, quantized, reduction, table  # noqa: F401
 
 table.write(Path(__file__).parents[2] / "reference" / "operations.jsonl.gz")

@@ -25,16 +25,20 @@ pub(crate) enum Right<'a, T> {
     Panels(Matrix<'a, T>),
     /// The panels from a column on.
     Packed(&'a Packed<T>, usize),
+    /// The columns from this one on, of a matrix that is made panel by panel.
+    Made(Fill<'a, T>, usize),
 }
+
+/// Writes some rows and columns into a panel of a width.
+type Fill<'a, T> = &'a (dyn Fn(Range<usize>, Range<usize>, &mut [T], usize) -> Result<()> + Sync);
 
 impl<T: Real> Right<'_, T> {
     pub(super) fn columns(self, columns: Range<usize>) -> Self {
         match self {
             Right::Plain(matrix) => Right::Plain(matrix.block(0..matrix.rows(), columns)),
-            Right::Panels(matrix) => {
-                Right::Panels(matrix.block(0..matrix.rows(), columns.start..matrix.columns()))
-            }
             Right::Packed(packed, first) => Right::Packed(packed, first + columns.start),
+            Right::Made(fill, first) => Right::Made(fill, first + columns.start),
+            Right::Panels(_) => unreachable!("these are one task's own"),
         }
     }
 }
@@ -81,6 +85,11 @@ fn multiply_panels<T: Real, S: Simd>(
                 Right::Panels(matrix) => {
                     matrix.block(steps.clone(), column..span.end.next_multiple_of(lanes))
                 }
+                Right::Made(fill, first) => {
+                    let panel = cast_slice_mut(own_panel.reserve(steps.len() * width * size_of::<T>())?);
+                    fill(steps.clone(), first + span.start..first + span.end, panel, width)?;
+                    Matrix::row_major(panel, steps.len(), width)
+                }
                 Right::Plain(matrix) => {
                     let source = matrix.block(steps.clone(), span.clone());
                     let reach = source.row_stride().unsigned_abs() * steps.len() * size_of::<T>();
@@ -97,7 +106,6 @@ fn multiply_panels<T: Real, S: Simd>(
             let strip = Strip {
                 left: left.block(0..rows, steps.clone()),
                 panel,
-
                 epilogue: epilogue.block(0..rows, span.clone()),
                 next_panel: match right {
                     Right::Packed(packed, first) if span.end == columns && !is_last => {
@@ -119,7 +127,6 @@ fn multiply_panels<T: Real, S: Simd>(
 struct Strip<'a, T> {
     left: Matrix<'a, T>,
     panel: Matrix<'a, T>,
-
     epilogue: Epilogue<'a, T>,
     next_panel: Option<*const T>,
 }

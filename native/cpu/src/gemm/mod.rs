@@ -6,25 +6,29 @@
 
 mod best;
 mod block;
+mod compact;
+mod dot;
 mod epilogue;
 mod exact;
 mod gemv;
+mod linear;
 pub(crate) mod masked;
 mod pack;
 pub(crate) mod sparse;
 mod tile;
 
-use crate::elementwise::unary_kernel;
 use crate::isa::Present;
 use crate::matrix::{Matrix, MatrixMut};
 use crate::number::Real;
-use crate::view::Typed;
+
 use crate::{Output, View, threads};
 pub(crate) use best::best_columns;
 pub(crate) use block::{Right, multiply_block};
-use corten_base::{DType, Kind, Layout, Result, UnaryOp, shape};
+pub(crate) use compact::quantized;
+use corten_base::{DType, Kind, Layout, Result, shape};
 pub(crate) use epilogue::Epilogue;
 pub(crate) use gemv::dot_rows;
+pub(crate) use linear::linear;
 pub(crate) use pack::Packed;
 pub(crate) use tile::panel_width;
 
@@ -42,20 +46,30 @@ const MOST_PACKED: usize = 1 << 24;
 type Pairs<'a> = &'a (dyn Fn(usize) -> [usize; 2] + Sync);
 
 pub(crate) fn gathered(inputs: &[View], output: &mut Output) -> Result<()> {
-    let (lefts, rights) = (inputs[2].dense::<i64>()?, inputs[3].dense::<i64>()?);
-    let picks = [lefts.values(), rights.values()];
+    let pairs = picked_pairs("gatherMm", inputs)?;
+    matmul(inputs[0], inputs[1], &|index| pairs[index], output)
+}
+
+/// The matrices of the first two inputs that the last two pick.
+fn picked_pairs(op: &'static str, inputs: &[View]) -> Result<Vec<[usize; 2]>> {
+    let (lefts, rights) =
+        (inputs[inputs.len() - 2].dense::<i64>()?, inputs[inputs.len() - 1].dense::<i64>()?);
     let counts = [0, 1].map(|side| inputs[side].shape().iter().rev().skip(2).product::<usize>());
-    for (picks, count) in picks.into_iter().zip(counts) {
-        picks.iter().try_for_each(|&pick| shape::index("gatherMm", pick, count).map(drop))?;
-    }
-    let pair = |index: usize| [0, 1].map(|side| picks[side][index].rem_euclid(counts[side] as i64) as usize);
-    matmul(inputs[0], inputs[1], &pair, output)
+    crate::memory::check_room(2 * size_of_val(lefts.values()) as u128)?;
+    let pair =
+        |(&left, &right)| Ok([shape::index(op, left, counts[0])?, shape::index(op, right, counts[1])?]);
+    lefts.values().iter().zip(rights.values()).map(pair).collect()
 }
 
 pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<()> {
     if left.width() == 0 {
         output.bytes.fill(0);
         return Ok(());
+    }
+    if output.dtype.size() <= 2
+        && let Some(result) = narrow_matmul(left, right, pairs, output)
+    {
+        return result;
     }
     if output.dtype.kind() != Kind::Float {
         return with_number!(output.dtype, T => output.write_as(|results| exact::multiply::<T>(left, right, pairs, results)));
@@ -85,35 +99,47 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
     })
 }
 
-/// `activation(input × weightᵀ + bias) + residual`, for an input with at least one column.
-pub(crate) fn linear(
-    (input, weight): (View, View),
-    (bias, activation, residual): (Option<View>, Option<UnaryOp>, Option<View>),
-    output: &mut Output,
-) -> Result<()> {
-    let (rows, columns) = (output.shape[0], output.shape[1]);
-    with_real!(output.dtype, T => {
-        let input = input.typed::<T>(has_contiguous_rows)?;
-        let input = Matrix::in_batch(input.view(), 0);
-        let bias = bias.map(View::dense::<T>).transpose()?;
-        let residual = residual.map(|residual| residual.typed::<T>(has_contiguous_rows)).transpose()?;
-        let epilogue = Epilogue { accumulate: false,
-            bias: bias.as_ref().map(Typed::values),
-            activation: activation.map(|op| unary_kernel(op, DType::compute(output.dtype))),
-            residual: residual.as_ref().map(|residual| Matrix::in_batch(residual.view(), 0)),
-        };
-        output.write_as(|results: &mut [T]| {
-            // One row reads each weight once, so packing could only add to the cost.
-            if rows == 1 && weight.dtype == <T as corten_base::Element>::DTYPE {
-                let mut sums = crate::memory::Scratch::new(columns)?;
-                gemv::multiply_batch(1, |_| (input, Matrix::in_batch(weight, 0).transposed()), &mut sums)?;
-                epilogue.finish_row(&mut sums, results);
-                return Ok(());
-            }
-            let packed = pack::weight::<T>(weight)?;
-            multiply_batch(1, |_| (input, Right::Packed(&packed.panels, 0)), &epilogue, MatrixMut::new(results, columns))
-        })
-    })
+/// For narrow dtypes and sizes that have a quicker way than widening both operands.
+fn narrow_matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> Option<Result<()>> {
+    let (rows, depth, columns) = (output.shape[output.shape.len() - 2], left.width(), right.width());
+    if matches!(right.dtype, DType::F16 | DType::BF16)
+        && rows <= compact::FEW_ROWS
+        && columns > 1
+        && output.shape.len() == 2
+        && right.layout.rank() == 2
+    {
+        let is_transposed = right.layout.strides()[0] == 1;
+        let lines = right.layout.select(if is_transposed { [1, 0] } else { [0, 1] });
+        return Some(output.write_as(|results| {
+            let (left, matrix) = (left.dense::<f32>()?, compact::Compact::of_halves(right.with(&lines)));
+            let left = Matrix::row_major(&left.values()[pairs(0)[0] * rows * depth..], rows, depth);
+            compact::multiply(left, (matrix, is_transposed), &Epilogue::NONE, results)
+        }));
+    }
+    let dot = match output.dtype {
+        _ if rows <= compact::FEW_ROWS || depth.min(columns) < 16 => None,
+        DType::BF16 => dot::Dot::for_bfloat16(),
+        DType::I8 | DType::U8 => Some(dot::Dot::for_bytes()),
+        _ => None,
+    }?;
+    let (len, work) = (rows * columns * output.dtype.size(), output.size().saturating_mul(depth) / 12);
+    let work = if output.bytes.len() / len >= 4 * threads::count() { work } else { 0 };
+    Some(threads::for_chunks(output.bytes, len, work, |start, results| {
+        let [of_left, of_right] = pairs(start / len);
+        dot::matmul(
+            dot,
+            left.with(&matrix_at(left, of_left)),
+            right.with(&matrix_at(right, of_right)),
+            results,
+        )
+    }))
+}
+
+/// The last two axes at a row-major index of the others.
+fn matrix_at(view: View, index: usize) -> Layout {
+    let first = view.layout.rank() - 2;
+    let (shape, strides) = (&view.shape()[first..], &view.layout.strides()[first..]);
+    Layout::new(shape.into(), strides.into(), view.layout.position(index * shape[0] * shape[1]))
 }
 
 pub(crate) fn has_contiguous_rows(layout: &Layout) -> bool {

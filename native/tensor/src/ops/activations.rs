@@ -3,7 +3,7 @@
 use super::*;
 use crate::{Tensor, random};
 use corten_base::shape::{self, Tuple};
-use corten_base::{BinaryOp, DType, Dims, Result, UnaryOp, ensure};
+use corten_base::{BinaryOp, DType, Dims, Kind, Result, UnaryOp, ensure};
 
 fn is_positive(x: &Tensor) -> Result<Tensor> {
     binary(BinaryOp::Gt, x, 0)
@@ -37,6 +37,9 @@ pub fn selu(x: &Tensor) -> Result<Tensor> {
 }
 
 pub fn swish(x: &Tensor, beta: f64) -> Result<Tensor> {
+    if beta == 1.0 && x.dtype().kind() == Kind::Float {
+        return unary(UnaryOp::Silu, x);
+    }
     computed_wide(x, |x| mul(x, &unary(UnaryOp::Sigmoid, &mul(x, beta)?)?))
 }
 

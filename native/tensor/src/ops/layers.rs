@@ -1,12 +1,10 @@
 //! The fused steps of neural networks.
 
-use super::{
-    Operand, add, cast, common_dtype, common_float, fitted, inverse_order, matmul, permuted, reshaped, unary,
-};
+use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{Kind, Primitive, Result, UnaryOp, ensure};
+use corten_base::{DType, Kind, LinearOp, Primitive, Result, UnaryOp, ensure};
 
 /// What [`linear`] does after its product.
 #[derive(Clone, Copy, Default)]
@@ -19,12 +17,40 @@ pub struct Epilogue<'a> {
 
 /// `activation(x × weightᵀ + bias) + residual`, for a weight of shape `(out, in)`.
 pub fn linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
-    const OP: &str = "linear";
+    layer("linear", x, (weight, None), epilogue)
+}
+
+/// [`linear`] for an int8 weight with a scale for each row. Each row of `x` is rounded to 8 bits, and the products are
+/// summed as integers.
+pub fn int8_linear(x: &Tensor, weight: &Tensor, scales: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
+    const OP: &str = "int8Linear";
+    /// Longer sums could pass an int32.
+    const MOST_INPUTS: usize = 1 << 16;
+    let dtype = common_float(OP, [x, scales].into_iter().chain(epilogue.bias).chain(epilogue.residual))?;
+    ensure!(dtype != DType::F64, OP, "computes in float32, so no operand can be float64");
+    ensure!(weight.dtype() == DType::I8, OP, "the weight must be int8, not {}", weight.dtype());
+    let (outputs, depth) = matrix_sizes(OP, weight)?;
+    ensure!(
+        scales.shape() == [outputs],
+        OP,
+        "scales of {} do not fit {outputs} outputs",
+        Tuple(scales.shape())
+    );
+    ensure!(depth <= MOST_INPUTS, OP, "takes at most {MOST_INPUTS} inputs, not {depth}");
+    layer(OP, x, (weight, Some(&cast(scales, dtype)?)), epilogue)
+}
+
+fn layer(
+    op: &'static str,
+    x: &Tensor,
+    (weight, scales): (&Tensor, Option<&Tensor>),
+    epilogue: Epilogue,
+) -> Result<Tensor> {
     let Epilogue { bias, activation, residual } = epilogue;
     let fits = weight.rank() == 2 && x.shape().last() == weight.shape().last();
     ensure!(
         fits,
-        OP,
+        op,
         "an input of {} does not fit a weight of {}, which is (out, in)",
         Tuple(x.shape()),
         Tuple(weight.shape())
@@ -33,32 +59,47 @@ pub fn linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor>
     if let Some(bias) = bias {
         ensure!(
             bias.shape() == [outputs],
-            OP,
+            op,
             "a bias of {} does not fit {outputs} outputs",
             Tuple(bias.shape())
         );
     }
     let (shape, rows) = (join(&[leading, &[outputs]]), leading.iter().product());
-    let dtype = common_dtype([x, weight].into_iter().chain(bias).chain(residual));
+    let dtype = common_dtype([x, scales.unwrap_or(weight)].into_iter().chain(bias).chain(residual));
     let residual =
-        residual.map(|residual| fitted(OP, Operand::Tensor(residual), dtype, &shape)).transpose()?;
+        residual.map(|residual| fitted(op, Operand::Tensor(residual), dtype, &shape)).transpose()?;
     let keeps_dtype =
         |op: UnaryOp| op.operand_dtype(dtype).is_ok_and(|operand| op.result_dtype(operand) == dtype);
     let is_sparse = x.sparse().or(weight.sparse()).is_some();
     if is_sparse || dtype.kind() != Kind::Float || depth == 0 || !activation.is_none_or(keeps_dtype) {
-        return linear_composite(x, weight, Epilogue { residual: residual.as_ref(), ..epilogue });
+        return linear_composite(x, (weight, scales), Epilogue { residual: residual.as_ref(), ..epilogue });
     }
-    let x = reshaped(&cast(x, dtype)?, &[rows, depth])?;
+    let x = reshaped(x, &[rows, depth])?;
     let residual = residual.map(|residual| reshaped(&residual, &[rows, outputs])).transpose()?;
-    let primitive = Primitive::Linear { bias: bias.is_some(), activation, residual: residual.is_some() };
-    let inputs: Vec<&Tensor> = [&x, weight].into_iter().chain(bias).chain(&residual).collect();
+    let primitive = Primitive::Linear(LinearOp {
+        scales: scales.is_some(),
+        bias: bias.is_some(),
+        activation,
+        residual: residual.is_some(),
+        dtype,
+    });
+    let inputs: Vec<&Tensor> = [&x, weight].into_iter().chain(scales).chain(bias).chain(&residual).collect();
     reshaped(&apply(&primitive, &inputs)?, &shape)
 }
 
 /// [`linear`] from separate operations, for transforms, sparse operands and the dtypes that its kernel lacks.
-pub(crate) fn linear_composite(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
-    let dtype = common_dtype([x, weight].into_iter().chain(epilogue.bias).chain(epilogue.residual));
-    let mut result = matmul(&cast(x, dtype.compute())?, &permuted(weight, &[1, 0])?)?;
+pub(crate) fn linear_composite(
+    x: &Tensor,
+    (weight, scales): (&Tensor, Option<&Tensor>),
+    epilogue: Epilogue,
+) -> Result<Tensor> {
+    let dtype =
+        common_dtype([x, scales.unwrap_or(weight)].into_iter().chain(epilogue.bias).chain(epilogue.residual));
+    let x = if scales.is_some() && x.size() > 0 { rounded_to_levels(x)? } else { cast(x, dtype.compute())? };
+    let mut result = matmul(&x, &permuted(weight, &[1, 0])?)?;
+    if let Some(scales) = scales {
+        result = mul(&result, scales)?;
+    }
     if let Some(bias) = epilogue.bias {
         result = add(&result, bias)?;
     }

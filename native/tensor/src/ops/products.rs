@@ -109,7 +109,7 @@ fn product_sizes(op: &'static str, a: &Tensor, b: &Tensor) -> Result<[usize; 3]>
     }
 }
 
-fn batch_of(x: &Tensor) -> &[usize] {
+pub(crate) fn batch_of(x: &Tensor) -> &[usize] {
     &x.shape()[..x.rank() - 2]
 }
 
@@ -122,13 +122,21 @@ pub fn gather_mm(
 ) -> Result<Tensor> {
     const OP: &str = "gatherMm";
     product_sizes(OP, a, b)?;
-    let given = |x: &Tensor, indices: Option<&Tensor>| match indices {
-        Some(indices) => Ok(indices.clone()),
-        None => reshaped(&iota(batch_of(x).iter().product())?, batch_of(x)),
-    };
-    let (indices, dtype) =
-        (as_indices(OP, &[given(a, a_indices)?, given(b, b_indices)?])?, common_dtype([a, b]));
+    let (indices, dtype) = (matrix_indices(OP, [a, b], [a_indices, b_indices])?, common_dtype([a, b]));
     apply(&Primitive::GatherMatMul, &[&cast(a, dtype)?, &cast(b, dtype)?, &indices[0], &indices[1]])
+}
+
+/// Broadcast together. Where none are given, they take each matrix in turn.
+pub(crate) fn matrix_indices(
+    op: &'static str,
+    operands: [&Tensor; 2],
+    indices: [Option<&Tensor>; 2],
+) -> Result<Vec<Tensor>> {
+    let given = |side: usize| match (indices[side], batch_of(operands[side])) {
+        (Some(indices), _) => Ok(indices.clone()),
+        (None, batch) => reshaped(&iota(batch.iter().product())?, batch),
+    };
+    as_indices(op, &[given(0)?, given(1)?])
 }
 
 /// A product whose square blocks are scaled by masks on the result, on `a` and on `b`. Masked work is skipped.

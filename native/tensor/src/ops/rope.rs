@@ -2,8 +2,9 @@
 
 use super::*;
 use crate::Tensor;
+use crate::apply::apply;
 use corten_base::shape::{Tuple, join};
-use corten_base::{BinaryOp, DType, Result, Span, UnaryOp, ensure};
+use corten_base::{BinaryOp, DType, Kind, Primitive, Result, RopeOp, Span, UnaryOp, ensure};
 
 #[derive(Clone, Copy)]
 pub struct Rope<'a> {
@@ -39,6 +40,14 @@ pub fn rope(x: &Tensor, how: Rope) -> Result<Tensor> {
     let offset = cast(&how.offset.to_tensor(OP, DType::F64)?, DType::F64)?;
     let fits = offset.size() == 1 || x.rank() > 2 && offset.shape() == &x.shape()[..1];
     ensure!(fits, OP, "offsets of {} do not fit {}", Tuple(offset.shape()), Tuple(x.shape()));
+    if offset.size() == 1
+        && x.dtype().kind() == Kind::Float
+        && [x, &spans, &offset].iter().all(|x| x.is_dense())
+    {
+        let op =
+            RopeOp { traditional: how.traditional, offset: offset.to_vec::<f64>()?[0], scale: how.scale };
+        return apply(&Primitive::Rope(op), &[x, &spans]);
+    }
     let offset = reshaped(&offset, &join(&[&[offset.size()], &vec![1; last]]))?;
     let angles = div(&mul(&add(&offset, &axis_positions(tokens, 0, 2)?)?, how.scale)?, &spans)?;
     computed_wide(x, |x| {

@@ -25,7 +25,10 @@ pub(super) fn apply(level: Level, size: usize, primitive: &Primitive, inputs: &[
         Primitive::GatherMatMul | Primitive::Moments | Primitive::BatchNorm { .. } => {
             twins::compute(primitive, inputs)
         }
-        Primitive::Linear { bias, .. } if (1..2 + usize::from(*bias)).any(|at| batch.varies(at)) => {
+        Primitive::Linear(op) if op.shared_inputs().any(|at| batch.varies(at)) => {
+            twins::compute(primitive, inputs)
+        }
+        Primitive::QuantizedMatMul { .. } if inputs.len() > 4 || batch.varies_from(1) => {
             twins::compute(primitive, inputs)
         }
         Primitive::Normalize { .. } if batch.varies_from(1) => twins::compute(primitive, inputs),
@@ -138,8 +141,11 @@ impl Batch<'_> {
                 let product = self.with(primitive, |input| (input == 3).then(columns))?;
                 swap_axes(&reshaped(&product, &[self.shape[0], self.size, self.shape[1]])?, 0, 1)
             }
-            Linear { bias, .. } => {
-                let has_rows = |input: usize| input == 0 || input == 2 + usize::from(bias);
+            QuantizedMatMul { .. } => {
+                self.unmerged(&self.with(primitive, |input| (input == 0).then(|| self.merged(0)))?)
+            }
+            Linear(op) => {
+                let has_rows = |input: usize| !op.shared_inputs().contains(&input);
                 self.unmerged(&self.with(primitive, |input| has_rows(input).then(|| self.merged(input)))?)
             }
             Factor(_) | Attention(_) => {
@@ -150,6 +156,7 @@ impl Batch<'_> {
             | NonZero { .. }
             | GatherMatMul
             | MatMulTopK { .. }
+            | Rope(_)
             | Moments
             | BatchNorm { .. }
             | BatchNormGradients { .. } => {

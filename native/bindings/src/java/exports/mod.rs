@@ -9,6 +9,7 @@ mod indexing;
 mod layers;
 mod memory;
 mod products;
+mod quantized;
 mod random;
 mod reduction;
 mod runtime;
@@ -28,6 +29,7 @@ pub(super) fn all() -> Vec<super::load::Native> {
         layers::natives,
         memory::natives,
         products::natives,
+        quantized::natives,
         random::natives,
         reduction::natives,
         runtime::natives,

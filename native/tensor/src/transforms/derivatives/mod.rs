@@ -82,7 +82,7 @@ pub(super) fn flows_through(primitive: &Primitive, output: &Tensor) -> bool {
 
 /// Runs the twin in the first place, where the vjp needs intermediates that cost as much as the primitive.
 pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Tensor>> {
-    matches!(primitive, Primitive::Linear { .. } | Primitive::Sort).then(|| twins::compute(primitive, inputs))
+    matches!(primitive, Primitive::Linear(_) | Primitive::Sort).then(|| twins::compute(primitive, inputs))
 }
 
 fn twin(primitive: &Primitive) -> impl Function {
@@ -111,6 +111,12 @@ pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<De
         }
         Fft { inverse } => vec![Some(apply(&Fft { inverse: !inverse }, &[g])?)],
         MatMul => each(&|input| layers::pull_product(at.inputs, input, g).map(Some))?,
+        QuantizedMatMul { how, transposed }
+            if at.inputs.len() == 4 && !wanted[1..].contains(&true) && g.size() > 0 =>
+        {
+            let inputs = [g, &at.inputs[1], &at.inputs[2], &at.inputs[3]];
+            vec![Some(apply(&QuantizedMatMul { how, transposed: !transposed }, &inputs)?), None, None, None]
+        }
         Convolution(ref op) => each(&|input| layers::pull_convolution(op, at.inputs, input, g).map(Some))?,
         Pool(ref op) => {
             let inputs = [g, &at.inputs[0], at.output];
@@ -158,6 +164,12 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Ten
         Scatter { fold: None | Some(ReduceOp::Sum), .. }
         | Reduce { op: ReduceOp::Sum, .. }
         | Scan { op: ReduceOp::Sum, .. } => linear()?,
+        QuantizedMatMul { .. } if tangents[1..].iter().all(Option::is_none) => {
+            let with = |tangent: &Tensor| {
+                apply_to(at.primitive, &[std::slice::from_ref(tangent), &at.inputs[1..]].concat())
+            };
+            tangents[0].as_ref().map(with).transpose()?
+        }
         MatMul | SparseMatMul { .. } | Convolution(_) => {
             let term = |(input, tangent): (usize, &Tensor)| {
                 let mut inputs = at.inputs.to_vec();

@@ -10,19 +10,17 @@ use std::slice;
 
 pub(in crate::transforms) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     let x = inputs[0];
-    // Optional inputs follow the required ones, in the order of their flags.
-    let optional = |first: usize, flags: [bool; 2]| {
-        (flags[0].then(|| inputs[first]), flags[1].then(|| inputs[inputs.len() - 1]))
-    };
     let result = match *primitive {
-        Primitive::Linear { bias, activation, residual } => {
-            let (bias, residual) = optional(2, [bias, residual]);
-            ops::linear_composite(x, inputs[1], Epilogue { bias, activation, residual })?
+        Primitive::Linear(op) => {
+            let [scales, bias, residual] = op.optional(inputs);
+            let epilogue = Epilogue { bias, activation: op.activation, residual };
+            return cast(&ops::linear_composite(x, (inputs[1], scales), epilogue)?, op.dtype);
         }
+        Primitive::QuantizedMatMul { .. } => ops::quantized_composite(primitive, inputs)?,
         Primitive::Normalize { centered, epsilon, scale, shift } => {
             let plain = Primitive::Normalize { centered, epsilon, scale: false, shift: false };
-            let (result, (scale, shift)) =
-                (Formula(apply(&plain, &[&cast(x, x.dtype().compute())?])), optional(1, [scale, shift]));
+            let result = Formula(apply(&plain, &[&cast(x, x.dtype().compute())?]));
+            let (scale, shift) = (scale.then(|| inputs[1]), shift.then(|| inputs[inputs.len() - 1]));
             shift
                 .into_iter()
                 .fold(scale.into_iter().fold(result, |x, scale| x * scale), |x, shift| x + shift)

@@ -753,6 +753,88 @@ public final class Ops {
         return Calls.list(h -> Native.matmulTopk(h[0], h[1], k, largest), a, b);
     }
 
+    // Quantized, in groups of 32, 64 or 128 along the last axis, at 2, 4 or 8 bits
+
+    /** Returns the uint32 codes, the scales and the biases of matrices, in MLX's layout. */
+    public static NDList quantize(NDArray weight, int groupSize, int bits) {
+        return Calls.list(h -> Native.quantize(h[0], groupSize, bits), weight);
+    }
+
+    /** Returns {@code codes × scales + biases}, in the dtype of the scales. */
+    public static NDArray dequantize(
+            NDArray codes, NDArray scales, NDArray biases, int groupSize, int bits) {
+        return Calls.array(
+                h -> Native.dequantize(h[0], h[1], h[2], groupSize, bits), codes, scales, biases);
+    }
+
+    /**
+     * Returns {@code x × weightᵀ}, or without {@code transpose} {@code x × weight}, from the
+     * weight's codes.
+     */
+    public static NDArray quantizedMatMul(
+            NDArray x,
+            NDArray codes,
+            NDArray scales,
+            NDArray biases,
+            boolean transpose,
+            int groupSize,
+            int bits) {
+        return Calls.array(
+                h -> Native.quantizedMatMul(h[0], h[1], h[2], h[3], transpose, groupSize, bits),
+                x,
+                codes,
+                scales,
+                biases);
+    }
+
+    /** Like {@link #gatherMm}, with quantized matrices on the right. */
+    public static NDArray gatherQmm(
+            NDArray x,
+            NDArray codes,
+            NDArray scales,
+            NDArray biases,
+            NDArray indicesOfX,
+            NDArray indicesOfCodes,
+            boolean transpose,
+            int groupSize,
+            int bits) {
+        return Calls.array(
+                h ->
+                        Native.gatherQmm(
+                                h[0], h[1], h[2], h[3], h[4], h[5], transpose, groupSize, bits),
+                x,
+                codes,
+                scales,
+                biases,
+                indicesOfX,
+                indicesOfCodes);
+    }
+
+    /** Returns a weight as int8 and the float32 scale of each row, for {@link #int8Linear}. */
+    public static NDList quantizeRows(NDArray weight) {
+        return Calls.list(h -> Native.quantizeRows(h[0]), weight);
+    }
+
+    /**
+     * Like {@link #linear}, but rounds each row of {@code x} to 8 bits and multiplies integers.
+     * Derivatives pass through the rounding unchanged.
+     */
+    public static NDArray int8Linear(
+            NDArray x,
+            NDArray weight,
+            NDArray scales,
+            NDArray bias,
+            FusedActivation activation,
+            NDArray residual) {
+        return Calls.array(
+                h -> Native.int8Linear(h[0], h[1], h[2], h[3], activation.code, h[4]),
+                x,
+                weight,
+                scales,
+                bias,
+                residual);
+    }
+
     // Linear algebra on the last two axes
 
     /**

@@ -238,6 +238,9 @@ public final class Native {
 
     public static native long linear(long x, long weight, long bias, int activation, long residual);
 
+    public static native long int8Linear(
+            long x, long weight, long scales, long bias, int activation, long residual);
+
     public static native long layerNorm(
             long x, long[] trailing, long scale, long shift, double epsilon);
 
@@ -655,4 +658,33 @@ public final class Native {
             Lambda function, long[] arguments, int[] inAxes, int[] outAxes);
 
     public static native long[] customVjp(Lambda function, long[] arguments, Lambda rule);
+
+    // Quantized
+
+    public static native long[] quantize(long x, long group, long bits);
+
+    public static native long dequantize(
+            long codes, long scales, long biases, long group, long bits);
+
+    public static native long quantizedMatMul(
+            long x,
+            long codes,
+            long scales,
+            long biases,
+            boolean transposed,
+            long group,
+            long bits);
+
+    public static native long gatherQmm(
+            long x,
+            long codes,
+            long scales,
+            long biases,
+            long left,
+            long right,
+            boolean transposed,
+            long group,
+            long bits);
+
+    public static native long[] quantizeRows(long x);
 }

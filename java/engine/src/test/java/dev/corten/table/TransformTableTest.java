@@ -31,6 +31,10 @@ class TransformTableTest {
             Pattern.compile(
                     "IndexedUpdate.*|NDArray.(get|set|booleanMask|nonzero|unique)|Ops.repeat");
 
+    /** Their derivatives stop, or pass through a rounding. */
+    private static final String NOT_THE_SLOPE =
+            "NDArray.stopGradient|Ops.(quantize|quantizeRows|int8Linear)";
+
     private static final Set<DataType> DIFFERENTIATED =
             Set.of(DataType.FLOAT32, DataType.FLOAT64, DataType.COMPLEX64);
 
@@ -76,7 +80,7 @@ class TransformTableTest {
                             || !inexact.stream()
                                     .map(NDArray::getDataType)
                                     .allMatch(DIFFERENTIATED::contains)
-                            || function.method().equals("NDArray.stopGradient")
+                            || function.method().matches(NOT_THE_SLOPE)
                             || new Derivatives(function.withoutPhases(), arguments, random).check();
                 });
     }

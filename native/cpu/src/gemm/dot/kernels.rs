@@ -1,0 +1,144 @@
+//! Register tiles on the instructions that multiply the parts of 32-bit words and add them up.
+
+use crate::gemm::tile::ROWS;
+use crate::isa::{Isa, prefetch};
+use crate::matrix::Matrix;
+
+/// Words travel as floats, so that they can be moved as any matrix is.
+pub(super) type Word = f32;
+
+/// What a word holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Parts {
+    /// Two bfloat16s, summed in float32.
+    Halves,
+    /// Four bytes, unsigned on the left and signed on the right, summed in int32.
+    Bytes,
+    /// Two such bytes, each widened to 16 bits.
+    Shorts,
+}
+
+impl Parts {
+    pub fn per_word(self) -> usize {
+        if self == Parts::Bytes { 4 } else { 2 }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Dot {
+    pub(super) parts: Parts,
+    /// Columns per panel.
+    pub(super) width: usize,
+    /// For each number of rows. The CPU has their instructions.
+    tiles: [unsafe fn(&Tile); ROWS],
+}
+
+struct Tile {
+    depth: usize,
+    left: [*const Word; ROWS],
+    panel: *const Word,
+    sums: *mut Word,
+    upcoming: (*const u8, usize),
+}
+
+/// A [`Dot`] whose tiles are `$count` vectors wide.
+macro_rules! dot {
+    ($parts:ident, $(#[$features:meta])? [$vector:ty; $count:literal], $splat:expr, $step:expr) => {{
+        $(#[$features])?
+        #[allow(clippy::needless_range_loop)]
+        unsafe fn run<const N: usize>(tile: &Tile) {
+            let (panel, target) = (tile.panel.cast::<[$vector; $count]>(), tile.sums.cast::<[[$vector; $count]; N]>());
+            // SAFETY: `Dot::accumulate` checks the sizes of the operands and the sums.
+            unsafe {
+                let (mut sums, (mut upcoming, pace)) = (target.read_unaligned(), tile.upcoming);
+                for at in 0..tile.depth {
+                    prefetch(upcoming);
+                    upcoming = upcoming.wrapping_add(pace);
+                    let columns = panel.add(at).read_unaligned();
+                    for row in 0..N {
+                        let word = $splat(*tile.left[row].add(at).cast::<i32>());
+                        for vector in 0..$count {
+                            sums[row][vector] = $step(sums[row][vector], word, columns[vector]);
+                        }
+                    }
+                }
+                target.write_unaligned(sums);
+            }
+        }
+        let tiles = [run::<1>, run::<2>, run::<3>, run::<4>, run::<5>, run::<6>];
+        Dot { parts: Parts::$parts, width: $count * size_of::<$vector>() / size_of::<Word>(), tiles }
+    }};
+}
+
+impl Dot {
+    /// Only where the CPU has an instruction for it, since float32 is as quick otherwise.
+    pub fn for_bfloat16() -> Option<Dot> {
+        #[cfg(target_arch = "x86_64")]
+        if Isa::current() == Isa::Avx512 && is_x86_feature_detected!("avx512bf16") {
+            use std::arch::x86_64::*;
+            use std::mem::transmute;
+            return Some(dot!(
+                Halves,
+                #[target_feature(enable = "avx512f,avx512bf16")]
+                [__m512; 4],
+                |word| transmute::<__m512i, __m512bh>(_mm512_set1_epi32(word)),
+                |sums, left, right| _mm512_dpbf16_ps(sums, left, transmute::<__m512, __m512bh>(right))
+            ));
+        }
+        None
+    }
+
+    pub fn for_bytes() -> Dot {
+        #[cfg(target_arch = "x86_64")]
+        use std::arch::x86_64::*;
+        match Isa::current() {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 if is_x86_feature_detected!("avx512vnni") => dot!(
+                Bytes,
+                #[target_feature(enable = "avx512f,avx512vnni")]
+                [__m512i; 4],
+                _mm512_set1_epi32,
+                _mm512_dpbusd_epi32
+            ),
+            // AVX2's product of bytes saturates, so it cannot serve.
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 | Isa::Avx2 => dot!(
+                Shorts,
+                #[target_feature(enable = "avx2")]
+                [__m256i; 2],
+                _mm256_set1_epi32,
+                |sums, left, right| _mm256_add_epi32(sums, _mm256_madd_epi16(left, right))
+            ),
+            _ => dot!(Shorts, [[i32; 4]; 2], bytemuck::cast::<i32, [i16; 2]>, add_products),
+        }
+    }
+
+    /// Adds a few rows times a panel to `sums`, and meanwhile fetches `upcoming.1` bytes at each step.
+    pub(super) fn accumulate(
+        &self,
+        left: Matrix<Word>,
+        panel: &[Word],
+        sums: &mut [Word],
+        upcoming: (*const u8, usize),
+    ) {
+        let (rows, depth) = (left.rows(), left.columns());
+        assert!(
+            left.has_contiguous_rows()
+                && panel.len() == depth * self.width
+                && sums.len() == rows * self.width
+        );
+        let left = std::array::from_fn(|row| left.address(row, 0));
+        let tile = Tile { depth, left, panel: panel.as_ptr(), sums: sums.as_mut_ptr(), upcoming };
+        // SAFETY: the sizes are asserted above, and a `Dot` is only made for instructions that were detected.
+        unsafe { self.tiles[rows - 1](&tile) }
+    }
+}
+
+#[inline(always)]
+fn add_products(mut sums: [i32; 4], left: [i16; 2], right: [i32; 4]) -> [i32; 4] {
+    for (sum, pair) in sums.iter_mut().zip(bytemuck::cast::<_, [[i16; 2]; 4]>(right)) {
+        *sum = sum
+            .wrapping_add(i32::from(left[0]) * i32::from(pair[0]) + i32::from(left[1]) * i32::from(pair[1]));
+    }
+    sums
+}

@@ -1,0 +1,228 @@
+//! Products of bfloat16 and of bytes, on the CPU's dot-product instructions.
+
+mod kernels;
+mod words;
+
+use super::epilogue::{Epilogue, add};
+use super::tile::ROWS;
+use crate::convert::convert;
+use crate::isa::prefetch;
+use crate::matrix::Matrix;
+use crate::memory::Scratch;
+use crate::reader::Reader;
+use crate::simd::{F32s, Simd};
+use crate::threads::{self, Shared};
+use crate::{Output, View};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{DType, Result};
+pub(super) use kernels::Dot;
+use kernels::{Parts, Word};
+use std::ops::Range;
+use words::{Levels, Panels};
+
+/// Rows that are made into words at once, and stay in the L2 cache.
+const BLOCK_ROWS: usize = 16 * ROWS;
+
+/// The inner axis is summed in passes of at most this many words, which keeps a panel in the L2 cache.
+const MAX_DEPTH: usize = 768;
+
+/// The columns of the widest tile.
+const WIDEST: usize = 64;
+
+/// Two matrices of one dtype. Bytes wrap, so their signs do not matter.
+pub(super) fn matmul(dot: Dot, left: View, right: View, results: &mut [u8]) -> Result<()> {
+    let product =
+        Product { left, panels: &Panels::new(dot, right)?, scaling: None, epilogue: Epilogue::NONE };
+    product.run(left.dtype, results)
+}
+
+/// With `scales`, the weight is int8 with a scale for each row, and the input's rows are rounded to bytes.
+pub(super) fn linear(
+    dot: Dot,
+    (input, weight, scales): (View, View, Option<&[f32]>),
+    epilogue: Epilogue<f32>,
+    output: &mut Output,
+) -> Result<()> {
+    let packed = words::packed_weight(dot, weight)?;
+    let scaling = scales.map(|scales| Scaling { scales, totals: &packed.totals });
+    Product { left: input, panels: &packed.panels, scaling, epilogue }.run(output.dtype, output.bytes)
+}
+
+/// What each column's integers stand for, and their sum.
+#[derive(Clone, Copy)]
+struct Scaling<'a> {
+    scales: &'a [f32],
+    totals: &'a [f32],
+}
+
+struct Product<'a> {
+    left: View<'a>,
+    panels: &'a Panels,
+    scaling: Option<Scaling<'a>>,
+    epilogue: Epilogue<'a, f32>,
+}
+
+/// Some rows of the left operand.
+struct Block<'a> {
+    first: usize,
+    words: Matrix<'a, Word>,
+    levels: &'a [Levels],
+}
+
+/// Row-major results, of which each task writes its own.
+struct Target<'a> {
+    bytes: Shared<'a, u8>,
+    dtype: DType,
+    columns: usize,
+}
+
+impl Product<'_> {
+    fn run(&self, dtype: DType, results: &mut [u8]) -> Result<()> {
+        let (rows, Panels { dot, depth, .. }) = (self.left.shape()[0], self.panels);
+        let target =
+            Target { columns: results.len() / dtype.size() / rows, bytes: Shared::new(results), dtype };
+        let (blocks, panels) = (rows.div_ceil(BLOCK_ROWS), target.columns.div_ceil(dot.width));
+        let work = |rows: usize| ((rows + ROWS) * target.columns).saturating_mul(depth + 16) / 6;
+        // A few blocks take turns, and the threads share the columns of each.
+        let shares_rows = blocks >= 8 * threads::count();
+        let per_task = if shares_rows { panels } else { panels.div_ceil(4 * threads::count()) };
+        threads::for_each(blocks, if shares_rows { work(rows) } else { 0 }, |block| {
+            let own = block * BLOCK_ROWS..rows.min((block + 1) * BLOCK_ROWS);
+            let pitch = crate::matrix::odd_pitch::<Word>(*depth);
+            let (mut words, mut levels) = (Scratch::new(own.len() * pitch)?, [Levels::default(); BLOCK_ROWS]);
+            self.encode(own.start, words.chunks_exact_mut(pitch), &mut levels)?;
+            let block = Block {
+                first: own.start,
+                words: Matrix::row_major(&words, own.len(), pitch),
+                levels: &levels,
+            };
+            threads::for_each(panels.div_ceil(per_task), work(own.len()), |task| {
+                self.multiply(&block, task * per_task..panels.min((task + 1) * per_task), &target)
+            })
+        })
+    }
+
+    fn encode<'a>(
+        &self,
+        first: usize,
+        rows: impl Iterator<Item = &'a mut [Word]>,
+        levels: &mut [Levels],
+    ) -> Result<()> {
+        let (len, is_rounded) = (self.left.width(), self.scaling.is_some());
+        let mut reader = Reader::new(self.left, if is_rounded { DType::F32 } else { self.left.dtype });
+        let mut rounded = Scratch::<u8>::new(if is_rounded { len } else { 0 })?;
+        for ((row, words), levels) in (first..).zip(rows).zip(levels) {
+            let mut bytes = reader.read_bytes(row * len, len)?;
+            if is_rounded {
+                *levels = dispatch!(simd => words::round_to_bytes(simd, cast_slice(bytes), &mut rounded));
+                bytes = &rounded;
+            }
+            words::encode(self.panels.dot.parts, false, bytes, &mut words[..self.panels.depth]);
+        }
+        Ok(())
+    }
+
+    fn multiply(&self, block: &Block, panels: Range<usize>, target: &Target) -> Result<()> {
+        let (rows, &Panels { dot, depth, .. }) = (block.words.rows(), self.panels);
+        let pass_depth = depth.div_ceil(depth.div_ceil(MAX_DEPTH));
+        let (mut sums, mut spare) = (Scratch::new(rows * dot.width)?, Scratch::new(ROWS * WIDEST)?);
+        for column in panels.map(|panel| panel * dot.width) {
+            let columns = column..target.columns.min(column + dot.width);
+            for start in (0..depth).step_by(pass_depth) {
+                let steps = start..depth.min(start + pass_depth);
+                let panel = self.panels.block(column, steps.clone());
+                // The tiles take turns to fetch what follows this part of the panel.
+                let pace = (dot.width * size_of::<Word>()).div_ceil(rows.div_ceil(ROWS)).min(64);
+                for (turn, sums) in sums.chunks_mut(ROWS * dot.width).enumerate() {
+                    let own = turn * ROWS..rows.min((turn + 1) * ROWS);
+                    let place = block.first + own.start..block.first + own.end;
+                    if start == 0 {
+                        sums.fill(0.0);
+                    }
+                    if steps.end == depth {
+                        self.prefetch(place.clone(), &columns, target);
+                    }
+                    let upcoming =
+                        panel.as_ptr_range().end.cast::<u8>().wrapping_add(turn * steps.len() * pace);
+                    dot.accumulate(
+                        block.words.block(own.clone(), steps.clone()),
+                        panel,
+                        sums,
+                        (upcoming, pace),
+                    );
+                    if steps.end == depth {
+                        dispatch!(simd => self.scale(simd, &block.levels[own], columns.clone(), sums));
+                        self.finish(place, columns.clone(), [sums, &mut spare], target);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn prefetch(&self, rows: Range<usize>, columns: &Range<usize>, target: &Target) {
+        for row in rows {
+            for column in columns.clone().step_by(16) {
+                prefetch(target.bytes.address((row * target.columns + column) * target.dtype.size()));
+                self.epilogue.residual.inspect(|residual| prefetch(residual.address(row, column)));
+            }
+        }
+    }
+
+    /// Turns a tile's sums into the product plus the bias.
+    #[inline(always)]
+    fn scale<S: Simd>(&self, simd: S, levels: &[Levels], columns: Range<usize>, sums: &mut [Word]) {
+        if self.scaling.is_none() && self.epilogue.bias.is_none() {
+            return;
+        }
+        let (lanes, width) = (F32s::<S>::LEN, self.panels.dot.width);
+        for column in columns.clone().step_by(lanes) {
+            let bias = F32s::within(simd, self.epilogue.bias.map_or(&[], |bias| &bias[column..]));
+            let [scales, totals] =
+                self.scaling.map_or([&[][..]; 2], |each| [&each.scales[column..], &each.totals[column..]]);
+            let (scales, totals) = (F32s::within(simd, scales), F32s::within(simd, totals));
+            for (row, &Levels { step, zero }) in levels.iter().enumerate() {
+                let sums = &mut sums[row * width + column - columns.start..][..lanes];
+                let mut values = F32s::from_slice(simd, sums);
+                if self.scaling.is_some() {
+                    values = (simd.integers_to_floats(values) - totals * zero) * (scales * step);
+                }
+                (values + bias).store_slice(sums);
+            }
+        }
+    }
+
+    fn finish(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        [mut values, spare]: [&mut [Word]; 2],
+        target: &Target,
+    ) {
+        let (Dot { parts, width, .. }, size) = (self.panels.dot, target.dtype.size());
+        let mut spare = &mut spare[..values.len()];
+        if let Some(kernel) = self.epilogue.activation {
+            (kernel.run)(&[cast_slice(values)], cast_slice_mut(spare));
+            (values, spare) = (spare, values);
+        }
+        if let Some(residual) = self.epilogue.residual {
+            dispatch!(_simd => for (row, values) in rows.clone().zip(values.chunks_exact_mut(width)) {
+                add(values, &residual.row(row)[columns.clone()]);
+            });
+        }
+        let mut bytes: &[u8] = cast_slice(values);
+        if target.dtype != DType::F32 {
+            let held = if parts == Parts::Halves || self.scaling.is_some() { DType::F32 } else { DType::I32 };
+            let narrow = &mut cast_slice_mut(spare)[..values.len() * size];
+            convert(held, bytes, target.dtype, narrow);
+            bytes = narrow;
+        }
+        for (row, bytes) in rows.zip(bytes.chunks_exact(width * size)) {
+            // SAFETY: each task has its own columns of its own rows.
+            let results = unsafe {
+                target.bytes.slice((row * target.columns + columns.start) * size, columns.len() * size)
+            };
+            results.copy_from_slice(&bytes[..results.len()]);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Operands as words: the right one in panels, and the left one in rows.
+
+use super::kernels::{Dot, Parts, Word};
+use crate::gemm::pack::fill_panel;
+use crate::matrix::Matrix;
+use crate::memory::{Derived, Scratch};
+use crate::reader::Reader;
+use crate::simd::{F32s, Simd};
+use crate::{View, threads};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{DType, Layout, Result};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Fills words with the bytes of a row, and then with zeros.
+pub(super) fn encode(parts: Parts, is_signed: bool, row: &[u8], words: &mut [Word]) {
+    words[words.len() - 1] = 0.0;
+    if parts != Parts::Shorts {
+        return cast_slice_mut(words)[..row.len()].copy_from_slice(row);
+    }
+    let shorts = cast_slice_mut::<Word, i16>(words).iter_mut().zip(row);
+    dispatch!(_simd => for (short, &byte) in shorts {
+        *short = if is_signed { (byte as i8).into() } else { byte.into() };
+    });
+}
+
+/// A row's bytes stand for `(byte - zero) × step`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Levels {
+    pub step: f32,
+    pub zero: f32,
+}
+
+/// Rounds a row to 256 levels that span its values and zero. The step is NaN if a value is not finite.
+#[inline(always)]
+pub(super) fn round_to_bytes<S: Simd>(simd: S, row: &[f32], bytes: &mut [u8]) -> Levels {
+    // Adding this leaves the nearest integer in the lowest bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let nothing = F32s::splat(simd, 0.0);
+    let (mut low, mut high, mut poison) = (nothing, nothing, nothing);
+    for piece in row.chunks(F32s::<S>::LEN) {
+        let values = F32s::within(simd, piece);
+        (low, high, poison) = (low.min(values), high.max(values), poison + values * nothing);
+    }
+    let below = (nothing - low).reduce_max();
+    let step = (high.reduce_max() / 255.0 + below / 255.0).max(f32::MIN_POSITIVE);
+    let (density, zero) = (step.recip(), (below / step).round_ties_even());
+    for (byte, &value) in bytes.iter_mut().zip(row) {
+        let level = (value * density + (zero + ROUNDER)).to_bits().wrapping_sub(ROUNDER.to_bits());
+        *byte = (level as i32).clamp(0, 255) as u8;
+    }
+    Levels { step: step + poison.reduce_sum(), zero }
+}
+
+/// A right operand. Each panel has a tile's worth of columns, with one row of words after another.
+pub(super) struct Panels {
+    pub dot: Dot,
+    /// In words.
+    pub depth: usize,
+    words: Scratch<Word>,
+}
+
+impl Panels {
+    /// From a `(depth, columns)` matrix.
+    pub fn new(dot: Dot, matrix: View) -> Result<Panels> {
+        let (len, columns) = (matrix.shape()[0], matrix.width());
+        let depth = len.div_ceil(dot.parts.per_word());
+        let mut words = Scratch::new(depth * columns.next_multiple_of(dot.width))?;
+        threads::for_chunks(&mut words, depth * dot.width, len * columns, |start, panel| {
+            let own = start / depth..columns.min(start / depth + dot.width);
+            let fill = if matrix.layout.strides()[0] == 1 { transpose_columns } else { interleave_rows };
+            fill(dot, matrix, own, panel)
+        })?;
+        Ok(Panels { dot, depth, words })
+    }
+
+    /// Some rows of the panel whose first column is `column`.
+    pub fn block(&self, column: usize, steps: Range<usize>) -> &[Word] {
+        &self.words[column * self.depth..][steps.start * self.dot.width..steps.end * self.dot.width]
+    }
+}
+
+fn transpose_columns(dot: Dot, matrix: View, columns: Range<usize>, panel: &mut [Word]) -> Result<()> {
+    let (len, depth, turned) = (matrix.shape()[0], panel.len() / dot.width, matrix.layout.select([1, 0]));
+    let (mut reader, mut lines) =
+        (Reader::new(matrix.with(&turned), matrix.dtype), Scratch::new(columns.len() * depth)?);
+    for (column, words) in columns.clone().zip(lines.chunks_exact_mut(depth)) {
+        encode(dot.parts, true, reader.read_bytes(column * len, len)?, words);
+    }
+    fill_panel(Matrix::row_major(&lines, columns.len(), depth).transposed(), panel, dot.width);
+    Ok(())
+}
+
+fn interleave_rows(dot: Dot, matrix: View, columns: Range<usize>, panel: &mut [Word]) -> Result<()> {
+    #[inline(always)]
+    fn merge<T: Copy>(words: &mut [u32], row: &[T], bits: impl Fn(T) -> u32) {
+        dispatch!(_simd => for (word, &value) in words.iter_mut().zip(row) {
+            *word |= bits(value);
+        });
+    }
+    panel.fill(0.0);
+    let (mut reader, per_word) = (Reader::new(matrix, matrix.dtype), dot.parts.per_word());
+    for row in 0..matrix.shape()[0] {
+        let bytes = reader.read_bytes(row * matrix.width() + columns.start, columns.len())?;
+        let (words, shift) =
+            (cast_slice_mut(&mut panel[row / per_word * dot.width..]), row % per_word * 32 / per_word);
+        match dot.parts {
+            Parts::Halves => merge(words, cast_slice(bytes), |half: u16| u32::from(half) << shift),
+            Parts::Bytes => merge(words, bytes, |byte| u32::from(byte) << shift),
+            Parts::Shorts => merge(words, bytes, |byte| u32::from(byte as i8 as u16) << shift),
+        }
+    }
+    Ok(())
+}
+
+/// An `(out, in)` weight's panels, with the view of its storage that they were made from.
+pub(super) struct PackedWeight {
+    pub panels: Panels,
+    /// For bytes, the sum of each row, and zeros up to a whole panel.
+    pub totals: Scratch<f32>,
+    source: (DType, Layout),
+}
+
+/// Kept beside the weight's storage for the next call.
+pub(super) fn packed_weight(dot: Dot, weight: View) -> Result<Arc<PackedWeight>> {
+    let fits = |kept: &PackedWeight| {
+        let (own, (dtype, layout)) = (kept.panels.dot, &kept.source);
+        (own.parts, own.width, *dtype, layout) == (dot.parts, dot.width, weight.dtype, weight.layout)
+    };
+    weight.derived.unwrap_or(&Derived::default()).get_or_make(fits, || {
+        let (rows, len) = (weight.shape()[0], weight.width());
+        let (mut totals, mut reader) =
+            (Scratch::zeroed(rows.next_multiple_of(dot.width))?, Reader::new(weight, weight.dtype));
+        for row in (0..rows).filter(|_| dot.parts != Parts::Halves) {
+            totals[row] =
+                reader.read::<i8>(row * len, len)?.iter().map(|&value| i32::from(value)).sum::<i32>() as f32;
+        }
+        let panels = Panels::new(dot, weight.with(&weight.layout.select([1, 0])))?;
+        Ok(PackedWeight { panels, totals, source: (weight.dtype, weight.layout.clone()) })
+    })
+}
