@@ -14,7 +14,7 @@ override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
 override QUERY := $(value QUERY)
 export DIR QUERY
 
-.PHONY: build demo example test soak fuzz fuzz-build guard lint format install bench bench-kernels references clean
+.PHONY: build demo example test test-checkpoints soak fuzz fuzz-build guard lint format install bench bench-kernels references clean
 
 build:
 	$(GRADLE) --quiet assemble stage
@@ -32,6 +32,9 @@ example: build
 test: lint
 	cargo test --workspace --locked
 	$(GRADLE) test testNewestDjl
+
+test-checkpoints:
+	$(GRADLE) testCheckpoints
 
 MINUTES ?= 10
 
@@ -75,6 +78,8 @@ install:
 bench: build $(PYTHON)
 	cargo build --quiet --release --locked --package corten-machine --target-dir target
 	$(GRADLE) --quiet stagePyTorch || echo "DJL's PyTorch engine did not install, and is left out." >&2
+	test -d .tools/llama || micromamba create --quiet --yes --prefix "$$PWD/.tools/llama" --channel conda-forge 'llama.cpp=9222=cpu*' || \
+		echo "llama.cpp did not install, and is left out." >&2
 	$(PYTHON) -m java.benchmarks.compare $(JAVA)
 
 bench-kernels:
@@ -82,6 +87,7 @@ bench-kernels:
 
 references: $(PYTHON)
 	$(PYTHON) tests/generate/bert.py
+	$(PYTHON) -m tests.generate.models
 	$(PYTHON) tests/generate/files.py
 	$(PYTHON) tests/generate/training.py
 	$(PYTHON) -m tests.generate.operations

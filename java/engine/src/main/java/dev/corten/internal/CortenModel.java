@@ -53,7 +53,7 @@ final class CortenModel extends BaseModel {
                 Utils.getCurrentEpoch(modelDir, prefix == null ? modelName : prefix) >= 0;
         if (block == null || block == folderBlock && !hasParams) {
             checkNamesTheFolder(absolute, prefix);
-            loadFolder();
+            loadFolder(options == null ? Map.of() : options);
         } else {
             loadBlock(prefix == null ? modelName : prefix, options);
         }
@@ -83,7 +83,7 @@ final class CortenModel extends BaseModel {
         }
     }
 
-    private void loadFolder() throws IOException, MalformedModelException {
+    private void loadFolder(Map<String, ?> options) throws IOException, MalformedModelException {
         FolderLoader loader =
                 ServiceLoader.load(FolderLoader.class, getClass().getClassLoader())
                         .findFirst()
@@ -97,7 +97,7 @@ final class CortenModel extends BaseModel {
                                                         + " first for a .params file"));
         NDManager weights = manager.newSubManager();
         try {
-            block = loader.load(modelDir, weights);
+            block = loader.load(modelDir, weights, options);
         } catch (IOException | MalformedModelException | RuntimeException e) {
             weights.close();
             throw e;

@@ -6,6 +6,7 @@ import ai.djl.nn.Block;
 
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.Map;
 import java.util.ServiceLoader;
 
 /**
@@ -16,5 +17,6 @@ public interface FolderLoader {
     /**
      * Returns a block whose weights belong to the manager. If this throws, the caller closes them.
      */
-    Block load(Path folder, NDManager manager) throws IOException, MalformedModelException;
+    Block load(Path folder, NDManager manager, Map<String, ?> options)
+            throws IOException, MalformedModelException;
 }

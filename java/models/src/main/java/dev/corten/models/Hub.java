@@ -7,6 +7,8 @@ import ai.djl.util.Utils;
 
 import dev.corten.models.internal.Checkpoint;
 import dev.corten.models.internal.ModelConfig;
+import dev.corten.models.internal.SentenceModules;
+import dev.corten.models.internal.WordPiece;
 
 import java.io.File;
 import java.io.FileNotFoundException;
@@ -15,6 +17,7 @@ import java.nio.file.FileSystemException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
+import java.nio.file.StandardOpenOption;
 import java.util.List;
 import java.util.Set;
 import java.util.UUID;
@@ -33,18 +36,22 @@ public final class Hub {
 
     private static final Pattern NAME = Pattern.compile("(\\w[\\w.-]*/)?\\w[\\w.-]*");
 
-    /** The files beside the weights that tokenizers and pooling read. A model may lack any. */
+    /**
+     * The files beside the weights that tokenizers, pooling and generation read. A model may lack
+     * any.
+     */
     private static final List<String> OPTIONAL =
             List.of(
-                    "tokenizer.json",
+                    WordPiece.TOKENIZER,
                     "tokenizer_config.json",
                     "special_tokens_map.json",
-                    "vocab.txt",
+                    WordPiece.VOCABULARY,
                     "vocab.json",
                     "merges.txt",
-                    "modules.json",
-                    "sentence_bert_config.json",
-                    "1_Pooling/config.json");
+                    SentenceModules.FILE,
+                    SentenceModules.ENCODER_SETTINGS,
+                    SentenceModules.MODEL_SETTINGS,
+                    Generator.SETTINGS);
 
     private static final String PARTIAL = ".partial-";
 
@@ -125,6 +132,16 @@ public final class Hub {
         ModelConfig.read(folder.resolve(ModelConfig.FILE));
         for (String file : OPTIONAL) {
             repository.downloadIfPresent(file, folder);
+        }
+        for (String file : SentenceModules.files(folder)) {
+            repository.downloadIfPresent(file, folder);
+        }
+        if (WordPiece.isNeeded(folder)) {
+            Files.writeString(
+                    folder.resolve(WordPiece.TOKENIZER),
+                    WordPiece.describe(folder),
+                    StandardOpenOption.CREATE_NEW,
+                    StandardOpenOption.SYNC);
         }
         if (repository.downloadIfPresent(Checkpoint.SINGLE_FILE, folder)) {
             return;

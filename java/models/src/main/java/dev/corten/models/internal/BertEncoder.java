@@ -4,51 +4,71 @@ import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
-import ai.djl.ndarray.types.SparseFormat;
-import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
-import ai.djl.nn.core.Embedding;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.PairList;
 
-import java.util.function.BiFunction;
+import dev.corten.models.Precision;
+
+import java.util.ArrayList;
+import java.util.List;
 
 /**
- * BERT without its pooler. It takes token ids, then optionally an attention mask and token types,
- * each (batch, tokens) or (tokens), and gives {@code last_hidden_state}. Only real tokens are
- * computed, and padded positions are zero.
+ * BERT and its relatives. It gives {@code last_hidden_state}, or a head's logits. Only real tokens
+ * are computed, and padded positions are zero.
  */
-final class BertEncoder extends PretrainedBlock {
+final class BertEncoder extends TokenModel {
 
-    private final BertSettings settings;
-    private final Parameter words;
-    private final Parameter positions;
-    private final Parameter tokenTypes;
+    private final double epsilon;
+    private final Weight words;
+    private final Weight positions;
     private final Affine embeddingNorm;
+    private final List<BertLayer> layers = new ArrayList<>();
 
-    BertEncoder(BertSettings settings, Checkpoint weights) throws MalformedModelException {
-        this.settings = settings;
+    // Null in a model that lacks them.
+    private final Weight tokenTypes;
+    private final Parameter relativeBias;
+    private final TaskHead head;
 
-        words = addTable("word", settings.vocabulary(), weights);
-        positions = addTable("position", settings.positions(), weights);
-        tokenTypes = addTable("token_type", settings.tokenTypes(), weights);
-        embeddingNorm =
-                addLayerNorm("embeddingNorm", weights, settings.width(), "embeddings.LayerNorm");
+    BertEncoder(BertSettings settings, TaskHead.Task task, Checkpoint weights)
+            throws MalformedModelException {
+        super(settings.limits(), settings.width());
+        epsilon = settings.epsilon();
+        // Nothing multiplies this table, so rounding it further would gain no speed.
+        Precision wordPrecision =
+                settings.precision() == Precision.FLOAT32 ? Precision.FLOAT32 : Precision.FLOAT16;
+        words = addTable("word", limits.vocabulary(), weights, wordPrecision);
+        positions = addTable("position", limits.positions(), weights, Precision.FLOAT32);
+        tokenTypes =
+                limits.types() == 0
+                        ? null
+                        : addTable("token_type", limits.types(), weights, Precision.FLOAT32);
+        embeddingNorm = addLayerNorm("embeddingNorm", weights, width(), "embeddings.LayerNorm");
+        relativeBias =
+                settings.family() == Family.MPNET
+                        ? add(
+                                "relativeBias",
+                                Parameter.Type.WEIGHT,
+                                weights.take(
+                                        "encoder.relative_attention_bias.weight",
+                                        RelativeBias.BUCKETS,
+                                        settings.heads()))
+                        : null;
         for (int layer = 0; layer < settings.layers(); layer++) {
-            addChildBlock(
-                    "layer", new BertLayer(settings, weights, "encoder.layer." + layer + '.'));
+            layers.add(addChildBlock("layer", new BertLayer(settings, weights, layer)));
         }
+        head = task == null ? null : addChildBlock("head", new TaskHead(task, settings, weights));
     }
 
-    private Parameter addTable(String kind, int rows, Checkpoint weights)
+    private Weight addTable(String kind, int rows, Checkpoint weights, Precision precision)
             throws MalformedModelException {
         String name = kind + "_embeddings";
-        return add(
-                name,
-                Parameter.Type.WEIGHT,
-                weights.take("embeddings." + name + ".weight", rows, settings.width()));
+        return Weight.of(
+                weights.take("embeddings." + name + ".weight", rows, width()),
+                precision,
+                this,
+                name);
     }
 
     @Override
@@ -57,20 +77,24 @@ final class BertEncoder extends PretrainedBlock {
             NDList inputs,
             boolean training,
             PairList<String, Object> params) {
-        PackedTokens tokens = PackedTokens.from(inputs, settings);
-        PairList<String, Object> lengths = new PairList<>();
-        lengths.add(BertLayer.LENGTHS, tokens.lengths());
+        PackedTokens tokens = PackedTokens.from(inputs, limits);
         try (NDManager temporaries = inputs.head().getManager().newSubManager()) {
-            NDList hidden =
-                    new NDList(
-                            embed(
-                                    new Pass(store, temporaries.getDevice(), training),
-                                    tokens,
-                                    temporaries));
-            for (Block layer : children.values()) {
+            Pass pass = new Pass(store, temporaries.getDevice(), training);
+            PairList<String, Object> sequences = new PairList<>();
+            sequences.add(BertLayer.LENGTHS, tokens.lengths());
+            if (relativeBias != null && tokens.ids().length > 0) {
+                sequences.add(
+                        BertLayer.BIASES,
+                        RelativeBias.of(pass.value(relativeBias), tokens, temporaries));
+            }
+            NDList hidden = new NDList(embed(pass, tokens, temporaries));
+            for (BertLayer layer : layers) {
                 try (NDList previous = hidden) {
-                    hidden = layer.forward(store, previous, training, lengths);
+                    hidden = layer.forward(store, previous, training, sequences);
                 }
+            }
+            if (head != null) {
+                return temporaries.ret(head.predict(store, hidden.head(), tokens, training));
             }
             NDArray padded = tokens.unpack(hidden.head());
             padded.setName("last_hidden_state");
@@ -80,36 +104,19 @@ final class BertEncoder extends PretrainedBlock {
 
     private NDArray embed(Pass pass, PackedTokens tokens, NDManager owner) {
         try (NDManager temporaries = owner.newSubManager()) {
-            BiFunction<Parameter, long[], NDArray> rows =
-                    (table, indices) ->
-                            Embedding.embedding(
-                                            temporaries.create(indices),
-                                            pass.value(table),
-                                            SparseFormat.DENSE)
-                                    .head();
-            NDArray sum =
-                    rows.apply(words, tokens.ids())
-                            .addi(rows.apply(tokenTypes, tokens.types()))
-                            .addi(rows.apply(positions, tokens.positions()));
-            return temporaries.ret(pass.layerNorm(sum, embeddingNorm, settings.epsilon()));
+            NDArray sum = words.rows(pass, temporaries.create(tokens.ids()));
+            if (tokenTypes != null) {
+                sum.addi(tokenTypes.rows(pass, temporaries.create(tokens.types())));
+            }
+            sum.addi(positions.rows(pass, temporaries.create(tokens.positions())));
+            return temporaries.ret(pass.layerNorm(sum, embeddingNorm, epsilon));
         }
     }
 
     @Override
-    protected void beforeInitialize(Shape... inputShapes) {
-        // DJL pairs each name with a shape, and a trainer may pass fewer than three.
-        inputNames = PackedTokens.INPUT_NAMES.subList(0, Math.min(3, inputShapes.length));
-        super.beforeInitialize(inputShapes);
-    }
-
-    @Override
-    protected void initializeChildBlocks(NDManager manager, DataType type, Shape... inputShapes) {
-        children.values()
-                .forEach(layer -> layer.initialize(manager, type, new Shape(-1, settings.width())));
-    }
-
-    @Override
     public Shape[] getOutputShapes(Shape[] inputShapes) {
-        return new Shape[] {inputShapes[0].add(settings.width())};
+        return head == null
+                ? new Shape[] {inputShapes[0].add(width())}
+                : head.outputShapes(inputShapes[0]);
     }
 }

@@ -24,7 +24,7 @@ public final class Checkpoint implements AutoCloseable {
     public static final String SINGLE_FILE = "model.safetensors";
     public static final String INDEX_FILE = "model.safetensors.index.json";
 
-    private static final Pattern PLAIN_FILE_NAME = Pattern.compile("\\w[\\w.-]*");
+    static final Pattern PLAIN_FILE_NAME = Pattern.compile("\\w[\\w.-]*");
 
     private final Path folder;
     private final NDManager loaded;
@@ -98,12 +98,23 @@ public final class Checkpoint implements AutoCloseable {
         return names;
     }
 
-    /** Returns a weight in float32. It must have the shape that the settings imply. */
-    NDArray take(String name, long... shape) throws MalformedModelException {
-        NDArray stored = weights.remove(name);
+    private NDArray find(String name) throws MalformedModelException {
+        NDArray stored = weights.get(name);
         if (stored == null) {
             throw new MalformedModelException(folder + " has no weight named " + name);
         }
+        return stored;
+    }
+
+    int rows(String name) throws MalformedModelException {
+        Shape shape = find(name).getShape();
+        return shape.isScalar() ? 1 : (int) shape.head();
+    }
+
+    /** Returns a weight in float32. It must have the shape that the settings imply. */
+    NDArray take(String name, long... shape) throws MalformedModelException {
+        NDArray stored = find(name);
+        weights.remove(name);
         if (!stored.getShape().equals(new Shape(shape))) {
             throw new MalformedModelException(
                     folder
@@ -127,6 +138,9 @@ public final class Checkpoint implements AutoCloseable {
         }
         NDArray weight = stored.toType(DataType.FLOAT32, false);
         weight.attach(loaded.getParentManager());
+        if (weight != stored) {
+            stored.close();
+        }
         return weight;
     }
 

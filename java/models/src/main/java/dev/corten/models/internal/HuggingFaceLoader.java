@@ -7,44 +7,65 @@ import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
 
 import dev.corten.internal.FolderLoader;
-
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
+import dev.corten.models.Precision;
 
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.Map;
 
 /** Picks the architecture that a folder's settings name. */
 public final class HuggingFaceLoader implements FolderLoader {
 
-    private static final Logger LOGGER = LoggerFactory.getLogger(HuggingFaceLoader.class);
+    /** The options that load an encoder without its head. */
+    public static final Map<String, String> WITHOUT_HEAD = Map.of("head", "none");
 
     @Override
-    public Block load(Path folder, NDManager manager) throws IOException, MalformedModelException {
+    public Block load(Path folder, NDManager manager, Map<String, ?> options)
+            throws IOException, MalformedModelException {
+        Object chosen = options.get(Precision.OPTION);
+        Precision precision = chosen == null ? Precision.FLOAT32 : Precision.of(chosen.toString());
+        Object head = options.get("head");
+        if (head != null && !head.equals("none")) {
+            throw new IllegalArgumentException(
+                    "the option head can only be none, not '" + head + "'");
+        }
+        Block block = build(folder, manager, precision, head == null);
+        Shape tokens = new Shape(-1, -1);
+        block.initialize(manager, DataType.FLOAT32, tokens, tokens, tokens);
+        return block;
+    }
+
+    private static Block build(
+            Path folder, NDManager manager, Precision precision, boolean withHead)
+            throws IOException, MalformedModelException {
         ModelConfig config = ModelConfig.read(folder.resolve(ModelConfig.FILE));
         String architecture = config.texts("architectures").stream().findFirst().orElse("");
         // Early checkpoints name only their class.
         String type =
                 config.text("model_type", architecture.startsWith("Bert") ? "bert" : architecture);
-        if (!type.equals("bert")) {
+        TaskHead.Task task = TaskHead.Task.of(architecture);
+        if (type.equals("llama")) {
+            if (task != null || !withHead) {
+                throw config.refusal("Corten loads llama only with its head that predicts tokens");
+            }
+            LlamaSettings settings = LlamaSettings.from(config, precision);
+            try (Checkpoint weights = Checkpoint.read(folder, "model.", manager)) {
+                return new LlamaDecoder(settings, weights);
+            }
+        }
+        Family family = Family.of(type);
+        if (family == null) {
             throw config.refusal(
                     type.isEmpty()
                             ? "no model_type names the architecture"
-                            : "the architecture '" + type + "' is unknown: Corten loads bert");
+                            : "the architecture '"
+                                    + type
+                                    + "' is unknown: Corten loads bert, roberta, xlm-roberta,"
+                                    + " distilbert, mpnet and llama");
         }
-        if (architecture.endsWith("Classification") || architecture.endsWith("Answering")) {
-            LOGGER.warn(
-                    "{} is a {}, but only its encoder is loaded: the output is hidden states, not"
-                            + " logits",
-                    folder,
-                    architecture);
-        }
-        BertSettings settings = BertSettings.from(config);
-        try (Checkpoint weights = Checkpoint.read(folder, type + '.', manager)) {
-            Block encoder = new BertEncoder(settings, weights);
-            Shape tokens = new Shape(-1, -1);
-            encoder.initialize(manager, DataType.FLOAT32, tokens, tokens, tokens);
-            return encoder;
+        BertSettings settings = BertSettings.from(config, family, precision);
+        try (Checkpoint weights = Checkpoint.read(folder, family.prefix, manager)) {
+            return new BertEncoder(settings, withHead ? task : null, weights);
         }
     }
 }

@@ -7,6 +7,8 @@ import com.google.gson.JsonObject;
 import com.google.gson.JsonParseException;
 import com.google.gson.JsonParser;
 
+import dev.corten.FusedActivation;
+
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.charset.CharacterCodingException;
@@ -14,6 +16,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.function.Function;
+import java.util.stream.Stream;
 
 /** A model's JSON settings. A bad value is reported with its file and key. */
 public final class ModelConfig {
@@ -37,6 +40,26 @@ public final class ModelConfig {
     }
 
     public static ModelConfig read(Path file) throws IOException, MalformedModelException {
+        return parse(file, "object", json -> new ModelConfig(file, json.getAsJsonObject()));
+    }
+
+    /** A missing file has no keys. */
+    public static ModelConfig readIfPresent(Path file) throws IOException, MalformedModelException {
+        return Files.exists(file) ? read(file) : new ModelConfig(file, new JsonObject());
+    }
+
+    static List<ModelConfig> readList(Path file) throws IOException, MalformedModelException {
+        return parse(
+                file,
+                "list of objects",
+                json ->
+                        json.getAsJsonArray().asList().stream()
+                                .map(item -> new ModelConfig(file, item.getAsJsonObject()))
+                                .toList());
+    }
+
+    private static <T> T parse(Path file, String expected, Function<JsonElement, T> convert)
+            throws IOException, MalformedModelException {
         if (!Files.isRegularFile(file)) {
             throw new FileNotFoundException(file + " is missing");
         }
@@ -49,11 +72,10 @@ public final class ModelConfig {
                             + MAX_FILE_BYTES);
         }
         try {
-            return new ModelConfig(
-                    file, JsonParser.parseString(Files.readString(file)).getAsJsonObject());
+            return convert.apply(JsonParser.parseString(Files.readString(file)));
         } catch (JsonParseException | IllegalStateException | CharacterCodingException e) {
             throw new MalformedModelException(
-                    file + " is not a JSON object in UTF-8: " + e.getMessage(), e);
+                    file + " is not a JSON " + expected + " in UTF-8: " + e.getMessage(), e);
         }
     }
 
@@ -86,25 +108,69 @@ public final class ModelConfig {
         return get(key, fallback, "a number", JsonElement::getAsDouble);
     }
 
-    boolean flag(String key) throws MalformedModelException {
-        return get(key, false, "true or false", JsonElement::getAsBoolean);
+    double positive(String key, double fallback) throws MalformedModelException {
+        double number = number(key, fallback);
+        if (number <= 0 || Double.isNaN(number)) {
+            throw refusal(key + " must be positive, not " + number);
+        }
+        return number;
     }
 
-    String text(String key, String fallback) throws MalformedModelException {
+    public boolean has(String key) {
+        return values.has(key) && !values.get(key).isJsonNull();
+    }
+
+    /** A missing one has no keys. */
+    public ModelConfig section(String key) throws MalformedModelException {
+        return new ModelConfig(
+                file, get(key, new JsonObject(), "an object", JsonElement::getAsJsonObject));
+    }
+
+    public boolean flag(String key, boolean fallback) throws MalformedModelException {
+        return get(key, fallback, "true or false", JsonElement::getAsBoolean);
+    }
+
+    public String text(String key, String fallback) throws MalformedModelException {
         return get(key, fallback, "text", JsonElement::getAsString);
     }
 
-    /** The items of a list, or the values of an object. */
     List<String> texts(String key) throws MalformedModelException {
         return get(
                 key,
                 List.of(),
                 "a list of names",
-                value ->
-                        (value.isJsonObject()
-                                        ? value.getAsJsonObject().asMap().values()
-                                        : value.getAsJsonArray().asList())
-                                .stream().map(JsonElement::getAsString).toList());
+                value -> items(value).map(JsonElement::getAsString).toList());
+    }
+
+    public List<Long> ids(String key) throws MalformedModelException {
+        return get(
+                key,
+                List.of(),
+                "token ids",
+                value -> items(value).map(JsonElement::getAsLong).toList());
+    }
+
+    /** The items of a list, the values of an object, or one value. */
+    private static Stream<JsonElement> items(JsonElement value) {
+        if (value.isJsonObject()) {
+            return value.getAsJsonObject().asMap().values().stream();
+        }
+        return value.isJsonArray() ? value.getAsJsonArray().asList().stream() : Stream.of(value);
+    }
+
+    FusedActivation activation(String key, String fallback) throws MalformedModelException {
+        String name = text(key, fallback);
+        return switch (name) {
+            case "gelu", "gelu_python" -> FusedActivation.GELU;
+            case "gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh" ->
+                    FusedActivation.GELU_TANH;
+            case "relu" -> FusedActivation.RELU;
+            case "silu", "swish" -> FusedActivation.SILU;
+            case "sigmoid" -> FusedActivation.SIGMOID;
+            case "tanh" -> FusedActivation.TANH;
+            case "linear" -> FusedActivation.NONE;
+            default -> throw refusal(key + " '" + name + "' is unknown");
+        };
     }
 
     private <T> T get(String key, T fallback, String expected, Function<JsonElement, T> convert)

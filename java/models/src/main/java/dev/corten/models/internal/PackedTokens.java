@@ -25,10 +25,10 @@ record PackedTokens(
     static final List<String> INPUT_NAMES =
             List.of("input_ids", "attention_mask", "token_type_ids");
 
-    static PackedTokens from(NDList given, BertSettings settings) {
+    static PackedTokens from(NDList given, TokenLimits limits) {
         if (given.isEmpty() || given.size() > INPUT_NAMES.size()) {
             throw new IllegalArgumentException(
-                    "BERT takes token ids, then an attention mask and token types, but got "
+                    "the model takes token ids, then an attention mask and token types, but got "
                             + given.size()
                             + " arrays");
         }
@@ -45,6 +45,7 @@ record PackedTokens(
                 LongStream.range(0, allIds.length)
                         .filter(place -> mask == null || mask[(int) place] != 0)
                         .toArray();
+        long[] allPositions = limits.number(allIds, shape.tail());
         int count = places.length;
         int[] lengths = new int[shape.dimension() == 1 ? 1 : (int) shape.head()];
         PackedTokens tokens =
@@ -52,21 +53,9 @@ record PackedTokens(
                         shape, new long[count], new long[count], new long[count], places, lengths);
         for (int i = 0; i < count; i++) {
             int place = (int) places[i];
-            tokens.ids[i] = below(settings.vocabulary(), allIds[place], "token id", "vocab_size");
-            tokens.types[i] =
-                    allTypes == null
-                            ? 0
-                            : below(
-                                    settings.tokenTypes(),
-                                    allTypes[place],
-                                    "token type",
-                                    "type_vocab_size");
-            tokens.positions[i] =
-                    below(
-                            settings.positions(),
-                            place % shape.tail(),
-                            "position",
-                            "max_position_embeddings");
+            tokens.ids[i] = limits.id(allIds[place]);
+            tokens.types[i] = allTypes == null ? 0 : limits.type(allTypes[place]);
+            tokens.positions[i] = limits.position(allPositions[place]);
             lengths[(int) (place / shape.tail())]++;
         }
         return tokens;
@@ -83,7 +72,7 @@ record PackedTokens(
         if (ordered.head() == null
                 || ordered.stream().filter(Objects::nonNull).count() < given.size()) {
             throw new IllegalArgumentException(
-                    "BERT needs input_ids and no name twice, but got "
+                    "the model needs input_ids and no name twice, but got "
                             + given.stream().map(NDArray::getName).toList());
         }
         return ordered;
@@ -112,18 +101,16 @@ record PackedTokens(
         }
     }
 
-    private static long below(int limit, long value, String role, String setting) {
-        if (value < 0 || value >= limit) {
-            throw new IllegalArgumentException(
-                    role
-                            + " "
-                            + value
-                            + " is out of range: the model's "
-                            + setting
-                            + " is "
-                            + limit);
+    /** The index of each sequence's first token. */
+    long[] starts() {
+        long[] starts = new long[lengths.length];
+        for (int row = 0, next = 0; row < lengths.length; next += lengths[row++]) {
+            if (lengths[row] == 0) {
+                throw new IllegalArgumentException("sequence " + row + " has no token to classify");
+            }
+            starts[row] = next;
         }
-        return value;
+        return starts;
     }
 
     /** Returns one row per token of the padded batch, with zeros for padding. */

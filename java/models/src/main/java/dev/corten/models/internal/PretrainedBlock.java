@@ -1,16 +1,13 @@
 package dev.corten.models.internal;
 
-import ai.djl.Device;
 import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
 import ai.djl.nn.AbstractBlock;
 import ai.djl.nn.Parameter;
-import ai.djl.training.ParameterStore;
 
-import dev.corten.FusedActivation;
-import dev.corten.Ops;
+import dev.corten.models.Precision;
 
 /**
  * A block whose parameters come from a checkpoint. Their order is the order in {@code .params}
@@ -18,27 +15,27 @@ import dev.corten.Ops;
  */
 abstract class PretrainedBlock extends AbstractBlock {
 
-    /** A weight and a bias, or a layer norm's scale and shift. */
-    record Affine(Parameter weight, Parameter bias) {}
+    /** A layer norm's parameters. */
+    record Affine(Parameter scale, Parameter shift) {}
 
-    /** Applies parameters during one forward pass. */
-    record Pass(ParameterStore store, Device device, boolean training) {
-
-        NDArray value(Parameter parameter) {
-            return store.getValue(parameter, device, training);
-        }
-
-        NDArray linear(NDArray x, Affine layer, FusedActivation activation, NDArray residual) {
-            return Ops.linear(x, value(layer.weight), value(layer.bias), activation, residual);
-        }
-
-        NDArray layerNorm(NDArray x, Affine layer, double epsilon) {
-            return Ops.layerNorm(x, value(layer.weight), value(layer.bias), epsilon);
-        }
-    }
+    /** A linear layer in a checkpoint. */
+    record Source(String name, int outputs) {}
 
     final Parameter add(String name, Parameter.Type type, NDArray values) {
-        Parameter parameter = Parameter.builder().setName(name).setType(type).build();
+        return add(Parameter.builder().setName(name).setType(type), values);
+    }
+
+    final Parameter addFrozen(String name, NDArray values) {
+        return add(
+                Parameter.builder()
+                        .setName(name)
+                        .setType(Parameter.Type.OTHER)
+                        .optRequiresGrad(false),
+                values);
+    }
+
+    private Parameter add(Parameter.Builder builder, NDArray values) {
+        Parameter parameter = builder.build();
         parameter.setArray(values);
         return addParameter(parameter);
     }
@@ -46,30 +43,32 @@ abstract class PretrainedBlock extends AbstractBlock {
     /**
      * Adds linear layers that read the same input as one layer, with their outputs side by side.
      */
-    final Affine addLinear(
-            String name, Checkpoint weights, int outputs, int inputs, String... sources)
+    final Projection addLinear(
+            String name,
+            Checkpoint weights,
+            Precision precision,
+            int inputs,
+            boolean hasBias,
+            Source... sources)
             throws MalformedModelException {
-        return new Affine(
-                add(
-                        name + "Weight",
-                        Parameter.Type.WEIGHT,
-                        joined(weights, sources, ".weight", outputs, inputs)),
-                add(
-                        name + "Bias",
-                        Parameter.Type.BIAS,
-                        joined(weights, sources, ".bias", outputs)));
+        NDList matrices = new NDList();
+        NDList biases = new NDList();
+        for (Source source : sources) {
+            matrices.add(weights.take(source.name + ".weight", source.outputs, inputs));
+            if (hasBias) {
+                biases.add(weights.take(source.name + ".bias", source.outputs));
+            }
+        }
+        return new Projection(
+                Weight.of(joined(matrices), precision, this, name + "Weight"),
+                hasBias ? add(name + "Bias", Parameter.Type.BIAS, joined(biases)) : null);
     }
 
-    private static NDArray joined(
-            Checkpoint weights, String[] sources, String suffix, long... shape)
-            throws MalformedModelException {
-        if (sources.length == 1) {
-            return weights.take(sources[0] + suffix, shape);
+    private static NDArray joined(NDList parts) {
+        if (parts.size() == 1) {
+            return parts.head();
         }
-        try (NDList parts = new NDList()) {
-            for (String source : sources) {
-                parts.add(weights.take(source + suffix, shape));
-            }
+        try (parts) {
             return NDArrays.concat(parts);
         }
     }

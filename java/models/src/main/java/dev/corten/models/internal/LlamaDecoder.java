@@ -1,0 +1,127 @@
+package dev.corten.models.internal;
+
+import ai.djl.MalformedModelException;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Parameter;
+import ai.djl.training.ParameterStore;
+import ai.djl.util.PairList;
+
+import dev.corten.AttentionOptions;
+import dev.corten.FusedActivation;
+import dev.corten.Ops;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+
+/** Llama. It gives {@code logits} for the token after each one, and zeros at padded positions. */
+public final class LlamaDecoder extends TokenModel {
+
+    private static final AttentionOptions CAUSAL = AttentionOptions.DEFAULT.withCausal(true);
+
+    /** A longer prompt is read in parts, which bounds the memory of its activations. */
+    private static final int PART_TOKENS = 512;
+
+    private final LlamaSettings settings;
+    private final Weight words;
+    private final Parameter outputNorm;
+    private final Weight output;
+    private final List<LlamaLayer> layers = new ArrayList<>();
+
+    LlamaDecoder(LlamaSettings settings, Checkpoint weights) throws MalformedModelException {
+        super(settings.limits(), settings.width());
+        this.settings = settings;
+        words = addTable("words", "embed_tokens.weight", weights);
+        outputNorm = add("outputNorm", Parameter.Type.GAMMA, weights.take("norm.weight", width()));
+        output = settings.tiedOutput() ? words : addTable("output", "lm_head.weight", weights);
+        for (int layer = 0; layer < settings.layers(); layer++) {
+            layers.add(addChildBlock("layer", new LlamaLayer(settings, weights, layer)));
+        }
+    }
+
+    private Weight addTable(String name, String source, Checkpoint weights)
+            throws MalformedModelException {
+        return Weight.of(
+                weights.take(source, limits.vocabulary(), width()),
+                settings.precision(),
+                this,
+                name);
+    }
+
+    @Override
+    protected NDList forwardInternal(
+            ParameterStore store,
+            NDList inputs,
+            boolean training,
+            PairList<String, Object> params) {
+        PackedTokens tokens = PackedTokens.from(inputs, limits);
+        try (NDManager temporaries = inputs.head().getManager().newSubManager()) {
+            Pass pass = new Pass(store, temporaries.getDevice(), training);
+            // Only distances matter to rope, so positions may run on from one sequence to the next.
+            LlamaLayer.Step step =
+                    new LlamaLayer.Step(
+                            pass,
+                            temporaries.create(settings.spans()),
+                            null,
+                            CAUSAL.withSequenceLengths(tokens.lengths()),
+                            null);
+            NDArray logits =
+                    tokens.unpack(logits(pass, states(step, temporaries.create(tokens.ids()))));
+            logits.setName("logits");
+            return new NDList(temporaries.ret(logits));
+        }
+    }
+
+    /**
+     * Appends at least one token to a cache, and returns the (1, vocabulary) logits of the next.
+     * They belong to the cache.
+     */
+    public NDArray extend(KeyValueCache cache, long... ids) {
+        limits.position((long) cache.length() + ids.length - 1);
+        Arrays.stream(ids).forEach(limits::id);
+        try (NDManager temporaries = cache.manager().newSubManager()) {
+            Pass pass =
+                    new Pass(
+                            new ParameterStore(temporaries, false), temporaries.getDevice(), false);
+            NDArray spans = temporaries.create(settings.spans());
+            NDArray states = null;
+            for (int first = 0; first < ids.length; first += PART_TOKENS) {
+                long[] part =
+                        Arrays.copyOfRange(ids, first, Math.min(ids.length, first + PART_TOKENS));
+                LlamaLayer.Step step =
+                        new LlamaLayer.Step(
+                                pass,
+                                spans,
+                                temporaries.create((double) cache.length()),
+                                CAUSAL,
+                                cache);
+                cache.advance(part.length);
+                states = states(step, temporaries.create(part));
+            }
+            return temporaries.ret(logits(pass, states.get("-1:")));
+        }
+    }
+
+    private NDArray states(LlamaLayer.Step step, NDArray ids) {
+        NDArray hidden = words.rows(step.pass(), ids);
+        for (LlamaLayer layer : layers) {
+            try (NDArray previous = hidden) {
+                hidden = layer.apply(step, previous);
+            }
+        }
+        return hidden;
+    }
+
+    private NDArray logits(Pass pass, NDArray states) {
+        NDArray normed = Ops.rmsNorm(states, pass.value(outputNorm), settings.epsilon());
+        return output.multiply(pass, normed, null, FusedActivation.NONE, null);
+    }
+
+    @Override
+    public Shape[] getOutputShapes(Shape[] inputShapes) {
+        return new Shape[] {inputShapes[0].add(limits.vocabulary())};
+    }
+}
