@@ -56,6 +56,18 @@ def compare_memory(field: Field) -> None:
     say(f"\n## Memory\n\nOn the MiniLM batch, the whole JVM peaks at {ours}, ONNX Runtime at {theirs}.")
 
 
+def compare_quality(field: Field) -> None:
+    say("\n## Quality\n")
+    say(report.head("Precision", "MiniLM, mean cosine", "Least cosine", "SmolLM2, perplexity"))
+    for precision in cases.BYTES_PER_WEIGHT:
+        cosines, perplexity = (
+            field.figures("Corten", f"{kind}/{precision}") for kind in ("similarity", "perplexity")
+        )
+        say(report.row([precision, *(f"{each:.5f}" for each in cosines), f"{perplexity[0]:.2f}"]))
+    cosines = field.figures("ONNX Runtime", "similarity/int8")[:2]
+    say(report.row(["ONNX Runtime's int8", *(f"{each:.5f}" for each in cosines), ""]))
+
+
 def main() -> None:
     folder = BUILD / "report"
     folder.mkdir(exist_ok=True)
@@ -67,6 +79,10 @@ def main() -> None:
         table(field, "Programs", cases.PROGRAMS, report.TARGETS, report.with_target)
         if is_chosen("Memory: "):
             compare_memory(field)
+        table(field, "Low precision", cases.LOW_PRECISION, report.TARGETS, report.with_target)
+        table(field, "Decoding", cases.DECODING, report.RATES, report.with_rates)
+        if is_chosen("Quality: "):
+            compare_quality(field)
         table(field, "Limits", cases.BOUNDED, report.SHARES, report.with_share)
         summarize(table(field, "Neighbours", cases.NEIGHBOURS, report.BEST_PEER, report.with_best_peer))
         table(field, "Tenfold", cases.TENFOLD, report.GROWTH, report.with_growth)

@@ -2,6 +2,7 @@
 
 A task is an operation and its operands. An operand is `kind:shape`, and `:T` after it asks for a transposed
 view. `peers/serve.py` and `Operands.java` make the same values from that.
+An operation may end in `/precision`.
 """
 
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ class Case:
     """Another task for Corten, to compare with."""
     target: float = 0.95
     warm_up: float = WARM_UP_SECONDS
+    tolerance: float = 1e-3
+    """How far the peers' results may be from Corten's, as a share of the largest."""
 
 
 def read(elements: int) -> str:
@@ -109,7 +112,8 @@ TENFOLD = [
 ]
 
 ONNX, TORCH = ("ONNX Runtime",), ("PyTorch", "DJL PyTorch")
-BATCH = "miniLm ids:32x128 ones:32x128"
+MINILM = "ids:32x128 ones:32x128"
+BATCH = f"miniLm {MINILM}"
 CHAIN = f"f32:{4 * M} f32:{4 * M}"
 PERCEPTRON = "f32:16x32 f32:32 f32:256x16 f32:256"
 
@@ -138,6 +142,56 @@ PROGRAMS = [
 
 # Long enough for the JIT compiler to finish with a whole model.
 PROGRAMS = [replace(case, warm_up=6) for case in PROGRAMS]
+
+LOW_PRECISION = [
+    Case(
+        "MiniLM in bfloat16, to float32",
+        f"miniLm/bfloat16 {MINILM}",
+        peers=ONNX,
+        target=2,
+        warm_up=4,
+        tolerance=0.05,
+    ),
+    Case(
+        "MiniLM in int8, to int8", f"miniLm/int8 {MINILM}", peers=ONNX, target=1.3, warm_up=4, tolerance=0.4
+    ),
+    Case(
+        "4-bit (1,4096)×(4096,4096), to float32",
+        "fourBitMatmul f32:1x4096 f32:4096x4096",
+        peers=(),
+        baseline=KERNELS[16].task,
+        target=4,
+    ),
+    Case(
+        "bfloat16 matmul 1024²",
+        "bfloat16Matmul f32:1024x1024 f32:1024x1024",
+        peers=("PyTorch",),
+        tolerance=0.01,
+    ),
+]
+
+DECODER, TOKENS, DECODER_WEIGHTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 64, 134_479_872
+BYTES_PER_WEIGHT = {
+    "float32": 4,
+    "bfloat16": 2,
+    "float16": 2,
+    "int8": 1,
+    "q8": 1 + 4 / 64,
+    "q4": 0.5 + 4 / 32,
+}
+
+# The limit is that of one token, and the target is its share.
+DECODING = [
+    Case(
+        precision,
+        f"decode/{precision}",
+        f"read {round(DECODER_WEIGHTS * size)}",
+        ("PyTorch", "llama.cpp"),
+        target=0.8 if precision in ("bfloat16", "q8") else 0,
+        warm_up=3,
+    )
+    for precision, size in BYTES_PER_WEIGHT.items()
+]
 
 ROWS = "f32:384x1000000:T"
 

@@ -10,7 +10,8 @@ from .sides import Side, race
 
 BUILD = Path("java/benchmarks/build")
 TIMER = "dev.corten.benchmarks.Timer"
-MODULES = {"NumPy": "numpy", "PyTorch": "torch", "JAX": "jax", "ONNX Runtime": "onnx"}
+MODULES = {"NumPy": "numpy", "PyTorch": "torch", "JAX": "jax", "ONNX Runtime": "onnx", "llama.cpp": "llama"}
+LLAMA_BENCH = Path(".tools/llama/bin/llama-bench")
 
 
 @dataclass
@@ -89,6 +90,12 @@ class Field:
         machine.clear()
         return seconds
 
+    def figures(self, name: str, task: str) -> list[float]:
+        """The results of a task that is not timed."""
+        samples = self.side(name).prepare(task).samples
+        self.side(name).clear()
+        return samples
+
     def peak_memory(self, name: str, task: str) -> int:
         """The resident bytes of a whole process that does nothing else."""
         side = Side(name, self.command(name), self.variables)
@@ -97,7 +104,7 @@ class Field:
 
 
 def check(case: Case, peer: str, ours: list[float], theirs: list[float]) -> None:
-    tolerance = 1e-3 * max(map(abs, theirs), default=0)
+    tolerance = case.tolerance * max(map(abs, theirs), default=0)
     agreeing = sum(abs(a - b) <= tolerance for a, b in zip(ours, theirs, strict=True))
     # The peers' sorts are not stable, so they may order equal values otherwise.
     if agreeing < len(ours) * (0.75 if case.task.startswith("argSort") else 1):
@@ -107,4 +114,5 @@ def check(case: Case, peer: str, ours: list[float], theirs: list[float]) -> None
 def is_available(peer: str) -> bool:
     chosen = os.environ.get("PEERS")
     is_installed = peer in MODULES or any(BUILD.glob("pytorch/pytorch-native-*"))
+    is_installed &= peer != "llama.cpp" or LLAMA_BENCH.exists()
     return is_installed and (not chosen or peer in chosen.split(","))

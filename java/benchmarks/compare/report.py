@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
-from .cases import LIBRARIES
+from .cases import LIBRARIES, TOKENS
 from .measure import Outcome
 
 
@@ -79,6 +79,17 @@ def with_share(outcome: Outcome) -> str:
     cells = [case.title, duration(outcome.corten), case.limit.split()[0], duration(outcome.limit)]
     is_met = outcome.limit / outcome.corten >= case.target
     return row([*cells, marked(share(outcome), is_met), f"{case.target:.0%}"])
+
+
+RATES = head("Precision", "Weights", "Tokens/s", "Of read bandwidth", "transformers", "llama.cpp")
+
+
+def with_rates(outcome: Outcome) -> str:
+    case, read = outcome.case, TOKENS * outcome.limit / outcome.corten
+    times = (outcome.peers.get(peer) for peer in case.peers)
+    peers = (f"{TOKENS / each:.0f} ({each / outcome.corten:.2f}×)" if each else "" for each in times)
+    own = [size(int(case.limit.split()[1])), f"{TOKENS / outcome.corten:.0f}"]
+    return row([case.title, *own, marked(f"{read:.0%}", read >= case.target), *peers])
 
 
 GROWTH = head("Case", "Corten", "Growth", "The algorithm's", "Speed-up")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
@@ -33,11 +35,36 @@ def task(model: str | bytes, inputs: dict[str, np.ndarray]) -> Task:
     return Task("session.run(None, inputs)[0]", {"session": session, "inputs": inputs})
 
 
-def mini_lm(ids: np.ndarray, mask: np.ndarray) -> Task:
+MINILM = "Xenova/all-MiniLM-L6-v2"
+TEXT = Path(__file__).parents[2] / "src/main/resources/dev/corten/benchmarks/text.txt"
+
+
+def mini_lm(is_int8: bool, ids: np.ndarray, mask: np.ndarray) -> Task:
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-    encoding = task(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), inputs)
+    encoding = task(hf_hub_download(MINILM, f"onnx/model{'_quantized' * is_int8}.onnx"), inputs)
     encoding.checked = lambda states: states[:, 0]
     return encoding
+
+
+def similarity() -> Task:
+    """The mean and the least cosine to float32. Sentences go alone, which suits its rounding best."""
+    # Imported late, so that it does not count towards MiniLM's memory.
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
+    tokenizer.no_padding()
+    sentences = [
+        np.array([tokenizer.encode(line).ids]) for line in TEXT.read_text(encoding="utf-8").splitlines()
+    ]
+
+    def embed(is_int8: bool) -> np.ndarray:
+        session = mini_lm(is_int8, sentences[0], sentences[0]).names["session"]
+        inputs = ({"input_ids": x, "attention_mask": 0 * x + 1, "token_type_ids": 0 * x} for x in sentences)
+        means = np.array([session.run(None, each)[0][0].mean(0) for each in inputs])
+        return means / np.linalg.norm(means, axis=1, keepdims=True)
+
+    cosines = (embed(False) * embed(True)).sum(1)
+    return Task("figures", {"figures": [cosines.mean(), cosines.min()]})
 
 
 def one_operation(operation: str, operands: list[Operand]) -> Task:
@@ -59,8 +86,10 @@ def one_operation(operation: str, operands: list[Operand]) -> Task:
 
 
 def prepare(operation: str, operands: list[Operand]) -> Task | None:
-    if operation == "miniLm":
-        return mini_lm(*(each.stored for each in operands))
+    if operation == "similarity/int8":
+        return similarity()
+    if operation.startswith("miniLm"):
+        return mini_lm(operation == "miniLm/int8", *(each.stored for each in operands))
     # Its sum of int32 stays int32, and overflows where the others' do not.
     if operation not in GRAPHS or operation == "sum" and operands[0].stored.dtype == np.int32:
         return None

@@ -32,6 +32,8 @@ class Task:
     expression: str
     names: dict[str, Any]
     checked: Callable[[Any], Any] | None = lambda result: result
+    seconds: Callable[[int], float] | None = None
+    """For a peer that times a number of calls itself."""
 
 
 def hashed(seed: int, start: int, stop: int) -> np.ndarray:
@@ -70,13 +72,13 @@ def samples(result: Any) -> list[float]:
 
 def serve(description: str, prepare: Callable[[str, list[Operand]], Task | None]) -> None:
     print(description, flush=True)
-    timers: list[timeit.Timer] = []
+    timers: list[Callable[[int], float]] = []
 
     def add(operation: str, *texts: str) -> list[float] | str:
         task = prepare(operation, [operand(seed, text) for seed, text in enumerate(texts)])
         if task is None:
             return "none"
-        timers.append(timeit.Timer(task.expression, globals=task.names))
+        timers.append(task.seconds or timeit.Timer(task.expression, globals=task.names).timeit)
         result = eval(task.expression, task.names)
         return samples(task.checked(result)) if task.checked else []
 
@@ -85,7 +87,7 @@ def serve(description: str, prepare: Callable[[str, list[Operand]], Task | None]
             case ["prepare", *task]:
                 print(add(*task), flush=True)
             case ["run", number, calls]:
-                print(timers[int(number)].timeit(int(calls)), flush=True)
+                print(timers[int(number)](int(calls)), flush=True)
             case ["clear"]:
                 timers.clear()
                 print(gc.collect(), flush=True)

@@ -163,6 +163,10 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     /// From fewer values than there are lanes.
     #[inline(always)]
     pub fn padded(simd: S, tail: &[T], padding: T) -> Self {
+        // An empty slice may point at no page, and even a masked load from there takes hundreds of cycles.
+        if tail.is_empty() {
+            return Self::splat(simd, padding);
+        }
         // SAFETY: only lanes that the slice has are read.
         Lanes(simd, unsafe { T::load_lanes(simd, tail.as_ptr(), 0..tail.len(), T::splat(simd, padding)) })
     }

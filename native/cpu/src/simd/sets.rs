@@ -2,6 +2,7 @@
 
 use super::{F32s, Lane, Lanes};
 use crate::math::tables::Table;
+use corten_base::f16;
 
 /// Proof that an instruction set is present.
 pub(crate) trait Simd: pulp::Simd {
@@ -35,6 +36,24 @@ pub(crate) trait Simd: pulp::Simd {
     #[inline(always)]
     fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
         Lanes::from_fn(self, |lane| bits.as_slice()[lane].to_bits() as i32 as f32)
+    }
+
+    /// The values of a vector's worth of float16s.
+    #[inline(always)]
+    fn widen_halves(self, bits: F32s<Self>) -> [F32s<Self>; 2] {
+        let halves: &[f16] = bytemuck::cast_slice(bits.as_slice());
+        [0, F32s::<Self>::LEN].map(|first| Lanes::from_fn(self, |lane| halves[first + lane].to_f32()))
+    }
+
+    /// The nearest float16s.
+    #[inline(always)]
+    fn narrow_to_halves(self, values: [F32s<Self>; 2]) -> F32s<Self> {
+        let mut bits = values[0];
+        let halves = bytemuck::cast_slice_mut(bits.as_mut_slice()).iter_mut();
+        halves
+            .zip(values.iter().flat_map(Lanes::as_slice))
+            .for_each(|(half, &value)| *half = f16::from_f32(value));
+        bits
     }
 
     /// Times two to a power that is rounded down, if there is an instruction for that.
@@ -85,6 +104,8 @@ impl Simd for pulp::aarch64::Neon {}
 mod x86 {
     use super::{F32s, Lane, Lanes, Simd, Table};
     use bytemuck::cast;
+    use std::arch::asm;
+    use std::arch::x86_64::{__m128i, __m256};
 
     /// The source of each 32-bit word.
     #[inline(always)]
@@ -107,6 +128,23 @@ mod x86 {
         #[inline(always)]
         fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
             bits.with_raw(self.avx512f._mm512_cvtepi32_ps(bits.raw()))
+        }
+
+        #[inline(always)]
+        fn widen_halves(self, bits: F32s<Self>) -> [F32s<Self>; 2] {
+            let [low, high] = bits.raw();
+            [
+                bits.with_raw(self.avx512f._mm512_cvtph_ps(low)),
+                bits.with_raw(self.avx512f._mm512_cvtph_ps(high)),
+            ]
+        }
+
+        #[inline(always)]
+        fn narrow_to_halves(self, [low, high]: [F32s<Self>; 2]) -> F32s<Self> {
+            low.with_raw([
+                self.avx512f._mm512_cvtps_ph::<0>(low.raw()),
+                self.avx512f._mm512_cvtps_ph::<0>(high.raw()),
+            ])
         }
 
         #[inline(always)]
@@ -137,6 +175,29 @@ mod x86 {
         }
     }
 
+    /// pulp does not compile kernels with F16C, so its intrinsics would not be inlined into them.
+    #[inline]
+    #[target_feature(enable = "avx")]
+    unsafe fn widen_eight(halves: __m128i) -> __m256 {
+        let floats;
+        // SAFETY: the caller has F16C.
+        unsafe {
+            asm!("vcvtph2ps {}, {}", lateout(ymm_reg) floats, in(xmm_reg) halves, options(pure, nomem, nostack))
+        };
+        floats
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx")]
+    unsafe fn narrow_eight(floats: __m256) -> __m128i {
+        let halves;
+        // SAFETY: the caller has F16C.
+        unsafe {
+            asm!("vcvtps2ph {}, {}, 0", lateout(xmm_reg) halves, in(ymm_reg) floats, options(pure, nomem, nostack))
+        };
+        halves
+    }
+
     impl Simd for pulp::x86::V3 {
         const SECOND_WINS: bool = true;
 
@@ -148,6 +209,19 @@ mod x86 {
         #[inline(always)]
         fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
             bits.with_raw(self.avx._mm256_cvtepi32_ps(bits.raw()))
+        }
+
+        #[inline(always)]
+        fn widen_halves(self, bits: F32s<Self>) -> [F32s<Self>; 2] {
+            let [low, high] = bits.raw();
+            // SAFETY: `Isa::Avx2` is only chosen with F16C.
+            unsafe { [bits.with_raw(widen_eight(low)), bits.with_raw(widen_eight(high))] }
+        }
+
+        #[inline(always)]
+        fn narrow_to_halves(self, [low, high]: [F32s<Self>; 2]) -> F32s<Self> {
+            // SAFETY: as above.
+            low.with_raw(unsafe { [narrow_eight(low.raw()), narrow_eight(high.raw())] })
         }
 
         #[inline(always)]

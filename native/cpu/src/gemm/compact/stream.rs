@@ -34,18 +34,19 @@ pub(super) fn dot_lines(input: Matrix<f32>, matrix: Compact, sums: MatrixMut<f32
         let mut target = unsafe { sums.share_block(0..rows.len(), own.clone()) };
         matrix.with_lines(own, |lines| {
             let words = bytemuck::try_cast_slice(lines.bytes).ok();
-            let Some(words) =
-                words.filter(|_| matrix.values.dtype != DType::F16 && matrix.len.is_multiple_of(2))
-            else {
+            let Some(words) = words.filter(|_| matrix.len.is_multiple_of(2)) else {
                 return widen_and_dot(input, lines, target);
             };
             for (index, row) in rows.iter().enumerate() {
                 let sums = target.row(index);
-                match bits {
-                    16 => dispatch!(isa, simd => row.dot::<_, 2>(simd, words, lines, sums)),
-                    8 => dispatch!(isa, simd => row.dot::<_, 4>(simd, words, lines, sums)),
-                    4 => dispatch!(isa, simd => row.dot::<_, 8>(simd, words, lines, sums)),
-                    _ => dispatch!(isa, simd => row.dot::<_, 16>(simd, words, lines, sums)),
+                match (bits, matrix.values.dtype) {
+                    (_, DType::F16) => {
+                        dispatch!(isa, simd => row.dot::<_, 2, true>(simd, words, lines, sums))
+                    }
+                    (16, _) => dispatch!(isa, simd => row.dot::<_, 2, false>(simd, words, lines, sums)),
+                    (8, _) => dispatch!(isa, simd => row.dot::<_, 4, false>(simd, words, lines, sums)),
+                    (4, _) => dispatch!(isa, simd => row.dot::<_, 8, false>(simd, words, lines, sums)),
+                    _ => dispatch!(isa, simd => row.dot::<_, 16, false>(simd, words, lines, sums)),
                 }
             }
             Ok(())
@@ -53,7 +54,7 @@ pub(super) fn dot_lines(input: Matrix<f32>, matrix: Compact, sums: MatrixMut<f32
     })
 }
 
-/// For float16, and for lines that do not start words.
+/// For lines that do not start words.
 fn widen_and_dot(input: Matrix<f32>, lines: &Lines, mut sums: MatrixMut<f32>) -> Result<()> {
     let mut wide = Scratch::new(STREAMS * lines.len)?;
     for first in (0..sums.columns()).step_by(STREAMS) {
@@ -98,45 +99,71 @@ impl Row {
                 *total = crate::math::lanes::sum(simd, group) as f32 / unit;
             });
         }
-        for (from, to) in row.chunks(parts * lanes).zip(values.chunks_exact_mut(parts * lanes)) {
-            for (part, (to, factor)) in to.chunks_exact_mut(lanes).zip(factors).enumerate() {
-                to.iter_mut()
-                    .zip(from.iter().skip(part).step_by(parts))
-                    .for_each(|(to, from)| *to = from * factor);
-            }
+        values[..row.len()].copy_from_slice(row);
+        match parts {
+            _ if matrix.values.dtype == DType::F16 => {}
+            2 => dispatch!(isa, simd => reorder::<_, 2>(simd, &mut values, &factors)),
+            4 => dispatch!(isa, simd => reorder::<_, 4>(simd, &mut values, &factors)),
+            8 => dispatch!(isa, simd => reorder::<_, 8>(simd, &mut values, &factors)),
+            _ => dispatch!(isa, simd => reorder::<_, 16>(simd, &mut values, &factors)),
         }
         Ok(Row { values, totals, unit })
     }
 
-    /// A word has `PARTS` values: two bfloat16s, or more codes.
+    /// A word has `PARTS` values: two bfloat16s or float16s, or more codes.
     #[inline(always)]
-    fn dot<S: Simd, const PARTS: usize>(&self, simd: S, words: &[f32], lines: &Lines, results: &mut [f32]) {
+    fn dot<S: Simd, const PARTS: usize, const IS_F16: bool>(
+        &self,
+        simd: S,
+        words: &[f32],
+        lines: &Lines,
+        results: &mut [f32],
+    ) {
         let (lanes, len, last) = (F32s::<S>::LEN, lines.len / PARTS, results.len() - 1);
         let (share, groups) = (results.len().div_ceil(STREAMS), self.totals.len());
         let (shift, [scales, biases]) =
             lines.groups.map_or((0, [&[][..]; 2]), |(how, numbers)| ((how.group / PARTS).ilog2(), numbers));
         let lane_groups = F32s::from_fn(simd, |lane| f32::from_bits(lane as u32 >> shift));
+        let (whole, rest) = self.values.split_at(len / lanes * lanes * PARTS);
         for turn in 0..share {
             // Streams that run out repeat the final line, so that every line takes the same instructions.
             let chosen = [turn, turn + share, turn + 2 * share, turn + 3 * share].map(|line| line.min(last));
+            let [words, scales, biases] = [
+                Streams::new(words, chosen, len),
+                Streams::new(scales, chosen, groups),
+                Streams::new(biases, chosen, groups),
+            ];
             let mut sums = Floats::<S, STREAMS>::splat(simd, 0.0);
-            for (at, values) in (0..).step_by(lanes).zip(self.values.chunks_exact(PARTS * lanes)) {
-                for line in chosen {
-                    prefetch_near(words.as_ptr().wrapping_add(line * len + at + AHEAD));
-                }
-                let packed = load(simd, words, chosen, (len, at));
-                if PARTS == 2 {
-                    let [even, odd] = [packed.to_bits() << 16, packed.to_bits() & 0xffff_0000];
-                    let low = even.to_float() * repeated(simd, values, 0);
-                    sums = sums + odd.to_float().mul_add(repeated(simd, values, 1), low);
+            let is_roomy = PARTS == 2 || scales.room >= groups + lanes;
+            for (at, values) in (0..).step_by(lanes).zip(whole.chunks_exact(PARTS * lanes)) {
+                words.prefetch(at + AHEAD);
+                let products = products::<S, PARTS, IS_F16>(words.whole(simd, at), values);
+                sums = if PARTS == 2 {
+                    sums + products
                 } else {
-                    let scales = load(simd, scales, chosen, (groups, at >> shift)).permuted(lane_groups);
-                    sums = dot_codes::<S, PARTS>(packed, values).mul_add(scales, sums);
-                }
+                    // The lanes that belong to the next line are not picked.
+                    let scales = if is_roomy {
+                        scales.whole(simd, at >> shift)
+                    } else {
+                        scales.within(simd, at >> shift)
+                    };
+                    products.mul_add(scales.permuted(lane_groups), sums)
+                };
+            }
+            if !rest.is_empty() {
+                let at = len / lanes * lanes;
+                words.prefetch(at + AHEAD);
+                let products = products::<S, PARTS, IS_F16>(words.within(simd, at), rest);
+                sums = sums
+                    + if PARTS == 2 {
+                        products
+                    } else {
+                        products * scales.within(simd, at >> shift).permuted(lane_groups)
+                    };
             }
             for at in (0..groups).step_by(lanes) {
                 let totals = Floats([F32s::within(simd, &self.totals[at..]); STREAMS]);
-                sums = load(simd, biases, chosen, (groups, at)).mul_add(totals, sums);
+                sums = biases.within(simd, at).mul_add(totals, sums);
             }
             for (line, sums) in chosen.into_iter().zip(sums.0) {
                 results[line] = sums.reduce_sum() * self.unit;
@@ -145,26 +172,83 @@ impl Row {
     }
 }
 
+/// Gathers each part of some words into a vector of its own, times its factor.
+#[inline(always)]
+fn reorder<S: Simd, const PARTS: usize>(simd: S, values: &mut [f32], factors: &[f32]) {
+    let lanes = F32s::<S>::LEN;
+    for block in values.chunks_exact_mut(PARTS * lanes) {
+        let mut vectors = [F32s::splat(simd, 0.0); PARTS];
+        vectors
+            .iter_mut()
+            .zip(block.chunks_exact(lanes))
+            .for_each(|(vector, from)| *vector = F32s::from_slice(simd, from));
+        for _ in 0..PARTS.ilog2() {
+            let mixed = vectors;
+            for pair in 0..PARTS / 2 {
+                [vectors[pair], vectors[PARTS / 2 + pair]] =
+                    simd.deinterleave(mixed[2 * pair], mixed[2 * pair + 1]);
+            }
+        }
+        for ((vector, to), &factor) in vectors.into_iter().zip(block.chunks_exact_mut(lanes)).zip(factors) {
+            (vector * factor).store_slice(to);
+        }
+    }
+}
+
 fn lane_count<S: Simd>(_: S) -> usize {
     F32s::<S>::LEN
 }
 
-/// A vector of each chosen line of `len` values from `at` on, with zeros past its end.
-#[inline(always)]
-fn load<S: Simd>(
-    simd: S,
-    all: &[f32],
-    chosen: [usize; STREAMS],
-    (len, at): (usize, usize),
-) -> Floats<S, STREAMS> {
-    let (mut vectors, count) = (Floats::splat(simd, 0.0), len - at);
-    assert!(chosen[STREAMS - 1] * len + len <= all.len());
-    for (vector, line) in vectors.0.iter_mut().zip(chosen) {
-        // SAFETY: the lines rise, and the last one lies inside `all`.
-        let rest = unsafe { std::slice::from_raw_parts(all.as_ptr().add(line * len + at), count) };
-        *vector = F32s::within(simd, rest);
+/// Lines of `len` values that are read side by side.
+struct Streams<'a> {
+    all: &'a [f32],
+    starts: [usize; STREAMS],
+    len: usize,
+    /// At least this many values lie at and after each start.
+    room: usize,
+}
+
+impl<'a> Streams<'a> {
+    /// The chosen lines rise.
+    #[inline(always)]
+    fn new(all: &'a [f32], chosen: [usize; STREAMS], len: usize) -> Self {
+        let starts = [chosen[0] * len, chosen[1] * len, chosen[2] * len, chosen[3] * len];
+        Streams { all, starts, len, room: all[starts[STREAMS - 1]..].len() }
     }
-    vectors
+
+    #[inline(always)]
+    fn prefetch(&self, at: usize) {
+        for start in self.starts {
+            prefetch_near(self.all.as_ptr().wrapping_add(start + at));
+        }
+    }
+
+    /// A vector of each, which may run on into the next line.
+    #[inline(always)]
+    fn whole<S: Simd>(&self, simd: S, at: usize) -> Floats<S, STREAMS> {
+        assert!(at + F32s::<S>::LEN <= self.room);
+        let mut vectors = Floats::splat(simd, 0.0);
+        for (vector, start) in vectors.0.iter_mut().zip(self.starts) {
+            // SAFETY: there is room, by the assertion.
+            *vector = unsafe { F32s::read(simd, self.all.as_ptr().add(start + at)) };
+        }
+        vectors
+    }
+
+    /// A vector of each, with zeros past the end of its line.
+    #[inline(always)]
+    fn within<S: Simd>(&self, simd: S, at: usize) -> Floats<S, STREAMS> {
+        let (mut vectors, count) = (Floats::splat(simd, 0.0), self.len - at);
+        if at + F32s::<S>::LEN <= self.room {
+            vectors = self.whole(simd, at);
+            vectors.0.iter_mut().for_each(|vector| *vector = vector.first(count));
+        } else {
+            for (vector, start) in vectors.0.iter_mut().zip(self.starts) {
+                *vector = F32s::within(simd, &self.all[start + at..][..count]);
+            }
+        }
+        vectors
+    }
 }
 
 #[inline(always)]
@@ -172,10 +256,21 @@ fn repeated<S: Simd>(simd: S, values: &[f32], part: usize) -> Floats<S, STREAMS>
     Floats([F32s::from_slice(simd, &values[part * F32s::<S>::LEN..][..F32s::<S>::LEN]); STREAMS])
 }
 
-/// The highest code is shifted down, since its top bit would be a sign.
+/// In each lane, the sum of a word's values times the row's.
 #[inline(always)]
-fn dot_codes<S: Simd, const PARTS: usize>(words: Floats<S, STREAMS>, values: &[f32]) -> Floats<S, STREAMS> {
-    let (simd, words, bits) = (words.simd(), words.to_bits(), 32 / PARTS);
+fn products<S: Simd, const PARTS: usize, const IS_F16: bool>(
+    packed: Floats<S, STREAMS>,
+    values: &[f32],
+) -> Floats<S, STREAMS> {
+    let (simd, words, bits) = (packed.simd(), packed.to_bits(), 32 / PARTS);
+    if PARTS == 2 {
+        let [mut low, mut high] = [(words << 16).to_float(), (words & 0xffff_0000).to_float()];
+        for stream in (0..STREAMS).filter(|_| IS_F16) {
+            [low.0[stream], high.0[stream]] = simd.widen_halves(packed.0[stream]);
+        }
+        return high.mul_add(repeated(simd, values, 1), low * repeated(simd, values, 0));
+    }
+    // The highest code is shifted down, since its top bit would be a sign.
     let mut sums = (words >> (32 - bits as u32)).as_integers() * repeated(simd, values, PARTS - 1);
     for part in 0..PARTS - 1 {
         sums = (words & ((1 << bits) - 1) << (part * bits))

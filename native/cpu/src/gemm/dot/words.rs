@@ -2,6 +2,7 @@
 
 use super::kernels::{Dot, Parts, Word};
 use crate::gemm::pack::fill_panel;
+use crate::isa::prefetch;
 use crate::matrix::Matrix;
 use crate::memory::{Derived, Scratch};
 use crate::reader::Reader;
@@ -99,15 +100,19 @@ fn interleave_rows(dot: Dot, matrix: View, columns: Range<usize>, panel: &mut [W
         });
     }
     panel.fill(0.0);
+    let ahead = 16 * matrix.layout.strides()[0] * matrix.dtype.size() as isize;
     let (mut reader, per_word) = (Reader::new(matrix, matrix.dtype), dot.parts.per_word());
     for row in 0..matrix.shape()[0] {
         let bytes = reader.read_bytes(row * matrix.width() + columns.start, columns.len())?;
+        for line in (0..bytes.len()).step_by(64) {
+            prefetch(bytes.as_ptr().wrapping_add(line).wrapping_offset(ahead));
+        }
         let (words, shift) =
             (cast_slice_mut(&mut panel[row / per_word * dot.width..]), row % per_word * 32 / per_word);
         match dot.parts {
-            Parts::Halves => merge(words, cast_slice(bytes), |half: u16| u32::from(half) << shift),
-            Parts::Bytes => merge(words, bytes, |byte| u32::from(byte) << shift),
-            Parts::Shorts => merge(words, bytes, |byte| u32::from(byte as i8 as u16) << shift),
+            Parts::Halves => merge(words, cast_slice(bytes), move |half: u16| u32::from(half) << shift),
+            Parts::Bytes => merge(words, bytes, move |byte| u32::from(byte) << shift),
+            Parts::Shorts => merge(words, bytes, move |byte| u32::from(byte as i8 as u16) << shift),
         }
     }
     Ok(())

@@ -22,18 +22,23 @@ import ai.djl.training.loss.Loss;
 import ai.djl.training.optimizer.Optimizer;
 
 import dev.corten.models.Hub;
+import dev.corten.models.Precision;
 
 import java.io.IOException;
+import java.util.Map;
 
 /** Whole models. Each is closed with the manager of its operands. */
 final class ModelTasks {
 
+    static final String MINILM = "sentence-transformers/all-MiniLM-L6-v2";
+
     private ModelTasks() {}
 
     /** Takes token ids and their mask. */
-    static Task miniLm(NDList operands) throws IOException, MalformedModelException {
+    static Task miniLm(NDList operands, Precision precision)
+            throws IOException, MalformedModelException {
         Model model = newModel(operands);
-        model.load(Hub.fetch("sentence-transformers/all-MiniLM-L6-v2", null));
+        model.load(Hub.fetch(MINILM, null), null, Map.of(Precision.OPTION, precision));
         NDList inputs = new NDList(operands.get(0), operands.get(1), operands.get(0).zerosLike());
         ParameterStore store = new ParameterStore(operands.getManager(), false);
         try (NDList states = model.getBlock().forward(store, inputs, false)) {

@@ -6,6 +6,7 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 
 import dev.corten.Corten;
+import dev.corten.models.Precision;
 
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -62,9 +63,18 @@ public final class Timer {
     private String prepare(String operation, List<String> texts)
             throws IOException, MalformedModelException {
         NDList operands = Operands.create(manager, texts);
+        String[] parts = operation.split("/");
+        Precision precision = parts.length > 1 ? Precision.of(parts[1]) : Precision.FLOAT32;
         Task task =
-                switch (operation) {
-                    case "miniLm" -> ModelTasks.miniLm(operands);
+                switch (parts[0]) {
+                    case "miniLm" -> ModelTasks.miniLm(operands, precision);
+                    case "decode" -> PrecisionTasks.decoding(manager, precision);
+                    case "perplexity" -> PrecisionTasks.perplexity(precision);
+                    case "similarity" -> PrecisionTasks.similarity(manager, precision);
+                    case "fourBitMatmul" ->
+                            PrecisionTasks.fourBitProduct(operands.get(0), operands.get(1));
+                    case "bfloat16Matmul" ->
+                            PrecisionTasks.bfloat16Product(operands.get(0), operands.get(1));
                     case "trainPerceptron" ->
                             ModelTasks.training(ModelTasks.perceptron(), operands);
                     case "trainConvolutions" ->
