@@ -83,6 +83,7 @@ def main() -> None:
         table(field, "Decoding", cases.DECODING, report.RATES, report.with_rates)
         if is_chosen("Quality: "):
             compare_quality(field)
+        table(field, "Events", cases.EVENTS, report.TARGETS, report.with_target)
         table(field, "Limits", cases.BOUNDED, report.SHARES, report.with_share)
         summarize(table(field, "Neighbours", cases.NEIGHBOURS, report.BEST_PEER, report.with_best_peer))
         table(field, "Tenfold", cases.TENFOLD, report.GROWTH, report.with_growth)

@@ -205,3 +205,15 @@ BOUNDED = [
 ]
 
 WORKING_SETS = [64 * K, 768 * K, 4 * M, 16 * M, 64 * M, 1024 * M]
+
+BRAIN = ("BrainPy",)
+
+EVENTS = [
+    *(
+        Case(f"100,000², {law} weights", f"{law}Events f32:100000", peers=BRAIN, target=5, tolerance=0.02)
+        for law in ("constant", "uniform", "normal")
+    ),
+    Case(
+        "1 s of 4,000 neurons", "balancedNetwork f32:4000", peers=BRAIN, target=3, warm_up=4, tolerance=0.15
+    ),
+]

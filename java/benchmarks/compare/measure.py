@@ -10,7 +10,14 @@ from .sides import Side, race
 
 BUILD = Path("java/benchmarks/build")
 TIMER = "dev.corten.benchmarks.Timer"
-MODULES = {"NumPy": "numpy", "PyTorch": "torch", "JAX": "jax", "ONNX Runtime": "onnx", "llama.cpp": "llama"}
+MODULES = {
+    "NumPy": "numpy",
+    "PyTorch": "torch",
+    "JAX": "jax",
+    "ONNX Runtime": "onnx",
+    "llama.cpp": "llama",
+    "BrainPy": "brain",
+}
 LLAMA_BENCH = Path(".tools/llama/bin/llama-bench")
 
 

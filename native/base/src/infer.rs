@@ -90,6 +90,8 @@ impl Primitive {
             Primitive::Attention(_) => {
                 (dtype(), smallvec![shape(0)[0], shape(0)[2], shape(0)[1], shape(2)[3]])
             }
+            Primitive::WiredProduct { wiring, .. } => (inputs[1].dtype(), with_last(wiring.outputs)),
+            Primitive::Synapses(wiring) => (DType::F32, smallvec![wiring.lines().0, wiring.lines().1]),
             Primitive::SliceUpdate(_)
             | Primitive::Scatter { .. }
             | Primitive::StopGradient

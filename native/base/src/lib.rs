@@ -13,6 +13,7 @@ mod optimizer;
 mod primitive;
 pub mod shape;
 mod windows;
+mod wiring;
 
 pub use chain::{Chain, Link};
 pub use device::Device;
@@ -28,3 +29,4 @@ pub use optimizer::{Optimizer, UpdateRule};
 pub use primitive::*;
 pub use shape::Dims;
 pub use windows::{ConvolutionOp, PoolOp, Slide, Term};
+pub use wiring::{Side, WeightLaw, Wiring};

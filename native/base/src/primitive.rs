@@ -1,6 +1,6 @@
 //! The primitives that every operation is built from. Their arguments are already checked and resolved.
 
-use crate::{BinaryOp, ConvolutionOp, DType, Dims, PoolOp, Scalar, Span, Strides, UnaryOp};
+use crate::{BinaryOp, ConvolutionOp, DType, Dims, PoolOp, Scalar, Span, Strides, UnaryOp, Wiring};
 use smallvec::SmallVec;
 
 pub type Spans = SmallVec<[Span; 2]>;
@@ -103,6 +103,11 @@ pub enum Primitive {
     /// Inputs: queries, keys and values as `(batch, heads, tokens, width)`, then optionally an additive mask of
     /// the scores' shape. The result is `(batch, tokens, heads, width)`.
     Attention(AttentionOp),
+    /// Inputs: vectors along the last axis, then the rank-0 offset and scale of the weights, in float32 or float64.
+    /// With `events`, every value but zero counts as 1.
+    WiredProduct { wiring: Wiring, events: bool },
+    /// No inputs: the float32 noise of each of [`Wiring::lines`], with NaN where there is no synapse.
+    Synapses(Wiring),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -309,6 +314,9 @@ impl Primitive {
                 "batchNorm"
             }
             Primitive::Attention(_) => "attention",
+            Primitive::WiredProduct { events: true, .. } => "multiplyEvents",
+            Primitive::WiredProduct { events: false, .. } => "multiply",
+            Primitive::Synapses(_) => "toDense",
         }
     }
 }

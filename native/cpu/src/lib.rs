@@ -12,6 +12,7 @@ mod batch_norm;
 mod convert;
 mod copy;
 mod elementwise;
+mod events;
 mod extreme;
 mod gemm;
 mod index;

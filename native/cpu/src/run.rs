@@ -3,8 +3,8 @@
 use crate::elementwise::Plan;
 use crate::normalize::{Normalization, normalize};
 use crate::{
-    Output, View, attention, batch_norm, copy, extreme, gemm, index, numerics, random, reduce, rope, scan,
-    softmax, sort, topk, windows,
+    Output, View, attention, batch_norm, copy, events, extreme, gemm, index, numerics, random, reduce, rope,
+    scan, softmax, sort, topk, windows,
 };
 use corten_base::{Primitive, Result};
 
@@ -76,6 +76,8 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         Primitive::BatchNorm { epsilon, .. } => batch_norm::normalize(epsilon, inputs, output),
         Primitive::BatchNormGradients { epsilon } => batch_norm::gradients(epsilon, inputs, output),
         Primitive::Attention(ref op) => attention::attention(op, inputs, output),
+        Primitive::WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),
+        Primitive::Synapses(wiring) => events::noise(wiring, output),
     }
 }
 

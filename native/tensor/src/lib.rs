@@ -13,6 +13,7 @@
 mod apply;
 mod cell;
 pub mod collector;
+pub mod events;
 pub mod files;
 mod host;
 pub mod ops;

@@ -2,6 +2,7 @@
 
 use super::errors::jni_error;
 use crate::registry::Handle;
+use corten::events::{Side, Surrogate, WeightLaw};
 use corten::{BinaryOp, DType, Device, ReduceOp, Result, Scalar, Tensor, UnaryOp, invalid};
 use jni::JNIEnv;
 use jni::objects::{JFloatArray, JIntArray, JLongArray, JObject, JObjectArray, JString};
@@ -106,6 +107,9 @@ from_java! {
     BinaryOp: i32, "I", |_, code| member(BinaryOp::ALL, code);
     ReduceOp: i32, "I", |_, code| member(ReduceOp::ALL, code);
     Option<ReduceOp>: i32, "I", |_, code| optional(code >= 0, || member(ReduceOp::ALL, code));
+    Side: i32, "I", |_, code| member(Side::ALL, code);
+    WeightLaw: i32, "I", |_, code| member(WeightLaw::ALL, code);
+    Surrogate: i32, "I", |_, code| member(Surrogate::ALL, code);
     Device: i32, "I", |_, ordinal| Ok(usize::try_from(ordinal).map_or(Device::Cpu, Device::Gpu));
     String: JString<'local>, "Ljava/lang/String;", |env, raw| Ok(env.get_string(&raw).map_err(jni_error)?.into());
     Vec<i64>: JLongArray<'local>, "[J", |env, raw| {

@@ -31,7 +31,9 @@ pub(super) fn apply(level: Level, size: usize, primitive: &Primitive, inputs: &[
         Primitive::QuantizedMatMul { .. } if inputs.len() > 4 || batch.varies_from(1) => {
             twins::compute(primitive, inputs)
         }
-        Primitive::Normalize { .. } if batch.varies_from(1) => twins::compute(primitive, inputs),
+        Primitive::Normalize { .. } | Primitive::WiredProduct { .. } if batch.varies_from(1) => {
+            twins::compute(primitive, inputs)
+        }
         _ => Ok(tracer::batched(level, batch.run(primitive)?)),
     }
 }
@@ -112,7 +114,9 @@ impl Batch<'_> {
             Binary(..) | Select(_) => {
                 self.with(primitive, |input| self.varies(input).then(|| self.aligned(input)))
             }
-            Normalize { .. } => self.with(primitive, |input| (input == 0).then(|| self.examples(0))),
+            Normalize { .. } | WiredProduct { .. } => {
+                self.with(primitive, |input| (input == 0).then(|| self.examples(0)))
+            }
             Reduce { op, ref axes, dtype } => {
                 self.on_examples(&Reduce { op, axes: axes.iter().map(|axis| axis + 1).collect(), dtype })
             }
@@ -153,6 +157,7 @@ impl Batch<'_> {
             }
             Fill { .. }
             | Iota { .. }
+            | Synapses(_)
             | NonZero { .. }
             | GatherMatMul
             | MatMulTopK { .. }

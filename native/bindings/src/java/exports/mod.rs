@@ -2,6 +2,7 @@
 
 mod arrays;
 mod elementwise;
+mod events;
 mod files;
 mod fourier;
 mod images;
@@ -22,6 +23,7 @@ pub(super) fn all() -> Vec<super::load::Native> {
     [
         arrays::natives,
         elementwise::natives,
+        events::natives,
         files::natives,
         fourier::natives,
         images::natives,

@@ -10,6 +10,7 @@ mod folds;
 mod formula;
 mod layers;
 pub(super) mod twins;
+mod wired;
 
 pub(super) use arrangement::add_to_slice;
 
@@ -123,6 +124,9 @@ pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<De
             vec![Some(apply(&Unpool(op.clone()), &inputs[..if op.is_max { 3 } else { 1 }])?)]
         }
         SparseMatMul { .. } => each(&|_| layers::pull_sparse_product(at.inputs, g).map(Some))?,
+        WiredProduct { wiring, events } => {
+            each(&|input| wired::pull(wiring, events, at.inputs, input, g).map(Some))?
+        }
         Softmax { log } => vec![Some(layers::pull_softmax(log, at.output, g)?)],
         Normalize { .. } => each(&|input| layers::pull_normalization(at, input, g).map(Some))?,
         BatchNorm { epsilon, own_moments: true } if at.inputs.iter().chain([g]).all(Tensor::is_dense) => {
@@ -178,6 +182,7 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Ten
             };
             total(present().map(term).collect::<Result<Vec<_>>>()?)?
         }
+        WiredProduct { wiring, events } => wired::push(wiring, events, at.inputs, tangents)?,
         Factor(factor) => Some(factors::jvp(at, factor, &or_zeros(tangents, at.inputs)?)?),
         Reduce { .. } | Scatter { .. } | Softmax { .. } | Normalize { .. } => {
             let wanted: Vec<bool> = tangents.iter().map(Option::is_some).collect();

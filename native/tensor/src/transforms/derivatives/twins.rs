@@ -26,6 +26,7 @@ pub(in crate::transforms) fn compute(primitive: &Primitive, inputs: &[&Tensor]) 
                 .fold(scale.into_iter().fold(result, |x, scale| x * scale), |x, shift| x + shift)
                 .0?
         }
+        Primitive::WiredProduct { wiring, events } => return super::wired::twin(wiring, events, inputs),
         Primitive::Sort => ops::take_along_axis(x, &ops::arg_sort(x, -1, true)?, -1)?,
         Primitive::Scan { op, axis, reverse, inclusive, .. } => {
             let directed = |x: &Tensor| if reverse { ops::flip(x, &[axis as i64]) } else { Ok(x.clone()) };

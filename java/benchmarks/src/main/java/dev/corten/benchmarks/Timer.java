@@ -6,6 +6,7 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 
 import dev.corten.Corten;
+import dev.corten.events.Weights;
 import dev.corten.models.Precision;
 
 import java.io.BufferedReader;
@@ -83,6 +84,14 @@ public final class Timer {
                     case "eagerChain" -> TransformTasks.eagerChain(operands);
                     case "mappedGradients" -> TransformTasks.mappedGradients(operands);
                     case "loopedGradients" -> TransformTasks.loopedGradients(operands);
+                    case "constantEvents" ->
+                            EventTasks.product(operands.head(), Weights.constant(0.5));
+                    case "uniformEvents" ->
+                            EventTasks.product(operands.head(), Weights.uniform(0.25, 0.75));
+                    case "normalEvents" ->
+                            EventTasks.product(operands.head(), Weights.normal(0.5, 0.1));
+                    case "balancedNetwork" ->
+                            EventTasks.balancedNetwork(manager, (int) operands.head().size());
                     default -> KernelTasks.create(operation, operands);
                 };
         tasks.add(task);

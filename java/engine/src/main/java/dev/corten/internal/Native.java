@@ -687,4 +687,23 @@ public final class Native {
             long bits);
 
     public static native long[] quantizeRows(long x);
+
+    // Events
+
+    /** Without an input, gives the dense matrix. A null handle stands for the number beside it. */
+    public static native long connectivity(
+            long input,
+            boolean events,
+            long outputs,
+            long inputs,
+            double probability,
+            long seed,
+            int streams,
+            int law,
+            long firstArray,
+            double firstNumber,
+            long secondArray,
+            double secondNumber);
+
+    public static native long fire(long x, int surrogate, double sharpness);
 }

@@ -1,0 +1,132 @@
+package dev.corten.events;
+
+import ai.djl.ndarray.NDArray;
+
+import dev.corten.internal.Calls;
+
+import java.util.Locale;
+import java.util.Objects;
+
+/**
+ * The law of a {@link Connectivity}'s weights. Its parameters are numbers, or rank-0 arrays that
+ * can be trained. An array is read on every use, so it must stay open.
+ */
+public final class Weights {
+
+    /** In the order of the native codes. */
+    enum Law {
+        CONSTANT,
+        UNIFORM,
+        NORMAL
+    }
+
+    /** An array, or a number where that is null. */
+    record Parameter(NDArray array, double number) {
+
+        static Parameter of(String name, double number) {
+            if (!Double.isFinite(number)) {
+                throw new IllegalArgumentException("weights: " + name + " cannot be " + number);
+            }
+            return new Parameter(null, number);
+        }
+
+        static Parameter of(String name, NDArray array) {
+            if (!Calls.required(array).isScalar()) {
+                throw new IllegalArgumentException(
+                        "weights: "
+                                + name
+                                + " must have rank 0, not the shape "
+                                + array.getShape());
+            }
+            return new Parameter(array, 0);
+        }
+
+        /** Arrays are compared by identity, since their values may change. */
+        @Override
+        public boolean equals(Object other) {
+            return other instanceof Parameter that
+                    && array == that.array
+                    && Double.compare(number, that.number) == 0;
+        }
+
+        @Override
+        public int hashCode() {
+            return Objects.hash(System.identityHashCode(array), number);
+        }
+
+        @Override
+        public String toString() {
+            return array == null ? String.valueOf(number) : "an array";
+        }
+    }
+
+    private static final Parameter UNUSED = new Parameter(null, 0);
+
+    final Law law;
+    final Parameter first;
+    final Parameter second;
+
+    private Weights(Law law, Parameter first, Parameter second) {
+        this.law = law;
+        this.first = first;
+        this.second = second;
+    }
+
+    /** Gives every synapse the same weight. */
+    public static Weights constant(double weight) {
+        return new Weights(Law.CONSTANT, Parameter.of("the weight", weight), UNUSED);
+    }
+
+    /** Like {@link #constant(double)}, with a rank-0 array. */
+    public static Weights constant(NDArray weight) {
+        return new Weights(Law.CONSTANT, Parameter.of("the weight", weight), UNUSED);
+    }
+
+    /** Spreads the weights evenly from {@code low} to {@code high}. */
+    public static Weights uniform(double low, double high) {
+        if (high < low) {
+            throw new IllegalArgumentException(
+                    "weights: high is " + high + ", which is below low, " + low);
+        }
+        return new Weights(Law.UNIFORM, Parameter.of("low", low), Parameter.of("high", high));
+    }
+
+    /** Like {@link #uniform(double, double)}, with rank-0 arrays. */
+    public static Weights uniform(NDArray low, NDArray high) {
+        return new Weights(Law.UNIFORM, Parameter.of("low", low), Parameter.of("high", high));
+    }
+
+    /** Draws the weights from a normal distribution whose standard deviation is {@code sigma}. */
+    public static Weights normal(double mean, double sigma) {
+        if (sigma < 0) {
+            throw new IllegalArgumentException("weights: sigma cannot be " + sigma);
+        }
+        return new Weights(
+                Law.NORMAL, Parameter.of("the mean", mean), Parameter.of("sigma", sigma));
+    }
+
+    /** Like {@link #normal(double, double)}, with rank-0 arrays. */
+    public static Weights normal(NDArray mean, NDArray sigma) {
+        return new Weights(
+                Law.NORMAL, Parameter.of("the mean", mean), Parameter.of("sigma", sigma));
+    }
+
+    @Override
+    public boolean equals(Object other) {
+        return other instanceof Weights that
+                && law == that.law
+                && first.equals(that.first)
+                && second.equals(that.second);
+    }
+
+    @Override
+    public int hashCode() {
+        return Objects.hash(law, first, second);
+    }
+
+    @Override
+    public String toString() {
+        String parameters = law == Law.CONSTANT ? first.toString() : first + ", " + second;
+        return law.name().toLowerCase(Locale.ROOT) + "(" + parameters + ")";
+    }
+}

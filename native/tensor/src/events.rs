@@ -1,0 +1,152 @@
+//! Products with random connections that are never stored, and spikes that gradients pass through.
+
+use crate::Tensor;
+use crate::apply::apply;
+use crate::ops::{self, Operand, cast};
+use crate::transforms::custom_vjp;
+use corten_base::shape::Tuple;
+use corten_base::{BinaryOp, DType, Primitive, Requirement, Result, UnaryOp, ensure};
+pub use corten_base::{Side, WeightLaw, Wiring};
+
+/// A random `(outputs, inputs)` matrix.
+#[derive(Clone, Copy)]
+pub struct Connectivity<'a> {
+    pub wiring: Wiring,
+    /// Numbers or rank-0 tensors: the weight and an unused value, low and high, or mean and sigma.
+    pub parameters: [Operand<'a>; 2],
+}
+
+impl Connectivity<'_> {
+    /// Sums, for each output, the weights from the inputs that are not zero along the last axis. The derivative
+    /// is that of [`Connectivity::multiply`].
+    pub fn multiply_events(self, events: &Tensor) -> Result<Tensor> {
+        self.product("multiplyEvents", events, true)
+    }
+
+    /// The matrix times each vector along the last axis.
+    pub fn multiply(self, x: &Tensor) -> Result<Tensor> {
+        self.product("multiply", x, x.dtype() == DType::Bool)
+    }
+
+    pub fn to_dense(self) -> Result<Tensor> {
+        const OP: &str = "toDense";
+        let dtype = self.dtype(OP, DType::Bool)?;
+        let [offset, scale] = self.offset_and_scale(OP, dtype.compute())?;
+        let noise = apply(&Primitive::Synapses(self.wiring), &[])?;
+        let is_synapse = ops::binary(BinaryOp::Eq, &noise, &noise)?;
+        // The NaNs must not reach the derivative of the scale.
+        let noise = cast(&ops::select(&is_synapse, &noise, 0)?, dtype.compute())?;
+        let weights = match self.wiring.law {
+            WeightLaw::Constant => offset,
+            _ => ops::add(&offset, &ops::mul(&scale, &noise)?)?,
+        };
+        let lines = cast(&ops::select(&is_synapse, &weights, 0)?, dtype)?;
+        if self.wiring.streams == Side::Inputs { ops::transpose(&lines, None) } else { Ok(lines) }
+    }
+
+    fn product(self, op: &'static str, x: &Tensor, events: bool) -> Result<Tensor> {
+        let Wiring { outputs, inputs, .. } = self.wiring;
+        ensure!(
+            x.shape().last() == Some(&inputs),
+            op,
+            "a connectivity of {} takes vectors of length {inputs}, not an array of {}",
+            Tuple(&[outputs, inputs]),
+            Tuple(x.shape())
+        );
+        let dtype = self.dtype(op, x.dtype())?;
+        let [offset, scale] = self.offset_and_scale(op, dtype.compute())?;
+        cast(&apply(&Primitive::WiredProduct { wiring: self.wiring, events }, &[x, &offset, &scale])?, dtype)
+    }
+
+    /// What the float arrays promote to, or float32 without any.
+    fn dtype(self, op: &'static str, input: DType) -> Result<DType> {
+        let mut dtype = Some(ops::real(op, input)?).filter(|dtype| dtype.is_inexact());
+        for parameter in self.parameters {
+            if let Operand::Tensor(array) = parameter
+                && ops::real(op, array.dtype())?.is_inexact()
+            {
+                dtype = Some(dtype.map_or(array.dtype(), |dtype| dtype.promote(array.dtype())));
+            }
+        }
+        Ok(dtype.unwrap_or(DType::F32))
+    }
+
+    /// Checks everything that defines the matrix.
+    fn offset_and_scale(self, op: &'static str, dtype: DType) -> Result<[Tensor; 2]> {
+        let probability = self.wiring.probability;
+        ensure!(
+            (0.0..=1.0).contains(&probability),
+            op,
+            "the probability must be from 0 to 1, not {probability}"
+        );
+        let [first, second] = self.parameters.map(|parameter| {
+            let array = parameter.to_tensor(op, dtype)?;
+            ensure!(
+                array.rank() == 0,
+                op,
+                "a weight parameter must have rank 0, not {}",
+                Tuple(array.shape())
+            );
+            cast(&array, dtype)
+        });
+        let (offset, second) = (first?, second?);
+        let scale = match self.wiring.law {
+            WeightLaw::Constant => second,
+            WeightLaw::Uniform => {
+                ops::required(op, &ops::sub(&second, &offset)?, Requirement::NotNegative("high minus low"))?
+            }
+            WeightLaw::Normal => ops::required(op, &second, Requirement::NotNegative("sigma"))?,
+        };
+        Ok([offset, scale])
+    }
+}
+
+/// What stands for the slope of a step. Each has an area of 1, and its peak at 0 is the sharpness `a`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Surrogate {
+    /// The slope of `sigmoid(4ax)`.
+    Sigmoid,
+    /// `a / (1 + (πax)²)`.
+    Arctan,
+    /// `a max(0, 1 - a|x|)`.
+    Triangle,
+}
+
+impl Surrogate {
+    pub const ALL: &[Surrogate] = &[Surrogate::Sigmoid, Surrogate::Arctan, Surrogate::Triangle];
+
+    fn slope(self, x: &Tensor, sharpness: f64) -> Result<Tensor> {
+        let times = |x: &Tensor, factor: f64| ops::binary(BinaryOp::Mul, x, factor);
+        let one_plus = |x: &Tensor| ops::binary(BinaryOp::Add, x, 1);
+        let distance = ops::unary(UnaryOp::Abs, &times(x, sharpness)?)?;
+        let height = match self {
+            Surrogate::Sigmoid => {
+                let tail = ops::unary(UnaryOp::Sigmoid, &times(&distance, -4.0)?)?;
+                times(&ops::mul(&tail, &one_plus(&times(&tail, -1.0)?)?)?, 4.0)?
+            }
+            Surrogate::Arctan => {
+                let angle = times(&distance, std::f64::consts::PI)?;
+                ops::unary(UnaryOp::Reciprocal, &one_plus(&ops::mul(&angle, &angle)?)?)?
+            }
+            Surrogate::Triangle => ops::binary(BinaryOp::Maximum, &one_plus(&times(&distance, -1.0)?)?, 0)?,
+        };
+        times(&height, sharpness)
+    }
+}
+
+/// 1 where `x` is at least 0 and 0 elsewhere, in its dtype.
+pub fn fire(x: &Tensor, surrogate: Surrogate, sharpness: f64) -> Result<Tensor> {
+    const OP: &str = "fire";
+    ops::real(OP, x.dtype())?;
+    ensure!(
+        sharpness > 0.0 && sharpness.is_finite(),
+        OP,
+        "the sharpness must be finite and above 0, not {sharpness}"
+    );
+    let step = |x: Vec<Tensor>| Ok(vec![cast(&ops::binary(BinaryOp::Gte, &x[0], 0)?, x[0].dtype())?]);
+    let backward = move |x: &[Tensor], _: &[Tensor], cotangents: &[Tensor]| {
+        let slope = surrogate.slope(&cast(&x[0], x[0].dtype().compute())?, sharpness)?;
+        Ok(vec![Some(ops::mul(&cotangents[0], &slope)?)])
+    };
+    Ok(custom_vjp(step, backward, std::slice::from_ref(x))?.remove(0))
+}
