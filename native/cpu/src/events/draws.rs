@@ -111,11 +111,13 @@ fn exponential(bits: u32) -> f32 {
     exponent as f32 * -LN_2 - (t + t * t * polynomial(&LOGARITHM, t))
 }
 
+/// Takes the coefficients in pairs, which halves the chain of steps that wait for each other.
 #[inline(always)]
 fn polynomial<const N: usize>(coefficients: &[f32; N], x: f32) -> f32 {
-    let mut sum = coefficients[0];
-    for coefficient in &coefficients[1..] {
-        sum = sum * x + coefficient;
+    const { assert!(N % 2 == 1) };
+    let (mut sum, square) = (coefficients[0], x * x);
+    for [odd, even] in coefficients[1..].as_chunks().0 {
+        sum = sum * square + (odd * x + even);
     }
     sum
 }

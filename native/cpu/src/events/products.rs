@@ -70,6 +70,10 @@ impl<T: Real + From<f32>> Matrix<T> {
                 let mut walker = self.walker();
                 for &input in active.iter() {
                     let signals = x[input];
+                    // Never true, but it lets the compiler drop this test from every synapse.
+                    if W == 1 && !signals[0].is_active() {
+                        continue;
+                    }
                     walker.walk(input, start / width, sums.len(), #[inline(always)] |place, weight| {
                         add(&mut sums[place], signals, weight)
                     });

@@ -39,12 +39,16 @@ impl<T: Real + From<f32>> Walker<T> {
         loop {
             let count = expected.saturating_sub(drawn).clamp(1, CAPACITY).next_multiple_of(LANES);
             self.draw(stream, drawn as u32, count);
-            for (&step, &weight) in self.steps[..count].iter().zip(&self.weights[..count]) {
-                place = place.wrapping_add(step as usize);
-                if place >= len {
-                    return;
+            let (steps, weights) =
+                (self.steps[..count].as_chunks::<LANES>().0, self.weights.as_chunks::<LANES>().0);
+            for (steps, weights) in steps.iter().zip(weights) {
+                for lane in 0..LANES {
+                    place = place.wrapping_add(steps[lane] as usize);
+                    if place >= len {
+                        return;
+                    }
+                    visit(place, weights[lane]);
                 }
-                visit(place, weight);
             }
             drawn += count;
         }
