@@ -80,6 +80,14 @@ impl Connectivity<'_> {
             "the probability must be from 0 to 1, not {probability}"
         );
         let [first, second] = self.parameters.map(|parameter| {
+            if let (Operand::Number(number), DType::F32) = (parameter, dtype) {
+                let value: f64 = number.to();
+                ensure!(
+                    (value as f32).is_finite(),
+                    op,
+                    "the weight parameter {value:e} is out of range for {dtype}"
+                );
+            }
             let array = parameter.to_tensor(op, dtype)?;
             ensure!(
                 array.rank() == 0,

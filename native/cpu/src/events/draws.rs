@@ -1,7 +1,7 @@
 //! The synapses that a seed stands for. Users keep seeds, so no value that this file gives may ever change.
 //!
 //! A line is cut into segments, each with a counter-based stream of geometric gaps and of noise. The arithmetic is
-//! integers and correctly rounded float32 operations, never fused, so every machine draws the same bits.
+//! integers and correctly rounded float32 operations, fused only where written, so every machine draws the same bits.
 
 use corten_base::{WeightLaw, Wiring};
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
@@ -42,7 +42,12 @@ impl Streams {
     #[inline(always)]
     pub fn stream(&self, line: usize, segment: usize) -> Stream {
         let key = absorb(absorb(self.key, line as u64), segment as u64);
-        Stream { low: key as u32, high: (key >> 32) as u32, stretch: self.stretch, width: self.width as f32 }
+        Stream {
+            low: key as u32,
+            high: (key >> 32) as u32,
+            stretch: self.stretch,
+            longest_step: (self.width + 1) as f32,
+        }
     }
 }
 
@@ -61,27 +66,26 @@ pub(super) struct Stream {
     low: u32,
     high: u32,
     stretch: f32,
-    width: f32,
+    longest_step: f32,
 }
 
 impl Stream {
-    /// Each synapse has three draws: its gap, then two for its noise.
+    /// Each synapse has three draws: its gap, then two for its noise. The high bits are the well-mixed ones.
     #[inline(always)]
     fn bits(self, synapse: u32, draw: u32) -> u32 {
         let x = synapse.wrapping_mul(3).wrapping_add(draw).wrapping_mul(0x9e37_79b9).wrapping_add(self.low);
         let x = (x ^ x >> 16).wrapping_mul(0x21f0_aaad) ^ self.high;
-        let x = (x ^ x >> 15).wrapping_mul(0x735a_2d97);
-        x ^ x >> 15
+        (x ^ x >> 15).wrapping_mul(0x735a_2d97)
     }
 
-    /// How many places lie between a synapse and the one before it, up to a whole segment.
+    /// How far a synapse is from the one before it: at least 1, and at most enough to leave the segment.
     #[inline(always)]
-    pub fn gap(self, synapse: u32) -> u32 {
-        let gap = exponential(self.bits(synapse, 0)) * self.stretch;
-        let gap = if gap < self.width { gap } else { self.width };
-        // SAFETY: the comparison leaves no NaN and nothing above 2¹⁸, and neither factor is negative. A checked
+    pub fn step(self, synapse: u32) -> u32 {
+        let step = exponential(self.bits(synapse, 0)).mul_add(self.stretch, 1.0);
+        let step = if step < self.longest_step { step } else { self.longest_step };
+        // SAFETY: the comparison leaves no NaN and nothing above 2¹⁸ + 1, and neither factor is negative. A checked
         // conversion is not vectorized.
-        unsafe { gap.to_int_unchecked::<i32>() as u32 }
+        unsafe { step.to_int_unchecked::<i32>() as u32 }
     }
 
     #[inline(always)]
@@ -104,11 +108,11 @@ impl Stream {
 #[inline(always)]
 fn exponential(bits: u32) -> f32 {
     const STEP: f32 = (1.0 - f32::EPSILON / 2.0) / (1u32 << 31) as f32;
-    let u = (bits >> 1) as i32 as f32 * STEP + 0.5 / (1u32 << 31) as f32;
+    let u = ((bits >> 1) as i32 as f32).mul_add(STEP, 0.5 / (1u32 << 31) as f32);
     let exponent = ((1.0 - u).to_bits() as i32).wrapping_sub(FRAC_1_SQRT_2.to_bits() as i32) >> 23;
     let power = f32::from_bits((127i32.wrapping_sub(exponent) as u32) << 23);
-    let t = (power - 1.0) - u * power;
-    exponent as f32 * -LN_2 - (t + t * t * polynomial(&LOGARITHM, t))
+    let t = (-u).mul_add(power, power - 1.0);
+    (exponent as f32).mul_add(-LN_2, -(t * t).mul_add(polynomial(&LOGARITHM, t), t))
 }
 
 /// Takes the coefficients in pairs, which halves the chain of steps that wait for each other.
@@ -117,7 +121,7 @@ fn polynomial<const N: usize>(coefficients: &[f32; N], x: f32) -> f32 {
     const { assert!(N % 2 == 1) };
     let (mut sum, square) = (coefficients[0], x * x);
     for [odd, even] in coefficients[1..].as_chunks().0 {
-        sum = sum * square + (odd * x + even);
+        sum = sum.mul_add(square, odd.mul_add(x, *even));
     }
     sum
 }

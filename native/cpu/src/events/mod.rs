@@ -43,7 +43,7 @@ pub(crate) fn noise(wiring: Wiring, output: &mut Output) -> Result<()> {
         let mut walker = matrix.walker();
         for (line, row) in (start / len..).zip(rows.chunks_mut(len)) {
             for (segment, part) in row.chunks_mut(matrix.streams.width).enumerate() {
-                walker.walk(line, segment, part.len(), |place, noise| part[place] = noise);
+                dispatch!(_simd => walker.walk(line, segment, part.len(), |place, noise| part[place] = noise));
             }
         }
         Ok(())
@@ -55,7 +55,7 @@ trait Signal<T>: Copy + Sync {
     fn is_active(self) -> bool;
 
     /// Zero for an input that is not active, whatever the weight.
-    fn times(self, weight: T) -> T;
+    fn weighted(self, weight: T) -> T;
 }
 
 impl<T: Real> Signal<T> for Bool {
@@ -65,7 +65,7 @@ impl<T: Real> Signal<T> for Bool {
     }
 
     #[inline(always)]
-    fn times(self, weight: T) -> T {
+    fn weighted(self, weight: T) -> T {
         if self.0 != 0 { weight } else { T::ZERO }
     }
 }
@@ -77,7 +77,7 @@ impl<T: Real> Signal<T> for T {
     }
 
     #[inline(always)]
-    fn times(self, weight: T) -> T {
+    fn weighted(self, weight: T) -> T {
         if self != T::ZERO { self * weight } else { T::ZERO }
     }
 }

@@ -45,7 +45,7 @@ impl<T: Real + From<f32>> Matrix<T> {
         let mut scratch = Scratch::<T>::zeroed((inputs + outputs) * GROUP)?;
         let (values, totals) = scratch.as_chunks_mut::<GROUP>().0.split_at_mut(inputs);
         for (lane, row) in x.chunks(inputs).enumerate() {
-            values.iter_mut().zip(row).for_each(|(slots, signal)| slots[lane] = signal.times(T::ONE));
+            values.iter_mut().zip(row).for_each(|(slots, signal)| slots[lane] = signal.weighted(T::ONE));
         }
         self.side_by_side(values, totals)?;
         for (lane, row) in sums.chunks_mut(outputs).enumerate() {
@@ -78,9 +78,7 @@ impl<T: Real + From<f32>> Matrix<T> {
                         add(&mut sums[place], signals, weight)
                     });
                 }
-                if !active.is_empty() {
-                    self.weigh(sums.as_flattened_mut());
-                }
+                self.weigh(sums.as_flattened_mut());
             });
             Ok(())
         })
@@ -112,7 +110,7 @@ impl<T: Real + From<f32>> Matrix<T> {
     fn weigh(&self, sums: &mut [T]) {
         if let Some(weight) = self.common_weight {
             for sum in sums {
-                *sum = sum.times(weight);
+                *sum = sum.weighted(weight);
             }
         }
     }
@@ -121,7 +119,7 @@ impl<T: Real + From<f32>> Matrix<T> {
 #[inline(always)]
 fn add<T: Real, const W: usize>(sums: &mut [T; W], signals: [impl Signal<T>; W], weight: T) {
     for lane in 0..W {
-        sums[lane] += signals[lane].times(weight);
+        sums[lane] += signals[lane].weighted(weight);
     }
 }
 

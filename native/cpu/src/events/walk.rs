@@ -61,7 +61,7 @@ impl<T: Real + From<f32>> Walker<T> {
             &mut self.steps[..count],
             first,
             #[inline(always)]
-            |synapse| stream.gap(synapse).wrapping_add(1),
+            |synapse| stream.step(synapse),
         );
         let weights = &mut self.weights[..count];
         macro_rules! fill_weights {

@@ -20,8 +20,11 @@ fn term(wiring: Wiring, events: bool, inputs: &[&Tensor], input: usize) -> Resul
 }
 
 pub(super) fn twin(wiring: Wiring, events: bool, inputs: &[&Tensor]) -> Result<Tensor> {
-    let [counts, noise] = [term(wiring, events, inputs, 1)?, term(wiring, events, inputs, 2)?];
-    (of(&counts) * inputs[1] + of(&noise) * inputs[2]).0
+    let of_offset = of(&term(wiring, events, inputs, 1)?) * inputs[1];
+    match wiring.law {
+        WeightLaw::Constant => of_offset.0,
+        _ => (of_offset + of(&term(wiring, events, inputs, 2)?) * inputs[2]).0,
+    }
 }
 
 pub(super) fn pull(

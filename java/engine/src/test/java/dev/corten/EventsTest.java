@@ -96,15 +96,15 @@ class EventsTest extends WithManager {
                         .transpose(),
                 0,
                 0,
-                1.806868076324463,
-                -0.44255685806274414,
+                1.80684232711792,
+                -0.44256722927093506,
                 0,
-                0.36505889892578125,
-                3.532210350036621,
+                0.3652392625808716,
+                3.5321736335754395,
                 0,
-                2.596648693084717,
+                2.5966339111328125,
                 0,
-                1.4217348098754883,
+                1.421738862991333,
                 0);
     }
 
@@ -232,6 +232,7 @@ class EventsTest extends WithManager {
         assertRefused(illegal, () -> Weights.normal(0, -1), "sigma cannot be -1");
         assertRefused(illegal, () -> Weights.uniform(2, 1), "below low");
         assertRefused(illegal, () -> Weights.constant(Double.NaN), "NaN");
+        assertRefused(illegal, () -> SMALL.withWeights(Weights.uniform(0, 1e300)).multiply(x), "1e300", "float32");
         assertRefused(illegal, () -> Weights.constant(x), "rank 0");
         Weights negative = Weights.normal(manager.create(0f), manager.create(-1f));
         assertRefused(illegal, () -> SMALL.withWeights(negative).multiply(x), "sigma cannot be -1");

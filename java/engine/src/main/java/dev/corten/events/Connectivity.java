@@ -101,7 +101,7 @@ public final class Connectivity {
 
     /** Returns every element, with zero where there is no synapse. */
     public NDArray toDense(NDManager owner) {
-        return compute(owner, null, false);
+        return compute(Objects.requireNonNull(owner, "owner"), null, false);
     }
 
     private NDArray compute(NDManager owner, NDArray input, boolean events) {

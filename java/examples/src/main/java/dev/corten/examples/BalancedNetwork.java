@@ -77,9 +77,8 @@ public final class BalancedNetwork implements AutoCloseable {
     }
 
     private void step() {
-        NDList sources = spikes.get().split(new long[] {excitatoryCount});
-        NDArray excited = excitatory.multiplyEvents(sources.get(0));
-        NDArray inhibited = inhibitory.multiplyEvents(sources.get(1));
+        NDArray excited = excitatory.multiplyEvents(spikes.get().get(":{}", excitatoryCount));
+        NDArray inhibited = inhibitory.multiplyEvents(spikes.get().get("{}:", excitatoryCount));
         excitation.update(g -> g.mul(decay(5)).add(excited));
         inhibition.update(g -> g.mul(decay(10)).add(inhibited));
 
