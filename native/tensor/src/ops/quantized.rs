@@ -67,9 +67,39 @@ pub fn quantize(x: &Tensor, group: i64, bits: i64) -> Result<[Tensor; 3]> {
     const OP: &str = "quantize";
     let (how, (_, len)) = (quantization(OP, group, bits)?, check_weights(OP, x)?);
     ensure!(len.is_multiple_of(how.group), OP, "rows of {len} do not divide into groups of {group}");
-    let (last, top) = (x.rank() - 1, f64::from((1 << bits) - 1));
-    let groups =
-        reshaped(&cast(&stop_gradient(x)?, x.dtype().compute())?, &[x.size() / how.group, how.group])?;
+    let groups = reshaped(&stop_gradient(x)?, &[x.size() / how.group, how.group])?;
+    let [words, scales, biases] = in_blocks(&groups, |groups| quantize_groups(groups, how.bits))?;
+    let last = x.rank() - 1;
+    let numbers =
+        |x_of_groups| reshaped(&cast(x_of_groups, x.dtype())?, &with_size(x.shape(), last, len / how.group));
+    Ok([
+        reshaped(&words, &with_size(x.shape(), last, len / how.per_word()))?,
+        numbers(&scales)?,
+        numbers(&biases)?,
+    ])
+}
+
+/// Converts a few rows at a time, since a conversion has several temporaries of its input's size.
+fn in_blocks<const N: usize>(
+    rows: &Tensor,
+    convert: impl Fn(&Tensor) -> Result<[Tensor; N]>,
+) -> Result<[Tensor; N]> {
+    const BLOCK_ELEMENTS: usize = 1 << 20;
+    let (count, per_block) = (rows.shape()[0], BLOCK_ELEMENTS.div_ceil(rows.shape()[1]));
+    if count <= per_block {
+        return convert(rows);
+    }
+    let block = |start| convert(&narrowed(rows, 0, start, per_block.min(count - start))?);
+    let blocks = (0..count).step_by(per_block).map(block).collect::<Result<Vec<_>>>()?;
+    let mut results = blocks[0].clone();
+    for (part, result) in results.iter_mut().enumerate() {
+        *result = concat(&blocks.iter().map(|block| block[part].clone()).collect::<Vec<_>>(), 0)?;
+    }
+    Ok(results)
+}
+
+fn quantize_groups(groups: &Tensor, bits: usize) -> Result<[Tensor; 3]> {
+    let (groups, top) = (cast(groups, groups.dtype().compute())?, f64::from((1 << bits) - 1));
     let (low, high) = (reduce(ReduceOp::Min, &groups, Over::axes(&[-1]).kept())?, largest_in_rows(&groups)?);
     let starts_low = binary(BinaryOp::Gt, &unary(UnaryOp::Abs, &low)?, &unary(UnaryOp::Abs, &high)?)?;
     let step = binary(BinaryOp::Maximum, &div(&sub(&high, &low)?, top)?, 1e-7)?;
@@ -79,14 +109,8 @@ pub fn quantize(x: &Tensor, group: i64, bits: i64) -> Result<[Tensor; 3]> {
     let (scales, biases) =
         (select(&is_apart, &div(&edge, &steps_to_zero)?, &step)?, select(&is_apart, &edge, 0)?);
     let codes = clip(&round(&div(&sub(&groups, &biases)?, &scales)?, 0)?, Some(0.into()), Some(top.into()))?;
-    let words = bitcast(&packed_bytes(&cast(&codes, DType::U8)?, how.bits)?, DType::U32)?;
-    let numbers =
-        |x_of_groups| reshaped(&cast(x_of_groups, x.dtype())?, &with_size(x.shape(), last, len / how.group));
-    Ok([
-        reshaped(&words, &with_size(x.shape(), last, len / how.per_word()))?,
-        numbers(&scales)?,
-        numbers(&biases)?,
-    ])
+    let words = bitcast(&packed_bytes(&cast(&codes, DType::U8)?, bits)?, DType::U32)?;
+    Ok([words, scales, biases])
 }
 
 /// Joins neighbouring codes until they fill bytes.
@@ -211,13 +235,13 @@ pub(crate) fn quantized_composite(primitive: &Primitive, inputs: &[&Tensor]) -> 
 pub fn quantize_rows(x: &Tensor) -> Result<[Tensor; 2]> {
     let (_, len) = check_weights("quantizeRows", x)?;
     ensure!(len > 0, "quantizeRows", "the rows of {} are empty", Tuple(x.shape()));
-    let values = cast(&stop_gradient(x)?, DType::F32)?;
-    let scales = binary(
-        BinaryOp::Maximum,
-        &div(&largest_in_rows(&unary(UnaryOp::Abs, &values)?)?, 127)?,
-        f32::MIN_POSITIVE,
-    )?;
-    Ok([cast(&round(&div(&values, &scales)?, 0)?, DType::I8)?, squeeze(&scales, Some(&[-1]))?])
+    let [codes, scales] = in_blocks(&reshaped(&stop_gradient(x)?, &[x.size() / len, len])?, |rows| {
+        let values = cast(rows, DType::F32)?;
+        let reach = largest_in_rows(&unary(UnaryOp::Abs, &values)?)?;
+        let scales = binary(BinaryOp::Maximum, &div(&reach, 127)?, f32::MIN_POSITIVE)?;
+        Ok([cast(&round(&div(&values, &scales)?, 0)?, DType::I8)?, scales])
+    })?;
+    Ok([reshaped(&codes, x.shape())?, reshaped(&scales, &x.shape()[..x.rank() - 1])?])
 }
 
 /// What an int8 layer makes of its input: each row on 256 levels that span it and zero. Derivatives pass unchanged.

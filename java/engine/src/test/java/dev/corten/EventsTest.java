@@ -232,7 +232,11 @@ class EventsTest extends WithManager {
         assertRefused(illegal, () -> Weights.normal(0, -1), "sigma cannot be -1");
         assertRefused(illegal, () -> Weights.uniform(2, 1), "below low");
         assertRefused(illegal, () -> Weights.constant(Double.NaN), "NaN");
-        assertRefused(illegal, () -> SMALL.withWeights(Weights.uniform(0, 1e300)).multiply(x), "1e300", "float32");
+        assertRefused(
+                illegal,
+                () -> SMALL.withWeights(Weights.uniform(0, 1e300)).multiply(x),
+                "1e300",
+                "float32");
         assertRefused(illegal, () -> Weights.constant(x), "rank 0");
         Weights negative = Weights.normal(manager.create(0f), manager.create(-1f));
         assertRefused(illegal, () -> SMALL.withWeights(negative).multiply(x), "sigma cannot be -1");

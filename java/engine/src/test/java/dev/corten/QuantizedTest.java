@@ -3,6 +3,9 @@ package dev.corten;
 import static dev.corten.testing.Checks.assertClose;
 import static dev.corten.testing.Checks.assertRefused;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.DataType;
@@ -10,6 +13,8 @@ import ai.djl.ndarray.types.Shape;
 
 import org.junit.jupiter.api.Test;
 
+import java.util.List;
+import java.util.function.Function;
 import java.util.function.UnaryOperator;
 
 /** What the table of operations cannot say about quantized products. */
@@ -91,5 +96,22 @@ class QuantizedTest extends WithManager {
                                 FusedActivation.NONE,
                                 null),
                 "3 outputs");
+    }
+
+    @Test
+    void aLargeMatrixIsQuantizedRowByRowInLittleMemory() {
+        NDArray large = waves(9001, 1024);
+        List<Function<NDArray, NDList>> conversions =
+                List.of(x -> Ops.quantize(x, 32, 4), Ops::quantizeRows);
+        for (Function<NDArray, NDList> convert : conversions) {
+            Corten.resetPeakMemory();
+            long before = Corten.memory(manager.getDevice()).liveBytes();
+            NDList parts = convert.apply(large);
+            assertTrue(Corten.memory(manager.getDevice()).peakBytes() - before < 4 * large.size());
+            NDList some = convert.apply(large.get("::1000"));
+            for (int part = 0; part < parts.size(); part++) {
+                assertEquals(some.get(part), parts.get(part).get("::1000"));
+            }
+        }
     }
 }

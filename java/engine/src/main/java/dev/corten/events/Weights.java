@@ -9,8 +9,8 @@ import java.util.Objects;
 
 /**
  * The law of a {@link Connectivity}'s weights. Its parameters are numbers, or rank-0 arrays that
- * can be trained. An array is read on every use, so it must stay open. A compiled function
- * reads it again only if it requires gradients.
+ * can be trained. An array is read on every use, so it must stay open. A compiled function reads it
+ * again only if it requires gradients.
  */
 public final class Weights {
 

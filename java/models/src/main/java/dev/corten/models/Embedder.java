@@ -29,7 +29,9 @@ public final class Embedder implements AutoCloseable {
         ModelConfig whole =
                 ModelConfig.readIfPresent(folder.resolve(SentenceModules.MODEL_SETTINGS));
         ModelConfig encoder =
-                ModelConfig.readIfPresent(folder.resolve(SentenceModules.ENCODER_SETTINGS));
+                ModelConfig.readIfPresent(
+                        SentenceModules.encoderFolder(folder)
+                                .resolve(SentenceModules.ENCODER_SETTINGS));
         prompt = whole.section("prompts").text(whole.text("default_prompt_name", ""), "");
         lowercase = encoder.flag("do_lower_case", false);
         modules =
@@ -55,7 +57,7 @@ public final class Embedder implements AutoCloseable {
     public static Embedder load(Path folder, Precision precision)
             throws IOException, MalformedModelException {
         return TextModel.load(
-                folder,
+                SentenceModules.encoderFolder(folder),
                 precision,
                 HuggingFaceLoader.WITHOUT_HEAD,
                 model -> new Embedder(folder, model));
@@ -88,7 +90,7 @@ public final class Embedder implements AutoCloseable {
     }
 
     private String prepared(String text) {
-        String whole = prompt.concat(text).strip();
+        String whole = TextModel.wellFormed(prompt.concat(text).strip());
         return lowercase ? whole.toLowerCase(Locale.ROOT) : whole;
     }
 

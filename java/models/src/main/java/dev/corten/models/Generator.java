@@ -94,7 +94,9 @@ public final class Generator implements AutoCloseable {
      * @param listener gets each piece of text as it is written, and may throw to stop the writing
      */
     public Result generate(String prompt, Sampling sampling, Consumer<String> listener) {
-        long[] ids = model.withTokenizer(tokenizer -> tokenizer.encode(prompt).getIds());
+        long[] ids =
+                model.withTokenizer(
+                        tokenizer -> tokenizer.encode(TextModel.wellFormed(prompt)).getIds());
         if (ids.length == 0 || ids.length > decoder.maxTokens()) {
             throw new IllegalArgumentException(
                     "the prompt has "

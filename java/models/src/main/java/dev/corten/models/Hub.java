@@ -46,6 +46,7 @@ public final class Hub {
                     "tokenizer_config.json",
                     "special_tokens_map.json",
                     WordPiece.VOCABULARY,
+                    WordPiece.ADDED_TOKENS,
                     "vocab.json",
                     "merges.txt",
                     SentenceModules.FILE,
@@ -77,7 +78,7 @@ public final class Hub {
                     "'"
                             + name
                             + "' is not a model's name, such as"
-                            + " sentence-transformers/all-MiniLM-L6-v2");
+                            + " sentence-transformers/all-MiniLM-L6-v2. Give a folder as a Path.");
         }
         String home = Path.of(System.getProperty("user.home"), ".cache", "corten").toString();
         Path models = Path.of(Utils.getEnvOrSystemProperty("CORTEN_CACHE", home), "models");

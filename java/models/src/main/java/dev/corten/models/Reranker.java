@@ -1,6 +1,7 @@
 package dev.corten.models;
 
 import ai.djl.MalformedModelException;
+import ai.djl.huggingface.tokenizers.Encoding;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.util.PairList;
@@ -65,25 +66,25 @@ public final class Reranker implements AutoCloseable {
      * longer text.
      */
     public float[] score(String query, List<String> passages) {
-        float[][] rows =
-                model.run(
-                        passages,
-                        some ->
-                                model.withTokenizer(
-                                        tokenizer ->
-                                                tokenizer.batchEncode(
-                                                        new PairList<>(
-                                                                Collections.nCopies(
-                                                                        some.size(), query.strip()),
-                                                                some.stream()
-                                                                        .map(String::strip)
-                                                                        .toList()))),
-                        scoring);
+        String asked = prepared(query);
+        float[][] rows = model.run(passages, some -> encode(asked, some), scoring);
         float[] scores = new float[rows.length];
         for (int at = 0; at < rows.length; at++) {
             scores[at] = rows[at][0];
         }
         return scores;
+    }
+
+    private Encoding[] encode(String query, List<String> passages) {
+        PairList<String, String> pairs =
+                new PairList<>(
+                        Collections.nCopies(passages.size(), query),
+                        passages.stream().map(Reranker::prepared).toList());
+        return model.withTokenizer(tokenizer -> tokenizer.batchEncode(pairs));
+    }
+
+    private static String prepared(String text) {
+        return TextModel.wellFormed(text.strip());
     }
 
     /** Returns the passages from best to worst. */

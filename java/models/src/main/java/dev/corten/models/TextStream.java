@@ -11,6 +11,10 @@ import java.util.function.Function;
 final class TextStream {
 
     private static final int CONTEXT_TOKENS = 4;
+    private static final int MOST_CHARACTER_BYTES = 4;
+
+    /** What a decoder makes of part of a character. */
+    private static final String INCOMPLETE = "\uFFFD";
 
     private final Function<long[], String> decode;
     private final Consumer<String> listener;
@@ -24,18 +28,25 @@ final class TextStream {
     TextStream(long[] prompt, Function<long[], String> decode, Consumer<String> listener) {
         this.decode = decode;
         this.listener = listener;
-        window =
-                Arrays.copyOfRange(
-                        prompt, Math.max(0, prompt.length - CONTEXT_TOKENS), prompt.length);
+        window = tail(prompt, CONTEXT_TOKENS);
+        // Some decoders spoil a whole run of bytes that starts inside a character.
+        for (int extra = 1;
+                extra < MOST_CHARACTER_BYTES && decode.apply(window).startsWith(INCOMPLETE);
+                extra++) {
+            window = tail(prompt, CONTEXT_TOKENS + extra);
+        }
         shown = window.length;
+    }
+
+    private static long[] tail(long[] tokens, int count) {
+        return Arrays.copyOfRange(tokens, Math.max(0, tokens.length - count), tokens.length);
     }
 
     void add(long token) {
         window = Arrays.copyOf(window, window.length + 1);
         window[window.length - 1] = token;
         String piece = waiting();
-        // The replacement character stands for the first bytes of one that is not yet whole.
-        if (!piece.endsWith("\uFFFD")) {
+        if (!piece.endsWith(INCOMPLETE)) {
             show(piece);
         }
     }

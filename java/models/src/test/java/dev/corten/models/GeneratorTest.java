@@ -22,7 +22,9 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CancellationException;
+import java.util.function.Function;
 import java.util.function.ToLongFunction;
+import java.util.stream.IntStream;
 
 class GeneratorTest extends WithModel {
 
@@ -57,6 +59,36 @@ class GeneratorTest extends WithModel {
         }
         assertEquals("é😀b", stream.finish());
         assertEquals(List.of("é", "😀", "b"), pieces);
+    }
+
+    @Test
+    void theContextStartsAtAWholeCharacter() {
+        byte[] prompt = "ab😀\n".getBytes(StandardCharsets.UTF_8);
+        // As the byte-fallback decoder does.
+        Function<long[], String> allOrNothing =
+                tokens ->
+                        asUtf8(tokens).contains("\uFFFD")
+                                ? "\uFFFD".repeat(tokens.length)
+                                : asUtf8(tokens);
+        TextStream stream =
+                new TextStream(
+                        IntStream.range(0, prompt.length).mapToLong(at -> prompt[at]).toArray(),
+                        allOrNothing,
+                        piece -> {});
+        for (byte each : "錆a".getBytes(StandardCharsets.UTF_8)) {
+            stream.add(each);
+        }
+        assertEquals("錆a", stream.finish());
+    }
+
+    @Test
+    void halfAnEmojiLeavesTheWholeOnesAlone() throws Exception {
+        try (Generator generator = Generator.load(tiny("llama"))) {
+            Sampling few = GREEDY.withMaxTokens(8);
+            assertEquals(
+                    generator.generate("?😀", few).tokens(),
+                    generator.generate("\uD83D😀", few).tokens());
+        }
     }
 
     private static String asUtf8(long[] tokens) {

@@ -5,11 +5,13 @@ import static dev.corten.testing.Checks.assertRefused;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 
+import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 
 import dev.corten.internal.Native;
@@ -20,8 +22,11 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
@@ -84,14 +89,7 @@ class SentenceModelsTest extends WithModel {
     @Test
     void aVocabularyServesAsTheTokenizer(@TempDir Path folder) throws Exception {
         Path tokenizer = copy("reranker", folder).resolve("tokenizer.json");
-        String pieces =
-                String.join(
-                        "\r\n",
-                        JsonParser.parseString(Files.readString(tokenizer))
-                                .getAsJsonObject()
-                                .getAsJsonObject("model")
-                                .getAsJsonObject("vocab")
-                                .keySet());
+        String pieces = String.join("\r\n", pieces(tokenizer));
         Files.delete(tokenizer);
         assertRefused(FileNotFoundException.class, () -> Reranker.load(folder), "tokenizer.json");
         Files.writeString(folder.resolve("vocab.txt"), pieces);
@@ -100,6 +98,68 @@ class SentenceModelsTest extends WithModel {
                     reference("sentences").get("scores"),
                     manager.create(reranker.score("rust", texts())),
                     1e-5);
+        }
+    }
+
+    @Test
+    void anAddedTokenCountsAsOneOfTheVocabulary(@TempDir Path folder) throws Exception {
+        Path tokenizer = copy("reranker", folder).resolve("tokenizer.json");
+        List<String> pieces = pieces(tokenizer);
+        int last = pieces.size() - 1;
+        Files.delete(tokenizer);
+        Files.write(folder.resolve("vocab.txt"), pieces.subList(0, last));
+        Files.writeString(folder.resolve("added_tokens.json"), "{\"corten\": " + last + "}");
+        try (Reranker added = Reranker.load(folder)) {
+            Files.delete(folder.resolve("added_tokens.json"));
+            Files.writeString(folder.resolve("vocab.txt"), "corten", StandardOpenOption.APPEND);
+            try (Reranker listed = Reranker.load(folder)) {
+                assertArrayEquals(listed.score("Corten", texts()), added.score("Corten", texts()));
+            }
+        }
+        Files.write(folder.resolve("vocab.txt"), List.of("é"), StandardCharsets.ISO_8859_1);
+        assertRefused(
+                MalformedModelException.class, () -> Reranker.load(folder), "vocab.txt", "UTF-8");
+    }
+
+    private static List<String> pieces(Path tokenizer) throws IOException {
+        JsonObject description =
+                JsonParser.parseString(Files.readString(tokenizer)).getAsJsonObject();
+        return List.copyOf(description.getAsJsonObject("model").getAsJsonObject("vocab").keySet());
+    }
+
+    @Test
+    void anEncoderInItsOwnFolderAndShortenedVectorsAreRead(@TempDir Path folder) throws Exception {
+        Path encoder = Files.createDirectory(copy("embedder", folder).resolve("0_Transformer"));
+        for (String file :
+                List.of(
+                        "config.json",
+                        "model.safetensors",
+                        "sentence_bert_config.json",
+                        "tokenizer.json",
+                        "tokenizer_config.json")) {
+            Files.move(folder.resolve(file), encoder.resolve(file));
+        }
+        edit(folder.resolve("modules.json"), "\"\"", "\"0_Transformer\"");
+        edit(folder.resolve("config_sentence_transformers.json"), "\\{", "{\"truncate_dim\": 3,");
+        try (Embedder embedder = Embedder.load(folder)) {
+            assertEquals(3, embedder.dimension());
+            assertClose(
+                    reference("sentences").get("embeddings").get(":, :3"),
+                    manager.create(embedder.embed(texts())),
+                    1e-5);
+        }
+    }
+
+    @Test
+    void aModelMayKeepTheEndOfLongText(@TempDir Path folder) throws Exception {
+        edit(
+                copy("embedder", folder).resolve("tokenizer_config.json"),
+                "\\}\\s*$",
+                ", \"truncation_side\": \"left\"}");
+        try (Embedder embedder = Embedder.load(folder)) {
+            String end = " rust".repeat(30);
+            assertArrayEquals(embedder.embed("a" + end), embedder.embed("iron" + end));
+            assertFalse(Arrays.equals(embedder.embed(end), embedder.embed(end + " a")));
         }
     }
 
@@ -130,6 +190,14 @@ class SentenceModelsTest extends WithModel {
         assertRefused(
                 MalformedModelException.class, () -> Generator.load(tiny("embedder")), "encoder");
         Embedder embedder = Embedder.load(tiny("embedder"));
+        assertRefused(
+                FileNotFoundException.class,
+                () -> Embedder.load(tiny("embedder/model.safetensors")),
+                "folder");
+        assertRefused(
+                NullPointerException.class,
+                () -> embedder.embed(Arrays.asList("a", null)),
+                "index 1");
         embedder.close();
         assertRefused(IllegalStateException.class, () -> embedder.embed("late"), "closed");
     }

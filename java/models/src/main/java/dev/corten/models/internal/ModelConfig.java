@@ -15,6 +15,7 @@ import java.nio.charset.CharacterCodingException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Set;
 import java.util.function.Function;
 import java.util.stream.Stream;
 
@@ -118,6 +119,10 @@ public final class ModelConfig {
 
     public boolean has(String key) {
         return values.has(key) && !values.get(key).isJsonNull();
+    }
+
+    Set<String> keys() {
+        return values.keySet();
     }
 
     /** A missing one has no keys. */

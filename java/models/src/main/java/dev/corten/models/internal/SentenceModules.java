@@ -89,6 +89,23 @@ public final class SentenceModules {
         if (poolings.isEmpty()) {
             poolings.add(Pooling.MEAN);
         }
+        int kept =
+                ModelConfig.readIfPresent(folder.resolve(MODEL_SETTINGS))
+                        .size("truncate_dim", width);
+        if (kept < width) {
+            steps.add(x -> x.get(":, :{}", kept));
+            width = kept;
+        }
+    }
+
+    /** Older models keep their encoder and its tokenizer in a folder of their own. */
+    public static Path encoderFolder(Path folder) throws IOException, MalformedModelException {
+        for (ModelConfig module : listed(folder)) {
+            if (module.text("type", "").endsWith(".Transformer")) {
+                return folder.resolve(path(module));
+            }
+        }
+        return folder;
     }
 
     private static List<ModelConfig> listed(Path folder)

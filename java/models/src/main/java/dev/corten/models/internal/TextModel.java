@@ -9,16 +9,19 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.training.ParameterStore;
 
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+
 import dev.corten.Corten;
 import dev.corten.models.Precision;
 
 import java.io.ByteArrayInputStream;
 import java.io.FileNotFoundException;
 import java.io.IOException;
-import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -58,6 +61,9 @@ public final class TextModel implements AutoCloseable {
     public static <T> T load(
             Path folder, Precision precision, Map<String, String> options, Setup<T> setup)
             throws IOException, MalformedModelException {
+        if (Files.isRegularFile(folder)) {
+            throw new FileNotFoundException(folder + " is a file: give the model's folder");
+        }
         Map<String, Object> all = new HashMap<>(options);
         all.put(Precision.OPTION, precision.name());
         TextModel loaded = new TextModel();
@@ -122,15 +128,36 @@ public final class TextModel implements AutoCloseable {
         if (!isDescribed && !Files.exists(file)) {
             throw new FileNotFoundException(file + " is missing");
         }
-        try (InputStream json =
+        byte[] json =
                 isDescribed
-                        ? new ByteArrayInputStream(
-                                WordPiece.describe(folder).getBytes(StandardCharsets.UTF_8))
-                        : Files.newInputStream(file)) {
-            tokenizer = HuggingFaceTokenizer.newInstance(json, options);
+                        ? WordPiece.describe(folder).getBytes(StandardCharsets.UTF_8)
+                        : Files.readAllBytes(file);
+        boolean keepsEnds =
+                WordPiece.settings(folder).text("truncation_side", "right").equals("left");
+        try {
+            tokenizer =
+                    HuggingFaceTokenizer.newInstance(
+                            new ByteArrayInputStream(keepsEnds ? cuttingStarts(json) : json),
+                            options);
         } catch (RuntimeException e) {
             throw new MalformedModelException(file + " is not a tokenizer: " + e.getMessage(), e);
         }
+    }
+
+    /** DJL has options for the rest of truncation, but not for its side. */
+    private static byte[] cuttingStarts(byte[] json) {
+        JsonObject description =
+                JsonParser.parseString(new String(json, StandardCharsets.UTF_8)).getAsJsonObject();
+        description.add(
+                "truncation",
+                JsonParser.parseString(
+                        "{direction: Left, max_length: 512, strategy: LongestFirst, stride: 0}"));
+        return description.toString().getBytes(StandardCharsets.UTF_8);
+    }
+
+    /** One unpaired surrogate would make DJL's tokenizer lose every emoji in the text. */
+    public static String wellFormed(String text) {
+        return new String(text.getBytes(StandardCharsets.UTF_8), StandardCharsets.UTF_8);
     }
 
     public <T> T withTokenizer(Function<HuggingFaceTokenizer, T> work) {
@@ -155,6 +182,10 @@ public final class TextModel implements AutoCloseable {
             List<String> texts,
             Function<List<String>, Encoding[]> encode,
             BinaryOperator<NDArray> finish) {
+        int missing = new ArrayList<>(texts).indexOf(null);
+        if (missing >= 0) {
+            throw new NullPointerException("the text at index " + missing + " is null");
+        }
         float[][] rows = new float[texts.size()][];
         for (int start = 0; start < rows.length; start += WINDOW_TEXTS) {
             Encoding[] window =
