@@ -100,9 +100,17 @@ impl Dot {
                 _mm512_set1_epi32,
                 _mm512_dpbusd_epi32
             ),
-            // AVX2's product of bytes saturates, so it cannot serve.
+            // Without VNNI the product of bytes saturates, so it cannot serve.
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512 | Isa::Avx2 => dot!(
+            Isa::Avx512 => dot!(
+                Shorts,
+                #[target_feature(enable = "avx512f,avx512bw")]
+                [__m512i; 4],
+                _mm512_set1_epi32,
+                |sums, left, right| _mm512_add_epi32(sums, _mm512_madd_epi16(left, right))
+            ),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => dot!(
                 Shorts,
                 #[target_feature(enable = "avx2")]
                 [__m256i; 2],
