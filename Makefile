@@ -7,6 +7,8 @@ export RUST_FLAVOR := cpu
 GRADLE := gradle/find-gradle --console=plain
 JAVA := $(if $(JAVA_HOME),"$(JAVA_HOME)/bin/java",java) --enable-native-access=ALL-UNNAMED
 RUFF := .tools/ruff/bin/ruff
+CLANG_FORMAT := .tools/clang-format/bin/clang-format
+CXX_SOURCES := $(wildcard native/cuda/kernels/* tests/cuda/shim/*)
 PYTHON ?= .tools/peers/bin/python
 
 # Read by the shell from the environment, so that quotes in a question need no escaping.
@@ -14,7 +16,7 @@ override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
 override QUERY := $(value QUERY)
 export DIR QUERY
 
-.PHONY: build demo example test test-checkpoints soak fuzz fuzz-build guard lint format install bench bench-kernels references clean
+.PHONY: build demo example test test-checkpoints cuda-check gpu-bundle soak fuzz fuzz-build guard lint format install bench bench-kernels references clean
 
 build:
 	$(GRADLE) --quiet assemble stage
@@ -32,6 +34,30 @@ example: build
 test: lint
 	cargo test --workspace --locked
 	$(GRADLE) test testNewestDjl
+ifeq ($(shell uname),Linux)
+	$(MAKE) cuda-check
+endif
+
+SHIM := target/cuda/shim/libcuda.so
+NVRTC_PYTHON := .tools/nvrtc/bin/python
+
+cuda-check: $(SHIM) $(NVRTC_PYTHON)
+	$(GRADLE) testCuda $(if $(CASES),-Pcases=$(CASES))
+	$(NVRTC_PYTHON) tests/cuda/compile.py target/cuda/kernels
+
+# Kernels that an older shim built, or that are of older sources, go with it.
+$(SHIM): $(CXX_SOURCES) $(wildcard native/cuda/src/*)
+	rm -rf target/cuda
+	mkdir -p target/cuda/shim target/cuda/kernels
+	$(CXX) -std=c++17 -O2 -Wall -Wextra -Werror -shared -fPIC -o $@ tests/cuda/shim/*.cpp -ldl -DCOMPILER='"$(CXX)"' \
+		-DSHIM_FOLDER='"$(CURDIR)/tests/cuda/shim"' -DKERNEL_FOLDER='"$(CURDIR)/target/cuda/kernels"'
+	ln -s libcuda.so target/cuda/shim/libnvrtc.so
+	ln -s libcuda.so target/cuda/shim/libcublasLt.so
+
+gpu-bundle:
+	rm -rf target/gpu-bundle
+	$(GRADLE) --quiet gpuBundle
+	@du -sm target/gpu-bundle | awk '{ print $$2 " has " $$1 " MiB."; exit $$1 >= 50 }'
 
 test-checkpoints:
 	$(GRADLE) testCheckpoints
@@ -60,16 +86,18 @@ guard:
 	cargo build --locked --workspace --exclude corten-checks --features corten-cpu/guard-pages
 	$(GRADLE) testGuarded
 
-lint: $(RUFF)
+lint: $(RUFF) $(CLANG_FORMAT)
 	cargo fmt --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(RUFF) check
 	$(RUFF) format --check
+	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES)
 	$(GRADLE) checkFormat checkstyleMain checkstyleTest checkstyleTestFixtures
 
-format: $(RUFF)
+format: $(RUFF) $(CLANG_FORMAT)
 	cargo fmt
 	$(RUFF) format
+	$(CLANG_FORMAT) -i $(CXX_SOURCES)
 	$(GRADLE) --quiet format
 
 install:
@@ -99,6 +127,14 @@ clean:
 $(RUFF):
 	python3 -m venv .tools/ruff
 	.tools/ruff/bin/pip install --quiet ruff==0.17.8
+
+$(CLANG_FORMAT):
+	python3 -m venv .tools/clang-format
+	.tools/clang-format/bin/pip install --quiet clang-format==21.1.8
+
+$(NVRTC_PYTHON):
+	python3 -m venv .tools/nvrtc
+	.tools/nvrtc/bin/pip install --quiet nvidia-cuda-nvrtc-cu12==12.8.93
 
 .tools/peers/bin/python: tests/requirements.txt
 	python3 -m venv .tools/peers

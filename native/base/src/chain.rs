@@ -13,7 +13,7 @@ pub struct Chain {
 
 #[derive(Clone, Debug)]
 pub struct Link {
-    /// One for which [`Primitive::is_chainable`] holds.
+    /// An elementwise one, whose operands all have a result.
     pub primitive: Primitive,
     pub operands: Dims,
     pub dtype: DType,
@@ -25,8 +25,14 @@ impl Primitive {
         use crate::BinaryOp::{FloorDivide, Mod, Pow};
         match self {
             Primitive::Binary(FloorDivide | Mod | Pow, dtype) => dtype.is_inexact(),
-            Primitive::Cast(_) | Primitive::Unary(..) | Primitive::Binary(..) | Primitive::Select(_) => true,
-            _ => false,
+            _ => self.is_elementwise(),
         }
+    }
+
+    pub fn is_elementwise(&self) -> bool {
+        matches!(
+            self,
+            Primitive::Cast(_) | Primitive::Unary(..) | Primitive::Binary(..) | Primitive::Select(_)
+        )
     }
 }

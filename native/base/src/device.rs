@@ -5,6 +5,8 @@ use std::fmt;
 pub enum Device {
     Cpu,
     Gpu(usize),
+    /// The CPU under another name, so that work across devices can run on any machine.
+    LogicalCpu(usize),
 }
 
 impl fmt::Display for Device {
@@ -12,6 +14,7 @@ impl fmt::Display for Device {
         match self {
             Device::Cpu => write!(f, "cpu()"),
             Device::Gpu(ordinal) => write!(f, "gpu({ordinal})"),
+            Device::LogicalCpu(ordinal) => write!(f, "vcpu({ordinal})"),
         }
     }
 }

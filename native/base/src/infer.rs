@@ -11,6 +11,16 @@ pub trait Typed {
     fn shape(&self) -> &[usize];
 }
 
+impl<T: Typed> Typed for &T {
+    fn dtype(&self) -> DType {
+        T::dtype(self)
+    }
+
+    fn shape(&self) -> &[usize] {
+        T::shape(self)
+    }
+}
+
 impl Primitive {
     pub fn infer<T: Typed>(&self, inputs: &[&T]) -> Result<(DType, Dims)> {
         let dtype = || inputs[0].dtype();
@@ -94,6 +104,7 @@ impl Primitive {
             Primitive::Synapses(wiring) => (DType::F32, smallvec![wiring.lines().0, wiring.lines().1]),
             Primitive::SliceUpdate(_)
             | Primitive::Scatter { .. }
+            | Primitive::Move(_)
             | Primitive::StopGradient
             | Primitive::Require(..)
             | Primitive::Sort

@@ -1,5 +1,6 @@
-use crate::Dims;
+use crate::{Dims, shape};
 use smallvec::{SmallVec, smallvec};
+use std::cmp::Reverse;
 
 pub type Strides = SmallVec<[isize; 4]>;
 
@@ -168,7 +169,28 @@ impl Layout {
     /// Takes a range of one axis.
     pub fn narrow(&self, axis: usize, start: usize, len: usize) -> Layout {
         let offset = self.offset.wrapping_add_signed(start as isize * self.strides[axis]);
-        Layout::new(crate::shape::with_size(&self.shape, axis, len), self.strides.clone(), offset)
+        Layout::new(shape::with_size(&self.shape, axis, len), self.strides.clone(), offset)
+    }
+
+    /// Orders the axes as (kept, reduced, kept) so that the innermost loop is long and follows memory. Returns
+    /// that order with the sizes of its last two groups.
+    pub fn folding_order(&self, axes: &[usize]) -> (Dims, usize, usize) {
+        /// Runs shorter than this do not repay a vector loop.
+        const SHORT: usize = 16;
+        let size = |axes: &[usize]| axes.iter().map(|&axis| self.shape()[axis]).product::<usize>();
+        let pace = |axis: usize| match (self.shape()[axis], self.strides()[axis]) {
+            (1, _) | (_, 0) => usize::MAX,
+            (_, stride) => stride.unsigned_abs(),
+        };
+        let (kept, mut reduced) = (shape::other_axes(axes, self.rank()), Dims::from_slice(axes));
+        reduced.sort_by_key(|&axis| Reverse(pace(axis)));
+        let fastest = reduced.last().map_or(usize::MAX, |&axis| pace(axis));
+        let split = match kept.iter().position(|&axis| pace(axis) < fastest) {
+            Some(first) if size(&kept[first..]) >= SHORT => first,
+            _ if size(&reduced) < SHORT => 0,
+            _ => kept.len(),
+        };
+        (shape::join(&[&kept[..split], &reduced, &kept[split..]]), size(&reduced), size(&kept[split..]))
     }
 
     /// The same elements in the same order on the fewest axes, and at least one.

@@ -1,6 +1,6 @@
 //! The primitives that every operation is built from. Their arguments are already checked and resolved.
 
-use crate::{BinaryOp, ConvolutionOp, DType, Dims, PoolOp, Scalar, Span, Strides, UnaryOp, Wiring};
+use crate::{BinaryOp, ConvolutionOp, DType, Dims, Place, PoolOp, Scalar, Span, Strides, UnaryOp, Wiring};
 use smallvec::SmallVec;
 
 pub type Spans = SmallVec<[Span; 2]>;
@@ -17,6 +17,8 @@ pub enum Primitive {
     /// Counter-based draws of `shape` for each key. Inputs: uint64 keys as `(..., 2)`, then the law's float64
     /// parameters, which have the result's shape.
     Random { law: Law, shape: Dims },
+    /// The same values in another place.
+    Move(Place),
     /// The input itself, as a constant to derivatives.
     StopGradient,
     /// The input itself, if its values meet a requirement of the named operation.
@@ -274,6 +276,7 @@ impl Primitive {
             Primitive::View(ViewOp::Slice(_)) => "slice",
             Primitive::View(ViewOp::Walk { .. }) => "asStrided",
             Primitive::Random { .. } => "random",
+            Primitive::Move(_) => "toDevice",
             Primitive::StopGradient => "stopGradient",
             Primitive::Require(op, _) => op,
             Primitive::Bitcast(_) => "view",

@@ -46,6 +46,19 @@ impl Wiring {
         Wiring { outputs: self.inputs, inputs: self.outputs, streams, ..self }
     }
 
+    /// The places of a line that share a stream. Saved seeds depend on this.
+    pub fn segment_width(self) -> usize {
+        /// Starting a stream costs about as much as 30 synapses, so a segment should hold several times that.
+        const SYNAPSES_PER_SEGMENT: f64 = 128.0;
+        let holds_enough = |&width: &usize| width as f64 * self.probability >= SYNAPSES_PER_SEGMENT;
+        (10..18).map(|power| 1 << power).find(holds_enough).unwrap_or(1 << 18)
+    }
+
+    /// Turns an exponential draw into a gap. Saved seeds depend on this.
+    pub fn stretch(self) -> f32 {
+        (1.0 / libm::log1p(-self.probability).abs()) as f32
+    }
+
     /// The number of lines that have streams, and the length of each.
     pub fn lines(self) -> (usize, usize) {
         match self.streams {

@@ -251,10 +251,7 @@ impl Handle {
             (self.lock()?, source)
         };
         let value = other.cell(&mut source)?.read();
-        self.cell(&mut own)?.update(|own| {
-            *own = value;
-            Ok(())
-        })?;
+        self.cell(&mut own)?.update(|own| corten::devices::take_over(own, value))?;
         drop(own);
         drop(other.retire(source));
         Ok(())

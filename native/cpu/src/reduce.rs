@@ -8,11 +8,8 @@ use crate::isa::prefetch_ahead;
 use crate::memory::Scratch;
 use crate::reader::{BLOCK, Reader};
 use crate::{Output, View, threads};
-use corten_base::{DType, Dims, Element, Layout, ReduceOp, Result, shape};
-use std::cmp::Reverse;
+use corten_base::{DType, Element, Layout, ReduceOp, Result};
 
-/// Runs shorter than this do not repay a vector loop.
-const SHORT: usize = 16;
 const ROW_SEGMENT: usize = 4096;
 const COLUMN_SEGMENT: usize = 128;
 
@@ -25,7 +22,7 @@ struct Fold<'a, T> {
     across: &'a (dyn Fn(&[T], &mut [T]) + Sync),
 }
 
-/// The elements to fold, in the order that [`arrange`] chose.
+/// The elements to fold, in the order that [`Layout::folding_order`] chose.
 #[derive(Clone, Copy)]
 enum Source<'a> {
     Stored(View<'a>),
@@ -66,7 +63,7 @@ impl SourceReader<'_> {
 }
 
 pub(crate) fn reduce(op: ReduceOp, axes: &[usize], input: View, output: &mut Output) -> Result<()> {
-    let (order, len, inner) = arrange(input.layout, axes);
+    let (order, len, inner) = input.layout.folding_order(axes);
     fold_source(op, Source::Stored(input.with(&input.layout.select(order))), (len, inner), output)
 }
 
@@ -80,7 +77,7 @@ pub fn reduce_fused(
     if output.bytes.is_empty() {
         return Ok(());
     }
-    let (order, len, inner) = arrange(&Layout::row_major(shape), axes);
+    let (order, len, inner) = Layout::row_major(shape).folding_order(axes);
     let layouts: Vec<Layout> =
         inputs.iter().map(|input| input.layout.broadcast(shape).select(order.clone())).collect();
     fold_source(op, Source::Computed(fused, inputs, &layouts), (len, inner), output)
@@ -97,25 +94,6 @@ fn fold_source(op: ReduceOp, input: Source, (len, inner): (usize, usize), output
         };
         output.write_as(|results| fold.middle_axis(input, len, inner, results))
     })
-}
-
-/// Orders the axes as (kept, reduced, kept) so that the innermost loop is long and follows memory. Returns
-/// that order with the sizes of its last two groups.
-fn arrange(layout: &Layout, axes: &[usize]) -> (Dims, usize, usize) {
-    let size = |axes: &[usize]| axes.iter().map(|&axis| layout.shape()[axis]).product::<usize>();
-    let pace = |axis: usize| match (layout.shape()[axis], layout.strides()[axis]) {
-        (1, _) | (_, 0) => usize::MAX,
-        (_, stride) => stride.unsigned_abs(),
-    };
-    let (kept, mut reduced) = (shape::other_axes(axes, layout.rank()), Dims::from_slice(axes));
-    reduced.sort_by_key(|&axis| Reverse(pace(axis)));
-    let fastest = reduced.last().map_or(usize::MAX, |&axis| pace(axis));
-    let split = match kept.iter().position(|&axis| pace(axis) < fastest) {
-        Some(first) if size(&kept[first..]) >= SHORT => first,
-        _ if size(&reduced) < SHORT => 0,
-        _ => kept.len(),
-    };
-    (shape::join(&[&kept[..split], &reduced, &kept[split..]]), size(&reduced), size(&kept[split..]))
 }
 
 impl<T: Element> Fold<'_, T> {

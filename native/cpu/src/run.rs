@@ -34,7 +34,9 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         Primitive::Fill { value, .. } => copy::fill(value, output),
         Primitive::Iota { .. } => copy::iota(output),
         Primitive::Random { law, .. } => random::draw(law, inputs[0], &inputs[1..], output),
-        Primitive::StopGradient | Primitive::Require(..) => unreachable!("these compute nothing"),
+        Primitive::Move(_) | Primitive::StopGradient | Primitive::Require(..) => {
+            unreachable!("these compute nothing")
+        }
         Primitive::Bitcast(_) => copy::bitcast(inputs[0], output),
         Primitive::Scan { op, axis, reverse, inclusive, .. } => {
             scan::scan(op, scan::Direction { axis, reverse, inclusive }, inputs[0], output)

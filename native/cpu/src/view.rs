@@ -86,6 +86,16 @@ impl<'a> View<'a> {
     }
 }
 
+impl corten_base::Typed for View<'_> {
+    fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+}
+
 pub(crate) struct Untransposed<'a>(View<'a>, Option<Box<(Buffer, Layout)>>);
 
 impl Untransposed<'_> {

@@ -1,20 +1,32 @@
-//! Access to the NVIDIA driver, loaded at run time so that one library serves machines with and without it.
+//! Corten's back end for NVIDIA GPUs. The driver, NVRTC and cuBLASLt are loaded at run time, so that one library
+//! serves machines with and without them.
+//!
+//! Each GPU has one stream, so work runs in program order, and only a read by the host waits for it. A kernel is a
+//! template in `kernels/`, compiled when it first meets a set of dtypes. [`run`] picks the kernel for a primitive.
 
-use cudarc::driver::{CudaContext, sys};
-use once_cell::sync::Lazy;
+mod array;
+mod blas;
+mod chain;
+mod compiler;
+mod driver;
+mod events;
+mod folds;
+mod index;
+mod launch;
+mod layers;
+mod memory;
+mod optimizer;
+mod order;
+mod products;
+mod run;
+mod windows;
 
-static DEVICE_COUNT: Lazy<Result<usize, String>> = Lazy::new(|| {
-    // SAFETY: this only tries to load the driver's library. Any other cudarc call panics without it.
-    if !unsafe { sys::is_culib_present() } {
-        return Err("no NVIDIA driver is installed".into());
-    }
-    match CudaContext::device_count() {
-        Ok(count) => Ok(count as usize),
-        Err(error) => Err(format!("the NVIDIA driver failed to start: {error}")),
-    }
-});
-
-/// The number of GPUs that the driver reports, or why it cannot be asked.
-pub fn device_count() -> Result<usize, String> {
-    DEVICE_COUNT.clone()
-}
+pub use array::Array;
+pub use blas::{allow_tf32, is_tf32_allowed};
+pub use chain::{can_fuse, run_chain};
+pub use compiler::set_kernel_cache;
+pub use driver::{Gpu, device_count};
+pub use folds::reduce_chain;
+pub use memory::Buffer;
+pub use optimizer::update;
+pub use run::{Support, run, run_in_place, support};

@@ -1,7 +1,7 @@
 //! The seam that every primitive runs through, and where devices and transforms attach.
 
-use crate::{Tensor, profile};
-use corten_base::{BinaryOp, DType, Layout, Primitive, Result, ViewOp};
+use crate::{Tensor, devices, profile};
+use corten_base::{BinaryOp, DType, Device, Layout, Primitive, Result, ViewOp};
 use corten_cpu::{Output, View};
 use smallvec::SmallVec;
 
@@ -56,22 +56,29 @@ fn unwrap_and_apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
     if inputs.iter().any(|x| x.tracer().is_some()) {
         return crate::transforms::tracer::apply(primitive, inputs);
     }
-    assert!(
-        inputs.iter().any(|x| x.sparse().is_some()),
-        "{} read a value that was not saved",
-        primitive.name()
-    );
-    crate::sparse::apply(primitive, inputs)
+    if inputs.iter().any(|x| x.sparse().is_some()) {
+        return crate::sparse::apply(primitive, inputs);
+    }
+    assert!(inputs.iter().all(|x| x.is_plain()), "{} read a value that was not saved", primitive.name());
+    infer_and_compute(primitive, inputs)
 }
 
 fn infer_and_compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     match *primitive {
+        Primitive::Move(ref place) => return devices::carry(inputs[0], place),
         Primitive::StopGradient => return Ok(inputs[0].clone()),
         Primitive::Require(op, requirement) => {
             return crate::ops::check(op, inputs[0], requirement).map(|()| inputs[0].clone());
         }
         _ => {}
     }
+    let is_on_cpu =
+        if inputs.is_empty() { devices::home() == Device::Cpu } else { inputs.iter().all(|x| x.is_dense()) };
+    if is_on_cpu { on_cpu(primitive, inputs) } else { devices::apply(primitive, inputs) }
+}
+
+#[inline]
+pub(crate) fn on_cpu(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     let (dtype, shape) = primitive.infer(inputs)?;
     if let Primitive::View(op) = primitive
         && let Some(layout) = view_layout(op, inputs[0].layout())
@@ -83,7 +90,12 @@ fn infer_and_compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor
 }
 
 #[inline(always)]
-fn compute(primitive: &Primitive, inputs: &[View], dtype: DType, shape: &[usize]) -> Result<Tensor> {
+pub(crate) fn compute(
+    primitive: &Primitive,
+    inputs: &[View],
+    dtype: DType,
+    shape: &[usize],
+) -> Result<Tensor> {
     Tensor::written_by(
         dtype,
         shape,
@@ -103,11 +115,16 @@ pub(crate) fn apply_in_place(primitive: &Primitive, target: &mut Tensor, others:
             corten_cpu::run_in_place(primitive, &views, &mut output)
         });
     }
+    if target.away().is_some()
+        && others.iter().all(|x| x.is_plain())
+        && devices::try_in_place(primitive, target, others)?
+    {
+        return Ok(());
+    }
     let inputs: SmallVec<[&Tensor; 4]> = [&*target].into_iter().chain(others.iter().copied()).collect();
     let result = crate::ops::cast(&apply(primitive, &inputs)?, target.dtype());
     drop(inputs);
-    *target = result?;
-    Ok(())
+    devices::replace(target, result?)
 }
 
 #[inline]
@@ -116,7 +133,7 @@ fn views<'a>(tensors: &[&'a Tensor]) -> SmallVec<[View<'a>; 4]> {
 }
 
 /// None where strides cannot express the view, which then takes a copy.
-fn view_layout(op: &ViewOp, layout: &Layout) -> Option<Layout> {
+pub(crate) fn view_layout(op: &ViewOp, layout: &Layout) -> Option<Layout> {
     match op {
         ViewOp::Reshape(shape) => layout.reshape(shape),
         ViewOp::Permute(axes) => Some(layout.select(axes.iter().copied())),

@@ -160,7 +160,9 @@ impl Cell {
                     "{} is {old:?}, so it cannot take {new:?}",
                     shared.describe()
                 );
-                frames::write(shared.clone(), new.settled()?.clone());
+                let mut kept = old;
+                crate::devices::replace(&mut kept, new.settled()?.clone())?;
+                frames::write(shared.clone(), kept);
                 return Ok(());
             }
             if Level::innermost() == Level::NONE {

@@ -35,11 +35,13 @@ impl Leaf {
         Leaf { is_wanted: true, gradient: None, collector: Level::NONE }
     }
 
-    /// Starts from zeros, and again if `intern` has changed a type.
+    /// Starts from zeros, and again if `intern` has changed a type or a place.
     pub fn gradient(&mut self, value: &Tensor) -> Result<Arc<Shared>> {
-        let kept = self.gradient.take().filter(|gradient| gradient.peek().has_type_of(value));
-        let gradient =
-            kept.map_or_else(|| zeros_like(value).map(|zeros| Shared::new(zeros, Purpose::Gradient)), Ok)?;
+        let kept = self.gradient.take().filter(|gradient| gradient.peek().is_like(value));
+        let gradient = kept.map_or_else(
+            || ops::repeated_like(0, value).map(|zeros| Shared::new(zeros, Purpose::Gradient)),
+            Ok,
+        )?;
         Ok(self.gradient.insert(gradient).clone())
     }
 
@@ -48,20 +50,14 @@ impl Leaf {
     }
 }
 
-fn zeros_like(x: &Tensor) -> Result<Tensor> {
-    ops::repeated(0, x.dtype(), x.shape())
-}
-
 fn clear(gradient: &Shared) {
     let mut value = gradient.lock();
-    *value = zeros_like(&value).expect("one zero needs no buffer, and the shape already exists");
+    *value = ops::repeated_like(0, &value).expect("one zero needs no buffer, and the shape already exists");
 }
 
 /// Whether this is what [`clear`] leaves, so that a first gradient can take its place without a copy.
 fn is_cleared(x: &Tensor) -> bool {
-    x.is_dense()
-        && x.as_input().bytes.len() == x.dtype().size()
-        && x.as_input().bytes.iter().all(|&byte| byte == 0)
+    x.only_element().is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0))
 }
 
 /// The level of this thread's open collector.
@@ -114,12 +110,10 @@ impl Collector {
         let origin = Origin::of(target, *self.0).ok_or_else(|| {
             refusal("backward: the target was not computed, while this collector was open, from an array that requires a gradient")
         })?;
-        walk_back([(origin, ops::repeated(1, target.dtype(), target.shape())?)], false, |end, gradient| {
-            match end {
-                End::Leaf(shared) => accumulate(shared, gradient.concrete()?),
-                End::Argument(_) => {
-                    Err(Error::Internal("a collector's record reached a transform's argument".into()))
-                }
+        walk_back([(origin, ops::repeated_like(1, target)?)], false, |end, gradient| match end {
+            End::Leaf(shared) => accumulate(shared, gradient.concrete()?),
+            End::Argument(_) => {
+                Err(Error::Internal("a collector's record reached a transform's argument".into()))
             }
         })
     }
@@ -133,7 +127,7 @@ fn accumulate(shared: &Shared, term: &Tensor) -> Result<()> {
         "backward",
         "an array was {term:?} when it was used, and is now {value:?}"
     );
-    let gradient = leaf.lock().gradient(&value)?;
+    let (term, gradient) = (&crate::devices::moved(term, value.place())?, leaf.lock().gradient(&value)?);
     FILLED.with_borrow_mut(|filled| {
         if filled.len() == filled.capacity() {
             filled.retain(|_, each| each.strong_count() > 0);

@@ -1,8 +1,8 @@
 //! Moving values between tensors and the program's own memory.
 
-use crate::{Tensor, ops};
+use crate::{Tensor, devices, ops};
 use corten_base::shape::{Tuple, checked_size};
-use corten_base::{DType, Element, Error, Result, Scalar, ensure, with_element};
+use corten_base::{DType, Element, Error, Place, Result, Scalar, ensure, with_element};
 
 impl Tensor {
     /// A tensor whose row-major, native-order bytes `fill` writes. Any non-zero byte of a boolean is true.
@@ -54,7 +54,7 @@ impl Tensor {
 
     /// Shows the row-major, native-order bytes to `read`, copying first only if the layout requires it.
     pub fn with_bytes<R>(&self, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        let dense = ops::contiguous(self.concrete()?)?;
+        let dense = ops::contiguous(&devices::carry(self.concrete()?, &Place::CPU)?)?;
         Ok(read(dense.as_input().contiguous_bytes().expect("just made contiguous")))
     }
 

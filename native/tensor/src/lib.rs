@@ -13,6 +13,7 @@
 mod apply;
 mod cell;
 pub mod collector;
+pub mod devices;
 pub mod events;
 pub mod files;
 mod host;
@@ -27,7 +28,7 @@ pub mod transforms;
 
 pub use cell::Cell;
 pub use corten_base::{
-    BinaryOp, Bool, Complex32, DType, Device, Dims, Element, Error, Kind, Optimizer, ReduceOp, Result,
+    BinaryOp, Bool, Complex32, DType, Device, Dims, Element, Error, Kind, Optimizer, Place, ReduceOp, Result,
     Scalar, UnaryOp, UpdateRule, bf16, ensure, f16, invalid, shape,
 };
 pub use tensor::Tensor;
@@ -40,4 +41,5 @@ pub mod runtime {
         reset_peak, set_limit as set_memory_limit,
     };
     pub use corten_cpu::threads::{count as threads, set_count as set_threads};
+    pub use corten_cuda::{Gpu, allow_tf32, device_count as gpu_count, is_tf32_allowed, set_kernel_cache};
 }

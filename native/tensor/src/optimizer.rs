@@ -1,8 +1,10 @@
 //! Optimizer steps, in place.
 
+use crate::devices::{self, gpu};
 use crate::{Cell, Tensor, ops, profile, sparse};
-use corten_base::{Error, Kind, Optimizer, Result, ensure};
+use corten_base::{Device, Error, Kind, Optimizer, Place, Result, ensure};
 use corten_cpu::Output;
+use corten_cuda::Gpu;
 use std::slice;
 
 const OP: &str = "optimizer";
@@ -45,16 +47,60 @@ pub fn step(optimizer: Optimizer, gradient: &Tensor, cells: &mut [&mut Cell], la
 
 fn update(optimizer: Optimizer, gradient: &Tensor, targets: &mut [&mut Tensor]) -> Result<()> {
     targets.iter_mut().try_for_each(|target| make_writable(target))?;
-    let mut outputs: Vec<Output> = targets.iter_mut().filter_map(|target| target.as_output()).collect();
-    let gradient = gradient.as_input();
-    profile::timed(OP, &[gradient], || corten_cpu::update(optimizer, gradient, &mut outputs))
+    let place = targets[0].place().clone();
+    if place.sharding().is_none() {
+        devices::common_device(OP, targets.iter().map(|target| &**target).chain([gradient]))?;
+    }
+    // DJL makes the states of a sharded weight on its first device.
+    for state in &mut targets[1..] {
+        if *state.place() != place {
+            **state = devices::moved(state, &place)?;
+            state.make_writable()?;
+        }
+    }
+    let gradient = devices::moved(gradient, &place)?;
+    match place {
+        Place::On(Device::Cpu) => {
+            let mut outputs: Vec<Output> =
+                targets.iter_mut().filter_map(|target| target.as_output()).collect();
+            let gradient = gradient.as_input();
+            profile::timed(OP, &[gradient], || corten_cpu::update(optimizer, gradient, &mut outputs))
+        }
+        Place::On(Device::Gpu(ordinal)) => {
+            let gpu = Gpu::get(ordinal)?;
+            let arrays: Vec<_> = targets.iter().map(|target| gpu::array(gpu, target)).collect();
+            gpu::timed(gpu, OP, &[&gradient], || {
+                corten_cuda::update(optimizer, &gpu::array(gpu, &gradient), &arrays)
+            })
+        }
+        _ => update_parts(optimizer, &gradient.parts(), targets, Vec::new()),
+    }
+}
+
+/// Opens the targets one after another, and then updates each of their parts by itself.
+fn update_parts(
+    optimizer: Optimizer,
+    gradients: &[Tensor],
+    closed: &mut [&mut Tensor],
+    mut open: Vec<&mut [Tensor]>,
+) -> Result<()> {
+    match closed {
+        [next, rest @ ..] => next.change_parts(|parts| {
+            let mut open: Vec<&mut [Tensor]> = open;
+            open.push(parts);
+            update_parts(optimizer, gradients, rest, open)
+        }),
+        [] => gradients.iter().enumerate().try_for_each(|(at, gradient)| {
+            update(optimizer, gradient, &mut open.iter_mut().map(|parts| &mut parts[at]).collect::<Vec<_>>())
+        }),
+    }
 }
 
 fn make_writable(x: &mut Tensor) -> Result<()> {
-    if x.as_output().is_none() {
-        *x = ops::copy(&sparse::to_dense(x.concrete()?)?)?;
+    if !x.is_plain() {
+        *x = sparse::to_dense(x.concrete()?)?;
     }
-    Ok(())
+    x.make_writable()
 }
 
 fn update_rows(

@@ -40,7 +40,7 @@ fn elements_at(x: &Tensor, positions: &[i64]) -> Result<Tensor> {
     let x = ops::at_least(x, 1)?;
     let coordinate = |axis: usize| {
         let stride = x.shape()[axis + 1..].iter().product::<usize>() as i64;
-        Tensor::from_fn(&[positions.len()], |at| positions[at] / stride % x.shape()[axis] as i64)
+        x.beside(|| Tensor::from_fn(&[positions.len()], |at| positions[at] / stride % x.shape()[axis] as i64))
     };
     ops::gathered("print", &x, 0, &(0..x.rank()).map(coordinate).collect::<Result<Vec<_>>>()?)
 }

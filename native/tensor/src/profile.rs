@@ -1,11 +1,11 @@
 //! An opt-in record of the time that each kernel takes, for the whole process.
 
+use corten_base::Typed;
 use corten_base::shape::Tuple;
-use corten_cpu::View;
 use parking_lot::Mutex;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ const PRINTED_OPERAND_LISTS: usize = 3;
 const PRINTED_OPERANDS: usize = 3;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-static RECORD: Mutex<BTreeMap<&str, Operation>> = Mutex::new(BTreeMap::new());
+static RECORD: Mutex<BTreeMap<String, Operation>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
 struct Operation {
@@ -51,18 +51,19 @@ pub(crate) fn is_on() -> bool {
     IS_ON.load(Relaxed)
 }
 
-pub(crate) fn timed<R>(name: &'static str, operands: &[View], work: impl FnOnce() -> R) -> R {
+pub(crate) fn timed<R>(name: impl Display, operands: &[impl Typed], work: impl FnOnce() -> R) -> R {
     let start = is_on().then(Instant::now);
     let result = work();
     if let Some(start) = start {
-        record(name, start.elapsed(), operands);
+        let time = start.elapsed();
+        record(name.to_string(), time, operands);
     }
     result
 }
 
 #[cold]
-fn record(name: &'static str, time: Duration, operands: &[View]) {
-    let describe = |x: &View| format!("{} {}", Tuple(x.layout.shape()), x.dtype);
+fn record<T: Typed>(name: String, time: Duration, operands: &[T]) {
+    let describe = |x: &T| format!("{} {}", Tuple(x.shape()), x.dtype());
     let more = (operands.len() > PRINTED_OPERANDS).then(|| "...".into());
     let operands =
         operands.iter().take(PRINTED_OPERANDS).map(describe).chain(more).collect::<Vec<_>>().join(", ");

@@ -1,10 +1,10 @@
 //! Random arrays. After [`set_seed`], the same calls in the same order give the same values.
 
-use crate::Tensor;
 use crate::apply::apply;
 use crate::ops::{self, Over, add, cast, mul, narrowed, reshaped};
+use crate::{Tensor, devices};
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{DType, Error, Kind, Law, Primitive, Requirement, Result, Scalar, UnaryOp, ensure};
+use corten_base::{DType, Error, Kind, Law, Place, Primitive, Requirement, Result, Scalar, UnaryOp, ensure};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
 
@@ -29,6 +29,8 @@ pub(crate) fn unused_keys(shape: &[usize]) -> Result<Tensor> {
 
 fn draw(law: Law, shape: &[usize], parameters: &[&Tensor]) -> Result<Tensor> {
     let key = crate::transforms::frames::draw_keys(&[])?;
+    let key =
+        devices::moved(&key, &Place::On(parameters.first().map_or_else(devices::home, |x| x.device())))?;
     apply(&Primitive::Random { law, shape: shape.into() }, &[&[&key], parameters].concat())
 }
 
@@ -111,7 +113,13 @@ fn spread(
 /// float32 draws of `shape` for each pair of parameters.
 pub fn sample_normal(mean: &Tensor, scale: &Tensor, shape: &[usize]) -> Result<Tensor> {
     let each = spread("sampleNormal", "a standard deviation", &[mean, scale], shape)?;
-    cast(&add(&mul(&draw(Law::Normal(DType::F32), each[0].shape(), &[])?, &each[1])?, &each[0])?, DType::F32)
+    cast(
+        &add(
+            &mul(&each[0].beside(|| draw(Law::Normal(DType::F32), each[0].shape(), &[]))?, &each[1])?,
+            &each[0],
+        )?,
+        DType::F32,
+    )
 }
 
 /// float32 draws of `shape` for each mean.
@@ -144,9 +152,11 @@ pub fn multinomial(trials: i64, chances: &Tensor, shape: &[usize]) -> Result<Ten
     ensure!(total <= 1.0 + rounding, OP, "the probabilities before the last add up to {total}");
     shape::checked_size(OP, &join(&[shape, chances.shape()]))?;
     // Each count is binomial, given the trials and the probability that the earlier ones left.
-    let (mut left, mut mass, mut counts) = (ops::full(shape, trials, DType::F64)?, 1.0, Vec::new());
+    let (mut left, mut mass, mut counts) =
+        (chances.beside(|| ops::full(shape, trials, DType::F64))?, 1.0, Vec::new());
     for chance in chances.to_vec::<f64>()?.into_iter().take(chances.size() - 1) {
-        let share = ops::full(shape, if chance < mass { chance / mass } else { 1.0 }, DType::F64)?;
+        let share = chances
+            .beside(|| ops::full(shape, if chance < mass { chance / mass } else { 1.0 }, DType::F64))?;
         let count = draw(Law::Binomial, shape, &[&left, &share])?;
         (left, mass) = (ops::sub(&left, &count)?, mass - chance);
         counts.push(count);

@@ -39,6 +39,15 @@ pub(crate) fn stored_rows(x: &Tensor) -> Option<(&Tensor, &Tensor)> {
         .map(|sparse| (&sparse.positions, &sparse.values))
 }
 
+/// A sparse tensor with its positions and values changed in the same way.
+pub(crate) fn with_entries(x: &Tensor, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let Sparse { format, positions, values } = x.sparse().expect("the tensor is sparse");
+    Ok(Tensor::from_sparse(
+        x.shape(),
+        Sparse { format: *format, positions: change(positions)?, values: change(values)? },
+    ))
+}
+
 /// Entries at one position add up.
 fn from_entries(
     op: &'static str,
@@ -64,13 +73,14 @@ fn from_entries(
         Tuple(&expected),
         Tuple(values.shape())
     );
-    let mut positions = zeros(&[count], DType::I64)?;
+    let mut positions = values.beside(|| zeros(&[count], DType::I64))?;
     for (along, &size) in ops::as_indices(op, coordinates)?.iter().zip(shape) {
         let along = ops::required(op, along, Requirement::Indices { lowest: 0, size })?;
         positions = add(&mul(&positions, size as i64)?, &along)?;
     }
     let distinct = ops::unique(&positions, None)?;
-    let mut sums = zeros(&shape::with_size(&expected, 0, distinct.values.size()), values.dtype())?;
+    let mut sums =
+        values.beside(|| zeros(&shape::with_size(&expected, 0, distinct.values.size()), values.dtype()))?;
     scatter_into(op, &mut sums, (0, &[distinct.inverse]), values, Some(ReduceOp::Sum))?;
     Ok(Tensor::from_sparse(shape, Sparse { format, positions: distinct.values, values: sums }))
 }
@@ -96,7 +106,8 @@ pub fn csr(values: &Tensor, starts: &[i64], columns: &Tensor, shape: &[usize]) -
     let fits =
         starts.len() == shape[0] + 1 && starts.is_sorted() && starts[0] == 0 && starts[shape[0]] == count;
     ensure!(fits, OP, "indptr must rise from 0 to {count} in {} values", shape[0] + 1);
-    let rows = ops::owners(&ops::diff(&Tensor::from_slice(starts, &[starts.len()])?, 1, 0)?)?;
+    let rows =
+        ops::owners(&ops::diff(&values.beside(|| Tensor::from_slice(starts, &[starts.len()]))?, 1, 0)?)?;
     from_entries(OP, Format::Csr, &[rows, columns.clone()], values, shape)
 }
 
@@ -109,8 +120,11 @@ pub fn to_dense(x: &Tensor) -> Result<Tensor> {
         return x.restored(to_dense);
     }
     let Some(Sparse { format, positions, values }) = x.sparse() else { return Ok(x.clone()) };
-    let mut dense =
-        if *format == Format::Rows { zeros(x.shape(), x.dtype()) } else { zeros(&[x.size()], x.dtype()) }?;
+    let mut dense = if *format == Format::Rows {
+        x.beside(|| zeros(x.shape(), x.dtype()))
+    } else {
+        x.beside(|| zeros(&[x.size()], x.dtype()))
+    }?;
     scatter_into("toDense", &mut dense, (0, slice::from_ref(positions)), values, None)?;
     reshaped(&dense, x.shape())
 }
@@ -120,6 +134,8 @@ pub fn to_sparse(x: &Tensor, format: Format) -> Result<Tensor> {
     if x.tracer().is_some() {
         return x.restored(|x| to_sparse(x, format));
     }
+    // Entries are never sharded.
+    let x = &ops::to_device(x, x.device())?;
     let fits = if format == Format::Csr { x.rank() == 2 } else { x.rank() > 0 };
     ensure!(fits, "toSparse", "shape {} has no {format:?} form", Tuple(x.shape()));
     if let Some(own) = x.sparse().filter(|own| (own.format == Format::Rows) == (format == Format::Rows)) {
@@ -139,8 +155,10 @@ impl Sparse {
             return Ok(self.clone());
         }
         let width: usize = self.values.shape()[1..].iter().product();
-        let positions =
-            add(&mul(&ops::expand_dims(&self.positions, &[1])?, width as i64)?, &ops::iota(width)?)?;
+        let positions = add(
+            &mul(&ops::expand_dims(&self.positions, &[1])?, width as i64)?,
+            &self.values.beside(|| ops::iota(width))?,
+        )?;
         let flat = |x: &Tensor| reshaped(x, &[x.size()]);
         Ok(Sparse { format: Format::Coo, positions: flat(&positions)?, values: flat(&self.values)? })
     }
@@ -162,13 +180,13 @@ impl Sparse {
         for (entry, position) in (0..).zip(own.positions.to_vec::<i64>()?) {
             positions.binary_search(&position).into_iter().for_each(|at| entries[at] = entry);
         }
-        let values = ops::concat(&[own.values, zeros(&[1], self.values.dtype())?], 0)?;
-        ops::take(&values, &Tensor::from_slice(&entries, &[entries.len()])?, None)
+        let values = ops::concat(&[own.values, self.values.beside(|| zeros(&[1], self.values.dtype()))?], 0)?;
+        ops::take(&values, &self.values.beside(|| Tensor::from_slice(&entries, &[entries.len()]))?, None)
     }
 
     fn permuted(&self, shape: &[usize], order: &[usize]) -> Result<Tensor> {
         let own = self.by_element()?;
-        let mut positions = zeros(own.positions.shape(), DType::I64)?;
+        let mut positions = self.values.beside(|| zeros(own.positions.shape(), DType::I64))?;
         for &axis in order {
             let along = own.coordinates(shape[axis + 1..].iter().product(), shape[axis])?;
             positions = add(&mul(&positions, shape[axis] as i64)?, &along)?;
@@ -184,6 +202,7 @@ impl Sparse {
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     match (primitive, inputs[0].sparse()) {
         (Primitive::StopGradient, _) => Ok(inputs[0].clone()),
+        (Primitive::Move(place), _) => crate::devices::carry(inputs[0], place),
         (Primitive::Cast(_), Some(own)) => {
             let values = crate::apply::apply(primitive, &[&own.values])?;
             Ok(Tensor::from_sparse(inputs[0].shape(), Sparse { values, ..own.clone() }))

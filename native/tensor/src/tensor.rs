@@ -1,7 +1,8 @@
+use crate::devices::Away;
 use crate::sparse::Sparse;
 use crate::transforms::tracer::Tracer;
 use corten_base::shape::Tuple;
-use corten_base::{DType, Device, Error, Layout, Typed};
+use corten_base::{DType, Device, Error, Layout, Place, Typed};
 use corten_cpu::memory::{Buffer, Derived};
 use corten_cpu::{Output, View};
 use std::cell::Cell;
@@ -16,6 +17,7 @@ pub struct Tensor(Arc<Node>);
 struct Node {
     dtype: DType,
     layout: Layout,
+    place: Place,
     value: Value,
 }
 
@@ -25,11 +27,13 @@ enum Value {
     Dense(Storage),
     /// Another layout over a dense tensor's storage.
     View(Tensor),
+    /// On another device than the CPU, or on several.
+    Away(Away),
     /// Only the entries. `apply` expands them for the primitives that need every element.
     Sparse(Sparse),
     /// Belongs to a transform. Its layout is only a hint.
     Traced(Tracer),
-    /// Nothing but the shape and dtype, for values that are not needed.
+    /// Nothing but the shape, dtype and place, for values that are not needed.
     Absent,
 }
 
@@ -48,7 +52,12 @@ impl Node {
     #[inline(never)]
     fn dense(dtype: DType, shape: &[usize]) -> UniqueArc<Node> {
         let storage = Storage { buffer: Buffer::default(), derived: Derived::default() };
-        UniqueArc::new(Node { dtype, layout: Layout::row_major(shape), value: Value::Dense(storage) })
+        UniqueArc::new(Node {
+            dtype,
+            layout: Layout::row_major(shape),
+            place: Place::CPU,
+            value: Value::Dense(storage),
+        })
     }
 }
 
@@ -74,8 +83,14 @@ impl Tensor {
         self.0.layout.size()
     }
 
+    /// For a sharded tensor, the first of its devices.
     pub fn device(&self) -> Device {
-        Device::Cpu
+        self.0.place.device()
+    }
+
+    #[inline]
+    pub fn place(&self) -> &Place {
+        &self.0.place
     }
 
     /// A row-major tensor whose bytes `write` fills where they will stay.
@@ -113,20 +128,47 @@ impl Tensor {
         Tensor(Arc::new(Node {
             dtype: sparse.values.dtype(),
             layout: Layout::row_major(shape),
+            place: sparse.values.place().clone(),
             value: Value::Sparse(sparse),
         }))
     }
 
-    pub(crate) fn traced(dtype: DType, layout: Layout, tracer: Tracer) -> Tensor {
-        Tensor(Arc::new(Node { dtype, layout, value: Value::Traced(tracer) }))
+    pub(crate) fn from_away(dtype: DType, layout: Layout, place: Place, away: Away) -> Tensor {
+        Tensor(Arc::new(Node { dtype, layout, place, value: Value::Away(away) }))
     }
 
-    pub(crate) fn absent(dtype: DType, shape: &[usize]) -> Tensor {
-        Tensor(Arc::new(Node { dtype, layout: Layout::row_major(shape), value: Value::Absent }))
+    /// A dense tensor as one of another device. See [`Away::Held`].
+    pub(crate) fn held(x: Tensor, device: Device) -> Tensor {
+        match device {
+            Device::Cpu => x,
+            _ => Tensor::from_away(x.dtype(), x.layout().clone(), Place::On(device), Away::Held(x)),
+        }
+    }
+
+    pub(crate) fn in_pieces(shape: &[usize], place: Place, pieces: Vec<Tensor>) -> Tensor {
+        Tensor::from_away(pieces[0].dtype(), Layout::row_major(shape), place, Away::Pieces(pieces))
+    }
+
+    pub(crate) fn traced(dtype: DType, layout: Layout, place: Place, tracer: Tracer) -> Tensor {
+        Tensor(Arc::new(Node { dtype, layout, place, value: Value::Traced(tracer) }))
+    }
+
+    pub(crate) fn absent(dtype: DType, shape: &[usize], place: Place) -> Tensor {
+        Tensor(Arc::new(Node { dtype, layout: Layout::row_major(shape), place, value: Value::Absent }))
+    }
+
+    /// An absent tensor like this one.
+    pub(crate) fn type_only(&self) -> Tensor {
+        Tensor::absent(self.dtype(), self.shape(), self.place().clone())
     }
 
     pub(crate) fn has_type_of(&self, other: &Tensor) -> bool {
         self.dtype() == other.dtype() && self.shape() == other.shape()
+    }
+
+    /// Of the same type, and in the same place.
+    pub(crate) fn is_like(&self, other: &Tensor) -> bool {
+        self.has_type_of(other) && self.place() == other.place()
     }
 
     /// The same for all clones, and for nothing else while they live.
@@ -139,15 +181,34 @@ impl Tensor {
         match self.concrete().map(|x| &x.0.value) {
             Ok(Value::Dense(Storage { buffer, .. })) => vec![[buffer.as_ptr().addr(), buffer.len()]],
             Ok(Value::View(owner)) => owner.buffers(),
+            Ok(Value::Away(Away::Gpu(buffer))) => vec![[buffer.address() as usize, buffer.bytes()]],
+            Ok(Value::Away(Away::Held(held))) => held.buffers(),
+            Ok(Value::Away(Away::Pieces(pieces))) => pieces.iter().flat_map(Tensor::buffers).collect(),
             Ok(Value::Sparse(sparse)) => [sparse.positions.buffers(), sparse.values.buffers()].concat(),
             _ => Vec::new(),
         }
     }
 
-    /// Whether a kernel can read this as it is.
+    /// Whether a CPU kernel can read this as it is.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {
         matches!(self.0.value, Value::Dense(_) | Value::View(_))
+    }
+
+    /// Whether this has every element, on whichever devices, and belongs to no transform.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self.0.value, Value::Dense(_) | Value::View(_) | Value::Away(_))
+    }
+
+    /// Whether this has no clones.
+    pub(crate) fn is_only_owner(&mut self) -> bool {
+        self.0.is_unique()
+    }
+
+    #[inline]
+    pub(crate) fn away(&self) -> Option<&Away> {
+        if let Value::Away(away) = &self.0.value { Some(away) } else { None }
     }
 
     #[inline]
@@ -163,7 +224,7 @@ impl Tensor {
     /// Shares this tensor's storage.
     pub(crate) fn viewed_as(&self, dtype: DType, layout: Layout) -> Tensor {
         let owner = if let Value::View(owner) = &self.0.value { owner } else { self };
-        Tensor(Arc::new(Node { dtype, layout, value: Value::View(owner.clone()) }))
+        Tensor(Arc::new(Node { dtype, layout, place: Place::CPU, value: Value::View(owner.clone()) }))
     }
 
     pub(crate) fn layout(&self) -> &Layout {
@@ -196,7 +257,7 @@ impl Tensor {
 
     /// The elements for writing, if they are row-major and nothing else can see them.
     pub(crate) fn as_output(&mut self) -> Option<Output<'_>> {
-        let Node { dtype, layout, value } =
+        let Node { dtype, layout, value, .. } =
             Arc::get_mut(&mut self.0).filter(|node| node.layout.is_contiguous())?;
         let storage = match value {
             Value::Dense(storage) => storage,

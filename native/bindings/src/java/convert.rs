@@ -87,6 +87,23 @@ pub(super) fn count(op: &'static str, given: i64) -> Result<usize> {
     Ok(corten::ops::sizes(op, &[given])?[0])
 }
 
+/// A device crosses as a GPU's number, -1 for the CPU, and on down from there for logical CPUs.
+pub(super) fn device(code: i64) -> Device {
+    match code {
+        0.. => Device::Gpu(code as usize),
+        -1 => Device::Cpu,
+        _ => Device::LogicalCpu((-2 - code) as usize),
+    }
+}
+
+pub(super) fn device_code(device: Device) -> i64 {
+    match device {
+        Device::Gpu(ordinal) => ordinal as i64,
+        Device::Cpu => -1,
+        Device::LogicalCpu(ordinal) => -2 - ordinal as i64,
+    }
+}
+
 fn optional<T>(present: bool, value: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     present.then(value).transpose()
 }
@@ -110,7 +127,7 @@ from_java! {
     Side: i32, "I", |_, code| member(Side::ALL, code);
     WeightLaw: i32, "I", |_, code| member(WeightLaw::ALL, code);
     Surrogate: i32, "I", |_, code| member(Surrogate::ALL, code);
-    Device: i32, "I", |_, ordinal| Ok(usize::try_from(ordinal).map_or(Device::Cpu, Device::Gpu));
+    Device: i32, "I", |_, code| Ok(device(code.into()));
     String: JString<'local>, "Ljava/lang/String;", |env, raw| Ok(env.get_string(&raw).map_err(jni_error)?.into());
     Vec<i64>: JLongArray<'local>, "[J", |env, raw| {
         let mut values = vec![0; env.get_array_length(&raw).map_err(jni_error)? as usize];

@@ -9,9 +9,6 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
 /// Draws are made this many at a time.
 pub(super) const LANES: usize = 16;
 
-/// Starting a stream costs about as much as 30 synapses, so a segment should hold several times that.
-const SYNAPSES_PER_SEGMENT: f64 = 128.0;
-
 /// ln(1 + t) is t + t² times this polynomial, for 1 + t from √½ to √2. The highest power is first.
 const LOGARITHM: [f32; 7] =
     [-0.100_086_43, 0.161_688_91, -0.172_635_63, 0.199_090_42, -0.249_694_94, 0.333_346_28, -0.500_003_7];
@@ -31,12 +28,7 @@ pub(super) struct Streams {
 
 impl Streams {
     pub fn new(wiring: Wiring) -> Streams {
-        let holds_enough = |&width: &usize| width as f64 * wiring.probability >= SYNAPSES_PER_SEGMENT;
-        Streams {
-            key: absorb(0, wiring.seed),
-            width: (10..18).map(|power| 1 << power).find(holds_enough).unwrap_or(1 << 18),
-            stretch: (1.0 / libm::log1p(-wiring.probability).abs()) as f32,
-        }
+        Streams { key: absorb(0, wiring.seed), width: wiring.segment_width(), stretch: wiring.stretch() }
     }
 
     #[inline(always)]

@@ -125,7 +125,7 @@ pub(crate) fn in_pieces<T: Send>(data: &mut [T], work: usize, task: impl Fn(usiz
 }
 
 /// Runs a task that cannot fail on each item.
-pub(crate) fn each<T: Send>(items: &mut [T], work: usize, task: impl Fn(&mut T) + Sync) {
+pub fn each<T: Send>(items: &mut [T], work: usize, task: impl Fn(&mut T) + Sync) {
     let _ = for_chunks(items, 1, work, |_, item| {
         task(&mut item[0]);
         Ok(())

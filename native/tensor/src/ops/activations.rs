@@ -56,7 +56,7 @@ pub fn dropout(x: &Tensor, rate: f64) -> Result<Tensor> {
     if rate == 0.0 {
         return Ok(x.clone());
     }
-    let kept = binary(BinaryOp::Gte, &random::uniform(0.0, 1.0, x.shape(), DType::F32)?, rate)?;
+    let kept = binary(BinaryOp::Gte, &x.beside(|| random::uniform(0.0, 1.0, x.shape(), DType::F32))?, rate)?;
     select(&kept, &mul(x, if rate < 1.0 { (1.0 - rate).recip() } else { 0.0 })?, 0)
 }
 

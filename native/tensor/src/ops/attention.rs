@@ -48,7 +48,7 @@ pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, options: Atte
     }
     let shape = join(&[leading, &[heads, query_count, width]]);
     if key_count == 0 {
-        return zeros(&shape, dtype);
+        return queries.beside(|| zeros(&shape, dtype));
     }
     let op = AttentionOp {
         scale: options.scale.unwrap_or((depth as f64).sqrt().recip()),

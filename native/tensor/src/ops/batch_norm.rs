@@ -32,7 +32,7 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
     let channels =
         |values: &Tensor| cast(&reshaped(&per_channel(OP, values, x, how.axis)?, &[count])?, rows.dtype());
     let given = |values: Option<&Tensor>, neutral: i32| {
-        values.map_or_else(|| full(&[count], neutral, rows.dtype()), channels)
+        values.map_or_else(|| x.beside(|| full(&[count], neutral, rows.dtype())), channels)
     };
     let (mut moments, mut updated) = ([channels(how.running[0])?, channels(how.running[1])?], None);
     let has_kernel = rows.shape()[2] >= FEWEST_PLACES;

@@ -61,11 +61,12 @@ pub fn multibox_prior(
     let centre = |axis: usize, at: usize, len: usize| {
         (at as f32 + offsets[axis]) * if steps[axis] > 0.0 { steps[axis] } else { (len as f32).recip() }
     };
-    Tensor::from_fn(&[1, (rows * columns).saturating_mul(kinds.len()), 4], |index| {
+    let anchors = Tensor::from_fn(&[1, (rows * columns).saturating_mul(kinds.len()), 4], |index| {
         let (cell, (size, stretch)) = (index / 4 / kinds.len(), kinds[index / 4 % kinds.len()]);
         let across = (centre(1, cell % columns, columns), size * stretch * rows as f32 / columns as f32);
         corners([across, (centre(0, cell / columns, rows), size / stretch)], clip)[index % 4]
-    })
+    });
+    map.beside(|| anchors)
 }
 
 /// Checks anchors of `(1, count, 4)` against scores of `(batch, classes, count)`, and returns those three sizes.
@@ -153,14 +154,17 @@ pub fn multibox_target(
         );
         if index % 4 < 2 { (to - from) / size / SHIFT_SCALE } else { (new_size / size).ln() / GROWTH_SCALE }
     };
-    let offsets = Tensor::from_fn(&[batch, 4 * count], |index| {
-        matches[index / 4].map_or(0.0, |label| offset(index, label))
+    let offsets = boxes[0].beside(|| {
+        Tensor::from_fn(&[batch, 4 * count], |index| {
+            matches[index / 4].map_or(0.0, |label| offset(index, label))
+        })
     })?;
-    let mask = Tensor::from_fn(&[batch, 4 * count], |index| f32::from(matches[index / 4].is_some()))?;
+    let mask = boxes[0]
+        .beside(|| Tensor::from_fn(&[batch, 4 * count], |index| f32::from(matches[index / 4].is_some())))?;
     Ok([
         without_derivative(OP, "anchors or labels", &boxes, cast(&offsets, dtype)?)?,
         cast(&mask, dtype)?,
-        cast(&Tensor::from_slice(&targets, &[batch, count])?, dtype)?,
+        cast(&boxes[0].beside(|| Tensor::from_slice(&targets, &[batch, count]))?, dtype)?,
     ])
 }
 
@@ -245,7 +249,8 @@ pub fn multibox_detection(
         ]);
     }
     rows.chunks_mut(count.max(1)).for_each(|rows| suppress(rows, how));
-    let detections = cast(&Tensor::from_slice(rows.as_flattened(), &[batch, count, 6])?, dtype)?;
+    let detections =
+        cast(&inputs[0].beside(|| Tensor::from_slice(rows.as_flattened(), &[batch, count, 6]))?, dtype)?;
     without_derivative(OP, "its inputs", &inputs, detections)
 }
 

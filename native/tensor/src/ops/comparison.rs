@@ -19,7 +19,7 @@ pub fn array_equal(a: &Tensor, b: &Tensor, equal_nan: bool) -> Result<Tensor> {
     if a.shape() == b.shape() {
         all(&same(a, b, equal_nan)?, Over::ALL)
     } else {
-        Tensor::scalar(0, DType::Bool)
+        a.beside(|| Tensor::scalar(0, DType::Bool))
     }
 }
 

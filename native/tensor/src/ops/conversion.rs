@@ -1,9 +1,9 @@
 //! The same values in another dtype, layout or place.
 
 use super::{expand_dims, reshaped};
-use crate::Tensor;
 use crate::apply::apply;
-use corten_base::{DType, Device, Error, Kind, Primitive, Result, ensure};
+use crate::{Tensor, devices};
+use corten_base::{DType, Device, Error, Kind, Place, Primitive, Result, ensure};
 
 pub fn cast(x: &Tensor, dtype: DType) -> Result<Tensor> {
     if x.dtype() == dtype { Ok(x.clone()) } else { apply(&Primitive::Cast(dtype), &[x]) }
@@ -55,18 +55,13 @@ pub(crate) fn computed_wide(x: &Tensor, compute: impl FnOnce(&Tensor) -> Result<
 
 /// Refuses a device that cannot hold tensors here, with the reason.
 pub fn check_device(device: Device) -> Result<()> {
-    let Device::Gpu(ordinal) = device else { return Ok(()) };
-    let reason = match corten_cuda::device_count() {
-        Err(reason) => reason,
-        Ok(count) if ordinal >= count => format!("the NVIDIA driver reports {count} GPUs"),
-        Ok(_) => "this release of Corten computes on the CPU only".into(),
-    };
-    Err(Error::Device { device, reason })
+    devices::check(device)
 }
 
+/// Also gathers a sharded tensor.
 pub fn to_device(x: &Tensor, device: Device) -> Result<Tensor> {
     check_device(device)?;
-    Ok(x.clone())
+    devices::moved(x, &Place::On(device))
 }
 
 /// The dtype in which several tensors combine. There must be at least one.

@@ -122,7 +122,7 @@ fn dilated(x: &Tensor, steps: &[i64]) -> Result<Tensor> {
         spans[axis] = Span { step: step as isize, ..spans[axis] };
         shape[axis] = Window { size: shape[axis], stride: 1, dilation: step as usize }.reach();
     }
-    with_spans("convolution", zeros(&shape, x.dtype())?, spans, x)
+    with_spans("convolution", x.beside(|| zeros(&shape, x.dtype()))?, spans, x)
 }
 
 /// For what the kernel does not take. `patches` is `(batch, in, places..., kernel...)`.

@@ -18,6 +18,11 @@ pub(crate) fn repeated(value: impl Into<Scalar>, dtype: DType, shape: &[usize]) 
     super::broadcast_to(&Tensor::scalar(value, dtype)?, shape)
 }
 
+/// [`repeated`] with a tensor's dtype, shape and place. It takes no memory there.
+pub(crate) fn repeated_like(value: impl Into<Scalar>, x: &Tensor) -> Result<Tensor> {
+    crate::devices::moved(&repeated(value, x.dtype(), x.shape())?, x.place())
+}
+
 /// The int64 values `0..len`.
 pub fn iota(len: usize) -> Result<Tensor> {
     apply(&Primitive::Iota { len }, &[])

@@ -34,8 +34,8 @@ pub fn diag(x: &Tensor, offset: i64) -> Result<Tensor> {
         return diagonal(x, offset, 0, 1);
     }
     let side = x.size().saturating_add(offset.unsigned_abs() as usize);
-    let mut matrix = zeros(&[side, side], x.dtype())?;
-    let positions = iota(x.size())?;
+    let mut matrix = x.beside(|| zeros(&[side, side], x.dtype()))?;
+    let positions = x.beside(|| iota(x.size()))?;
     let indices = [add(&positions, -offset.min(0))?, add(&positions, offset.max(0))?];
     scatter_into("diag", &mut matrix, (0, &indices), x, None)?;
     Ok(matrix)
@@ -64,5 +64,5 @@ pub fn tri(rows: usize, columns: usize, offset: i64, dtype: DType) -> Result<Ten
 pub fn triangle(x: &Tensor, offset: i64, upper: bool) -> Result<Tensor> {
     let (op, comparison) = if upper { ("triu", BinaryOp::Gte) } else { ("tril", BinaryOp::Lte) };
     let (rows, columns) = super::matrix_sizes(op, x)?;
-    select(&band(comparison, rows, columns, offset)?, x, &Tensor::scalar(0, x.dtype())?)
+    select(&x.beside(|| band(comparison, rows, columns, offset))?, x, &Tensor::scalar(0, x.dtype())?)
 }

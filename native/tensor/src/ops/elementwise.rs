@@ -169,8 +169,7 @@ pub fn binary_in_place(op: BinaryOp, target: &mut Tensor, other: Operand, revers
         if !reversed {
             return apply_in_place(&primitive, target, &[other]);
         }
-        *target = cast(&apply(&primitive, &[other, target])?, target.dtype())?;
-        Ok(())
+        crate::devices::replace(target, cast(&apply(&primitive, &[other, target])?, target.dtype())?)
     })
 }
 
@@ -224,7 +223,9 @@ pub fn round(x: &Tensor, decimals: i32) -> Result<Tensor> {
 }
 
 fn round_integers(x: &Tensor, places: u32) -> Result<Tensor> {
-    let Some(unit) = 10i64.checked_pow(places) else { return super::zeros(x.shape(), x.dtype()) };
+    let Some(unit) = 10i64.checked_pow(places) else {
+        return x.beside(|| super::zeros(x.shape(), x.dtype()));
+    };
     let wide = cast(x, x.dtype().accumulated())?;
     let (units, rest) = (binary(BinaryOp::FloorDivide, &wide, unit)?, binary(BinaryOp::Mod, &wide, unit)?);
     let goes_up = binary(BinaryOp::Gt, &add(&rest, &binary(BinaryOp::BitwiseAnd, &units, 1)?)?, unit / 2)?;

@@ -81,7 +81,7 @@ pub(crate) fn indices_along(
     let common = shape::broadcast(op, &shape::with_size(shape, axis, 1), indices.shape())?;
     let index = |each: usize| match each == axis {
         true => broadcast_to(indices, &common),
-        false => axis_positions(shape[each], each, rank),
+        false => indices.beside(|| axis_positions(shape[each], each, rank)),
     };
     as_indices(op, &(0..rank).map(index).collect::<Result<Vec<_>>>()?)
 }

@@ -55,7 +55,7 @@ fn apply_factor(
 ) -> Result<Tensor> {
     let signs: Vec<i8> =
         (0..order * order).map(|at| 1 - 2 * (parity(at / order, at % order) % 2) as i8).collect();
-    let matrix = cast(&Tensor::from_slice(&signs, &[order, order])?, x.dtype())?;
+    let matrix = cast(&x.beside(|| Tensor::from_slice(&signs, &[order, order]))?, x.dtype())?;
     match inner {
         1 => matmul(&reshaped(x, &[x.size() / order, order])?, &matrix),
         _ => matmul(

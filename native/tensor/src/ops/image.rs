@@ -54,11 +54,16 @@ impl Resampling {
         let mut total: Option<Tensor> = None;
         for tap in 0..self.tap_count(from, to) {
             let at = |at: usize| self.tap((from, to), align_corners, at, tap);
-            let picked = gathered("resize", x, axis, &[Tensor::from_fn(&[to], |index| at(index).0 as i64)?])?;
+            let picked = gathered(
+                "resize",
+                x,
+                axis,
+                &[x.beside(|| Tensor::from_fn(&[to], |index| at(index).0 as i64))?],
+            )?;
             if self == Resampling::Nearest {
                 return Ok(picked);
             }
-            let weights = cast(&Tensor::from_fn(&[to], |index| at(index).1)?, x.dtype())?;
+            let weights = cast(&x.beside(|| Tensor::from_fn(&[to], |index| at(index).1))?, x.dtype())?;
             let term = mul(&picked, &per_channel("resize", &weights, &picked, axis as i64)?)?;
             total = Some(total.map_or(Ok(term.clone()), |total| add(&total, &term))?);
         }
@@ -132,7 +137,7 @@ pub fn image_to_tensor(images: &Tensor) -> Result<Tensor> {
 
 /// One uniform draw for each image.
 fn draw(op: &'static str, images: &Tensor, low: f64, high: f64) -> Result<Tensor> {
-    random::uniform(low, high, &join(&[batch_axes(op, images)?, &[1, 1, 1]]), DType::F32)
+    images.beside(|| random::uniform(low, high, &join(&[batch_axes(op, images)?, &[1, 1, 1]]), DType::F32))
 }
 
 /// Flips each image along an axis with probability one half.
@@ -164,7 +169,7 @@ pub fn random_color_jitter(images: &Tensor, amounts: [f64; 4]) -> Result<Tensor>
     );
     let factor = |amount: f64| draw(OP, images, (1.0 - amount).max(0.0), 1.0 + amount);
     let grey = |x: &Tensor| match channels {
-        3 => matmul(x, &Tensor::from_slice(&[0.299f32, 0.587, 0.114], &[3, 1])?),
+        3 => matmul(x, &x.beside(|| Tensor::from_slice(&[0.299f32, 0.587, 0.114], &[3, 1]))?),
         _ => mean(x, Over::axes(&[-1]).kept()),
     };
     let away_from =
@@ -182,7 +187,7 @@ pub fn random_color_jitter(images: &Tensor, amounts: [f64; 4]) -> Result<Tensor>
             const QUARTER_TURN: [f32; 9] = [0.168, -0.328, 1.25, 0.330, 0.035, -1.05, -0.498, 0.293, -0.2];
             let (angle, luma) = (mul(&sub(&factor(hue)?, 1)?, std::f64::consts::PI)?, grey(&x)?);
             let across = mul(
-                &matmul(&x, &Tensor::from_slice(&QUARTER_TURN, &[3, 3])?)?,
+                &matmul(&x, &x.beside(|| Tensor::from_slice(&QUARTER_TURN, &[3, 3]))?)?,
                 &unary(UnaryOp::Sin, &angle)?,
             )?;
             x = add(&add(&luma, &mul(&sub(&x, &luma)?, &unary(UnaryOp::Cos, &angle)?)?)?, &across)?;

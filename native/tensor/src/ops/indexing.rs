@@ -4,8 +4,8 @@ use super::{
     Operand, as_indices, binary, fitted, gathered, indices_along, inverse_order, narrowed, nonzero, permuted,
     reshaped, scatter_into, view_of, whole_spans,
 };
-use crate::Tensor;
 use crate::apply::{apply, apply_in_place};
+use crate::{Tensor, devices};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Dims, Primitive, ReduceOp, Result, Span, Spans, ViewOp, ensure};
 
@@ -174,8 +174,10 @@ pub fn set(target: &mut Tensor, items: &[Index], values: Operand, fold: Option<R
         && mask.dtype() == DType::Bool
         && mask.shape() == target.shape()
     {
-        *target = apply(&Primitive::Select(dtype), &[mask, &values.to_tensor(OP, dtype)?, target])?;
-        return Ok(());
+        return devices::replace(
+            target,
+            apply(&Primitive::Select(dtype), &[mask, &values.to_tensor(OP, dtype)?, target])?,
+        );
     }
     let selection = Selection::new(OP, target.shape(), items)?;
     let Selection { spans, shape, order, axis, indices } = &selection;
@@ -203,10 +205,9 @@ pub(crate) fn elementwise(fold: ReduceOp) -> BinaryOp {
     }
 }
 
-/// Replaces every element with those of a tensor of the same shape and dtype.
+/// Replaces every element with those of a tensor of the same shape and dtype, from any device.
 pub fn assign(target: &mut Tensor, values: Tensor) -> Result<()> {
     let fits = values.shape() == target.shape() && values.dtype() == target.dtype();
     ensure!(fits, "set", "cannot replace the elements of {target:?} with {values:?}");
-    *target = values;
-    Ok(())
+    devices::replace(target, values)
 }

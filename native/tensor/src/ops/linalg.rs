@@ -31,7 +31,7 @@ fn real_part(x: &Tensor) -> Result<Tensor> {
 fn with_real_diagonal(op: &'static str, x: &Tensor) -> Result<Tensor> {
     let size = square_size(op, x)?;
     if x.dtype() == DType::C64 {
-        select(&eye(size, size, 0, DType::Bool)?, &real_part(x)?, x)
+        select(&x.beside(|| eye(size, size, 0, DType::Bool))?, &real_part(x)?, x)
     } else {
         Ok(x.clone())
     }
@@ -55,8 +55,10 @@ fn factored<const N: usize>(factor: Factor, inputs: &[&Tensor]) -> Result<[Tenso
         results.push(match (&rows, own.as_slice()) {
             (Some(rows), _) => reshaped(&narrowed(rows, 1, start, len)?, &shape)?,
             // An empty matrix has determinant 1, and identities as its full singular vectors.
-            (None, &[rows, columns]) => broadcast_to(&eye(rows, columns, 0, dtype)?, &shape)?,
-            (None, _) => full(&shape, 1, dtype)?,
+            (None, &[rows, columns]) => {
+                broadcast_to(&inputs[0].beside(|| eye(rows, columns, 0, dtype))?, &shape)?
+            }
+            (None, _) => inputs[0].beside(|| full(&shape, 1, dtype))?,
         });
         start += len;
     }
@@ -84,7 +86,7 @@ pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 
 pub fn inverse(x: &Tensor) -> Result<Tensor> {
     let size = square_size("inverse", x)?;
-    named("inverse", solve(x, &eye(size, size, 0, x.dtype())?))
+    named("inverse", solve(x, &x.beside(|| eye(size, size, 0, x.dtype()))?))
 }
 
 pub fn det(x: &Tensor) -> Result<Tensor> {

@@ -60,7 +60,8 @@ pub fn pool(kind: Pool, x: &Tensor, how: PoolWindows) -> Result<Tensor> {
                 |&slide: &Slide| Slide { len: slide.len + 2 * slide.before as usize, before: 0, ..slide };
             let counted: Vec<Slide> =
                 if counts_padding { slides.iter().map(with_padding).collect() } else { slides.clone() };
-            let ones = full(&counted.iter().map(|slide| slide.len).collect::<Dims>(), 1, x.dtype())?;
+            let ones =
+                x.beside(|| full(&counted.iter().map(|slide| slide.len).collect::<Dims>(), 1, x.dtype()))?;
             div(&pooled(x, false, slides.clone())?, &pooled(&ones, false, counted)?)
         }),
     }

@@ -2,9 +2,10 @@
 
 use super::*;
 use crate::apply::apply;
+use crate::devices::shards;
 use crate::{Tensor, sparse};
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{DType, Dims, Error, Primitive, Result, ensure, invalid};
+use corten_base::{DType, Device, Dims, Error, Place, Primitive, Result, Sharding, ensure, invalid};
 
 pub(crate) fn cannot_multiply(op: &'static str, a: &Tensor, b: &Tensor, rule: &str) -> Error {
     invalid!(op, "cannot multiply {} by {}: {rule}", Tuple(a.shape()), Tuple(b.shape()))
@@ -134,7 +135,7 @@ pub(crate) fn matrix_indices(
 ) -> Result<Vec<Tensor>> {
     let given = |side: usize| match (indices[side], batch_of(operands[side])) {
         (Some(indices), _) => Ok(indices.clone()),
-        (None, batch) => reshaped(&iota(batch.iter().product())?, batch),
+        (None, batch) => reshaped(&operands[side].beside(|| iota(batch.iter().product()))?, batch),
     };
     as_indices(op, &[given(0)?, given(1)?])
 }
@@ -147,7 +148,8 @@ pub fn block_masked_mm(a: &Tensor, b: &Tensor, block: i64, masks: [Option<&Tenso
     let batch = shape::broadcast(OP, batch_of(a), batch_of(b))?;
     let grid = |mask: Option<&Tensor>, sizes: [usize; 2]| {
         let shape = join(&[&batch, &sizes.map(|len| len.div_ceil(block))]);
-        fitted(OP, mask.map_or(1.into(), Operand::Tensor), dtype.compute(), &shape)
+        let ones = || a.beside(|| repeated(1, dtype.compute(), &shape));
+        mask.map_or_else(ones, |mask| fitted(OP, Operand::Tensor(mask), dtype.compute(), &shape))
     };
     let (on_result, on_a) =
         (expand_dims(&grid(masks[0], [m, n])?, &[-1])?, expand_dims(&grid(masks[1], [m, k])?, &[-2])?);
@@ -166,7 +168,6 @@ pub fn block_masked_mm(a: &Tensor, b: &Tensor, block: i64, masks: [Option<&Tenso
 /// exists at a time.
 pub fn matmul_topk(a: &Tensor, b: &Tensor, k: i64, largest: bool) -> Result<(Tensor, Tensor)> {
     const OP: &str = "matMulTopK";
-    const BLOCK: usize = 1 << 19;
     if a.rank() == 1 {
         let (values, columns) = matmul_topk(&expand_dims(a, &[0])?, b, k, largest)?;
         return Ok((squeeze(&values, Some(&[-2]))?, squeeze(&columns, Some(&[-2]))?));
@@ -178,6 +179,28 @@ pub fn matmul_topk(a: &Tensor, b: &Tensor, k: i64, largest: bool) -> Result<(Ten
     if batch == 0 || m == 0 || k == 0 {
         let none = named(OP, matmul(a, &narrowed(b, b.rank() - 1, 0, k as usize)?))?;
         return topk(&none, k, -1, largest);
+    }
+    if let Some(sharding @ Sharding { split: Some(split), .. }) = b.place().sharding()
+        && split.axis == b.rank() - 1
+        && a.is_plain()
+        && b.is_plain()
+    {
+        let best = |hand: &[Tensor], k: usize| matmul_topk(&hand[0], &hand[1], k as i64, largest);
+        let choose = |values: &Tensor| apply(&Primitive::TopK { k: k as usize, largest }, &[values]);
+        return shards::best_of_pieces(
+            sharding,
+            (&[a, b], &[None, Some(split.axis)]),
+            k as usize,
+            best,
+            choose,
+        );
+    }
+    if let Place::On(device @ Device::LogicalCpu(_)) = *b.place()
+        && a.place() == b.place()
+        && let (Some(a), Some(b)) = (a.on_host(), b.on_host())
+    {
+        let (values, columns) = matmul_topk(a, b, k, largest)?;
+        return Ok((Tensor::held(values, device), Tensor::held(columns, device)));
     }
     let is_plain = |x: &Tensor| x.rank() == 2 && x.is_dense() && x.size() > 0 && x.dtype() == a.dtype();
     // The kernel wants each column in one piece, as the rows of a transposed table are.
@@ -192,7 +215,9 @@ pub fn matmul_topk(a: &Tensor, b: &Tensor, k: i64, largest: bool) -> Result<(Ten
         return Ok((cast(&bitcast(&half(0)?, DType::F64)?, a.dtype())?, half(1)?));
     }
     let rows = m.clamp(1, 256);
-    let width = (BLOCK / rows / batch.max(1)).max(k as usize).max(64);
+    // A block fits a CPU's cache, or keeps a GPU busy.
+    let block: usize = if matches!(b.device(), Device::Gpu(_)) { 1 << 26 } else { 1 << 19 };
+    let width = (block / rows / batch.max(1)).max(k as usize).max(64);
     let (mut all_values, mut all_columns) = (Vec::new(), Vec::new());
     for row in (0..m.max(1)).step_by(rows) {
         let strip = narrowed(a, a.rank() - 2, row, rows.min(m - row))?;

@@ -78,7 +78,7 @@ pub fn repeat_each(x: &Tensor, counts: &Tensor, axis: i64) -> Result<Tensor> {
 /// Each position of a vector of counts, as many times as its count.
 pub(crate) fn owners(counts: &Tensor) -> Result<Tensor> {
     let total = sum(&cast(counts, DType::F64)?, Over::ALL)?.item()?.to::<u64>() as usize;
-    let mut boundaries = zeros(&[total.saturating_add(1)], DType::I64)?;
+    let mut boundaries = counts.beside(|| zeros(&[total.saturating_add(1)], DType::I64))?;
     let ones = broadcast_to(&Tensor::scalar(1, DType::I64)?, counts.shape())?;
     let ends = scan(ReduceOp::Sum, counts, Scan::along(0))?;
     scatter_into("repeat", &mut boundaries, (0, &[ends]), &ones, Some(ReduceOp::Sum))?;
@@ -142,12 +142,12 @@ pub fn pad(x: &Tensor, widths: &[[i64; 2]], padding: Padding) -> Result<Tensor> 
     match padding {
         _ if *shape == *kept.shape() => Ok(kept),
         Padding::Constant(value) => {
-            let background = copy(&fitted("pad", Operand::Number(value), x.dtype(), &shape)?)?;
+            let background = copy(&fitted("pad", Operand::Number(value), x.dtype(), &shape)?.following(x))?;
             with_spans("pad", background, spans, &kept)
         }
         _ => (0..x.rank()).filter(|&axis| shape[axis] > spans[axis].len).try_fold(kept, |x, axis| {
             ensure!(spans[axis].len > 0, "pad", "axis {axis} is empty, so only a constant can pad it");
-            gathered("pad", &x, axis, &[sources(padding, spans[axis], shape[axis])?])
+            gathered("pad", &x, axis, &[x.beside(|| sources(padding, spans[axis], shape[axis]))?])
         }),
     }
 }

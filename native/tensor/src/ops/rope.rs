@@ -34,7 +34,11 @@ pub fn rope(x: &Tensor, how: Rope) -> Result<Tensor> {
         Some(given) => fitted(OP, Operand::Tensor(given), DType::F64, &[pairs])?,
         None => {
             ensure!(how.base > 0.0, OP, "the base must be positive, not {}", how.base);
-            binary_reversed(BinaryOp::Pow, &div(&cast(&iota(pairs)?, DType::F64)?, pairs as f64)?, how.base)?
+            binary_reversed(
+                BinaryOp::Pow,
+                &div(&cast(&x.beside(|| iota(pairs))?, DType::F64)?, pairs as f64)?,
+                how.base,
+            )?
         }
     };
     let offset = cast(&how.offset.to_tensor(OP, DType::F64)?, DType::F64)?;
@@ -42,14 +46,14 @@ pub fn rope(x: &Tensor, how: Rope) -> Result<Tensor> {
     ensure!(fits, OP, "offsets of {} do not fit {}", Tuple(offset.shape()), Tuple(x.shape()));
     if offset.size() == 1
         && x.dtype().kind() == Kind::Float
-        && [x, &spans, &offset].iter().all(|x| x.is_dense())
+        && [x, &spans, &offset].iter().all(|x| x.is_plain())
     {
         let op =
             RopeOp { traditional: how.traditional, offset: offset.to_vec::<f64>()?[0], scale: how.scale };
         return apply(&Primitive::Rope(op), &[x, &spans]);
     }
     let offset = reshaped(&offset, &join(&[&[offset.size()], &vec![1; last]]))?;
-    let angles = div(&mul(&add(&offset, &axis_positions(tokens, 0, 2)?)?, how.scale)?, &spans)?;
+    let angles = div(&mul(&add(&offset, &x.beside(|| axis_positions(tokens, 0, 2))?)?, how.scale)?, &spans)?;
     computed_wide(x, |x| {
         let wave = |op| cast(&unary(op, &angles)?, x.dtype());
         let (cos, sin) = (wave(UnaryOp::Cos)?, wave(UnaryOp::Sin)?);

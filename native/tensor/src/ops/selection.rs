@@ -24,7 +24,7 @@ fn slice_indices(
         .map_or(0, |last| last + 1);
     let starts = as_indices(op, starts)?;
     let index = |axis: usize| {
-        let within = axis_positions(sizes[axis], axis, indexed)?;
+        let within = x.beside(|| axis_positions(sizes[axis], axis, indexed))?;
         let Some(which) = axes.iter().position(|&each| each == axis) else { return Ok(within) };
         let size = x.shape()[axis];
         let start = required(op, &starts[which], Requirement::Indices { lowest: -(size as i64), size })?;
@@ -157,8 +157,11 @@ pub fn sequence_mask(x: &Tensor, lengths: &Tensor, value: Scalar) -> Result<Tens
         lengths,
         &(0..x.rank()).map(|axis| if axis == 0 { lengths.size() } else { 1 }).collect::<Dims>(),
     )?;
-    let is_real =
-        binary(BinaryOp::Lt, &axis_positions(x.shape()[1], 1, x.rank())?, &cast(&lengths, DType::I64)?)?;
+    let is_real = binary(
+        BinaryOp::Lt,
+        &x.beside(|| axis_positions(x.shape()[1], 1, x.rank()))?,
+        &cast(&lengths, DType::I64)?,
+    )?;
     select(&is_real, x, &Tensor::scalar(value, x.dtype())?)
 }
 
@@ -175,7 +178,7 @@ pub fn select_rows(condition: &Tensor, x: &Tensor, other: &Tensor) -> Result<Ten
 pub fn one_hot(x: &Tensor, depth: usize, [on, off]: [Scalar; 2], dtype: DType) -> Result<Tensor> {
     let indices = expand_dims(&as_indices("oneHot", std::slice::from_ref(x))?[0], &[-1])?;
     select(
-        &binary(BinaryOp::Eq, &indices, &iota(depth)?)?,
+        &binary(BinaryOp::Eq, &indices, &x.beside(|| iota(depth))?)?,
         &Tensor::scalar(on, dtype)?,
         &Tensor::scalar(off, dtype)?,
     )
@@ -184,7 +187,7 @@ pub fn one_hot(x: &Tensor, depth: usize, [on, off]: [Scalar; 2], dtype: DType) -
 /// `x` with its elements at an index divided. Repeated indices divide repeatedly.
 pub fn divide_at(x: &Tensor, items: &[Index], divisors: Operand) -> Result<Tensor> {
     computed_wide(x, |x| {
-        let mut products = full(x.shape(), 1, x.dtype())?;
+        let mut products = x.beside(|| full(x.shape(), 1, x.dtype()))?;
         set(&mut products, items, divisors, Some(ReduceOp::Prod))?;
         div(x, &products)
     })

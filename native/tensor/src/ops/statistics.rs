@@ -35,7 +35,7 @@ pub fn number_of_elements(x: &Tensor, axes: &[i64], inverted: bool, dtype: DType
     let axes = shape::axes("numberOfElements", axes, x.rank())?;
     let count: usize =
         (0..x.rank()).filter(|axis| axes.contains(axis) != inverted).map(|axis| x.shape()[axis]).product();
-    Operand::from(count as u64).to_tensor("numberOfElements", dtype)
+    x.beside(|| Operand::from(count as u64).to_tensor("numberOfElements", dtype))
 }
 
 /// Interpolates linearly between the sorted values. Any NaN among them gives NaN.
@@ -81,7 +81,7 @@ pub fn unique(x: &Tensor, axis: Option<i64>) -> Result<Distinct> {
     let keys = reshaped(&move_axis(&keys, axis as i64, 0)?, &[len, keys.size() / len.max(1)])?;
     let pick = |x: &Tensor, positions: &Tensor| gathered(OP, x, 0, std::slice::from_ref(positions));
     // Stable sorts from the last column to the first order the rows.
-    let mut order = iota(len)?;
+    let mut order = x.beside(|| iota(len))?;
     for column in (0..keys.shape()[1]).rev() {
         let column = reshaped(&narrowed(&keys, 1, column, 1)?, &[len])?;
         order = pick(&order, &arg_sort(&pick(&column, &order)?, 0, true)?)?;
@@ -89,14 +89,14 @@ pub fn unique(x: &Tensor, axis: Option<i64>) -> Result<Distinct> {
     let (sorted, pairs) = (pick(&keys, &order)?, len.saturating_sub(1));
     let repeats = same(&narrowed(&sorted, 0, len - pairs, pairs)?, &narrowed(&sorted, 0, 0, pairs)?, true)?;
     let changes = unary(UnaryOp::LogicalNot, &all(&repeats, Over::axes(&[1]))?)?;
-    let is_first = concat(&[full(&[len - pairs], 1, DType::Bool)?, changes], 0)?;
+    let is_first = concat(&[x.beside(|| full(&[len - pairs], 1, DType::Bool))?, changes], 0)?;
     let starts = reshape(&nonzero(&is_first)?, &[-1])?;
-    let mut inverse = zeros(&[len], DType::I64)?;
+    let mut inverse = x.beside(|| zeros(&[len], DType::I64))?;
     let groups = sub(&scan(ReduceOp::Sum, &is_first, Scan::along(0))?, 1)?;
     scatter_into(OP, &mut inverse, (0, std::slice::from_ref(&order)), &groups, None)?;
     Ok(Distinct {
         values: gathered(OP, x, axis, &[pick(&order, &starts)?])?,
         inverse,
-        counts: diff(&concat(&[starts, full(&[1], len as i64, DType::I64)?], 0)?, 1, 0)?,
+        counts: diff(&concat(&[starts, x.beside(|| full(&[1], len as i64, DType::I64))?], 0)?, 1, 0)?,
     })
 }

@@ -47,7 +47,7 @@ pub fn slice_update(x: &Tensor, values: &Tensor, slices: Slices) -> Result<Tenso
 
 /// The inverse of [`slice`]: zeros of a shape, with `x` in the slices.
 pub fn embed_slice(x: &Tensor, shape: &[usize], slices: Slices) -> Result<Tensor> {
-    with_spans("embedSlice", zeros(shape, x.dtype())?, slices.resolve("embedSlice", shape)?, x)
+    with_spans("embedSlice", x.beside(|| zeros(shape, x.dtype()))?, slices.resolve("embedSlice", shape)?, x)
 }
 
 /// A span of one axis that is known to be in bounds.
@@ -131,7 +131,7 @@ pub fn as_strided(x: &Tensor, shape: &[usize], strides: &[i64], offset: i64) -> 
         Tuple(strides)
     );
     if shape::checked_size(OP, shape)? == 0 {
-        return zeros(shape, x.dtype());
+        return x.beside(|| zeros(shape, x.dtype()));
     }
     let reaches = || shape.iter().zip(strides).map(|(&len, &stride)| (len as i128 - 1) * i128::from(stride));
     let lowest = i128::from(offset) + reaches().map(|reach| reach.min(0)).sum::<i128>();

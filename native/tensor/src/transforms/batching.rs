@@ -96,6 +96,7 @@ impl Batch<'_> {
         use Primitive::*;
         match *primitive {
             View(ref view) => self.view(view),
+            Move(ref place) => self.on_examples(&Move(place.with_axis(|axis| Some(axis + 1)))),
             Unary(..)
             | Cast(_)
             | Bitcast(_)
@@ -197,7 +198,7 @@ impl Batch<'_> {
         for array in &mut inputs[..arrays] {
             *array = move_axis(array, 0, axis as i64)?;
         }
-        let numbers = ops::axis_positions(self.size, 0, inputs[arrays].rank())?;
+        let numbers = inputs[0].beside(|| ops::axis_positions(self.size, 0, inputs[arrays].rank()))?;
         inputs.insert(arrays, broadcast_to(&numbers, inputs[arrays].shape())?);
         move_axis(&apply_to(primitive, &inputs)?, axis as i64, 0)
     }
@@ -211,7 +212,7 @@ impl Batch<'_> {
                 .unmerged(&self.with(&primitive, |input| (!is_weight(input)).then(|| self.merged(input)))?);
         }
         if self.size == 0 {
-            return ops::zeros(&join(&[&[0], self.shape]), self.inputs[0].dtype());
+            return self.inputs[0].beside(|| ops::zeros(&join(&[&[0], self.shape]), self.inputs[0].dtype()));
         }
         let as_groups = |input: usize| match is_weight(input) {
             true => self.merged(input),

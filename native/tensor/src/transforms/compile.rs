@@ -4,7 +4,7 @@ use super::program::Program;
 use super::staging::{self, Staged};
 use super::{Function, fusion};
 use crate::Tensor;
-use corten_base::Result;
+use corten_base::{Place, Result};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,8 +12,11 @@ use std::sync::Arc;
 /// The programs of one function.
 #[derive(Default)]
 pub struct Compiled {
-    by_signature: Mutex<HashMap<Vec<usize>, Arc<Version>>>,
+    by_signature: Mutex<HashMap<Signature, Arc<Version>>>,
 }
+
+/// The dtypes and shapes of the arguments, and the positions and places of those away from the CPU.
+type Signature = (Vec<usize>, Vec<(usize, Place)>);
 
 struct Version {
     staged: Staged,
@@ -21,11 +24,14 @@ struct Version {
 }
 
 impl Compiled {
-    /// Calls `function` only if no earlier call had arguments of these shapes and dtypes.
+    /// Calls `function` only if no earlier call had arguments of these shapes, dtypes and places.
     pub fn call(&self, function: impl Function, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        let mut signature = Vec::with_capacity(4 * arguments.len());
-        for x in arguments {
-            signature.extend([x.dtype() as usize, x.rank()].iter().chain(x.shape()));
+        let mut signature: Signature = (Vec::with_capacity(4 * arguments.len()), Vec::new());
+        for (position, x) in arguments.iter().enumerate() {
+            signature.0.extend([x.dtype() as usize, x.rank()].iter().chain(x.shape()));
+            if !x.place().is_cpu() {
+                signature.1.push((position, x.place().clone()));
+            }
         }
         let known = self.by_signature.lock().get(&signature).cloned();
         let version = match known.filter(|version| version.staged.is_current()) {
@@ -42,7 +48,7 @@ impl Compiled {
         let inputs = version.staged.inputs(arguments)?;
         // An outer transform must see each primitive.
         let program =
-            if inputs.iter().all(Tensor::is_dense) { &version.fused } else { &*version.staged.program };
+            if inputs.iter().all(Tensor::is_plain) { &version.fused } else { &*version.staged.program };
         Ok(version.staged.finish(program.run(inputs)?))
     }
 }

@@ -20,6 +20,7 @@ pub(super) fn apply(level: Level, primitive: &Primitive, inputs: &[&Tensor]) -> 
     if !derivatives::flows_through(primitive, &output) {
         return Ok(output);
     }
+    let primals: Vec<Tensor> = primals.iter().map(|x| x.following(&output)).collect();
     let tangents: Vec<_> = inputs.iter().map(|x| tangent_of(x, level)).collect();
     let tangent = derivatives::jvp(Applied { primitive, inputs: &primals, output: &output }, &tangents)?;
     Ok(with_tangent(level, output, tangent))

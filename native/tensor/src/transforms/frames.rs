@@ -5,7 +5,7 @@ use super::tracer::{self, Role};
 use crate::Tensor;
 use crate::cell::Shared;
 use corten_base::shape::join;
-use corten_base::{DType, Error, Result};
+use corten_base::{DType, Error, Place, Result};
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -161,7 +161,7 @@ pub(crate) fn draw_keys(shape: &[usize]) -> Result<Tensor> {
                 Ok(tracer::batched(frame.level, through(outer, &join(&[&[*size], shape]))?))
             }
             Kind::Stage(stage) => {
-                let like = Tensor::absent(DType::U64, &join(&[shape, &[2]]));
+                let like = Tensor::absent(DType::U64, &join(&[shape, &[2]]), Place::CPU);
                 Ok(stage.input(frame.level, Source::Keys(shape.into()), &like))
             }
             _ => through(outer, shape),

@@ -1,43 +1,14 @@
 //! Rewrites a program for plain tensors, with each chain of elementwise steps as one kernel.
 
+use super::fused::Kernel;
 use super::program::{Action, Program, Step};
-use crate::Tensor;
-use corten_base::{Chain, DType, Dims, Link, Primitive, ReduceOp, Result};
-use corten_cpu::{Fused, Output, View};
+use corten_base::{Chain, Dims, Link, Primitive};
+use corten_cpu::Fused;
 use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// Longer chains would have more operands than fit in the cache together.
 const MAX_LINKS: usize = 64;
-
-pub(super) struct Kernel {
-    fused: Fused,
-    /// Of every link.
-    shape: Dims,
-    /// Folds the chain's only output.
-    reduction: Option<(ReduceOp, Dims)>,
-    results: Vec<(DType, Dims)>,
-}
-
-impl Kernel {
-    pub fn run(&self, inputs: &[Tensor]) -> Result<SmallVec<[Tensor; 2]>> {
-        let allocate = |(dtype, shape): &(DType, Dims)| Tensor::written_by(*dtype, shape, |_| Ok(()));
-        let mut results = self.results.iter().map(allocate).collect::<Result<SmallVec<[Tensor; 2]>>>()?;
-        let inputs: SmallVec<[View; 8]> = inputs.iter().map(Tensor::as_input).collect();
-        let mut outputs: SmallVec<[Output; 2]> = results
-            .iter_mut()
-            .map(|result| result.as_output().expect("a new tensor is not shared"))
-            .collect();
-        crate::profile::timed("fused", &inputs, || match &self.reduction {
-            Some((op, axes)) => {
-                corten_cpu::reduce_fused((*op, axes), (&self.fused, &self.shape), &inputs, &mut outputs[0])
-            }
-            None => self.fused.run(&inputs, &mut outputs),
-        })?;
-        drop(outputs);
-        Ok(results)
-    }
-}
 
 pub(super) fn fuse(program: &Program) -> Program {
     let program = without_derivatives(program);
@@ -164,12 +135,10 @@ impl<'a> Grouping<'a> {
             .filter(|&&member| self.is_read_outside(member, last))
             .map(|&member| self.result(member))
             .collect();
+        let chain = Chain { inputs: operands.len(), links, outputs: results.iter().map(number).collect() };
         let kernel = Kernel {
-            fused: Fused::new(&Chain {
-                inputs: operands.len(),
-                links,
-                outputs: results.iter().map(number).collect(),
-            }),
+            fused: Fused::new(&chain),
+            chain,
             shape: self.shape(last).expect("the group took links").into(),
             reduction,
             results: results

@@ -12,7 +12,10 @@ fn unit_vectors(op: &'static str, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
     check_real(op, tensors)?;
     let total = tensors.iter().fold(0usize, |total, x| total.saturating_add(x.size()));
     let piece = |(x, start): (&Tensor, usize)| {
-        reshaped(&ops::eye(total, x.size(), -(start as i64), x.dtype())?, &join(&[&[total], x.shape()]))
+        reshaped(
+            &x.beside(|| ops::eye(total, x.size(), -(start as i64), x.dtype()))?,
+            &join(&[&[total], x.shape()]),
+        )
     };
     with_starts(tensors).map(piece).collect()
 }

@@ -1,7 +1,7 @@
 //! A traced function, as steps over numbered values.
 
 use super::custom::{self, Rule};
-use super::fusion::Kernel;
+use super::fused::Kernel;
 use crate::Tensor;
 use crate::apply::{apply, apply_in_place};
 use corten_base::{Dims, Primitive, Result};
@@ -13,7 +13,7 @@ pub(super) enum Action {
     Apply(Primitive),
     /// The operands are the rule's inputs, then one output for each result.
     Attach(Rule),
-    /// Takes only plain, dense tensors.
+    /// Takes only plain tensors.
     Fused(Arc<Kernel>),
 }
 

@@ -19,11 +19,14 @@ pub(super) fn apply(level: Level, primitive: &Primitive, inputs: &[&Tensor]) -> 
         return Ok(output);
     }
     let saved = Saved::for_primitive(primitive);
-    let keep =
-        |x: &Tensor, needed: bool| if needed { x.clone() } else { Tensor::absent(x.dtype(), x.shape()) };
+    let keep = |x: &Tensor, needed: bool| if needed { x.clone() } else { x.type_only() };
+    let input = |position: usize| match inputs[position].role_at(level) {
+        Some(_) => keep(primals[position], saved.has_input(position)),
+        None => keep(&primals[position].following(&output), saved.has_input(position)),
+    };
     let step = Step::Primitive {
         primitive: primitive.clone(),
-        inputs: primals.iter().enumerate().map(|(position, x)| keep(x, saved.has_input(position))).collect(),
+        inputs: (0..inputs.len()).map(input).collect(),
         output: keep(&output, saved.has_output()),
     };
     Ok(tracer::recorded(
@@ -67,7 +70,6 @@ pub fn vjp(
     chosen: &[usize],
 ) -> Result<(Vec<Tensor>, Pullback)> {
     check_chosen("vjp", arguments, chosen)?;
-    let type_of = |x: &Tensor| Tensor::absent(x.dtype(), x.shape());
     frames::run(Kind::Derivative, |level| {
         let mut traced = arguments.to_vec();
         for (index, &position) in chosen.iter().enumerate() {
@@ -76,8 +78,8 @@ pub fn vjp(
         }
         let results = function(traced)?;
         let pullback = Pullback {
-            arguments: chosen.iter().map(|&position| type_of(&arguments[position])).collect(),
-            results: results.iter().map(|x| (type_of(x), Origin::of(x, level))).collect(),
+            arguments: chosen.iter().map(|&position| arguments[position].type_only()).collect(),
+            results: results.iter().map(|x| (x.type_only(), Origin::of(x, level))).collect(),
         };
         Ok((results.iter().map(|x| x.primal_at(level).settled().cloned()).collect::<Result<_>>()?, pullback))
     })
@@ -106,7 +108,7 @@ impl Pullback {
         let mut gradients = vec![None; self.arguments.len()];
         walk_back(seeds, keep, |end, gradient| match end {
             End::Argument(index) => {
-                gradients[index] = Some(gradient);
+                gradients[index] = Some(crate::devices::moved(&gradient, self.arguments[index].place())?);
                 Ok(())
             }
             End::Leaf(_) => Err(Error::Internal("a transform's record reached a collector's leaf".into())),
@@ -130,6 +132,6 @@ pub fn value_and_grad(
     };
     let (mut values, pullback) = vjp(scalar, arguments, chosen)?;
     let (value, types) = (values.remove(0), pullback.arguments.clone());
-    let gradients = pullback.finish(&[Some(ops::full(value.shape(), 1, value.dtype())?)])?;
+    let gradients = pullback.finish(&[Some(value.beside(|| ops::full(value.shape(), 1, value.dtype()))?)])?;
     Ok((value, derivatives::or_zeros(&gradients, &types)?))
 }

@@ -41,7 +41,7 @@ pub(super) struct Stage {
 
 impl Stage {
     fn new_value(&mut self, like: &Tensor) -> usize {
-        self.types.push(Tensor::absent(like.dtype(), like.shape()));
+        self.types.push(like.type_only());
         self.types.len() - 1
     }
 
@@ -50,6 +50,7 @@ impl Stage {
         Tensor::traced(
             like.dtype(),
             layout.unwrap_or_else(|| like.layout().clone()),
+            like.place().clone(),
             Tracer { level, role: Role::Staged(value) },
         )
     }
@@ -119,7 +120,11 @@ pub(super) fn apply(level: Level, primitive: &Primitive, inputs: &[&Tensor]) -> 
     };
     Ok(frames::with_stage(level, |stage| {
         let operands = inputs.iter().map(|x| stage.value_of(level, x)).collect();
-        let result = stage.result_of(primitive, operands, &Tensor::absent(dtype, &shape));
+        let result = stage.result_of(
+            primitive,
+            operands,
+            &Tensor::absent(dtype, &shape, crate::devices::expected_place(primitive, inputs, &shape)),
+        );
         stage.tracer(level, result, layout)
     }))
 }
@@ -190,10 +195,10 @@ impl Staged {
         !self.sources.iter().any(|source| matches!(source, Source::Captured(x) if x.tracer().is_some()))
     }
 
-    /// Whether the shared values still have the types that were traced. `intern` can change a parameter's.
+    /// Whether the shared values still have the types and places that were traced. `intern` can change a parameter's.
     pub fn is_current(&self) -> bool {
         self.sources.iter().zip(&self.program.inputs).all(|(source, &value)| match source {
-            Source::Shared(shared) => shared.peek().has_type_of(&self.program.types[value]),
+            Source::Shared(shared) => shared.peek().is_like(&self.program.types[value]),
             _ => true,
         })
     }

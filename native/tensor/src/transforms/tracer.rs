@@ -32,6 +32,7 @@ pub(crate) fn recorded(level: Level, primal: Tensor, origin: Origin) -> Tensor {
     Tensor::traced(
         primal.dtype(),
         primal.layout().clone(),
+        primal.place().clone(),
         Tracer { level, role: Role::Reverse { primal, origin } },
     )
 }
@@ -41,13 +42,15 @@ pub(super) fn with_tangent(level: Level, primal: Tensor, tangent: Option<Tensor>
     Tensor::traced(
         primal.dtype(),
         primal.layout().clone(),
+        primal.place().clone(),
         Tracer { level, role: Role::Forward { primal, tangent } },
     )
 }
 
 pub(super) fn batched(level: Level, examples: Tensor) -> Tensor {
     let layout = Layout::row_major(&examples.shape()[1..]);
-    Tensor::traced(examples.dtype(), layout, Tracer { level, role: Role::Batched(examples) })
+    let place = examples.place().with_axis(|axis| axis.checked_sub(1));
+    Tensor::traced(examples.dtype(), layout, place, Tracer { level, role: Role::Batched(examples) })
 }
 
 impl Tensor {

@@ -3,7 +3,7 @@
 use crate::java::convert::{count, member, number};
 use crate::registry::Handle;
 use corten::sparse::{self, Format};
-use corten::{DType, Device, Tensor, ops};
+use corten::{DType, Tensor, ops};
 
 /// In the order of DJL's `SparseFormat`.
 const FORMATS: [Option<Format>; 4] = [None, Some(Format::Rows), Some(Format::Csr), Some(Format::Coo)];
@@ -14,7 +14,6 @@ natives! {
     fn dtype(array: Handle) -> i32 { Ok(array.peek()?.dtype() as i32) }
     fn duplicate(x: Tensor) -> Tensor { ops::copy(&x) }
     fn toType(x: Tensor, dtype: DType) -> Tensor { ops::cast(&x, dtype) }
-    fn toDevice(x: Tensor, device: Device) -> Tensor { ops::to_device(&x, device) }
 
     fn full(shape: Vec<i64>, is_double: bool, bits: i64, dtype: DType) -> Tensor {
         ops::full(&ops::sizes("create", &shape)?, number(is_double, bits), dtype)

@@ -1,7 +1,8 @@
 //! Freeing arrays, and accounting for their memory.
 
 use crate::registry::{self, Entry, Handle};
-use corten::{Tensor, invalid, runtime};
+use corten::runtime::{self, Gpu};
+use corten::{Device, Result, Tensor, invalid};
 
 /// What `Remains.java` reads: a byte of dtype, a byte of rank plus one, and the sizes if they fit equal shares of
 /// the other 48 bits.
@@ -13,6 +14,11 @@ fn remains(x: &Tensor) -> i64 {
     }
     let sizes = x.shape().iter().fold(0, |packed, &size| packed << width | size as i64);
     sizes << 16 | (x.rank() as i64 + 1) << 8 | dtype
+}
+
+/// Logical CPUs share the CPU's memory.
+fn figure(device: Device, of_cpu: fn() -> usize, of_gpu: fn(&Gpu) -> usize) -> Result<i64> {
+    Ok(if let Device::Gpu(ordinal) = device { of_gpu(Gpu::get(ordinal)?) } else { of_cpu() } as i64)
 }
 
 natives! {
@@ -29,17 +35,31 @@ natives! {
     }
 
     fn liveArrays() -> i64 { Ok(registry::live_count() as i64) }
-    fn liveBytes() -> i64 { Ok(runtime::live_bytes() as i64) }
-    fn cachedBytes() -> i64 { Ok(runtime::cached_bytes() as i64) }
-    fn peakBytes() -> i64 { Ok(runtime::peak_bytes() as i64) }
-    fn resetPeak() -> () { runtime::reset_peak(); Ok(()) }
-    fn memoryLimit() -> i64 { Ok(runtime::memory_limit() as i64) }
-    fn setMemoryLimit(bytes: i64) -> () {
-        let bytes = usize::try_from(bytes).map_err(|_| invalid!("memory limit", "{bytes} is negative"))?;
-        runtime::set_memory_limit(bytes);
+    fn liveBytes(device: Device) -> i64 { figure(device, runtime::live_bytes, Gpu::live_bytes) }
+    fn cachedBytes(device: Device) -> i64 { figure(device, runtime::cached_bytes, Gpu::cached_bytes) }
+    fn peakBytes(device: Device) -> i64 { figure(device, runtime::peak_bytes, Gpu::peak_bytes) }
+    fn memoryLimit(device: Device) -> i64 { figure(device, runtime::memory_limit, Gpu::limit) }
+    fn allLiveBytes() -> i64 { Ok((runtime::live_bytes() + Gpu::opened().map(Gpu::live_bytes).sum::<usize>()) as i64) }
+
+    fn resetPeak() -> () {
+        runtime::reset_peak();
+        Gpu::opened().for_each(Gpu::reset_peak);
         Ok(())
     }
-    fn releaseCache() -> () { runtime::release_cache(); Ok(()) }
+
+    fn setMemoryLimit(device: Device, bytes: i64) -> () {
+        let bytes = usize::try_from(bytes).map_err(|_| invalid!("memory limit", "{bytes} is negative"))?;
+        match device {
+            Device::Gpu(ordinal) => Gpu::get(ordinal)?.set_limit(bytes),
+            _ => runtime::set_memory_limit(bytes),
+        }
+        Ok(())
+    }
+
+    fn releaseCache() -> () {
+        runtime::release_cache();
+        Gpu::opened().try_for_each(Gpu::release_cache)
+    }
 
     fn buffers(array: i64) -> Vec<i64> {
         let buffers = Handle(array as u64).peek().map(|x| x.buffers()).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! The natives, by family. They convert and call: no maths happens here.
 
 mod arrays;
+mod devices;
 mod elementwise;
 mod events;
 mod files;
@@ -22,6 +23,7 @@ mod transforms;
 pub(super) fn all() -> Vec<super::load::Native> {
     [
         arrays::natives,
+        devices::natives,
         elementwise::natives,
         events::natives,
         files::natives,

@@ -1,7 +1,7 @@
 //! Settings and statistics.
 
 use corten::runtime::{self, Isa};
-use corten::{BinaryOp, Device, ReduceOp, UnaryOp, invalid, ops, profile};
+use corten::{BinaryOp, ReduceOp, UnaryOp, invalid, profile};
 
 natives! {
     fn version() -> String { Ok(env!("CARGO_PKG_VERSION").into()) }
@@ -14,7 +14,6 @@ natives! {
     fn startProfile() -> () { profile::start(); Ok(()) }
     fn stopProfile() -> () { profile::stop(); Ok(()) }
     fn profileReport() -> String { Ok(profile::report()) }
-    fn checkDevice(device: Device) -> () { ops::check_device(device) }
 
     fn opCode(name: String) -> i32 {
         let unary = UnaryOp::ALL.iter().position(|op| op.name().eq_ignore_ascii_case(&name));

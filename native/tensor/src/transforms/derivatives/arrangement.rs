@@ -31,7 +31,7 @@ fn embedded(input: &Tensor, spans: &Spans, g: &Tensor) -> Result<Tensor> {
         // At most a flip, which undoes itself.
         return view_of(g, ViewOp::Slice(spans.clone()));
     }
-    ops::with_spans("slice", zeros(input.shape(), input.dtype())?, spans.clone(), g)
+    ops::with_spans("slice", g.beside(|| zeros(input.shape(), input.dtype()))?, spans.clone(), g)
 }
 
 /// Adds the cotangent of a slice to that of the whole input.
@@ -91,8 +91,8 @@ fn pull_windows(input: &Tensor, start: &[usize], steps: &[Strides], g: &Tensor) 
 }
 
 fn pull_any_walk(walk: &ViewOp, input: &Tensor, g: &Tensor) -> Result<Tensor> {
-    let positions = view_of(&reshaped(&ops::iota(input.size())?, input.shape())?, walk.clone())?;
-    let mut total = zeros(&[input.size()], input.dtype())?;
+    let positions = view_of(&reshaped(&g.beside(|| ops::iota(input.size()))?, input.shape())?, walk.clone())?;
+    let mut total = g.beside(|| zeros(&[input.size()], input.dtype()))?;
     ops::scatter_into("asStrided", &mut total, (0, slice::from_ref(&positions)), g, Some(ReduceOp::Sum))?;
     reshaped(&total, input.shape())
 }
@@ -110,7 +110,7 @@ pub(super) fn pull_slice_update(spans: &Spans, input: usize, g: &Tensor) -> Resu
 }
 
 pub(super) fn pull_gather(axis: usize, inputs: &[Tensor], g: &Tensor) -> Result<Tensor> {
-    let mut total = zeros(inputs[0].shape(), g.dtype())?;
+    let mut total = g.beside(|| zeros(inputs[0].shape(), g.dtype()))?;
     ops::scatter_into("gather", &mut total, (axis, &inputs[1..]), g, Some(ReduceOp::Sum))?;
     Ok(total)
 }

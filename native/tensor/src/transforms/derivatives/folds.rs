@@ -51,12 +51,13 @@ pub(super) fn pull_scatter(
         (None, 0) => written(g.clone(), &zeros_like(updates)?, None),
         (None, _) => read(of(g)).only_if(Formula(survivors(target, axis, indices)), 0.0).0,
         (Some(ReduceOp::Prod), 0) => {
-            (of(&written(ops::full(target.shape(), 1, g.dtype())?, updates, fold)?).conj() * g).0
+            (of(&written(g.beside(|| ops::full(target.shape(), 1, g.dtype()))?, updates, fold)?).conj() * g).0
         }
         (Some(ReduceOp::Prod), _) => {
             let is_zero = &of(updates).combine(Eq, 0.0).0?;
             let factors = &of(updates).only_if(of(updates).combine(Neq, 0.0), 1.0).0?;
-            let zeros = written(ops::zeros(target.shape(), DType::I64)?, is_zero, Some(ReduceOp::Sum))?;
+            let zeros =
+                written(g.beside(|| ops::zeros(target.shape(), DType::I64))?, is_zero, Some(ReduceOp::Sum))?;
             let others = read(of(&written(target.clone(), factors, fold)?)) / factors;
             (others.only_if(read(of(&zeros)).combine(Eq, is_zero), 0.0).conj() * read(of(g))).0
         }
@@ -72,8 +73,8 @@ pub(super) fn pull_scatter(
 /// Which positions of the indices are not overwritten by later ones, shaped to broadcast against the updates.
 fn survivors(target: &Tensor, axis: usize, indices: &[Tensor]) -> Result<Tensor> {
     let (indexed, trailing) = target.shape()[axis..].split_at(indices.len());
-    let numbers = reshaped(&ops::iota(indices[0].size())?, indices[0].shape())?;
-    let mut last = ops::zeros(indexed, DType::I64)?;
+    let numbers = reshaped(&target.beside(|| ops::iota(indices[0].size()))?, indices[0].shape())?;
+    let mut last = target.beside(|| ops::zeros(indexed, DType::I64))?;
     ops::scatter_into("scatter", &mut last, (0, indices), &numbers, None)?;
     let survives = ops::binary(Eq, &ops::gathered("scatter", &last, 0, indices)?, &numbers)?;
     reshaped(&survives, &join(&[numbers.shape(), &vec![1; trailing.len()]]))

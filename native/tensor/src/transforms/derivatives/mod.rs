@@ -9,7 +9,7 @@ mod factors;
 mod folds;
 mod formula;
 mod layers;
-pub(super) mod twins;
+pub(crate) mod twins;
 mod wired;
 
 pub(super) use arrangement::add_to_slice;
@@ -46,9 +46,14 @@ impl Saved {
     pub fn for_primitive(primitive: &Primitive) -> Saved {
         use Primitive::*;
         match *primitive {
-            View(_) | Cast(_) | Bitcast(_) | Require(..) | Concat { .. } | SliceUpdate(_) | Fft { .. } => {
-                Saved::Nothing
-            }
+            View(_)
+            | Move(_)
+            | Cast(_)
+            | Bitcast(_)
+            | Require(..)
+            | Concat { .. }
+            | SliceUpdate(_)
+            | Fft { .. } => Saved::Nothing,
             Reduce { op: ReduceOp::Sum, .. } | Scan { op: ReduceOp::Sum, .. } => Saved::Nothing,
             Binary(BinaryOp::Add | BinaryOp::Sub, _) => Saved::Nothing,
             Unary(op, _) => elementwise::saved_by(op),
@@ -99,7 +104,7 @@ pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<De
     };
     let pulled = match *at.primitive {
         Unary(..) | Binary(..) | Select(_) => each(&|input| elementwise::scale(at, input, g, true))?,
-        Cast(_) | Require(..) => vec![Some(g.clone())],
+        Move(_) | Cast(_) | Require(..) => vec![Some(g.clone())],
         Bitcast(_) => vec![Some(ops::bitcast(g, regrouped(at)?)?)],
         View(ref view) => vec![Some(arrangement::pull_view(view, &at.inputs[0], g)?)],
         Concat { axis } => arrangement::pull_concat(axis, at.inputs, g)?,
@@ -129,7 +134,7 @@ pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<De
         }
         Softmax { log } => vec![Some(layers::pull_softmax(log, at.output, g)?)],
         Normalize { .. } => each(&|input| layers::pull_normalization(at, input, g).map(Some))?,
-        BatchNorm { epsilon, own_moments: true } if at.inputs.iter().chain([g]).all(Tensor::is_dense) => {
+        BatchNorm { epsilon, own_moments: true } if at.inputs.iter().chain([g]).all(Tensor::is_plain) => {
             layers::pull_batch_norm(epsilon, at.inputs, g)?
         }
         Factor(factor) => factors::vjp(at, factor, g)?,
@@ -164,7 +169,9 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Ten
         )?,
         Require(..) => tangents[0].clone(),
         Bitcast(_) => regrouped(at).and_then(|_| linear())?,
-        View(_) | Cast(_) | Concat { .. } | SliceUpdate(_) | Gather { .. } | Fft { .. } => linear()?,
+        View(_) | Move(_) | Cast(_) | Concat { .. } | SliceUpdate(_) | Gather { .. } | Fft { .. } => {
+            linear()?
+        }
         Scatter { fold: None | Some(ReduceOp::Sum), .. }
         | Reduce { op: ReduceOp::Sum, .. }
         | Scan { op: ReduceOp::Sum, .. } => linear()?,
@@ -191,7 +198,8 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Ten
         Random { .. } => return Err(no_derivative_of_draws()),
         _ => forward::jvp(twin(at.primitive), at.inputs, tangents)?.1.pop(),
     };
-    pushed.map(|pushed| broadcast_to(&cast(&pushed, at.output.dtype())?, at.output.shape())).transpose()
+    let fit = |pushed: Tensor| broadcast_to(&cast(&pushed, at.output.dtype())?, at.output.shape());
+    pushed.map(|pushed| placed_like(fit(pushed)?, at.output)).transpose()
 }
 
 fn no_derivative_of_draws() -> Error {
@@ -239,16 +247,30 @@ pub(super) fn transpose(
     recompute(map, &zeros, &present, &domain.iter().map(|x| x.dtype().is_inexact()).collect::<Vec<_>>())
 }
 
-/// Undoes the broadcasting and conversion of an input.
+/// Undoes the broadcasting, conversion and moving of an input.
 fn summed_to(cotangent: &Tensor, input: &Tensor) -> Result<Tensor> {
     let extra = cotangent.rank() - input.rank();
     let is_spread = |&axis: &usize| axis < extra || input.shape()[axis - extra] != cotangent.shape()[axis];
     let axes: Vec<i64> = (0..cotangent.rank()).filter(is_spread).map(|axis| axis as i64).collect();
     let sums = if axes.is_empty() { cotangent.clone() } else { ops::sum(cotangent, Over::axes(&axes))? };
-    cast(&reshaped(&sums, input.shape())?, input.dtype())
+    placed_like(cast(&reshaped(&sums, input.shape())?, input.dtype())?, input)
 }
 
-/// A derivative that the caller gave, in the dtype of its primal.
+/// In the place of its primal. One sharding serves as well as another until the end.
+fn placed_like(derivative: Tensor, primal: &Tensor) -> Result<Tensor> {
+    let are_sharded = derivative
+        .place()
+        .sharding()
+        .zip(primal.place().sharding())
+        .is_some_and(|(a, b)| a.devices == b.devices);
+    if are_sharded || derivative.place() == primal.place() {
+        Ok(derivative)
+    } else {
+        crate::devices::moved(&derivative, primal.place())
+    }
+}
+
+/// A derivative that the caller gave, in the dtype and place of its primal.
 pub(super) fn checked(op: &'static str, what: &str, derivative: &Tensor, primal: &Tensor) -> Result<Tensor> {
     let (given, expected) = (Tuple(derivative.shape()), Tuple(primal.shape()));
     ensure!(
@@ -258,11 +280,11 @@ pub(super) fn checked(op: &'static str, what: &str, derivative: &Tensor, primal:
     );
     let keeps_all = derivative.dtype() != DType::C64 || primal.dtype() == DType::C64;
     ensure!(keeps_all, op, "a complex {what} does not fit an array of {}", primal.dtype());
-    cast(derivative.settled()?, primal.dtype())
+    placed_like(cast(derivative.settled()?, primal.dtype())?, primal)
 }
 
 fn zeros_like(x: &Tensor) -> Result<Tensor> {
-    ops::repeated(0, x.dtype(), x.shape())
+    ops::repeated_like(0, x)
 }
 
 pub(super) fn or_zeros(derivatives: &[Option<Tensor>], primals: &[Tensor]) -> Result<Vec<Tensor>> {

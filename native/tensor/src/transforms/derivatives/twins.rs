@@ -8,7 +8,7 @@ use crate::transforms::reverse;
 use corten_base::{AttentionOp, BinaryOp, DType, Primitive, ReduceOp, Result};
 use std::slice;
 
-pub(in crate::transforms) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+pub(crate) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     let x = inputs[0];
     let result = match *primitive {
         Primitive::Linear(op) => {
@@ -55,7 +55,7 @@ pub(in crate::transforms) fn compute(primitive: &Primitive, inputs: &[&Tensor]) 
         Primitive::Unpool(ref op) => {
             let pooled = match inputs.get(1) {
                 Some(&pooled) => pooled.clone(),
-                None => ops::repeated(0, x.dtype(), &primitive.infer(inputs)?.1)?,
+                None => x.beside(|| ops::repeated(0, x.dtype(), &primitive.infer(inputs)?.1))?,
             };
             let pool = |inputs: Vec<Tensor>| Ok(vec![ops::pool_composite(op, &inputs[0])?]);
             reverse::vjp(pool, &[pooled], &[0])?.1.apply(&[Some(x.clone())])?.remove(0)
@@ -89,7 +89,8 @@ fn block_product(block: usize, inputs: &[&Tensor]) -> Result<Tensor> {
     let (weights, rank) = (inputs[2], inputs[0].rank());
     let (left, right) = (cast(inputs[0], weights.dtype())?, cast(inputs[1], weights.dtype())?);
     let (rows, depth, columns) = (left.shape()[rank - 2], left.shape()[rank - 1], right.shape()[rank - 1]);
-    let blocks = |len: usize| ops::binary(BinaryOp::FloorDivide, &ops::iota(len)?, block as i64);
+    let blocks =
+        |len: usize| ops::binary(BinaryOp::FloorDivide, &left.beside(|| ops::iota(len))?, block as i64);
     let term = |start: usize| {
         let len = block.min(depth - start);
         let grid = ops::squeeze(&narrowed(weights, rank, start / block, 1)?, Some(&[-1]))?;
@@ -133,7 +134,7 @@ fn attend(op: &AttentionOp, inputs: &[Tensor]) -> Result<Tensor> {
         .try_fold(reshaped(&scores, &[batch, heads, queries, keys])?, |x, mask| ops::add(&x, mask))?;
     if op.causal {
         scores = ops::select(
-            &ops::tri(queries, keys, keys as i64 - queries as i64, DType::Bool)?,
+            &scores.beside(|| ops::tri(queries, keys, keys as i64 - queries as i64, DType::Bool))?,
             &scores,
             f64::NEG_INFINITY,
         )?;

@@ -10,8 +10,12 @@ import dev.corten.internal.Native;
 import dev.corten.internal.Sites;
 
 import java.io.PrintStream;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 
 /** Settings and statistics of the whole engine. */
 public final class Corten {
@@ -51,20 +55,56 @@ public final class Corten {
         Native.setInstructionSet(name);
     }
 
-    /** Returns the native memory of each device. */
+    /**
+     * Returns a device that computes on the CPU but counts as another, so that a program for
+     * several devices runs on any machine. All share the CPU's memory and threads.
+     */
+    public static Device logicalCpu(int id) {
+        if (id < 0) {
+            throw new IllegalArgumentException("the id of a logical CPU cannot be " + id);
+        }
+        return Device.of(Devices.LOGICAL_CPU, id);
+    }
+
+    /**
+     * Returns once every GPU has finished the work given to it. Reading an array waits by itself.
+     */
+    public static void synchronize() {
+        Native.synchronize();
+    }
+
+    /**
+     * Lets float32 products and convolutions on a GPU round their operands to TF32, which has ten
+     * bits of fraction and runs on tensor cores. It is off by default.
+     */
+    public static void setTf32Allowed(boolean allowed) {
+        Native.allowTf32(allowed);
+    }
+
+    /** See {@link #setTf32Allowed}. */
+    public static boolean isTf32Allowed() {
+        return Native.isTf32Allowed();
+    }
+
+    /** Returns the native memory of the CPU, and of each GPU that has been used. */
     public static Map<Device, MemoryStatistics> memory() {
-        return Map.of(Device.cpu(), memory(Device.cpu()));
+        Map<Device, MemoryStatistics> all = new LinkedHashMap<>();
+        Stream.concat(
+                        Stream.of(Device.cpu()),
+                        Arrays.stream(Native.openGpus()).mapToObj(Devices::of))
+                .forEach(device -> all.put(device, memory(device)));
+        return Collections.unmodifiableMap(all);
     }
 
     /** Returns the native memory of one device. */
     public static MemoryStatistics memory(Device device) {
-        Devices.checked(device);
+        int code = Devices.checkedCode(Devices.checked(device));
         return new MemoryStatistics(
                 Native.liveArrays(),
-                Native.liveBytes(),
-                Native.cachedBytes(),
-                Native.peakBytes(),
-                Native.memoryLimit());
+                Native.liveBytes(code),
+                Native.cachedBytes(code),
+                Native.peakBytes(code),
+                Native.memoryLimit(code));
     }
 
     /**
@@ -72,8 +112,7 @@ public final class Corten {
      * limit. The device's whole memory is the default, and the most that takes effect.
      */
     public static void setMemoryLimit(Device device, long bytes) {
-        Devices.checked(device);
-        Native.setMemoryLimit(bytes);
+        Native.setMemoryLimit(Devices.checkedCode(Devices.checked(device)), bytes);
     }
 
     /** Returns cached buffers and packed weights to the system. */

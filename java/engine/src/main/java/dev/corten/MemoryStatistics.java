@@ -1,9 +1,10 @@
 package dev.corten;
 
 /**
- * The native memory of one device. Buffers of 64 bytes or less are not counted in the bytes.
+ * The native memory of one device. The CPU's buffers of 64 bytes or less are not counted.
  *
- * @param liveArrays open arrays, with pullbacks, compiled functions and gradient collectors
+ * @param liveArrays open arrays on all devices, with pullbacks, compiled functions and gradient
+ *     collectors
  * @param liveBytes held by arrays, gradient records and packed weights; views share their bytes
  * @param cachedBytes freed, and kept for reuse
  * @param peakBytes the most live bytes since the start or the last reset

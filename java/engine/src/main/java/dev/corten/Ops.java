@@ -39,7 +39,7 @@ public final class Ops {
                 Stream.of(start, stop, step)
                         .mapToLong(n -> doubles ? Numbers.bits(n.doubleValue()) : n.longValue())
                         .toArray();
-        return Calls.array(
+        return Calls.created(
                 manager,
                 h -> Native.arange(doubles, bits[0], bits[1], bits[2], DataTypes.code(type)));
     }
@@ -52,13 +52,13 @@ public final class Ops {
             long count,
             boolean endpoint,
             DataType type) {
-        return Calls.array(
+        return Calls.created(
                 manager, h -> Native.linspace(start, stop, count, endpoint, DataTypes.code(type)));
     }
 
     /** Returns one value everywhere. Unlike DJL's, the value does not pass through a float. */
     public static NDArray full(NDManager manager, Shape shape, Number value, DataType type) {
-        return Calls.array(
+        return Calls.created(
                 manager,
                 h ->
                         Native.full(
@@ -69,7 +69,7 @@ public final class Ops {
     }
 
     public static NDArray identity(NDManager manager, long size, DataType type) {
-        return Calls.array(manager, h -> Native.eye(size, size, 0, DataTypes.code(type)));
+        return Calls.created(manager, h -> Native.eye(size, size, 0, DataTypes.code(type)));
     }
 
     /**
@@ -77,7 +77,7 @@ public final class Ops {
      */
     public static NDArray tri(
             NDManager manager, long rows, long columns, long offset, DataType type) {
-        return Calls.array(manager, h -> Native.tri(rows, columns, offset, DataTypes.code(type)));
+        return Calls.created(manager, h -> Native.tri(rows, columns, offset, DataTypes.code(type)));
     }
 
     /** Zeroes what lies above a diagonal of the last two axes. */

@@ -32,6 +32,7 @@ import java.util.Map;
 import java.util.Random;
 
 /** Reads what tests/generate/files.py saved with NumPy and the safetensors package. */
+@Tag("device")
 class ArrayFilesTest extends WithManager {
 
     @TempDir Path folder;

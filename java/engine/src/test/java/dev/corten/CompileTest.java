@@ -21,6 +21,7 @@ import ai.djl.nn.norm.BatchNorm;
 
 import dev.corten.testing.Checks;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -35,6 +36,7 @@ import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
+@Tag("device")
 class CompileTest extends WithManager {
 
     private static final List<BinaryOperator<NDArray>> STEPS =

@@ -6,6 +6,7 @@ import static dev.corten.testing.Checks.assertValues;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import ai.djl.Device;
 import ai.djl.engine.Engine;
@@ -124,6 +125,17 @@ class EngineTest extends WithManager {
                 "gpu(99) is not available");
         assertRefused(
                 EngineException.class, () -> manager.newSubManager(Device.of("mps", -1)), "'mps'");
+    }
+
+    @Test
+    void withoutAGpuTheEngineIsOnTheCpuAndSaysWhy() {
+        assumeTrue(manager.getEngine().getGpuCount() == 0);
+        assertEquals(Device.cpu(), manager.getEngine().getDevices(8)[0]);
+        assertRefused(
+                EngineException.class,
+                () -> manager.newSubManager(Device.gpu()),
+                "gpu(0) is not available",
+                "NVIDIA driver");
     }
 
     @Test

@@ -15,6 +15,7 @@ import ai.djl.training.GradientCollector;
 import dev.corten.internal.Native;
 import dev.corten.testing.Checks;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -24,6 +25,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.function.UnaryOperator;
 
+@Tag("device")
 class GradientCollectorTest extends WithManager {
 
     private final NDArray x = manager.arange(4f);
@@ -76,18 +78,19 @@ class GradientCollectorTest extends WithManager {
     }
 
     @Test
+    @Tag("cpu")
     void backwardFreesTheGraph() {
         NDArray large = manager.ones(new Shape(1000, 4));
         try (GradientCollector collector = open()) {
-            long before = Native.liveBytes();
+            long before = Native.allLiveBytes();
             NDArray loss;
             try (NDArray product = large.mul(x);
                     NDArray exponential = product.exp()) {
                 loss = exponential.sum();
             }
-            assertTrue(Native.liveBytes() > before);
+            assertTrue(Native.allLiveBytes() > before);
             collector.backward(loss);
-            assertEquals(before, Native.liveBytes());
+            assertEquals(before, Native.allLiveBytes());
             assertRefused(
                     IllegalStateException.class,
                     () -> collector.backward(loss),
@@ -97,6 +100,7 @@ class GradientCollectorTest extends WithManager {
 
     @ParameterizedTest
     @ValueSource(booleans = {true, false})
+    @Tag("cpu")
     void aLongChainOverflowsNoStack(boolean runBackward) {
         x.getGradient().close();
         List<Long> before = Checks.usage();

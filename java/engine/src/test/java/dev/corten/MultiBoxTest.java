@@ -15,6 +15,7 @@ import ai.djl.ndarray.types.Shape;
 
 import dev.corten.testing.Checks;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 import java.util.List;
@@ -22,6 +23,7 @@ import java.util.List;
 /**
  * No reference package has these operations, so the values are worked out from their definitions.
  */
+@Tag("device")
 class MultiBoxTest extends WithManager {
 
     private NDArray anchors() {

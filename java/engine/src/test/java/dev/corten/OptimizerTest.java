@@ -23,6 +23,7 @@ import ai.djl.training.tracker.Tracker;
 
 import dev.corten.testing.Checks;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -32,6 +33,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 
+@Tag("device")
 class OptimizerTest extends WithManager {
 
     private static final Tracker RATE = Tracker.fixed(0.1f);

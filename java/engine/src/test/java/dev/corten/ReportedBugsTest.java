@@ -116,7 +116,7 @@ class ReportedBugsTest extends WithManager {
     void readingAndMaskingLeakNothing() {
         NDArray array = manager.arange(1000);
         long arrays = Native.liveArrays();
-        long bytes = Native.liveBytes();
+        long bytes = Native.allLiveBytes();
         for (int round = 0; round < 1000; round++) {
             assertEquals(round, array.getInt(round));
             assertEquals(4000, array.toByteBuffer().remaining());
@@ -126,7 +126,7 @@ class ReportedBugsTest extends WithManager {
                 assertEquals(round, values.get(values.gt(0)).size());
             }
         }
-        assertEquals(List.of(arrays, bytes), List.of(Native.liveArrays(), Native.liveBytes()));
+        assertEquals(List.of(arrays, bytes), List.of(Native.liveArrays(), Native.allLiveBytes()));
     }
 
     @Test

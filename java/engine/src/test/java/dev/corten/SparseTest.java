@@ -12,6 +12,7 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.ndarray.types.SparseFormat;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 import java.nio.FloatBuffer;
@@ -19,6 +20,7 @@ import java.util.List;
 import java.util.Map;
 
 /** Creation and storage. The table of operations also runs every operation on sparse inputs. */
+@Tag("device")
 class SparseTest extends WithManager {
 
     private static final Shape SHAPE = new Shape(3, 2);

@@ -31,6 +31,7 @@ import dev.corten.Transforms.OfList;
 import dev.corten.internal.Native;
 import dev.corten.testing.Checks;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -42,6 +43,7 @@ import java.util.function.BiFunction;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
 
+@Tag("device")
 class TransformsTest extends WithManager {
 
     private final NDArray x = manager.create(new double[] {1, 2, 3});
@@ -202,11 +204,12 @@ class TransformsTest extends WithManager {
     }
 
     @Test
+    @Tag("cpu")
     void aCheckpointKeepsNoIntermediatesAndRepeatsItsRandomDraws() {
         NDArray large = manager.ones(new Shape(10_000));
-        long before = Native.liveBytes();
+        long before = Native.allLiveBytes();
         try (Pullback<NDArray> pullback = vjp(checkpoint(v -> v.exp().sin().exp().sum()), large)) {
-            assertEquals(before, Native.liveBytes());
+            assertEquals(before, Native.allLiveBytes());
             assertEquals(large.getShape(), pullback.apply(manager.create(1f)).getShape());
         }
         try (Pullback<NDArray> pullback =

@@ -9,6 +9,7 @@ import dev.corten.internal.Calls;
 import dev.corten.internal.Native;
 
 import java.util.Objects;
+import java.util.function.ToLongFunction;
 
 /**
  * An immutable random matrix of {@code (outputs, inputs)} that takes no memory. One seed gives the
@@ -101,29 +102,32 @@ public final class Connectivity {
 
     /** Returns every element, with zero where there is no synapse. */
     public NDArray toDense(NDManager owner) {
-        return compute(Objects.requireNonNull(owner, "owner"), null, false);
+        return Calls.created(Objects.requireNonNull(owner, "owner"), call(false), operands(null));
     }
 
     private NDArray compute(NDManager owner, NDArray input, boolean events) {
-        return Calls.array(
-                owner,
-                h ->
-                        Native.connectivity(
-                                h[0],
-                                events,
-                                outputs,
-                                inputs,
-                                probability,
-                                seed,
-                                streams.ordinal(),
-                                weights.law.ordinal(),
-                                h[1],
-                                weights.first.number(),
-                                h[2],
-                                weights.second.number()),
-                input,
-                weights.first.array(),
-                weights.second.array());
+        return Calls.array(owner, call(events), operands(input));
+    }
+
+    private NDArray[] operands(NDArray input) {
+        return new NDArray[] {input, weights.first.array(), weights.second.array()};
+    }
+
+    private ToLongFunction<long[]> call(boolean events) {
+        return h ->
+                Native.connectivity(
+                        h[0],
+                        events,
+                        outputs,
+                        inputs,
+                        probability,
+                        seed,
+                        streams.ordinal(),
+                        weights.law.ordinal(),
+                        h[1],
+                        weights.first.number(),
+                        h[2],
+                        weights.second.number());
     }
 
     /** Returns {@code (outputs, inputs)}. */

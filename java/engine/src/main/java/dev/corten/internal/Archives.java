@@ -1,5 +1,6 @@
 package dev.corten.internal;
 
+import ai.djl.Device;
 import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
@@ -55,6 +56,7 @@ public final class Archives {
         }
         Object[] parts = Native.load(path.toString());
         NDList arrays = CortenNDArray.adoptAll(manager, (long[]) parts[3]);
+        moveToDevice(manager, arrays);
         String[] names = (String[]) parts[0];
         for (int i = 0; i < names.length; i++) {
             if (((long[]) parts[2])[i] != 0) {
@@ -99,6 +101,21 @@ public final class Archives {
                 | OutOfMemoryError e) {
             // DJL allocates whatever sizes the file claims.
             throw new IllegalArgumentException("a size in it is damaged or too large: " + e, e);
+        }
+    }
+
+    /** One at a time, so that the host's memory is freed as the device's fills. */
+    private static void moveToDevice(NDManager manager, NDList arrays) {
+        if (!(manager instanceof CortenNDManager) || manager.getDevice().equals(Device.cpu())) {
+            return;
+        }
+        try {
+            for (NDArray array : arrays) {
+                array.intern(array.toDevice(manager.getDevice(), true));
+            }
+        } catch (RuntimeException e) {
+            arrays.close();
+            throw e;
         }
     }
 

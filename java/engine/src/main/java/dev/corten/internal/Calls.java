@@ -69,6 +69,12 @@ public final class Calls {
                 owner, Pressure.retrying(() -> value(call::applyAsLong, operands)));
     }
 
+    /** For a native that makes an array from numbers, on the owner's device. */
+    public static NDArray created(
+            NDManager owner, ToLongFunction<long[]> call, NDArray... operands) {
+        return array(owner, h -> Devices.creating(owner, () -> call.applyAsLong(h)), operands);
+    }
+
     public static NDList list(Function<long[], long[]> call, NDArray... operands) {
         return list(managerOf(operands), call, operands);
     }

@@ -3,12 +3,18 @@ package dev.corten.internal;
 import ai.djl.Device;
 import ai.djl.Model;
 import ai.djl.engine.Engine;
+import ai.djl.engine.EngineException;
+import ai.djl.engine.StandardCapabilities;
 import ai.djl.ndarray.NDManager;
 import ai.djl.training.GradientCollector;
 import ai.djl.training.ParameterServer;
 import ai.djl.training.optimizer.Optimizer;
 
 import dev.corten.Corten;
+
+import org.slf4j.LoggerFactory;
+
+import java.util.Arrays;
 
 /** The DJL engine. */
 final class CortenEngine extends Engine {
@@ -42,7 +48,39 @@ final class CortenEngine extends Engine {
 
     @Override
     public boolean hasCapability(String capability) {
-        return false;
+        return StandardCapabilities.CUDA.equals(capability) && getGpuCount() > 0;
+    }
+
+    /** Asks the driver, where DJL would look for the toolkit's runtime library. */
+    @Override
+    public int getGpuCount() {
+        return Native.gpuCount();
+    }
+
+    /** The CPU even beside a GPU, unless {@code CORTEN_DEVICE} names another. */
+    @Override
+    public Device defaultDevice() {
+        return Devices.preferred();
+    }
+
+    /** A trainer takes these unless told otherwise, so they must be where a new model is. */
+    @Override
+    public Device[] getDevices() {
+        return new Device[] {defaultDevice()};
+    }
+
+    /** The CPU where the GPUs cannot be used, as when their libraries are missing. */
+    @Override
+    public Device[] getDevices(int maxGpus) {
+        try {
+            return Arrays.stream(super.getDevices(maxGpus))
+                    .map(Devices::checked)
+                    .toArray(Device[]::new);
+        } catch (EngineException unusable) {
+            LoggerFactory.getLogger(CortenEngine.class)
+                    .warn("Using the CPU: {}", unusable.getMessage());
+            return new Device[] {Device.cpu()};
+        }
     }
 
     @Override

@@ -1,5 +1,6 @@
 package dev.corten.internal;
 
+import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
@@ -110,6 +111,14 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
         } catch (IllegalStateException e) {
             throw Calls.explained(e, this);
         }
+    }
+
+    /** For a sharded array, the first of its devices. */
+    @Override
+    public Device getDevice() {
+        return Devices.isOnlyCpu() || isReleased()
+                ? Device.cpu()
+                : Devices.of(Calls.value(h -> Native.deviceOf(h[0]), this));
     }
 
     @Override

@@ -17,6 +17,8 @@ import java.nio.ByteOrder;
 import java.nio.charset.Charset;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.HashMap;
+import java.util.Map;
 
 /** Creates arrays. Their ownership is in {@link OwningManager}. */
 class CortenNDManager extends SamplingManager {
@@ -24,8 +26,35 @@ class CortenNDManager extends SamplingManager {
     /** The parent of base managers, and the manager that detached arrays report. */
     static final CortenNDManager ROOT = new Root();
 
+    /** For each device that arrays have moved to, their manager. Null until one moves. */
+    private Map<Device, CortenNDManager> branches;
+
+    /** The manager that this is a branch of, so that moving back and forth nests no deeper. */
+    private volatile CortenNDManager trunk = this;
+
     CortenNDManager(NDManager parent, Device device) {
         super(parent, device);
+    }
+
+    /** DJL's blocks make arrays with an array's manager, and expect them on that array's device. */
+    final CortenNDManager on(Device other) {
+        if (other.equals(device) || this == ROOT) {
+            return this;
+        }
+        return trunk == this ? branch(other) : trunk.on(other);
+    }
+
+    private synchronized CortenNDManager branch(Device other) {
+        if (branches == null) {
+            branches = new HashMap<>();
+        }
+        CortenNDManager branch = branches.get(other);
+        if (branch == null || !branch.isOpen()) {
+            branch = (CortenNDManager) newSubManager(other);
+            branch.trunk = this;
+            branches.put(other, branch);
+        }
+        return branch;
     }
 
     @Override
@@ -35,9 +64,14 @@ class CortenNDManager extends SamplingManager {
 
     @Override
     public NDManager newSubManager(Device device) {
-        CortenNDManager child = new CortenNDManager(this, Devices.checked(device));
+        CortenNDManager child = new CortenNDManager(this, checkedForChild(device));
         attachUncappedInternal(child.uid, child);
         return child;
+    }
+
+    /** A manager's own device needs no second check. */
+    private Device checkedForChild(Device other) {
+        return device.equals(other) ? device : Devices.checked(other);
     }
 
     @Override

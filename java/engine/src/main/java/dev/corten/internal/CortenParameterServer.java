@@ -27,11 +27,20 @@ final class CortenParameterServer implements ParameterServer {
         try (NDManager temporaries = copies[0].getManager().newSubManager()) {
             // A value of its own, since the first update clears the gradient that it came from.
             NDArray total = Calls.array(temporaries, h -> Native.share(h[0]), gradients[0]);
-            Arrays.stream(gradients).skip(1).forEach(total::addi);
+            Arrays.stream(gradients)
+                    .skip(1)
+                    .forEach(gradient -> total.addi(beside(total, gradient, temporaries)));
             for (NDArray weight : copies) {
-                optimizer.update(parameterId, weight, total);
+                optimizer.update(parameterId, weight, beside(weight, total, temporaries));
             }
         }
+    }
+
+    private static NDArray beside(NDArray other, NDArray array, NDManager owner) {
+        int device = Devices.code(other.getDevice());
+        return device == Devices.code(array.getDevice())
+                ? array
+                : Calls.array(owner, h -> Native.toDevice(h[0], device), array);
     }
 
     @Override

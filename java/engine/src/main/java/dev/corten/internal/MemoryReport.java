@@ -36,7 +36,7 @@ public final class MemoryReport {
                 .sorted(Comparator.comparingLong(entry -> -entry.getValue().bytes))
                 .map(entry -> row(entry.getValue().bytes, entry.getValue().arrays, entry.getKey()))
                 .forEach(report::append);
-        report.append(row(Native.liveBytes(), Native.liveArrays(), "in all, recorded or not"));
+        report.append(row(Native.allLiveBytes(), Native.liveArrays(), "in all, recorded or not"));
         if (!Sites.isRecording()) {
             report.append(
                     "Set CORTEN_DEBUG_MEMORY=true to record where arrays are created.%n"

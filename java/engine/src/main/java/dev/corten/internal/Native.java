@@ -7,7 +7,7 @@ import java.nio.ByteBuffer;
  *
  * <p>An array is a handle, and 0 is a null array. Every handle returned must be closed. A number is
  * a flag and its bits (see {@link Numbers}), a dtype a code from {@link DataTypes}, and a device a
- * GPU's ordinal or -1 for the CPU.
+ * code from {@link Devices}.
  */
 public final class Native {
 
@@ -30,8 +30,6 @@ public final class Native {
     public static native long duplicate(long x);
 
     public static native long toType(long x, int dtype);
-
-    public static native long toDevice(long x, int device);
 
     public static native long full(long[] shape, boolean isDouble, long bits, int dtype);
 
@@ -441,7 +439,39 @@ public final class Native {
 
     public static native void setInstructionSet(String name);
 
+    public static native int gpuCount();
+
+    public static native long[] openGpus();
+
     public static native void checkDevice(int device);
+
+    public static native void synchronize();
+
+    public static native void allowTf32(boolean allowed);
+
+    public static native boolean isTf32Allowed();
+
+    public static native void setKernelCache(String folder);
+
+    /** Chooses where this thread makes the arrays that have no operands. */
+    public static native void setHome(int device);
+
+    public static native int deviceOf(long array);
+
+    /** Never true of a sharded array. */
+    public static native boolean isOn(long array, int device);
+
+    public static native long toDevice(long x, int device);
+
+    public static native long shard(
+            long x, int[] devices, boolean isSplit, long axis, long[] sizes, boolean isFree);
+
+    /** Whether it is free, its axis or -1, then each device and size. Empty without a sharding. */
+    public static native long[] sharding(long array);
+
+    public static native long joinPieces(long[] pieces, long axis);
+
+    public static native long[] pieces(long x);
 
     public static native int opCode(String name);
 
@@ -452,17 +482,20 @@ public final class Native {
 
     public static native long liveArrays();
 
-    public static native long liveBytes();
+    public static native long liveBytes(int device);
 
-    public static native long cachedBytes();
+    public static native long cachedBytes(int device);
 
-    public static native long peakBytes();
+    public static native long peakBytes(int device);
 
     public static native void resetPeak();
 
-    public static native long memoryLimit();
+    public static native long memoryLimit(int device);
 
-    public static native void setMemoryLimit(long bytes);
+    public static native void setMemoryLimit(int device, long bytes);
+
+    /** On every device together. */
+    public static native long allLiveBytes();
 
     public static native void releaseCache();
 

@@ -48,27 +48,27 @@ final class NativeMemory implements NativeMemoryMXBean {
 
     @Override
     public long getLiveBytes() {
-        return Native.liveBytes();
+        return Native.liveBytes(Devices.CPU);
     }
 
     @Override
     public long getCachedBytes() {
-        return Native.cachedBytes();
+        return Native.cachedBytes(Devices.CPU);
     }
 
     @Override
     public long getPeakBytes() {
-        return Native.peakBytes();
+        return Native.peakBytes(Devices.CPU);
     }
 
     @Override
     public long getLimitBytes() {
-        return Native.memoryLimit();
+        return Native.memoryLimit(Devices.CPU);
     }
 
     @Override
     public void setLimitBytes(long bytes) {
-        Native.setMemoryLimit(bytes);
+        Native.setMemoryLimit(Devices.CPU, bytes);
     }
 
     @Override

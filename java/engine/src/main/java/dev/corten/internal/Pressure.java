@@ -42,22 +42,24 @@ final class Pressure {
         if (!String.valueOf(failure.getMessage()).contains("cannot allocate")) {
             throw failure;
         }
-        long before = Native.liveBytes();
+        long before = Native.allLiveBytes();
         Watch.collect();
-        if (Native.liveBytes() >= before) {
+        if (Native.allLiveBytes() >= before) {
             throw failure;
         }
     }
 
     private static boolean isHigh() {
-        long live = Native.liveBytes();
+        long live = Native.allLiveBytes();
         if (live < low) {
             low = live;
         }
         long growth = live - low;
         return Watch.count() > allowedArrays
                 || growth > LEAST_GROWTH
-                        && growth > Math.min(allowedGrowth, (Native.memoryLimit() - low) / 4);
+                        && growth
+                                > Math.min(
+                                        allowedGrowth, (Native.memoryLimit(Devices.CPU) - low) / 4);
     }
 
     /** Other threads wait here, so that they cannot outrun the collection. */
@@ -65,9 +67,9 @@ final class Pressure {
         if (!isHigh()) {
             return;
         }
-        long before = Native.liveBytes();
+        long before = Native.allLiveBytes();
         Watch.collect();
-        long live = Native.liveBytes();
+        long live = Native.allLiveBytes();
         // Growth that is not garbage, such as an ordinary manager's, must not prompt again and
         // again.
         long growth = before - low;

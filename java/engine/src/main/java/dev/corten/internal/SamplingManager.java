@@ -18,7 +18,7 @@ abstract class SamplingManager extends OwningManager {
     }
 
     final NDArray adopt(Supplier<Long> create) {
-        return CortenNDArray.adopt(this, Pressure.retrying(create));
+        return Calls.created(this, h -> create.get());
     }
 
     @Override

@@ -1,7 +1,9 @@
 package dev.corten.internal;
 
+import ai.djl.Device;
 import ai.djl.util.Utils;
 
+import java.nio.file.Path;
 import java.util.Locale;
 import java.util.Optional;
 import java.util.regex.Matcher;
@@ -25,7 +27,25 @@ final class Settings {
                 .ifPresent(count -> Native.setThreads(Integer.parseInt(count.group())));
         get("CORTEN_ISA").ifPresent(Native::setInstructionSet);
         parsed("CORTEN_MEMORY_LIMIT", BYTES, "a size such as 512m or 4g")
-                .ifPresent(size -> Native.setMemoryLimit(bytes(size)));
+                .ifPresent(size -> Native.setMemoryLimit(Devices.CPU, bytes(size)));
+        parsed(
+                        "CORTEN_DEVICE",
+                        Pattern.compile("(cpu|gpu|vcpu)(\\d{0,9})"),
+                        "cpu, gpu or such as gpu1")
+                .map(name -> Device.of(name.group(1), Integer.parseInt("0" + name.group(2))))
+                .ifPresent(Devices::prefer);
+        get("CORTEN_KERNEL_CACHE")
+                .or(
+                        () ->
+                                Optional.of(
+                                                Path.of(
+                                                        System.getProperty("user.home"),
+                                                        ".cache",
+                                                        "corten",
+                                                        "kernels"))
+                                        .filter(Path::isAbsolute)
+                                        .map(Path::toString))
+                .ifPresent(Native::setKernelCache);
         parsed("CORTEN_DEBUG_MEMORY", Pattern.compile("(?i)(true|1)|false|0"), "true or false")
                 .ifPresent(flag -> Sites.setRecording(flag.group(1) != null));
     }

@@ -47,7 +47,13 @@ final class StringArray extends OwnedArray implements ArrayMethods {
      */
     static NDList rearrange(NDManager owner, Function<long[], long[]> call, NDArray... operands) {
         List<String> values = new ArrayList<>();
-        try (NDManager scratch = CortenNDManager.ROOT.newSubManager()) {
+        Device ofIndices =
+                Arrays.stream(operands)
+                        .filter(CortenNDArray.class::isInstance)
+                        .map(NDArray::getDevice)
+                        .findFirst()
+                        .orElse(Device.cpu());
+        try (NDManager scratch = CortenNDManager.ROOT.newSubManager(ofIndices)) {
             NDArray[] positions = operands.clone();
             for (int i = 0; i < operands.length; i++) {
                 if (operands[i] instanceof StringArray strings) {

@@ -2,6 +2,7 @@ package dev.corten.internal;
 
 import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.SparseFormat;
 
@@ -10,7 +11,6 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.Charset;
 import java.util.Arrays;
-import java.util.function.LongUnaryOperator;
 import java.util.stream.IntStream;
 
 /**
@@ -23,24 +23,26 @@ interface TransferMethods extends NDArray {
     default NDArray toType(DataType type, boolean copy) {
         return type == getDataType() && !copy
                 ? this
-                : named(x -> Native.toType(x, DataTypes.code(type)));
+                : named(Calls.array(this, x -> Native.toType(x, DataTypes.code(type))));
     }
 
     @Override
     default NDArray toDevice(Device device, boolean copy) {
-        return device.equals(getDevice()) && !copy
-                ? this
-                : named(x -> Native.toDevice(x, Devices.code(device)));
+        int code = Devices.checkedCode(device);
+        if (!copy && (Devices.isOnlyCpu() || Calls.value(h -> Native.isOn(h[0], code), this))) {
+            return this;
+        }
+        NDManager owner = Devices.managerOn(getManager(), Devices.of(code));
+        return named(Calls.array(owner, h -> Native.toDevice(h[0], code), this));
     }
 
     @Override
     default NDArray duplicate() {
-        return named(Native::duplicate);
+        return named(Calls.array(this, Native::duplicate));
     }
 
-    private NDArray named(LongUnaryOperator call) {
-        OwnedArray result = (OwnedArray) Calls.array(this, call);
-        result.inheritName(getName());
+    private NDArray named(NDArray result) {
+        ((OwnedArray) result).inheritName(getName());
         return result;
     }
 
@@ -186,6 +188,6 @@ interface TransferMethods extends NDArray {
 
     @Override
     default NDArray toSparse(SparseFormat format) {
-        return named(x -> Native.toFormat(x, format.getValue()));
+        return named(Calls.array(this, x -> Native.toFormat(x, format.getValue())));
     }
 }

@@ -23,12 +23,9 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.TestFactory;
 
 import java.lang.reflect.InvocationTargetException;
-import java.util.ArrayList;
-import java.util.Collections;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Random;
 import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
@@ -45,7 +42,7 @@ import java.util.stream.Stream;
 class FailureTableTest {
 
     /** {@code make guard} takes them all. */
-    private static final int CASES_PER_METHOD = Integer.getInteger("corten.cases", 4);
+    private static final int CASES_PER_METHOD = 4;
 
     /**
      * Large enough for its buffers to be counted, which those of the table's arrays often are not.
@@ -192,12 +189,9 @@ class FailureTableTest {
                         method ->
                                 DynamicTest.dynamicTest(
                                         method.getKey(),
-                                        () -> {
-                                            List<JsonArray> rows =
-                                                    new ArrayList<>(method.getValue());
-                                            Collections.shuffle(rows, new Random(0));
-                                            rows.stream().limit(CASES_PER_METHOD).forEach(check);
-                                        }));
+                                        () ->
+                                                Table.sample(method.getValue(), CASES_PER_METHOD)
+                                                        .forEach(check)));
     }
 
     /** Returns what the call threw, or null. */

@@ -1,7 +1,11 @@
 package dev.corten.table;
 
+import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.types.SparseFormat;
+
+import dev.corten.Corten;
+import dev.corten.Sharding;
 
 import java.util.stream.IntStream;
 
@@ -12,7 +16,9 @@ enum Layout {
     TRANSPOSED,
     STEPPED,
     FLIPPED,
-    SPARSE;
+    SPARSE,
+    SPLIT_FIRST,
+    SPLIT_LAST;
 
     NDArray of(NDArray x) {
         int[] axes = IntStream.range(0, x.getShape().dimension()).toArray();
@@ -27,6 +33,18 @@ enum Layout {
                             ? x
                             : x.toSparse(
                                     x.size() % 2 == 0 ? SparseFormat.COO : SparseFormat.ROW_SPARSE);
+            case SPLIT_FIRST -> split(x, 0);
+            case SPLIT_LAST -> split(x, axes.length - 1);
         };
+    }
+
+    /** Unevenly, with an empty piece first. */
+    private static NDArray split(NDArray x, int axis) {
+        Device[] devices = {x.getDevice(), Corten.logicalCpu(0), x.getDevice()};
+        if (x.isScalar()) {
+            return Sharding.replicated(devices).shard(x);
+        }
+        long size = x.size(axis);
+        return Sharding.split(axis, devices).withSizes(0, size / 3, size - size / 3).shard(x);
     }
 }

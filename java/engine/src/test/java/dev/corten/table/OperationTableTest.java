@@ -16,6 +16,7 @@ import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestFactory;
 
@@ -30,6 +31,7 @@ import java.util.stream.Stream;
 /**
  * Runs each case of the {@link Table} in every {@link Layout}, taking the instruction sets in turn.
  */
+@Tag("device")
 class OperationTableTest {
 
     @AfterAll
@@ -46,7 +48,9 @@ class OperationTableTest {
                                         entry.getKey(),
                                         () -> {
                                             List<Long> before = Checks.usage();
-                                            for (JsonArray row : entry.getValue()) {
+                                            for (JsonArray row :
+                                                    Table.sample(
+                                                            entry.getValue(), Integer.MAX_VALUE)) {
                                                 for (Layout layout : Layout.values()) {
                                                     run(row, layout);
                                                 }
@@ -87,7 +91,9 @@ class OperationTableTest {
                 Object result = call.invoke(row);
                 if (row.get(2).isJsonPrimitive()) {
                     assertEquals(
-                            row.get(2).getAsString(),
+                            row.get(2)
+                                    .getAsString()
+                                    .replace("cpu()", manager.getDevice().toString()),
                             result.toString().replaceFirst(" (coo|row_sparse)", ""));
                     return;
                 }
@@ -95,6 +101,7 @@ class OperationTableTest {
                 JsonArray expected = row.get(2).getAsJsonArray();
                 assertEquals(expected.size(), results.size());
                 for (int i = 0; i < results.size(); i++) {
+                    assertEquals(manager.getDevice(), results.get(i).getDevice());
                     compare(
                             Table.array(manager, expected.get(i).getAsJsonObject()),
                             results.get(i),

@@ -20,9 +20,12 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
+import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
 import java.util.TreeMap;
 import java.util.stream.Collectors;
 import java.util.zip.GZIPInputStream;
@@ -43,6 +46,14 @@ final class Table {
                                     Collectors.toList()));
 
     private Table() {}
+
+    /** As many of a method's cases as the property {@code corten.cases} asks for. */
+    static List<JsonArray> sample(List<JsonArray> rows, int byDefault) {
+        List<JsonArray> shuffled = new ArrayList<>(rows);
+        Collections.shuffle(shuffled, new Random(0));
+        int count = Integer.getInteger("corten.cases", byDefault);
+        return count < rows.size() ? shuffled.subList(0, count) : rows;
+    }
 
     /** The arrays come first, each as a dtype, a shape and bytes. */
     private static List<JsonArray> read() {

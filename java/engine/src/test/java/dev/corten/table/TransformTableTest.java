@@ -14,6 +14,7 @@ import dev.corten.Transforms;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.TestFactory;
 
 import java.util.List;
@@ -24,6 +25,7 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /** Crosses the operation table with the transforms. */
+@Tag("device")
 class TransformTableTest {
 
     /** A shape depends on the values of a mask, of the counts, or of their only array. */
@@ -40,49 +42,76 @@ class TransformTableTest {
 
     @TestFactory
     Stream<DynamicTest> compile() {
-        return everyCase(
-                (function, arguments, random) -> {
-                    try (Compiled<NDList> compiled = Transforms.OfList.compile(function)) {
-                        for (NDList example : List.of(arguments, another(arguments))) {
-                            NDList expected = function.apply(example);
-                            NDList results = compiled.apply(example);
-                            assertEquals(expected.size(), results.size());
-                            for (int i = 0; i < results.size(); i++) {
-                                OperationTableTest.compare(expected.get(i), results.get(i), false);
-                            }
-                        }
-                    }
-                    return true;
-                });
+        return everyCase(compiling());
     }
 
     @TestFactory
     Stream<DynamicTest> vmapAndVmapOfVmap() {
-        return everyCase(
-                (function, arguments, random) -> {
-                    NDList other = another(arguments);
-                    PerExample.check(function, List.of(arguments, other), random);
-                    PerExample.check(
-                            Transforms.OfList.vmap(function),
-                            List.of(batch(arguments, other, other), batch(other, arguments, other)),
-                            random);
-                    return true;
-                });
+        return everyCase(mapping());
     }
 
     @TestFactory
     Stream<DynamicTest> jvpVjpAndVmapOfVjp() {
-        return everyCase(
-                (function, arguments, random) -> {
-                    List<NDArray> inexact =
-                            arguments.stream().filter(Derivatives::isInexact).toList();
-                    return inexact.isEmpty()
-                            || !inexact.stream()
-                                    .map(NDArray::getDataType)
-                                    .allMatch(DIFFERENTIATED::contains)
-                            || function.method().matches(NOT_THE_SLOPE)
-                            || new Derivatives(function.withoutPhases(), arguments, random).check();
-                });
+        return everyCase(differentiating());
+    }
+
+    @TestFactory
+    Stream<DynamicTest> eachOnShardedArguments() {
+        return Stream.of(compiling(), mapping(), differentiating())
+                .flatMap(
+                        check ->
+                                someCases(
+                                        2,
+                                        (function, arguments, random) -> {
+                                            Layout layout =
+                                                    random.nextBoolean()
+                                                            ? Layout.SPLIT_FIRST
+                                                            : Layout.SPLIT_LAST;
+                                            return check.run(
+                                                    function,
+                                                    Derivatives.map(arguments, layout::of),
+                                                    random);
+                                        }));
+    }
+
+    private static Check compiling() {
+        return (function, arguments, random) -> {
+            try (Compiled<NDList> compiled = Transforms.OfList.compile(function)) {
+                for (NDList example : List.of(arguments, another(arguments))) {
+                    NDList expected = function.apply(example);
+                    NDList results = compiled.apply(example);
+                    assertEquals(expected.size(), results.size());
+                    for (int i = 0; i < results.size(); i++) {
+                        OperationTableTest.compare(expected.get(i), results.get(i), false);
+                    }
+                }
+            }
+            return true;
+        };
+    }
+
+    private static Check mapping() {
+        return (function, arguments, random) -> {
+            NDList other = another(arguments);
+            PerExample.check(function, List.of(arguments, other), random);
+            PerExample.check(
+                    Transforms.OfList.vmap(function),
+                    List.of(batch(arguments, other, other), batch(other, arguments, other)),
+                    random);
+            return true;
+        };
+    }
+
+    private static Check differentiating() {
+        return (function, arguments, random) -> {
+            List<NDArray> inexact = arguments.stream().filter(Derivatives::isInexact).toList();
+            return inexact.isEmpty()
+                    || !inexact.stream()
+                            .map(NDArray::getDataType)
+                            .allMatch(DIFFERENTIATED::contains)
+                    || function.method().matches(NOT_THE_SLOPE)
+                    || new Derivatives(function.withoutPhases(), arguments, random).check();
+        };
     }
 
     /** Reversing every axis keeps indices in range, and matrices symmetric and invertible. */
@@ -99,13 +128,21 @@ class TransformTableTest {
     }
 
     private static Stream<DynamicTest> everyCase(Check check) {
+        return someCases(Integer.MAX_VALUE, check);
+    }
+
+    private static Stream<DynamicTest> someCases(int count, Check check) {
         return Table.CASES.entrySet().stream()
                 .filter(method -> new CaseFunction(method.getValue().get(0)).takesAndGivesArrays())
                 .map(
                         method ->
                                 DynamicTest.dynamicTest(
                                         method.getKey(),
-                                        () -> run(method.getKey(), method.getValue(), check)));
+                                        () ->
+                                                run(
+                                                        method.getKey(),
+                                                        Table.sample(method.getValue(), count),
+                                                        check)));
     }
 
     private static void run(String method, List<JsonArray> rows, Check check) {

@@ -48,10 +48,11 @@ public final class Checks {
         }
     }
 
-    /** Live arrays and live bytes. */
+    /** Live arrays, and live bytes on all devices. */
     public static List<Long> usage() {
-        MemoryStatistics memory = Corten.memory(Device.cpu());
-        return List.of(memory.liveArrays(), memory.liveBytes());
+        return List.of(
+                Corten.memory(Device.cpu()).liveArrays(),
+                Corten.memory().values().stream().mapToLong(MemoryStatistics::liveBytes).sum());
     }
 
     /** A file or folder under tests/reference. */

@@ -18,6 +18,7 @@ import ai.djl.training.ParameterStore;
 import dev.corten.Ops;
 import dev.corten.internal.Native;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -29,6 +30,7 @@ import java.nio.file.Path;
 import java.util.Map;
 import java.util.stream.Stream;
 
+@Tag("device")
 class ArchitecturesTest extends WithModel {
 
     static Stream<String> models() {

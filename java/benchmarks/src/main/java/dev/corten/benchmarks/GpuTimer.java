@@ -1,0 +1,131 @@
+package dev.corten.benchmarks;
+
+import ai.djl.Device;
+import ai.djl.MalformedModelException;
+import ai.djl.Model;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.training.ParameterStore;
+import ai.djl.util.Utils;
+
+import dev.corten.ArrayFiles;
+import dev.corten.Corten;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.IntConsumer;
+import java.util.function.Supplier;
+
+/**
+ * Corten's side of the GPU bundle's race.py. The arguments are a matrix's side, a large vector's
+ * length, and the encoder's batch and tokens.
+ */
+public final class GpuTimer {
+
+    private static final int ROUNDS = 5;
+    private static final int WIDTH = 384;
+    private static final int INNER = 1536;
+    private static final int WORDS = 30_522;
+    private static final int LAYERS = 6;
+
+    private GpuTimer() {}
+
+    public static void main(String[] args) throws IOException, MalformedModelException {
+        long[] sizes = Arrays.stream(args).mapToLong(Long::parseLong).toArray();
+        try (NDManager manager = NDManager.newBaseManager(Device.gpu());
+                Model encoder = randomEncoder()) {
+            NDArray matrix =
+                    manager.randomUniform(0, 1, new Shape(sizes[0], sizes[0]), DataType.BFLOAT16);
+            NDArray x = manager.randomUniform(0, 1, new Shape(sizes[1]));
+            NDArray y = manager.randomUniform(0, 1, x.getShape());
+            NDArray small = x.get(":16");
+            time("bfloat16 matmul", 20, () -> matrix.matMul(matrix));
+            time("large add", 20, () -> x.add(y));
+            time("large exp", 20, x::exp);
+            time("large sum", 20, () -> x.sum());
+            time("small add", 20_000, () -> small.add(small));
+            NDList middling = new NDList(x.get(":{}", sizes[1] / 32), y.get(":{}", sizes[1] / 32));
+            time("compiled chain", 200, TransformTasks.compiledChain(middling).repeat());
+            NDList ids =
+                    new NDList(
+                            manager.randomInteger(
+                                    0, WORDS, new Shape(sizes[2], sizes[3]), DataType.INT64));
+            ParameterStore store = new ParameterStore(manager, false);
+            time(
+                    "encoder",
+                    (int) sizes[2],
+                    () -> encoder.getBlock().forward(store, ids, false).head());
+        }
+    }
+
+    private static void time(String name, int calls, Supplier<NDArray> work) {
+        time(name, calls, Task.repeating(() -> work.get().close()));
+    }
+
+    /** The first round compiles the kernels, and is left out. */
+    private static void time(String name, int calls, IntConsumer repeat) {
+        double[] seconds = new double[ROUNDS + 1];
+        for (int round = 0; round <= ROUNDS; round++) {
+            long start = System.nanoTime();
+            repeat.accept(calls);
+            Corten.synchronize();
+            seconds[round] = (System.nanoTime() - start) / 1e9 / calls;
+        }
+        Arrays.sort(seconds, 1, seconds.length);
+        System.out.println(name + '\t' + calls + '\t' + seconds[1 + ROUNDS / 2]);
+    }
+
+    /** Of MiniLM's size. Its real weights would not fit the bundle. */
+    private static Model randomEncoder() throws IOException, MalformedModelException {
+        Path folder = Files.createTempDirectory("encoder");
+        try (NDManager host = NDManager.newBaseManager(Device.cpu())) {
+            NDList weights = new NDList();
+            weights.add(named(host, "embeddings.word_embeddings.weight", WORDS, WIDTH));
+            weights.add(named(host, "embeddings.position_embeddings.weight", 512, WIDTH));
+            weights.add(named(host, "embeddings.token_type_embeddings.weight", 2, WIDTH));
+            weights.addAll(layer(host, "embeddings.LayerNorm", WIDTH));
+            for (int number = 0; number < LAYERS; number++) {
+                String prefix = "encoder.layer." + number + '.';
+                for (String part :
+                        List.of("self.query", "self.key", "self.value", "output.dense")) {
+                    weights.addAll(layer(host, prefix + "attention." + part, WIDTH, WIDTH));
+                }
+                weights.addAll(layer(host, prefix + "attention.output.LayerNorm", WIDTH));
+                weights.addAll(layer(host, prefix + "intermediate.dense", INNER, WIDTH));
+                weights.addAll(layer(host, prefix + "output.dense", WIDTH, INNER));
+                weights.addAll(layer(host, prefix + "output.LayerNorm", WIDTH));
+            }
+            ArrayFiles.save(folder.resolve("model.safetensors"), weights);
+            Files.writeString(
+                    folder.resolve("config.json"),
+                    """
+                    {"model_type": "bert", "vocab_size": %d, "hidden_size": %d,
+                     "intermediate_size": %d, "num_hidden_layers": %d, "num_attention_heads": 12,
+                     "max_position_embeddings": 512, "type_vocab_size": 2, "hidden_act": "gelu"}
+                    """
+                            .formatted(WORDS, WIDTH, INNER, LAYERS));
+            Model model = Model.newInstance("encoder", Device.gpu());
+            model.load(folder);
+            return model;
+        } finally {
+            Utils.deleteQuietly(folder);
+        }
+    }
+
+    private static NDList layer(NDManager host, String name, long... sizes) {
+        return new NDList(
+                named(host, name + ".weight", sizes), named(host, name + ".bias", sizes[0]));
+    }
+
+    private static NDArray named(NDManager host, String name, long... sizes) {
+        NDArray array = host.randomUniform(-0.05f, 0.05f, new Shape(sizes));
+        array.setName(name);
+        return array;
+    }
+}

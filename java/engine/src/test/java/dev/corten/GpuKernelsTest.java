@@ -1,0 +1,199 @@
+package dev.corten;
+
+import static dev.corten.testing.Checks.assertClose;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
+import ai.djl.Device;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.index.NDIndex;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.convolutional.Conv2d;
+
+import dev.corten.events.Connectivity;
+import dev.corten.events.Streams;
+import dev.corten.events.Weights;
+
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+import java.util.List;
+import java.util.function.Function;
+
+/** Compares a GPU with the CPU on sizes that take several segments, blocks or passes. */
+@Tag("gpu")
+class GpuKernelsTest extends WithManager {
+
+    private final NDManager cpu = manager.newSubManager(Device.cpu());
+
+    /** Both draw the same numbers, so the work makes its own operands. */
+    private void assertAgree(double tolerance, Function<NDManager, NDArray> work) {
+        manager.getEngine().setRandomSeed(7);
+        NDArray expected = work.apply(cpu);
+        manager.getEngine().setRandomSeed(7);
+        NDArray actual = work.apply(manager);
+        assertEquals(Device.gpu(), actual.getDevice());
+        assertClose(expected, actual, tolerance);
+    }
+
+    private static NDArray uniform(NDManager on, long... sizes) {
+        return on.randomUniform(-1, 1, new Shape(sizes));
+    }
+
+    private static NDArray whole(NDManager on, long bound, long... sizes) {
+        return on.randomInteger(0, bound, new Shape(sizes), DataType.INT64);
+    }
+
+    @Test
+    void aSeedGivesTheSameNumbers() {
+        assertAgree(0, on -> uniform(on, 70_001));
+        assertAgree(0, on -> on.randomUniform(0, 1, new Shape(99), DataType.FLOAT64));
+        assertAgree(0, on -> whole(on, Long.MAX_VALUE, 999).mod(1_000_003));
+        assertAgree(1e-6, on -> on.randomNormal(new Shape(999)));
+        assertAgree(0, on -> on.randomPermutation(3000));
+        assertAgree(0, on -> on.samplePoisson(on.full(new Shape(9), 4f)));
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {":, :", "1:, 3:", "::-1, ::2", ":, 4:5"})
+    void elementwiseWorkOnAnyLayout(String index) {
+        for (DataType type : List.of(DataType.FLOAT32, DataType.BFLOAT16)) {
+            assertAgree(
+                    0,
+                    on -> {
+                        NDArray x = uniform(on, 250, 276).toType(type, false).get(index);
+                        return x.mul(x.get(0)).add(x.get(":, :1"));
+                    });
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"1, 70001", "3, 2049", "4200, 17", "5000, 3", "40, 1"})
+    void foldsAlongEitherAxis(long rows, long columns) {
+        for (int axis : new int[] {0, 1}) {
+            int[] axes = {axis};
+            assertAgree(0, on -> whole(on, 1000, rows, columns).sum(axes));
+            assertAgree(2e-4, on -> uniform(on, rows, columns).sum(axes));
+            assertAgree(0, on -> uniform(on, rows, columns).max(axes));
+            assertAgree(0, on -> whole(on, 1000, rows, columns).cumSum(axis));
+            assertAgree(0, on -> whole(on, 50, rows, columns).argMin(axis));
+            assertAgree(0, on -> Ops.cumMax(whole(on, 1 << 30, rows, columns), axis, true, false));
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"1, 5003", "3, 1025", "130, 33", "700, 2"})
+    void ordersKeepTiesAndNanInPlace(long rows, long columns) {
+        Function<NDManager, NDArray> values =
+                on -> whole(on, 300, rows, columns).sub(3).toType(DataType.FLOAT32, false).sqrt();
+        assertAgree(0, on -> values.apply(on).sort());
+        assertAgree(0, on -> values.apply(on).argSort(1, false));
+        assertAgree(0, on -> values.apply(on).argMin(1));
+        for (long k : new long[] {2, Math.min(columns, 16), Math.min(columns, 1100)}) {
+            assertAgree(0, on -> values.apply(on).topK((int) k, 1, k % 4 == 0, true).get(1));
+        }
+    }
+
+    @Test
+    void repeatedIndicesAddUpInOrder() {
+        assertAgree(
+                0,
+                on ->
+                        Ops.at(uniform(on, 40, 5), new NDIndex("{}", whole(on, 40, 3000)))
+                                .add(uniform(on, 3000, 5)));
+        assertAgree(0, on -> uniform(on, 70, 90).gt(0).nonzero());
+    }
+
+    @ParameterizedTest
+    @ValueSource(ints = {100, 17_001})
+    void longRows(int width) {
+        assertAgree(1e-5, on -> uniform(on, 3, width).mul(9).logSoftmax(1));
+        assertAgree(1e-5, on -> Ops.rmsNorm(uniform(on, 3, width), uniform(on, width), 1e-5f));
+    }
+
+    @Test
+    void products() {
+        assertAgree(0, on -> whole(on, 99, 2, 35, 40).matMul(whole(on, 99, 2, 40, 33)));
+        assertAgree(1e-5, on -> uniform(on, 1, 3, 40, 9).matMul(uniform(on, 2, 1, 9, 20)));
+        assertAgree(
+                1e-5, on -> uniform(on, 41, 30).get("1:").transpose().matMul(uniform(on, 40, 7)));
+        for (long rows : new long[] {3, 9}) {
+            assertAgree(
+                    1e-4,
+                    on -> {
+                        NDList weight = Ops.quantize(whole(on, 16, 20, 640).div(8f), 32, 4);
+                        return Ops.quantizedMatMul(
+                                uniform(on, rows, 640),
+                                weight.get(0),
+                                weight.get(1),
+                                weight.get(2),
+                                true,
+                                32,
+                                4);
+                    });
+            assertAgree(
+                    1e-4,
+                    on -> {
+                        NDArray weight = uniform(on, 20, 301).toType(DataType.BFLOAT16, false);
+                        return Ops.linear(
+                                uniform(on, rows, 301),
+                                weight,
+                                uniform(on, 20),
+                                FusedActivation.GELU,
+                                uniform(on, rows, 20));
+                    });
+        }
+        assertAgree(
+                1e-5,
+                on ->
+                        Conv2d.conv2d(
+                                        uniform(on, 3, 4, 17, 15),
+                                        uniform(on, 6, 2, 3, 3),
+                                        null,
+                                        new Shape(2, 1),
+                                        new Shape(1, 2),
+                                        new Shape(1, 2),
+                                        2)
+                                .head());
+    }
+
+    @ParameterizedTest
+    @CsvSource({"70, 70, 16", "5, 100, 130", "40, 33, 3"})
+    void attentionOverSeveralRoundsOfKeys(long queries, long keys, long width) {
+        for (AttentionOptions options :
+                List.of(AttentionOptions.DEFAULT, AttentionOptions.DEFAULT.withCausal(true))) {
+            assertAgree(
+                    1e-5,
+                    on ->
+                            Ops.attention(
+                                    uniform(on, 4, queries, width),
+                                    uniform(on, 2, keys, width),
+                                    uniform(on, 2, keys, width),
+                                    options));
+        }
+    }
+
+    @Test
+    void aSeedGivesTheSameSynapses() {
+        for (Weights weights :
+                List.of(Weights.constant(0.5), Weights.uniform(-1, 2), Weights.normal(0.1, 2))) {
+            for (Streams side : Streams.values()) {
+                long[] sizes =
+                        side == Streams.INPUTS ? new long[] {2500, 40} : new long[] {40, 2500};
+                Connectivity matrix =
+                        Connectivity.of(new Shape(sizes), 0.3, weights, 11).withStreams(side);
+                assertArrayEquals(
+                        matrix.toDense(cpu).toByteArray(), matrix.toDense(manager).toByteArray());
+                assertAgree(1e-3, on -> matrix.multiplyEvents(uniform(on, 2, sizes[1]).gt(0.5)));
+                assertAgree(1e-3, on -> matrix.multiply(uniform(on, sizes[1])));
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+// The CPU's counter-based numbers: an element depends only on its key and its index.
+
+enum Law { UNIFORM, NORMAL, BELOW };
+
+struct Pair {
+    Word low, high;
+};
+
+// Philox4x32-10.
+Pair mix(Word key, Word low, Word high) {
+    uint32 a = uint32(low), b = uint32(low >> 32), c = uint32(high), d = uint32(high >> 32);
+    uint32 key_low = uint32(key), key_high = uint32(key >> 32);
+#pragma unroll
+    for (int round = 0; round < 10; round++, key_low += 0x9e3779b9u, key_high += 0xbb67ae85u) {
+        Word first = 0xd2511f53ull * a, second = 0xcd9e8d57ull * c;
+        a = uint32(second >> 32) ^ b ^ key_low, b = uint32(second);
+        c = uint32(first >> 32) ^ d ^ key_high, d = uint32(first);
+    }
+    return {Word(b) << 32 | a, Word(d) << 32 | c};
+}
+
+// From 0 up to 1.
+template <class T> T unit(Word word) {
+    constexpr int BITS = sizeof(T) == 4 ? 24 : 53;
+    return T(word >> (64 - BITS)) / T(1ull << BITS);
+}
+
+template <int LAW, class T, class Keys> KERNEL draw(Long size, Long per_key, Long bound, T* out, const Keys& keys) {
+    FOR_EACH (item, size, 1) {
+        Long key = item / per_key;
+        Pair bits = mix(mix(keys[2 * key], keys[2 * key + 1], 0).low, item % per_key, 1);
+        if constexpr (LAW == UNIFORM) out[item] = unit<T>(bits.low);
+        else if constexpr (LAW == NORMAL) {
+            out[item] =
+                T(sqrt(-2 * log(1 - unit<double>(bits.low))) * cos(6.283185307179586 * unit<double>(bits.high)));
+        } else {
+            // The top 64 bits of all 128 times the bound.
+            Word middle = bits.high * Word(bound), carry = middle + __umul64hi(bits.low, bound) < middle;
+            out[item] = T(__umul64hi(bits.high, bound) + carry);
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Optimizer updates, in one pass over the weight, its gradient and its state.
+
+use crate::Array;
+use crate::launch::{Family, Team};
+use corten_base::{Optimizer, Result, UpdateRule::*};
+
+/// `targets` are the weight and the rule's states: row-major, of one float dtype and of the gradient's shape.
+pub fn update(optimizer: Optimizer, gradient: &Array, targets: &[Array]) -> Result<()> {
+    let (rule, settings) = match optimizer.rule {
+        Sgd { rate } => ("Sgd", [rate, 0.0, 0.0, 0.0, 0.0]),
+        Momentum { rate, momentum } => ("Momentum", [rate, momentum, 0.0, 0.0, 0.0]),
+        Nesterov { rate, momentum } => ("Nesterov", [rate, momentum, 0.0, 0.0, 0.0]),
+        Adam { rate, betas, epsilon, shrink } => ("Adam", [rate, betas[0], betas[1], epsilon, 1.0 - shrink]),
+        Adagrad { rate, epsilon } => ("Adagrad", [rate, epsilon, 0.0, 0.0, 0.0]),
+        RmsProp { rate, rho, epsilon } => ("RmsProp", [rate, rho, epsilon, 0.0, 0.0]),
+        CenteredRmsProp { rate, rho, momentum, epsilon } => {
+            ("CenteredRmsProp", [rate, rho, momentum, epsilon, 0.0])
+        }
+        Adadelta { rho, epsilon } => ("Adadelta", [rho, epsilon, 0.0, 0.0, 0.0]),
+    };
+    let (size, mut launch) = (gradient.size(), gradient.gpu.kernel(Family::Optimizer, "update"));
+    launch.of_name(rule).sizes([size]).reals([optimizer.rescale, optimizer.clip, optimizer.decay]);
+    for target in 0..4 {
+        launch.pointer_or_null(targets.get(target), targets[0].dtype);
+    }
+    launch.list(&settings.map(f64::to_bits)).array(gradient).run(size, Team::Thread)
+}

@@ -1,0 +1,125 @@
+//! The kernel of each primitive.
+
+use crate::launch::{Family, Team};
+use crate::order::Order;
+use crate::{Array, chain, events, folds, index, layers, order, products, windows};
+use corten_base::{DType, Law, Layout, LinearOp, Primitive, Result, Typed};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Support {
+    Kernel,
+    /// It runs on the GPU as simpler primitives.
+    Composite,
+    Host,
+}
+
+pub fn support(primitive: &Primitive, inputs: usize) -> Support {
+    use Primitive::*;
+    match primitive {
+        GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => Support::Composite,
+        QuantizedMatMul { .. } if inputs > 4 => Support::Composite,
+        Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => Support::Host,
+        Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => Support::Host,
+        _ if chain::has_body(primitive) => Support::Kernel,
+        _ => Support::Host,
+    }
+}
+
+/// Queues a primitive that has a kernel, into a new output of the dtype and shape that inference gave.
+pub fn run(primitive: &Primitive, inputs: &[Array], output: &Array) -> Result<()> {
+    use Primitive::*;
+    let (gpu, size) = (output.gpu, output.size());
+    match *primitive {
+        Gather { axis } => index::gather(axis, &inputs[0], &inputs[1..], output),
+        SliceUpdate(_) | Scatter { .. } => {
+            output.assign(&inputs[0])?;
+            run_in_place(primitive, &inputs[1..], output)
+        }
+        // An empty gather or scatter still checks its indices.
+        _ if size == 0 => Ok(()),
+        View(_) | Cast(_) => output.with(Layout::row_major(inputs[0].shape())).assign(&inputs[0]),
+        Bitcast(_) => bitcast(&inputs[0], output),
+        Fill { value, dtype, .. } => output.assign(&gpu.constant(value, dtype, &[])),
+        Iota { .. } => {
+            gpu.kernel(Family::Index, "iota").sizes([size]).pointer(output).run(size, Team::Thread)
+        }
+        Random { law, .. } => draw(law, &inputs[0], output),
+        Unary(..) | Binary(..) | Select(_) => chain::run_one(primitive, inputs, output),
+        Reduce { op, ref axes, .. } => folds::reduce(op, axes, &inputs[0], output),
+        Scan { op, axis, reverse, inclusive, .. } => {
+            folds::scan(op, folds::Direction { axis, reverse, inclusive }, &inputs[0], output)
+        }
+        Concat { axis } => {
+            let place = |start: usize, input: &Array| {
+                let len = input.shape()[axis];
+                output.narrowed(axis, start, len).assign(input).map(|()| start + len)
+            };
+            inputs.iter().try_fold(0, place).map(drop)
+        }
+        NonZero { .. } => index::nonzero(&inputs[0], output),
+        TopK { largest: true, .. } | ArgExtreme { largest: true } => {
+            order::rank(Order::Falling, &inputs[0], output)
+        }
+        TopK { largest: false, .. } | Partition { .. } => order::rank(Order::Rising, &inputs[0], output),
+        ArgExtreme { largest: false } => order::rank(Order::RisingFromNan, &inputs[0], output),
+        Sort => order::sort(&inputs[0], output),
+        MatMul => products::matmul(&inputs[0], &inputs[1], output),
+        Linear(op) => products::linear(op, inputs, output),
+        QuantizedMatMul { how, transposed } => products::quantized(how, transposed, inputs, output),
+        Convolution(ref op) => windows::convolve(op, inputs, output),
+        Pool(ref op) => windows::pool(op, &inputs[0], output),
+        Unpool(ref op) => windows::unpool(op, inputs, output),
+        Rope(op) => layers::rope(op, &inputs[0], &inputs[1], output),
+        Softmax { log } => layers::softmax(log, &inputs[0], output),
+        Normalize { centered, epsilon, scale, shift } => {
+            let affine = [scale.then(|| &inputs[1]), shift.then(|| &inputs[inputs.len() - 1])];
+            layers::normalize((centered, epsilon), affine, &inputs[0], output)
+        }
+        Moments => layers::moments(&inputs[0], output),
+        BatchNorm { epsilon, .. } => layers::batch_norm(epsilon, inputs, output),
+        BatchNormGradients { epsilon } => layers::batch_norm_gradients(epsilon, inputs, output),
+        Attention(ref op) => layers::attention(op, inputs, output),
+        WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),
+        Synapses(wiring) => events::noise(wiring, output),
+        Move(_)
+        | StopGradient
+        | Require(..)
+        | GatherMatMul
+        | BlockMatMul { .. }
+        | SparseMatMul { .. }
+        | MatMulTopK { .. }
+        | Factor(_)
+        | Fft { .. } => unreachable!("{} has no kernel", primitive.name()),
+    }
+}
+
+/// Queues an elementwise primitive, a slice update or a scatter whose first input is the row-major `target` itself.
+pub fn run_in_place(primitive: &Primitive, others: &[Array], target: &Array) -> Result<()> {
+    match *primitive {
+        Primitive::Scatter { axis, fold } => index::scatter((axis, fold), &others[0], &others[1..], target),
+        Primitive::SliceUpdate(ref spans) => target.with(target.layout.slice(spans)).assign(&others[0]),
+        _ => chain::run_one(primitive, &[std::slice::from_ref(target), others].concat(), target),
+    }
+}
+
+fn bitcast(input: &Array, output: &Array) -> Result<()> {
+    Array { dtype: input.dtype, ..output.with(Layout::row_major(input.shape())) }.assign(input)?;
+    // Any byte but zero is true.
+    if output.dtype == DType::Bool { output.assign(&output.bits()) } else { Ok(()) }
+}
+
+fn draw(law: Law, keys: &Array, output: &Array) -> Result<()> {
+    let (name, bound) = match law {
+        Law::Uniform(_) => ("UNIFORM", 0),
+        Law::Normal(_) => ("NORMAL", 0),
+        Law::Below(bound) => ("BELOW", bound as usize),
+        _ => unreachable!("the host draws from {law:?}"),
+    };
+    let (size, mut launch) = (output.size(), output.gpu.kernel(Family::Random, "draw"));
+    launch
+        .of_name(name)
+        .sizes([size, size / (keys.size() / 2), bound])
+        .pointer(output)
+        .array(keys)
+        .run(size, Team::Thread)
+}

@@ -1,0 +1,137 @@
+//! Primitives on a GPU.
+
+use super::Away;
+use crate::apply::{self, view_layout};
+use crate::transforms::twins;
+use crate::{Tensor, ops, profile};
+use corten_base::{BinaryOp, DType, Place, Primitive, ReduceOp, Result, Typed};
+use corten_cuda::{Array, Gpu, Support};
+use smallvec::SmallVec;
+
+/// A tensor on this GPU, or one of a single element on the host.
+pub(crate) fn array(gpu: &'static Gpu, x: &Tensor) -> Array {
+    match x.away() {
+        Some(Away::Gpu(buffer)) => gpu.stored(buffer.clone(), x.dtype(), x.layout().clone()),
+        _ => gpu.repeating(x.only_element().expect("the operands share a device"), x.dtype(), x.shape()),
+    }
+}
+
+fn arrays(gpu: &'static Gpu, tensors: &[&Tensor]) -> SmallVec<[Array; 3]> {
+    tensors.iter().map(|x| array(gpu, x)).collect()
+}
+
+/// Of a stored array.
+pub(crate) fn tensor(gpu: &Gpu, array: Array) -> Tensor {
+    let (buffer, dtype, layout) = array.into_parts();
+    Tensor::from_away(dtype, layout, Place::On(gpu.device()), Away::Gpu(buffer.expect("results are stored")))
+}
+
+pub(super) fn upload(gpu: &'static Gpu, x: &Tensor) -> Result<Tensor> {
+    Ok(tensor(gpu, x.with_bytes(|bytes| gpu.upload(bytes, x.dtype(), x.shape()))??))
+}
+
+pub(super) fn download(gpu: &'static Gpu, x: &Tensor) -> Result<Tensor> {
+    match x.on_host() {
+        Some(held) => Ok(held.clone()),
+        None => Tensor::written_by(x.dtype(), x.shape(), |bytes| array(gpu, x).download(bytes)),
+    }
+}
+
+/// A profile waits for each kernel, or it would time only the launch.
+pub(crate) fn timed<T: Typed>(
+    gpu: &Gpu,
+    name: &'static str,
+    operands: &[T],
+    launch: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    if !profile::is_on() {
+        return launch();
+    }
+    gpu.wait()?;
+    profile::timed(format_args!("{name} on {}", gpu.device()), operands, || {
+        launch().and_then(|()| gpu.wait())
+    })
+}
+
+pub(super) fn apply(
+    gpu: &'static Gpu,
+    primitive: &Primitive,
+    inputs: &[&Tensor],
+    (dtype, shape): (DType, &[usize]),
+) -> Result<Tensor> {
+    if let (Primitive::View(view), [x]) = (primitive, inputs)
+        && let Some(Away::Gpu(buffer)) = x.away()
+        && let Some(layout) = view_layout(view, x.layout())
+    {
+        return Ok(tensor(gpu, gpu.stored(buffer.clone(), dtype, layout)));
+    }
+    match corten_cuda::support(primitive, inputs.len()) {
+        Support::Composite => twins::compute(primitive, inputs),
+        Support::Host => {
+            profile::timed(format_args!("{} through the host", primitive.name()), inputs, || {
+                let inputs = inputs.iter().map(|x| download(gpu, x)).collect::<Result<Vec<_>>>()?;
+                let views: Vec<_> = inputs.iter().map(Tensor::as_input).collect();
+                upload(gpu, &apply::compute(primitive, &views, dtype, shape)?)
+            })
+        }
+        Support::Kernel => {
+            let (operands, output) = (arrays(gpu, inputs), gpu.empty(dtype, shape)?);
+            if !shape.contains(&0) {
+                check_right_operand(primitive, inputs.last().copied())?;
+                timed(gpu, primitive.name(), inputs, || corten_cuda::run(primitive, &operands, &output))?;
+            } else if matches!(primitive, Primitive::Gather { .. } | Primitive::Scatter { .. }) {
+                // They still check their indices.
+                corten_cuda::run(primitive, &operands, &output)?;
+            }
+            Ok(tensor(gpu, output))
+        }
+    }
+}
+
+/// Gives the CPU the one divisor or exponent that it would refuse if it refused any.
+fn check_right_operand(primitive: &Primitive, right: Option<&Tensor>) -> Result<()> {
+    let (&Primitive::Binary(op, _), Some(right), false) = (primitive, right, primitive.is_chainable()) else {
+        return Ok(());
+    };
+    let worst = match right.on_host() {
+        Some(held) => Tensor::from_bytes_with(held.dtype(), &[], |bytes| {
+            bytes.copy_from_slice(held.as_input().bytes);
+            Result::<()>::Ok(())
+        })?,
+        None if op == BinaryOp::Pow => ops::reduce(ReduceOp::Min, right, ops::Over::ALL)?,
+        None => ops::all(right, ops::Over::ALL)?,
+    };
+    let worst = super::carry(&worst, &Place::CPU)?;
+    apply::apply(primitive, &[&worst, &worst]).map(drop)
+}
+
+fn is_writable(x: &mut Tensor) -> bool {
+    x.layout().is_contiguous()
+        && x.is_only_owner()
+        && matches!(x.away(), Some(Away::Gpu(buffer)) if std::sync::Arc::strong_count(buffer) == 1)
+}
+
+pub(super) fn make_writable(gpu: &'static Gpu, x: &mut Tensor) -> Result<()> {
+    if !is_writable(x) {
+        *x = apply(gpu, &Primitive::Cast(x.dtype()), &[x], (x.dtype(), x.shape()))?;
+    }
+    Ok(())
+}
+
+pub(super) fn try_in_place(
+    gpu: &'static Gpu,
+    primitive: &Primitive,
+    target: &mut Tensor,
+    others: &[&Tensor],
+) -> Result<bool> {
+    if target.size() == 0
+        || !is_writable(target)
+        || corten_cuda::support(primitive, 1 + others.len()) != Support::Kernel
+    {
+        return Ok(false);
+    }
+    check_right_operand(primitive, others.last().copied())?;
+    let (operands, target) = (arrays(gpu, others), array(gpu, target));
+    timed(gpu, primitive.name(), others, || corten_cuda::run_in_place(primitive, &operands, &target))
+        .map(|()| true)
+}

@@ -1,0 +1,77 @@
+"""Times Corten beside PyTorch on one GPU. The arguments are the command that starts Java.
+
+With TRIAL=1 the sizes are tiny and PyTorch stays on the CPU, which only shows that this script works.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+
+IS_TRIAL = os.environ.get("TRIAL") == "1"
+DEVICE = "cpu" if IS_TRIAL else "cuda"
+SIDE, LARGE, BATCH, TOKENS = (32, 1 << 10, 1, 2) if IS_TRIAL else (8192, 1 << 27, 32, 128)
+ROUNDS = 5
+
+Work = Callable[[], object]
+
+
+def seconds(work: Work, calls: int) -> float:
+    """As GpuTimer.java does it."""
+    times = []
+    for _ in range(ROUNDS + 1):
+        start = time.perf_counter()
+        for _ in range(calls):
+            work()
+        if not IS_TRIAL:
+            torch.cuda.synchronize()
+        times.append((time.perf_counter() - start) / calls)
+    return statistics.median(times[1:])
+
+
+def chain(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return torch.maximum(0.5 * (((x * y + 1).tanh() * x - y).square() + 0.5).sqrt(), y)
+
+
+def encoder() -> Work:
+    """Of MiniLM's size, on PyTorch's own fused path for inference."""
+    layer = torch.nn.TransformerEncoderLayer(384, 12, 1536, activation="gelu", batch_first=True)
+    model = torch.nn.Sequential(
+        torch.nn.Embedding(30522, 384), torch.nn.LayerNorm(384), torch.nn.TransformerEncoder(layer, 6)
+    )
+    model, ids = model.to(DEVICE).eval(), torch.randint(30522, (BATCH, TOKENS), device=DEVICE)
+    return lambda: model(ids)
+
+
+@torch.inference_mode()
+def main() -> None:
+    command = [*sys.argv[1:], "dev.corten.benchmarks.GpuTimer", *map(str, (SIDE, LARGE, BATCH, TOKENS))]
+    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    matrix = torch.rand(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16)
+    x, y = torch.rand(LARGE, device=DEVICE), torch.rand(LARGE, device=DEVICE)
+    small, middling = x[:16], [x[: LARGE // 32], y[: LARGE // 32]]
+    # Each case has its peer, its target, and for a share of bandwidth the arrays that it moves.
+    cases: dict[str, tuple[Work, float, int]] = {
+        "bfloat16 matmul": (lambda: matrix @ matrix, 0.95, 0),
+        "large add": (lambda: x + y, 0.85, 3),
+        "large exp": (x.exp, 0.85, 2),
+        "large sum": (x.sum, 0.85, 1),
+        "small add": (lambda: small + small, 2, 0),
+        "compiled chain": (lambda: chain(*middling), 2, 0),
+        "encoder": (encoder(), 1.5, 0),
+    }
+    per_array = seconds(lambda: y.copy_(x), 20) / 2
+    print(f"{'A trial' if IS_TRIAL else torch.cuda.get_device_name()}, PyTorch {torch.__version__}.\n")
+    print("| Case | Corten, µs | PyTorch, µs | Speed-up | Of copy bandwidth | Target |\n" + "|---" * 6 + "|")
+    for name, calls, own in (line.split("\t") for line in lines):
+        (work, target, arrays), ours = cases[name], float(own)
+        theirs = seconds(work, int(calls))
+        share, goal = (f"{arrays * per_array / ours:.0%}", f"{target:.0%}") if arrays else ("", f"{target}×")
+        print(f"| {name} | {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f}× | {share} | {goal} |")
+
+
+main()
