@@ -34,10 +34,12 @@ pub(crate) fn image(source: &str, capability: i32) -> Result<Vec<u8>, String> {
         check(sys::nvrtcGetSupportedArchs(known.as_mut_ptr()))?;
         known
     };
-    let nearest = known.into_iter().filter(|&each| each <= capability && major >= 12).max();
+    // Only the first of a family is sure to serve the others.
+    let nearest =
+        known.into_iter().filter(|&each| each == capability || each < capability && each % 10 == 0).max();
     let nearest = nearest
         .ok_or_else(|| format!("NVRTC {major}.{minor} cannot serve sm_{capability}: use that of CUDA 12"))?;
-    // Machine code loads even on a driver that is older than NVRTC. A GPU that is newer than NVRTC needs PTX.
+    // Machine code loads on any driver of NVRTC's major release. A GPU that is newer than NVRTC needs PTX.
     let is_native = nearest / 10 == capability / 10;
     let target = format!("--gpu-architecture={}_{nearest}", if is_native { "sm" } else { "compute" });
     // Products and sums are fused only where written, as on the CPU.

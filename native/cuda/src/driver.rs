@@ -35,6 +35,35 @@ pub fn device_count() -> Result<usize, String> {
     GPUS.as_ref().map(Vec::len).map_err(String::clone)
 }
 
+/// A library of a later major release than the driver loads, but its code does not run.
+fn check_libraries() -> Result<(), String> {
+    use cudarc::{cublaslt::sys as blas, nvrtc::sys as nvrtc};
+    let mut driver = 0;
+    // SAFETY: each library is called only if it loads, and writes only the numbers that it is given.
+    let releases = unsafe {
+        sys::cuDriverGetVersion(&mut driver);
+        let of_nvrtc = nvrtc::is_culib_present().then(|| {
+            let (mut major, mut minor) = (0, 0);
+            nvrtc::nvrtcVersion(&mut major, &mut minor);
+            major
+        });
+        [of_nvrtc, blas::is_culib_present().then(|| (blas::cublasLtGetVersion() / 10_000) as i32)]
+    };
+    for ((name, package), release) in
+        [("NVRTC", "nvidia-cuda-nvrtc-cu12"), ("cuBLASLt", "nvidia-cublas-cu12")].iter().zip(releases)
+    {
+        let fault = match release {
+            Some(release) if (OLDEST_DRIVER / 1000..=driver / 1000).contains(&release) => continue,
+            Some(release) => {
+                format!("is of CUDA {release}, which does not work with a driver for CUDA {}", driver / 1000)
+            }
+            None => "is not on the library path".into(),
+        };
+        return Err(format!("{name} {fault}: install the CUDA toolkit, or pip's {package}"));
+    }
+    Ok(())
+}
+
 /// The driver's name for a status. A newer driver may give one that cudarc's enum lacks.
 fn describe(status: CUresult) -> String {
     let mut name = std::ptr::null();
@@ -94,15 +123,7 @@ impl Gpu {
     }
 
     fn open(ordinal: usize) -> Result<Gpu> {
-        // SAFETY: these only try to load the libraries.
-        let present =
-            unsafe { [cudarc::nvrtc::sys::is_culib_present(), cudarc::cublaslt::sys::is_culib_present()] };
-        let libraries = [("NVRTC", "nvidia-cuda-nvrtc-cu12"), ("cuBLASLt", "nvidia-cublas-cu12")];
-        if let Some(((name, package), _)) = libraries.iter().zip(present).find(|(_, is_present)| !is_present)
-        {
-            let advice = "of CUDA 12 or 13 is not on the library path: install the CUDA toolkit, or pip's";
-            return Err(unavailable(ordinal, format!("{name} {advice} {package}")));
-        }
+        check_libraries().map_err(|reason| unavailable(ordinal, reason))?;
         let (mut device, mut context, mut stream) = (0, null_mut(), null_mut());
         // SAFETY: this only writes the number that it is given.
         check(ordinal, unsafe { sys::cuDeviceGet(&mut device, ordinal as i32) })?;

@@ -81,6 +81,7 @@ struct Heuristic {
 
 extern "C" {
 
+size_t cublasLtGetVersion() { return 120804; }
 int cublasLtCreate(int** handle) { return *handle = new int, SUCCESS; }
 int cublasLtDestroy(int* handle) { return delete handle, SUCCESS; }
 int cublasLtMatmulDescCreate(Operation** made, int compute, int scale) {

@@ -93,9 +93,9 @@ fn check_right_operand(primitive: &Primitive, right: Option<&Tensor>) -> Result<
     let (&Primitive::Binary(op, _), Some(right), false) = (primitive, right, primitive.is_chainable()) else {
         return Ok(());
     };
-    let worst = match right.on_host() {
-        Some(held) => Tensor::from_bytes_with(held.dtype(), &[], |bytes| {
-            bytes.copy_from_slice(held.as_input().bytes);
+    let worst = match right.only_element() {
+        Some(element) => Tensor::from_bytes_with(right.dtype(), &[], |bytes| {
+            bytes.copy_from_slice(element);
             Result::<()>::Ok(())
         })?,
         None if op == BinaryOp::Pow => ops::reduce(ReduceOp::Min, right, ops::Over::ALL)?,

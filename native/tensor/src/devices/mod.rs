@@ -1,12 +1,13 @@
 //! Tensors away from the CPU: on a GPU, on a logical CPU, or in pieces on several devices.
 //!
-//! A primitive runs where its inputs are, and they must agree. A CPU tensor of one stored element, as a plain number
+//! A primitive runs where its inputs are, and they must agree. A CPU tensor of one element, as a plain number
 //! becomes, goes anywhere.
 
 pub(crate) mod gpu;
 mod rules;
 pub mod shards;
 mod transfer;
+mod updates;
 
 use crate::Tensor;
 use crate::apply::{self, apply_to};
@@ -24,7 +25,7 @@ thread_local! {
 /// The elements of a tensor whose place is not the CPU.
 pub(crate) enum Away {
     Gpu(Arc<Buffer>),
-    /// A dense CPU tensor: any on a logical CPU, and for a GPU one of a single stored element, which kernels take as
+    /// A dense CPU tensor: any on a logical CPU, and for a GPU one that repeats a single element, which kernels take as
     /// an argument.
     Held(Tensor),
     /// One for each device of the sharding.
@@ -84,9 +85,12 @@ impl Tensor {
         }
     }
 
-    /// The bytes of the only stored element, if the host has them.
+    /// The bytes of the one element that stands at every position, if the host has them.
     pub(crate) fn only_element(&self) -> Option<&[u8]> {
-        self.on_host().map(|x| x.as_input().bytes).filter(|bytes| bytes.len() == self.dtype().size())
+        let (view, size) = (self.on_host()?.as_input(), self.dtype().size());
+        let mut axes = view.layout.shape().iter().zip(view.layout.strides());
+        let repeats = self.size() > 0 && axes.all(|(&len, &stride)| len == 1 || stride == 0);
+        (repeats || view.bytes.len() == size).then(|| &view.bytes[view.layout.offset() * size..][..size])
     }
 }
 
@@ -145,7 +149,7 @@ pub(crate) fn on_host(inputs: &[&Tensor]) -> Vec<Tensor> {
 /// Like [`apply::apply_in_place`] for plain tensors, but false unless the target's memory can be reused.
 pub(crate) fn try_in_place(primitive: &Primitive, target: &mut Tensor, others: &[&Tensor]) -> Result<bool> {
     if target.place().sharding().is_some() {
-        return rules::try_in_place(primitive, target, others);
+        return updates::try_in_place(primitive, target, others);
     }
     if others.iter().any(|x| x.place().sharding().is_some()) {
         return Ok(false);

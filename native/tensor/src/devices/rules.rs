@@ -1,8 +1,8 @@
 //! How each primitive runs on pieces. One without a rule runs whole on the first device, and its result is replicated.
 
-use super::shards::{best_of_pieces, deal, on_each, on_first, replicated, split};
+use super::shards::{best_of_pieces, of_result, on_each, on_first, replicated, split};
 use crate::Tensor;
-use crate::apply::{apply_in_place, apply_to};
+use crate::apply::apply_to;
 use crate::ops::{self, binary, cast};
 use corten_base::shape::{join, with_size};
 use corten_base::{
@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 /// The sharding that the inputs' devices agree on. A tensor that is not sharded is copied to where it is needed.
-fn common_sharding<'a>(op: &'static str, inputs: &[&'a Tensor]) -> Result<&'a Sharding> {
+pub(super) fn common_sharding<'a>(op: &'static str, inputs: &[&'a Tensor]) -> Result<&'a Sharding> {
     let mut sharded = inputs.iter().filter_map(|x| Some((x.place(), x.place().sharding()?)));
     let (place, first) = sharded.next().expect("an input is sharded");
     for (other_place, other) in sharded {
@@ -28,6 +28,14 @@ fn common_sharding<'a>(op: &'static str, inputs: &[&'a Tensor]) -> Result<&'a Sh
 
 pub(super) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     let (common, (_, shape)) = (common_sharding(primitive.name(), inputs)?, primitive.infer(inputs)?);
+    if matches!(primitive, Primitive::SliceUpdate(_) | Primitive::Scatter { .. })
+        && let Some(own) = inputs[0].place().sharding()
+    {
+        let mut result = super::carry(inputs[0], &of_result(own, own.split.clone()))?;
+        if super::updates::try_in_place(primitive, &mut result, &inputs[1..])? {
+            return Ok(result);
+        }
+    }
     let mut leaders: Vec<_> = (0..inputs.len())
         .filter_map(|input| {
             let sharding = inputs[input].place().sharding()?;
@@ -37,7 +45,7 @@ pub(super) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
     if leaders.is_empty() {
         let pieces =
             on_each(common, (inputs, &vec![None; inputs.len()]), |_, hand| apply_to(primitive, hand))?;
-        return Ok(Tensor::in_pieces(&shape, common.clone().into(), pieces));
+        return Ok(Tensor::in_pieces(&shape, of_result(common, None), pieces));
     }
     // The largest input moves least if it stays as it is.
     leaders.sort_by_key(|leader| Reverse(inputs[leader.input].size()));
@@ -58,19 +66,19 @@ struct Leader<'a> {
 }
 
 /// The axis of an input that lies along an axis of the result, unless the input is broadcast there.
-fn aligned(x: &Tensor, shape: &[usize], axis: usize) -> Option<usize> {
+pub(super) fn aligned(x: &Tensor, shape: &[usize], axis: usize) -> Option<usize> {
     (axis + x.rank()).checked_sub(shape.len()).filter(|&own| x.shape()[own] == shape[axis])
 }
 
 /// The positions of a rising span that lie in a piece, counted from its start.
-fn within(span: Span, piece: Range<usize>) -> Span {
+pub(super) fn within(span: Span, piece: Range<usize>) -> Span {
     let [first, end] = [piece.start, piece.end]
         .map(|end| end.saturating_sub(span.start).div_ceil(span.step as usize).min(span.len));
     let start = if first < end { span.start + first * span.step as usize - piece.start } else { 0 };
     Span { start, len: end - first, step: span.step }
 }
 
-fn with_span(spans: &Spans, axis: usize, span: Span) -> Spans {
+pub(super) fn with_span(spans: &Spans, axis: usize, span: Span) -> Spans {
     let mut spans = spans.clone();
     spans[axis] = span;
     spans
@@ -266,37 +274,4 @@ impl Leader<'_> {
             None => replicated(self.sharding, &whole),
         }
     }
-}
-
-/// Updates each piece where it is. False for what could fail part of the way, or needs other devices' elements.
-pub(super) fn try_in_place(primitive: &Primitive, target: &mut Tensor, others: &[&Tensor]) -> Result<bool> {
-    let sharding = common_sharding(primitive.name(), &[&[&*target], others].concat())?.clone();
-    let axis = sharding.split.as_ref().map(|split| split.axis);
-    let follows_other = sharding.is_free && others.iter().any(|x| x.place().sharding().is_some());
-    let (mut locals, mut dealing) = (vec![primitive.clone(); sharding.devices.len()], sharding.clone());
-    let cuts: Vec<_> = match (primitive, &sharding.split) {
-        (Primitive::SliceUpdate(spans), Some(split)) if spans[split.axis].step > 0 => {
-            let own: Vec<_> =
-                (0..locals.len()).map(|at| within(spans[split.axis], split.range(at))).collect();
-            locals =
-                own.iter().map(|&span| Primitive::SliceUpdate(with_span(spans, split.axis, span))).collect();
-            dealing.split =
-                Some(Split { axis: split.axis, sizes: own.iter().map(|span| span.len).collect() });
-            vec![axis]
-        }
-        (Primitive::SliceUpdate(_), None) => vec![None],
-        _ if primitive.is_chainable() && !follows_other => {
-            others.iter().map(|x| aligned(x, target.shape(), axis?)).collect()
-        }
-        _ => return Ok(false),
-    };
-    let hands = deal(&dealing, others, &cuts)?;
-    target.make_writable()?;
-    target.change_parts(|pieces| {
-        let mut tasks = pieces.iter_mut().zip(&locals).zip(&hands);
-        tasks.try_for_each(|((piece, local), hand)| {
-            apply_in_place(local, piece, &hand.iter().collect::<Vec<_>>())
-        })
-    })?;
-    Ok(true)
 }

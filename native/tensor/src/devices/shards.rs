@@ -1,5 +1,6 @@
 //! Tensors that are split along an axis, or replicated, over a list of devices.
 
+use super::transfer::carry_for;
 use super::{Away, carry, check, moved};
 use crate::Tensor;
 use corten_base::shape::{self, Tuple, with_size};
@@ -59,15 +60,20 @@ fn untraced<'a>(op: &str, x: &'a Tensor) -> Result<&'a Tensor> {
     }
 }
 
+/// On the same devices. Being free is not passed on.
+pub(super) fn of_result(sharding: &Sharding, split: Option<Split>) -> Place {
+    Sharding { devices: sharding.devices.clone(), split, is_free: false }.into()
+}
+
 /// From a piece on each of the sharding's devices.
 pub(super) fn split(sharding: &Sharding, axis: usize, pieces: Vec<Tensor>) -> Tensor {
     let sizes: Vec<usize> = pieces.iter().map(|piece| piece.shape()[axis]).collect();
     let shape = with_size(pieces[0].shape(), axis, sizes.iter().sum());
-    Tensor::in_pieces(&shape, sharding.with_split(Some(Split { axis, sizes })).into(), pieces)
+    Tensor::in_pieces(&shape, of_result(sharding, Some(Split { axis, sizes })), pieces)
 }
 
 pub(super) fn replicated(sharding: &Sharding, x: &Tensor) -> Result<Tensor> {
-    carry(x, &sharding.with_split(None).into())
+    carry(x, &of_result(sharding, None))
 }
 
 pub(super) fn on_first(sharding: &Sharding, x: &Tensor) -> Result<Tensor> {
@@ -84,7 +90,7 @@ pub(super) fn deal(
     for (x, cut) in inputs.iter().zip(cuts) {
         let split =
             cut.zip(sharding.split.as_ref()).map(|(axis, own)| Split { axis, sizes: own.sizes.clone() });
-        let pieces = pieces(&carry(x, &sharding.with_split(split).into())?)?;
+        let pieces = pieces(&carry_for(x, &sharding.with_split(split).into(), true)?)?;
         hands.iter_mut().zip(pieces).for_each(|(hand, piece)| hand.push(piece));
     }
     Ok(hands)

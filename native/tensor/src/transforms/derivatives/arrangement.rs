@@ -26,12 +26,21 @@ pub(super) fn pull_view(view: &ViewOp, input: &Tensor, g: &Tensor) -> Result<Ten
     }
 }
 
+/// For a cotangent to be written into. A sharded input may be too large for one device.
+fn zeros_for(input: &Tensor, g: &Tensor) -> Result<Tensor> {
+    if input.place().sharding().is_some() {
+        zeros_like(input)
+    } else {
+        g.beside(|| zeros(input.shape(), g.dtype()))
+    }
+}
+
 fn embedded(input: &Tensor, spans: &Spans, g: &Tensor) -> Result<Tensor> {
     if g.shape() == input.shape() {
         // At most a flip, which undoes itself.
         return view_of(g, ViewOp::Slice(spans.clone()));
     }
-    ops::with_spans("slice", g.beside(|| zeros(input.shape(), input.dtype()))?, spans.clone(), g)
+    ops::with_spans("slice", zeros_for(input, g)?, spans.clone(), g)
 }
 
 /// Adds the cotangent of a slice to that of the whole input.
@@ -110,7 +119,7 @@ pub(super) fn pull_slice_update(spans: &Spans, input: usize, g: &Tensor) -> Resu
 }
 
 pub(super) fn pull_gather(axis: usize, inputs: &[Tensor], g: &Tensor) -> Result<Tensor> {
-    let mut total = g.beside(|| zeros(inputs[0].shape(), g.dtype()))?;
+    let mut total = zeros_for(&inputs[0], g)?;
     ops::scatter_into("gather", &mut total, (axis, &inputs[1..]), g, Some(ReduceOp::Sum))?;
     Ok(total)
 }

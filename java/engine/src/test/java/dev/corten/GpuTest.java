@@ -105,6 +105,7 @@ class GpuTest extends WithManager {
         assertRefused(IllegalArgumentException.class, () -> there.addi(here), "cpu() and gpu(0)");
         assertValues(there, 0, 1, 2);
         assertValues(here.mul(there.sum()), 0, 3, 6);
+        assertValues(here.mul(there.get(2)), 0, 2, 4);
         assertSame(here, here.toDevice(GPU, false));
     }
 
@@ -132,6 +133,7 @@ class GpuTest extends WithManager {
             Corten.startProfile();
             chain.apply(x);
             x.fft(8);
+            x.toFloatArray();
             Corten.stopProfile();
         }
         ByteArrayOutputStream bytes = new ByteArrayOutputStream();
@@ -139,6 +141,7 @@ class GpuTest extends WithManager {
         String profile = bytes.toString(StandardCharsets.UTF_8);
         assertTrue(profile.matches("(?s).* 1 +\\S+  fused on gpu\\(0\\).*"), profile);
         assertTrue(profile.contains("fft through the host"), profile);
+        assertTrue(profile.contains("toDevice from gpu(0) to cpu()"), profile);
         assertFalse(profile.contains("log on") || profile.contains("sum on"), profile);
     }
 
@@ -180,14 +183,18 @@ class GpuTest extends WithManager {
     @Test
     void anIndexIsSearchedAcrossTwoGpus() {
         assumeTrue(manager.getEngine().getGpuCount() > 1);
+        long before = Corten.memory(GPU).liveBytes();
         NDArray rows = manager.randomNormal(new Shape(300, 8));
         NDArray query = manager.randomNormal(new Shape(2, 8));
         NDArray index = Sharding.split(0, GPU, Device.gpu(1)).shard(rows);
         assertEquals(
                 Ops.matMulTopK(query, rows.transpose(), 5, true).get(1),
                 Ops.matMulTopK(query, index.transpose(), 5, true).get(1).toDevice(GPU, false));
+        assertEquals(150 * 8 * 4, Corten.memory(Device.gpu(1)).liveBytes(), 1000);
         NDArray other = rows.toDevice(Device.gpu(1), false);
         assertRefused(IllegalArgumentException.class, () -> rows.add(other), "gpu(0) and gpu(1)");
+        manager.getManagedArrays().stream().filter(array -> array != index).forEach(NDArray::close);
+        assertEquals(before + 150 * 8 * 4, Corten.memory(GPU).liveBytes());
     }
 
     @Test

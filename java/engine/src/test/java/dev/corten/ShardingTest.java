@@ -25,6 +25,8 @@ import ai.djl.training.loss.Loss;
 import ai.djl.training.optimizer.Optimizer;
 import ai.djl.training.tracker.Tracker;
 
+import dev.corten.testing.Checks;
+
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
@@ -148,10 +150,55 @@ class ShardingTest extends WithManager {
     }
 
     @Test
+    void beingFreeIsNeitherLostNorPassedOn() {
+        NDArray sharded = byRows.freeOnUpdate().shard(whole);
+        sharded.set(new float[35]);
+        assertEquals(byRows.freeOnUpdate(), of(sharded));
+        assertEquals(byRows, of(sharded.add(1)));
+    }
+
+    @Test
+    void aWriteAndAGradientTakeOnlyThePiecesThatTheyTouch() {
+        NDList parts = new NDList();
+        for (Device device : devices) {
+            parts.add(manager.ones(new Shape(1000, 16), DataType.FLOAT32, device));
+        }
+        NDArray table = Sharding.join(parts, 0);
+        NDIndex rows = new NDIndex("{}", manager.create(new long[] {1500, -1999, 1500}));
+        long piece = 64_000;
+        long before = Checks.usage().get(1);
+        table.set(rows, 3);
+        table.set(new NDIndex("1002:1004"), 2);
+        NDArray gradient = Transforms.grad((NDArray x) -> x.get(rows).sum()).apply(table);
+        assertTrue(Checks.usage().get(1) - before < 3 * piece);
+        assertValues(table.get("999:1005, 0"), 1, 1, 3, 2, 2, 1);
+        assertValues(gradient.get(rows).get(":, 0"), 2, 1, 2);
+        assertValues(gradient.sum(), 48);
+        assertValues(parts.get(1).max(), 1);
+    }
+
+    @Test
+    void aCompiledFunctionMakesTheMovesThatItIsGiven() {
+        try (Variable state = new Variable("sums", everywhere.shard(manager.zeros(new Shape(7))));
+                Compiled<NDArray> step =
+                        Transforms.compile(
+                                (NDArray x) -> {
+                                    state.set(x.sum(new int[] {1}));
+                                    return everywhere.shard(x.max(new int[] {1}));
+                                })) {
+            assertEquals(everywhere, of(step.apply(byRows.shard(whole))));
+            assertEquals(everywhere, of(state.get()));
+            assertEquals(whole.sum(new int[] {1}), state.get());
+        }
+    }
+
+    @Test
     void aFailedUpdateChangesNoPiece() {
         NDArray counts = byRows.shard(whole.toType(DataType.INT32, true));
         NDArray divisors = manager.create(new int[] {2, 2, 2, 2, 2, 2, 0}).reshape(7, 1);
         assertRefused(IllegalArgumentException.class, () -> counts.modi(divisors), "by zero");
+        NDIndex oneBad = new NDIndex("{}", manager.create(new long[] {0, 7}));
+        assertRefused(IllegalArgumentException.class, () -> counts.set(oneBad, 9), "index 7");
         assertEquals(whole.toType(DataType.INT32, true), counts);
     }
 
