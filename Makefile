@@ -4,6 +4,9 @@
 export OPT_OUT_TRACKING := true
 export RUST_FLAVOR := cpu
 
+# Cargo would take make's number of jobs for its own.
+unexport MAKEFLAGS MFLAGS
+
 GRADLE := gradle/find-gradle --console=plain
 JAVA := $(if $(JAVA_HOME),"$(JAVA_HOME)/bin/java",java) --enable-native-access=ALL-UNNAMED
 RUFF := .tools/ruff/bin/ruff
@@ -16,7 +19,8 @@ override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
 override QUERY := $(value QUERY)
 export DIR QUERY
 
-.PHONY: build demo example test test-checkpoints cuda-check gpu-bundle soak fuzz fuzz-build guard lint format install bench bench-kernels references clean
+.PHONY: build demo example test test-native test-java test-checkpoints cuda-check gpu-bundle soak fuzz fuzz-build guard
+.PHONY: lint lint-native lint-java format install bench bench-kernels references clean
 
 build:
 	$(GRADLE) --quiet assemble stage
@@ -31,8 +35,13 @@ example: build
 	@test -n '$(EXAMPLE)' || { echo "NAME must be one of: $$(echo $(EXAMPLES) | tr A-Z a-z)" >&2; exit 2; }
 	@$(JAVA) -cp 'java/examples/build/lib/*' dev.corten.examples.$(EXAMPLE) $(ARGS)
 
-test: lint
+# The halves share nothing, so with --jobs=2 each fills the cores that the other leaves idle.
+test: test-java test-native
+
+test-native: lint-native
 	cargo test --workspace --locked
+
+test-java: lint-java
 	$(GRADLE) test testNewestDjl
 ifeq ($(shell uname),Linux)
 	$(MAKE) cuda-check
@@ -57,6 +66,7 @@ $(SHIM): $(CXX_SOURCES) $(wildcard native/cuda/src/*)
 gpu-bundle:
 	rm -rf target/gpu-bundle
 	$(GRADLE) --quiet gpuBundle
+	strip --strip-unneeded target/gpu-bundle/runtime/lib/server/libjvm.so
 	@du -sm target/gpu-bundle | awk '{ print $$2 " has " $$1 " MiB."; exit $$1 >= 50 }'
 
 test-checkpoints:
@@ -86,12 +96,16 @@ guard:
 	cargo build --locked --workspace --exclude corten-checks --features corten-cpu/guard-pages
 	$(GRADLE) testGuarded
 
-lint: $(RUFF) $(CLANG_FORMAT)
+lint: lint-native lint-java
+
+lint-native: $(RUFF) $(CLANG_FORMAT)
 	cargo fmt --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(RUFF) check
 	$(RUFF) format --check
 	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES)
+
+lint-java:
 	$(GRADLE) checkFormat checkstyleMain checkstyleTest checkstyleTestFixtures
 
 format: $(RUFF) $(CLANG_FORMAT)
