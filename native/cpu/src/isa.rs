@@ -134,7 +134,17 @@ fn fetch<T, const NEAR: bool>(address: *const T) {
             _mm_prefetch(address.cast(), _MM_HINT_T1)
         }
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        use std::arch::asm;
+        if NEAR {
+            asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+        } else {
+            asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+        }
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
 
@@ -156,5 +166,16 @@ pub(crate) fn prefetch_ahead<T>(current: &[T]) {
     const DISTANCE: usize = 2048;
     for line in 0..size_of_val(current).div_ceil(64) {
         prefetch_near(current.as_ptr().wrapping_byte_add(DISTANCE + 64 * line));
+    }
+}
+
+#[cfg(all(test, target_arch = "aarch64"))]
+mod tests {
+    use super::Isa;
+
+    /// The kernel tests run on whatever is supported, so they would pass without NEON.
+    #[test]
+    fn neon_is_the_default_on_arm() {
+        assert_eq!(Isa::supported(), [Isa::Neon, Isa::Portable]);
     }
 }

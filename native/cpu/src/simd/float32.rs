@@ -243,5 +243,5 @@ bit_operators! {
     BitAnd bitand and_u32s,
     BitOr bitor or_u32s,
     Shl shl wrapping_dyn_shl_u32s,
-    Shr shr wrapping_dyn_shr_u32s,
+    Shr shr shift_right,
 }

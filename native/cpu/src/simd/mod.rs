@@ -1,7 +1,11 @@
 //! Vectors with operators, over pulp's instruction sets, so that a kernel is written once for all of them.
 
 mod float32;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod sets;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use bytemuck::Pod;
 pub(crate) use float32::{BUNDLE, Floats};
@@ -260,13 +264,13 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     }
 
     /// As a type of the instruction set's own.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]
     pub fn raw<R: Pod>(self) -> R {
         bytemuck::cast(self.1)
     }
 
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]
     pub fn with_raw(self, raw: impl Pod) -> Self {
         self.with(bytemuck::cast(raw))

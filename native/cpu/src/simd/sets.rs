@@ -1,4 +1,4 @@
-//! The instruction sets, with what pulp lacks.
+//! What pulp lacks, as portable code that each instruction set may replace.
 
 use super::{F32s, Lane, Lanes};
 use crate::math::tables::Table;
@@ -30,6 +30,11 @@ pub(crate) trait Simd: pulp::Simd {
         Lanes::from_fn(self, |lane| {
             values.as_slice()[sources.as_slice()[lane].to_bits() as usize % F32s::<Self>::LEN]
         })
+    }
+
+    #[inline(always)]
+    fn shift_right(self, bits: Self::u32s, amounts: Self::u32s) -> Self::u32s {
+        self.wrapping_dyn_shr_u32s(bits, amounts)
     }
 
     /// The values of lanes whose bits are int32s.
@@ -95,168 +100,4 @@ pub(crate) trait Simd: pulp::Simd {
 
 impl Simd for pulp::Scalar128b {
     const FUSED: bool = false;
-}
-
-#[cfg(target_arch = "aarch64")]
-impl Simd for pulp::aarch64::Neon {}
-
-#[cfg(target_arch = "x86_64")]
-mod x86 {
-    use super::{F32s, Lane, Lanes, Simd, Table};
-    use bytemuck::cast;
-    use std::arch::asm;
-    use std::arch::x86_64::{__m128i, __m256};
-
-    /// The source of each 32-bit word.
-    #[inline(always)]
-    fn words<T, const N: usize>(source: impl Fn(usize) -> usize) -> [u32; N] {
-        let (per_lane, mut words) = (size_of::<T>() / 4, [0; N]);
-        for (word, from) in words.iter_mut().enumerate() {
-            *from = (source(word / per_lane) * per_lane + word % per_lane) as u32;
-        }
-        words
-    }
-
-    impl Simd for pulp::x86::V4 {
-        const SECOND_WINS: bool = true;
-
-        #[inline(always)]
-        fn permute(self, values: F32s<Self>, sources: F32s<Self>) -> F32s<Self> {
-            values.with_raw(self.avx512f._mm512_permutexvar_ps(sources.raw(), values.raw()))
-        }
-
-        #[inline(always)]
-        fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
-            bits.with_raw(self.avx512f._mm512_cvtepi32_ps(bits.raw()))
-        }
-
-        #[inline(always)]
-        fn widen_halves(self, bits: F32s<Self>) -> [F32s<Self>; 2] {
-            let [low, high] = bits.raw();
-            [
-                bits.with_raw(self.avx512f._mm512_cvtph_ps(low)),
-                bits.with_raw(self.avx512f._mm512_cvtph_ps(high)),
-            ]
-        }
-
-        #[inline(always)]
-        fn narrow_to_halves(self, [low, high]: [F32s<Self>; 2]) -> F32s<Self> {
-            low.with_raw([
-                self.avx512f._mm512_cvtps_ph::<0>(low.raw()),
-                self.avx512f._mm512_cvtps_ph::<0>(high.raw()),
-            ])
-        }
-
-        #[inline(always)]
-        fn scaled(self, values: F32s<Self>, power: F32s<Self>) -> Option<F32s<Self>> {
-            Some(values.with_raw(self.avx512f._mm512_scalef_ps(values.raw(), power.raw())))
-        }
-
-        #[inline(always)]
-        fn look_up(self, table: &Table, bits: F32s<Self>) -> Option<F32s<Self>> {
-            let [low, high] = cast(*table);
-            Some(bits.with_raw(self.avx512f._mm512_permutex2var_ps(low, bits.raw(), high)))
-        }
-
-        #[inline(always)]
-        unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {
-            // SAFETY: the caller's promise.
-            unsafe { std::arch::x86_64::_mm512_stream_ps(address.cast(), values.raw()) }
-        }
-
-        #[inline(always)]
-        fn shuffle<T: Lane>(
-            self,
-            a: Lanes<T, Self>,
-            b: Lanes<T, Self>,
-            source: impl Fn(usize) -> usize,
-        ) -> Lanes<T, Self> {
-            a.with_raw(self.avx512f._mm512_permutex2var_ps(a.raw(), cast(words::<T, 16>(source)), b.raw()))
-        }
-    }
-
-    /// pulp does not compile kernels with F16C, so its intrinsics would not be inlined into them.
-    #[inline]
-    #[target_feature(enable = "avx")]
-    unsafe fn widen_eight(halves: __m128i) -> __m256 {
-        let floats;
-        // SAFETY: the caller has F16C.
-        unsafe {
-            asm!("vcvtph2ps {}, {}", lateout(ymm_reg) floats, in(xmm_reg) halves, options(pure, nomem, nostack))
-        };
-        floats
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx")]
-    unsafe fn narrow_eight(floats: __m256) -> __m128i {
-        let halves;
-        // SAFETY: the caller has F16C.
-        unsafe {
-            asm!("vcvtps2ph {}, {}, 0", lateout(xmm_reg) halves, in(ymm_reg) floats, options(pure, nomem, nostack))
-        };
-        halves
-    }
-
-    impl Simd for pulp::x86::V3 {
-        const SECOND_WINS: bool = true;
-
-        #[inline(always)]
-        fn permute(self, values: F32s<Self>, sources: F32s<Self>) -> F32s<Self> {
-            values.with_raw(self.avx2._mm256_permutevar8x32_ps(values.raw(), sources.raw()))
-        }
-
-        #[inline(always)]
-        fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
-            bits.with_raw(self.avx._mm256_cvtepi32_ps(bits.raw()))
-        }
-
-        #[inline(always)]
-        fn widen_halves(self, bits: F32s<Self>) -> [F32s<Self>; 2] {
-            let [low, high] = bits.raw();
-            // SAFETY: `Isa::Avx2` is only chosen with F16C.
-            unsafe { [bits.with_raw(widen_eight(low)), bits.with_raw(widen_eight(high))] }
-        }
-
-        #[inline(always)]
-        fn narrow_to_halves(self, [low, high]: [F32s<Self>; 2]) -> F32s<Self> {
-            // SAFETY: as above.
-            low.with_raw(unsafe { [narrow_eight(low.raw()), narrow_eight(high.raw())] })
-        }
-
-        #[inline(always)]
-        unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {
-            // SAFETY: the caller's promise.
-            unsafe { std::arch::x86_64::_mm256_stream_ps(address.cast(), values.raw()) }
-        }
-
-        #[inline(always)]
-        fn shuffle<T: Lane>(
-            self,
-            a: Lanes<T, Self>,
-            b: Lanes<T, Self>,
-            source: impl Fn(usize) -> usize,
-        ) -> Lanes<T, Self> {
-            let (isa, sources) = (self.avx2, cast(words::<T, 8>(source)));
-            let (x, y) = (
-                isa._mm256_permutevar8x32_ps(a.raw(), sources),
-                isa._mm256_permutevar8x32_ps(b.raw(), sources),
-            );
-            a.with_raw(self.avx._mm256_blendv_ps(x, y, cast(isa._mm256_slli_epi32::<28>(sources))))
-        }
-
-        #[inline(always)]
-        fn interleave<T: Lane>(self, a: Lanes<T, Self>, b: Lanes<T, Self>) -> [Lanes<T, Self>; 2] {
-            let (avx, x, y) = (self.avx, a.raw(), b.raw());
-            let (low, high) = if size_of::<T>() == 4 {
-                (avx._mm256_unpacklo_ps(x, y), avx._mm256_unpackhi_ps(x, y))
-            } else {
-                (avx._mm256_shuffle_ps::<0x44>(x, y), avx._mm256_shuffle_ps::<0xee>(x, y))
-            };
-            [
-                a.with_raw(avx._mm256_permute2f128_ps::<0x20>(low, high)),
-                a.with_raw(avx._mm256_permute2f128_ps::<0x31>(low, high)),
-            ]
-        }
-    }
 }

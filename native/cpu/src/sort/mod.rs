@@ -1,6 +1,8 @@
 //! Sorted rows and their orders. Every dtype is mapped to signed integers, and one quicksort sorts those.
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(target_arch = "aarch64")]
+mod neon;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod network;
 mod quick;
 #[cfg(target_arch = "x86_64")]

@@ -139,3 +139,16 @@ fn stage<K: Key, S: Shuffles, const N: usize, const MASK: usize>(
     }
     vectors
 }
+
+/// Each copy leaves surplus keys, in places that later ones overwrite.
+///
+/// # Safety
+/// A whole vector must be writable at both addresses.
+#[inline(always)]
+pub(super) unsafe fn store_twice<V: Copy, K>(vector: V, low: *mut K, high: *mut K) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        low.cast::<V>().write_unaligned(vector);
+        high.cast::<V>().write_unaligned(vector);
+    }
+}

@@ -60,9 +60,10 @@ pub(super) fn sort<K: Key>(keys: &mut [K], spare: &mut [K]) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: as above.
         Isa::Avx2 => whole.share(unsafe { pulp::x86::V3::new_unchecked() }),
-        Isa::Neon | Isa::Portable => whole.share(Scalar),
-        #[cfg(not(target_arch = "x86_64"))]
-        _ => unreachable!("not an instruction set of this CPU"),
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: as above.
+        Isa::Neon => whole.share(unsafe { pulp::aarch64::Neon::new_unchecked() }),
+        _ => whole.share(Scalar),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The shuffles of AVX-512 and AVX2. They move 32-bit words, of which a 64-bit key has two.
 
 use super::Key;
-use super::network::{Keys, Shuffles};
+use super::network::{Keys, Shuffles, store_twice};
 use bytemuck::cast;
 use pulp::x86::{V3, V4};
 use std::arch::x86_64::{__m256i, __m512i};
@@ -112,18 +112,5 @@ impl Shuffles for V3 {
         // SAFETY: the caller's promise.
         unsafe { store_twice(isa._mm256_permutevar8x32_epi32(keys, order), low, high) };
         words.count_ones() as usize * 4 / size_of::<K>()
-    }
-}
-
-/// Each copy leaves surplus keys, in places that later ones overwrite.
-///
-/// # Safety
-/// A whole vector must be writable at both addresses.
-#[inline(always)]
-unsafe fn store_twice<V: Copy, K>(vector: V, low: *mut K, high: *mut K) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        low.cast::<V>().write_unaligned(vector);
-        high.cast::<V>().write_unaligned(vector);
     }
 }

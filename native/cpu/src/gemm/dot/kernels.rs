@@ -3,6 +3,8 @@
 use crate::gemm::tile::ROWS;
 use crate::isa::{Isa, prefetch};
 use crate::matrix::Matrix;
+#[cfg(target_arch = "aarch64")]
+use std::arch::aarch64::*;
 
 /// Words travel as floats, so that they can be moved as any matrix is.
 pub(super) type Word = f32;
@@ -13,14 +15,17 @@ pub(super) enum Parts {
     /// Two bfloat16s, summed in float32.
     Halves,
     /// Four bytes, unsigned on the left and signed on the right, summed in int32.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     Bytes,
-    /// Two such bytes, each widened to 16 bits.
+    /// Four bytes, signed on both sides.
+    SignedBytes,
+    /// Two bytes, unsigned on the left and signed on the right, each widened to 16 bits.
     Shorts,
 }
 
 impl Parts {
     pub fn per_word(self) -> usize {
-        if self == Parts::Bytes { 4 } else { 2 }
+        if matches!(self, Parts::Bytes | Parts::SignedBytes) { 4 } else { 2 }
     }
 }
 
@@ -70,6 +75,17 @@ macro_rules! dot {
     }};
 }
 
+/// A step that adds to its first operand. Stable Rust has no intrinsics for these instructions.
+#[cfg(target_arch = "aarch64")]
+macro_rules! dot_instruction {
+    ($text:literal) => {
+        |mut sums: int32x4_t, left: int32x4_t, right: int32x4_t| {
+            std::arch::asm!($text, inout(vreg) sums, in(vreg) left, in(vreg) right, options(pure, nomem, nostack));
+            sums
+        }
+    };
+}
+
 impl Dot {
     /// Only where the CPU has an instruction for it, since float32 is as quick otherwise.
     pub fn for_bfloat16() -> Option<Dot> {
@@ -83,6 +99,16 @@ impl Dot {
                 [__m512; 4],
                 |word| transmute::<__m512i, __m512bh>(_mm512_set1_epi32(word)),
                 |sums, left, right| _mm512_dpbf16_ps(sums, left, transmute::<__m512, __m512bh>(right))
+            ));
+        }
+        #[cfg(target_arch = "aarch64")]
+        if Isa::current() == Isa::Neon && std::arch::is_aarch64_feature_detected!("bf16") {
+            return Some(dot!(
+                Halves,
+                #[target_feature(enable = "bf16")]
+                [int32x4_t; 4],
+                vdupq_n_s32,
+                dot_instruction!("bfdot {0:v}.4s, {1:v}.8h, {2:v}.8h")
             ));
         }
         None
@@ -117,6 +143,20 @@ impl Dot {
                 _mm256_set1_epi32,
                 |sums, left, right| _mm256_add_epi32(sums, _mm256_madd_epi16(left, right))
             ),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon if std::arch::is_aarch64_feature_detected!("dotprod") => dot!(
+                SignedBytes,
+                #[target_feature(enable = "dotprod")]
+                [int32x4_t; 4],
+                vdupq_n_s32,
+                dot_instruction!("sdot {0:v}.4s, {1:v}.16b, {2:v}.16b")
+            ),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => dot!(Shorts, [int32x4_t; 3], vdupq_n_s32, |sums, left, right| {
+                let (left, right) = (vreinterpretq_s16_s32(left), vreinterpretq_s16_s32(right));
+                let low = vmull_s16(vget_low_s16(left), vget_low_s16(right));
+                vaddq_s32(sums, vpaddq_s32(low, vmull_high_s16(left, right)))
+            }),
             _ => dot!(Shorts, [[i32; 4]; 2], bytemuck::cast::<i32, [i16; 2]>, add_products),
         }
     }

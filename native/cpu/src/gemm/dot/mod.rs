@@ -115,6 +115,10 @@ impl Product<'_> {
             let mut bytes = reader.read_bytes(row * len, len)?;
             if is_rounded {
                 *levels = dispatch!(simd => words::round_to_bytes(simd, cast_slice(bytes), &mut rounded));
+                if self.panels.dot.parts == Parts::SignedBytes {
+                    rounded.iter_mut().for_each(|byte| *byte = byte.wrapping_sub(128));
+                    levels.zero -= 128.0;
+                }
                 bytes = &rounded;
             }
             words::encode(self.panels.dot.parts, false, bytes, &mut words[..self.panels.depth]);

@@ -111,7 +111,7 @@ fn interleave_rows(dot: Dot, matrix: View, columns: Range<usize>, panel: &mut [W
             (cast_slice_mut(&mut panel[row / per_word * dot.width..]), row % per_word * 32 / per_word);
         match dot.parts {
             Parts::Halves => merge(words, cast_slice(bytes), move |half: u16| u32::from(half) << shift),
-            Parts::Bytes => merge(words, bytes, move |byte| u32::from(byte) << shift),
+            Parts::Bytes | Parts::SignedBytes => merge(words, bytes, move |byte| u32::from(byte) << shift),
             Parts::Shorts => merge(words, bytes, move |byte| u32::from(byte as i8 as u16) << shift),
         }
     }
