@@ -1,5 +1,7 @@
-//! Corten's boundary with other languages: the handle registry, and the JNI exports on top of it.
+//! Corten's boundary with other languages: the handle registry, with JNI and a C API on top of it.
 
+mod c;
+mod failure;
 mod java;
 mod registry;
 mod slot;

@@ -1,8 +1,8 @@
 //! Turns errors and panics into Java exceptions, so that neither crosses the boundary.
 
+use crate::failure;
 use corten::{Error, Result};
 use jni::JNIEnv;
-use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 
 #[inline]
@@ -12,13 +12,7 @@ pub(super) fn guard<'local, R: Default>(
 ) -> R {
     let outcome =
         panic::catch_unwind(AssertUnwindSafe(|| call(env).unwrap_or_else(|error| throw(env, &error))));
-    outcome.unwrap_or_else(|payload| throw(env, &Error::Internal(panic_message(&*payload))))
-}
-
-fn panic_message(payload: &dyn Any) -> String {
-    let text =
-        payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref().copied());
-    text.unwrap_or("a panic without a message").into()
+    outcome.unwrap_or_else(|payload| throw(env, &failure::from_panic(&*payload)))
 }
 
 /// Returns the value that Java ignores when an exception is pending.
@@ -43,13 +37,7 @@ fn throw<R: Default>(env: &mut JNIEnv, error: &Error) -> R {
     // An exception that is already pending, such as an OutOfMemoryError, is the real cause. And if throwing
     // fails, the JVM has an exception of its own pending.
     if !env.exception_check().unwrap_or(true) {
-        let message = match error {
-            Error::OutOfMemory { .. } => {
-                format!("{error}, and {} live arrays", crate::registry::live_count())
-            }
-            _ => error.to_string(),
-        };
-        let _ = env.throw_new(class, message);
+        let _ = env.throw_new(class, failure::message(error));
     }
     R::default()
 }
