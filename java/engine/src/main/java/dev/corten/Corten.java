@@ -1,8 +1,11 @@
 package dev.corten;
 
 import ai.djl.Device;
+import ai.djl.engine.EngineException;
+import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 
+import dev.corten.internal.Calls;
 import dev.corten.internal.CollectingManager;
 import dev.corten.internal.Devices;
 import dev.corten.internal.MemoryReport;
@@ -15,6 +18,7 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.stream.Stream;
 
 /** Settings and statistics of the whole engine. */
@@ -159,6 +163,22 @@ public final class Corten {
     /** Prints live memory, grouped by the place of creation where that was recorded. */
     public static void printMemory(PrintStream out) {
         out.print(MemoryReport.write());
+    }
+
+    /**
+     * Returns a {@code corten_array} of the C API with the array's values, without copying them.
+     * The caller frees it with {@code corten_free}.
+     */
+    public static long toHandle(NDArray array) {
+        return Calls.value(h -> Native.share(h[0]), array);
+    }
+
+    /**
+     * Returns an array with the values of a {@code corten_array} of the C API, without copying
+     * them. The handle stays the caller's to free.
+     */
+    public static NDArray fromHandle(NDManager manager, long handle) {
+        return Calls.array(Objects.requireNonNull(manager, "manager"), h -> Native.share(handle));
     }
 
     /** Forgets the last profile, and from now on times each operation of every thread. */

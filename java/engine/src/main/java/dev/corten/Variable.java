@@ -28,6 +28,7 @@ public final class Variable implements AutoCloseable {
         Objects.requireNonNull(name, "name");
         cell = Calls.array(initial, x -> Native.newVariable(name, x));
         cell.setName(name);
+        TraceScope.keep(cell);
     }
 
     /** Returns the name that errors use. */

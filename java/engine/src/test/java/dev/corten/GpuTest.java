@@ -41,6 +41,15 @@ class GpuTest extends WithManager {
     private static final Device GPU = Device.gpu();
 
     @Test
+    void theManualsSampleRuns() {
+        try (NDManager manager = NDManager.newBaseManager(Device.gpu())) {
+            NDArray x = manager.ones(new Shape(64, 64));
+            float total = x.matMul(x).sum().getFloat();
+            assertEquals(64 * 64 * 64, total);
+        }
+    }
+
+    @Test
     void theEngineCountsGpusThroughTheDriver() {
         Engine engine = manager.getEngine();
         assertTrue(engine.hasCapability(StandardCapabilities.CUDA));

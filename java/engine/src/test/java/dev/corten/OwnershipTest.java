@@ -39,6 +39,18 @@ class OwnershipTest {
     }
 
     @Test
+    void aHandleHasALifeAndValuesOfItsOwn() {
+        NDArray source = manager.create(new float[] {1, 2});
+        long handle = Corten.toHandle(source);
+        source.addi(1).close();
+        NDArray back = Corten.fromHandle(manager, handle);
+        Native.close(handle);
+        assertValues(back, 1, 2);
+        assertRefused(IllegalStateException.class, () -> Corten.fromHandle(manager, handle), "closed");
+        assertRefused(IllegalStateException.class, () -> Corten.toHandle(source), "closed");
+    }
+
+    @Test
     void aManagerClosesItsArraysChildrenAndOtherResources() {
         NDManager child = manager.newSubManager();
         NDArray array = child.create(1f);

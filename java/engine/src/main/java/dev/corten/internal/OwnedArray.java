@@ -22,6 +22,7 @@ abstract class OwnedArray implements NDArray {
         CLOSE,
         MANAGER,
         INTERN,
+        SCOPE,
         TRANSFORM
     }
 
@@ -78,6 +79,10 @@ abstract class OwnedArray implements NDArray {
     /** Whether this belongs to a transform. */
     boolean isTraced() {
         return false;
+    }
+
+    final boolean isDetached() {
+        return claimed && manager == CortenNDManager.ROOT;
     }
 
     /** Called when the transformed function that made this array ends. */
@@ -226,6 +231,9 @@ abstract class OwnedArray implements NDArray {
                                             + manager.getName()
                                             + "' was closed";
                             case INTERN -> " is closed: intern gave its contents to another array";
+                            case SCOPE ->
+                                    " was closed when its scoped block ended: make it part of the"
+                                            + " result, or detach it";
                             case TRANSFORM ->
                                     " has escaped from a transformed function, and was closed when"
                                             + " that returned: make it a result instead";

@@ -1,11 +1,17 @@
 package dev.corten.internal;
 
+import ai.djl.ndarray.NDArray;
+
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Function;
 import java.util.function.Supplier;
 
-/** What a transformed function has made so far, to be closed when it returns or throws. */
+/** What a transformed function or a scoped block has made so far, to be closed when it ends. */
 public final class TraceScope {
 
     /** Counts the scopes of all threads, so that arrays made outside any need not look for one. */
@@ -16,6 +22,8 @@ public final class TraceScope {
     private final List<OwnedArray> arrays = new ArrayList<>();
     private final List<NativeObject> objects = new ArrayList<>();
 
+    private final Set<NDArray> kept = Collections.newSetFromMap(new IdentityHashMap<>(0));
+
     private final TraceScope outer;
     private boolean hasRules;
 
@@ -24,17 +32,46 @@ public final class TraceScope {
     }
 
     public static <T> T around(Supplier<T> body) {
-        TraceScope outer = INNERMOST.get();
-        TraceScope scope = new TraceScope(outer);
-        INNERMOST.set(scope);
+        TraceScope scope = new TraceScope(INNERMOST.get());
+        try {
+            return scope.run(body);
+        } finally {
+            scope.objects.forEach(NativeObject::close);
+            scope.arrays.forEach(array -> array.leaveTrace(scope.hasRules));
+        }
+    }
+
+    /**
+     * Closes the arrays that a block makes, but for the detached ones and those in its result.
+     * Unlike DJL's NDScope, this knows which of those it made, and passes only them to the scope
+     * around it.
+     */
+    public static <T> T keeping(Supplier<T> block, Function<T, List<NDArray>> arraysOf) {
+        TraceScope scope = new TraceScope(INNERMOST.get());
+        try {
+            T result = scope.run(block);
+            scope.kept.addAll(arraysOf.apply(result));
+            return result;
+        } finally {
+            scope.objects.forEach(TraceScope::register);
+            for (OwnedArray array : scope.arrays) {
+                if (scope.kept.contains(array) || array.isDetached()) {
+                    register(array);
+                } else {
+                    array.close(OwnedArray.Ending.SCOPE);
+                }
+            }
+        }
+    }
+
+    private <T> T run(Supplier<T> body) {
+        INNERMOST.set(this);
         OPEN.incrementAndGet();
         try {
             return body.get();
         } finally {
             OPEN.decrementAndGet();
             INNERMOST.set(outer);
-            scope.objects.forEach(NativeObject::close);
-            scope.arrays.forEach(array -> array.leaveTrace(scope.hasRules));
         }
     }
 
@@ -45,6 +82,13 @@ public final class TraceScope {
     static void noteRule() {
         for (TraceScope scope = INNERMOST.get(); scope != null; scope = scope.outer) {
             scope.hasRules = true;
+        }
+    }
+
+    /** Makes an array outlive the scoped blocks that are running. */
+    public static void keep(NDArray array) {
+        for (TraceScope scope = INNERMOST.get(); scope != null; scope = scope.outer) {
+            scope.kept.add(array);
         }
     }
 

@@ -93,8 +93,7 @@ public final class Hub {
                     name + " is not in " + models + ", and offline mode is on");
         }
         HubRepository repository = HubRepository.open(name, progress);
-        removeAbandoned(Files.createDirectories(models));
-        Path partial = Files.createDirectory(models.resolve(PARTIAL + UUID.randomUUID()));
+        Path partial = newPartialFolder(models);
         try {
             download(repository, partial);
             Files.move(partial, folder, StandardCopyOption.ATOMIC_MOVE);
@@ -109,6 +108,16 @@ public final class Hub {
             Utils.deleteQuietly(partial);
         }
         return folder;
+    }
+
+    private static Path newPartialFolder(Path models) throws IOException {
+        try {
+            removeAbandoned(Files.createDirectories(models));
+            return Files.createDirectory(models.resolve(PARTIAL + UUID.randomUUID()));
+        } catch (FileSystemException e) {
+            throw new IOException(
+                    "cannot write to " + models + ", so set CORTEN_CACHE to another folder: " + e, e);
+        }
     }
 
     /** A process that was killed leaves its download behind. No live one is silent for an hour. */

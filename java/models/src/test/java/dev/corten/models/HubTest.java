@@ -185,6 +185,12 @@ class HubTest {
     }
 
     @Test
+    void aCacheThatCannotBeWrittenNamesItsSetting() throws IOException {
+        Files.createFile(cache.resolve("models"));
+        assertRefused(IOException.class, () -> Hub.fetch("tests/plain", null), "set CORTEN_CACHE");
+    }
+
+    @Test
     void abandonedDownloadsAreRemovedAndLiveOnesKept() throws IOException {
         Files.createDirectories(cache.resolve("models/.partial-live"));
         assertTrue(

@@ -189,7 +189,9 @@ public final class TextModel implements AutoCloseable {
         float[][] rows = new float[texts.size()][];
         for (int start = 0; start < rows.length; start += WINDOW_TEXTS) {
             Encoding[] window =
-                    encode.apply(texts.subList(start, Math.min(rows.length, start + WINDOW_TEXTS)));
+                    encode(
+                            texts.subList(start, Math.min(rows.length, start + WINDOW_TEXTS)),
+                            encode);
             List<Integer> order =
                     IntStream.range(0, window.length)
                             .boxed()
@@ -213,6 +215,17 @@ public final class TextModel implements AutoCloseable {
             }
         }
         return rows;
+    }
+
+    /**
+     * The tokenizer spreads a list over every core, so under a limit it gets one text at a time.
+     */
+    private static Encoding[] encode(
+            List<String> texts, Function<List<String>, Encoding[]> encode) {
+        if (Corten.threads() >= Runtime.getRuntime().availableProcessors()) {
+            return encode.apply(texts);
+        }
+        return texts.stream().map(text -> encode.apply(List.of(text))[0]).toArray(Encoding[]::new);
     }
 
     private float[] runBatch(List<Encoding> batch, int length, BinaryOperator<NDArray> finish) {
