@@ -9,10 +9,19 @@ unexport MAKEFLAGS MFLAGS
 
 GRADLE := gradle/find-gradle --console=plain
 JAVA := $(if $(JAVA_HOME),"$(JAVA_HOME)/bin/java",java) --enable-native-access=ALL-UNNAMED
+LINT_JAVA := checkFormat checkstyleMain checkstyleTest checkstyleTestFixtures
+CHECK_BUNDLE := python3 tests/artifacts/check.py target/corten-bundle.zip
 RUFF := .tools/ruff/bin/ruff
 CLANG_FORMAT := .tools/clang-format/bin/clang-format
 CXX_SOURCES := $(wildcard native/cuda/kernels/* tests/cuda/shim/*)
+C_SOURCES := $(wildcard tests/c/*.[ch] tests/consumers/c/*.c)
 PYTHON ?= .tools/peers/bin/python
+NEWEST_JDK ?= $(firstword $(wildcard /usr/lib/jvm/*-25-* /Library/Java/JavaVirtualMachines/*25*/Contents/Home .tools/jdk/lib/jvm))
+SYSTEM := $(shell uname)
+LIBRARY := target/release/libcorten_native.$(if $(filter Darwin,$(SYSTEM)),dylib,so)
+
+# Gradle links with this once it is installed, for an old glibc.
+ZIG := $(if $(filter Linux,$(SYSTEM)),.tools/zig/bin/cargo-zigbuild)
 
 # Read by the shell from the environment, so that quotes in a question need no escaping.
 override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
@@ -20,10 +29,14 @@ override QUERY := $(value QUERY)
 export DIR QUERY
 
 .PHONY: build demo example test test-native test-java test-checkpoints cuda-check gpu-bundle soak fuzz fuzz-build guard
-.PHONY: lint lint-native lint-java format install bench bench-kernels references clean
+.PHONY: test-c test-arm consumers library header bundle install install-c
+.PHONY: lint lint-native lint-java format bench bench-kernels references clean
 
 build:
-	$(GRADLE) --quiet assemble stage
+	$(GRADLE) --quiet stage
+
+library: $(ZIG)
+	$(GRADLE) --quiet ownNatives
 
 demo: build
 	@$(JAVA) -cp 'java/examples/build/lib/*' dev.corten.examples.Search "$${DIR:-docs}" $${QUERY:+"$$QUERY"}
@@ -41,11 +54,49 @@ test: test-java test-native
 test-native: lint-native
 	cargo test --workspace --locked
 
-test-java: lint-java
-	$(GRADLE) test testNewestDjl
-ifeq ($(shell uname),Linux)
-	$(MAKE) cuda-check
+test-java: $(ZIG)
+	$(GRADLE) $(LINT_JAVA) test testNewestDjl stage centralBundle $(if $(NEWEST_JDK),-PotherJdk="$(abspath $(NEWEST_JDK))")
+	$(CHECK_BUNDLE)
+	$(MAKE) --assume-old=build test-c $(if $(filter Linux,$(SYSTEM)),cuda-check)
+
+C_FLAGS := -Wall -Wextra -Werror -pedantic -Inative/bindings/include
+C_TESTS := $(addprefix target/c/,$(basename $(notdir $(filter %.c,$(C_SOURCES)))))
+vpath %.c tests/c tests/consumers/c
+
+test-c: $(C_TESTS)
+	$(CXX) $(C_FLAGS) -fsyntax-only -x c++ native/bindings/include/corten.h
+	for test in $(C_TESTS); do $$test || exit; done
+ifeq ($(NEWEST_JDK),)
+	@echo "NEWEST_JDK names no JDK 25, so the foreign-function API is not tested." >&2
+else
+	"$(NEWEST_JDK)/bin/javac" -Xlint:all -Werror -cp 'java/examples/build/lib/*' -d target/c tests/c/Foreign.java
+	"$(NEWEST_JDK)/bin/java" --enable-native-access=ALL-UNNAMED -cp 'target/c:java/examples/build/lib/*' Foreign
 endif
+
+target/c/%: %.c tests/c/check.h native/bindings/include/corten.h | build
+	mkdir -p target/c
+	$(CC) -std=c11 $(C_FLAGS) -pthread -o $@ $< -Ltarget/release -Wl,-rpath,"$(CURDIR)/target/release" -lcorten_native -lm
+
+# The test leaves what cbindgen makes in Cargo's folder, whether it passes or not.
+header:
+	cargo test --locked --package corten-bindings --test header || cp target/tmp/corten.h native/bindings/include
+
+ARM := aarch64-unknown-linux-gnu
+# One has every extension that the kernels use, and the other none.
+ARM_CPUS ?= max,pauth=off,sve=off cortex-a72
+ARM_RUST := $(if $(wildcard $(shell rustc --print target-libdir --target $(ARM) 2>/dev/null)),,.tools/rust-arm)
+
+test-arm: export PATH := $(if $(ARM_RUST),$(CURDIR)/$(ARM_RUST)/bin:)$(PATH)
+test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER := aarch64-linux-gnu-gcc
+test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER := qemu-aarch64 -L /usr/aarch64-linux-gnu
+test-arm: $(ARM_RUST)
+	@command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc || \
+		{ echo "Install qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross." >&2; exit 2; }
+	for cpu in $(ARM_CPUS); do QEMU_CPU=$$cpu cargo test --locked --package corten-cpu --package corten --lib --tests \
+		--target $(ARM) --target-dir target/arm || exit; done
+
+consumers:
+	tests/consumers/run
 
 SHIM := target/cuda/shim/libcuda.so
 NVRTC_PYTHON := .tools/nvrtc/bin/python
@@ -103,19 +154,31 @@ lint-native: $(RUFF) $(CLANG_FORMAT)
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(RUFF) check
 	$(RUFF) format --check
-	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES)
+	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES) $(C_SOURCES)
 
 lint-java:
-	$(GRADLE) checkFormat checkstyleMain checkstyleTest checkstyleTestFixtures
+	$(GRADLE) $(LINT_JAVA)
 
 format: $(RUFF) $(CLANG_FORMAT)
 	cargo fmt
 	$(RUFF) format
-	$(CLANG_FORMAT) -i $(CXX_SOURCES)
+	$(CLANG_FORMAT) -i $(CXX_SOURCES) $(C_SOURCES)
 	$(GRADLE) --quiet format
 
-install:
-	$(GRADLE) publishToMavenLocal
+install: $(ZIG)
+	$(GRADLE) publishToMavenLocal $(ARGS)
+
+PREFIX ?= /usr/local
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
+
+install-c: library
+	mkdir -p "$(PREFIX)/include" "$(PREFIX)/lib"
+	install -m 644 native/bindings/include/corten.h "$(PREFIX)/include"
+	install $(LIBRARY) "$(PREFIX)/lib"
+
+bundle: $(ZIG)
+	$(GRADLE) centralBundle $(ARGS)
+	$(CHECK_BUNDLE) $(PLATFORMS)
 
 bench: build $(PYTHON)
 	cargo build --quiet --release --locked --package corten-machine --target-dir target
@@ -145,6 +208,15 @@ $(RUFF):
 $(CLANG_FORMAT):
 	python3 -m venv .tools/clang-format
 	.tools/clang-format/bin/pip install --quiet clang-format==21.1.8
+
+.tools/zig/bin/cargo-zigbuild:
+	python3 -m venv .tools/zig
+	.tools/zig/bin/pip install --quiet cargo-zigbuild==0.24.1 ziglang==0.15.2
+
+# For a Rust that lacks the Arm target.
+.tools/rust-arm:
+	micromamba create --quiet --yes --prefix "$$PWD/$@" --channel conda-forge --no-deps \
+		rust=1.94.0 rust-std-$(HOST)=1.94.0 rust-std-$(ARM)=1.94.0
 
 $(NVRTC_PYTHON):
 	python3 -m venv .tools/nvrtc

@@ -2,6 +2,11 @@
 <!DOCTYPE module PUBLIC "-//Checkstyle//DTD Checkstyle Configuration 1.3//EN"
     "https://checkstyle.org/dtds/configuration_1_3.dtd">
 <module name="Checker">
+  <!-- The README's program, which has no line to spare. -->
+  <module name="SuppressionSingleFilter">
+    <property name="files" value="Hello.java"/>
+    <property name="checks" value="HideUtilityClassConstructor"/>
+  </module>
   <module name="TreeWalker">
     <module name="AvoidStarImport"/>
     <module name="CovariantEquals"/>

@@ -1,0 +1,132 @@
+"""Checks a bundle for Maven Central: its POMs, its jars, and the native libraries in the engine's jar.
+
+Usage: check.py BUNDLE [PLATFORM...], where platforms mean a release: it must hold their libraries, and be signed.
+"""
+
+import hashlib
+import io
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+MODULES = {
+    "corten-engine": "dev.corten",
+    "corten-models": "dev.corten.models",
+    "corten-kotlin": "dev.corten.kotlin",
+    "corten-spark": "dev.corten.spark",
+    "corten-langchain4j": "dev.corten.langchain4j",
+}
+POM_FIELDS = (
+    "groupId artifactId version name description url licenses/license/name licenses/license/url "
+    "developers/developer/name scm/url scm/connection scm/developerConnection"
+).split()
+MIB_FOR_A_PLATFORM = 15
+NEWEST_GLIBC = (2, 17)
+PART_OF_GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d+|ld-linux-.*")
+MACHINES = {"linux-x86_64": "X86-64", "linux-aarch64": "AArch64"}
+
+
+def read(bundle: ZipFile, artifact: str, ending: str) -> bytes:
+    pattern = f"dev/corten/{artifact}/([^/]+)/{artifact}-\\1{re.escape(ending)}"
+    for name in bundle.namelist():
+        if re.fullmatch(pattern, name):
+            return bundle.read(name)
+    sys.exit(f"{artifact} has no file that ends in {ending}")
+
+
+def pom_faults(artifact: str, pom: ElementTree.Element) -> Iterator[str]:
+    for field in POM_FIELDS:
+        if not pom.findtext("/".join("{*}" + part for part in field.split("/"))):
+            yield f"{artifact}'s POM has no {field}"
+    for dependency in pom.iterfind(".//{*}dependency"):
+        if not dependency.findtext("{*}version"):
+            yield f"{artifact}'s POM has no version for {dependency.findtext('{*}artifactId')}"
+
+
+def jar_faults(bundle: ZipFile, artifact: str) -> Iterator[str]:
+    jar, sources, javadoc = (
+        ZipFile(io.BytesIO(read(bundle, artifact, f"{kind}.jar"))) for kind in ("", "-sources", "-javadoc")
+    )
+    manifest = jar.read("META-INF/MANIFEST.MF").decode().splitlines()
+    if f"Automatic-Module-Name: {MODULES[artifact]}" not in manifest:
+        yield f"{artifact} is not the module {MODULES[artifact]}"
+    if "META-INF/LICENSE" not in jar.namelist():
+        yield f"{artifact} has no licence"
+    if not any(name.endswith((".java", ".kt")) for name in sources.namelist()):
+        yield f"{artifact}'s sources jar has no sources"
+    if any("corten_native" in name for name in sources.namelist()):
+        yield f"{artifact}'s sources jar has a native library"
+    if "index.html" not in javadoc.namelist():
+        yield f"{artifact}'s Javadoc jar has no index.html"
+
+
+def elf_faults(platform: str, library: bytes) -> Iterator[str]:
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(library)
+        file.flush()
+        command = ["readelf", "--wide", "--file-header", "--dynamic", "--version-info", file.name]
+        facts = subprocess.check_output(command, text=True, env=os.environ | {"LC_ALL": "C"})
+    needed = re.findall(r"\(NEEDED\).*\[(.+)\]", facts)
+    versions = sorted(set(re.findall(r"Name: (\S+)\s+Flags", facts)))
+    print(f"{platform} needs {' '.join(needed)}, with {' '.join(versions)}")
+    if not re.search(f"Machine:.*{MACHINES[platform]}", facts):
+        yield f"the library for {platform} is for another processor"
+    if not needed or not versions:
+        yield f"readelf did not say what the library for {platform} needs"
+    for name in needed:
+        if not PART_OF_GLIBC.fullmatch(name):
+            yield f"the library for {platform} needs {name}"
+    for version in versions:
+        number = re.fullmatch(r"GLIBC_([\d.]+)", version)
+        if not number or tuple(map(int, number[1].split("."))) > NEWEST_GLIBC:
+            yield f"the library for {platform} needs {version}"
+
+
+def engine_faults(engine: bytes, required: list[str]) -> Iterator[str]:
+    jar = ZipFile(io.BytesIO(engine))
+    libraries = {
+        PurePosixPath(entry.filename).parent.name: entry
+        for entry in jar.infolist()
+        if re.search(r"corten_native\.(so|dylib|dll)$", entry.filename)
+    }
+    if not libraries:
+        yield "the engine has no native library"
+    for platform in set(required) - libraries.keys():
+        yield f"the engine has no library for {platform}"
+    common = len(engine) - sum(entry.compress_size for entry in libraries.values())
+    for platform, entry in libraries.items():
+        mib = (common + entry.compress_size) / 2**20
+        print(f"{platform} takes {mib:.1f} MiB, with the engine's classes")
+        if mib >= MIB_FOR_A_PLATFORM:
+            yield f"the engine for {platform} is not under {MIB_FOR_A_PLATFORM} MiB"
+        library = jar.read(entry)
+        record = jar.read(f"dev/corten/internal/{platform}/corten_native.properties").decode()
+        if hashlib.sha256(library).hexdigest() not in record:
+            yield f"the digest for {platform} is not its library's"
+        if platform.startswith("linux"):
+            yield from elf_faults(platform, library)
+
+
+def faults(bundle: ZipFile, platforms: list[str]) -> Iterator[str]:
+    poms = {name: ElementTree.fromstring(read(bundle, name, ".pom")) for name in [*MODULES, "corten-bom"]}
+    for artifact, pom in poms.items():
+        yield from pom_faults(artifact, pom)
+    managed = {name.text for name in poms["corten-bom"].iterfind(".//{*}dependency/{*}artifactId")}
+    if managed != MODULES.keys():
+        yield f"the BOM lists {sorted(managed)}"
+    for artifact in MODULES:
+        yield from jar_faults(bundle, artifact)
+    names = set(bundle.namelist())
+    if platforms and any(name.endswith((".jar", ".pom", ".module")) and f"{name}.asc" not in names for name in names):
+        yield "the bundle is not signed: set SIGNING_KEY"
+    yield from engine_faults(read(bundle, "corten-engine", ".jar"), platforms)
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults(ZipFile(sys.argv[1]), sys.argv[2:])) or None)
