@@ -1,0 +1,104 @@
+package dev.corten.examples.manual;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import ai.djl.huggingface.translator.TextEmbeddingTranslatorFactory;
+import ai.djl.inference.Predictor;
+import ai.djl.repository.zoo.Criteria;
+import ai.djl.repository.zoo.ZooModel;
+
+import dev.corten.Corten;
+import dev.corten.models.Embedder;
+import dev.corten.models.Generator;
+import dev.corten.models.Hub;
+import dev.corten.models.Precision;
+import dev.corten.models.Reranker;
+import dev.corten.models.Sampling;
+
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+
+import java.io.ByteArrayOutputStream;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.List;
+
+/** The manual's samples that fetch a model. They are checked by what they print. */
+class ModelSamplesTest {
+
+    private final PrintStream console = System.out;
+    private final ByteArrayOutputStream output = new ByteArrayOutputStream();
+
+    @BeforeEach
+    void capture() {
+        System.setOut(new PrintStream(output, true, StandardCharsets.UTF_8));
+    }
+
+    @AfterEach
+    void restore() {
+        System.setOut(console);
+    }
+
+    private String printed() {
+        return output.toString(StandardCharsets.UTF_8);
+    }
+
+    @Test
+    void embeddingWithAProfile() throws Exception {
+        try (Embedder embedder = Embedder.load("sentence-transformers/all-MiniLM-L6-v2")) {
+            float[][] vectors = embedder.embed(List.of("Iron rusts.", "Gold does not."));
+            assertEquals(List.of(2, 384), List.of(vectors.length, vectors[0].length));
+            String text = "Iron rusts.";
+            Corten.startProfile();
+            embedder.embed(text);
+            Corten.stopProfile();
+            Corten.printProfile(System.out);
+        }
+        assertTrue(printed().contains("linear"));
+    }
+
+    @Test
+    void criteria() throws Exception {
+        Criteria<String, float[]> criteria =
+                Criteria.builder()
+                        .setTypes(String.class, float[].class)
+                        .optModelPath(Hub.fetch("sentence-transformers/all-MiniLM-L6-v2"))
+                        .optEngine("Corten")
+                        .optTranslatorFactory(new TextEmbeddingTranslatorFactory())
+                        .build();
+        try (ZooModel<String, float[]> model = criteria.loadModel();
+                Predictor<String, float[]> predictor = model.newPredictor()) {
+            float[] embedding = predictor.predict("Corten runs on the JVM.");
+            try (Embedder embedder = Embedder.load(model.getModelPath())) {
+                assertArrayEquals(embedder.embed("Corten runs on the JVM."), embedding, 1e-5f);
+            }
+        }
+    }
+
+    @Test
+    void reranking() throws Exception {
+        List<String> passages = Arrays.asList("Cats purr.", "Water and oxygen make iron rust.");
+        try (Reranker reranker = Reranker.load("cross-encoder/ms-marco-MiniLM-L6-v2")) {
+            Reranker.Match best = reranker.rank("Why does iron rust?", passages).get(0);
+            assertEquals(1, best.index());
+        }
+    }
+
+    @Test
+    @Tag("native")
+    void generating() throws Exception {
+        try (Generator generator =
+                Generator.load("HuggingFaceTB/SmolLM2-135M-Instruct", Precision.Q8)) {
+            Sampling sampling =
+                    Sampling.RANDOM.withTemperature(0.7).withTopP(0.9).withMaxTokens(100);
+            Generator.Result result =
+                    generator.generate("Once upon a time", sampling, System.out::print);
+            assertTrue(printed().endsWith(result.text()));
+        }
+    }
+}
