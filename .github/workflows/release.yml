@@ -28,10 +28,13 @@ jobs:
           - { platform: mac-aarch64, runner: macos-15 }
           - { platform: windows-x86_64, runner: windows-2022 }
     runs-on: ${{ matrix.runner }}
+    env:
+      RUSTUP_TOOLCHAIN: 1.95.0
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-java@v5
         with: { distribution: temurin, java-version: "17" }
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - name: Install the linker for glibc 2.17
         if: runner.os == 'Linux'
         run: make .tools/zig/bin/cargo-zigbuild

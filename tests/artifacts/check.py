@@ -123,7 +123,9 @@ def faults(bundle: ZipFile, platforms: list[str]) -> Iterator[str]:
     for artifact in MODULES:
         yield from jar_faults(bundle, artifact)
     names = set(bundle.namelist())
-    if platforms and any(name.endswith((".jar", ".pom", ".module")) and f"{name}.asc" not in names for name in names):
+    if platforms and any(
+        name.endswith((".jar", ".pom", ".module")) and f"{name}.asc" not in names for name in names
+    ):
         yield "the bundle is not signed: set SIGNING_KEY"
     yield from engine_faults(read(bundle, "corten-engine", ".jar"), platforms)
 

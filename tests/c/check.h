@@ -14,21 +14,21 @@
 #define LIST(...) (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)
 #define VALUES(...) (double[]){__VA_ARGS__}, sizeof((double[]){__VA_ARGS__}) / sizeof(double)
 
-static inline void check(bool holds, const char *text, const char *file, int line) {
+static inline void check(bool holds, const char* text, const char* file, int line) {
     if (!holds) {
         fprintf(stderr, "%s:%d: failed: %s\nThe last error is: %s\n", file, line, text, corten_last_error());
         exit(1);
     }
 }
 
-static inline corten_array doubles(const int64_t *shape, size_t rank, const double *values, size_t count) {
+static inline corten_array doubles(const int64_t* shape, size_t rank, const double* values, size_t count) {
     corten_array x;
     OK(corten_create(CORTEN_DTYPE_FLOAT64, shape, rank, values, count * sizeof *values, &x));
     return x;
 }
 
 // Compares an array, and frees it.
-static inline bool holds(corten_array x, const double *expected, size_t count) {
+static inline bool holds(corten_array x, const double* expected, size_t count) {
     double values[16];
     bool is_equal = corten_read(x, CORTEN_DTYPE_FLOAT64, values, count * sizeof *values) == CORTEN_STATUS_OK;
     for (size_t at = 0; at < count; at++) {

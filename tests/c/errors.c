@@ -59,7 +59,7 @@ enum { THREADS = 4, ROUNDS = 2000 };
 
 static corten_array counter, one;
 
-static void *counts_and_fails(void *name) {
+static void* counts_and_fails(void* name) {
     corten_array unused;
     CHECK(*corten_last_error() == 0);
     for (int round = 0; round < ROUNDS; round++) {

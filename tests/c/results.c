@@ -18,7 +18,7 @@ static void describes(corten_array x) {
 }
 
 // The header's constants mean the engine's dtypes.
-static void stores(corten_dtype dtype, const void *three, size_t bytes) {
+static void stores(corten_dtype dtype, const void* three, size_t bytes) {
     uint64_t read = 0;
     OK(corten_full(dtype, NULL, 0, 3, &result));
     OK(corten_read(result, dtype, &read, bytes));
@@ -62,7 +62,7 @@ static void computes_elements(corten_array x, corten_array row) {
 
 static void reduces(corten_array x, corten_array row) {
     double total = exp(1) + exp(2) + exp(3);
-    const char *names[] = {"sum", "prod", "max", "min", "mean", "var", "std", "norm", "logSumExp", "all", "any"};
+    const char* names[] = {"sum", "prod", "max", "min", "mean", "var", "std", "norm", "logSumExp", "all", "any"};
     double expected[] = {6, 6, 3, 1, 2, 2. / 3, sqrt(2. / 3), sqrt(14), log(total), 1, 1};
     for (size_t at = 0; at < sizeof names / sizeof *names; at++) {
         GIVES(corten_reduce(names[at], row, NULL, 0, false, &result), expected[at]);

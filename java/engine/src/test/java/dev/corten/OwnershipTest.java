@@ -46,7 +46,8 @@ class OwnershipTest {
         NDArray back = Corten.fromHandle(manager, handle);
         Native.close(handle);
         assertValues(back, 1, 2);
-        assertRefused(IllegalStateException.class, () -> Corten.fromHandle(manager, handle), "closed");
+        assertRefused(
+                IllegalStateException.class, () -> Corten.fromHandle(manager, handle), "closed");
         assertRefused(IllegalStateException.class, () -> Corten.toHandle(source), "closed");
     }
 

@@ -30,12 +30,19 @@ private fun arraysIn(result: Any?): List<NDArray> {
 private fun partsOf(whole: Any): Iterable<Any?> = when (whole) {
     // A manager refers to every array that it owns.
     is NDArray, is NDManager -> emptyList()
+
     is Collection<*> -> whole
+
     is Array<*> -> whole.asList()
+
     is Map<*, *> -> whole.keys.toList() + whole.values
+
     is Pair<*, *> -> whole.toList()
+
     is Triple<*, *, *> -> whole.toList()
+
     is Optional<*> -> listOf(whole.orElse(null))
+
     else -> Fields.get(whole.javaClass).map { it.get(whole) }
 }
 

@@ -116,7 +116,8 @@ public final class Hub {
             return Files.createDirectory(models.resolve(PARTIAL + UUID.randomUUID()));
         } catch (FileSystemException e) {
             throw new IOException(
-                    "cannot write to " + models + ", so set CORTEN_CACHE to another folder: " + e, e);
+                    "cannot write to " + models + ", so set CORTEN_CACHE to another folder: " + e,
+                    e);
         }
     }
 

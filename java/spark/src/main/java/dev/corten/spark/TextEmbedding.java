@@ -107,7 +107,8 @@ public final class TextEmbedding implements Serializable {
         StructType extended = schema.add(newColumn, VECTOR);
         // An encoder forgets the columns' metadata, which Spark ML needs.
         return rows.withColumn(newColumn, text)
-                .mapPartitions(inBatches, Encoders.row(extended)).to(extended);
+                .mapPartitions(inBatches, Encoders.row(extended))
+                .to(extended);
     }
 
     /** The last field of each row is its text. */

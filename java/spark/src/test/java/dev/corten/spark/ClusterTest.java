@@ -58,8 +58,9 @@ import java.util.stream.Stream;
 @TestMethodOrder(MethodOrderer.OrderAnnotation.class)
 class ClusterTest {
 
-    private static final Path MODEL = reference("models/embedder");
-    private static final TextEmbedding TINY = TextEmbedding.of(MODEL);
+    // Not static: executors load this class, and do not know where the references are.
+    private final Path folder = reference("models/embedder");
+    private final TextEmbedding tiny = TextEmbedding.of(folder);
 
     private static SparkSession spark;
 
@@ -214,14 +215,14 @@ class ClusterTest {
     void embeddingsEqualOneProcesssWithOneLoadForEachExecutor() throws Exception {
         List<String> texts = new ArrayList<>(texts(2500, 3));
         texts.addAll(Arrays.asList("", "Déjà vu 😀", null));
-        spark.udf().register("embed", TINY.udf());
+        spark.udf().register("embed", tiny.udf());
         List<Row> rows =
-                TINY.addColumn(table(texts, "string", 4), "value", "batched")
-                        .withColumn("single", TINY.embed(col("value")))
+                tiny.addColumn(table(texts, "string", 4), "value", "batched")
+                        .withColumn("single", tiny.embed(col("value")))
                         .selectExpr("*", "embed(value) AS sql")
                         .collectAsList();
         assertEquals(texts.size(), rows.size());
-        try (Embedder embedder = Embedder.load(MODEL)) {
+        try (Embedder embedder = Embedder.load(folder)) {
             for (Row row : rows) {
                 String text = texts.get(row.getInt(0));
                 assertEquals(text, row.getString(1));
@@ -237,7 +238,7 @@ class ClusterTest {
         Map<Long, List<Long>> weightsAlone = memoryOfExecutors();
         weightsAlone.values().forEach(memory -> assertEquals(0, memory.get(2)));
         MapFunction<Row, Integer> threads = row -> Corten.threads();
-        Dataset<Row> again = TINY.addColumn(table(texts, "string", 8), "value", "vector");
+        Dataset<Row> again = tiny.addColumn(table(texts, "string", 8), "value", "vector");
         assertEquals(Set.of(1), Set.copyOf(again.map(threads, Encoders.INT()).collectAsList()));
         assertEquals(weightsAlone, memoryOfExecutors());
         try (Stream<Path> files = Files.walk(Path.of(System.getenv("SPARK_HOME"), "work"))) {
@@ -245,7 +246,7 @@ class ClusterTest {
             for (Path log : files.filter(file -> file.endsWith("stderr")).toList()) {
                 loads.add(
                         Files.readAllLines(log).stream()
-                                .filter(line -> line.startsWith("Loading " + MODEL))
+                                .filter(line -> line.startsWith("Loading " + folder))
                                 .count());
             }
             assertEquals(List.of(1L, 1L), loads);
@@ -285,13 +286,17 @@ class ClusterTest {
         Metadata note = Metadata.fromJson("{\"comment\": \"kept\"}");
         Dataset<Row> rows =
                 spark.sql(
-                                "SELECT struct(1.50 AS price, DATE '2020-02-29' AS day, TIMESTAMP '2020-02-29 01:02:03' AS at, TIMESTAMP_NTZ '2020-02-29 04:05:06' AS local, X'C0' AS raw, array('a') AS tags) AS id, 'rust' AS `the.text`")
+                                "SELECT struct(1.50 AS price, DATE '2020-02-29' AS day, TIMESTAMP"
+                                    + " '2020-02-29 01:02:03' AS at, TIMESTAMP_NTZ '2020-02-29"
+                                    + " 04:05:06' AS local, X'C0' AS raw, array('a') AS tags) AS"
+                                    + " id, 'rust' AS `the.text`")
                         .withMetadata("id", note);
-        Dataset<Row> embedded = TINY.addColumn(rows, "`the.text`", "v");
+        Dataset<Row> embedded = tiny.addColumn(rows, "`the.text`", "v");
         assertEquals(rows.schema(), embedded.drop("v").schema());
         Vectors both = new Vectors(embedded, "id", "v");
         Row match = SimilarityJoin.topK(both, both, 1, Similarity.COSINE).head();
-        assertEquals(rows.selectExpr("id", "id").head(), RowFactory.create(match.get(0), match.get(1)));
+        assertEquals(
+                rows.selectExpr("id", "id").head(), RowFactory.create(match.get(0), match.get(1)));
     }
 
     @Test
@@ -303,8 +308,8 @@ class ClusterTest {
         Class<IllegalArgumentException> bad = IllegalArgumentException.class;
         assertRefused(bad, () -> new Vectors(words, "id", "value"), "'value'", "not string");
         assertRefused(bad, () -> SimilarityJoin.topK(pair, pair, 0, Similarity.DOT), "not 0");
-        assertRefused(bad, () -> TINY.addColumn(words, "id", "vector"), "'id'", "not int");
-        assertRefused(bad, () -> TINY.addColumn(words, "value", "ID"), "already");
+        assertRefused(bad, () -> tiny.addColumn(words, "id", "vector"), "'id'", "not int");
+        assertRefused(bad, () -> tiny.addColumn(words, "value", "ID"), "already");
         Map.of(
                         "0 has 3 numbers, but that of 0 has 2", vectors(1, new float[3]),
                         "1 has 1 numbers, but that of 0 has 2",
@@ -346,8 +351,8 @@ class ClusterTest {
         List<String> questions = texts(60, 4);
         List<String> passages = texts(3000, 5);
         Dataset<Row> questionRows =
-                table(questions, "string", 3).withColumn("vector", TINY.embed(col("value")));
-        Dataset<Row> passageRows = TINY.addColumn(table(passages, "string", 8), "value", "vector");
+                table(questions, "string", 3).withColumn("vector", tiny.embed(col("value")));
+        Dataset<Row> passageRows = tiny.addColumn(table(passages, "string", 8), "value", "vector");
         Set<Long> executors = memoryOfExecutors().keySet();
         AtomicInteger ended = new AtomicInteger();
         AtomicInteger lost = new AtomicInteger();
@@ -371,7 +376,7 @@ class ClusterTest {
                         new Vectors(passageRows, "id", "vector"),
                         10,
                         Similarity.COSINE);
-        try (Embedder embedder = Embedder.load(MODEL)) {
+        try (Embedder embedder = Embedder.load(folder)) {
             assertBest(
                     embedder.embed(questions),
                     embedder.embed(passages),

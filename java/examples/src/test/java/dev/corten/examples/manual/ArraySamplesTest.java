@@ -86,8 +86,8 @@ class ArraySamplesTest {
         NDArray labels = manager.create(new int[] {2, 0, 2});
         NDArray queries = manager.ones(new Shape(1, 1, 4));
         NDArray keys = manager.ones(new Shape(1, 2, 4));
-        NDArray images = manager.ones(new Shape(1, 2, 2, 1));
-        NDArray kernel = manager.ones(new Shape(1, 3, 3, 1));
+        NDArray images = manager.ones(new Shape(1, 1, 2, 2));
+        NDArray kernel = manager.ones(new Shape(1, 1, 3, 3));
         NDArray counts = Ops.at(manager.zeros(new Shape(3)), new NDIndex("{}", labels)).add(1);
         NDArray scores = Ops.einsum("bqd,bkd->bqk", queries, keys);
         NDArray edges = Ops.conv2d(images, kernel, null, ConvolutionOptions.DEFAULT.withPadding(1));
