@@ -1,6 +1,7 @@
 """Checks a bundle for Maven Central: its POMs, its jars, and the native libraries in the engine's jar.
 
-Usage: check.py BUNDLE [PLATFORM...], where platforms mean a release: it must hold their libraries, and be signed.
+Usage: check.py BUNDLE [PLATFORM...]
+Platforms mean a release: it must hold their libraries, and be signed.
 """
 
 import hashlib

@@ -23,7 +23,8 @@ public final class Cluster extends SparkListener {
                                 "spark.executor.extraJavaOptions",
                                 "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
                         .config("spark.executorEnv.OPT_OUT_TRACKING", "true")
-                        // The default codec is native, and has -Xcheck:jni findings of its own.
+                        // The default codecs are native, with -Xcheck:jni findings of their own.
+                        .config("spark.shuffle.mapStatus.compression.codec", "lzf")
                         .config("spark.io.compression.codec", "lzf")
                         .config("spark.sql.shuffle.partitions", 3)
                         .config("spark.shuffle.io.maxRetries", 0)
