@@ -111,7 +111,7 @@ static void moves(corten_array row) {
     OK(corten_to_device(row, CORTEN_DEVICE_TYPE_LOGICAL_CPU, 3, &there));
     OK(corten_device_of(there, &type, &id));
     CHECK(type == CORTEN_DEVICE_TYPE_LOGICAL_CPU && id == 3);
-    REFUSED(corten_binary("add", row, there, &result), INVALID_ARGUMENT, "device");
+    REFUSED(corten_binary("add", row, there, &result), INVALID_ARGUMENT, "cpu() and vcpu(3)");
     OK(corten_to_device(there, CORTEN_DEVICE_TYPE_CPU, 0, &result));
     OK(corten_device_of(result, &type, &id));
     CHECK(type == CORTEN_DEVICE_TYPE_CPU && id == 0);
