@@ -25,6 +25,10 @@
     <dependency>
       <groupId>dev.corten</groupId><artifactId>corten-langchain4j</artifactId>
     </dependency>
+    <!-- For the module path only: DJL leaves out what its commons-compress requires there. -->
+    <dependency>
+      <groupId>org.apache.commons</groupId><artifactId>commons-lang3</artifactId><version>3.18.0</version>
+    </dependency>
   </dependencies>
 
   <build>
