@@ -29,14 +29,23 @@ public final class HuggingFaceLoader implements FolderLoader {
             throw new IllegalArgumentException(
                     "the option head can only be none, not '" + head + "'");
         }
-        Block block = build(folder, manager, precision, head == null);
+        Block block = plan(folder, precision, head == null).build(manager);
         Shape tokens = new Shape(-1, -1);
         block.initialize(manager, DataType.FLOAT32, tokens, tokens, tokens);
         return block;
     }
 
-    private static Block build(
-            Path folder, NDManager manager, Precision precision, boolean withHead)
+    /** Refuses a folder whose config Corten cannot honour. It needs no weights. */
+    public static void check(Path folder) throws IOException, MalformedModelException {
+        plan(folder, Precision.FLOAT32, true);
+    }
+
+    /** An architecture whose settings are read, and which waits for its weights. */
+    private interface Plan {
+        Block build(NDManager manager) throws IOException, MalformedModelException;
+    }
+
+    private static Plan plan(Path folder, Precision precision, boolean withHead)
             throws IOException, MalformedModelException {
         ModelConfig config = ModelConfig.read(folder.resolve(ModelConfig.FILE));
         String architecture = config.texts("architectures").stream().findFirst().orElse("");
@@ -49,9 +58,11 @@ public final class HuggingFaceLoader implements FolderLoader {
                 throw config.refusal("Corten loads llama only with its head that predicts tokens");
             }
             LlamaSettings settings = LlamaSettings.from(config, precision);
-            try (Checkpoint weights = Checkpoint.read(folder, "model.", manager)) {
-                return new LlamaDecoder(settings, weights);
-            }
+            return manager -> {
+                try (Checkpoint weights = Checkpoint.read(folder, "model.", manager)) {
+                    return new LlamaDecoder(settings, weights);
+                }
+            };
         }
         Family family = Family.of(type);
         if (family == null) {
@@ -64,8 +75,10 @@ public final class HuggingFaceLoader implements FolderLoader {
                                     + " distilbert, mpnet and llama");
         }
         BertSettings settings = BertSettings.from(config, family, precision);
-        try (Checkpoint weights = Checkpoint.read(folder, family.prefix, manager)) {
-            return new BertEncoder(settings, withHead ? task : null, weights);
-        }
+        return manager -> {
+            try (Checkpoint weights = Checkpoint.read(folder, family.prefix, manager)) {
+                return new BertEncoder(settings, withHead ? task : null, weights);
+            }
+        };
     }
 }
