@@ -8,6 +8,7 @@ import dev.corten.internal.Archives;
 
 import java.io.IOException;
 import java.nio.file.Path;
+import java.nio.file.ReadOnlyFileSystemException;
 import java.util.Map;
 
 /**
@@ -50,6 +51,8 @@ public final class ArrayFiles {
             Archives.save(file, arrays, metadata);
         } catch (EngineException e) {
             throw new IOException(e.getMessage(), e);
+        } catch (ReadOnlyFileSystemException e) {
+            throw new IOException(file + ": its file system is read-only", e);
         }
     }
 }

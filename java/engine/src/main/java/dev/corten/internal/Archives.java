@@ -33,6 +33,7 @@ public final class Archives {
     private Archives() {}
 
     public static ArrayFiles.Contents load(NDManager manager, Path path) {
+        Object[] parts;
         try (InputStream in = new BufferedInputStream(Files.newInputStream(path))) {
             in.mark(16);
             String start =
@@ -46,6 +47,7 @@ public final class Archives {
             if (start.startsWith(ND_LIST_MARK, Integer.BYTES)) {
                 return new ArrayFiles.Contents(decode(manager, in, Files.size(path)), Map.of());
             }
+            parts = NativePaths.read(path, Native::load);
         } catch (IOException | IllegalArgumentException e) {
             throw new EngineException(
                     path
@@ -54,7 +56,6 @@ public final class Archives {
                                     : ": " + e.getMessage()),
                     e);
         }
-        Object[] parts = Native.load(path.toString());
         NDList arrays = CortenNDArray.adoptAll(manager, (long[]) parts[3]);
         moveToDevice(manager, arrays);
         String[] names = (String[]) parts[0];
@@ -119,7 +120,8 @@ public final class Archives {
         }
     }
 
-    public static void save(Path path, NDList arrays, Map<String, String> metadata) {
+    public static void save(Path path, NDList arrays, Map<String, String> metadata)
+            throws IOException {
         String[] names = new String[arrays.size()];
         int unnamed = 0;
         for (int i = 0; i < names.length; i++) {
@@ -143,12 +145,15 @@ public final class Archives {
                                                     ? StringArray.toCodePoints(array, scratch)
                                                     : array)
                             .toArray(NDArray[]::new);
-            Calls.value(
-                    h -> {
-                        Native.save(path.toString(), h, names, isText, pairs);
-                        return null;
-                    },
-                    numeric);
+            NativePaths.write(
+                    path,
+                    file ->
+                            Calls.value(
+                                    h -> {
+                                        Native.save(file, h, names, isText, pairs);
+                                        return null;
+                                    },
+                                    numeric));
         }
     }
 }
