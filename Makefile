@@ -1,9 +1,5 @@
 # A thin front on Gradle and Cargo.
 
-# Without these, DJL contacts a cloud metadata address, and its tokenizers may download a CUDA build.
-export OPT_OUT_TRACKING := true
-export RUST_FLAVOR := cpu
-
 # Cargo would take make's number of jobs for its own.
 unexport MAKEFLAGS MFLAGS
 
@@ -180,6 +176,9 @@ bundle: $(ZIG)
 	$(GRADLE) centralBundle $(ARGS)
 	$(CHECK_BUNDLE) $(PLATFORMS)
 
+# The peers run DJL without Corten, and its tokenizers may download a CUDA build.
+bench: export OPT_OUT_TRACKING := true
+bench: export RUST_FLAVOR := cpu
 bench: build $(PYTHON)
 	cargo build --quiet --release --locked --package corten-machine --target-dir target
 	$(GRADLE) --quiet stagePyTorch || echo "DJL's PyTorch engine did not install, and is left out." >&2

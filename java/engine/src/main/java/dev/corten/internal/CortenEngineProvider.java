@@ -11,6 +11,11 @@ import java.util.Objects;
 /** Tells DJL about the engine. The native library is loaded only when the engine is asked for. */
 public final class CortenEngineProvider implements EngineProvider {
 
+    /** DJL makes every provider before it reports. */
+    public CortenEngineProvider() {
+        UsageReport.turnOffUnlessAskedFor();
+    }
+
     @Override
     public String getEngineName() {
         return Corten.ENGINE_NAME;
