@@ -6,12 +6,14 @@ import dev.corten.models.Embedder;
 import dev.corten.models.Hub;
 import dev.corten.models.Precision;
 
+import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.api.java.function.MapPartitionsFunction;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
+import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.api.java.UDF1;
 import org.apache.spark.sql.expressions.UserDefinedFunction;
 import org.apache.spark.sql.functions;
@@ -21,8 +23,13 @@ import org.apache.spark.sql.types.StringType;
 import org.apache.spark.sql.types.StructType;
 import org.slf4j.LoggerFactory;
 
+import scala.Option;
+
 import java.io.IOException;
+import java.io.InterruptedIOException;
 import java.io.Serializable;
+import java.io.UncheckedIOException;
+import java.nio.file.FileSystems;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -61,13 +68,37 @@ public final class TextEmbedding implements Serializable {
         this.precision = Objects.requireNonNull(precision, "precision");
     }
 
-    /** Uses a model such as "sentence-transformers/all-MiniLM-L6-v2", which executors fetch. */
+    /**
+     * Uses a model such as "sentence-transformers/all-MiniLM-L6-v2". Its commit is settled now, by
+     * {@link Hub#pin}, and every executor fetches that one.
+     */
     public static TextEmbedding of(String name) {
-        return new TextEmbedding(name, false, Precision.FLOAT32);
+        return new TextEmbedding(pinned(name), false, Precision.FLOAT32);
+    }
+
+    private static String pinned(String name) {
+        try {
+            return Hub.pin(name);
+        } catch (IOException onDriver) {
+            // The token, or the way to the Hub, may be the executors' alone.
+            Option<SparkSession> session =
+                    SparkSession.getActiveSession().orElse(SparkSession::getDefaultSession);
+            if (session.isEmpty() || onDriver instanceof InterruptedIOException) {
+                throw new UncheckedIOException(onDriver.getMessage(), onDriver);
+            }
+            return JavaSparkContext.fromSparkContext(session.get().sparkContext())
+                    .parallelize(List.of(name), 1)
+                    .map(Hub::pin)
+                    .first();
+        }
     }
 
     /** Uses a model's folder, which every executor must have at this path. */
     public static TextEmbedding of(Path folder) {
+        if (folder.getFileSystem() != FileSystems.getDefault()) {
+            throw new IllegalArgumentException(
+                    "executors can open only a folder on their own disks, not " + folder.toUri());
+        }
         return new TextEmbedding(folder.toString(), true, Precision.FLOAT32);
     }
 

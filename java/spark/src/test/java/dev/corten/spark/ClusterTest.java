@@ -12,6 +12,7 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.djl.Device;
+import ai.djl.util.Utils;
 
 import dev.corten.Corten;
 import dev.corten.MemoryStatistics;
@@ -37,6 +38,7 @@ import org.junit.jupiter.api.Order;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -45,6 +47,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
@@ -343,6 +346,58 @@ class ClusterTest {
         assertEquals(
                 List.of(RowFactory.create(7, 2)),
                 matches.where("rank = 1").select("query_id", "item_id").collectAsList());
+    }
+
+    /** Offline, with two commits in huggingface_hub's cache. The second cannot be loaded. */
+    @Test
+    @Order(5)
+    void executorsGetTheCommitThatTheDriverFound(@TempDir Path cache) throws Exception {
+        Path repository = Path.of(System.getenv("HF_HUB_CACHE"), "models--tests--pinned");
+        Utils.deleteQuietly(repository);
+        Path first = repository.resolve("snapshots/" + "1".repeat(40));
+        Files.createDirectories(repository.resolve("snapshots/" + "2".repeat(40)));
+        try (Stream<Path> files = Files.walk(folder)) {
+            for (Path file : files.toList()) {
+                Files.copy(file, first.resolve(folder.relativize(file)));
+            }
+        }
+        Path main = Files.createDirectories(repository.resolve("refs")).resolve("main");
+        Files.writeString(main, first.getFileName().toString());
+        setOnExecutors("ai.djl.offline", "true");
+        setOnExecutors("CORTEN_CACHE", cache.toString());
+        System.setProperty("ai.djl.offline", "true");
+        try (Embedder embedder = Embedder.load(folder)) {
+            TextEmbedding pinned = TextEmbedding.of("tests/pinned");
+            Files.writeString(main, "2".repeat(40));
+            for (Row row :
+                    pinned.addColumn(table(texts(8, 6), "string", 8), "value", "v")
+                            .collectAsList()) {
+                assertArrayEquals(embedder.embed(row.getString(1)), floats(row, "v"), 1e-6f);
+            }
+            // The driver cannot find this one either, so the refusal is an executor's.
+            assertRefused(
+                    SparkException.class, () -> TextEmbedding.of("tests/absent"), "offline mode");
+        } finally {
+            System.clearProperty("ai.djl.offline");
+            setOnExecutors("ai.djl.offline", null);
+            setOnExecutors("CORTEN_CACHE", null);
+        }
+    }
+
+    /** Null clears the property. */
+    private static void setOnExecutors(String name, String value) {
+        Set<Long> reached = new HashSet<>();
+        while (reached.size() < 2) {
+            reached.addAll(
+                    context()
+                            .parallelize(List.of(1, 2, 3, 4), 4)
+                            .map(
+                                    unused -> {
+                                        System.getProperties().compute(name, (key, old) -> value);
+                                        return ProcessHandle.current().pid();
+                                    })
+                            .collect());
+        }
     }
 
     @Test
