@@ -51,7 +51,11 @@ final class Snapshot {
             return true;
         }
         Optional<Boolean> isOnHub = python.hubHas(commit.revision(), file);
-        if (isOnHub.orElse(false) && ModelFiles.holdsSettings(file)) {
+        // It has the length at which text is cut, and hardly a model with modules lacks it.
+        boolean isLikely =
+                file.endsWith(SentenceModules.ENCODER_SETTINGS)
+                        && files.contains(SentenceModules.FILE);
+        if (isOnHub.orElse(isLikely) && ModelFiles.holdsSettings(file)) {
             throw new FileNotFoundException(file + " was not downloaded");
         }
         mayLackModules |= isOnHub.isEmpty() && file.equals(SentenceModules.FILE);

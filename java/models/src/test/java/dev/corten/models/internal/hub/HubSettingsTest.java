@@ -174,6 +174,8 @@ class HubSettingsTest extends WithHub {
         assertRefused(
                 FileNotFoundException.class, () -> fetch(NAME), "modules.json was not downloaded");
         Files.delete(tree);
+        cacheInPython("modules.json"::equals);
+        assertRefused(IOException.class, () -> fetch(NAME), "sentence_bert_config.json was not");
         System.clearProperty("HF_HUB_OFFLINE");
         assertHolds(files, fetch(NAME));
     }
