@@ -8,8 +8,8 @@ use crate::Tensor;
 use corten_base::{Error, ensure, invalid};
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
-use std::io::{BufWriter, Read, Seek, Write};
-use std::path::Path;
+use std::io::{BufWriter, ErrorKind, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 
 /// One array of a file.
 pub struct Entry {
@@ -85,13 +85,33 @@ fn replace(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Refusal>,
 ) -> Result<(), Refusal> {
-    // A link stays a link, and its target is replaced.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let path = behind_links(std::path::absolute(path)?)?;
+    let folder = path.parent().unwrap_or(&path);
+    let old = fs::metadata(&path).ok();
+    if let Some(old) = &old {
+        if !old.is_file() {
+            return Err("it is a folder or a device, not a file".into());
+        }
+        // Renaming would pass over a file's protection.
+        if File::options()
+            .write(true)
+            .open(&path)
+            .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        {
+            return Err("it is read-only".into());
+        }
+    }
     // Made as any other file would be, where tempfile's default is for its owner only.
     let create = |name: &Path| File::options().write(true).create_new(true).open(name);
-    let temporary =
-        tempfile::Builder::new().prefix(".corten-").make_in(path.parent().unwrap_or(&path), create)?;
-    if let Ok(old) = fs::metadata(&path) {
+    let temporary = tempfile::Builder::new().prefix(".corten-").make_in(folder, create)?;
+    if let Some(old) = old {
+        // Only some users may give a file away.
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            let _ = fchown(temporary.as_file(), None, Some(old.gid()));
+            let _ = fchown(temporary.as_file(), Some(old.uid()), None);
+        }
         temporary.as_file().set_permissions(old.permissions())?;
     }
     let mut writer = BufWriter::new(temporary.as_file());
@@ -100,7 +120,20 @@ fn replace(
     drop(writer);
     temporary.as_file().sync_all()?;
     temporary.persist(&path)?;
+    // Windows cannot open a folder.
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
+}
+
+/// A link stays a link, also one to a file that is yet to be.
+fn behind_links(mut path: PathBuf) -> Result<PathBuf, Refusal> {
+    const MAX_LINKS: usize = 40;
+    for _ in 0..=MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    Err("its links form a loop".into())
 }
 
 fn check_size(size: u64, needed: u128) -> Result<(), Refusal> {

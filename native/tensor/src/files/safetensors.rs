@@ -3,6 +3,7 @@
 use super::{Archive, Entry, Refusal, check_size};
 use crate::Tensor;
 use corten_base::DType;
+use corten_cpu::memory::check_room;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use std::cmp::Reverse;
@@ -11,6 +12,9 @@ use std::io::{BufWriter, Read, Write};
 
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
+
+/// The most that one item, list or object of the header takes while it is parsed.
+const NODE_BYTES: u128 = 288;
 
 const DTYPES: [(Dtype, DType); 14] = [
     (Dtype::BOOL, DType::Bool),
@@ -62,8 +66,11 @@ fn read_header(file: &mut File) -> Result<Metadata, Refusal> {
         .into());
     }
     check_size(size, (8 + length).into())?;
+    check_room(3 * u128::from(length))?;
     let mut json = vec![0; length as usize];
     file.read_exact(&mut json)?;
+    // The parser builds the whole tree first, and aborts if it gets no memory.
+    check_room(NODE_BYTES * json.iter().filter(|byte| b",[{".contains(byte)).count() as u128)?;
     let header: Metadata = serde_json::from_slice(&json)
         .map_err(|error| format!("the safetensors header is damaged: {error}"))?;
     let expected = (header.data_len() as u64).saturating_add(8 + length);

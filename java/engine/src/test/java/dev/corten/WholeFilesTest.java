@@ -4,6 +4,7 @@ import static dev.corten.testing.Checks.assertRefused;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.DataType;
@@ -131,6 +132,29 @@ class WholeFilesTest extends WithManager {
                 "rw-rw----", PosixFilePermissions.toString(Files.getPosixFilePermissions(file)));
         Path loop = Files.createSymbolicLink(disk.resolve("loop"), Path.of("loop"));
         assertRefused(IOException.class, () -> write(loop, ""), "form a loop");
+    }
+
+    @Test
+    @DisabledOnOs(OS.WINDOWS)
+    void arraysAreSavedThroughLinksToo() throws IOException {
+        NDList arrays = new NDList(manager.arange(3));
+        Path link = Files.createSymbolicLink(disk.resolve("link.npy"), Path.of("yet-to-be"));
+        ArrayFiles.save(link, arrays);
+        assertEquals(arrays, manager.load(disk.resolve("yet-to-be")));
+        Path loop = Files.createSymbolicLink(disk.resolve("loop.npy"), Path.of("loop.npy"));
+        assertRefused(IOException.class, () -> ArrayFiles.save(loop, arrays), "form a loop");
+        assertTrue(Files.isSymbolicLink(link) && Files.isSymbolicLink(loop));
+    }
+
+    @Test
+    void aReadOnlyFileIsRefused() throws IOException {
+        Path file = Files.writeString(disk.resolve("best.npy"), "old");
+        assertTrue(file.toFile().setReadOnly());
+        assumeFalse(Files.isWritable(file), "this user may write anything");
+        NDList arrays = new NDList(manager.arange(3));
+        assertRefused(IOException.class, () -> write(file, "new"), "read-only");
+        assertRefused(IOException.class, () -> ArrayFiles.save(file, arrays), "read-only");
+        assertEquals("old", Files.readString(file));
     }
 
     @Test
