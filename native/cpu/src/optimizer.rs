@@ -6,12 +6,13 @@ use crate::reader::{BLOCK, Reader};
 use crate::threads::{self, Shared};
 use crate::{Output, View};
 use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{Element, Optimizer, Result, UpdateRule};
+use corten_base::{DType, Element, Optimizer, Result, UpdateRule, bf16, f16};
 use num_traits::Float;
 
 const WORK: usize = 8;
 
-/// `targets` are the weight and the rule's states, of one float dtype and of the gradient's shape.
+/// `targets` are the weight and the rule's states, all float32 or all float64, and of the gradient's shape. A 16-bit
+/// weight comes before its float32 copy. It is rounded from that, and overrules it wherever they disagree.
 pub fn update(optimizer: Optimizer, gradient: View, targets: &mut [Output]) -> Result<()> {
     with_real!(targets[0].dtype, T => update_as::<T>(optimizer, gradient, targets))
 }
@@ -77,34 +78,51 @@ impl Pass<'_> {
         let factors = [rescale, if clip < 0.0 { f64::INFINITY } else { clip }, decay].map(f64::cast::<T>);
         let (size, dtype) = (targets[0].size(), targets[0].dtype);
         let shared: Vec<Shared<u8>> = targets.iter_mut().map(|target| Shared::new(target.bytes)).collect();
+        let (narrow, wide) = shared.split_at(shared.len() - N);
         let per_task = threads::items_per_task(size, WORK).next_multiple_of(BLOCK);
         threads::for_each(size.div_ceil(per_task), size.saturating_mul(WORK), |task| {
             let mut reader = Reader::new(self.gradient, T::DTYPE);
-            let mut wide = Scratch::<T>::new(if dtype == T::DTYPE { 0 } else { N * BLOCK })?;
+            let mut scratch = Scratch::<u16>::new(narrow.len() * BLOCK)?;
             for start in (task * per_task..size.min((task + 1) * per_task)).step_by(BLOCK) {
                 let len = BLOCK.min(size - start);
                 let gradients = reader.read::<T>(start, len)?;
-                let step = |blocks: [&mut [T]; N]| dispatch!(_simd => update_block(gradients, blocks, factors, rule));
-                let blocks: [&mut [u8]; N] = std::array::from_fn(|target| {
-                    // SAFETY: each block of each target belongs to one task.
-                    unsafe { shared[target].slice(start * dtype.size(), len * dtype.size()) }
-                });
-                if dtype == T::DTYPE {
-                    step(blocks.map(cast_slice_mut));
-                    continue;
+                // SAFETY: each block of each target belongs to one task.
+                let (mut blocks, mut weights): ([&mut [T]; N], _) = unsafe {
+                    let block = |at: usize| wide[at].slice(start * size_of::<T>(), len * size_of::<T>());
+                    (
+                        std::array::from_fn(|at| cast_slice_mut(block(at))),
+                        narrow.first().map(|weights| weights.slice(start * dtype.size(), len * dtype.size())),
+                    )
+                };
+                if let Some(weights) = &weights {
+                    follow(dtype, cast_slice(weights), cast_slice_mut(blocks[0]), &mut scratch[..len]);
                 }
-                let mut copies = wide.chunks_exact_mut(len);
-                step(blocks.each_ref().map(|block| {
-                    let copy = copies.next().expect("there is room for every target");
-                    convert(dtype, block, T::DTYPE, cast_slice_mut(copy));
-                    copy
-                }));
-                for (block, copy) in blocks.into_iter().zip(wide.chunks_exact(len)) {
-                    convert(T::DTYPE, cast_slice(copy), dtype, block);
+                let step = |blocks: [&mut [T]; N]| dispatch!(_simd => update_block(gradients, blocks, factors, rule));
+                step(blocks.each_mut().map(|block| &mut **block));
+                if let Some(weights) = &mut weights {
+                    convert(T::DTYPE, cast_slice(blocks[0]), dtype, weights);
                 }
             }
             Ok(())
         })
+    }
+}
+
+/// Takes the weights that were overwritten since the last step into their float32 copy.
+fn follow(dtype: DType, weights: &[u16], copy: &mut [f32], rounded: &mut [u16]) {
+    convert(DType::F32, cast_slice(copy), dtype, cast_slice_mut(rounded));
+    if rounded == weights {
+        return;
+    }
+    for ((weight, value), rounded) in weights.iter().zip(copy).zip(rounded) {
+        if weight != rounded {
+            let bits = *weight;
+            *value = if dtype == DType::F16 {
+                f16::from_bits(bits).to_f32()
+            } else {
+                bf16::from_bits(bits).to_f32()
+            };
+        }
     }
 }
 

@@ -32,25 +32,27 @@ RULE(Adadelta) {
     w -= step, s[1] = blend(p[0], s[1], step * step);
 }
 
-// The settings are the bits of doubles. States that the rule lacks are null.
-template <class Rule, class T, class Settings, class Gradient>
-KERNEL update(Long size, double rescale, double clip, double decay, T* weights, T* first, T* second, T* third,
-            const Settings& settings, const Gradient& gradient) {
-    using W = Wide<T>;
+// The settings are the bits of doubles. States that the rule lacks are null, and so is `narrow` unless the weights
+// are the float32 copy of those.
+template <class Rule, class Narrow, class T, class Settings, class Gradient>
+KERNEL update(Long size, double rescale, double clip, double decay, Narrow* narrow, T* weights, T* first, T* second,
+            T* third, const Settings& settings, const Gradient& gradient) {
     T* const states[3] = {first, second, third};
-    W p[5];
+    T p[5];
 #pragma unroll
-    for (int each = 0; each < 5; each++) p[each] = W(reinterpret<double>(settings.items[each]));
+    for (int each = 0; each < 5; each++) p[each] = T(reinterpret<double>(settings.items[each]));
     FOR_EACH (item, size, 1) {
-        W w = widen(weights[item]), s[3], g = convert<W>(gradient[item]) * W(rescale);
+        T w = weights[item], s[3], g = convert<T>(gradient[item]) * T(rescale);
+        if (narrow && widen(convert<Narrow>(w)) != widen(narrow[item])) w = widen(narrow[item]);
 #pragma unroll
-        for (int each = 0; each < 3; each++) s[each] = states[each] ? widen(states[each][item]) : W(0);
-        if (clip >= 0 && fabs(g) > W(clip)) g = copysign(W(clip), g);
-        Rule::update(g + W(decay) * w, w, s, p);
-        weights[item] = convert<T>(w);
+        for (int each = 0; each < 3; each++) s[each] = states[each] ? states[each][item] : T(0);
+        if (clip >= 0 && fabs(g) > T(clip)) g = copysign(T(clip), g);
+        Rule::update(g + T(decay) * w, w, s, p);
+        weights[item] = w;
+        if (narrow) narrow[item] = convert<Narrow>(w);
 #pragma unroll
         for (int each = 0; each < 3; each++) {
-            if (states[each]) states[each][item] = convert<T>(s[each]);
+            if (states[each]) states[each][item] = s[each];
         }
     }
 }

@@ -4,7 +4,8 @@ use crate::Array;
 use crate::launch::{Family, Team};
 use corten_base::{Optimizer, Result, UpdateRule::*};
 
-/// `targets` are the weight and the rule's states: row-major, of one float dtype and of the gradient's shape.
+/// `targets` are the weight and the rule's states: row-major, all float32 or all float64, and of the gradient's shape.
+/// A 16-bit weight comes before its float32 copy. It is rounded from that, and overrules it wherever they disagree.
 pub fn update(optimizer: Optimizer, gradient: &Array, targets: &[Array]) -> Result<()> {
     let (rule, settings) = match optimizer.rule {
         Sgd { rate } => ("Sgd", [rate, 0.0, 0.0, 0.0, 0.0]),
@@ -20,8 +21,10 @@ pub fn update(optimizer: Optimizer, gradient: &Array, targets: &[Array]) -> Resu
     };
     let (size, mut launch) = (gradient.size(), gradient.gpu.kernel(Family::Optimizer, "update"));
     launch.of_name(rule).sizes([size]).reals([optimizer.rescale, optimizer.clip, optimizer.decay]);
+    let (narrow, wide) = targets.split_at(targets.len() - 1 - optimizer.rule.states());
+    launch.pointer_or_null(narrow.first(), targets[0].dtype);
     for target in 0..4 {
-        launch.pointer_or_null(targets.get(target), targets[0].dtype);
+        launch.pointer_or_null(wide.get(target), wide[0].dtype);
     }
     launch.list(&settings.map(f64::to_bits)).array(gradient).run(size, Team::Thread)
 }

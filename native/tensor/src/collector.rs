@@ -1,4 +1,4 @@
-//! Gradients for code that is not one function: a collector records its thread's work on leaves.
+//! Gradients for code that is not one function: a collector records its threads' work on leaves.
 
 use crate::Tensor;
 use crate::cell::{Purpose, Shared};
@@ -6,21 +6,33 @@ use crate::ops::{self, Operand};
 use crate::transforms::frames::Level;
 use crate::transforms::graph::{End, Origin, walk_back};
 use crate::transforms::tracer;
-use corten_base::{BinaryOp, Error, Result};
-
+use corten_base::{BinaryOp, DType, Error, Result};
+use parking_lot::Mutex;
 use std::cell::RefCell;
 use std::collections::HashMap;
-
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 thread_local! {
     static CURRENT: RefCell<Weak<Level>> = const { RefCell::new(Weak::new()) };
-    /// The gradients that this thread has added to since it last cleared them, by address.
-    static FILLED: RefCell<HashMap<usize, Weak<Shared>>> = RefCell::default();
 }
 
-/// Records from [`Collector::open`] until it is dropped, which any thread may do.
-pub struct Collector(Arc<Level>);
+/// The gradients that were added to since they were last zeroed, by address.
+static FILLED: LazyLock<Mutex<HashMap<usize, Filled>>> = LazyLock::new(Mutex::default);
+
+struct Filled {
+    gradient: Weak<Shared>,
+    by: Owner,
+}
+
+/// Names whoever trains with one collector after another. That may be a thread that the system does not know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Owner(pub u64);
+
+/// Records the threads that join it until it is dropped, which any thread may do.
+pub struct Collector {
+    level: Arc<Level>,
+    owner: Owner,
+}
 
 /// What an array that requires a gradient has beside its value.
 pub(crate) struct Leaf {
@@ -28,11 +40,19 @@ pub(crate) struct Leaf {
     gradient: Option<Arc<Shared>>,
     /// The last collector to read the leaf.
     collector: Level,
+    sum: Option<Sum>,
+}
+
+/// A 16-bit gradient of several terms, which add up in float32.
+struct Sum {
+    precise: Tensor,
+    /// The gradient holds this very tensor until something else writes to it.
+    rounded: Tensor,
 }
 
 impl Leaf {
     pub fn new() -> Leaf {
-        Leaf { is_wanted: true, gradient: None, collector: Level::NONE }
+        Leaf { is_wanted: true, gradient: None, collector: Level::NONE, sum: None }
     }
 
     /// Starts from zeros, and again if `intern` has changed a type or a place.
@@ -45,8 +65,25 @@ impl Leaf {
         Ok(self.gradient.insert(gradient).clone())
     }
 
-    pub fn clear(&self) {
+    pub fn clear(&mut self) {
+        self.sum = None;
         self.gradient.as_deref().into_iter().for_each(clear);
+    }
+
+    fn add(&mut self, total: &mut Tensor, term: &Tensor) -> Result<()> {
+        let earlier = self.sum.take().filter(|sum| sum.rounded.address() == total.address());
+        if is_cleared(total) {
+            *total = term.clone();
+            return Ok(());
+        }
+        if total.dtype() == total.dtype().compute() {
+            return ops::binary_in_place(BinaryOp::Add, total, Operand::Tensor(term), false);
+        }
+        let mut precise = earlier.map_or_else(|| ops::cast(total, DType::F32), |sum| Ok(sum.precise))?;
+        ops::binary_in_place(BinaryOp::Add, &mut precise, Operand::Tensor(term), false)?;
+        *total = crate::devices::moved(&ops::cast(&precise, total.dtype())?, total.place())?;
+        self.sum = Some(Sum { precise, rounded: total.clone() });
+        Ok(())
     }
 }
 
@@ -84,34 +121,58 @@ fn refusal(reason: &str) -> Error {
     Error::Trace(reason.into())
 }
 
+/// Whether this thread may open or join a collector, which is outside every transform.
+pub fn can_join() -> bool {
+    Level::innermost() == Level::NONE
+}
+
+/// Stops recording this thread.
+pub fn leave() {
+    CURRENT.take();
+}
+
 impl Collector {
-    pub fn open() -> Result<Collector> {
-        if Level::innermost() != Level::NONE {
+    pub fn open(owner: Owner) -> Result<Collector> {
+        if !can_join() {
             return Err(refusal(
                 "a gradient collector cannot open inside a transformed function: use Transforms.grad",
             ));
         }
-        if recording().is_some() {
-            return Err(refusal("this thread already has an open gradient collector: close it first"));
+        Ok(Collector { level: Arc::new(Level::next(true)), owner })
+    }
+
+    /// Records this thread from now on, in place of any other collector.
+    pub fn join(&self) {
+        CURRENT.set(Arc::downgrade(&self.level));
+    }
+
+    /// Records this thread only while it does some work.
+    pub fn during<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Restore(Weak<Level>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(std::mem::take(&mut self.0));
+            }
         }
-        let level = Arc::new(Level::next(true));
-        CURRENT.set(Arc::downgrade(&level));
-        Ok(Collector(level))
+        let _restore = Restore(CURRENT.replace(Arc::downgrade(&self.level)));
+        work()
     }
 
     /// Adds the gradient of the sum of the target's elements to each leaf's, and frees the target's record.
     pub fn backward(&self, target: &Tensor) -> Result<()> {
-        if recording() != Some(*self.0) {
-            return Err(refusal("backward: a gradient collector works only on the thread that opened it"));
+        if recording() != Some(*self.level) {
+            return Err(refusal(
+                "backward: this gradient collector records another thread: one from Trainer.newGradientCollector serves several",
+            ));
         }
         if Level::innermost() != Level::NONE {
             return Err(refusal("backward: cannot run inside a transformed function: use Transforms.grad"));
         }
-        let origin = Origin::of(target, *self.0).ok_or_else(|| {
+        let origin = Origin::of(target, *self.level).ok_or_else(|| {
             refusal("backward: the target was not computed, while this collector was open, from an array that requires a gradient")
         })?;
         walk_back([(origin, ops::repeated_like(1, target)?)], false, |end, gradient| match end {
-            End::Leaf(shared) => accumulate(shared, gradient.concrete()?),
+            End::Leaf(shared) => accumulate(shared, gradient.concrete()?, self.owner),
             End::Argument(_) => {
                 Err(Error::Internal("a collector's record reached a transform's argument".into()))
             }
@@ -119,7 +180,7 @@ impl Collector {
     }
 }
 
-fn accumulate(shared: &Shared, term: &Tensor) -> Result<()> {
+fn accumulate(shared: &Shared, term: &Tensor, by: Owner) -> Result<()> {
     let Purpose::Leaf(leaf) = &shared.purpose else { unreachable!("only leaves are watched") };
     let value = shared.peek();
     corten_base::ensure!(
@@ -127,26 +188,22 @@ fn accumulate(shared: &Shared, term: &Tensor) -> Result<()> {
         "backward",
         "an array was {term:?} when it was used, and is now {value:?}"
     );
-    let (term, gradient) = (&crate::devices::moved(term, value.place())?, leaf.lock().gradient(&value)?);
-    FILLED.with_borrow_mut(|filled| {
-        if filled.len() == filled.capacity() {
-            filled.retain(|_, each| each.strong_count() > 0);
-        }
-        filled.entry(Arc::as_ptr(&gradient).addr()).or_insert_with(|| Arc::downgrade(&gradient));
-    });
-    let mut total = gradient.lock();
-    if is_cleared(&total) {
-        *total = term.clone();
-        return Ok(());
-    }
-    ops::binary_in_place(BinaryOp::Add, &mut total, Operand::Tensor(term), false)
+    let (term, mut leaf) = (crate::devices::moved(term, value.place())?, leaf.lock());
+    let gradient = leaf.gradient(&value)?;
+    note_filled(&gradient, by);
+    leaf.add(&mut gradient.lock(), &term)
 }
 
-/// Clears every gradient that this thread has gathered, and so leaves other threads' training alone.
-pub fn zero_gradients() {
-    FILLED
-        .take()
-        .into_values()
-        .filter_map(|gradient| gradient.upgrade())
-        .for_each(|gradient| clear(&gradient));
+fn note_filled(gradient: &Arc<Shared>, by: Owner) {
+    let mut filled = FILLED.lock();
+    if filled.len() == filled.capacity() {
+        filled.retain(|_, each| each.gradient.strong_count() > 0);
+    }
+    filled.insert(Arc::as_ptr(gradient).addr(), Filled { gradient: Arc::downgrade(gradient), by });
+}
+
+/// Clears every gradient that one owner has gathered, and so leaves the others' training alone.
+pub fn zero_gradients(owner: Owner) {
+    let own: Vec<_> = FILLED.lock().extract_if(|_, each| each.by == owner).collect();
+    own.iter().filter_map(|(_, each)| each.gradient.upgrade()).for_each(|gradient| clear(&gradient));
 }

@@ -12,16 +12,29 @@ use std::sync::{Mutex, PoisonError};
 static KEY: Mutex<Option<[u64; 2]>> = Mutex::new(None);
 
 pub fn set_seed(seed: u64) {
-    *KEY.lock().unwrap_or_else(PoisonError::into_inner) = Some([seed, 0]);
+    set_state([seed, 0]);
+}
+
+/// The seed and the number of draws, from which [`set_state`] goes on.
+pub fn state() -> [u64; 2] {
+    advance(0)
+}
+
+pub fn set_state(state: [u64; 2]) {
+    *KEY.lock().unwrap_or_else(PoisonError::into_inner) = Some(state);
+}
+
+/// Returns the state before some more draws.
+fn advance(count: u64) -> [u64; 2] {
+    let mut state = KEY.lock().unwrap_or_else(PoisonError::into_inner);
+    let [seed, draws] = state.unwrap_or_else(|| [RandomState::new().hash_one(0), 0]);
+    *state = Some([seed, draws.wrapping_add(count)]);
+    [seed, draws]
 }
 
 /// The keys of the next draws, as `(shape..., 2)`.
 pub(crate) fn unused_keys(shape: &[usize]) -> Result<Tensor> {
-    let count = shape::checked_size("random", shape)? as u64;
-    let mut state = KEY.lock().unwrap_or_else(PoisonError::into_inner);
-    let [seed, draws] = state.unwrap_or_else(|| [RandomState::new().hash_one(0), 0]);
-    *state = Some([seed, draws.wrapping_add(count)]);
-    drop(state);
+    let [seed, draws] = advance(shape::checked_size("random", shape)? as u64);
     Tensor::from_fn(&join(&[shape, &[2]]), |at| {
         if at % 2 == 0 { seed } else { draws.wrapping_add(1 + at as u64 / 2) }
     })

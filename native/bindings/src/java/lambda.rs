@@ -5,8 +5,10 @@ use super::errors::jni_error;
 use crate::registry::Handle;
 use corten::transforms::Function;
 use corten::{Error, Result, Tensor, invalid};
-use jni::objects::{GlobalRef, JObject};
+use jni::objects::{GlobalRef, JMethodID, JObject};
+use jni::signature::{Primitive, ReturnType};
 use jni::{JNIEnv, JavaVM};
+use once_cell::sync::OnceCell;
 
 /// A `dev.corten.internal.Lambda`. It is valid until the native returns.
 pub(super) struct Lambda(jni::sys::jobject);
@@ -14,7 +16,13 @@ pub(super) struct Lambda(jni::sys::jobject);
 /// A `Lambda` that outlives the native, and runs on whichever Java thread calls it.
 pub(super) struct KeptLambda(JavaVM, GlobalRef);
 
+/// A `java.lang.Runnable`. It is valid until the native returns, and a virtual thread keeps its carrier until then.
+pub(super) struct Runnable(jni::sys::jobject);
+
 from_java! {
+    Runnable: JObject<'local>, "Ljava/lang/Runnable;", |_, raw| {
+        if raw.is_null() { Err(invalid!("argument", "cannot be null")) } else { Ok(Runnable(raw.into_raw())) }
+    };
     Lambda: JObject<'local>, "Ldev/corten/internal/Lambda;", |_, raw| Ok(Lambda(raw.into_raw()));
     KeptLambda: JObject<'local>, "Ldev/corten/internal/Lambda;", |env, raw| {
         Ok(KeptLambda(env.get_java_vm().map_err(jni_error)?, env.new_global_ref(raw).map_err(jni_error)?))
@@ -31,6 +39,18 @@ impl Lambda {
                 .map(|x| x.ok_or_else(|| invalid!("transform", "the function returned null")))
                 .collect()
         }
+    }
+}
+
+impl Runnable {
+    pub fn run(self, env: &mut JNIEnv) -> Result<()> {
+        static RUN: OnceCell<JMethodID> = OnceCell::new();
+        let run = RUN.get_or_try_init(|| env.get_method_id("java/lang/Runnable", "run", "()V"));
+        let (run, void) = (*run.map_err(jni_error)?, ReturnType::Primitive(Primitive::Void));
+        // SAFETY: the running native was given this object, whose `run` takes and returns nothing.
+        unsafe { env.call_method_unchecked(JObject::from_raw(self.0), run, void, &[]) }
+            .map(drop)
+            .map_err(jni_error)
     }
 }
 

@@ -47,13 +47,8 @@ pub(crate) fn home() -> Device {
     HOME.get()
 }
 
-/// Changes that until the next call. Tensors made from the program's own values still start on the CPU.
-pub fn set_home(device: Device) {
-    HOME.set(device);
-}
-
-/// Makes a tensor from nothing but numbers, on a device.
-pub fn made_on(device: Device, make: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+/// Changes that for some work. Tensors made from the program's own values still start on the CPU.
+pub fn with_home<R>(device: Device, work: impl FnOnce() -> R) -> R {
     struct Restore(Device);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -61,7 +56,12 @@ pub fn made_on(device: Device, make: impl FnOnce() -> Result<Tensor>) -> Result<
         }
     }
     let _restore = Restore(HOME.replace(device));
-    moved(&make()?, &Place::On(device))
+    work()
+}
+
+/// Makes a tensor from nothing but numbers, on a device.
+pub fn made_on(device: Device, make: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+    with_home(device, || moved(&make()?, &Place::On(device)))
 }
 
 impl Tensor {

@@ -10,12 +10,15 @@ use crate::ops::{self, Operand};
 use corten_base::{BinaryOp, Error, Primitive, Result, ViewOp};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// One count for all threads, since a collector's graph may grow on several.
+static RECORDED: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static RECORDED: Cell<u64> = const { Cell::new(0) };
     /// While a graph is being dropped, the records that wait their turn.
     static DROPPING: RefCell<Option<Vec<Arc<Record>>>> = const { RefCell::new(None) };
 }
@@ -69,7 +72,7 @@ pub(crate) enum End<'a> {
 impl Origin {
     /// The first result of a new node.
     pub(super) fn new(parents: Parents, step: Step) -> Origin {
-        let order = RECORDED.replace(RECORDED.get() + 1);
+        let order = RECORDED.fetch_add(1, Relaxed);
         Origin {
             node: Arc::new(Node { order, record: Mutex::new(Some(Arc::new(Record { parents, step }))) }),
             result: 0,

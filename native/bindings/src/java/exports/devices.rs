@@ -1,6 +1,7 @@
 //! Devices, and arrays that are sharded over them.
 
 use crate::java::convert::{Axes, count, device, device_code};
+use crate::java::lambda::Runnable;
 use crate::registry::Handle;
 use corten::devices::shards::{self, Sharding, Split};
 use corten::runtime::{self, Gpu};
@@ -27,7 +28,7 @@ natives! {
     fn allowTf32(allowed: bool) -> () { runtime::allow_tf32(allowed); Ok(()) }
     fn isTf32Allowed() -> bool { Ok(runtime::is_tf32_allowed()) }
     fn setKernelCache(folder: String) -> () { runtime::set_kernel_cache(Some(folder.into())); Ok(()) }
-    fn setHome(device: Device) -> () { devices::set_home(device); Ok(()) }
+    fn withHome[env](device: Device, work: Runnable) -> () { devices::with_home(device, || work.run(env)) }
     fn deviceOf(array: Handle) -> i32 { Ok(device_code(array.peek()?.device()) as i32) }
     fn isOn(array: Handle, device: Device) -> bool { Ok(*array.peek()?.place() == Place::On(device)) }
     fn toDevice(x: Tensor, device: Device) -> Tensor { ops::to_device(&x, device) }

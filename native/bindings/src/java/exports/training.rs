@@ -1,11 +1,12 @@
 //! Gradient collectors and optimizer steps.
 
+use crate::java::lambda::Runnable;
 use crate::registry::{self, Handle};
 use corten::UpdateRule::*;
-use corten::collector::{self, Collector};
+use corten::collector::{self, Collector, Owner};
 use corten::{Optimizer, Result, Tensor, UpdateRule, ops, optimizer};
 
-/// The arrays are DJL's: the weight, the gradient, then the state.
+/// The arrays are the weight, the gradient, the float32 copy if the weight has 16 bits, then the state.
 fn step(arrays: &[i64], rule: UpdateRule, [rescale, clip, decay]: [f64; 3], lazy: bool) -> Result<()> {
     let mut handles: Vec<Handle> = arrays.iter().map(|&handle| Handle(handle as u64)).collect();
     corten::ensure!(arrays.len() >= 2 && !arrays.contains(&0), "optimizer", "needs a weight and a gradient");
@@ -18,13 +19,24 @@ natives! {
     fn setRequiresGradient(array: Handle, required: bool) -> () { array.with_cell(|cell| cell.set_requires_gradient(required)) }
     fn gradient(array: Handle) -> Handle { Handle::of_cell(array.with_cell(|cell| cell.gradient())?) }
     fn stopGradient(x: Tensor) -> Tensor { ops::stop_gradient(&x) }
-    fn openCollector() -> Handle { Handle::of_object(Collector::open()?) }
+    fn openCollector(owner: i64) -> Handle { Handle::of_object(Collector::open(Owner(owner as u64))?) }
+    fn canJoinCollector() -> bool { Ok(collector::can_join()) }
+    fn joinCollector(collector: Handle) -> () { collector.object::<Collector>().iter().for_each(|open| open.join()); Ok(()) }
+    fn leaveCollector() -> () { collector::leave(); Ok(()) }
     fn backward(collector: Handle, target: Tensor) -> () { collector.object::<Collector>()?.backward(&target) }
+    fn zeroGradients(owner: i64) -> () { collector::zero_gradients(Owner(owner as u64)); Ok(()) }
+    fn snapshot(array: Handle) -> Tensor { optimizer::snapshot(&array.peek()?) }
 
+    fn withCollector[env](collector: Handle, work: Runnable) -> () {
+        match collector.object::<Collector>() {
+            Ok(open) => open.during(|| work.run(env)),
+            Err(_closed) => work.run(env),
+        }
+    }
 
-    fn zeroGradients() -> () {
-        collector::zero_gradients();
-        Ok(())
+    fn overwriteWeight(weight: Handle, source: Handle) -> () {
+        let values = source.peek()?;
+        weight.with_cell(|cell| optimizer::overwrite(cell, &values))
     }
 
     fn sgdUpdate(arrays: Vec<i64>, rate: f64, decay: f64, rescale: f64, clip: f64, momentum: f64, lazy: bool) -> () {
@@ -32,8 +44,8 @@ natives! {
         step(&arrays, rule, [rescale, clip, decay], lazy)
     }
 
-    fn nagUpdate(arrays: Vec<i64>, rate: f64, decay: f64, rescale: f64, clip: f64, momentum: f64) -> () {
-        let rule = if momentum == 0.0 && arrays.len() == 2 { Sgd { rate } } else { Nesterov { rate, momentum } };
+    fn nagUpdate(arrays: Vec<i64>, rate: f64, decay: f64, rescale: f64, clip: f64, momentum: f64, has_state: bool) -> () {
+        let rule = if momentum == 0.0 && !has_state { Sgd { rate } } else { Nesterov { rate, momentum } };
         step(&arrays, rule, [rescale, clip, decay], false)
     }
 

@@ -52,7 +52,7 @@ class OptimizerTest extends WithManager {
     }
 
     /** With the settings of tests/generate/training.py. */
-    private static Optimizer optimizer(String name) {
+    static Optimizer optimizer(String name) {
         return switch (name) {
             case "sgd" -> shared(Optimizer.sgd()).setLearningRateTracker(RATE).build();
             case "momentum" ->

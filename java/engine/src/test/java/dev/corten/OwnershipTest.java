@@ -19,6 +19,7 @@ import ai.djl.ndarray.types.Shape;
 import dev.corten.internal.Native;
 
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 import java.util.concurrent.ExecutorService;
@@ -30,7 +31,13 @@ import java.util.concurrent.atomic.AtomicInteger;
 class OwnershipTest {
 
     private final NDManager manager = NDManager.newBaseManager();
-    private final long liveAtStart = Native.liveArrays();
+    private long liveAtStart;
+
+    /** Not in the constructor, which runs before earlier tests' garbage is collected. */
+    @BeforeEach
+    void count() {
+        liveAtStart = Native.liveArrays();
+    }
 
     @AfterEach
     void nothingIsLeft() {

@@ -24,7 +24,7 @@ public final class Calls {
     private Calls() {}
 
     public static NDArray array(NDArray x, LongUnaryOperator call) {
-        if (x instanceof CortenNDArray own) {
+        if (x instanceof CortenNDArray own && isDirect()) {
             long result;
             try {
                 result = call.applyAsLong(own.handle());
@@ -41,7 +41,7 @@ public final class Calls {
     }
 
     public static NDArray array(NDArray x, NDArray y, LongBinaryOperator call) {
-        if (x instanceof CortenNDArray left && y instanceof CortenNDArray right) {
+        if (x instanceof CortenNDArray left && y instanceof CortenNDArray right && isDirect()) {
             long result;
             try {
                 result = call.applyAsLong(left.handle(), right.handle());
@@ -137,7 +137,10 @@ public final class Calls {
                     handles[i] = copyOf(operands[i]);
                 }
             }
-            return call.apply(handles);
+            CortenGradientCollector collector = CortenGradientCollector.ofVirtualThread();
+            return collector == null
+                    ? call.apply(handles)
+                    : collector.during(() -> call.apply(handles));
         } catch (IllegalStateException e) {
             throw explained(e, operands);
         } finally {
@@ -148,6 +151,11 @@ public final class Calls {
             }
             Reference.reachabilityFence(operands);
         }
+    }
+
+    /** Whether the native library knows by itself which collector records this thread. */
+    private static boolean isDirect() {
+        return CortenGradientCollector.ofVirtualThread() == null;
     }
 
     /** When another thread closes an operand as a call starts, the native knows only its handle. */

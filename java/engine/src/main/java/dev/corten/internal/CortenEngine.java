@@ -100,7 +100,7 @@ final class CortenEngine extends Engine {
 
     @Override
     public GradientCollector newGradientCollector() {
-        return new CortenGradientCollector();
+        return CortenGradientCollector.open(false);
     }
 
     @Override

@@ -15,7 +15,7 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
 
     private final HandleRecord record;
 
-    /** Fetched on first use. Only {@link #intern} changes them. */
+    /** Fetched on first use. Only {@link #intern} and an optimizer change them. */
     private volatile Shape shape;
 
     private volatile DataType type;
@@ -28,7 +28,13 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
 
     /** Takes charge of a new handle, and closes it if the manager refuses. */
     static CortenNDArray adopt(NDManager manager, long handle) {
-        CortenNDArray array = new CortenNDArray(handle);
+        CortenNDArray array;
+        try {
+            array = new CortenNDArray(handle);
+        } catch (Error e) {
+            Native.close(handle);
+            throw e;
+        }
         array.register(manager);
         return array;
     }
@@ -40,7 +46,7 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
                 arrays.add(adopt(manager, handle));
             }
             return arrays;
-        } catch (RuntimeException e) {
+        } catch (RuntimeException | Error e) {
             arrays.close();
             Arrays.stream(handles).forEach(Native::close);
             throw e;
@@ -111,6 +117,34 @@ final class CortenNDArray extends OwnedArray implements ArrayMethods {
         } catch (IllegalStateException e) {
             throw Calls.explained(e, this);
         }
+    }
+
+    synchronized void forgetType() {
+        type = null;
+    }
+
+    /** The handle of this 16-bit weight's float32 copy, which the first step fills. */
+    synchronized long float32Handle() {
+        if (record.float32Copy() == null) {
+            record.setFloat32Copy(new HandleRecord(Native.snapshot(handle())));
+        }
+        return record.float32Copy().handle;
+    }
+
+    /** The present values of the float32 copy, or null if no step has filled one. */
+    synchronized NDArray float32Copy(NDManager owner) {
+        HandleRecord copy = record.float32Copy();
+        return copy == null || DataTypes.of(Native.dtype(copy.handle)) != DataType.FLOAT32
+                ? null
+                : adopt(owner, Native.snapshot(copy.handle));
+    }
+
+    /** Null frees the copy. */
+    synchronized void setFloat32Copy(NDArray values) {
+        record.setFloat32Copy(
+                values == null
+                        ? null
+                        : new HandleRecord(Calls.value(h -> Native.snapshot(h[0]), values)));
     }
 
     /** For a sharded array, the first of its devices. */

@@ -34,6 +34,10 @@ public final class DataTypes {
         return code;
     }
 
+    static boolean isNarrowFloat(DataType type) {
+        return type == DataType.FLOAT16 || type == DataType.BFLOAT16;
+    }
+
     static DataType of(int code) {
         return BY_CODE.get(code);
     }

@@ -79,12 +79,8 @@ public final class Devices {
         if (device == CPU) {
             return create.get();
         }
-        Native.setHome(device);
-        try {
-            return movedTo(device, create.get());
-        } finally {
-            Native.setHome(CPU);
-        }
+        return movedTo(
+                device, VirtualThreads.inside(work -> Native.withHome(device, work), create));
     }
 
     /** Closes the handle, unless it is the one returned. */

@@ -13,6 +13,9 @@ final class HandleRecord {
     private long remains = Remains.NONE;
     private Sites sites;
 
+    /** What takes an optimizer's steps for a 16-bit weight. It is freed with the weight. */
+    private HandleRecord float32Copy;
+
     HandleRecord(long handle) {
         this.handle = handle;
         if (Sites.isRecording()) {
@@ -33,6 +36,22 @@ final class HandleRecord {
         return sites;
     }
 
+    /** Null if there is none. */
+    HandleRecord float32Copy() {
+        return float32Copy;
+    }
+
+    /** Frees the earlier one. */
+    void setFloat32Copy(HandleRecord copy) {
+        if (float32Copy != null) {
+            float32Copy.free();
+        }
+        float32Copy = copy;
+        if (freed && copy != null) {
+            copy.free();
+        }
+    }
+
     void free() {
         if (freed) {
             return;
@@ -41,9 +60,18 @@ final class HandleRecord {
             sites = Sites.ofClosed(handle, sites);
         }
         freed = true;
-        long left = Native.close(handle);
-        if (left != Remains.NONE) {
-            remains = left;
+        try {
+            long left = Native.close(handle);
+            if (left != Remains.NONE) {
+                remains = left;
+            }
+            if (float32Copy != null) {
+                float32Copy.free();
+            }
+        } catch (Error e) {
+            // So that its manager tries again.
+            freed = false;
+            throw e;
         }
     }
 }

@@ -357,6 +357,11 @@ public final class Native {
 
     public static native void setRandomSeed(long seed);
 
+    /** The seed, and the number of draws since. */
+    public static native long[] randomState();
+
+    public static native void setRandomState(long seed, long draws);
+
     public static native long randomPermutation(long len);
 
     public static native long randomInteger(long low, long high, long[] shape, int dtype);
@@ -453,8 +458,8 @@ public final class Native {
 
     public static native void setKernelCache(String folder);
 
-    /** Chooses where this thread makes the arrays that have no operands. */
-    public static native void setHome(int device);
+    /** Chooses where the work makes the arrays that have no operands. */
+    public static native void withHome(int device, Runnable work);
 
     public static native int deviceOf(long array);
 
@@ -609,11 +614,27 @@ public final class Native {
 
     public static native long stopGradient(long x);
 
-    public static native long openCollector();
+    /** Records nothing until a thread joins. The owner is the id of a Java thread. */
+    public static native long openCollector(long owner);
+
+    public static native boolean canJoinCollector();
+
+    /** Only for a platform thread. */
+    public static native void joinCollector(long collector);
+
+    public static native void leaveCollector();
+
+    /** Records the work, unless the collector has closed. */
+    public static native void withCollector(long collector, Runnable work);
 
     public static native void backward(long collector, long target);
 
-    public static native void zeroGradients();
+    public static native void zeroGradients(long owner);
+
+    /** Unlike {@link #share}, this is unseen by collectors. */
+    public static native long snapshot(long array);
+
+    public static native void overwriteWeight(long weight, long source);
 
     public static native void sgdUpdate(
             long[] arrays,
@@ -625,7 +646,13 @@ public final class Native {
             boolean lazy);
 
     public static native void nagUpdate(
-            long[] arrays, double rate, double decay, double rescale, double clip, double momentum);
+            long[] arrays,
+            double rate,
+            double decay,
+            double rescale,
+            double clip,
+            double momentum,
+            boolean hasState);
 
     public static native void adamUpdate(
             long[] arrays,

@@ -4,6 +4,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.internal.NDArrayEx;
 
+import java.util.Arrays;
 import java.util.function.Consumer;
 
 /**
@@ -77,7 +78,10 @@ interface OptimizerMethods extends NDArrayEx {
             float rescale,
             float clip,
             float momentum) {
-        step(inputs, weights, h -> Native.nagUpdate(h, rate, decay, rescale, clip, momentum));
+        step(
+                inputs,
+                weights,
+                h -> Native.nagUpdate(h, rate, decay, rescale, clip, momentum, inputs.size() > 2));
     }
 
     @Override
@@ -122,6 +126,25 @@ interface OptimizerMethods extends NDArrayEx {
             throw new IllegalArgumentException(
                     "optimizer: its state must be numeric Corten arrays");
         }
-        Calls.update(update, inputs.toArray(NDArray[]::new));
+        NDArray[] arrays = inputs.toArray(NDArray[]::new);
+        try {
+            Calls.update(h -> update.accept(withFloat32Copy(arrays[0], h)), arrays);
+        } finally {
+            // A step gives the state the dtype that it computes in.
+            for (int state = 2; state < arrays.length; state++) {
+                ((CortenNDArray) arrays[state]).forgetType();
+            }
+        }
+    }
+
+    /** The copy of a 16-bit weight comes after the gradient. */
+    private static long[] withFloat32Copy(NDArray weight, long[] handles) {
+        if (handles.length < 2 || !DataTypes.isNarrowFloat(weight.getDataType())) {
+            return handles;
+        }
+        long[] all = Arrays.copyOf(handles, handles.length + 1);
+        System.arraycopy(handles, 2, all, 3, handles.length - 2);
+        all[2] = ((CortenNDArray) weight).float32Handle();
+        return all;
     }
 }

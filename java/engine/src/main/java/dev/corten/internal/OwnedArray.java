@@ -67,7 +67,7 @@ abstract class OwnedArray implements NDArray {
                 first.attachInternal(getUid(), this);
                 keyed = true;
             }
-        } catch (RuntimeException e) {
+        } catch (RuntimeException | Error e) {
             release();
             throw e;
         }

@@ -1,14 +1,19 @@
 package dev.corten.internal;
 
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * The arrays that a manager created, linked through their own fields.
  *
  * <p>Every operation adds one and every close removes one. A monitor costs two atomic instructions
  * each time, and this spin lock, held for a few writes, costs one.
+ *
+ * <p>Any call may overflow the stack, even {@link #unlock}. So a failure frees the lock with a
+ * plain assignment, and the methods that change links call nothing.
  */
 final class OwnedList {
 
@@ -25,7 +30,19 @@ final class OwnedList {
 
     private static final int FRONT_USES = 1024;
 
-    private final AtomicInteger lock = new AtomicInteger();
+    private static final int SPINS = 100;
+    private static final long PAUSE_NANOS = 10_000;
+    private static final VarHandle LOCKED;
+
+    static {
+        try {
+            LOCKED = MethodHandles.lookup().findVarHandle(OwnedList.class, "locked", int.class);
+        } catch (ReflectiveOperationException e) {
+            throw new AssertionError(e);
+        }
+    }
+
+    private volatile int locked;
     private Front front = new Front();
     private boolean closed;
 
@@ -33,20 +50,22 @@ final class OwnedList {
     boolean add(OwnedArray array) {
         lock();
         try {
-            if (closed) {
-                return false;
+            boolean isOpen = !closed;
+            if (isOpen) {
+                linkWaiting();
+                if (++front.uses >= FRONT_USES) {
+                    Front young = new Front();
+                    young.newest = front.newest;
+                    front = young;
+                }
+                array.listedIn = this;
+                front.waiting = array;
             }
-            linkWaiting();
-            if (++front.uses == FRONT_USES) {
-                Front young = new Front();
-                young.newest = front.newest;
-                front = young;
-            }
-            array.listedIn = this;
-            front.waiting = array;
-            return true;
-        } finally {
             unlock();
+            return isOpen;
+        } catch (Error e) {
+            locked = 0;
+            throw e;
         }
     }
 
@@ -54,13 +73,15 @@ final class OwnedList {
     boolean remove(OwnedArray array) {
         lock();
         try {
-            if (array.listedIn != this) {
-                return false;
+            boolean isListed = array.listedIn == this;
+            if (isListed) {
+                unlink(array);
             }
-            unlink(array);
-            return true;
-        } finally {
             unlock();
+            return isListed;
+        } catch (Error e) {
+            locked = 0;
+            throw e;
         }
     }
 
@@ -74,29 +95,32 @@ final class OwnedList {
             }
             return arrays;
         } finally {
-            unlock();
+            locked = 0;
         }
     }
 
-    /** Releases every member, outside the lock. */
+    /** Releases every member, outside the lock. Each is listed until then, in case that fails. */
     void close() {
-        for (OwnedArray array = closeAndTake(); array != null; array = closeAndTake()) {
+        for (OwnedArray array = closeAfter(null); array != null; array = closeAfter(array)) {
             array.end(OwnedArray.Ending.MANAGER);
         }
     }
 
-    private OwnedArray closeAndTake() {
+    /** Returns the next array to release. */
+    private OwnedArray closeAfter(OwnedArray released) {
         lock();
         try {
             closed = true;
             linkWaiting();
-            OwnedArray array = front.newest;
-            if (array != null) {
-                unlink(array);
+            if (released != null && released.listedIn == this) {
+                unlink(released);
             }
-            return array;
-        } finally {
+            OwnedArray array = front.newest;
             unlock();
+            return array;
+        } catch (Error e) {
+            locked = 0;
+            throw e;
         }
     }
 
@@ -131,12 +155,23 @@ final class OwnedList {
     }
 
     private void lock() {
-        while (!lock.compareAndSet(0, 1)) {
-            Thread.yield();
+        if (!LOCKED.compareAndSet(this, 0, 1)) {
+            awaitLock();
+        }
+    }
+
+    /** Parks, because yielding does nothing on a virtual thread that is inside a native call. */
+    private void awaitLock() {
+        for (int tries = 0; locked != 0 || !LOCKED.compareAndSet(this, 0, 1); tries++) {
+            if (tries < SPINS) {
+                Thread.onSpinWait();
+            } else {
+                LockSupport.parkNanos(PAUSE_NANOS);
+            }
         }
     }
 
     private void unlock() {
-        lock.setRelease(0);
+        LOCKED.setRelease(this, 0);
     }
 }

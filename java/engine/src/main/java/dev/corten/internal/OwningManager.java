@@ -17,6 +17,11 @@ abstract class OwningManager extends BaseNDManager {
     /** Set under the lock, unlike DJL's flag, so that nothing can join while members are closed. */
     private boolean closing;
 
+    /**
+     * Whether an error stopped DJL's closing part of the way, which it would never take up again.
+     */
+    private volatile boolean isHalfClosed;
+
     OwningManager(NDManager parent, Device device) {
         super(parent, device);
     }
@@ -72,7 +77,16 @@ abstract class OwningManager extends BaseNDManager {
                 closing = true;
             }
         }
-        super.close();
+        if (isHalfClosed) {
+            closed.set(false);
+            isHalfClosed = false;
+        }
+        try {
+            super.close();
+        } catch (Error e) {
+            isHalfClosed = true;
+            throw e;
+        }
         created.close();
     }
 

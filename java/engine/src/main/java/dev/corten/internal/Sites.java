@@ -25,7 +25,7 @@ public record Sites(Throwable created, Throwable closed) {
     private static final Pattern ENTRY_CLASSES =
             Pattern.compile(
                     Pattern.quote(Corten.class.getPackageName())
-                            + "\\.(ArrayFiles|Compiled|Corten|IndexedUpdate|Ops|Pullback|Transforms|Variable)(\\$.*)?");
+                            + "\\.(ArrayFiles|Checkpoints|Compiled|Corten|IndexedUpdate|Ops|Pullback|Transforms|Variable)(\\$.*)?");
 
     private static volatile boolean recording;
 

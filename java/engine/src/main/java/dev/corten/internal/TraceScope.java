@@ -27,12 +27,15 @@ public final class TraceScope {
     private final TraceScope outer;
     private boolean hasRules;
 
+    /** An overflowing stack can keep a scope from taking itself off its thread. */
+    private boolean hasEnded;
+
     private TraceScope(TraceScope outer) {
         this.outer = outer;
     }
 
     public static <T> T around(Supplier<T> body) {
-        TraceScope scope = new TraceScope(INNERMOST.get());
+        TraceScope scope = new TraceScope(innermost());
         try {
             return scope.run(body);
         } finally {
@@ -47,7 +50,7 @@ public final class TraceScope {
      * around it.
      */
     public static <T> T keeping(Supplier<T> block, Function<T, List<NDArray>> arraysOf) {
-        TraceScope scope = new TraceScope(INNERMOST.get());
+        TraceScope scope = new TraceScope(innermost());
         try {
             T result = scope.run(block);
             scope.kept.addAll(arraysOf.apply(result));
@@ -65,14 +68,23 @@ public final class TraceScope {
     }
 
     private <T> T run(Supplier<T> body) {
-        INNERMOST.set(this);
         OPEN.incrementAndGet();
         try {
+            INNERMOST.set(this);
             return body.get();
         } finally {
+            hasEnded = true;
             OPEN.decrementAndGet();
             INNERMOST.set(outer);
         }
+    }
+
+    private static TraceScope innermost() {
+        TraceScope scope = INNERMOST.get();
+        while (scope != null && scope.hasEnded) {
+            scope = scope.outer;
+        }
+        return scope;
     }
 
     /**
@@ -80,27 +92,27 @@ public final class TraceScope {
      * those are left to the garbage collector.
      */
     static void noteRule() {
-        for (TraceScope scope = INNERMOST.get(); scope != null; scope = scope.outer) {
+        for (TraceScope scope = innermost(); scope != null; scope = scope.outer) {
             scope.hasRules = true;
         }
     }
 
     /** Makes an array outlive the scoped blocks that are running. */
     public static void keep(NDArray array) {
-        for (TraceScope scope = INNERMOST.get(); scope != null; scope = scope.outer) {
+        for (TraceScope scope = innermost(); scope != null; scope = scope.outer) {
             scope.kept.add(array);
         }
     }
 
     static void register(OwnedArray array) {
-        TraceScope scope = OPEN.get() == 0 ? null : INNERMOST.get();
+        TraceScope scope = OPEN.get() == 0 ? null : innermost();
         if (scope != null) {
             scope.arrays.add(array);
         }
     }
 
     public static void register(NativeObject object) {
-        TraceScope scope = INNERMOST.get();
+        TraceScope scope = innermost();
         if (scope != null) {
             scope.objects.add(object);
         }

@@ -14,12 +14,7 @@ class Watch<T> extends WeakReference<T> {
     /** A reference that is itself unreachable would never be queued. */
     private static final Set<Watch<?>> ACTIVE = ConcurrentHashMap.newKeySet();
 
-    static {
-        Thread thread = new Thread(null, Watch::reclaimForever, "Corten reclaimer", 0, false);
-        thread.setContextClassLoader(null);
-        thread.setDaemon(true);
-        thread.start();
-    }
+    private static volatile boolean hasReclaimer;
 
     private final Runnable free;
 
@@ -27,8 +22,21 @@ class Watch<T> extends WeakReference<T> {
     Watch(T owner, Runnable free) {
         super(owner, UNREACHABLE);
         this.free = free;
+        if (!hasReclaimer) {
+            startReclaimer();
+        }
         ACTIVE.add(this);
         Reference.reachabilityFence(owner);
+    }
+
+    private static synchronized void startReclaimer() {
+        if (!hasReclaimer) {
+            Thread thread = new Thread(null, Watch::reclaimForever, "Corten reclaimer", 0, false);
+            thread.setContextClassLoader(null);
+            thread.setDaemon(true);
+            thread.start();
+            hasReclaimer = true;
+        }
     }
 
     static int count() {
@@ -49,6 +57,9 @@ class Watch<T> extends WeakReference<T> {
                 ((Watch<?>) UNREACHABLE.remove()).reclaim();
             } catch (InterruptedException containerIsStopping) {
                 return;
+            } catch (VirtualMachineError e) {
+                // The watch is still active, so the next call of collect tries it again.
+                continue;
             }
         }
     }
