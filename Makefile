@@ -192,6 +192,7 @@ bench-kernels:
 references: $(PYTHON)
 	$(PYTHON) tests/generate/bert.py
 	$(PYTHON) -m tests.generate.models
+	$(PYTHON) -m tests.generate.text
 	$(PYTHON) tests/generate/files.py
 	$(PYTHON) tests/generate/training.py
 	$(PYTHON) -m tests.generate.operations

@@ -55,16 +55,15 @@ def write_optimizers() -> None:
 def write_finetune_losses() -> None:
     rows = [line.split("\t") for line in MESSAGES.read_text(encoding="utf-8").splitlines()[1:]]
     tokenizer, encoder = AutoTokenizer.from_pretrained(MINILM), AutoModel.from_pretrained(MINILM).eval()
-    head = torch.nn.Linear(encoder.config.hidden_size, len(TOPICS))
-    for parameter in head.parameters():
-        torch.nn.init.zeros_(parameter)
-    optimizer = optim.Adam([*encoder.parameters(), *head.parameters()], lr=3e-4)
+    optimizer = optim.Adam(encoder.parameters(), lr=1e-4)
     losses = []
     for count in range(1, 8):
         topics, texts = zip(*rows[(count - 1) * BATCH : count * BATCH], strict=True)
-        hidden = encoder(**tokenizer(list(texts), padding=True, return_tensors="pt")).last_hidden_state
+        inputs = tokenizer(list(texts), padding=True, return_tensors="pt")
+        sums = (encoder(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
+        vectors = torch.nn.functional.normalize(sums)
         labels = torch.tensor([TOPICS.index(topic) for topic in topics])
-        loss = torch.nn.functional.cross_entropy(head(hidden[:, 0]), labels)
+        loss = torch.nn.functional.mse_loss(vectors @ vectors.T, (labels[:, None] == labels).float())
         optimizer.zero_grad()
         loss.backward()
         step(optimizer, count)

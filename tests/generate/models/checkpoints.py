@@ -50,3 +50,5 @@ def write() -> None:
     save_file(
         {key: torch.tensor(values) for key, values in results.items()}, folder / "sentences.safetensors"
     )
+    vector = SentenceTransformer("FacebookAI/roberta-base").encode("Iron rusts.\n")
+    save_file({"vector": torch.tensor(vector)}, folder / "line-break.safetensors")

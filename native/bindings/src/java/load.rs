@@ -47,6 +47,9 @@ fn bind(env: &mut JNIEnv) -> Result<(), Box<dyn Error>> {
         sig: native.descriptor.replace("dev/corten/internal", &package).into(),
         fn_ptr: native.function,
     };
-    let methods: Vec<_> = super::exports::all().into_iter().map(method).collect();
-    Ok(env.register_native_methods(format!("{package}/Native"), &methods)?)
+    for (class, natives) in [("Native", super::exports::all()), ("NativeText", super::text::natives())] {
+        let methods: Vec<_> = natives.into_iter().map(method).collect();
+        env.register_native_methods(format!("{package}/{class}"), &methods)?;
+    }
+    Ok(())
 }

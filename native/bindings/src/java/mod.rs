@@ -40,3 +40,4 @@ mod errors;
 mod exports;
 mod lambda;
 mod load;
+mod text;

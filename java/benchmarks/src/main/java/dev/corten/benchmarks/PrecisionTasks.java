@@ -2,7 +2,6 @@ package dev.corten.benchmarks;
 
 import ai.djl.MalformedModelException;
 import ai.djl.Model;
-import ai.djl.huggingface.tokenizers.HuggingFaceTokenizer;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
@@ -15,6 +14,7 @@ import dev.corten.models.Generator;
 import dev.corten.models.Hub;
 import dev.corten.models.Precision;
 import dev.corten.models.Sampling;
+import dev.corten.models.Tokenizer;
 
 import java.io.IOException;
 import java.io.InputStream;
@@ -64,10 +64,9 @@ final class PrecisionTasks {
     static Task perplexity(Precision precision) throws IOException, MalformedModelException {
         Path folder = Hub.fetch(DECODER, null);
         try (Model model = Model.newInstance("decoder");
-                HuggingFaceTokenizer tokenizer =
-                        HuggingFaceTokenizer.newInstance(folder, Map.of("truncation", "false"))) {
+                Tokenizer tokenizer = Tokenizer.load(folder)) {
             model.load(folder, null, Map.of(Precision.OPTION, precision));
-            NDArray ids = model.getNDManager().create(tokenizer.encode(text()).getIds());
+            NDArray ids = model.getNDManager().create(tokenizer.encode(text()));
             NDArray logits =
                     model.getBlock()
                             .forward(

@@ -1,38 +1,55 @@
 package dev.corten.internal;
 
 import ai.djl.BaseModel;
+import ai.djl.Device;
 import ai.djl.MalformedModelException;
+import ai.djl.inference.Predictor;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
-import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
 import ai.djl.training.Trainer;
 import ai.djl.training.TrainingConfig;
 import ai.djl.training.initializer.Initializer;
+import ai.djl.translate.Translator;
 import ai.djl.util.Pair;
 import ai.djl.util.PairList;
-import ai.djl.util.Utils;
 
+import java.io.DataInputStream;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.List;
+import java.util.HashMap;
 import java.util.Map;
 import java.util.ServiceLoader;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 
 /** A model: a Hugging Face folder, or a block built in Java with its {@code .params} file. */
-final class CortenModel extends BaseModel {
+public final class CortenModel extends BaseModel {
 
-    /** The block that was last read from a folder, and the owner of its weights. */
-    private Block folderBlock;
+    /** Starts the properties of a {@code .params} file that are options of its block. */
+    private static final String OPTION = "corten.option.";
+
+    /** What was last read from a folder, and the owner of its weights. */
+    private FolderModel folder;
 
     private NDManager folderWeights;
+
+    /**
+     * Why that block lacks the weights that were saved in its folder, or null. It may still become
+     * part of the block that they fit, so this is an error only if it is used as it is.
+     */
+    private String passedOver;
+
+    /** The properties that the program set, such as Criteria's arguments, and no file did. */
+    private final Map<String, String> arguments = new ConcurrentHashMap<>();
 
     CortenModel(String name, NDManager manager) {
         super(name);
@@ -42,71 +59,144 @@ final class CortenModel extends BaseModel {
     }
 
     @Override
-    public void load(Path path, String prefix, Map<String, ?> options)
+    public void setProperty(String key, String value) {
+        super.setProperty(key, value);
+        arguments.put(key, value);
+    }
+
+    private boolean isOfFolder() {
+        return folder != null && block == folder.block();
+    }
+
+    /** Returns null unless the model's block is the one that it read from a folder. */
+    public FolderModel folderModel() throws MalformedModelException {
+        if (isOfFolder() && passedOver != null) {
+            throw new MalformedModelException(passedOver);
+        }
+        return isOfFolder() ? folder : null;
+    }
+
+    @Override
+    public void load(Path path, String prefix, Map<String, ?> given)
             throws IOException, MalformedModelException {
         if (!Files.exists(path)) {
             throw new FileNotFoundException("the model folder " + path + " does not exist");
         }
         Path absolute = path.toAbsolutePath();
         setModelDir(Files.isDirectory(absolute) ? absolute : absolute.getParent());
-        boolean hasParams =
-                Utils.getCurrentEpoch(modelDir, prefix == null ? modelName : prefix) >= 0;
-        if (block == null || block == folderBlock && !hasParams) {
-            checkNamesTheFolder(absolute, prefix);
-            loadFolder(options == null ? Map.of() : options);
+        Map<String, ?> options = given == null ? Map.of() : given;
+        SavedWeights saved = SavedWeights.find(absolute, modelDir, prefix, modelName, options);
+        boolean isDescribed =
+                Stream.of("config.json", "modules.json")
+                        .map(modelDir::resolve)
+                        .anyMatch(Files::exists);
+        // Saved weights go into the block that is there, which a trainer may hold, unless options
+        // ask for another.
+        boolean asksForAnother =
+                isDescribed && !Set.of("epoch", "hasParameter").containsAll(options.keySet());
+        if (block != null && (!isOfFolder() || saved.isNamed() && !asksForAnother)) {
+            if (saved.isNamed()) {
+                ParamsFiles.read(saved.file(), this::takeOver);
+            } else if (SavedWeights.areWanted(options)) {
+                throw SavedWeights.missing(
+                        modelDir, prefix == null ? modelName : prefix, saved.names());
+            }
+        } else if (!isDescribed && (saved.file() != null || !saved.names().isEmpty())) {
+            throw needsBlock(modelDir + " has .params files, but no config.json");
         } else {
-            loadBlock(prefix == null ? modelName : prefix, options);
+            saved.checkPicksSomething(absolute, modelDir, prefix, modelName);
+            loadFolder(
+                    saved,
+                    saved.isNamed() && (prefix != null || !Files.isDirectory(absolute)),
+                    options);
         }
         wasLoaded = true;
     }
 
-    /**
-     * A folder has one set of weights, so a path or a prefix that picks others cannot be honoured.
-     */
-    private void checkNamesTheFolder(Path path, String prefix) throws MalformedModelException {
-        String picked = Files.isDirectory(path) ? prefix : path.getFileName().toString();
-        List<String> meanTheFolder =
-                List.of(
-                        modelName,
-                        "model",
-                        "model.safetensors",
-                        "config.json",
-                        String.valueOf(modelDir.getFileName()));
-        if (picked != null && !meanTheFolder.contains(picked)) {
-            throw new MalformedModelException(
-                    "cannot pick '"
-                            + picked
-                            + "' in "
-                            + modelDir
-                            + ": a Hugging Face folder is read from model.safetensors, and a"
-                            + " .params file needs setBlock first");
+    private static MalformedModelException needsBlock(String reason) {
+        return new MalformedModelException(
+                reason + ": call setBlock first, with the block that was saved");
+    }
+
+    private void loadFolder(SavedWeights saved, boolean isPicked, Map<String, ?> given)
+            throws IOException, MalformedModelException {
+        Path file = saved.file();
+        Map<String, Object> options = new HashMap<>();
+        if (file != null) {
+            options.putAll(ParamsFiles.read(file, (header, in) -> optionsIn(header)));
+        }
+        options.putAll(given);
+        NDManager weights = manager.newSubManager();
+        try {
+            FolderModel loaded =
+                    folderLoader().load(modelDir, weights, options, !saved.names().isEmpty());
+            loaded.checkFor(arguments);
+            boolean fits = file != null && ParamsFiles.read(file, (h, in) -> loaded.recognizes(in));
+            MalformedModelException unread = fits ? null : unread(saved);
+            if (unread != null && (!loaded.hasWeights() || isPicked)) {
+                throw unread;
+            }
+            if (fits) {
+                adopt(
+                        ParamsFiles.read(
+                                file,
+                                (header, in) -> {
+                                    loaded.block().loadParameters(manager, in);
+                                    return header;
+                                }));
+            }
+            if (folderWeights != null) {
+                folderWeights.close();
+            }
+            folder = loaded;
+            block = loaded.block();
+            folderWeights = weights;
+            passedOver = unread == null ? null : unread.getMessage();
+        } finally {
+            if (folderWeights != weights) {
+                weights.close();
+            }
         }
     }
 
-    private void loadFolder(Map<String, ?> options) throws IOException, MalformedModelException {
-        FolderLoader loader =
-                ServiceLoader.load(FolderLoader.class, getClass().getClassLoader())
-                        .findFirst()
-                        .orElseThrow(
-                                () ->
-                                        new MalformedModelException(
-                                                "cannot load "
-                                                        + modelDir
-                                                        + ": add dev.corten:corten-models for a"
-                                                        + " Hugging Face model, or call setBlock"
-                                                        + " first for a .params file"));
-        NDManager weights = manager.newSubManager();
-        try {
-            block = loader.load(modelDir, weights, options);
-        } catch (IOException | MalformedModelException | RuntimeException e) {
-            weights.close();
-            throw e;
+    /** Why saved weights were not read, or null if there are none. */
+    private MalformedModelException unread(SavedWeights saved) {
+        if (saved.file() != null) {
+            return needsBlock(saved.file() + " is not of the folder's own block");
         }
-        if (folderWeights != null) {
-            folderWeights.close();
-        }
-        folderBlock = block;
-        folderWeights = weights;
+        return saved.names().isEmpty()
+                ? null
+                : new MalformedModelException(
+                        modelDir
+                                + " has weights saved as "
+                                + saved.names()
+                                + ": name one as the prefix or the model's name, or set the"
+                                + " option hasParameter=false for those that it came with");
+    }
+
+    private static Map<String, String> optionsIn(ParamsFiles.Header header) {
+        Map<String, String> options = new HashMap<>();
+        header.properties()
+                .forEach(
+                        (key, value) -> {
+                            if (key.startsWith(OPTION)) {
+                                options.put(key.substring(OPTION.length()), value);
+                            }
+                        });
+        return options;
+    }
+
+    private FolderLoader folderLoader() throws MalformedModelException {
+        return ServiceLoader.load(FolderLoader.class, getClass().getClassLoader())
+                .findFirst()
+                .orElseThrow(
+                        () ->
+                                new MalformedModelException(
+                                        "cannot load "
+                                                + modelDir
+                                                + ": add dev.corten:corten-models for a Hugging"
+                                                + " Face model, or call setBlock first for a"
+                                                + " .params file"));
     }
 
     @Override
@@ -116,34 +206,89 @@ final class CortenModel extends BaseModel {
             throw new MalformedModelException(
                     "a stream can only hold a .params file: call setBlock first");
         }
-        readParameters(parameters, options);
+        ParamsFiles.read(parameters, this::takeOver);
         wasLoaded = true;
     }
 
-    /** DJL passes over a file that is not its own, which would leave the block without weights. */
-    @Override
-    protected boolean readParameters(InputStream parameters, Map<String, ?> options)
+    private Void takeOver(ParamsFiles.Header header, DataInputStream parameters)
             throws IOException, MalformedModelException {
-        boolean isParams;
-        try {
-            isParams = super.readParameters(parameters, options);
-        } catch (IllegalArgumentException | NegativeArraySizeException | OutOfMemoryError e) {
-            // DJL allocates whatever sizes the file claims.
-            throw new MalformedModelException("the .params file is damaged or too large: " + e, e);
+        block.loadParameters(manager, parameters);
+        adopt(header);
+        passedOver = null;
+        return null;
+    }
+
+    private void adopt(ParamsFiles.Header header) {
+        dataType = header.dataType();
+        inputData = header.inputs();
+        properties.putAll(header.properties());
+        properties.keySet().removeIf(key -> key.startsWith(OPTION));
+    }
+
+    @Override
+    public void save(Path path, String given) throws IOException {
+        if (block == null || !block.isInitialized()) {
+            throw new IllegalStateException(
+                    "a model needs weights to save: load it, or initialize its block first");
         }
-        if (!isParams) {
-            throw new MalformedModelException(
-                    "not a DJL .params file: it does not start with DJL@");
+        String name = given == null || given.isEmpty() ? modelName : given;
+        if (!Files.isDirectory(path)) {
+            Files.createDirectories(path);
         }
-        return true;
+        String stated = getProperty("Epoch");
+        int epoch =
+                stated == null
+                        ? ParamsFiles.lastEpochs(path).getOrDefault(name, -1) + 1
+                        : Integer.parseInt(stated);
+        Map<String, String> saved = new TreeMap<>(properties);
+        if (isOfFolder()) {
+            folder.options().forEach((key, value) -> saved.put(OPTION + key, value));
+        }
+        inputData = block.describeInput();
+        ParamsFiles.write(
+                ParamsFiles.path(path, name, epoch),
+                new ParamsFiles.Header(name, dataType, inputData, saved),
+                block);
+        if (isOfFolder()) {
+            folder.describeIn(path);
+        }
+        modelDir = path.toAbsolutePath();
+    }
+
+    @Override
+    public void cast(DataType type) {
+        checkUsable("cast");
+        Casting.cast(block, type);
+        dataType = type.isFloating() ? type : DataType.FLOAT32;
+    }
+
+    @Override
+    public void quantize() {
+        cast(DataType.INT8);
+    }
+
+    private void checkUsable(String purpose) {
+        if (block == null) {
+            throw new IllegalStateException(
+                    "a model needs a block to " + purpose + ": call setBlock or load first");
+        }
+        if (isOfFolder() && passedOver != null) {
+            throw new IllegalStateException(passedOver);
+        }
+    }
+
+    @Override
+    public <I, O> Predictor<I, O> newPredictor(Translator<I, O> translator, Device device) {
+        if (!isOfFolder()) {
+            return super.newPredictor(translator, device);
+        }
+        checkUsable("predict");
+        return super.newPredictor(folder.serve(translator, arguments), device);
     }
 
     @Override
     public Trainer newTrainer(TrainingConfig config) {
-        if (block == null) {
-            throw new IllegalStateException(
-                    "a model needs a block to train: call setBlock or load first");
-        }
+        checkUsable("train");
         for (Pair<Initializer, Predicate<Parameter>> choice : config.getInitializers()) {
             if (choice.getKey() != null && choice.getValue() != null) {
                 block.setInitializer(choice.getKey(), choice.getValue());

@@ -32,7 +32,8 @@ final class NativeLibrary {
                     String.join(
                             " ",
                             VERSION,
-                            Native.class.getPackageName(),
+                            // Named here, so that no shrinker drops a class that the library binds.
+                            NativeText.class.getPackageName(),
                             EngineException.class.getName()));
             try {
                 new NativeLibrary().loadOrExplain();

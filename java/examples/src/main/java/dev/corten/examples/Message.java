@@ -1,14 +1,14 @@
 package dev.corten.examples;
 
-import ai.djl.huggingface.tokenizers.Encoding;
-import ai.djl.huggingface.tokenizers.HuggingFaceTokenizer;
+import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.training.dataset.ArrayDataset;
 import ai.djl.util.Utils;
 
+import dev.corten.models.Tokenizer;
+
 import java.io.IOException;
 import java.io.InputStream;
-import java.nio.file.Path;
 import java.util.List;
 
 /** A message to a shop's help desk, with the position of its topic in {@link #TOPICS}. */
@@ -29,25 +29,16 @@ record Message(int topic, String text) {
         }
     }
 
-    /** Batches of token ids and attention masks, labelled by topic. */
-    static ArrayDataset dataset(List<Message> messages, Path model, NDManager manager)
-            throws IOException {
-        try (HuggingFaceTokenizer tokenizer =
-                HuggingFaceTokenizer.builder().optTokenizerPath(model).optPadding(true).build()) {
-            List<Encoding> tokens =
-                    List.of(tokenizer.batchEncode(messages.stream().map(Message::text).toList()));
-            return new ArrayDataset.Builder()
-                    .setData(
-                            manager.create(
-                                    tokens.stream().map(Encoding::getIds).toArray(long[][]::new)),
-                            manager.create(
-                                    tokens.stream()
-                                            .map(Encoding::getAttentionMask)
-                                            .toArray(long[][]::new)))
-                    .optLabels(
-                            manager.create(messages.stream().mapToLong(Message::topic).toArray()))
-                    .setSampling(BATCH, false)
-                    .build();
-        }
+    static List<String> texts(List<Message> messages) {
+        return messages.stream().map(Message::text).toList();
+    }
+
+    /** Batches of a model's inputs, labelled by topic. */
+    static ArrayDataset dataset(List<Message> messages, Tokenizer tokenizer, NDManager manager) {
+        return new ArrayDataset.Builder()
+                .setData(tokenizer.batch(manager, texts(messages)).toArray(NDArray[]::new))
+                .optLabels(manager.create(messages.stream().mapToLong(Message::topic).toArray()))
+                .setSampling(BATCH, false)
+                .build();
     }
 }

@@ -1,7 +1,6 @@
 package dev.corten.examples;
 
 import ai.djl.ModelException;
-import ai.djl.huggingface.translator.TextEmbeddingTranslatorFactory;
 import ai.djl.inference.Predictor;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
@@ -49,7 +48,6 @@ public final class Search {
                         .setTypes(String.class, float[].class)
                         .optModelPath(Hub.fetch(MODEL))
                         .optEngine("Corten")
-                        .optTranslatorFactory(new TextEmbeddingTranslatorFactory())
                         .build();
         long start = System.nanoTime();
         try (ZooModel<String, float[]> model = criteria.loadModel();

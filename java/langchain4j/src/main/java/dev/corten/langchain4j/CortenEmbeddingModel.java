@@ -12,20 +12,30 @@ import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.stream.Stream;
 
 /**
  * An {@link Embedder} as LangChain4j's {@code EmbeddingModel}. Many threads may use one. Text past
  * the model's length limit is cut.
+ *
+ * <p>LangChain4j's retrievers embed a {@code String}, and its ingestors embed segments. So a string
+ * gets the model's prompt for queries, and a segment its prompt for documents.
  */
 public final class CortenEmbeddingModel implements EmbeddingModel, AutoCloseable {
 
     private final String name;
     private final Embedder embedder;
 
+    /** Without such prompts, all text gets the default one. */
+    private final boolean hasSearchPrompts;
+
     /** Takes over an embedder, such as one from a folder or in another precision. */
     public CortenEmbeddingModel(String name, Embedder embedder) {
         this.name = Objects.requireNonNull(name, "name");
         this.embedder = Objects.requireNonNull(embedder, "embedder");
+        hasSearchPrompts =
+                Stream.of("query", "document", "passage", "corpus")
+                        .anyMatch(key -> !embedder.prompts().getOrDefault(key, "").isEmpty());
     }
 
     /** Loads a model such as "sentence-transformers/all-MiniLM-L6-v2" from the Hugging Face Hub. */
@@ -35,8 +45,17 @@ public final class CortenEmbeddingModel implements EmbeddingModel, AutoCloseable
     }
 
     @Override
+    public Response<Embedding> embed(String query) {
+        return Response.from(
+                Embedding.from(
+                        hasSearchPrompts ? embedder.embedQuery(query) : embedder.embed(query)));
+    }
+
+    @Override
     public Response<List<Embedding>> embedAll(List<TextSegment> segments) {
-        float[][] vectors = embedder.embed(segments.stream().map(TextSegment::text).toList());
+        List<String> texts = segments.stream().map(TextSegment::text).toList();
+        float[][] vectors =
+                hasSearchPrompts ? embedder.embedDocuments(texts) : embedder.embed(texts);
         return Response.from(Arrays.stream(vectors).map(Embedding::from).toList());
     }
 

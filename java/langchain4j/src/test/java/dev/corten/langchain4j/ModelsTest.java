@@ -7,6 +7,7 @@ import static dev.corten.testing.Checks.usage;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
@@ -30,6 +31,7 @@ import org.junit.jupiter.api.Test;
 
 import java.io.IOException;
 import java.nio.file.Files;
+import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 
@@ -60,8 +62,9 @@ class ModelsTest {
         CortenEmbeddingModel model =
                 new CortenEmbeddingModel("tiny", Embedder.load(reference("models/embedder")));
         assertEquals(List.of("tiny", 5), List.of(model.modelName(), model.dimension()));
-        List<Embedding> all = model.embedAll(segments()).content();
-        assertArrayEquals(all.get(0).vector(), model.embed("Iron rusts").content().vector(), 1e-6f);
+        // The reference's vectors have the prompt for queries.
+        List<Embedding> all =
+                segments().stream().map(each -> model.embed(each.text()).content()).toList();
         assertEquals(List.of(), model.embedAll(List.of()).content());
         model.close();
         assertRefused(IllegalStateException.class, () -> model.embed("Iron"), "closed");
@@ -69,6 +72,18 @@ class ModelsTest {
         for (int at = 0; at < ROWS.length; at++) {
             float[] row = expected.get("embeddings").get(ROWS[at]).toFloatArray();
             assertArrayEquals(row, all.get(at).vector(), 1e-5f);
+        }
+    }
+
+    @Test
+    void segmentsGetThePromptForDocuments() throws Exception {
+        Embedder embedder = Embedder.load(reference("models/embedder"));
+        try (CortenEmbeddingModel model = new CortenEmbeddingModel("tiny", embedder)) {
+            float[] document = embedder.embedDocument("Iron rusts");
+            assertFalse(Arrays.equals(document, embedder.embedQuery("Iron rusts")));
+            assertArrayEquals(
+                    document, model.embedAll(segments()).content().get(0).vector(), 1e-6f);
+            assertArrayEquals(document, model.embed(segments().get(0)).content().vector(), 1e-6f);
         }
     }
 

@@ -2,65 +2,60 @@ package dev.corten.models;
 
 import ai.djl.MalformedModelException;
 
-import dev.corten.models.internal.HuggingFaceLoader;
-import dev.corten.models.internal.ModelConfig;
+import dev.corten.models.internal.RowTask;
 import dev.corten.models.internal.SentenceModules;
 import dev.corten.models.internal.TextModel;
+import dev.corten.models.internal.TextSettings;
+import dev.corten.models.internal.TextTokenizer;
 
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
 
 /**
- * Turns text into vectors, with a sentence-transformers model's own pooling, normalization and
- * length limit. Many threads may use one.
+ * Turns text into vectors, with a sentence-transformers model's own pooling, prompts and length
+ * limit. Many threads may use one.
  */
 public final class Embedder implements AutoCloseable {
 
+    private static final Map<String, String> WITHOUT_HEAD = Map.of("head", "none");
+
     private final TextModel model;
     private final SentenceModules modules;
-    private final String prompt;
-    private final boolean lowercase;
-    private final int maxTokens;
+    private final TextSettings settings;
+    private final TextTokenizer tokenizer;
 
-    private Embedder(Path folder, TextModel model) throws IOException, MalformedModelException {
+    private Embedder(TextModel model) throws IOException, MalformedModelException {
         this.model = model;
-        ModelConfig whole =
-                ModelConfig.readIfPresent(folder.resolve(SentenceModules.MODEL_SETTINGS));
-        ModelConfig encoder =
-                ModelConfig.readIfPresent(
-                        SentenceModules.encoderFolder(folder)
-                                .resolve(SentenceModules.ENCODER_SETTINGS));
-        prompt = whole.section("prompts").text(whole.text("default_prompt_name", ""), "");
-        lowercase = encoder.flag("do_lower_case", false);
-        modules =
-                new SentenceModules(
-                        folder, model.block().width(), !prompt.isEmpty(), model.manager());
-        maxTokens = model.openCuttingTokenizer(encoder);
+        modules = model.pretrained().modules();
+        settings = model.pretrained().settings();
+        tokenizer = model.pretrained().tokenizer();
     }
 
     /** Loads a model such as "sentence-transformers/all-MiniLM-L6-v2" through {@link Hub}. */
     public static Embedder load(String name) throws IOException, MalformedModelException {
-        return load(name, Precision.FLOAT32);
+        return load(Hub.fetchToLoad(name));
     }
 
     public static Embedder load(String name, Precision precision)
             throws IOException, MalformedModelException {
-        return load(Hub.fetch(name), precision);
+        return load(Hub.fetchToLoad(name), precision);
     }
 
+    /** Weights that {@code Model.save} wrote into the folder are read, in their own precision. */
     public static Embedder load(Path folder) throws IOException, MalformedModelException {
-        return load(folder, Precision.FLOAT32);
+        return TextModel.load(folder, null, WITHOUT_HEAD, Embedder::new);
     }
 
     public static Embedder load(Path folder, Precision precision)
             throws IOException, MalformedModelException {
         return TextModel.load(
-                SentenceModules.encoderFolder(folder),
-                precision,
-                HuggingFaceLoader.WITHOUT_HEAD,
-                model -> new Embedder(folder, model));
+                folder,
+                Objects.requireNonNull(precision, "precision"),
+                WITHOUT_HEAD,
+                Embedder::new);
     }
 
     /** Returns the size of an embedding. */
@@ -70,28 +65,52 @@ public final class Embedder implements AutoCloseable {
 
     /** Returns the number of tokens at which text is cut. */
     public int maxTokens() {
-        return maxTokens;
+        return settings.standard().maxTokens();
     }
 
     public float[] embed(String text) {
         return embed(List.of(text))[0];
     }
 
-    /** Returns the embeddings in the order of the texts, of which there may be any number. */
+    /**
+     * Returns the embeddings in the order of the texts, of which there may be any number. They get
+     * the model's default prompt, if it has one.
+     */
     public float[][] embed(List<String> texts) {
-        return model.run(
-                texts,
-                some ->
-                        model.withTokenizer(
-                                tokenizer ->
-                                        tokenizer.batchEncode(
-                                                some.stream().map(this::prepared).toList())),
-                modules::embed);
+        return embed(texts, settings.standard());
     }
 
-    private String prepared(String text) {
-        String whole = TextModel.wellFormed(prompt.concat(text).strip());
-        return lowercase ? whole.toLowerCase(Locale.ROOT) : whole;
+    /** Puts one of the model's {@link #prompts} before each text. */
+    public float[][] embed(List<String> texts, String promptName) {
+        return embed(texts, settings.named(promptName));
+    }
+
+    /** Embeds a search's question, with the model's prompt for queries if it has one. */
+    public float[] embedQuery(String text) {
+        return embedQueries(List.of(text))[0];
+    }
+
+    public float[][] embedQueries(List<String> texts) {
+        return embed(texts, settings.query());
+    }
+
+    /** Embeds what is searched, with the model's prompt for documents or passages if it has one. */
+    public float[] embedDocument(String text) {
+        return embedDocuments(List.of(text))[0];
+    }
+
+    public float[][] embedDocuments(List<String> texts) {
+        return embed(texts, settings.document());
+    }
+
+    /** Returns the model's prompts by their names. */
+    public Map<String, String> prompts() {
+        return settings.prompts();
+    }
+
+    private float[][] embed(List<String> texts, TextSettings.Prompt prompt) {
+        TextTokenizer.checkPresent(texts);
+        return model.run(new RowTask.Embedding(tokenizer, prompt, modules), texts);
     }
 
     @Override

@@ -6,14 +6,19 @@ import ai.djl.ndarray.NDArray;
 import dev.corten.models.internal.KeyValueCache;
 import dev.corten.models.internal.LlamaDecoder;
 import dev.corten.models.internal.ModelConfig;
+import dev.corten.models.internal.ModelFolder;
 import dev.corten.models.internal.TextModel;
+import dev.corten.models.internal.TextTokenizer;
+import dev.corten.models.internal.Tokens;
 
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.function.ToLongFunction;
 
@@ -44,43 +49,44 @@ public final class Generator implements AutoCloseable {
         }
     }
 
-    static final String SETTINGS = "generation_config.json";
-
     private final TextModel model;
     private final LlamaDecoder decoder;
+    private final TextTokenizer tokenizer;
     private final List<Long> endTokens;
 
-    private Generator(Path folder, TextModel model) throws IOException, MalformedModelException {
-        if (!(model.block() instanceof LlamaDecoder block)) {
+    private Generator(TextModel model) throws IOException, MalformedModelException {
+        ModelFolder folder = model.pretrained().folder();
+        if (!(model.pretrained().block() instanceof LlamaDecoder block)) {
             throw new MalformedModelException(
-                    folder + " holds an encoder, which cannot generate text");
+                    folder.path() + " holds an encoder, which cannot generate text");
         }
         this.model = model;
         decoder = block;
-        ModelConfig own = ModelConfig.readIfPresent(folder.resolve(SETTINGS));
+        ModelConfig own = folder.encoderSettings(ModelFolder.GENERATION_SETTINGS);
         String key = "eos_token_id";
-        endTokens =
-                (own.has(key) ? own : ModelConfig.read(folder.resolve(ModelConfig.FILE))).ids(key);
-        model.openWholeTokenizer();
+        endTokens = (own.has(key) ? own : folder.config()).ids(key);
+        tokenizer = model.pretrained().tokenizer();
     }
 
     /** Loads a model such as "HuggingFaceTB/SmolLM2-135M-Instruct" through {@link Hub}. */
     public static Generator load(String name) throws IOException, MalformedModelException {
-        return load(name, Precision.FLOAT32);
+        return load(Hub.fetchToLoad(name));
     }
 
     public static Generator load(String name, Precision precision)
             throws IOException, MalformedModelException {
-        return load(Hub.fetch(name), precision);
+        return load(Hub.fetchToLoad(name), precision);
     }
 
+    /** Weights that {@code Model.save} wrote into the folder are read, in their own precision. */
     public static Generator load(Path folder) throws IOException, MalformedModelException {
-        return load(folder, Precision.FLOAT32);
+        return TextModel.load(folder, null, Map.of(), Generator::new);
     }
 
     public static Generator load(Path folder, Precision precision)
             throws IOException, MalformedModelException {
-        return TextModel.load(folder, precision, Map.of(), model -> new Generator(folder, model));
+        return TextModel.load(
+                folder, Objects.requireNonNull(precision, "precision"), Map.of(), Generator::new);
     }
 
     public Result generate(String prompt, Sampling sampling) {
@@ -94,21 +100,8 @@ public final class Generator implements AutoCloseable {
      * @param listener gets each piece of text as it is written, and may throw to stop the writing
      */
     public Result generate(String prompt, Sampling sampling, Consumer<String> listener) {
-        long[] ids =
-                model.withTokenizer(
-                        tokenizer -> tokenizer.encode(TextModel.wellFormed(prompt)).getIds());
-        if (ids.length == 0 || ids.length > decoder.maxTokens()) {
-            throw new IllegalArgumentException(
-                    "the prompt has "
-                            + ids.length
-                            + " tokens, but the model reads from 1 to "
-                            + decoder.maxTokens());
-        }
-        TextStream stream =
-                new TextStream(
-                        ids,
-                        some -> model.withTokenizer(tokenizer -> tokenizer.decode(some, true)),
-                        listener);
+        long[] ids = encode(prompt);
+        TextStream stream = new TextStream(ids, some -> tokenizer.decode(some, true), listener);
         ToLongFunction<NDArray> picker = sampling.newPicker();
         int limit = Math.min(sampling.maxTokens, decoder.maxTokens() - ids.length + 1);
         List<Long> tokens = new ArrayList<>();
@@ -134,6 +127,23 @@ public final class Generator implements AutoCloseable {
                 isFinished,
                 Duration.ofNanos(read - start),
                 Duration.ofNanos(System.nanoTime() - read));
+    }
+
+    private long[] encode(String prompt) {
+        // With room for a second start token, and for one that shows that the prompt is too long.
+        Tokens tokens = tokenizer.encode(prompt, decoder.maxTokens() + 2);
+        long[] ids = tokens.ids();
+        if (ids.length > 1 && tokens.texts()[0] < 0 && tokens.texts()[1] == 0 && ids[0] == ids[1]) {
+            ids = Arrays.copyOfRange(ids, 1, ids.length);
+        }
+        if (ids.length == 0 || ids.length > decoder.maxTokens()) {
+            throw new IllegalArgumentException(
+                    "the prompt has "
+                            + (ids.length == 0 ? "0" : "at least " + ids.length)
+                            + " tokens, but the model reads from 1 to "
+                            + decoder.maxTokens());
+        }
+        return ids;
     }
 
     @Override

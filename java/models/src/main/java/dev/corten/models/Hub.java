@@ -1,5 +1,6 @@
 package dev.corten.models;
 
+import ai.djl.MalformedModelException;
 import ai.djl.training.util.ProgressBar;
 import ai.djl.util.Progress;
 
@@ -53,5 +54,17 @@ public final class Hub {
      */
     public static String pin(String name) throws IOException {
         return new ModelFetch(name, null).pinnedName();
+    }
+
+    /** A model that is refused on its way is as malformed as one in a folder. */
+    static Path fetchToLoad(String name) throws IOException, MalformedModelException {
+        try {
+            return fetch(name);
+        } catch (IOException e) {
+            if (e.getCause() instanceof MalformedModelException) {
+                throw new MalformedModelException(e.getMessage(), e);
+            }
+            throw e;
+        }
     }
 }

@@ -1,22 +1,20 @@
 package dev.corten.models;
 
 import ai.djl.MalformedModelException;
-import ai.djl.huggingface.tokenizers.Encoding;
-import ai.djl.ndarray.NDArray;
-import ai.djl.ndarray.types.Shape;
-import ai.djl.util.PairList;
+import ai.djl.util.StringPair;
 
-import dev.corten.models.internal.ModelConfig;
-import dev.corten.models.internal.SentenceModules;
+import dev.corten.models.internal.Pretrained;
+import dev.corten.models.internal.RowTask;
+import dev.corten.models.internal.Task;
 import dev.corten.models.internal.TextModel;
+import dev.corten.models.internal.TextTokenizer;
 
 import java.io.IOException;
 import java.nio.file.Path;
-import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
-import java.util.function.BinaryOperator;
+import java.util.Objects;
 import java.util.stream.IntStream;
 
 /** Scores how well passages answer a query, with a cross-encoder. Many threads may use one. */
@@ -26,39 +24,43 @@ public final class Reranker implements AutoCloseable {
     public record Match(int index, String passage, float score) {}
 
     private final TextModel model;
-    private final BinaryOperator<NDArray> scoring;
+    private final RowTask.Scoring scoring;
 
-    private Reranker(Path folder, TextModel model) throws IOException, MalformedModelException {
+    private Reranker(TextModel model) throws IOException, MalformedModelException {
         this.model = model;
-        Shape output = model.block().getOutputShapes(new Shape[] {new Shape(1, 2)})[0];
-        if (!output.equals(new Shape(1, 1))) {
+        Pretrained loaded = model.pretrained();
+        if (loaded.block().task() != Task.SEQUENCES || loaded.block().labels().size() != 1) {
             throw new MalformedModelException(
-                    folder
+                    loaded.folder().path()
                             + " is not a cross-encoder: it needs a sequence-classification head"
                             + " with one label");
         }
-        scoring = SentenceModules.scoring(folder);
-        model.openCuttingTokenizer(
-                ModelConfig.readIfPresent(folder.resolve(SentenceModules.ENCODER_SETTINGS)));
+        scoring =
+                new RowTask.Scoring(
+                        loaded.tokenizer(),
+                        loaded.settings().standard(),
+                        loaded.settings().scoring(1));
     }
 
     /** Loads a model such as "cross-encoder/ms-marco-MiniLM-L6-v2" through {@link Hub}. */
     public static Reranker load(String name) throws IOException, MalformedModelException {
-        return load(name, Precision.FLOAT32);
+        return load(Hub.fetchToLoad(name));
     }
 
     public static Reranker load(String name, Precision precision)
             throws IOException, MalformedModelException {
-        return load(Hub.fetch(name), precision);
+        return load(Hub.fetchToLoad(name), precision);
     }
 
+    /** Weights that {@code Model.save} wrote into the folder are read, in their own precision. */
     public static Reranker load(Path folder) throws IOException, MalformedModelException {
-        return load(folder, Precision.FLOAT32);
+        return TextModel.load(folder, null, Map.of(), Reranker::new);
     }
 
     public static Reranker load(Path folder, Precision precision)
             throws IOException, MalformedModelException {
-        return TextModel.load(folder, precision, Map.of(), model -> new Reranker(folder, model));
+        return TextModel.load(
+                folder, Objects.requireNonNull(precision, "precision"), Map.of(), Reranker::new);
     }
 
     /**
@@ -66,25 +68,17 @@ public final class Reranker implements AutoCloseable {
      * longer text.
      */
     public float[] score(String query, List<String> passages) {
-        String asked = prepared(query);
-        float[][] rows = model.run(passages, some -> encode(asked, some), scoring);
+        Objects.requireNonNull(query, "query");
+        TextTokenizer.checkPresent(passages);
+        float[][] rows =
+                model.run(
+                        scoring,
+                        passages.stream().map(passage -> new StringPair(query, passage)).toList());
         float[] scores = new float[rows.length];
         for (int at = 0; at < rows.length; at++) {
             scores[at] = rows[at][0];
         }
         return scores;
-    }
-
-    private Encoding[] encode(String query, List<String> passages) {
-        PairList<String, String> pairs =
-                new PairList<>(
-                        Collections.nCopies(passages.size(), query),
-                        passages.stream().map(Reranker::prepared).toList());
-        return model.withTokenizer(tokenizer -> tokenizer.batchEncode(pairs));
-    }
-
-    private static String prepared(String text) {
-        return TextModel.wellFormed(text.strip());
     }
 
     /** Returns the passages from best to worst. */

@@ -1,10 +1,10 @@
 package dev.corten.models;
 
-import static dev.corten.models.TranslatorsTest.predict;
 import static dev.corten.testing.Checks.assertClose;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
+import ai.djl.huggingface.translator.FillMaskTranslatorFactory;
 import ai.djl.huggingface.translator.QuestionAnsweringTranslatorFactory;
 import ai.djl.huggingface.translator.TextClassificationTranslatorFactory;
 import ai.djl.huggingface.translator.TokenClassificationTranslatorFactory;
@@ -12,6 +12,7 @@ import ai.djl.modality.Classifications;
 import ai.djl.modality.nlp.qa.QAInput;
 import ai.djl.modality.nlp.translator.NamedEntity;
 import ai.djl.ndarray.NDList;
+import ai.djl.translate.TranslatorFactory;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -19,6 +20,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
 
 /** Published models beside transformers and sentence-transformers. */
 class CheckpointsTest extends WithModel {
@@ -85,40 +88,60 @@ class CheckpointsTest extends WithModel {
     }
 
     @Test
-    void djlsTranslatorsGiveSensibleAnswers() throws Exception {
+    void aLineBreakCounts() throws Exception {
+        try (Embedder embedder = Embedder.load("FacebookAI/roberta-base")) {
+            assertClose(
+                    reference("checkpoints/line-break").head(),
+                    manager.create(embedder.embed("Iron rusts.\n")),
+                    1e-4);
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {true, false})
+    void translatorsGiveSensibleAnswers(boolean areDjls) throws Exception {
         String text = "Wolfgang loves living in Berlin.";
-        assertEquals(
-                "POSITIVE",
-                predict(
-                                Hub.fetch(SENTIMENT, null),
-                                new TextClassificationTranslatorFactory(),
-                                String.class,
-                                Classifications.class,
-                                List.of(text))
-                        .get(0)
-                        .best()
-                        .getClassName());
+        Function<TranslatorFactory, TranslatorFactory> chosen = djls -> areDjls ? djls : null;
+        Classifications mood =
+                first(
+                        SENTIMENT,
+                        chosen.apply(new TextClassificationTranslatorFactory()),
+                        Classifications.class,
+                        text);
+        assertEquals("POSITIVE", mood.best().getClassName());
+        QAInput question =
+                new QAInput("Where does Wolfgang live?", "Cats purr. ".repeat(300) + text);
         assertEquals(
                 "Berlin",
-                predict(
-                                Hub.fetch(ANSWERS, null),
-                                new QuestionAnsweringTranslatorFactory(),
-                                QAInput.class,
-                                String.class,
-                                List.of(new QAInput("Where does Wolfgang live?", text)))
-                        .get(0));
+                first(
+                        ANSWERS,
+                        chosen.apply(new QuestionAnsweringTranslatorFactory()),
+                        String.class,
+                        question));
         NamedEntity[] entities =
-                predict(
-                                Hub.fetch(ENTITIES, null),
-                                new TokenClassificationTranslatorFactory(),
-                                String.class,
-                                NamedEntity[].class,
-                                List.of(text))
-                        .get(0);
+                first(
+                        ENTITIES,
+                        chosen.apply(new TokenClassificationTranslatorFactory()),
+                        NamedEntity[].class,
+                        text);
         assertEquals(
                 List.of("Wolfgang B-PER", "Berlin B-LOC"),
                 Arrays.stream(entities)
                         .map(each -> each.getWord() + ' ' + each.getEntity())
                         .toList());
+        Classifications words =
+                first(
+                        "distilbert/distilbert-base-uncased",
+                        chosen.apply(new FillMaskTranslatorFactory()),
+                        Classifications.class,
+                        "The capital of France is [MASK].");
+        assertEquals("marseille", words.best().getClassName());
+        assertEquals(0.143, words.best().getProbability(), 5e-4);
+    }
+
+    private static <O> O first(
+            String name, TranslatorFactory factory, Class<O> result, Object input)
+            throws Exception {
+        return predict(Hub.fetch(name, null), factory, Map.of(), result, List.of(input)).get(0);
     }
 }

@@ -86,7 +86,7 @@ class GeneratorTest extends WithModel {
         try (Generator generator = Generator.load(tiny("llama"))) {
             Sampling few = GREEDY.withMaxTokens(8);
             assertEquals(
-                    generator.generate("?😀", few).tokens(),
+                    generator.generate("\uFFFD😀", few).tokens(),
                     generator.generate("\uD83D😀", few).tokens());
         }
     }

@@ -6,11 +6,15 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
 
 import ai.djl.Model;
+import ai.djl.inference.Predictor;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.repository.zoo.Criteria;
+import ai.djl.repository.zoo.ZooModel;
 import ai.djl.training.ParameterStore;
+import ai.djl.translate.TranslatorFactory;
 
 import com.google.gson.Gson;
 
@@ -23,6 +27,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.stream.Stream;
 
@@ -67,6 +72,28 @@ abstract class WithModel {
                 "Wolfgang lives in Berlin, where the old bridges of steel slowly rust in the rain. "
                         .repeat(40));
         return texts;
+    }
+
+    /** Runs a batch through Criteria. The factory may be null. */
+    @SuppressWarnings("unchecked")
+    static <I, O> List<O> predict(
+            Path folder,
+            TranslatorFactory factory,
+            Map<String, ?> arguments,
+            Class<O> result,
+            List<I> inputs)
+            throws Exception {
+        Criteria<I, O> criteria =
+                Criteria.builder()
+                        .setTypes((Class<I>) inputs.get(0).getClass(), result)
+                        .optModelPath(folder)
+                        .optTranslatorFactory(factory)
+                        .optArguments(Map.copyOf(arguments))
+                        .build();
+        try (ZooModel<I, O> loaded = criteria.loadModel();
+                Predictor<I, O> predictor = loaded.newPredictor()) {
+            return predictor.batchPredict(inputs);
+        }
     }
 
     NDList reference(String name) {

@@ -4,7 +4,6 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import ai.djl.huggingface.translator.TextEmbeddingTranslatorFactory;
 import ai.djl.inference.Predictor;
 import ai.djl.repository.zoo.Criteria;
 import ai.djl.repository.zoo.ZooModel;
@@ -69,7 +68,6 @@ class ModelSamplesTest {
                         .setTypes(String.class, float[].class)
                         .optModelPath(Hub.fetch("sentence-transformers/all-MiniLM-L6-v2"))
                         .optEngine("Corten")
-                        .optTranslatorFactory(new TextEmbeddingTranslatorFactory())
                         .build();
         try (ZooModel<String, float[]> model = criteria.loadModel();
                 Predictor<String, float[]> predictor = model.newPredictor()) {

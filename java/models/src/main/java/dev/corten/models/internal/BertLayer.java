@@ -11,9 +11,10 @@ import ai.djl.training.ParameterStore;
 import ai.djl.util.PairList;
 
 import dev.corten.AttentionOptions;
-import dev.corten.FusedActivation;
 import dev.corten.Ops;
 import dev.corten.models.Precision;
+import dev.corten.models.internal.Weight.Role;
+import dev.corten.models.internal.Weight.Source;
 
 /**
  * Self-attention and a feed-forward network over (tokens, width), with the sequences end to end.
@@ -38,17 +39,17 @@ final class BertLayer extends PretrainedBlock {
     private final Affine outputNorm;
 
     BertLayer(BertSettings settings, Checkpoint weights, int index) throws MalformedModelException {
+        super(settings.precision());
         this.settings = settings;
         Family.Layer names = settings.family().layer;
         String prefix = names.list() + index + '.';
-        Precision precision = settings.precision();
         int width = settings.width();
         int inner = settings.innerWidth();
         queryKeyValue =
                 addLinear(
                         "queryKeyValue",
                         weights,
-                        precision,
+                        Role.MATRIX,
                         width,
                         true,
                         new Source(prefix + names.query(), width),
@@ -58,7 +59,7 @@ final class BertLayer extends PretrainedBlock {
                 addLinear(
                         "attentionOutput",
                         weights,
-                        precision,
+                        Role.MATRIX,
                         width,
                         true,
                         new Source(prefix + names.attentionOutput(), width));
@@ -68,7 +69,7 @@ final class BertLayer extends PretrainedBlock {
                 addLinear(
                         "expansion",
                         weights,
-                        precision,
+                        Role.MATRIX,
                         width,
                         true,
                         new Source(prefix + names.expansion(), inner));
@@ -76,7 +77,7 @@ final class BertLayer extends PretrainedBlock {
                 addLinear(
                         "contraction",
                         weights,
-                        precision,
+                        Role.MATRIX,
                         inner,
                         true,
                         new Source(prefix + names.contraction(), width));
@@ -95,7 +96,7 @@ final class BertLayer extends PretrainedBlock {
             NDArray attended =
                     attend(pass, x, params == null ? new PairList<>() : params, temporaries);
             // With a narrow bias the result is narrow too, ready for the next product.
-            NDArray bias = pass.value(expansion.bias()).duplicate();
+            NDArray bias = expansion.bias().value(pass).duplicate();
             bias.attach(temporaries);
             NDArray inner =
                     expansion
@@ -106,14 +107,18 @@ final class BertLayer extends PretrainedBlock {
                                     narrowed(bias),
                                     settings.activation(),
                                     null);
-            NDArray sum = contraction.apply(pass, inner, FusedActivation.NONE, attended);
+            NDArray sum =
+                    contraction.applyWithDropout(
+                            pass, inner, settings.dropouts().hidden(), attended);
             return new NDList(temporaries.ret(pass.layerNorm(sum, outputNorm, settings.epsilon())));
         }
     }
 
     /** The CPU's bfloat16 products need both factors in that type. */
     private NDArray narrowed(NDArray x) {
-        return settings.precision() == Precision.BFLOAT16 ? x.toType(DataType.BFLOAT16, false) : x;
+        return expansion.weight().precision() == Precision.BFLOAT16
+                ? x.toType(DataType.BFLOAT16, false)
+                : x;
     }
 
     private NDArray attend(Pass pass, NDArray x, PairList<String, Object> params, NDManager owner) {
@@ -125,36 +130,44 @@ final class BertLayer extends PretrainedBlock {
                             .apply(pass, narrowed(own))
                             .reshape(-1, 3L * settings.heads(), settings.width() / settings.heads())
                             .swapAxes(0, 1);
-            AttentionOptions options = AttentionOptions.DEFAULT.withCausal(settings.causal());
-            NDArray merged;
-            if (params.get(BIASES) instanceof NDList biases) {
-                merged = mixEach(heads, options, biases);
-            } else {
-                merged =
-                        mix(
-                                heads,
-                                params.get(LENGTHS) instanceof int[] lengths
-                                        ? options.withSequenceLengths(lengths)
-                                        : options);
-            }
-            NDArray sum = attentionOutput.apply(pass, narrowed(merged), FusedActivation.NONE, x);
+            NDArray merged =
+                    params.get(BIASES) instanceof NDList biases
+                            ? mixEach(pass, heads, biases)
+                            : mix(pass, heads, (int[]) params.get(LENGTHS), null);
+            // DistilBERT alone has no dropout here.
+            double rate = settings.family() == Family.DISTILBERT ? 0 : settings.dropouts().hidden();
+            NDArray sum = attentionOutput.applyWithDropout(pass, narrowed(merged), rate, x);
             return temporaries.ret(pass.layerNorm(sum, attentionNorm, settings.epsilon()));
         }
     }
 
-    private NDArray mix(NDArray heads, AttentionOptions options) {
+    /** Without lengths there is one sequence. */
+    private NDArray mix(Pass pass, NDArray heads, int[] lengths, NDArray bias) {
         NDList parts = heads.split(3);
-        return Ops.attention(parts.get(0), parts.get(1), parts.get(2), options)
-                .swapAxes(0, 1)
-                .reshape(-1, settings.width());
+        double rate = settings.dropouts().attention();
+        NDArray mixed;
+        if (pass.drops(rate)) {
+            int[] all = lengths == null ? new int[] {(int) heads.size(1)} : lengths;
+            mixed = new DroppedAttention(rate, all, settings.causal(), bias).apply(pass, parts);
+        } else {
+            AttentionOptions options =
+                    AttentionOptions.DEFAULT.withCausal(settings.causal()).withMask(bias);
+            mixed =
+                    Ops.attention(
+                            parts.get(0),
+                            parts.get(1),
+                            parts.get(2),
+                            lengths == null ? options : options.withSequenceLengths(lengths));
+        }
+        return mixed.swapAxes(0, 1).reshape(-1, settings.width());
     }
 
-    private NDArray mixEach(NDArray heads, AttentionOptions options, NDList biases) {
+    private NDArray mixEach(Pass pass, NDArray heads, NDList biases) {
         NDList sequences =
                 Ops.splitSizes(heads, biases.stream().mapToLong(bias -> bias.size(1)).toArray(), 1);
         NDList mixed = new NDList();
         for (int row = 0; row < biases.size(); row++) {
-            mixed.add(mix(sequences.get(row), options.withMask(biases.get(row))));
+            mixed.add(mix(pass, sequences.get(row), null, biases.get(row)));
         }
         return NDArrays.concat(mixed);
     }

@@ -16,18 +16,44 @@ record BertSettings(
         int heads,
         FusedActivation activation,
         double epsilon,
-        boolean causal) {
+        boolean causal,
+        boolean tiesWords,
+        Dropouts dropouts) {
+
+    /** The rates in training: of hidden states, of attention, and before each head's last layer. */
+    record Dropouts(
+            double hidden, double attention, double sequences, double tokens, double answers) {
+
+        static Dropouts from(ModelConfig config, Family family, LoadOptions options)
+                throws MalformedModelException {
+            if (family == Family.DISTILBERT) {
+                double hidden = options.dropout(config, "dropout", 0.1);
+                return new Dropouts(
+                        hidden,
+                        options.dropout(config, "attention_dropout", 0.1),
+                        options.dropout(config, "seq_classif_dropout", 0.2),
+                        hidden,
+                        options.dropout(config, "qa_dropout", 0.1));
+            }
+            double hidden = options.dropout(config, "hidden_dropout_prob", 0.1);
+            double head =
+                    family == Family.MPNET
+                            ? hidden
+                            : options.dropout(config, "classifier_dropout", hidden);
+            return new Dropouts(
+                    hidden,
+                    options.dropout(config, "attention_probs_dropout_prob", 0.1),
+                    head,
+                    head,
+                    0);
+        }
+    }
 
     /** Missing keys take the defaults of Hugging Face's configuration classes. */
-    static BertSettings from(ModelConfig config, Family family, Precision precision)
+    static BertSettings from(ModelConfig config, Family family, LoadOptions options)
             throws MalformedModelException {
-        String positionKind = config.text("position_embedding_type", "absolute");
-        if (!positionKind.equals("absolute")) {
-            throw config.refusal(
-                    "position_embedding_type '"
-                            + positionKind
-                            + "' is unknown: Corten has absolute");
-        }
+        config.require("position_embedding_type", "absolute");
+        config.require("add_cross_attention", "false");
         boolean isDistilled = family == Family.DISTILBERT;
         String widthKey = isDistilled ? "dim" : "hidden_size";
         int width = config.size(widthKey, 768);
@@ -38,19 +64,20 @@ record BertSettings(
         }
         return new BertSettings(
                 family,
-                precision,
+                options.precision(),
                 limits(config, family),
                 width,
                 config.size(isDistilled ? "hidden_dim" : "intermediate_size", 3072),
                 isDistilled ? config.layers("n_layers", 6) : config.layers("num_hidden_layers", 12),
                 heads,
                 config.activation(isDistilled ? "activation" : "hidden_act", "gelu"),
-                config.number("layer_norm_eps", 1e-12),
-                config.flag("is_decoder", false));
+                isDistilled ? 1e-12 : config.number("layer_norm_eps", 1e-12),
+                config.flag("is_decoder", false),
+                config.flag("tie_word_embeddings", true),
+                Dropouts.from(config, family, options));
     }
 
-    private static TokenLimits limits(ModelConfig config, Family family)
-            throws MalformedModelException {
+    static TokenLimits limits(ModelConfig config, Family family) throws MalformedModelException {
         int positions = config.size("max_position_embeddings", 512);
         int types = config.size("type_vocab_size", 2);
         TokenLimits limits =

@@ -7,15 +7,18 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
+import dev.corten.Ops;
+
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.TreeMap;
 import java.util.TreeSet;
+import java.util.function.Predicate;
 import java.util.regex.Pattern;
 
 /** The weights of a model folder by name. Closing frees those that were not taken. */
@@ -28,7 +31,10 @@ public final class Checkpoint implements AutoCloseable {
 
     private final Path folder;
     private final NDManager loaded;
-    private final Map<String, NDArray> weights = new HashMap<>();
+    private final Map<String, NDArray> weights = new TreeMap<>();
+
+    /** Gives zeros for every name, which the weights of a {@code .params} file then replace. */
+    private boolean isBlank;
 
     private Checkpoint(Path folder, NDManager owner) {
         this.folder = folder;
@@ -52,6 +58,17 @@ public final class Checkpoint implements AutoCloseable {
             }
         }
         return checkpoint;
+    }
+
+    static Checkpoint blank(Path folder, NDManager owner) {
+        Checkpoint checkpoint = new Checkpoint(folder, owner);
+        checkpoint.isBlank = true;
+        return checkpoint;
+    }
+
+    static boolean isIn(Path folder) {
+        return Files.exists(folder.resolve(SINGLE_FILE))
+                || Files.exists(folder.resolve(INDEX_FILE));
     }
 
     /** Early checkpoints call a layer norm's parameters gamma and beta. */
@@ -106,6 +123,56 @@ public final class Checkpoint implements AutoCloseable {
         return stored;
     }
 
+    boolean isBlank() {
+        return isBlank;
+    }
+
+    boolean has(String name) {
+        return weights.containsKey(name);
+    }
+
+    /** The names of the weights that were not taken. */
+    Set<String> names() {
+        return weights.keySet();
+    }
+
+    /** Lets a weight be stored under another name, which then comes first. */
+    void prefer(String other, String name) {
+        if (has(other)) {
+            weights.put(name, weights.remove(other));
+        }
+    }
+
+    /**
+     * Settles two weights that the settings tie, as transformers does: either may stand for both,
+     * and they stay apart if both are stored and differ. Returns whether they do.
+     */
+    boolean staysApart(String first, String second) {
+        if (!has(first)) {
+            prefer(second, first);
+        }
+        if (has(second) && Ops.arrayEqual(weights.get(first), weights.get(second), true)) {
+            weights.remove(second).close();
+        }
+        return has(second);
+    }
+
+    /** Starts a linear layer anew, from a normal distribution and with no bias. */
+    void renew(String layer, int outputs, int inputs, float deviation) {
+        Shape shape = new Shape(outputs, inputs);
+        weights.put(layer + ".weight", loaded.randomNormal(0, deviation, shape, DataType.FLOAT32));
+        weights.put(layer + ".bias", loaded.zeros(new Shape(outputs)));
+    }
+
+    /** Hands over weights that no block computes with, as they are stored. */
+    Map<String, NDArray> takeAll(Predicate<String> names) {
+        Map<String, NDArray> taken = new TreeMap<>(weights);
+        taken.keySet().removeIf(names.negate());
+        taken.values().forEach(weight -> weight.attach(loaded.getParentManager()));
+        weights.keySet().removeAll(taken.keySet());
+        return taken;
+    }
+
     int rows(String name) throws MalformedModelException {
         Shape shape = find(name).getShape();
         return shape.isScalar() ? 1 : (int) shape.head();
@@ -113,6 +180,9 @@ public final class Checkpoint implements AutoCloseable {
 
     /** Returns a weight in float32. It must have the shape that the settings imply. */
     NDArray take(String name, long... shape) throws MalformedModelException {
+        if (isBlank && !has(name)) {
+            return loaded.getParentManager().zeros(new Shape(shape));
+        }
         NDArray stored = find(name);
         weights.remove(name);
         if (!stored.getShape().equals(new Shape(shape))) {

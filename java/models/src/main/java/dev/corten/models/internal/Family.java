@@ -2,22 +2,24 @@ package dev.corten.models.internal;
 
 /** The encoders that compute as BERT does, and what their checkpoints call each part. */
 enum Family {
-    BERT("bert.", Layer.BERT, "pooler.dense", "classifier"),
-    ROBERTA("roberta.", Layer.BERT, "classifier.dense", "classifier.out_proj"),
-    DISTILBERT("distilbert.", Layer.DISTILBERT, "pre_classifier", "classifier"),
-    MPNET("mpnet.", Layer.MPNET, "classifier.dense", "classifier.out_proj");
+    BERT("bert.", Layer.BERT, Words.BERT, "pooler.dense", "classifier"),
+    ROBERTA("roberta.", Layer.BERT, Words.ROBERTA, "classifier.dense", "classifier.out_proj"),
+    DISTILBERT("distilbert.", Layer.DISTILBERT, Words.DISTILBERT, "pre_classifier", "classifier"),
+    MPNET("mpnet.", Layer.MPNET, Words.ROBERTA, "classifier.dense", "classifier.out_proj");
 
     final String prefix;
     final Layer layer;
+    final Words words;
 
     /** The two layers that classify a sequence. */
     final String pooler;
 
-    final String classifier;
+    private final String classifier;
 
-    Family(String prefix, Layer layer, String pooler, String classifier) {
+    Family(String prefix, Layer layer, Words words, String pooler, String classifier) {
         this.prefix = prefix;
         this.layer = layer;
+        this.words = words;
         this.pooler = pooler;
         this.classifier = classifier;
     }
@@ -31,6 +33,48 @@ enum Family {
             case "mpnet" -> MPNET;
             default -> null;
         };
+    }
+
+    /** How the names of a model type's classes begin in transformers. */
+    static String classPrefix(String type) {
+        return switch (type) {
+            case "roberta" -> "Roberta";
+            case "xlm-roberta" -> "XLMRoberta";
+            case "distilbert" -> "DistilBert";
+            case "mpnet" -> "MPNet";
+            default -> "Bert";
+        };
+    }
+
+    /** The last layer of a head that is not for words. */
+    String classifier(Task task) {
+        return task == Task.SEQUENCES
+                ? classifier
+                : task == Task.TOKENS ? "classifier" : "qa_outputs";
+    }
+
+    /** Whether a weight has the prefix in a checkpoint with a head. */
+    static boolean isOfEncoder(String name) {
+        return name.matches("(embeddings|encoder|transformer|pooler)\\..*");
+    }
+
+    /** The head that predicts masked tokens. Its bias has a name of its own. */
+    record Words(String transform, String norm, String output, String bias) {
+
+        static final Words BERT =
+                new Words(
+                        "cls.predictions.transform.dense",
+                        "cls.predictions.transform.LayerNorm",
+                        "cls.predictions.decoder",
+                        "cls.predictions.bias");
+        static final Words ROBERTA =
+                new Words("lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head.bias");
+        static final Words DISTILBERT =
+                new Words(
+                        "vocab_transform",
+                        "vocab_layer_norm",
+                        "vocab_projector",
+                        "vocab_projector.bias");
     }
 
     record Layer(

@@ -4,10 +4,9 @@ import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
-import ai.djl.nn.Block;
 
 import dev.corten.internal.FolderLoader;
-import dev.corten.models.Precision;
+import dev.corten.internal.FolderModel;
 
 import java.io.IOException;
 import java.nio.file.Path;
@@ -16,53 +15,63 @@ import java.util.Map;
 /** Picks the architecture that a folder's settings name. */
 public final class HuggingFaceLoader implements FolderLoader {
 
-    /** The options that load an encoder without its head. */
-    public static final Map<String, String> WITHOUT_HEAD = Map.of("head", "none");
+    /** Makes a block from the weights. */
+    private interface Builder {
+        TokenModel build(Checkpoint weights) throws MalformedModelException;
+    }
+
+    /** An architecture whose settings are read, with the prefix of its weights. */
+    private record Plan(String prefix, Builder builder) {}
 
     @Override
-    public Block load(Path folder, NDManager manager, Map<String, ?> options)
+    public FolderModel load(Path path, NDManager manager, Map<String, ?> given, boolean hasParams)
             throws IOException, MalformedModelException {
-        Object chosen = options.get(Precision.OPTION);
-        Precision precision = chosen == null ? Precision.FLOAT32 : Precision.of(chosen.toString());
-        Object head = options.get("head");
-        if (head != null && !head.equals("none")) {
-            throw new IllegalArgumentException(
-                    "the option head can only be none, not '" + head + "'");
+        LoadOptions options = LoadOptions.from(given);
+        ModelFolder folder = ModelFolder.read(path);
+        Plan plan = plan(folder, options);
+        Path encoder = folder.encoderFolder();
+        boolean hasWeights = !hasParams || Checkpoint.isIn(encoder);
+        TokenModel block;
+        try (Checkpoint weights =
+                hasWeights
+                        ? Checkpoint.read(encoder, plan.prefix, manager)
+                        : Checkpoint.blank(encoder, manager)) {
+            block = plan.builder.build(weights);
         }
-        Block block = plan(folder, precision, head == null).build(manager);
         Shape tokens = new Shape(-1, -1);
         block.initialize(manager, DataType.FLOAT32, tokens, tokens, tokens);
-        return block;
+        return new Pretrained(folder, block, options, hasWeights, manager);
     }
 
     /** Refuses a folder whose config Corten cannot honour. It needs no weights. */
     public static void check(Path folder) throws IOException, MalformedModelException {
-        plan(folder, Precision.FLOAT32, true);
+        plan(ModelFolder.read(folder), LoadOptions.NONE);
     }
 
-    /** An architecture whose settings are read, and which waits for its weights. */
-    private interface Plan {
-        Block build(NDManager manager) throws IOException, MalformedModelException;
+    /**
+     * The most tokens that a folder's model reads. A tokenizer may come with any model, or none.
+     */
+    public static int maxTokens(ModelFolder folder) throws MalformedModelException {
+        ModelConfig config = folder.encoderSettings(ModelConfig.FILE);
+        Family family = Family.of(config.text("model_type", ""));
+        return family == null
+                ? config.size("max_position_embeddings", 1 << 24)
+                : BertSettings.limits(config, family).maxTokens();
     }
 
-    private static Plan plan(Path folder, Precision precision, boolean withHead)
+    private static Plan plan(ModelFolder folder, LoadOptions options)
             throws IOException, MalformedModelException {
-        ModelConfig config = ModelConfig.read(folder.resolve(ModelConfig.FILE));
+        ModelConfig config = folder.config();
         String architecture = config.texts("architectures").stream().findFirst().orElse("");
         // Early checkpoints name only their class.
         String type =
                 config.text("model_type", architecture.startsWith("Bert") ? "bert" : architecture);
-        TaskHead.Task task = TaskHead.Task.of(architecture);
         if (type.equals("llama")) {
-            if (task != null || !withHead) {
+            if (!Task.ofClass(architecture).givesStates() || !options.structure().isEmpty()) {
                 throw config.refusal("Corten loads llama only with its head that predicts tokens");
             }
-            LlamaSettings settings = LlamaSettings.from(config, precision);
-            return manager -> {
-                try (Checkpoint weights = Checkpoint.read(folder, "model.", manager)) {
-                    return new LlamaDecoder(settings, weights);
-                }
-            };
+            LlamaSettings settings = LlamaSettings.from(config, options);
+            return new Plan("model.", weights -> new LlamaDecoder(settings, weights));
         }
         Family family = Family.of(type);
         if (family == null) {
@@ -74,11 +83,13 @@ public final class HuggingFaceLoader implements FolderLoader {
                                     + "' is unknown: Corten loads bert, roberta, xlm-roberta,"
                                     + " distilbert, mpnet and llama");
         }
-        BertSettings settings = BertSettings.from(config, family, precision);
-        return manager -> {
-            try (Checkpoint weights = Checkpoint.read(folder, family.prefix, manager)) {
-                return new BertEncoder(settings, withHead ? task : null, weights);
-            }
-        };
+        BertSettings settings = BertSettings.from(config, family, options);
+        return new Plan(
+                family.prefix,
+                weights ->
+                        new BertEncoder(
+                                settings,
+                                HeadChoice.of(folder, config, settings, options, weights),
+                                weights));
     }
 }

@@ -9,34 +9,50 @@ import ai.djl.nn.Parameter;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.PairList;
 
-import dev.corten.AttentionOptions;
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
+import dev.corten.models.internal.Weight.Role;
+import dev.corten.models.internal.Weight.Source;
 
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 
 /** Llama. It gives {@code logits} for the token after each one, and zeros at padded positions. */
 public final class LlamaDecoder extends TokenModel {
 
-    private static final AttentionOptions CAUSAL = AttentionOptions.DEFAULT.withCausal(true);
+    private static final String WORDS = "embed_tokens.weight";
+    private static final String OUTPUT = "lm_head.weight";
 
     /** A longer prompt is read in parts, which bounds the memory of its activations. */
     private static final int PART_TOKENS = 512;
 
     private final LlamaSettings settings;
     private final Weight words;
-    private final Parameter outputNorm;
+    private final Weight outputNorm;
     private final Weight output;
     private final List<LlamaLayer> layers = new ArrayList<>();
 
     LlamaDecoder(LlamaSettings settings, Checkpoint weights) throws MalformedModelException {
-        super(settings.limits(), settings.width());
+        super(settings.precision(), settings.limits(), settings.width());
         this.settings = settings;
-        words = addTable("words", "embed_tokens.weight", weights);
-        outputNorm = add("outputNorm", Parameter.Type.GAMMA, weights.take("norm.weight", width()));
-        output = settings.tiedOutput() ? words : addTable("output", "lm_head.weight", weights);
+        boolean isTied = settings.tiedOutput() && !weights.staysApart(WORDS, OUTPUT);
+        words = addTable("words", WORDS, weights);
+        outputNorm =
+                addVector(
+                        "outputNorm",
+                        Parameter.Type.GAMMA,
+                        weights,
+                        new Source("norm.weight", width()));
+        if (settings.tiedOutput()) {
+            beginOptional();
+        }
+        output = isTied ? words : addTable("output", OUTPUT, weights);
         for (int layer = 0; layer < settings.layers(); layer++) {
             layers.add(addChildBlock("layer", new LlamaLayer(settings, weights, layer)));
         }
@@ -44,11 +60,35 @@ public final class LlamaDecoder extends TokenModel {
 
     private Weight addTable(String name, String source, Checkpoint weights)
             throws MalformedModelException {
-        return Weight.of(
-                weights.take(source, limits.vocabulary(), width()),
-                settings.precision(),
-                this,
-                name);
+        return addMatrix(
+                name, Role.MATRIX, weights, width(), new Source(source, limits.vocabulary()));
+    }
+
+    /** Weights that were saved tied are tied again. */
+    private Weight output() {
+        return holds(output) ? output : words;
+    }
+
+    @Override
+    public Task task() {
+        return Task.WORDS;
+    }
+
+    @Override
+    Map<String, NDArray> export() {
+        Map<String, NDArray> own = new LinkedHashMap<>();
+        allWeights().forEach(weight -> weight.export(own));
+        Map<String, NDArray> named = new LinkedHashMap<>();
+        own.forEach(
+                (name, array) -> named.put(name.equals(OUTPUT) ? name : "model." + name, array));
+        return named;
+    }
+
+    @Override
+    boolean describe(JsonObject config) {
+        config.addProperty("tie_word_embeddings", output() == words);
+        config.add("architectures", JsonParser.parseString("[LlamaForCausalLM]"));
+        return true;
     }
 
     @Override
@@ -66,7 +106,7 @@ public final class LlamaDecoder extends TokenModel {
                             pass,
                             temporaries.create(settings.spans()),
                             null,
-                            CAUSAL.withSequenceLengths(tokens.lengths()),
+                            tokens.lengths(),
                             null);
             NDArray logits =
                     tokens.unpack(logits(pass, states(step, temporaries.create(tokens.ids()))));
@@ -96,7 +136,7 @@ public final class LlamaDecoder extends TokenModel {
                                 pass,
                                 spans,
                                 temporaries.create((double) cache.length()),
-                                CAUSAL,
+                                null,
                                 cache);
                 cache.advance(part.length);
                 states = states(step, temporaries.create(part));
@@ -116,8 +156,8 @@ public final class LlamaDecoder extends TokenModel {
     }
 
     private NDArray logits(Pass pass, NDArray states) {
-        NDArray normed = Ops.rmsNorm(states, pass.value(outputNorm), settings.epsilon());
-        return output.multiply(pass, normed, null, FusedActivation.NONE, null);
+        NDArray normed = Ops.rmsNorm(states, outputNorm.value(pass), settings.epsilon());
+        return output().multiply(pass, normed, null, FusedActivation.NONE, null);
     }
 
     @Override

@@ -12,7 +12,8 @@ import ai.djl.util.PairList;
 import dev.corten.AttentionOptions;
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
-import dev.corten.models.Precision;
+import dev.corten.models.internal.Weight.Role;
+import dev.corten.models.internal.Weight.Source;
 
 /** Causal self-attention and a gated feed-forward network over (tokens, width). */
 final class LlamaLayer extends PretrainedBlock {
@@ -21,44 +22,43 @@ final class LlamaLayer extends PretrainedBlock {
      * What all layers share in one pass.
      *
      * @param offset the first token's position, or null for 0
+     * @param lengths those of the sequences, or null for one
      * @param cache the earlier tokens, or null
      */
-    record Step(
-            Pass pass,
-            NDArray spans,
-            NDArray offset,
-            AttentionOptions attention,
-            KeyValueCache cache) {}
+    record Step(Pass pass, NDArray spans, NDArray offset, int[] lengths, KeyValueCache cache) {}
+
+    private static final AttentionOptions CAUSAL = AttentionOptions.DEFAULT.withCausal(true);
 
     private final LlamaSettings settings;
     private final int index;
-    private final Parameter attentionNorm;
+    private final Weight attentionNorm;
     private final Projection queryKeyValue;
     private final Projection attentionOutput;
-    private final Parameter feedForwardNorm;
+    private final Weight feedForwardNorm;
     private final Projection gateAndExpansion;
     private final Projection contraction;
 
     LlamaLayer(LlamaSettings settings, Checkpoint weights, int index)
             throws MalformedModelException {
+        super(settings.precision());
         this.settings = settings;
         this.index = index;
         String prefix = "layers." + index + '.';
-        Precision precision = settings.precision();
         int width = settings.width();
         int inner = settings.innerWidth();
         int queries = settings.heads() * settings.headWidth();
         int keys = settings.keyHeads() * settings.headWidth();
         attentionNorm =
-                add(
+                addVector(
                         "attentionNorm",
                         Parameter.Type.GAMMA,
-                        weights.take(prefix + "input_layernorm.weight", width));
+                        weights,
+                        new Source(prefix + "input_layernorm.weight", width));
         queryKeyValue =
                 addLinear(
                         "queryKeyValue",
                         weights,
-                        precision,
+                        Role.MATRIX,
                         width,
                         settings.attentionBias(),
                         new Source(prefix + "self_attn.q_proj", queries),
@@ -68,20 +68,21 @@ final class LlamaLayer extends PretrainedBlock {
                 addLinear(
                         "attentionOutput",
                         weights,
-                        precision,
+                        Role.MATRIX,
                         queries,
                         settings.attentionBias(),
                         new Source(prefix + "self_attn.o_proj", width));
         feedForwardNorm =
-                add(
+                addVector(
                         "feedForwardNorm",
                         Parameter.Type.GAMMA,
-                        weights.take(prefix + "post_attention_layernorm.weight", width));
+                        weights,
+                        new Source(prefix + "post_attention_layernorm.weight", width));
         gateAndExpansion =
                 addLinear(
                         "gateAndExpansion",
                         weights,
-                        precision,
+                        Role.MATRIX,
                         width,
                         settings.feedForwardBias(),
                         new Source(prefix + "mlp.gate_proj", inner),
@@ -90,7 +91,7 @@ final class LlamaLayer extends PretrainedBlock {
                 addLinear(
                         "contraction",
                         weights,
-                        precision,
+                        Role.MATRIX,
                         inner,
                         settings.feedForwardBias(),
                         new Source(prefix + "mlp.down_proj", width));
@@ -100,7 +101,7 @@ final class LlamaLayer extends PretrainedBlock {
     NDArray apply(Step step, NDArray x) {
         Pass pass = step.pass;
         try (NDManager temporaries = x.getManager().newSubManager()) {
-            NDArray normed = Ops.rmsNorm(x, pass.value(attentionNorm), settings.epsilon());
+            NDArray normed = Ops.rmsNorm(x, attentionNorm.value(pass), settings.epsilon());
             normed.attach(temporaries);
             NDArray sum =
                     attentionOutput.apply(pass, attend(step, normed), FusedActivation.NONE, x);
@@ -109,7 +110,7 @@ final class LlamaLayer extends PretrainedBlock {
                             .apply(
                                     pass,
                                     Ops.rmsNorm(
-                                            sum, pass.value(feedForwardNorm), settings.epsilon()))
+                                            sum, feedForwardNorm.value(pass), settings.epsilon()))
                             .split(2, 1);
             NDArray inner =
                     Weight.activate(halves.get(0), settings.activation()).muli(halves.get(1));
@@ -136,9 +137,21 @@ final class LlamaLayer extends PretrainedBlock {
                 step.cache == null ? turned.get(1) : step.cache.append(2 * index, turned.get(1));
         NDArray values =
                 step.cache == null ? parts.get(1) : step.cache.append(2 * index + 1, parts.get(1));
-        return Ops.attention(turned.get(0), keys, values, step.attention)
-                .swapAxes(0, 1)
-                .reshape(-1, heads * headWidth);
+        return mix(step, turned.get(0), keys, values).swapAxes(0, 1).reshape(-1, heads * headWidth);
+    }
+
+    private NDArray mix(Step step, NDArray queries, NDArray keys, NDArray values) {
+        double rate = settings.attentionDropout();
+        if (step.pass.drops(rate)) {
+            int[] lengths = step.lengths == null ? new int[] {(int) queries.size(1)} : step.lengths;
+            return new DroppedAttention(rate, lengths, true, null)
+                    .apply(step.pass, new NDList(queries, keys, values));
+        }
+        return Ops.attention(
+                queries,
+                keys,
+                values,
+                step.lengths == null ? CAUSAL : CAUSAL.withSequenceLengths(step.lengths));
     }
 
     /** For one whole sequence. */
@@ -156,7 +169,7 @@ final class LlamaLayer extends PretrainedBlock {
                                     new Pass(store, x.getDevice(), training),
                                     spans,
                                     null,
-                                    AttentionOptions.DEFAULT.withCausal(true),
+                                    null,
                                     null),
                             x));
         }

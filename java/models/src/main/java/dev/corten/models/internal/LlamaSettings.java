@@ -26,10 +26,11 @@ record LlamaSettings(
         double[] spans,
         boolean attentionBias,
         boolean feedForwardBias,
-        boolean tiedOutput) {
+        boolean tiedOutput,
+        double attentionDropout) {
 
     /** Missing keys take the defaults of Hugging Face's LlamaConfig. */
-    static LlamaSettings from(ModelConfig config, Precision precision)
+    static LlamaSettings from(ModelConfig config, LoadOptions options)
             throws MalformedModelException {
         int width = config.size("hidden_size", 4096);
         int heads = config.size("num_attention_heads", 32);
@@ -42,7 +43,7 @@ record LlamaSettings(
             throw config.refusal("a head's features turn in pairs, but it has " + headWidth);
         }
         return new LlamaSettings(
-                precision,
+                options.precision(),
                 new TokenLimits(
                         config.size("vocab_size", 32000),
                         0,
@@ -59,7 +60,8 @@ record LlamaSettings(
                 spans(config, headWidth / 2),
                 config.flag("attention_bias", false),
                 config.flag("mlp_bias", false),
-                config.flag("tie_word_embeddings", false));
+                config.flag("tie_word_embeddings", false),
+                options.dropout(config, "attention_dropout", 0));
     }
 
     private static double[] spans(ModelConfig config, int pairs) throws MalformedModelException {

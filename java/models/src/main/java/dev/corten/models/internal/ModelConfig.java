@@ -11,7 +11,10 @@ import dev.corten.FusedActivation;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.CharBuffer;
 import java.nio.charset.CharacterCodingException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -25,7 +28,7 @@ public final class ModelConfig {
     public static final String FILE = "config.json";
 
     /** The index of the largest open models, which lists every weight, is well below this. */
-    private static final long MAX_FILE_BYTES = 64 << 20;
+    static final long MAX_FILE_BYTES = 64 << 20;
 
     /** For a vocabulary, a context or a width. */
     private static final int MAX_SIZE = 1 << 24;
@@ -41,17 +44,22 @@ public final class ModelConfig {
     }
 
     public static ModelConfig read(Path file) throws IOException, MalformedModelException {
-        return parse(file, "object", json -> new ModelConfig(file, json.getAsJsonObject()));
+        return of(file, bytes(file, MAX_FILE_BYTES));
     }
 
-    /** A missing file has no keys. */
-    public static ModelConfig readIfPresent(Path file) throws IOException, MalformedModelException {
-        return Files.exists(file) ? read(file) : new ModelConfig(file, new JsonObject());
+    /** Null stands for a missing file, which has no keys. */
+    static ModelConfig of(Path file, byte[] content) throws MalformedModelException {
+        return new ModelConfig(
+                file,
+                content == null
+                        ? new JsonObject()
+                        : parse(file, content, "object", JsonElement::getAsJsonObject));
     }
 
     static List<ModelConfig> readList(Path file) throws IOException, MalformedModelException {
         return parse(
                 file,
+                bytes(file, MAX_FILE_BYTES),
                 "list of objects",
                 json ->
                         json.getAsJsonArray().asList().stream()
@@ -59,29 +67,61 @@ public final class ModelConfig {
                                 .toList());
     }
 
-    private static <T> T parse(Path file, String expected, Function<JsonElement, T> convert)
-            throws IOException, MalformedModelException {
+    static byte[] bytes(Path file, long limit) throws IOException, MalformedModelException {
         if (!Files.isRegularFile(file)) {
             throw new FileNotFoundException(file + " is missing");
         }
-        if (Files.size(file) > MAX_FILE_BYTES) {
+        if (Files.size(file) > limit) {
             throw new MalformedModelException(
-                    file
-                            + " has "
-                            + Files.size(file)
-                            + " bytes, past the limit of "
-                            + MAX_FILE_BYTES);
+                    file + " has " + Files.size(file) + " bytes, past the limit of " + limit);
         }
+        return Files.readAllBytes(file);
+    }
+
+    private static <T> T parse(
+            Path file, byte[] content, String expected, Function<JsonElement, T> convert)
+            throws MalformedModelException {
         try {
-            return convert.apply(JsonParser.parseString(Files.readString(file)));
+            CharBuffer text = StandardCharsets.UTF_8.newDecoder().decode(ByteBuffer.wrap(content));
+            return convert.apply(JsonParser.parseString(text.toString()));
         } catch (JsonParseException | IllegalStateException | CharacterCodingException e) {
             throw new MalformedModelException(
                     file + " is not a JSON " + expected + " in UTF-8: " + e.getMessage(), e);
         }
     }
 
+    /** A copy of the values, to change or to pass on. */
+    JsonObject json() {
+        return values.deepCopy();
+    }
+
+    /** Refuses by name every other key that has a value. */
+    void allowOnly(String... keys) throws MalformedModelException {
+        for (String key : values.keySet()) {
+            if (has(key) && !List.of(keys).contains(key)) {
+                throw new UnsupportedSettingException(
+                        file + ": Corten cannot honour the setting '" + key + "'");
+            }
+        }
+    }
+
+    /** Refuses any other value of a key. */
+    void require(String key, String... allowed) throws MalformedModelException {
+        String value = text(key, allowed[0]);
+        if (!List.of(allowed).contains(value)) {
+            throw new UnsupportedSettingException(
+                    file
+                            + ": "
+                            + key
+                            + " '"
+                            + value
+                            + "' is unknown: Corten has "
+                            + String.join(" and ", allowed));
+        }
+    }
+
     /** A positive whole number. */
-    int size(String key, int fallback) throws MalformedModelException {
+    public int size(String key, int fallback) throws MalformedModelException {
         return count(key, fallback, MAX_SIZE);
     }
 
@@ -115,6 +155,14 @@ public final class ModelConfig {
             throw refusal(key + " must be positive, not " + number);
         }
         return number;
+    }
+
+    double rate(String key, double fallback) throws MalformedModelException {
+        double rate = number(key, fallback);
+        if (rate < 0 || rate > 1 || Double.isNaN(rate)) {
+            throw refusal(key + " must be from 0 to 1, not " + rate);
+        }
+        return rate;
     }
 
     public boolean has(String key) {
@@ -174,6 +222,20 @@ public final class ModelConfig {
             case "sigmoid" -> FusedActivation.SIGMOID;
             case "tanh" -> FusedActivation.TANH;
             case "linear" -> FusedActivation.NONE;
+            default -> throw refusal(key + " '" + name + "' is unknown");
+        };
+    }
+
+    /** Reads the name of a class of PyTorch. */
+    FusedActivation torchActivation(String key, String fallback) throws MalformedModelException {
+        String name = text(key, fallback);
+        return switch (name.replaceAll("^torch\\..*\\.", "")) {
+            case "Identity" -> FusedActivation.NONE;
+            case "Tanh" -> FusedActivation.TANH;
+            case "Sigmoid" -> FusedActivation.SIGMOID;
+            case "ReLU" -> FusedActivation.RELU;
+            case "GELU" -> FusedActivation.GELU;
+            case "SiLU" -> FusedActivation.SILU;
             default -> throw refusal(key + " '" + name + "' is unknown");
         };
     }

@@ -3,6 +3,7 @@ package dev.corten.models.internal;
 import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.nn.Parameter;
+import ai.djl.nn.norm.Dropout;
 import ai.djl.training.ParameterStore;
 
 import dev.corten.Ops;
@@ -10,12 +11,20 @@ import dev.corten.Ops;
 /** Applies parameters during one forward pass. */
 record Pass(ParameterStore store, Device device, boolean training) {
 
-    /** Returns null for null. */
     NDArray value(Parameter parameter) {
         return store.getValue(parameter, device, training);
     }
 
+    boolean drops(double rate) {
+        return training && rate > 0;
+    }
+
+    /** Returns {@code x} itself outside training. */
+    NDArray dropout(NDArray x, double rate) {
+        return drops(rate) ? Dropout.dropout(x, (float) rate, true).head() : x;
+    }
+
     NDArray layerNorm(NDArray x, PretrainedBlock.Affine layer, double epsilon) {
-        return Ops.layerNorm(x, value(layer.scale()), value(layer.shift()), epsilon);
+        return Ops.layerNorm(x, layer.scale().value(this), layer.shift().value(this), epsilon);
     }
 }

@@ -4,64 +4,68 @@ import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.AbstractBlock;
+import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
+import ai.djl.nn.ParameterList;
 
+import dev.corten.internal.Casting;
 import dev.corten.models.Precision;
+import dev.corten.models.internal.Weight.Role;
+import dev.corten.models.internal.Weight.Source;
+
+import java.io.DataInputStream;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Stream;
 
 /**
- * A block whose parameters come from a checkpoint. Their order is the order in {@code .params}
- * files.
+ * A block whose weights come from a checkpoint. Their order is the order in {@code .params} files.
  */
-abstract class PretrainedBlock extends AbstractBlock {
+abstract class PretrainedBlock extends AbstractBlock implements Casting.Castable {
 
     /** A layer norm's parameters. */
-    record Affine(Parameter scale, Parameter shift) {}
+    record Affine(Weight scale, Weight shift) {}
 
-    /** A linear layer in a checkpoint. */
-    record Source(String name, int outputs) {}
-
-    final Parameter add(String name, Parameter.Type type, NDArray values) {
-        return add(Parameter.builder().setName(name).setType(type), values);
-    }
-
-    final Parameter addFrozen(String name, NDArray values) {
-        return add(
-                Parameter.builder()
-                        .setName(name)
-                        .setType(Parameter.Type.OTHER)
-                        .optRequiresGrad(false),
-                values);
-    }
-
-    private Parameter add(Parameter.Builder builder, NDArray values) {
-        Parameter parameter = builder.build();
-        parameter.setArray(values);
-        return addParameter(parameter);
-    }
+    private final List<Weight> weights = new ArrayList<>();
 
     /**
-     * Adds linear layers that read the same input as one layer, with their outputs side by side.
+     * The weights from this index on may be missing from a {@code .params} file, and are then
+     * dropped.
      */
-    final Projection addLinear(
+    private int firstOptional = Integer.MAX_VALUE;
+
+    /** Null where none was asked for, so that saved weights keep theirs. */
+    private Precision precision;
+
+    PretrainedBlock(Precision precision) {
+        this.precision = precision;
+    }
+
+    /** Adds one weight, with the rows of several of the checkpoint's. A vector has no columns. */
+    private Weight add(
             String name,
-            Checkpoint weights,
-            Precision precision,
-            int inputs,
-            boolean hasBias,
-            Source... sources)
+            Parameter.Type type,
+            Role role,
+            Checkpoint checkpoint,
+            int columns,
+            List<Source> sources)
             throws MalformedModelException {
-        NDList matrices = new NDList();
-        NDList biases = new NDList();
+        NDList pieces = new NDList();
         for (Source source : sources) {
-            matrices.add(weights.take(source.name + ".weight", source.outputs, inputs));
-            if (hasBias) {
-                biases.add(weights.take(source.name + ".bias", source.outputs));
-            }
+            pieces.add(
+                    columns == 0
+                            ? checkpoint.take(source.name(), source.rows())
+                            : checkpoint.take(source.name(), source.rows(), columns));
         }
-        return new Projection(
-                Weight.of(joined(matrices), precision, this, name + "Weight"),
-                hasBias ? add(name + "Bias", Parameter.Type.BIAS, joined(biases)) : null);
+        Precision wanted = precision == null ? Precision.FLOAT32 : precision;
+        Weight weight = new Weight(name, type, role, sources, joined(pieces), wanted);
+        weights.add(weight);
+        return weight;
     }
 
     private static NDArray joined(NDList parts) {
@@ -73,10 +77,193 @@ abstract class PretrainedBlock extends AbstractBlock {
         }
     }
 
-    final Affine addLayerNorm(String name, Checkpoint weights, int width, String source)
+    final Weight addMatrix(
+            String name, Role role, Checkpoint checkpoint, int columns, Source source)
+            throws MalformedModelException {
+        return add(name, Parameter.Type.WEIGHT, role, checkpoint, columns, List.of(source));
+    }
+
+    final Weight addVector(String name, Parameter.Type type, Checkpoint checkpoint, Source source)
+            throws MalformedModelException {
+        return add(name, type, Role.EXACT, checkpoint, 0, List.of(source));
+    }
+
+    /**
+     * Adds linear layers that read the same input as one layer, with their outputs side by side.
+     */
+    final Projection addLinear(
+            String name,
+            Checkpoint checkpoint,
+            Role role,
+            int inputs,
+            boolean hasBias,
+            Source... layers)
+            throws MalformedModelException {
+        return new Projection(
+                add(
+                        name + "Weight",
+                        Parameter.Type.WEIGHT,
+                        role,
+                        checkpoint,
+                        inputs,
+                        parts(layers, ".weight")),
+                hasBias
+                        ? add(
+                                name + "Bias",
+                                Parameter.Type.BIAS,
+                                Role.EXACT,
+                                checkpoint,
+                                0,
+                                parts(layers, ".bias"))
+                        : null);
+    }
+
+    private static List<Source> parts(Source[] layers, String suffix) {
+        return Stream.of(layers)
+                .map(layer -> new Source(layer.name() + suffix, layer.rows()))
+                .toList();
+    }
+
+    final Affine addLayerNorm(String name, Checkpoint checkpoint, int width, String source)
             throws MalformedModelException {
         return new Affine(
-                add(name + "Gamma", Parameter.Type.GAMMA, weights.take(source + ".weight", width)),
-                add(name + "Beta", Parameter.Type.BETA, weights.take(source + ".bias", width)));
+                addVector(
+                        name + "Gamma",
+                        Parameter.Type.GAMMA,
+                        checkpoint,
+                        new Source(source + ".weight", width)),
+                addVector(
+                        name + "Beta",
+                        Parameter.Type.BETA,
+                        checkpoint,
+                        new Source(source + ".bias", width)));
+    }
+
+    /** Makes the weights that are added from now on optional. The block must have children. */
+    final void beginOptional() {
+        firstOptional = weights.size();
+    }
+
+    final boolean holds(Weight weight) {
+        return weights.contains(weight);
+    }
+
+    /** Its own, and then those of its children. */
+    final Stream<Weight> allWeights() {
+        return blocks().flatMap(block -> block.weights.stream());
+    }
+
+    private Stream<PretrainedBlock> blocks() {
+        return Stream.concat(
+                Stream.of(this),
+                children.values().stream().flatMap(child -> ((PretrainedBlock) child).blocks()));
+    }
+
+    @Override
+    public final ParameterList getDirectParameters() {
+        ParameterList list = new ParameterList();
+        weights.forEach(
+                weight -> weight.parameters().forEach(part -> list.add(part.getName(), part)));
+        return list;
+    }
+
+    @Override
+    public final Runnable planCast(DataType type) {
+        Precision wanted =
+                switch (type) {
+                    case FLOAT32, FLOAT16, BFLOAT16, INT8 -> Precision.of(type.name());
+                    default ->
+                            throw new IllegalArgumentException(
+                                    "cast: a Hugging Face model takes float32, float16, bfloat16 or"
+                                            + " int8, not "
+                                            + type);
+                };
+        return () -> {
+            blocks().forEach(block -> block.precision = wanted);
+            allWeights().forEach(weight -> weight.cast(wanted));
+        };
+    }
+
+    @Override
+    public final void cast(DataType type) {
+        planCast(type).run();
+    }
+
+    /** Whether saved parameters begin as this block's do. */
+    final boolean recognizes(DataInputStream in) throws IOException {
+        if (in.readByte() != version) {
+            return false;
+        }
+        for (int left = in.readInt(); left > 0; left--) {
+            Shape.decode(in);
+        }
+        return in.readChar() == 'P'
+                && in.readByte() == 1
+                && in.readUTF().equals(weights.get(0).name);
+    }
+
+    /** Nothing changes unless every weight is there and fits. */
+    @Override
+    public final void loadParameters(NDManager manager, DataInputStream in)
+            throws IOException, MalformedModelException {
+        try (NDManager staging = manager.newSubManager()) {
+            List<Runnable> changes = new ArrayList<>();
+            stage(staging, in, changes);
+            changes.forEach(Runnable::run);
+        }
+    }
+
+    private void stage(NDManager staging, DataInputStream in, List<Runnable> changes)
+            throws IOException, MalformedModelException {
+        loadMetadata(in.readByte(), in);
+        for (int at = 0; at < weights.size(); at++) {
+            if (at == firstOptional && !isAtParameter(in)) {
+                changes.add(this::dropOptional);
+                break;
+            }
+            Weight weight = weights.get(at);
+            NDList stored = new NDList(read(staging, in, weight.name));
+            while (stored.size() < Packing.count(stored.head().getDataType())) {
+                stored.add(read(staging, in, weight.name + Packing.SUFFIXES.get(stored.size())));
+            }
+            NDList fitted = weight.fitted(stored, precision);
+            changes.add(() -> weight.hold(fitted));
+        }
+        while (passesOverExtras() && isAtParameter(in)) {
+            read(staging, in, null).close();
+        }
+        for (Block child : children.values()) {
+            ((PretrainedBlock) child).stage(staging, in, changes);
+        }
+    }
+
+    /** Whether a file's further weights are those of a head that this block is loaded without. */
+    boolean passesOverExtras() {
+        return false;
+    }
+
+    private void dropOptional() {
+        List<Weight> optional = weights.subList(firstOptional, weights.size());
+        optional.forEach(weight -> weight.parameters().forEach(Parameter::close));
+        optional.clear();
+    }
+
+    /** A child would begin with its version instead. */
+    private static boolean isAtParameter(DataInputStream in) throws IOException {
+        in.mark(Character.BYTES);
+        boolean isParameter = in.readChar() == 'P';
+        in.reset();
+        return isParameter;
+    }
+
+    /** Any name will do for null. */
+    private static NDArray read(NDManager manager, DataInputStream in, String name)
+            throws IOException, MalformedModelException {
+        String found = in.readChar() == 'P' && in.readByte() == 1 ? in.readUTF() : "none";
+        if (name != null && !name.equals(found)) {
+            throw new MalformedModelException(
+                    "the model's next parameter is " + name + ", but the file has " + found);
+        }
+        return manager.decode(in);
     }
 }

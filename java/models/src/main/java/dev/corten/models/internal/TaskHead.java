@@ -3,62 +3,47 @@ package dev.corten.models.internal;
 import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.PairList;
 
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
-import dev.corten.models.Precision;
+import dev.corten.models.internal.Weight.Role;
+import dev.corten.models.internal.Weight.Source;
 
 /** Turns hidden states into logits, always in float32. */
 final class TaskHead extends PretrainedBlock {
-
-    enum Task {
-        SEQUENCES("ForSequenceClassification"),
-        TOKENS("ForTokenClassification"),
-        ANSWERS("ForQuestionAnswering");
-
-        private final String suffix;
-
-        Task(String suffix) {
-            this.suffix = suffix;
-        }
-
-        /** Returns null for a class of transformers that has none of these heads. */
-        static Task of(String architecture) {
-            for (Task task : values()) {
-                if (architecture.endsWith(task.suffix)) {
-                    return task;
-                }
-            }
-            return null;
-        }
-    }
 
     private final Task task;
     private final int labels;
     private final Projection pooler;
     private final FusedActivation poolerActivation;
     private final Projection classifier;
+    private final double inputDropout;
+    private final double dropout;
 
-    TaskHead(Task task, BertSettings settings, Checkpoint weights) throws MalformedModelException {
-        this.task = task;
+    TaskHead(HeadChoice choice, BertSettings settings, Checkpoint weights)
+            throws MalformedModelException {
+        super(settings.precision());
+        task = choice.task();
         Family family = settings.family();
         int width = settings.width();
-        String source =
-                switch (task) {
-                    case SEQUENCES -> family.classifier;
-                    case TOKENS -> "classifier";
-                    case ANSWERS -> "qa_outputs";
-                };
-        labels = task == Task.ANSWERS ? 2 : weights.rows(source + ".weight");
+        String source = family.classifier(task);
+        labels = task == Task.ANSWERS ? 2 : choice.labels().size();
+        BertSettings.Dropouts rates = settings.dropouts();
+        dropout =
+                task == Task.SEQUENCES
+                        ? rates.sequences()
+                        : task == Task.TOKENS ? rates.tokens() : rates.answers();
+        inputDropout = family == Family.ROBERTA || family == Family.MPNET ? dropout : 0;
         pooler =
                 task == Task.SEQUENCES
                         ? addLinear(
                                 "pooler",
                                 weights,
-                                Precision.FLOAT32,
+                                Role.EXACT,
                                 width,
                                 true,
                                 new Source(family.pooler, width))
@@ -67,12 +52,7 @@ final class TaskHead extends PretrainedBlock {
                 family == Family.DISTILBERT ? FusedActivation.RELU : FusedActivation.TANH;
         classifier =
                 addLinear(
-                        "classifier",
-                        weights,
-                        Precision.FLOAT32,
-                        width,
-                        true,
-                        new Source(source, labels));
+                        "classifier", weights, Role.EXACT, width, true, new Source(source, labels));
     }
 
     /**
@@ -106,8 +86,8 @@ final class TaskHead extends PretrainedBlock {
     Shape[] outputShapes(Shape ids) {
         return switch (task) {
             case SEQUENCES -> new Shape[] {ids.slice(0, ids.dimension() - 1).add(labels)};
-            case TOKENS -> new Shape[] {ids.add(labels)};
             case ANSWERS -> new Shape[] {ids, ids};
+            default -> new Shape[] {ids.add(labels)};
         };
     }
 
@@ -119,9 +99,13 @@ final class TaskHead extends PretrainedBlock {
             PairList<String, Object> params) {
         NDArray x = inputs.head();
         Pass pass = new Pass(store, x.getDevice(), training);
-        try (NDArray pooled =
-                pooler == null ? null : pooler.apply(pass, x, poolerActivation, null)) {
-            return new NDList(classifier.apply(pass, pooled == null ? x : pooled));
+        try (NDManager temporaries = x.getManager().newSubManager()) {
+            NDArray read = x.reshape(x.getShape());
+            read.attach(temporaries);
+            if (pooler != null) {
+                read = pooler.apply(pass, pass.dropout(read, inputDropout), poolerActivation, null);
+            }
+            return new NDList(temporaries.ret(classifier.apply(pass, pass.dropout(read, dropout))));
         }
     }
 

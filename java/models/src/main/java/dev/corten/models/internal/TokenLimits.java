@@ -9,6 +9,10 @@ package dev.corten.models.internal;
  */
 record TokenLimits(int vocabulary, int types, int positions, int firstPosition) {
 
+    int maxTokens() {
+        return positions - firstPosition;
+    }
+
     long id(long value) {
         return below(vocabulary, value, "token id", "vocab_size");
     }

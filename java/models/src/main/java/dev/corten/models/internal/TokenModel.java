@@ -1,8 +1,16 @@
 package dev.corten.models.internal;
 
+import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+
+import com.google.gson.JsonObject;
+
+import dev.corten.models.Precision;
+
+import java.util.List;
+import java.util.Map;
 
 /**
  * A whole model. It takes token ids, then optionally an attention mask and token types, each
@@ -13,14 +21,33 @@ public abstract class TokenModel extends PretrainedBlock {
     final TokenLimits limits;
     private final int width;
 
-    TokenModel(TokenLimits limits, int width) {
+    TokenModel(Precision precision, TokenLimits limits, int width) {
+        super(precision);
         this.limits = limits;
         this.width = width;
     }
 
+    public abstract Task task();
+
+    /** The names of a classifier's outputs. */
+    public List<String> labels() {
+        return List.of();
+    }
+
+    /** Returns new float32 arrays, named as in a checkpoint of transformers. */
+    abstract Map<String, NDArray> export();
+
+    /** Brings the folder's {@code config.json} up to date. Returns false if the head is another. */
+    abstract boolean describe(JsonObject config);
+
+    /** Whether the second text of a pair must be marked as such. */
+    public final boolean hasTokenTypes() {
+        return limits.types() > 1;
+    }
+
     /** The most tokens that a sequence can have. */
     public final int maxTokens() {
-        return limits.positions() - limits.firstPosition();
+        return limits.maxTokens();
     }
 
     /** The size of a hidden state. */

@@ -1,9 +1,11 @@
 package dev.corten.models.internal;
 
+import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Activation;
 import ai.djl.nn.Parameter;
 
@@ -11,57 +13,188 @@ import dev.corten.FusedActivation;
 import dev.corten.Ops;
 import dev.corten.models.Precision;
 
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+
 /**
- * An (out, in) matrix in the form that a precision stores it. Results belong to the manager of the
- * input.
+ * A vector or an (out, in) matrix, held in the parameters of a {@link Packing}. Results belong to
+ * the manager of the input.
  */
-sealed interface Weight {
+final class Weight {
+
+    /** What a model's precision means for a weight. */
+    enum Role {
+        EXACT,
+        /** Nothing multiplies it, so rounding it further would gain no speed. */
+        TABLE,
+        MATRIX;
+
+        Precision at(Precision precision) {
+            return this == EXACT || precision == Precision.FLOAT32
+                    ? Precision.FLOAT32
+                    : this == TABLE ? Precision.FLOAT16 : precision;
+        }
+    }
+
+    /** Some rows of a weight, with their name in a checkpoint. */
+    record Source(String name, int rows) {}
+
+    final String name;
+    private final Parameter.Type type;
+    private final Role role;
+    private final List<Source> sources;
+    private final Shape shape;
+    private final List<Parameter> parts = new ArrayList<>();
+    private Precision precision;
+
+    /** Takes over float32 values. */
+    Weight(
+            String name,
+            Parameter.Type type,
+            Role role,
+            List<Source> sources,
+            NDArray values,
+            Precision wanted) {
+        this.name = name;
+        this.type = type;
+        this.role = role;
+        this.sources = sources;
+        shape = values.getShape();
+        hold(Packing.pack(values, role.at(wanted)));
+    }
+
+    List<Parameter> parameters() {
+        return parts;
+    }
+
+    Precision precision() {
+        return precision;
+    }
+
+    /** Takes over packed arrays. Its parameters stay the same objects, for a trainer's sake. */
+    void hold(NDList packed) {
+        boolean wasFloating = parts.size() == 1;
+        boolean isFloating = packed.size() == 1;
+        precision = Packing.precisionOf(packed, shape);
+        while (parts.size() > packed.size()) {
+            parts.remove(parts.size() - 1).close();
+        }
+        for (int at = 0; at < packed.size(); at++) {
+            if (at == parts.size()) {
+                Parameter part =
+                        Parameter.builder()
+                                .setName(name + Packing.SUFFIXES.get(at))
+                                .setType(isFloating ? type : Parameter.Type.OTHER)
+                                .optRequiresGrad(isFloating)
+                                .build();
+                if (at > 0) {
+                    packed.get(at).attach(parts.get(0).getArray().getManager());
+                }
+                part.setArray(packed.get(at));
+                parts.add(part);
+                continue;
+            }
+            Parameter part = parts.get(at);
+            if (!isFloating) {
+                part.freeze(true);
+            }
+            part.getArray().intern(packed.get(at));
+            if (isFloating && !wasFloating) {
+                part.freeze(false);
+            }
+        }
+    }
+
+    private NDArray unpacked() {
+        return Packing.unpack(
+                new NDList(parts.stream().map(part -> part.getArray().stopGradient()).toList()),
+                precision);
+    }
+
+    void cast(Precision wanted) {
+        if (role.at(wanted) != precision) {
+            hold(Packing.pack(unpacked(), role.at(wanted)));
+        }
+    }
+
+    /**
+     * Checks arrays from a {@code .params} file, and returns them ready to hold.
+     *
+     * @param wanted the model's precision, or null to keep that of the file
+     */
+    NDList fitted(NDList stored, Precision wanted) throws MalformedModelException {
+        Precision found = Packing.precisionOf(stored, shape);
+        if (found == null) {
+            throw new MalformedModelException(
+                    "the parameter "
+                            + name
+                            + " is "
+                            + stored.head().getDataType()
+                            + " "
+                            + stored.head().getShape()
+                            + ", but the model's settings imply "
+                            + shape);
+        }
+        Precision target = wanted == null && role != Role.EXACT ? found : role.at(wanted);
+        boolean fits = target == found && stored.head().getDataType() != DataType.FLOAT64;
+        return fits ? stored : Packing.pack(Packing.unpack(stored, found), target);
+    }
+
+    /** Adds new float32 arrays under the names of a checkpoint. */
+    void export(Map<String, NDArray> named) {
+        try (NDArray values = unpacked()) {
+            long[] rows = sources.stream().mapToLong(Source::rows).toArray();
+            NDList pieces = Ops.splitSizes(values, rows, 0);
+            for (int at = 0; at < rows.length; at++) {
+                named.put(sources.get(at).name, pieces.get(at));
+            }
+        }
+    }
+
+    /** For a weight in floating point. */
+    NDArray value(Pass pass) {
+        return part(pass, 0);
+    }
+
+    private NDArray part(Pass pass, int at) {
+        return pass.value(parts.get(at));
+    }
 
     /**
      * Returns {@code activation(x × weightᵀ + bias) + residual}. The bias and the residual may be
      * null.
      */
     NDArray multiply(
-            Pass pass, NDArray x, NDArray bias, FusedActivation activation, NDArray residual);
-
-    /** Returns rows in float32, and leaves temporaries in the manager of the indices. */
-    NDArray rows(Pass pass, NDArray indices);
-
-    /** Converts float32 values, which it takes over, and adds the parts to a block. */
-    static Weight of(NDArray values, Precision precision, PretrainedBlock block, String name) {
-        int group = precision == Precision.Q4 ? 32 : 64;
-        if (precision == Precision.FLOAT32) {
-            return new Floats(block.add(name, Parameter.Type.WEIGHT, values));
-        }
-        try (values) {
-            if (precision == Precision.INT8) {
-                NDList parts = Ops.quantizeRows(values);
-                return new Bytes(
-                        block.addFrozen(name, parts.get(0)),
-                        block.addFrozen(name + "Scales", parts.get(1)));
+            Pass pass, NDArray x, NDArray bias, FusedActivation activation, NDArray residual) {
+        return switch (precision) {
+            case FLOAT32, FLOAT16, BFLOAT16 ->
+                    Ops.linear(x, value(pass), bias, activation, residual);
+            case INT8 ->
+                    Ops.int8Linear(x, part(pass, 0), part(pass, 1), bias, activation, residual);
+            case Q8, Q4 -> {
+                NDArray product =
+                        Ops.quantizedMatMul(
+                                x,
+                                part(pass, 0),
+                                part(pass, 1),
+                                part(pass, 2),
+                                true,
+                                Packing.group(precision),
+                                Packing.bits(precision));
+                NDArray activated =
+                        activate(bias == null ? product : product.addi(bias), activation);
+                yield residual == null ? activated : activated.addi(residual);
             }
-            if ((precision == Precision.Q8 || precision == Precision.Q4)
-                    && values.size(1) % group == 0) {
-                int bits = precision == Precision.Q4 ? 4 : 8;
-                NDList parts = Ops.quantize(values, group, bits);
-                try (NDArray scales = parts.get(1);
-                        NDArray offsets = parts.get(2)) {
-                    return new Groups(
-                            block.addFrozen(name, parts.get(0)),
-                            block.addFrozen(name + "Scales", scales.toType(DataType.FLOAT16, true)),
-                            block.addFrozen(
-                                    name + "Offsets", offsets.toType(DataType.FLOAT16, true)),
-                            group,
-                            bits);
-                }
-            }
-            DataType type = precision == Precision.BFLOAT16 ? DataType.BFLOAT16 : DataType.FLOAT16;
-            return new Floats(block.add(name, Parameter.Type.WEIGHT, values.toType(type, true)));
-        }
+        };
     }
 
-    private static NDArray pick(Pass pass, Parameter table, NDArray indices) {
-        return pass.value(table).get(indices.getManager(), new NDIndex("{}", indices));
+    /** Returns rows in float32, which belong to the manager of the indices. */
+    NDArray rows(Pass pass, NDArray indices) {
+        NDIndex index = new NDIndex("{}", indices);
+        NDList picked = new NDList(parts.size());
+        parts.forEach(part -> picked.add(pass.value(part).get(indices.getManager(), index)));
+        return Packing.unpack(picked, precision);
     }
 
     /** Leaves temporaries in the manager of {@code x}. */
@@ -82,64 +215,5 @@ sealed interface Weight {
             case SIGMOID -> Ops.sigmoid(x);
             case TANH -> x.tanh();
         };
-    }
-
-    record Floats(Parameter values) implements Weight {
-
-        @Override
-        public NDArray multiply(
-                Pass pass, NDArray x, NDArray bias, FusedActivation activation, NDArray residual) {
-            return Ops.linear(x, pass.value(values), bias, activation, residual);
-        }
-
-        @Override
-        public NDArray rows(Pass pass, NDArray indices) {
-            return pick(pass, values, indices).toType(DataType.FLOAT32, false);
-        }
-    }
-
-    record Bytes(Parameter values, Parameter scales) implements Weight {
-
-        @Override
-        public NDArray multiply(
-                Pass pass, NDArray x, NDArray bias, FusedActivation activation, NDArray residual) {
-            return Ops.int8Linear(
-                    x, pass.value(values), pass.value(scales), bias, activation, residual);
-        }
-
-        @Override
-        public NDArray rows(Pass pass, NDArray indices) {
-            return pick(pass, values, indices).mul(pick(pass, scales, indices).expandDims(-1));
-        }
-    }
-
-    record Groups(Parameter codes, Parameter scales, Parameter offsets, int size, int bits)
-            implements Weight {
-
-        @Override
-        public NDArray multiply(
-                Pass pass, NDArray x, NDArray bias, FusedActivation activation, NDArray residual) {
-            NDArray product =
-                    Ops.quantizedMatMul(
-                            x,
-                            pass.value(codes),
-                            pass.value(scales),
-                            pass.value(offsets),
-                            true,
-                            size,
-                            bits);
-            NDArray activated = activate(bias == null ? product : product.addi(bias), activation);
-            return residual == null ? activated : activated.addi(residual);
-        }
-
-        @Override
-        public NDArray rows(Pass pass, NDArray indices) {
-            return Ops.dequantize(
-                    pick(pass, codes, indices),
-                    pick(pass, scales, indices).toType(DataType.FLOAT32, false),
-                    pick(pass, offsets, indices),
-                    size,
-                    bits);
-        }
     }
 }

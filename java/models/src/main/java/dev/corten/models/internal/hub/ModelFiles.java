@@ -6,34 +6,21 @@ import dev.corten.internal.WholeFiles;
 import dev.corten.models.internal.Checkpoint;
 import dev.corten.models.internal.HuggingFaceLoader;
 import dev.corten.models.internal.ModelConfig;
-import dev.corten.models.internal.SentenceModules;
-import dev.corten.models.internal.WordPiece;
+import dev.corten.models.internal.ModelFolder;
+import dev.corten.models.internal.TextTokenizer;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
 
 /** Which of a repository's files a model needs. */
 final class ModelFiles {
 
     /** A repository that holds a model has at least one of these. */
-    static final List<String> SIGNS = List.of(ModelConfig.FILE, SentenceModules.FILE);
-
-    /** What tokenizers, pooling and generation read beside the weights. A model may lack any. */
-    private static final List<String> OPTIONAL =
-            List.of(
-                    "tokenizer.json",
-                    "tokenizer_config.json",
-                    "special_tokens_map.json",
-                    "added_tokens.json",
-                    "vocab.txt",
-                    "vocab.json",
-                    "merges.txt",
-                    "chat_template.jinja",
-                    "generation_config.json",
-                    SentenceModules.ENCODER_SETTINGS);
+    static final List<String> SIGNS = List.of(ModelConfig.FILE, ModelFolder.MODULES);
 
     interface Source {
         /** Puts a file into the folder, or returns false if the model has none of that name. */
@@ -47,16 +34,23 @@ final class ModelFiles {
         for (String file : SIGNS) {
             source.bring(file);
         }
-        Path encoder = SentenceModules.encoderFolder(folder);
-        String inside = encoder.equals(folder) ? "" : encoder.getFileName() + "/";
+        List<ModelFolder.Module> modules = ModelFolder.modules(folder);
+        String inside = ModelFolder.encoderPath(modules);
         require(source, inside + ModelConfig.FILE);
-        HuggingFaceLoader.check(encoder);
-        for (String file : OPTIONAL) {
+        HuggingFaceLoader.check(folder);
+        for (String file : ModelFolder.ENCODER_FILES) {
             source.bring(inside + file);
         }
-        source.bring(SentenceModules.MODEL_SETTINGS);
-        for (String file : SentenceModules.files(folder)) {
-            source.bring(file);
+        for (String file : ModelFolder.ENCODER_SETTINGS) {
+            if (source.bring(inside + file) || modules.isEmpty()) {
+                break;
+            }
+        }
+        source.bring(ModelFolder.SENTENCE_SETTINGS);
+        for (ModelFolder.Module module : modules) {
+            for (String file : module.files()) {
+                source.bring(file);
+            }
         }
         if (source.bring(inside + Checkpoint.SINGLE_FILE)) {
             return;
@@ -64,17 +58,19 @@ final class ModelFiles {
         if (!source.bring(inside + Checkpoint.INDEX_FILE)) {
             throw new FileNotFoundException("it has no safetensors weights");
         }
-        for (String shard : Checkpoint.shardNames(encoder)) {
+        for (String shard : Checkpoint.shardNames(folder.resolve(inside))) {
             require(source, inside + shard);
         }
     }
 
-    /** Writes what Corten adds to a folder of its own. */
+    /** Early checkpoints have only a vocabulary, and DJL's translators read only tokenizer.json. */
     static void complete(Path folder) throws IOException, MalformedModelException {
-        Path encoder = SentenceModules.encoderFolder(folder);
-        if (WordPiece.isNeeded(encoder)) {
-            byte[] tokenizer = WordPiece.describe(encoder).getBytes(StandardCharsets.UTF_8);
-            WholeFiles.replace(encoder.resolve("tokenizer.json"), out -> out.write(tokenizer));
+        ModelFolder files = ModelFolder.read(folder);
+        Optional<String> missing = TextTokenizer.missingDescription(files);
+        if (missing.isPresent()) {
+            WholeFiles.replace(
+                    files.encoderFolder().resolve(ModelFolder.TOKENIZER),
+                    out -> out.write(missing.get().getBytes(StandardCharsets.UTF_8)));
         }
     }
 

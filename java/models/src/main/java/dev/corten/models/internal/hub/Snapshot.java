@@ -2,7 +2,7 @@ package dev.corten.models.internal.hub;
 
 import ai.djl.MalformedModelException;
 
-import dev.corten.models.internal.SentenceModules;
+import dev.corten.models.internal.ModelFolder;
 
 import org.slf4j.LoggerFactory;
 
@@ -58,7 +58,7 @@ final class Snapshot {
         if (isOnHub.orElse(isLikely) && ModelFiles.holdsSettings(file)) {
             throw new FileNotFoundException(file + " was not downloaded");
         }
-        mayLackModules |= isOnHub.isEmpty() && file.equals(SentenceModules.FILE);
+        mayLackModules |= isOnHub.isEmpty() && file.equals(ModelFolder.MODULES);
         return false;
     }
 
@@ -73,7 +73,7 @@ final class Snapshot {
                             "Using {} without the Hub. It has no {}, so an embedding is the mean of"
                                     + " the tokens.",
                             folder,
-                            SentenceModules.FILE);
+                            ModelFolder.MODULES);
         }
         Path own = cache.offlineFolder(commit);
         try (CacheLock lock = cache.lock(commit)) {

@@ -1,0 +1,18 @@
+//! Tokenizers that give the ids of Hugging Face transformers, from the files of a model's folder.
+//!
+//! Text comes and offsets go in UTF-16, as the JVM holds them. Nothing here knows of tensors.
+#![forbid(unsafe_code)]
+
+mod added;
+mod classes;
+mod error;
+mod folder;
+mod kept;
+mod limits;
+mod pipeline;
+mod tokenizer;
+
+pub use error::{Error, Result};
+pub use folder::Folder;
+pub use kept::Text;
+pub use tokenizer::{Token, Tokenizer};
