@@ -300,7 +300,7 @@ public final class CortenModel extends BaseModel {
                 parameter.getArray().setRequiresGradient(true);
             }
         }
-        return new Trainer(this, config);
+        return new CortenTrainer(this, config);
     }
 
     @Override

@@ -4,6 +4,7 @@ import ai.djl.Device;
 import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
@@ -112,8 +113,29 @@ final class CortenTrainer extends Trainer {
 
     @Override
     public void step() {
+        if (steps == 0) {
+            checkHasGradients();
+        }
         super.step();
         steps++;
+    }
+
+    /** DJL's own check cannot read float64, and takes gradients that cancel for none. */
+    private void checkHasGradients() {
+        placeParameters();
+        if (parameters.stream().filter(Parameter::requiresGradient).noneMatch(this::hasGradient)) {
+            throw new IllegalStateException(
+                    "Gradient values are all zeros: call backward on the loss before step");
+        }
+        PrivateFields.set(this, Trainer.class, "gradientsChecked", true);
+    }
+
+    private boolean hasGradient(Parameter parameter) {
+        try (NDManager temporaries = getManager().newSubManager()) {
+            NDArray gradient = copies(parameter)[0].getGradient();
+            gradient.attach(temporaries);
+            return gradient.countNonzero().getLong() > 0;
+        }
     }
 
     /**
@@ -186,7 +208,7 @@ final class CortenTrainer extends Trainer {
 
     void resumeAt(long steps, int epochs) {
         this.steps = steps;
-        PrivateFields.set(this, Trainer.class, "gradientsChecked", steps > 0);
+        PrivateFields.set(this, Trainer.class, "gradientsChecked", true);
         // It numbers the saved models, and the highest number is the one that loads.
         List<TrainingListener> listeners = PrivateFields.get(this, Trainer.class, "listeners");
         for (TrainingListener listener : listeners) {

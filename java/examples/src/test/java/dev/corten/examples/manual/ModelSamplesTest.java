@@ -4,28 +4,43 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import ai.djl.Model;
 import ai.djl.inference.Predictor;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
 import ai.djl.repository.zoo.Criteria;
 import ai.djl.repository.zoo.ZooModel;
+import ai.djl.training.DefaultTrainingConfig;
+import ai.djl.training.GradientCollector;
+import ai.djl.training.Trainer;
+import ai.djl.training.loss.Loss;
+import ai.djl.training.optimizer.Optimizer;
+import ai.djl.training.tracker.Tracker;
 
 import dev.corten.Corten;
 import dev.corten.models.Embedder;
 import dev.corten.models.Generator;
 import dev.corten.models.Hub;
+import dev.corten.models.HuggingFace;
 import dev.corten.models.Precision;
 import dev.corten.models.Reranker;
 import dev.corten.models.Sampling;
+import dev.corten.models.Tokenizer;
 
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /** The manual's samples that fetch a model. They are checked by what they print. */
 class ModelSamplesTest {
@@ -76,6 +91,54 @@ class ModelSamplesTest {
                 assertArrayEquals(embedder.embed("Corten runs on the JVM."), embedding, 1e-5f);
             }
         }
+    }
+
+    @Test
+    void fineTuning(@TempDir Path folder) throws Exception {
+        List<String> questions = List.of("Who is Zorp?", "Who is Blick?");
+        List<String> answers = List.of("Blick's friend.", "Zorp's friend.");
+        Path base = Hub.fetch("sentence-transformers/all-MiniLM-L6-v2");
+        try (Model model = Model.newInstance("tuned");
+                Tokenizer tokenizer = Tokenizer.load(base)) {
+            model.load(base);
+            Optimizer adam = Optimizer.adam().optLearningRateTracker(Tracker.fixed(5e-5f)).build();
+            Loss loss = Loss.softmaxCrossEntropyLoss();
+            try (Trainer trainer =
+                    model.newTrainer(new DefaultTrainingConfig(loss).optOptimizer(adam))) {
+                for (int step = 0; step < 3; step++) {
+                    try (NDManager batch = trainer.getManager().newSubManager();
+                            GradientCollector collector = trainer.newGradientCollector()) {
+                        NDArray asked =
+                                trainer.forward(tokenizer.batch(batch, questions))
+                                        .get("sentence_embedding");
+                        NDArray told =
+                                trainer.forward(tokenizer.batch(batch, answers))
+                                        .get("sentence_embedding");
+                        NDList scores = new NDList(asked.matMul(told.transpose()).mul(20));
+                        collector.backward(
+                                loss.evaluate(new NDList(batch.arange(questions.size())), scores));
+                    }
+                    trainer.step();
+                }
+            }
+            HuggingFace.export(model, folder);
+        }
+        try (Embedder embedder = Embedder.load(folder)) {
+            float[] vector = embedder.embedQuery(questions.get(0));
+
+            try (Embedder original = Embedder.load(base)) {
+                assertTrue(
+                        margin(vector, embedder.embed(answers))
+                                > margin(original.embed(questions.get(0)), original.embed(answers))
+                                        + 0.02);
+            }
+        }
+    }
+
+    private static double margin(float[] question, float[][] answers) {
+        return IntStream.range(0, question.length)
+                .mapToDouble(at -> question[at] * (answers[0][at] - answers[1][at]))
+                .sum();
     }
 
     @Test

@@ -53,8 +53,8 @@ final class Snapshot {
         Optional<Boolean> isOnHub = python.hubHas(commit.revision(), file);
         // It has the length at which text is cut, and hardly a model with modules lacks it.
         boolean isLikely =
-                file.endsWith(SentenceModules.ENCODER_SETTINGS)
-                        && files.contains(SentenceModules.FILE);
+                file.endsWith(ModelFolder.ENCODER_SETTINGS.get(0))
+                        && files.contains(ModelFolder.MODULES);
         if (isOnHub.orElse(isLikely) && ModelFiles.holdsSettings(file)) {
             throw new FileNotFoundException(file + " was not downloaded");
         }
