@@ -4,6 +4,7 @@
 //! stale, doubly closed or invented handle is an error. Each slot has its own lock, slots never move, and each
 //! thread keeps its own free ones, so threads that work on different arrays share nothing.
 
+use corten::runtime::Account;
 use corten::{Cell, Error, Result, Tensor, ensure};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -17,13 +18,16 @@ type Guard<'a> = crate::slot::Guard<'a, Entry>;
 /// Slots that move between a thread and the common stock at once.
 const BATCH: usize = 64;
 
+/// What an open handle counts as: its slot, and its place in a list once it is free.
+const HANDLE_BYTES: usize = size_of::<Slot>() + size_of::<u32>();
+
 /// Segment `n` has `BATCH << n` slots, so indices stay within 32 bits.
 static SEGMENTS: [OnceCell<Box<[Slot]>>; 26] = [const { OnceCell::new() }; 26];
 
 static STOCK: Mutex<Stock> = Mutex::new(Stock { free: Vec::new(), never_used: 0 });
 
 thread_local! {
-    static FREE: RefCell<FreeSlots> = const { RefCell::new(FreeSlots(Vec::new())) };
+    static FREE: RefCell<FreeSlots> = RefCell::default();
 }
 
 /// Never zero, which stands for a null array.
@@ -40,9 +44,22 @@ struct Stock {
     never_used: usize,
 }
 
-struct FreeSlots(Vec<u32>);
+#[derive(Default)]
+struct FreeSlots {
+    indices: Vec<u32>,
+    account: Account,
+}
 
 impl FreeSlots {
+    #[inline(always)]
+    fn take(&mut self) -> Result<u32> {
+        let index = self
+            .account
+            .spend(HANDLE_BYTES)
+            .and_then(|()| self.indices.pop().map_or_else(|| self.refill(), Ok));
+        index.inspect_err(|_| self.account.refund(HANDLE_BYTES))
+    }
+
     /// Takes a batch from the stock, and returns one of its slots.
     #[cold]
     fn refill(&mut self) -> Result<u32> {
@@ -56,27 +73,27 @@ impl FreeSlots {
             stock.never_used += BATCH;
         }
         let kept = stock.free.len().saturating_sub(BATCH);
-        self.0.extend(stock.free.drain(kept..));
-        Ok(self.0.pop().expect("just refilled"))
+        self.indices.extend(stock.free.drain(kept..));
+        Ok(self.indices.pop().expect("just refilled"))
     }
 
     #[inline(always)]
     fn push(&mut self, index: u32) {
-        self.0.push(index);
-        if self.0.len() > 4 * BATCH {
+        self.indices.push(index);
+        if self.indices.len() > 4 * BATCH {
             self.spill();
         }
     }
 
     #[cold]
     fn spill(&mut self) {
-        STOCK.lock().free.extend(self.0.drain(..2 * BATCH));
+        STOCK.lock().free.extend(self.indices.drain(..2 * BATCH));
     }
 }
 
 impl Drop for FreeSlots {
     fn drop(&mut self) {
-        STOCK.lock().free.append(&mut self.0);
+        STOCK.lock().free.append(&mut self.indices);
     }
 }
 
@@ -106,7 +123,7 @@ fn slot(index: u32) -> Option<&'static Slot> {
 fn with_free<R>(work: impl Fn(&mut FreeSlots) -> R) -> R {
     #[cold]
     fn while_exiting<R>(work: impl Fn(&mut FreeSlots) -> R) -> R {
-        work(&mut FreeSlots(Vec::new()))
+        work(&mut FreeSlots::default())
     }
     FREE.try_with(
         #[inline(always)]
@@ -139,10 +156,7 @@ impl Handle {
 
     #[inline(always)]
     fn open(entry: Entry) -> Result<Handle> {
-        let index = match with_free(|free| free.0.pop()) {
-            Some(index) => index,
-            None => with_free(FreeSlots::refill)?,
-        };
+        let index = with_free(FreeSlots::take)?;
         // SAFETY: an empty slot is in one list of free slots, from which this one was just taken.
         let generation = unsafe { slot(index).expect("free slots exist").fill(entry) };
         Ok(Handle(u64::from(generation) << 32 | u64::from(index)))
@@ -212,10 +226,13 @@ impl Handle {
     #[inline(always)]
     fn retire(self, guard: Guard) -> Entry {
         let entry = guard.take();
-        // A slot that has used up its generations is retired, so no handle is ever issued twice.
-        if self.generation() < u32::MAX {
-            with_free(|free| free.push(self.0 as u32));
-        }
+        with_free(|free| {
+            free.account.refund(HANDLE_BYTES);
+            // A slot that has used up its generations is retired, so no handle is ever issued twice.
+            if self.generation() < u32::MAX {
+                free.push(self.0 as u32);
+            }
+        });
         entry
     }
 

@@ -70,7 +70,20 @@ fn keep(path: &Path, image: &[u8], checksum: u64) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(&[image, &checksum.to_le_bytes()].concat())?;
-    Ok(file.persist(path).map(drop)?)
+    file.persist(path)?;
+    prune(folder, crate::launch::MOST_KERNELS)
+}
+
+/// Deletes all but the newest kernels. The folder may hold other files.
+fn prune(folder: &Path, most: usize) -> std::io::Result<()> {
+    let paths = std::fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    let mut kernels: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|end| end == "kernel")).collect();
+    let excess = kernels.len().saturating_sub(most);
+    if excess > 0 {
+        kernels.sort_by_cached_key(|path| path.metadata().and_then(|file| file.modified()).ok());
+    }
+    kernels[..excess].iter().try_for_each(std::fs::remove_file)
 }
 
 fn compile(source: &str, options: &[&str], is_native: bool) -> Result<Vec<u8>, String> {
@@ -103,5 +116,23 @@ fn compile(source: &str, options: &[&str], is_native: bool) -> Result<Vec<u8>, S
         };
         sys::nvrtcDestroyProgram(&mut program);
         image
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::{Duration, UNIX_EPOCH};
+
+    #[test]
+    fn pruning_deletes_only_the_oldest_kernels() {
+        let (folder, names) =
+            (tempfile::tempdir().unwrap(), ["notes.txt", "c.kernel", "a.kernel", "b.kernel"]);
+        for (seconds, name) in (1000..).zip(names) {
+            let file = std::fs::File::create(folder.path().join(name)).unwrap();
+            file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+        }
+        prune(folder.path(), 2).unwrap();
+        assert_eq!(names.map(|name| folder.path().join(name).exists()), [true, false, true, true]);
     }
 }

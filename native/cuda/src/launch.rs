@@ -6,7 +6,7 @@ use crate::driver::{Handle, unavailable};
 use crate::{Array, Gpu, compiler};
 use corten_base::{DType, Result};
 use cudarc::driver::sys;
-use parking_lot::RwLock;
+use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::ffi::{CString, c_void};
@@ -87,8 +87,16 @@ struct Signature {
     formula: Option<Formula>,
 }
 
+/// The kernels that stay loaded, and those that stay on disk. Each new fused chain is another.
+pub(crate) const MOST_KERNELS: usize = 4096;
+
+struct Loaded {
+    module: Handle<sys::CUmodule>,
+    function: Handle<sys::CUfunction>,
+}
+
 #[derive(Default)]
-pub(crate) struct Functions(RwLock<HashMap<Signature, Handle<sys::CUfunction>>>);
+pub(crate) struct Functions(RwLock<HashMap<Signature, Loaded>>);
 
 impl Signature {
     fn source(&self) -> String {
@@ -136,22 +144,33 @@ impl Gpu {
         Launch { gpu: self, signature, words: SmallVec::new() }
     }
 
-    fn function(&self, signature: &Signature) -> Result<sys::CUfunction> {
-        if let Some(function) = self.functions.0.read().get(signature) {
-            return Ok(function.0);
+    /// The kernel stays loaded while the guard lives.
+    fn function(&self, signature: &Signature) -> Result<MappedRwLockReadGuard<'_, Loaded>> {
+        if let Ok(loaded) = RwLockReadGuard::try_map(self.functions.0.read(), |all| all.get(signature)) {
+            return Ok(loaded);
         }
         let image = compiler::image(&signature.source(), self.capability).map_err(|reason| {
             unavailable(self.ordinal, format!("cannot compile {}: {reason}", signature.name))
         })?;
         let name = CString::new(format!("corten_{}", signature.name)).expect("names have no NUL");
-        let (mut module, mut function) = (null_mut(), null_mut());
-        // SAFETY: the image is what NVRTC made. The module is never unloaded.
-        unsafe {
-            self.call(|_| sys::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-            self.call(|_| sys::cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
+        let mut all = self.functions.0.write();
+        if all.len() >= MOST_KERNELS {
+            self.wait()?;
+            for (_, old) in all.drain() {
+                // SAFETY: no kernel is running, and the lock keeps any from being launched.
+                self.call(|_| unsafe { sys::cuModuleUnload(old.module.0) })?;
+            }
         }
-        self.functions.0.write().insert(signature.clone(), Handle(function));
-        Ok(function)
+        if !all.contains_key(signature) {
+            let (mut module, mut function) = (null_mut(), null_mut());
+            // SAFETY: the image is what NVRTC made.
+            unsafe {
+                self.call(|_| sys::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
+                self.call(|_| sys::cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
+            }
+            all.insert(signature.clone(), Loaded { module: Handle(module), function: Handle(function) });
+        }
+        Ok(RwLockReadGuard::map(RwLockWriteGuard::downgrade(all), |all| &all[signature]))
     }
 }
 
@@ -247,7 +266,7 @@ impl Launch {
         let (gpu, threads) = (self.gpu, items.saturating_mul(team as usize));
         let block = threads.min(Team::Block as usize).next_multiple_of(Team::Warp as usize);
         let grid = threads.div_ceil(block).min(gpu.multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
-        let (function, mut bytes) = (gpu.function(&self.signature)?, size_of_val(&*self.words));
+        let (loaded, mut bytes) = (gpu.function(&self.signature)?, size_of_val(&*self.words));
         let mut packed: [*mut c_void; 5] = [
             sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize as _,
             self.words.as_mut_ptr().cast(),
@@ -258,7 +277,7 @@ impl Launch {
         // SAFETY: the entry point was written for these words, which the driver copies before it returns.
         gpu.call(|stream| unsafe {
             sys::cuLaunchKernel(
-                function,
+                loaded.function.0,
                 grid as u32,
                 1,
                 1,

@@ -83,7 +83,7 @@ pub(crate) fn on_cpu(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor
     if let Primitive::View(op) = primitive
         && let Some(layout) = view_layout(op, inputs[0].layout())
     {
-        return Ok(inputs[0].viewed_as(dtype, layout));
+        return inputs[0].viewed_as(dtype, layout);
     }
     let views = views(inputs);
     profile::timed(primitive.name(), &views, || compute(primitive, &views, dtype, &shape))

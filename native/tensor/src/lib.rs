@@ -37,7 +37,7 @@ pub use tensor::Tensor;
 pub mod runtime {
     pub use corten_cpu::Isa;
     pub use corten_cpu::memory::{
-        cached_bytes, limit as memory_limit, live_bytes, out_of_memory, peak_bytes, release_cache,
+        Account, cached_bytes, limit as memory_limit, live_bytes, out_of_memory, peak_bytes, release_cache,
         reset_peak, set_limit as set_memory_limit,
     };
     pub use corten_cpu::threads::{count as threads, set_count as set_threads};

@@ -3,9 +3,9 @@ use crate::sparse::Sparse;
 use crate::transforms::tracer::Tracer;
 use corten_base::shape::Tuple;
 use corten_base::{DType, Device, Error, Layout, Place, Typed};
-use corten_cpu::memory::{Buffer, Derived};
+use corten_cpu::memory::{Account, Buffer, Derived};
 use corten_cpu::{Output, View};
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::fmt;
 // Without weak references, freeing takes one atomic instruction instead of two.
 use triomphe::{Arc, UniqueArc};
@@ -42,22 +42,66 @@ struct Storage {
     derived: Derived,
 }
 
+/// What a tensor counts as besides its buffer, with its reference count and the allocator's own word.
+const NODE_BYTES: usize = size_of::<Node>() + 2 * size_of::<usize>();
+
+#[derive(Default)]
+struct Local {
+    /// The last tiny tensor that this thread discarded, which is not counted. Building and freeing one costs more
+    /// than its kernel.
+    spare: Option<UniqueArc<Node>>,
+    account: Account,
+}
+
 thread_local! {
-    /// The last tiny tensor that this thread discarded. Building and freeing one costs more than its kernel.
-    static SPARE: Cell<Option<UniqueArc<Node>>> = const { Cell::new(None) };
+    static LOCAL: RefCell<Local> = RefCell::default();
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        if self.spare.is_some() {
+            // Dropping it refunds this.
+            Account::adjust_directly(NODE_BYTES as isize);
+        }
+    }
 }
 
 impl Node {
+    /// Counts a new node, even if that fails at the limit.
+    #[inline]
+    fn count() -> Result<(), Error> {
+        LOCAL.try_with(|local| local.borrow_mut().account.spend(NODE_BYTES)).unwrap_or_else(|_| {
+            Account::adjust_directly(NODE_BYTES as isize);
+            Ok(())
+        })
+    }
+
+    /// For a tensor that stands for or wraps another. The limit refuses the next that holds values.
+    fn shared(self) -> Tensor {
+        let _ = Node::count();
+        Tensor(Arc::new(self))
+    }
+
     /// With an empty buffer.
     #[inline(never)]
-    fn dense(dtype: DType, shape: &[usize]) -> UniqueArc<Node> {
+    fn dense(dtype: DType, shape: &[usize]) -> Result<UniqueArc<Node>, Error> {
         let storage = Storage { buffer: Buffer::default(), derived: Derived::default() };
-        UniqueArc::new(Node {
+        let node = UniqueArc::new(Node {
             dtype,
             layout: Layout::row_major(shape),
             place: Place::CPU,
             value: Value::Dense(storage),
-        })
+        });
+        Node::count().map(|()| node)
+    }
+}
+
+impl Drop for Node {
+    #[inline]
+    fn drop(&mut self) {
+        if LOCAL.try_with(|local| local.borrow_mut().account.refund(NODE_BYTES)).is_err() {
+            Account::adjust_directly(-(NODE_BYTES as isize));
+        }
     }
 }
 
@@ -100,9 +144,18 @@ impl Tensor {
         shape: &[usize],
         write: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Tensor, E> {
-        let mut node = match SPARE.try_with(Cell::take) {
-            Ok(Some(node)) if node.dtype == dtype && node.layout.shape().iter().eq(shape) => node,
-            _ => Node::dense(dtype, shape),
+        let spare = LOCAL.try_with(
+            #[inline(always)]
+            |local| {
+                let Local { spare, account } = &mut *local.borrow_mut();
+                let node =
+                    spare.take_if(|node| node.dtype == dtype && node.layout.shape().iter().eq(shape))?;
+                Some((node, account.spend(NODE_BYTES)))
+            },
+        );
+        let mut node = match spare {
+            Ok(Some((node, counted))) => counted.map(|()| node)?,
+            _ => Node::dense(dtype, shape)?,
         };
         let Node { layout, value: Value::Dense(storage), .. } = &mut *node else {
             unreachable!("just made dense")
@@ -117,24 +170,32 @@ impl Tensor {
         if matches!(&self.0.value, Value::Dense(storage) if storage.buffer.is_inline() && storage.derived.is_empty())
             && let Ok(node) = Arc::try_unique(self.0)
         {
-            let _ = SPARE.try_with(
+            // An older spare is dropped after the borrow, and that refunds the new one.
+            let _older = LOCAL.try_with(
                 #[inline(always)]
-                |spare| spare.set(Some(node)),
+                |local| {
+                    let Local { spare, account } = &mut *local.borrow_mut();
+                    if spare.is_none() {
+                        account.refund(NODE_BYTES);
+                    }
+                    spare.replace(node)
+                },
             );
         }
     }
 
     pub(crate) fn from_sparse(shape: &[usize], sparse: Sparse) -> Tensor {
-        Tensor(Arc::new(Node {
+        Node {
             dtype: sparse.values.dtype(),
             layout: Layout::row_major(shape),
             place: sparse.values.place().clone(),
             value: Value::Sparse(sparse),
-        }))
+        }
+        .shared()
     }
 
     pub(crate) fn from_away(dtype: DType, layout: Layout, place: Place, away: Away) -> Tensor {
-        Tensor(Arc::new(Node { dtype, layout, place, value: Value::Away(away) }))
+        Node { dtype, layout, place, value: Value::Away(away) }.shared()
     }
 
     /// A dense tensor as one of another device. See [`Away::Held`].
@@ -150,11 +211,11 @@ impl Tensor {
     }
 
     pub(crate) fn traced(dtype: DType, layout: Layout, place: Place, tracer: Tracer) -> Tensor {
-        Tensor(Arc::new(Node { dtype, layout, place, value: Value::Traced(tracer) }))
+        Node { dtype, layout, place, value: Value::Traced(tracer) }.shared()
     }
 
     pub(crate) fn absent(dtype: DType, shape: &[usize], place: Place) -> Tensor {
-        Tensor(Arc::new(Node { dtype, layout: Layout::row_major(shape), place, value: Value::Absent }))
+        Node { dtype, layout: Layout::row_major(shape), place, value: Value::Absent }.shared()
     }
 
     /// An absent tensor like this one.
@@ -186,6 +247,16 @@ impl Tensor {
             Ok(Value::Away(Away::Pieces(pieces))) => pieces.iter().flat_map(Tensor::buffers).collect(),
             Ok(Value::Sparse(sparse)) => [sparse.positions.buffers(), sparse.values.buffers()].concat(),
             _ => Vec::new(),
+        }
+    }
+
+    /// The bytes of the buffers that dropping this would free.
+    pub(crate) fn bytes_held_alone(&self) -> usize {
+        match &self.0.value {
+            _ if !self.0.is_unique() => 0,
+            Value::View(owner) | Value::Away(Away::Held(owner)) => owner.bytes_held_alone(),
+            Value::Away(Away::Gpu(buffer)) if std::sync::Arc::strong_count(buffer) > 1 => 0,
+            _ => self.buffers().iter().map(|[_, bytes]| bytes).sum(),
         }
     }
 
@@ -222,9 +293,10 @@ impl Tensor {
     }
 
     /// Shares this tensor's storage.
-    pub(crate) fn viewed_as(&self, dtype: DType, layout: Layout) -> Tensor {
+    pub(crate) fn viewed_as(&self, dtype: DType, layout: Layout) -> Result<Tensor, Error> {
         let owner = if let Value::View(owner) = &self.0.value { owner } else { self };
-        Tensor(Arc::new(Node { dtype, layout, place: Place::CPU, value: Value::View(owner.clone()) }))
+        let node = Arc::new(Node { dtype, layout, place: Place::CPU, value: Value::View(owner.clone()) });
+        Node::count().map(|()| Tensor(node))
     }
 
     pub(crate) fn layout(&self) -> &Layout {

@@ -131,6 +131,8 @@ int cuModuleLoadData(void** module, const char* image) {
     return std::fprintf(stderr, "CUDA shim: %s\n", dlerror()), INVALID_IMAGE;
 }
 
+int cuModuleUnload(void* module) { return dlclose(module) ? INVALID_IMAGE : SUCCESS; }
+
 int cuModuleGetFunction(Function** function, void* module, const char* name) {
     REQUIRE(dlsym(module, name), "a module lacks the function");
     *function = new Function{current, static_cast<const Kernel*>(dlsym(module, "shim_kernel"))};

@@ -60,3 +60,7 @@ pub(super) fn with_room<T>(bytes: usize, allocate: impl FnOnce(bool) -> T) -> Re
     drop(allowance);
     Ok(allocate(false))
 }
+
+pub(super) fn past_room(room: usize) -> String {
+    format!("the machine has {room} bytes to spare")
+}

@@ -5,6 +5,7 @@ mod buffer;
 mod derived;
 #[cfg(feature = "guard-pages")]
 mod guarded;
+mod headers;
 mod machine;
 mod pool;
 mod usage;
@@ -12,5 +13,6 @@ mod usage;
 pub use buffer::Buffer;
 pub(crate) use buffer::Scratch;
 pub use derived::Derived;
+pub use headers::Account;
 pub use pool::{cached_bytes, release_cache};
 pub use usage::{check_room, limit, live_bytes, out_of_memory, peak_bytes, reset_peak, set_limit};

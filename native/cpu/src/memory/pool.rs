@@ -81,7 +81,7 @@ fn take_cached(capacity: usize) -> Option<Block> {
 
 /// The limit bounds live and cached bytes together.
 pub(super) fn trim_to_limit() {
-    SHARED.lock().shrink_to(usage::limit().saturating_sub(usage::live_bytes()));
+    SHARED.lock().shrink_to(usage::room());
 }
 
 fn allocate(capacity: usize) -> Result<Block, String> {
@@ -96,9 +96,7 @@ fn allocate(capacity: usize) -> Result<Block, String> {
         }
         Some(block)
     });
-    block
-        .map_err(|room| format!("the machine has {room} bytes to spare"))?
-        .ok_or_else(|| "the system refused".into())
+    block.map_err(machine::past_room)?.ok_or_else(|| "the system refused".into())
 }
 
 /// Tries once more without the cache and the packed weights, unless that cannot help.

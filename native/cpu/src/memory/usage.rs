@@ -1,6 +1,6 @@
 //! The count of bytes in use, and its limit.
 
-use super::machine;
+use super::{headers, machine};
 use corten_base::{Error, Result};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,14 +13,28 @@ fn default_limit() -> usize {
     machine::total().unwrap_or(usize::MAX).min(isize::MAX as usize / 2)
 }
 
-/// Bytes held by buffers in use, packed weights included. Buffers of 64 bytes or less are not counted.
+/// Bytes held by buffers in use, packed weights included, and by the arrays themselves.
 pub fn live_bytes() -> usize {
+    buffer_bytes() + headers::bytes()
+}
+
+pub(super) fn buffer_bytes() -> usize {
     LIVE.load(Relaxed)
+}
+
+/// What the limit still allows.
+pub(super) fn room() -> usize {
+    limit().saturating_sub(buffer_bytes() + headers::reported_bytes())
+}
+
+pub(super) fn past_limit() -> String {
+    format!("the limit is {} bytes", limit())
 }
 
 /// The most that [`live_bytes`] has been since the last reset.
 pub fn peak_bytes() -> usize {
-    PEAK.load(Relaxed).max(live_bytes())
+    let live = live_bytes();
+    PEAK.fetch_max(live, Relaxed).max(live)
 }
 
 pub fn reset_peak() {
@@ -41,15 +55,21 @@ pub fn set_limit(bytes: usize) {
 /// Counts the bytes while `obtain` gets them, and afterwards if it succeeds.
 #[inline]
 pub(super) fn count<T>(bytes: usize, obtain: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
-    let limit = limit();
+    let limit = limit().saturating_sub(headers::reported_bytes());
     let before = LIVE
         .fetch_update(Relaxed, Relaxed, |live| live.checked_add(bytes).filter(|&live| live <= limit))
-        .map_err(|_| format!("the limit is {limit} bytes"))?;
+        .map_err(|_| past_limit())?;
     let obtained = obtain().inspect_err(|_| uncount(bytes))?;
-    if before + bytes > PEAK.load(Relaxed) {
-        PEAK.fetch_max(before + bytes, Relaxed);
-    }
+    note_peak(before + bytes);
     Ok(obtained)
+}
+
+#[inline]
+pub(super) fn note_peak(buffer_bytes: usize) {
+    let live = buffer_bytes + headers::reported_bytes();
+    if live > PEAK.load(Relaxed) {
+        PEAK.fetch_max(live, Relaxed);
+    }
 }
 
 #[inline]
@@ -72,9 +92,9 @@ pub fn check_room(bytes: u128) -> Result<()> {
     }
     let size = usize::try_from(bytes).unwrap_or(usize::MAX);
     super::pool::retrying(bytes, || {
-        if size > limit().saturating_sub(live_bytes()) {
-            return Err(format!("the limit is {} bytes", limit()));
+        if size > room() {
+            return Err(past_limit());
         }
-        machine::with_room(size, |_| ()).map_err(|room| format!("the machine has {room} bytes to spare"))
+        machine::with_room(size, |_| ()).map_err(machine::past_room)
     })
 }

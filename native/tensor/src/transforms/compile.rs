@@ -9,10 +9,49 @@ use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// The programs of one function.
+const MOST_PROGRAMS: usize = 128;
+
+/// Of the constants that only the programs hold, such as a mask for each length.
+const MOST_CONSTANT_BYTES: usize = 64 << 20;
+
+/// The most recently used programs of one function.
 #[derive(Default)]
-pub struct Compiled {
-    by_signature: Mutex<HashMap<Signature, Arc<Version>>>,
+pub struct Compiled(Mutex<Cache>);
+
+#[derive(Default)]
+struct Cache {
+    /// Each with the time of its last use.
+    by_signature: HashMap<Signature, (u64, Arc<Version>)>,
+    clock: u64,
+}
+
+impl Cache {
+    fn get(&mut self, signature: &Signature) -> Option<Arc<Version>> {
+        let (last_use, version) = self.by_signature.get_mut(signature)?;
+        self.clock += 1;
+        *last_use = self.clock;
+        Some(version.clone())
+    }
+
+    /// Keeps the last two whatever they hold, so that an epoch's short last batch costs no tracing.
+    fn insert(&mut self, signature: Signature, version: Arc<Version>) {
+        self.clock += 1;
+        self.by_signature.insert(signature, (self.clock, version));
+        let mut uses: Vec<_> = self
+            .by_signature
+            .values()
+            .map(|(used, version)| (*used, version.staged.constant_bytes()))
+            .collect();
+        uses.sort_unstable_by(|a, b| b.cmp(a));
+        let (most_bytes, mut bytes) = (MOST_CONSTANT_BYTES.min(crate::runtime::memory_limit() / 8), 0);
+        let first_dropped = uses.iter().enumerate().find(|&(newer, (_, own))| {
+            bytes += own;
+            newer == MOST_PROGRAMS || newer >= 2 && bytes > most_bytes
+        });
+        if let Some((_, (time, _))) = first_dropped {
+            self.by_signature.retain(|_, (used, _)| *used > *time);
+        }
+    }
 }
 
 /// The dtypes and shapes of the arguments, and the positions and places of those away from the CPU.
@@ -24,7 +63,7 @@ struct Version {
 }
 
 impl Compiled {
-    /// Calls `function` only if no earlier call had arguments of these shapes, dtypes and places.
+    /// Calls `function` only if no program is kept for arguments of these shapes, dtypes and places.
     pub fn call(&self, function: impl Function, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
         let mut signature: Signature = (Vec::with_capacity(4 * arguments.len()), Vec::new());
         for (position, x) in arguments.iter().enumerate() {
@@ -33,14 +72,14 @@ impl Compiled {
                 signature.1.push((position, x.place().clone()));
             }
         }
-        let known = self.by_signature.lock().get(&signature).cloned();
+        let known = self.0.lock().get(&signature);
         let version = match known.filter(|version| version.staged.is_current()) {
             Some(version) => version,
             None => {
                 let staged = staging::stage(function, arguments)?;
                 let version = Arc::new(Version { fused: fusion::fuse(&staged.program), staged });
                 if version.staged.is_reusable() {
-                    self.by_signature.lock().insert(signature, version.clone());
+                    self.0.lock().insert(signature, version.clone());
                 }
                 version
             }

@@ -190,6 +190,12 @@ impl Staged {
         results
     }
 
+    /// What the captured arrays that nothing else holds take.
+    pub fn constant_bytes(&self) -> usize {
+        let bytes = |source: &Source| if let Source::Captured(x) = source { x.bytes_held_alone() } else { 0 };
+        self.sources.iter().map(bytes).sum()
+    }
+
     /// Whether a later call can use the program, which it cannot once it holds another transform's tracer.
     pub fn is_reusable(&self) -> bool {
         !self.sources.iter().any(|source| matches!(source, Source::Captured(x) if x.tracer().is_some()))

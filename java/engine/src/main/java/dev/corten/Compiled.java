@@ -14,8 +14,9 @@ import java.util.function.UnaryOperator;
  * replay its operations natively, from any thread.
  *
  * <p>Each call sees the present values of the {@link Variable}s and the arrays that require
- * gradients. Everything else that the function captures stays as it was when traced. The programs
- * are held until this is closed or unreachable.
+ * gradients. Everything else that the function captures stays as it was when traced. The 128 most
+ * recently used programs are held until this is closed or unreachable, or fewer if their constants
+ * are large. Shapes whose program was dropped are traced again.
  *
  * @param <T> an array or a list
  */

@@ -10,7 +10,7 @@ final class Pressure {
     private static final long USUAL_GROWTH = 128 << 20;
     private static final long LEAST_GROWTH = 1 << 20;
 
-    /** Small arrays take more memory than their bytes show. */
+    /** Each also takes room on Java's heap, which its native bytes do not show. */
     private static final int USUAL_ARRAYS = 100_000;
 
     /** The least live bytes since the last collection. A lost update only moves the next one. */
