@@ -3,11 +3,13 @@ package dev.corten.internal;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.norm.GhostBatchNorm;
 
 import dev.corten.Ops;
 import dev.corten.PadMode;
 
 import java.util.Arrays;
+import java.util.function.Predicate;
 
 /** The operations of {@link NDArray} that rearrange, cut and repeat elements. */
 interface ShapeMethods extends NDArray {
@@ -40,6 +42,25 @@ interface ShapeMethods extends NDArray {
     @Override
     default NDArray squeeze() {
         return squeeze(null);
+    }
+
+    /**
+     * DJL's GhostBatchNorm squeezes the axis of its stacked ghost batches, and relies on the
+     * PyTorch engine to do nothing if there are several. Other callers get the documented
+     * exception.
+     */
+    @Override
+    default NDArray squeeze(int axis) {
+        try {
+            return squeeze(new int[] {axis});
+        } catch (IllegalArgumentException e) {
+            String block = GhostBatchNorm.class.getName();
+            Predicate<StackWalker.StackFrame> isBlock = frame -> frame.getClassName().equals(block);
+            if (StackWalker.getInstance().walk(frames -> frames.limit(2).anyMatch(isBlock))) {
+                return reshape(getShape());
+            }
+            throw e;
+        }
     }
 
     @Override
