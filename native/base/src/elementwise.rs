@@ -170,6 +170,7 @@ operations! {
         BitwiseXor "bitwiseXor": Bits -> Same,
         LeftShift "leftShift": Integer -> Same,
         RightShift "rightShift": Integer -> Same,
+        Hypot "hypot": Float -> Same,
     }
 }
 

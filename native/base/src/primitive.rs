@@ -34,7 +34,7 @@ pub enum Primitive {
     /// Inputs: a boolean condition, the values where it holds, the values elsewhere. All broadcast.
     Select(DType),
     /// Folds the (sorted) axes away, accumulating in the dtype's compute type.
-    Reduce { op: ReduceOp, axes: Dims, dtype: DType },
+    Reduce { op: Reduction, axes: Dims, dtype: DType },
     /// Running folds along an axis, in the dtype's compute type.
     Scan { op: ReduceOp, axis: usize, reverse: bool, inclusive: bool, dtype: DType },
     /// Joins inputs of one dtype.
@@ -94,12 +94,12 @@ pub enum Primitive {
     /// Inputs: an array, then a scale and a shift for its last axis if flagged. The mean is removed only if
     /// `centered`, which is what separates layer norm from RMS norm.
     Normalize { centered: bool, epsilon: f64, scale: bool, shift: bool },
-    /// The mean and the variance of each channel of `(batch, channels, places)`, as `(channels, 2)`.
+    /// The mean and the standard deviation of each channel of `(batch, channels, places)`, as `(channels, 2)`.
     Moments,
     /// Inputs: `(batch, channels, places)`, then each channel's scale, shift, mean and variance. If `own_moments`,
-    /// the last two are those of the first, and derivatives follow them there.
+    /// the last two are the [`Primitive::Moments`] of the first, and derivatives follow them there.
     BatchNorm { epsilon: f64, own_moments: bool },
-    /// The vjp of that with `own_moments`. Inputs: the array, the cotangent, the scales, means and variances. The
+    /// The vjp of that with `own_moments`. Inputs: the array, the cotangent, the scales, means and deviations. The
     /// flat result is the array's gradient, then a scale's and a shift's for each channel. Transforms never meet it.
     BatchNormGradients { epsilon: f64 },
     /// Inputs: queries, keys and values as `(batch, heads, tokens, width)`, then optionally an additive mask of
@@ -209,6 +209,39 @@ impl ReduceOp {
             ReduceOp::Max => "max",
             ReduceOp::Min => "min",
         }
+    }
+}
+
+/// What a [`Primitive::Reduce`] makes of the elements. The means are of real floats, and do not overflow or underflow
+/// on the way to a result that fits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reduction {
+    Fold(ReduceOp),
+    /// The sum over `count`.
+    Mean {
+        count: f64,
+    },
+    /// The sum of squares over `count`, or the root of that.
+    MeanSquare {
+        count: f64,
+        root: bool,
+    },
+}
+
+impl Reduction {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Reduction::Fold(op) => op.name(),
+            Reduction::Mean { .. } => "mean",
+            Reduction::MeanSquare { root: true, .. } => "norm",
+            Reduction::MeanSquare { root: false, .. } => "var",
+        }
+    }
+}
+
+impl From<ReduceOp> for Reduction {
+    fn from(op: ReduceOp) -> Reduction {
+        Reduction::Fold(op)
     }
 }
 

@@ -85,7 +85,18 @@ pub struct ConvolutionOp {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PoolOp {
-    /// Otherwise the sum.
+    /// Otherwise the sum over [`PoolOp::divisor`].
     pub is_max: bool,
     pub slides: Vec<Slide>,
+}
+
+impl PoolOp {
+    pub fn taps(&self) -> usize {
+        self.slides.iter().fold(1, |taps, slide| taps.saturating_mul(slide.size))
+    }
+
+    /// A power of two, so that dividing each term by it is exact, and so large that their sum cannot overflow.
+    pub fn divisor(&self) -> f64 {
+        (self.taps() as f64).log2().ceil().exp2()
+    }
 }

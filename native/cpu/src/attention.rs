@@ -45,28 +45,35 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) 
         let queries = inputs[0].typed::<T>(has_contiguous_rows)?;
         let (keys, values) = (inputs[1].typed::<T>(|_| true)?, inputs[2].typed::<T>(|_| true)?);
         let (queries, keys, values) = (queries.view(), keys.view(), values.view());
+        let head_at = |index: usize| {
+            let key_index = index / (heads / key_heads);
+            Head::<T> {
+                op,
+                queries: Matrix::in_batch(queries, index),
+                keys: Matrix::in_batch(keys, key_index),
+                values: Matrix::in_batch(values, key_index),
+                mask: inputs.get(3).map(|&mask| (mask, index * query_count * key_count)),
+            }
+        };
         output.write_as(|results: &mut [T]| {
             if query_count == 1 && has_contiguous_rows(keys.layout) {
                 let sharing = heads / key_heads;
                 return threads::for_chunks(results, sharing * width, work, |start, results| {
-                    attend_once(op, [queries, keys, values], inputs.get(3).copied(), start / width, MatrixMut::new(results, width))
+                    attend_once(op, [queries, keys, values], inputs.get(3).copied(), start / width, MatrixMut::new(results, width))?;
+                    (start / width..).zip(results.chunks_mut(width)).try_for_each(|(index, results)| {
+                        head_at(index).mend(&parts[parts.len() - 1], MatrixMut::new(results, width))
+                    })
                 });
             }
             let results = MatrixMut::new(results, heads * width);
             threads::for_each(batch * parts.len() * heads, work, |task| {
                 let (example, part, head) = (task / heads / parts.len(), &parts[task / heads % parts.len()], task % heads);
-                let (index, key_index) = (example * heads + head, example * key_heads + head / (heads / key_heads));
                 let rows = example * query_count + part.queries.start..example * query_count + part.queries.end;
                 // SAFETY: each task has its own queries of its own head.
-                let target = unsafe { results.share_block(rows, head * width..(head + 1) * width) };
-                let head = Head {
-                    op,
-                    queries: Matrix::in_batch(queries, index),
-                    keys: Matrix::in_batch(keys, key_index),
-                    values: Matrix::in_batch(values, key_index),
-                    mask: inputs.get(3).map(|&mask| (mask, index * query_count * key_count)),
-                };
-                head.attend(part, target)
+                let mut target = unsafe { results.share_block(rows, head * width..(head + 1) * width) };
+                let head = head_at(example * heads + head);
+                head.attend(part, target.block(0..part.queries.len(), 0..width))?;
+                head.mend(part, target)
             })
         })
     })
@@ -133,6 +140,42 @@ impl<T: Real> Head<'_, T> {
     /// How many of the part's keys a query may see.
     fn visible(&self, part: &Part, query: usize) -> usize {
         part.keys.len().saturating_sub(if self.op.causal { part.queries_end - 1 - query } else { 0 })
+    }
+
+    /// The products multiply hidden keys by zero, which spreads their NaNs and infinities. So the queries whose
+    /// results are not finite are taken again, with only the keys that they see.
+    fn mend(&self, part: &Part, mut target: MatrixMut<T>) -> Result<()> {
+        if self.mask.is_none() && !self.op.causal {
+            return Ok(());
+        }
+        for (row, query) in part.queries.clone().enumerate() {
+            let results = target.row(row);
+            if results.iter().fold(true, |all, &each| all & (each > T::LOWEST) & (each < T::HIGHEST)) {
+                continue;
+            }
+            let (count, first) = (self.visible(part, query), part.keys.start);
+            let mut scores = Scratch::<f64>::zeroed(count)?;
+            if let Some((mask, start)) = self.mask.filter(|_| count > 0) {
+                let start = start + query * self.keys.rows() + first;
+                scores.copy_from_slice(Reader::new(mask, f64::DTYPE).read(start, count)?);
+            }
+            for (key, score) in (first..).zip(&mut *scores).filter(|(_, bias)| **bias != f64::NEG_INFINITY) {
+                let term = |(at, &own): (usize, &T)| own.cast::<f64>() * self.keys.get(key, at).cast::<f64>();
+                *score += self.op.scale * self.queries.row(query).iter().enumerate().map(term).sum::<f64>();
+            }
+            let max = scores.iter().fold(f64::NEG_INFINITY, |max, &score| max.max(score));
+            let seen = || (first..).zip(&*scores).filter(|(_, score)| **score != f64::NEG_INFINITY);
+            let total: f64 = seen().map(|(_, score)| (score - max).exp()).sum();
+            results.fill(T::ZERO);
+            for (key, score) in seen() {
+                let weight: T = ((score - max).exp() / total).cast();
+                results
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(at, result)| *result += weight * self.values.get(key, at));
+            }
+        }
+        Ok(())
     }
 
     fn attend(&self, part: &Part, mut target: MatrixMut<T>) -> Result<()> {

@@ -4,6 +4,7 @@ use crate::math::lanes;
 use crate::matrix::{Matrix, MatrixMut};
 use crate::number::Real;
 use crate::simd::{Lanes, Simd};
+use crate::totals::{is_doubtful_variance, mean_and_deviation};
 use crate::view::Typed;
 use crate::{Output, View, threads};
 use corten_base::{Element, Result};
@@ -17,8 +18,13 @@ fn all_dense<'a, T: Real>(inputs: &[View<'a>]) -> Result<Vec<Typed<'a, T>>> {
     inputs.iter().map(|input| input.dense()).collect()
 }
 
-fn gain<T: Real>(variance: T, epsilon: f64) -> f64 {
-    (variance.cast::<f64>() + epsilon).sqrt().recip()
+/// The spread is a standard deviation if it is the batch's own, whose variance might not fit.
+fn gain<T: Real>(spread: T, own_moments: bool, epsilon: f64) -> f64 {
+    match (spread.cast::<f64>(), own_moments) {
+        (variance, false) => (variance + epsilon).sqrt().recip(),
+        (deviation @ 1e-150..1e150, true) => (deviation * deviation + epsilon).sqrt().recip(),
+        (deviation, true) => deviation.hypot(epsilon.sqrt()).recip(),
+    }
 }
 
 /// See [`corten_base::Primitive::Moments`].
@@ -39,7 +45,11 @@ pub(crate) fn moments(input: View, output: &mut Output) -> Result<()> {
                 |x| (x - mean) * (x - mean),
             );
         }
-        [mean, (squares / count).cast()]
+        if is_doubtful_variance(squares / count, mean) {
+            let values = (0..x.rows()).flat_map(|row| x.row(row)).copied();
+            return mean_and_deviation(values, x.rows() * x.columns(), true).map(|moment| moment.cast());
+        }
+        [mean, (squares / count).sqrt().cast()]
     }
     with_real!(output.dtype, T => {
         let x = input.dense::<T>()?;
@@ -51,19 +61,20 @@ pub(crate) fn moments(input: View, output: &mut Output) -> Result<()> {
     })
 }
 
-/// See [`corten_base::Primitive::BatchNorm`].
-pub(crate) fn normalize(epsilon: f64, inputs: &[View], output: &mut Output) -> Result<()> {
+/// See [`corten_base::Primitive::BatchNorm`]. It subtracts halves, which cannot overflow.
+pub(crate) fn normalize(epsilon: f64, own_moments: bool, inputs: &[View], output: &mut Output) -> Result<()> {
     let &[_, channels, len] = output.shape else { unreachable!("inference gives three axes") };
     with_real!(output.dtype, T => {
         let dense = all_dense::<T>(inputs)?;
-        let [x, scales, shifts, means, variances] = [0, 1, 2, 3, 4].map(|input| dense[input].values());
+        let [x, scales, shifts, means, spreads] = [0, 1, 2, 3, 4].map(|input| dense[input].values());
         let per_task = threads::items_per_task(x.len() / len, len) * len;
         threads::for_chunks(output.values::<T>(), per_task, x.len(), |start, chunk| {
             dispatch!(_simd => for (row, results) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
                 let at = row % channels;
-                let (mean, shift, factor) = (means[at], shifts[at], gain(variances[at], epsilon).cast::<T>() * scales[at]);
+                let (half_mean, shift) = (means[at] * 0.5, shifts[at]);
+                let factor = (2.0 * gain(spreads[at], own_moments, epsilon)).cast::<T>() * scales[at];
                 for (result, &value) in results.iter_mut().zip(&x[row * len..]) {
-                    *result = (value - mean) * factor + shift;
+                    *result = (value * 0.5 - half_mean) * factor + shift;
                 }
             });
             Ok(())
@@ -76,14 +87,14 @@ pub(crate) fn gradients(epsilon: f64, inputs: &[View], output: &mut Output) -> R
     let shape = inputs[0].shape();
     with_real!(output.dtype, T => {
         let dense = all_dense::<T>(inputs)?;
-        let [x, g, scales, means, variances] = [0, 1, 2, 3, 4].map(|input| dense[input].values());
+        let [x, g, scales, means, deviations] = [0, 1, 2, 3, 4].map(|input| dense[input].values());
         let (results, pairs) = output.values::<T>().split_at_mut(x.len());
         let results = MatrixMut::new(results, shape[1] * shape[2]);
         threads::for_chunks(pairs, 2, 4 * x.len(), |start, pair| {
             let at = start / 2;
             // SAFETY: each task has its own channel.
             let target = unsafe { results.share_block(0..shape[0], at * shape[2]..(at + 1) * shape[2]) };
-            let (arrays, gain) = ([channel(x, shape, at), channel(g, shape, at)], gain(variances[at], epsilon));
+            let (arrays, gain) = ([channel(x, shape, at), channel(g, shape, at)], gain(deviations[at], true, epsilon));
             pair.copy_from_slice(&dispatch!(simd => pull_channel(simd, arrays, (scales[at], means[at], gain), target)));
             Ok(())
         })
@@ -100,22 +111,25 @@ fn pull_channel<T: Real, S: Simd>(
 ) -> [T; 2] {
     let (count, lanes, mut sum, mut product) =
         ((x.rows() * x.columns()) as f64, Lanes::<T, S>::LEN, 0.0, 0.0);
+    let [half, half_mean, double_gain]: [T; 3] =
+        [0.5, mean.cast::<f64>() / 2.0, 2.0 * gain].map(|each| each.cast());
     for row in 0..x.rows() {
         sum += lanes::sum(simd, g.row(row));
         for (x, g) in x.row(row).chunks(lanes::SUM_BLOCK).zip(g.row(row).chunks(lanes::SUM_BLOCK)) {
             let mut products = Lanes::<T, S>::splat(simd, T::ZERO);
             for (x, g) in x.chunks(lanes).zip(g.chunks(lanes)) {
-                products = products + (Lanes::<T, S>::within(simd, x) - mean) * Lanes::within(simd, g);
+                let normal = (Lanes::<T, S>::padded(simd, x, mean) * half - half_mean) * double_gain;
+                products = products + normal * Lanes::within(simd, g);
             }
             product += products.reduce_sum().cast::<f64>();
         }
     }
     let (centre, slope, factor): (T, T, T) =
-        ((sum / count).cast(), (product / count * gain * gain).cast(), gain.cast::<T>() * scale);
+        ((sum / count).cast(), (product / count).cast(), gain.cast::<T>() * scale);
     for row in 0..x.rows() {
         for ((result, &x), &g) in target.row(row).iter_mut().zip(x.row(row)).zip(g.row(row)) {
-            *result = (g - centre - (x - mean) * slope) * factor;
+            *result = (g - centre - (x * half - half_mean) * double_gain * slope) * factor;
         }
     }
-    [(product * gain).cast(), sum.cast()]
+    [product.cast(), sum.cast()]
 }

@@ -1,7 +1,9 @@
 //! Reading and updating elements at positions that index arrays give.
 
+use crate::convert::convert;
 use crate::memory::Scratch;
 use crate::reader::{BLOCK, Reader, gather as gather_run};
+use crate::totals::Inexact;
 use crate::{Output, View, threads};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Bool, DType, Element, Layout, ReduceOp, Result, shape};
@@ -94,15 +96,38 @@ pub(crate) fn scatter(
     let Some(op) = fold else {
         return with_bits!(dtype, T => places.update(Reader::new(updates, dtype), output.values(), |_, new: T| new));
     };
+    /// Fewer updates to a place round no worse than a sum does.
+    const CROWD: usize = 128;
+    let is_wide = match op {
+        ReduceOp::Sum => updates.layout.size() <= BLOCK || is_crowded(&offsets, CROWD),
+        _ => op == ReduceOp::Prod,
+    };
+    if is_wide && dtype.is_inexact() && dtype != DType::F64 {
+        return with_inexact!(dtype, T => places.update_widely::<T>(op, Reader::new(updates, T::DTYPE), output));
+    }
     with_fold!(op, dtype, T, _identity, combine => {
         let reader = Reader::new(updates, T::DTYPE);
         if dtype == T::DTYPE {
             return places.update(reader, output.values::<T>(), combine);
         }
         let mut wide = Scratch::<T>::new(layout.size())?;
-        crate::convert::convert(dtype, output.bytes, T::DTYPE, cast_slice_mut(&mut wide));
+        convert(dtype, output.bytes, T::DTYPE, cast_slice_mut(&mut wide));
         places.update(reader, &mut wide, combine)?;
         crate::copy::cast(View::of(&wide, &layout), output)
+    })
+}
+
+/// Whether some place is named about `crowd` times or more, judged by a scattered sample.
+pub(crate) fn is_crowded<T: bytemuck::Pod>(places: &[T], crowd: usize) -> bool {
+    const HITS: u8 = 12;
+    let (places, group) = (cast_slice::<T, usize>(places), crowd / usize::from(HITS));
+    let hash = |value: usize| ((value as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
+    let mut hits = vec![0u8; (2 * places.len() / group).next_power_of_two()];
+    let mask = hits.len() - 1;
+    places.chunks_exact(group).enumerate().any(|(at, group)| {
+        let count = &mut hits[hash(group[hash(at) % group.len()]) & mask];
+        *count += 1;
+        *count == HITS
     })
 }
 
@@ -114,11 +139,57 @@ struct Places<'a> {
 }
 
 impl Places<'_> {
-    fn update<T: Element>(
+    /// Folds in double precision, into a copy of the pieces that are named.
+    fn update_widely<T: Inexact>(&self, op: ReduceOp, updates: Reader, output: &mut Output) -> Result<()> {
+        let (dtype, piece_len, slots) = (output.dtype, self.piece_len, self.row_len / self.piece_len);
+        let mut named = Scratch::<isize>::new(slots.min(self.offsets.len()))?;
+        let (mut count, mut renumbered) = (named.len(), None);
+        if slots <= self.offsets.len() {
+            named.iter_mut().enumerate().for_each(|(slot, offset)| *offset = (slot * piece_len) as isize);
+        } else {
+            named.copy_from_slice(self.offsets);
+            named.sort_unstable();
+            count = 1;
+            for at in 1..named.len() {
+                named[count] = named[at];
+                count += usize::from(named[at] != named[count - 1]);
+            }
+            for (new, old) in
+                renumbered.insert(Scratch::<isize>::new(named.len())?).iter_mut().zip(self.offsets)
+            {
+                *new = (named[..count].partition_point(|each| each < old) * piece_len) as isize;
+            }
+        }
+        let offsets = renumbered.as_deref().unwrap_or(self.offsets);
+        let (compact, rows) =
+            (Places { offsets, row_len: count * piece_len, piece_len }, output.size() / self.row_len);
+        let pieces = || {
+            let starts = (0..rows)
+                .flat_map(|row| named[..count].iter().map(move |&at| row * self.row_len + at as usize));
+            starts.map(|start| start * dtype.size()..(start + piece_len) * dtype.size())
+        };
+        let (mut totals, mut piece) =
+            (Scratch::<T::Wide>::new(rows * compact.row_len)?, Scratch::<T>::new(piece_len)?);
+        for (bytes, totals) in pieces().zip(totals.chunks_mut(piece_len)) {
+            convert(dtype, &output.bytes[bytes], T::DTYPE, cast_slice_mut(&mut piece));
+            totals.iter_mut().zip(&*piece).for_each(|(total, value)| *total = value.widen());
+        }
+        match op {
+            ReduceOp::Sum => compact.update(updates, &mut totals, |total, value: T| total + value.widen())?,
+            _ => compact.update(updates, &mut totals, |total, value: T| total * value.widen())?,
+        }
+        for (bytes, totals) in pieces().zip(totals.chunks(piece_len)) {
+            piece.iter_mut().zip(totals).for_each(|(value, &total)| *value = T::narrow(total));
+            convert(T::DTYPE, cast_slice(&piece), dtype, &mut output.bytes[bytes]);
+        }
+        Ok(())
+    }
+
+    fn update<T: Element, A: Copy>(
         &self,
         mut updates: Reader,
-        target: &mut [T],
-        combine: impl Fn(T, T) -> T,
+        target: &mut [A],
+        combine: impl Fn(A, T) -> A,
     ) -> Result<()> {
         let mut done = 0;
         for row in target.chunks_exact_mut(self.row_len) {

@@ -6,8 +6,11 @@
 mod isa;
 #[macro_use]
 mod number;
+#[macro_use]
+mod totals;
 
 mod attention;
+mod balance;
 mod batch_norm;
 mod convert;
 mod copy;

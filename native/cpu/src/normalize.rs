@@ -5,6 +5,7 @@ use crate::math::lanes;
 use crate::number::Real;
 use crate::rows::map_groups;
 use crate::simd::{Lanes, Simd};
+use crate::totals::{is_doubtful_variance, mean_and_deviation};
 use crate::view::Typed;
 use crate::{Output, View};
 use corten_base::{Element, Result};
@@ -42,7 +43,7 @@ fn normalize_rows<T: Real, S: Simd>(
     rows: &[T],
     results: &mut [T],
 ) {
-    let (share, mut means, mut spreads) = ((len as f64).recip(), [T::ZERO; GROUP], [T::ZERO; GROUP]);
+    let (share, mut means, mut spreads) = ((len as f64).recip(), [T::ZERO; GROUP], [None; GROUP]);
     for (mean, row) in means.iter_mut().zip(rows.chunks(len)).filter(|_| how.centered) {
         *mean = (lanes::sum(simd, row) * share).cast();
     }
@@ -54,10 +55,26 @@ fn normalize_rows<T: Real, S: Simd>(
             #[inline(always)]
             |x| (x - mean) * (x - mean),
         );
-        *spread = (squares * share + how.epsilon).sqrt().recip().cast();
+        let variance = squares * share + how.epsilon;
+        *spread = (!is_doubtful_variance(variance, mean)).then_some(variance.sqrt().recip().cast());
     }
     for (index, (row, results)) in rows.chunks(len).zip(results.chunks_mut(len)).enumerate() {
-        rescale(simd, how, (means[index], spreads[index]), row, results);
+        match spreads[index] {
+            Some(spread) => rescale(simd, how, (means[index], spread), row, results),
+            None => normalize_carefully(how, row, results),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn normalize_carefully<T: Real>(how: &Normalization<&[T]>, row: &[T], results: &mut [T]) {
+    let [mean, deviation] = mean_and_deviation(row.iter().copied(), row.len(), how.centered);
+    let divisor = deviation.hypot(how.epsilon.sqrt());
+    for (at, (result, value)) in results.iter_mut().zip(row).enumerate() {
+        let plain: T = ((value.cast::<f64>() / 2.0 - mean / 2.0) / divisor * 2.0).cast();
+        let scaled = how.scale.map_or(plain, |scale| plain * scale[at]);
+        *result = how.shift.map_or(scaled, |shift| scaled + shift[at]);
     }
 }
 

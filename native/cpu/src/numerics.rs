@@ -2,9 +2,9 @@
 
 use crate::memory::{Scratch, check_room};
 use crate::rows::map_rows;
-use crate::{Output, View, threads};
-use corten_base::{Complex32, Factor, Result, invalid, with_type};
-use corten_numerics::{Factorization, Field, Fourier};
+use crate::{Output, View, balance, threads};
+use corten_base::{Complex32, Factor, Result, invalid};
+use corten_numerics::{Factorization, Fourier};
 
 pub(crate) fn fft(inverse: bool, input: View, output: &mut Output) -> Result<()> {
     // A plan for a prime length holds several padded copies of a row.
@@ -23,25 +23,26 @@ pub(crate) fn fft(inverse: bool, input: View, output: &mut Output) -> Result<()>
 pub(crate) fn factor(factor: Factor, inputs: &[View], output: &mut Output) -> Result<()> {
     let kind = match factor {
         Factor::Solve => Factorization::Solve,
-        Factor::Determinant => Factorization::Determinant,
+        Factor::Determinant => Factorization::Pivots,
         Factor::Cholesky => Factorization::Cholesky,
         Factor::Qr => Factorization::Qr,
         Factor::Svd { full } => Factorization::Svd { full },
         Factor::Eigh => Factorization::Eigh,
     };
     let (batch, rows, len) = (output.shape[0], inputs[0].shape()[1], output.shape[1]);
-    with_type!(output.dtype.compute(), [F32: f32, F64: f64, C64: Complex32], T => {
-            let operands = inputs.iter().map(|input| input.dense::<T>()).collect::<Result<Vec<_>>>()?;
-            let operands: Vec<&[T]> = operands.iter().map(|operand| operand.values()).collect();
-            // Each thread's factorization keeps a few matrices of its own.
-    check_room((len as u128 + (operands[0].len() / batch) as u128) * (4 * size_of::<T>() * batch.min(threads::count())) as u128)?;
-    let work = operands[0].len().saturating_mul(rows + 100);
-            output.write_as(|results| threads::for_chunks(results, len, work, |start, results| {
-                let own = |operand: usize| operands.get(operand).and_then(|all| all.chunks(all.len() / batch).nth(start / len));
-                T::factor(kind, own(0).unwrap_or_default(), rows, own(1).unwrap_or_default(), results).map_err(|reason| match batch {
-                    1 => invalid!(factor.name(), "{reason}"),
-                    _ => invalid!(factor.name(), "{reason} (number {} of {batch})", start / len),
-                })
-            }))
-        })
+    with_inexact!(output.dtype, T => {
+        let operands = inputs.iter().map(|input| input.dense::<T>()).collect::<Result<Vec<_>>>()?;
+        let operands: Vec<&[T]> = operands.iter().map(|operand| operand.values()).collect();
+        // Each thread's factorization keeps a few matrices of its own.
+        let matrices = (4 * size_of::<T>() * batch.min(threads::count())) as u128;
+        check_room((len as u128 + (operands[0].len() / batch) as u128) * matrices)?;
+        let work = operands[0].len().saturating_mul(rows + 100);
+        output.write_as(|results| threads::for_chunks(results, len, work, |start, results| {
+            let own = |operand: usize| operands.get(operand).and_then(|all| all.chunks(all.len() / batch).nth(start / len));
+            balance::factor(kind, own(0).unwrap_or_default(), rows, own(1).unwrap_or_default(), results).map_err(|reason| match batch {
+                1 => invalid!(factor.name(), "{reason}"),
+                _ => invalid!(factor.name(), "{reason} (number {} of {batch})", start / len),
+            })
+        }))
+    })
 }

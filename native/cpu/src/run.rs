@@ -75,7 +75,9 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
             normalize(Normalization { centered, epsilon, scale, shift }, inputs[0], output)
         }
         Primitive::Moments => batch_norm::moments(inputs[0], output),
-        Primitive::BatchNorm { epsilon, .. } => batch_norm::normalize(epsilon, inputs, output),
+        Primitive::BatchNorm { epsilon, own_moments } => {
+            batch_norm::normalize(epsilon, own_moments, inputs, output)
+        }
         Primitive::BatchNormGradients { epsilon } => batch_norm::gradients(epsilon, inputs, output),
         Primitive::Attention(ref op) => attention::attention(op, inputs, output),
         Primitive::WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),

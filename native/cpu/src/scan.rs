@@ -1,10 +1,12 @@
 //! Running sums, products, maxima and minima.
 
 use crate::isa::prefetch_ahead;
-use crate::reader::Reader;
+use crate::reader::{BLOCK, Reader};
 use crate::simd::{Lanes, Simd};
 use crate::stream::{Fence, STREAMED_BYTES};
+use crate::totals::{Inexact, Product, Sum};
 use crate::{Output, View, threads};
+use bytemuck::Zeroable;
 use corten_base::{DType, Element, Kind, ReduceOp, Result};
 
 #[derive(Clone, Copy)]
@@ -25,6 +27,14 @@ pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut
     {
         return output.write_as(|results| for_blocks(input, results, len, &running_sums));
     }
+    if dtype.is_inexact() && matches!(op, ReduceOp::Sum | ReduceOp::Prod) {
+        return with_inexact!(dtype, T => {
+            let kernel = if op == ReduceOp::Sum { wide_sums::<T> } else { wide_products::<T> };
+            output.write_as(|results| for_blocks(input, results, len * inner, &|block, results| {
+                kernel((direction, inner), block, results);
+            }))
+        });
+    }
     with_fold!(op, dtype, T, identity, combine => {
         // An exclusive scan shows its identity, which must be the narrow dtype's own extreme.
         let identity: T = match (op, integer_range(dtype)) {
@@ -33,7 +43,7 @@ pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut
             _ => identity,
         };
         output.write_as(|results: &mut [T]| for_blocks(input, results, len * inner, &|block, results| {
-            scan_block(direction, inner, (identity, combine), block, results);
+            scan_block((direction, inner), identity, combine, |total| total, block, results);
         }))
     })
 }
@@ -59,39 +69,69 @@ fn for_blocks<T: Element>(input: View, results: &mut [T], len: usize, kernel: Bl
     })
 }
 
-/// Scans the outer axis of a `(len, inner)` block.
-fn scan_block<T: Element>(
-    Direction { reverse, inclusive, .. }: Direction,
-    inner: usize,
-    (identity, combine): (T, impl Fn(T, T) -> T),
+fn wide_sums<T: Inexact>(how: (Direction, usize), block: &[T], results: &mut [T]) {
+    dispatch!(_simd => scan_block(how, T::Wide::zeroed(), |sum, x: T| sum + x.widen(), T::narrow, block, results));
+    // Only float64 can overflow in its wide type, and then it stays so until the last line.
+    let last = if how.0.reverse { &results[..how.1] } else { &results[results.len() - how.1..] };
+    if T::DTYPE == DType::F64 && !last.iter().all(|sum| sum.is_bounded()) {
+        scan_block(how, Sum::new(), Sum::with, |sum| sum.over(1.0), block, results);
+    }
+}
+
+fn wide_products<T: Inexact>(how: (Direction, usize), block: &[T], results: &mut [T]) {
+    let are_trusted = dispatch!(_simd => {
+        scan_block(how, T::ONE.widen(), |product, x: T| product * x.widen(), T::narrow, block, results);
+        results.iter().fold(true, |all, product| all & product.has_all_digits())
+    });
+    if !are_trusted {
+        scan_block(how, Product::new(), Product::with, Product::value, block, results);
+    }
+}
+
+/// Scans the outer axis of a `(len, inner)` block, with totals that may be of another type.
+#[inline(always)]
+fn scan_block<T: Element, A: Copy>(
+    (Direction { reverse, inclusive, .. }, inner): (Direction, usize),
+    identity: A,
+    combine: impl Fn(A, T) -> A,
+    finish: impl Fn(A) -> T,
     block: &[T],
     results: &mut [T],
 ) {
-    if inner == 1 {
-        let mut total = identity;
-        let step = |(result, &value): (&mut T, &T)| {
-            let before = std::mem::replace(&mut total, identity);
-            total = combine(before, value);
-            *result = if inclusive { total } else { before };
-        };
-        let pairs = results.iter_mut().zip(block);
-        return if reverse { pairs.rev().for_each(step) } else { pairs.for_each(step) };
-    }
-    let mut lines = results.chunks_exact_mut(inner).zip(block.chunks_exact(inner));
-    let mut next = || if reverse { lines.next_back() } else { lines.next() };
-    let (mut totals, mut last_values) = next().expect("a block has lines");
-    if inclusive {
-        totals.copy_from_slice(last_values)
-    } else {
-        totals.fill(identity)
-    }
-    while let Some((results, values)) = next() {
-        for ((result, &total), &value) in
-            results.iter_mut().zip(&*totals).zip(if inclusive { values } else { last_values })
-        {
-            *result = combine(total, value);
+    // An exclusive scan is the inclusive one of the lines before, after a line of the identity.
+    let (kept, skipped) = if inclusive { (block.len(), 0) } else { (block.len() - inner, inner) };
+    let (block, (first, results)) = match reverse {
+        false => (&block[..kept], results.split_at_mut(skipped)),
+        true => {
+            let (rest, last) = results.split_at_mut(kept);
+            (&block[skipped..], (last, rest))
         }
-        (totals, last_values) = (results, values);
+    };
+    first.fill(finish(identity));
+    let step = |total: &mut A, value: T, result: &mut T| {
+        *total = combine(*total, value);
+        *result = finish(*total);
+    };
+    if inner == 1 {
+        let (mut total, pairs) = (identity, results.iter_mut().zip(block));
+        let each = |(result, &value): (&mut T, &T)| step(&mut total, value, result);
+        return if reverse { pairs.rev().for_each(each) } else { pairs.for_each(each) };
+    }
+    let (len, mut few, mut many) = (block.len() / inner, [identity; 32], Vec::new());
+    if inner > few.len() {
+        many.resize(inner.min(4 * BLOCK), identity);
+    }
+    let totals = if many.is_empty() { &mut few[..] } else { &mut many[..] };
+    for column in (0..inner).step_by(4 * BLOCK) {
+        let totals = &mut totals[..(4 * BLOCK).min(inner - column)];
+        totals.fill(identity);
+        for line in 0..len {
+            let start = if reverse { len - 1 - line } else { line } * inner + column;
+            for ((total, &value), result) in totals.iter_mut().zip(&block[start..]).zip(&mut results[start..])
+            {
+                step(total, value, result);
+            }
+        }
     }
 }
 

@@ -45,10 +45,9 @@ KERNEL attend(Long batch, Long heads, Long sharing, Long query_count, Long key_c
         for (Long start = first; start < end; start += WARP) {
             Long key = start + lane;
             W score = lowest<W>();
-            if (key < end) {
-                score = dot(own_query, own_keys + key * steps.items[1], depth) * W(scale);
-                score += convert<W>(mask[row * key_count + key]);
-            }
+            // A hidden key spreads no NaN, and neither does its value.
+            if (key < end) score = convert<W>(mask[row * key_count + key]);
+            if (score != lowest<W>()) score += dot(own_query, own_keys + key * steps.items[1], depth) * W(scale);
             W next_top = op::maximum(top, fold_team<WARP>(score, fold::max()));
             W origin = next_top == lowest<W>() ? W(0) : next_top;
             W weight = exp(score - origin), decay = exp(top - origin);
@@ -61,7 +60,7 @@ KERNEL attend(Long batch, Long heads, Long sharing, Long query_count, Long key_c
 #pragma unroll
                 for (int each = 0; each < COLUMNS; each++) {
                     Long at = column + each * WARP;
-                    if (at < width) sums[each] = fma(share, widen(value[at]), sums[each]);
+                    if (at < width && share != 0) sums[each] = fma(share, widen(value[at]), sums[each]);
                 }
             }
         }

@@ -21,9 +21,19 @@ template <class Fold, class T> struct Totals {
     }
 };
 
+// Turns a sum into a mean, or its root.
+template <class Out, class T> Out finish(T total, double divisor, Long root) {
+    if constexpr (same<T, double>) {
+        if (divisor != 1) total /= divisor;
+        if (root) total = sqrt(total);
+    }
+    return convert<Out>(total);
+}
+
 // Folds each of `segments` parts of each row.
-template <class Fold, class T, class Out, class... Inputs>
-KERNEL fold_rows(Long rows, Long len, Long segments, Long segment_len, Out* out, const Inputs&... inputs) {
+template <class Fold, class T, class Out, class... Inputs> KERNEL fold_rows(Long rows, Long len, Long segments,
+                                                                         Long segment_len, double divisor, Long root,
+                                                                         Out* out, const Inputs&... inputs) {
     FOR_EACH (item, rows * segments, WARP) {
         Long row = item / segments * len, start = item % segments * segment_len;
         Long end = least(len, start + segment_len);
@@ -35,14 +45,14 @@ KERNEL fold_rows(Long rows, Long len, Long segments, Long segment_len, Out* out,
 #pragma unroll
         for (int lane = 1; lane < LANES; lane++) total = Fold()(total, totals.lanes[lane]);
         total = fold_team<WARP>(total, Fold());
-        if (member<WARP>() == 0) out[item] = convert<Out>(total);
+        if (member<WARP>() == 0) out[item] = finish<Out>(total, divisor, root);
     }
 }
 
 // The same along the middle axis of (outer, len, inner).
-template <class Fold, class T, class Out, class... Inputs> KERNEL fold_columns(Long outer, Long len, Long segments,
-                                                                            Long segment_len, Long inner, Out* out,
-                                                                            const Inputs&... inputs) {
+template <class Fold, class T, class Out, class... Inputs>
+KERNEL fold_columns(Long outer, Long len, Long segments, Long segment_len, Long inner, double divisor, Long root,
+                  Out* out, const Inputs&... inputs) {
     Long packs = divide_up(inner, LANES);
     FOR_EACH (item, outer * segments * packs, 1) {
         Long line = item / packs, column = item % packs * LANES;
@@ -54,7 +64,7 @@ template <class Fold, class T, class Out, class... Inputs> KERNEL fold_columns(L
         }
 #pragma unroll
         for (int lane = 0; lane < LANES; lane++) {
-            if (lane < count) out[line * inner + column + lane] = convert<Out>(totals.lanes[lane]);
+            if (lane < count) out[line * inner + column + lane] = finish<Out>(totals.lanes[lane], divisor, root);
         }
     }
 }

@@ -33,9 +33,11 @@ template <class Fold, class T, class In> KERNEL scatter(Long size, Long count, L
         Long offset = offsets[order[turn]];
         if (turn > 0 && offsets[order[turn - 1]] == offset) continue;
         T& place = target[row * row_len + offset + within];
-        Wide<T> total = widen(place);
+        // Many updates to one place would drift in float32.
+        using Total = Either<is_float<Wide<T>>, double, T>;
+        Total total = convert<Total>(place);
         for (; turn < count && offsets[order[turn]] == offset; turn++) {
-            total = Fold()(total, widen(updates[(row * count + order[turn]) * piece_len + within]));
+            total = Fold()(total, convert<Total>(updates[(row * count + order[turn]) * piece_len + within]));
         }
         place = convert<T>(total);
     }

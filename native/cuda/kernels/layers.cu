@@ -11,6 +11,33 @@ template <int TEAM, class T, class Term> double sum_over(Long len, Term term) {
     return sum_team<TEAM>(total);
 }
 
+struct Moments {
+    double mean, deviation;
+};
+
+// The mean, or zero unless `centered`, and the root of `epsilon` plus the mean square around that. As on the CPU,
+// they are taken again in a unit of their own if they overflowed, underflowed or are mostly rounding error.
+template <int TEAM, class T, class Values> Moments moments_of(Long len, bool centered, double epsilon, Values x) {
+    constexpr double LEAST = same<T, float> ? 0x1p-126 : 0x1p-1022, NOISE = same<T, float> ? 0x1p-13 : 0x1p-42;
+    T mean = centered ? T(sum_over<TEAM, T>(len, x) / len) : T(0);
+    double variance = sum_over<TEAM, T>(len, [&](Long at) { return op::square(x(at) - mean); }) / len + epsilon;
+    if (variance >= LEAST + op::square(NOISE * mean) && variance < highest<double>()) return {mean, sqrt(variance)};
+
+    double largest = 0;
+    for (Long at = member<TEAM>(); at < len; at += TEAM) largest = op::maximum(largest, double(op::abs(x(at))));
+    largest = fold_team<TEAM>(largest, fold::max());
+    double unit = largest > 0x1p400 ? 0x1p600 : largest < 0x1p-400 ? 0x1p-600 : 1, centre = centered ? x(0) / unit : 0;
+    auto offset = [&](Long at) { return x(at) / unit - centre; };
+    if (centered) centre += sum_over<TEAM, double>(len, offset) / len;
+    double squares = sum_over<TEAM, double>(len, [&](Long at) { return op::square(offset(at)); });
+    return {centre * unit, op::hypot(sqrt(squares / len) * unit, sqrt(epsilon))};
+}
+
+// Subtracts halves, which cannot overflow.
+template <class T> T standardized(T x, T mean, T deviation) {
+    return (x * T(0.5) - mean * T(0.5)) / (deviation * T(0.5));
+}
+
 template <int TEAM, class T, class In> KERNEL softmax(Long rows, Long len, Long is_log, T* out, const In& in) {
     using W = Wide<T>;
     FOR_EACH (row, rows, TEAM) {
@@ -33,11 +60,10 @@ KERNEL normalize(Long rows, Long len, Long centered,
     using W = Wide<T>;
     FOR_EACH (row, rows, TEAM) {
         auto x = [&](Long at) { return convert<W>(in[row * len + at]); };
-        W mean = centered ? W(sum_over<TEAM, W>(len, x) / len) : W(0);
-        double squares = sum_over<TEAM, W>(len, [&](Long at) { return op::square(x(at) - mean); });
-        W gain = op::rsqrt(W(squares / len + epsilon));
+        Moments own = moments_of<TEAM, W>(len, centered, epsilon, x);
         for (Long at = member<TEAM>(); at < len; at += TEAM) {
-            out[row * len + at] = convert<T>((x(at) - mean) * gain * convert<W>(scale[at]) + convert<W>(shift[at]));
+            W plain = standardized(x(at), W(own.mean), W(own.deviation));
+            out[row * len + at] = convert<T>(plain * convert<W>(scale[at]) + convert<W>(shift[at]));
         }
     }
 }
@@ -52,36 +78,37 @@ struct Channel {
 template <class T, class In> KERNEL moments(Long count, Long channels, Long places, T* out, const In& in) {
     FOR_EACH (number, channels, BLOCK) {
         auto x = [&](Long at) { return convert<T>(in[Channel{number, channels, places}(at)]); };
-        T mean = T(sum_over<BLOCK, T>(count, x) / count);
-        double squares = sum_over<BLOCK, T>(count, [&](Long at) { return op::square(x(at) - mean); });
-        if (threadIdx.x == 0) out[2 * number] = mean, out[2 * number + 1] = T(squares / count);
+        Moments own = moments_of<BLOCK, T>(count, true, 0, x);
+        if (threadIdx.x == 0) out[2 * number] = T(own.mean), out[2 * number + 1] = T(own.deviation);
     }
 }
 
-template <class T, class In> KERNEL batch_norm(Long size, Long channels, Long places, double epsilon, T* out,
-                                            const T* scales, const T* shifts, const T* means, const T* variances,
+template <class T, class In>
+KERNEL batch_norm(Long size, Long channels, Long places, Long own_moments, double epsilon,
+                                            T* out, const T* scales, const T* shifts, const T* means, const T* spreads,
                                             const In& in) {
     FOR_EACH (item, size, 1) {
         Long at = item / places % channels;
-        out[item] =
-            (convert<T>(in[item]) - means[at]) * (op::rsqrt(variances[at] + T(epsilon)) * scales[at]) + shifts[at];
+        T deviation = own_moments ? op::hypot(spreads[at], sqrt(T(epsilon))) : sqrt(spreads[at] + T(epsilon));
+        out[item] = standardized(convert<T>(in[item]), means[at], deviation) * scales[at] + shifts[at];
     }
 }
 
 // Writes the input's gradient, and after it those of each channel's scale and shift.
 template <class T, class In, class Cotangent>
 KERNEL batch_norm_gradients(Long count, Long channels, Long places, double epsilon, T* out, const T* scales,
-                          const T* means, const T* variances, const In& in, const Cotangent& cotangent) {
+                          const T* means, const T* deviations, const In& in, const Cotangent& cotangent) {
     FOR_EACH (number, channels, BLOCK) {
         Channel index{number, channels, places};
-        auto x = [&](Long at) { return convert<T>(in[index(at)]) - means[number]; };
+        T deviation = op::hypot(deviations[number], sqrt(T(epsilon)));
+        auto x = [&](Long at) { return standardized(convert<T>(in[index(at)]), means[number], deviation); };
         auto g = [&](Long at) { return convert<T>(cotangent[index(at)]); };
-        double gain = op::rsqrt(variances[number] + epsilon), sum = sum_over<BLOCK, T>(count, g);
+        double sum = sum_over<BLOCK, T>(count, g);
         double product = sum_over<BLOCK, T>(count, [&](Long at) { return x(at) * g(at); });
-        T centre = T(sum / count), slope = T(product / count * gain * gain), factor = T(gain) * scales[number];
+        T centre = T(sum / count), slope = T(product / count), factor = scales[number] / deviation;
         for (Long at = threadIdx.x; at < count; at += BLOCK) out[index(at)] = (g(at) - centre - x(at) * slope) * factor;
         T* pair = out + count * channels + 2 * number;
-        if (threadIdx.x == 0) pair[0] = T(product * gain), pair[1] = T(sum);
+        if (threadIdx.x == 0) pair[0] = T(product), pair[1] = T(sum);
     }
 }
 

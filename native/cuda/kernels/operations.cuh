@@ -102,6 +102,7 @@ template <class T> T erfinv(T x) { return T(::erfinv(double(x))); }
 template <class T> T gammaln(T x) { return T(::lgamma(double(x))); }
 template <class T> T rsqrt(T x) { return 1 / sqrt(x); }
 template <class T> T atan2(T a, T b) { return ::atan2(a, b); }
+template <class T> T hypot(T a, T b) { return ::hypot(a, b); }
 template <class T> T xlogy(T a, T b) { return a == 0 && b == b ? T(0) : a * log(b); }
 template <class T> T logAddExp(T a, T b) {
     return a == b ? a + T(0.6931471805599453) : maximum(a, b) + log1p(exp(-abs(a - b)));

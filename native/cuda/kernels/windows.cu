@@ -60,13 +60,13 @@ KERNEL refold(Long batch, Long channels, T* out, const Numbers& list, const Wide
 }
 
 template <class Fold, class T, class Numbers, class In>
-KERNEL pool(Long size, T* out, const Numbers& list, const In& in) {
+KERNEL pool(Long size, double share, T* out, const Numbers& list, const In& in) {
     const Windows<Numbers> windows(list);
     FOR_EACH (item, size, 1) {
         Wide<T> total = Fold::template identity<Wide<T>>();
         for (Long tap = 0; tap < windows.taps; tap++) {
             Long at = windows.position(item % windows.places, tap);
-            if (at >= 0) total = Fold()(total, widen(in[item / windows.places * windows.plane + at]));
+            if (at >= 0) total = Fold()(total, widen(in[item / windows.places * windows.plane + at]) * Wide<T>(share));
         }
         out[item] = convert<T>(total);
     }
@@ -93,13 +93,14 @@ KERNEL share_among_maxima(Long size, W* out, const Numbers& list, const Cotangen
 
 // Gives each position the shares of the windows whose maximum it is. With equal inputs and maxima, that is all.
 template <class T, class Numbers, class Shares, class In, class Maxima>
-KERNEL unpool(Long size, T* out, const Numbers& list, const Shares& shares, const In& in, const Maxima& maxima) {
+KERNEL unpool(Long size, double share, T* out, const Numbers& list, const Shares& shares, const In& in,
+            const Maxima& maxima) {
     const Windows<Numbers> windows(list);
     FOR_EACH (item, size, 1) {
         Wide<T> total = 0;
         for (Long tap = 0; tap < windows.taps; tap++) {
             Long place = windows.place(item % windows.plane, tap), at = item / windows.plane * windows.places + place;
-            if (place >= 0 && is_largest(in[item], maxima[at])) total += convert<Wide<T>>(shares[at]);
+            if (place >= 0 && is_largest(in[item], maxima[at])) total += convert<Wide<T>>(shares[at]) * Wide<T>(share);
         }
         out[item] = convert<T>(total);
     }

@@ -106,7 +106,7 @@ impl Launch {
 
 /// Whether a chain over so many axes fits into one kernel.
 pub fn can_fuse(chain: &Chain, rank: usize) -> bool {
-    const OTHER_BYTES: usize = 64;
+    const OTHER_BYTES: usize = 80;
     (chain.inputs + chain.outputs.len()) * array_bytes(rank) + OTHER_BYTES <= ARGUMENT_BYTES
         && chain.links.iter().all(|link| has_body(&link.primitive))
 }

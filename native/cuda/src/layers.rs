@@ -51,11 +51,11 @@ fn with_statistics(launch: &mut Launch, output: &Array, statistics: &[Array]) ->
     Ok(dense)
 }
 
-pub(crate) fn batch_norm(epsilon: f64, inputs: &[Array], output: &Array) -> Result<()> {
+pub(crate) fn batch_norm(epsilon: f64, own_moments: bool, inputs: &[Array], output: &Array) -> Result<()> {
     let ([_, channels, places], mut launch) =
         (channel_sizes(output), output.gpu.kernel(Family::Layers, "batch_norm"));
     let _held = with_statistics(
-        launch.sizes([output.size(), channels, places]).reals([epsilon]),
+        launch.sizes([output.size(), channels, places, own_moments.into()]).reals([epsilon]),
         output,
         &inputs[1..],
     )?;

@@ -26,7 +26,7 @@ pub use blas::{allow_tf32, is_tf32_allowed};
 pub use chain::{can_fuse, run_chain};
 pub use compiler::set_kernel_cache;
 pub use driver::{Gpu, device_count};
-pub use folds::reduce_chain;
+pub use folds::{can_reduce, reduce_chain};
 pub use memory::Buffer;
 pub use optimizer::update;
 pub use run::{Support, run, run_in_place, support};

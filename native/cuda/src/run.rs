@@ -17,6 +17,7 @@ pub fn support(primitive: &Primitive, inputs: usize) -> Support {
     use Primitive::*;
     match primitive {
         GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => Support::Composite,
+        &Reduce { op, dtype, .. } if !folds::can_reduce(op, dtype) => Support::Composite,
         QuantizedMatMul { .. } if inputs > 4 => Support::Composite,
         Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => Support::Host,
         Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => Support::Host,
@@ -76,7 +77,7 @@ pub fn run(primitive: &Primitive, inputs: &[Array], output: &Array) -> Result<()
             layers::normalize((centered, epsilon), affine, &inputs[0], output)
         }
         Moments => layers::moments(&inputs[0], output),
-        BatchNorm { epsilon, .. } => layers::batch_norm(epsilon, inputs, output),
+        BatchNorm { epsilon, own_moments } => layers::batch_norm(epsilon, own_moments, inputs, output),
         BatchNormGradients { epsilon } => layers::batch_norm_gradients(epsilon, inputs, output),
         Attention(ref op) => layers::attention(op, inputs, output),
         WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),

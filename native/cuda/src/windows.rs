@@ -64,9 +64,18 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> 
     if op.wanted == Term::Weight { result.assign(&weights.reshaped(result.shape())?) } else { Ok(()) }
 }
 
+/// What each term is multiplied by.
+fn share(op: &PoolOp) -> f64 {
+    if op.is_max { 1.0 } else { op.divisor().recip() }
+}
+
 pub(crate) fn pool(op: &PoolOp, input: &Array, output: &Array) -> Result<()> {
     let mut launch = output.gpu.kernel(Family::Windows, "pool");
-    launch.of_fold(if op.is_max { "max" } else { "sum" }).sizes([output.size()]).pointer(output);
+    launch
+        .of_fold(if op.is_max { "max" } else { "sum" })
+        .sizes([output.size()])
+        .reals([share(op)])
+        .pointer(output);
     launch.list(&describe(&op.slides)).array(input).run(output.size(), Team::Thread)
 }
 
@@ -88,5 +97,11 @@ pub(crate) fn unpool(op: &PoolOp, inputs: &[Array], output: &Array) -> Result<()
         [cotangent.clone(), equal.clone(), equal]
     };
     let mut launch = gpu.kernel(Family::Windows, "unpool");
-    launch.sizes([output.size()]).pointer(output).list(&list).arrays(&arrays).run(output.size(), Team::Thread)
+    launch
+        .sizes([output.size()])
+        .reals([share(op)])
+        .pointer(output)
+        .list(&list)
+        .arrays(&arrays)
+        .run(output.size(), Team::Thread)
 }

@@ -9,15 +9,14 @@ use num_complex::Complex32;
 pub enum Factorization {
     /// The solution for a right-hand side.
     Solve,
-    Determinant,
+    /// `m` numbers whose product is the determinant.
+    Pivots,
     /// The lower factor, from the lower triangle.
     Cholesky,
     /// Q as `(m, k)`, then R as `(k, n)`.
     Qr,
     /// U, the `k` singular values, then the adjoint of V. Unless `full`, U and V have `k` vectors.
-    Svd {
-        full: bool,
-    },
+    Svd { full: bool },
     /// The eigenvalues, rising, then the eigenvectors as columns, from the lower triangle.
     Eigh,
 }
@@ -70,7 +69,7 @@ fn factor<T: ComplexField + Copy>(
         }
     };
     match kind {
-        Factorization::Solve | Factorization::Determinant => {
+        Factorization::Solve | Factorization::Pivots => {
             let lu = matrix.partial_piv_lu();
             let pivots = || (0..rows).map(|at| lu.U()[(at, at)]);
             // What follows a zero pivot is NaN, so the product of the pivots would not do.
@@ -79,11 +78,12 @@ fn factor<T: ComplexField + Copy>(
                 (Factorization::Solve, false) => {
                     write(lu.solve(MatRef::from_row_major_slice(right, rows, right.len() / rows)).as_ref())
                 }
-                (_, true) => results[0] = zero(),
+                (_, true) => results.fill(zero()),
                 (_, false) => {
-                    let product =
-                        pivots().reduce(|product, pivot| product * pivot).expect("a matrix has rows");
-                    results[0] = if is_odd(lu.P().arrays().0.to_vec()) { -product } else { product };
+                    results.iter_mut().zip(pivots()).for_each(|(slot, pivot)| *slot = pivot);
+                    if is_odd(lu.P().arrays().0.to_vec()) {
+                        results[0] = -results[0];
+                    }
                 }
             }
         }

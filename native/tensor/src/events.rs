@@ -31,7 +31,7 @@ impl Connectivity<'_> {
     pub fn to_dense(self) -> Result<Tensor> {
         const OP: &str = "toDense";
         let dtype = self.dtype(OP, DType::Bool)?;
-        let [offset, scale] = self.offset_and_scale(OP, dtype.compute())?;
+        let Line { offset, scale, unit } = self.line(OP, dtype.compute())?;
         let noise = apply(&Primitive::Synapses(self.wiring), &[])?;
         let is_synapse = ops::binary(BinaryOp::Eq, &noise, &noise)?;
         // The NaNs must not reach the derivative of the scale.
@@ -40,7 +40,7 @@ impl Connectivity<'_> {
             WeightLaw::Constant => offset,
             _ => ops::add(&offset, &ops::mul(&scale, &noise)?)?,
         };
-        let lines = cast(&ops::select(&is_synapse, &weights, 0)?, dtype)?;
+        let lines = cast(&in_units(ops::select(&is_synapse, &weights, 0)?, unit)?, dtype)?;
         if self.wiring.streams == Side::Inputs { ops::transpose(&lines, None) } else { Ok(lines) }
     }
 
@@ -54,8 +54,9 @@ impl Connectivity<'_> {
             Tuple(x.shape())
         );
         let dtype = self.dtype(op, x.dtype())?;
-        let [offset, scale] = self.offset_and_scale(op, dtype.compute())?;
-        cast(&apply(&Primitive::WiredProduct { wiring: self.wiring, events }, &[x, &offset, &scale])?, dtype)
+        let Line { offset, scale, unit } = self.line(op, dtype.compute())?;
+        let sums = apply(&Primitive::WiredProduct { wiring: self.wiring, events }, &[x, &offset, &scale])?;
+        cast(&in_units(sums, unit)?, dtype)
     }
 
     /// What the float arrays promote to, or float32 without any.
@@ -72,7 +73,7 @@ impl Connectivity<'_> {
     }
 
     /// Checks everything that defines the matrix.
-    fn offset_and_scale(self, op: &'static str, dtype: DType) -> Result<[Tensor; 2]> {
+    fn line(self, op: &'static str, dtype: DType) -> Result<Line> {
         let probability = self.wiring.probability;
         ensure!(
             (0.0..=1.0).contains(&probability),
@@ -97,16 +98,48 @@ impl Connectivity<'_> {
             );
             cast(&array, dtype)
         });
-        let (offset, second) = (first?, second?);
+        let (mut offset, mut second) = (first?, second?);
+        let unit = if self.wiring.law == WeightLaw::Constant { None } else { unit_for([&offset, &second])? };
+        if self.wiring.law == WeightLaw::Normal {
+            second = ops::required(op, &second, Requirement::NotNegative("sigma"))?;
+        }
+        if let Some(unit) = &unit {
+            (offset, second) = (ops::div(&offset, unit)?, ops::div(&second, unit)?);
+        }
         let scale = match self.wiring.law {
-            WeightLaw::Constant => second,
+            WeightLaw::Constant | WeightLaw::Normal => second,
             WeightLaw::Uniform => {
                 ops::required(op, &ops::sub(&second, &offset)?, Requirement::NotNegative("high minus low"))?
             }
-            WeightLaw::Normal => ops::required(op, &second, Requirement::NotNegative("sigma"))?,
         };
-        Ok([offset, scale])
+        Ok(Line { offset, scale, unit })
     }
+}
+
+/// A weight is `unit × (offset + scale × noise)`.
+struct Line {
+    offset: Tensor,
+    scale: Tensor,
+    unit: Option<Tensor>,
+}
+
+/// A power of two in which neither the parameters' difference nor a sum of weights overflows. None stands for 1.
+fn unit_for(parameters: [&Tensor; 2]) -> Result<Option<Tensor>> {
+    const UNIT: f64 = (1u64 << 32) as f64;
+    let dtype = parameters[0].dtype();
+    let limit = if dtype == DType::F64 { f64::MAX } else { f32::MAX.into() } / UNIT;
+    let is_moderate =
+        |x: &&Tensor| x.is_dense() && x.item().is_ok_and(|value| value.to::<f64>().abs() <= limit);
+    if parameters.iter().all(is_moderate) {
+        return Ok(None);
+    }
+    let [first, second] = parameters.map(|x| ops::binary(BinaryOp::Gt, &ops::unary(UnaryOp::Abs, x)?, limit));
+    ops::select(&ops::binary(BinaryOp::LogicalOr, &first?, &second?)?, &Tensor::scalar(UNIT, dtype)?, 1)
+        .map(Some)
+}
+
+fn in_units(values: Tensor, unit: Option<Tensor>) -> Result<Tensor> {
+    if let Some(unit) = unit { ops::mul(&values, &unit) } else { Ok(values) }
 }
 
 /// What stands for the slope of a step. Each has an area of 1, and its peak at 0 is the sharpness `a`.

@@ -59,9 +59,9 @@ fn float(op: &'static str, dtype: DType) -> Result<DType> {
 /// From `low` up to but not including `high`.
 pub fn uniform(low: f64, high: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
     const OP: &str = "randomUniform";
-    ensure!(low <= high && (high - low).is_finite(), OP, "cannot draw from {low} up to {high}");
+    ensure!(low <= high && low.is_finite() && high.is_finite(), OP, "cannot draw from {low} up to {high}");
     let unit = draw(Law::Uniform(float(OP, dtype)?), shape, &[])?;
-    let values = cast(&add(&mul(&unit, high - low)?, low)?, dtype)?;
+    let values = cast(&ops::with_headroom(&unit, [low, high], |[low, high]| [low, high - low])?, dtype)?;
     // Rounding can reach the excluded end.
     ops::select(&ops::binary(corten_base::BinaryOp::Lt, &values, high)?, &values, low)
 }
@@ -73,7 +73,8 @@ fn check_scale(op: &'static str, scale: f64) -> Result<()> {
 
 pub fn normal(mean: f64, scale: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
     check_scale("randomNormal", scale)?;
-    cast(&add(&mul(&draw(Law::Normal(float("randomNormal", dtype)?), shape, &[])?, scale)?, mean)?, dtype)
+    let standard = draw(Law::Normal(float("randomNormal", dtype)?), shape, &[])?;
+    cast(&ops::with_headroom(&standard, [mean, scale], |line| line)?, dtype)
 }
 
 /// A normal distribution cut off at two standard deviations.
@@ -84,7 +85,7 @@ pub fn truncated_normal(mean: f64, scale: f64, shape: &[usize], dtype: DType) ->
     let standard =
         ops::unary(UnaryOp::Erfinv, &uniform(-MASS, MASS, shape, float("truncatedNormal", dtype)?)?)?;
     let standard = ops::clip(&mul(&standard, std::f64::consts::SQRT_2)?, Some((-2).into()), Some(2.into()))?;
-    cast(&add(&mul(&standard, scale)?, mean)?, dtype)
+    cast(&ops::with_headroom(&standard, [mean, scale], |line| line)?, dtype)
 }
 
 /// From `low` up to but not including `high`.

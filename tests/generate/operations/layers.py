@@ -335,13 +335,18 @@ MODES = ["nearest", "bilinear", "area", "bicubic"]
 def resize(image: torch.Tensor, width: int, height: int, mode: int) -> torch.Tensor:
     batch = image.reshape(-1, *image.shape[-3:]).movedim(-1, 1)
     return (
-        nn.interpolate(batch, (height, width), mode=MODES[mode])
+        nn.interpolate(batch, (height, width), mode=MODES[mode], antialias=mode % 2 == 1)
         .movedim(1, -1)
         .reshape(*image.shape[:-3], height, width, -1)
     )
 
 
-for mode, name in enumerate(MODES):
+def interpolate(x: torch.Tensor, size: tuple[int, ...], mode: int, align: bool) -> torch.Tensor:
+    antialias = mode % 2 == 1 and not align
+    return nn.interpolate(x, size, mode=MODES[mode], align_corners=align or None, antialias=antialias)
+
+
+for mode in range(len(MODES)):
     case(
         "NDArrayEx.resize",
         in_torch(resize),
@@ -352,10 +357,12 @@ for mode, name in enumerate(MODES):
         dtypes=FLOATS,
         shapes=[(5, 4, 2), (2, 1, 17, 1)],
     )
+    for width, height in [(2, 1), (5, 13), (20, 4)]:
+        case("NDArrayEx.resize", in_torch(resize), X((13, 11, 1)), width, height, mode, dtypes=["float32"])
     for align in [False, True][: 1 + mode % 2]:
         case(
             "NDArrayEx.interpolation",
-            in_torch(lambda x, s, _, a, m=name: nn.interpolate(x, s, mode=m, align_corners=a or None)),
+            in_torch(interpolate),
             X((1, 2, 3, 5)),
             (4, 2),
             mode,

@@ -59,6 +59,7 @@ pub(super) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
         Maximum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.larger(b)),
         Minimum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.smaller(b)),
         Atan2 => kernel!(dtype, slow2 [f32, f64] |a, b| a.atan2(b)),
+        Hypot => kernel!(dtype, slow2 [f32, f64] |a, b| a.hypot(b)),
         Xlogy => {
             kernel!(dtype, slow2 [f32, f64] |a, b| if a == 0.0 && !b.is_nan() { 0.0 } else { a * b.ln() })
         }

@@ -86,13 +86,13 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
         Log1p => kernel!(dtype, slow [f32, f64] |x| x.ln_1p(), slow [c64] |z| widened(z, |z| (z + 1.0).ln())),
         Sin => method!(dtype, sin),
         Cos => method!(dtype, cos),
-        Tan => method!(dtype, tan),
+        Tan => kernel!(dtype, slow [f32, f64] |x| x.tan(), slow [c64] |z| widened(z, scalar::complex_tan)),
         Asin => method!(dtype, asin),
         Acos => method!(dtype, acos),
         Atan => method!(dtype, atan),
         Sinh => method!(dtype, sinh),
         Cosh => method!(dtype, cosh),
-        Tanh => kernel!(dtype, slow[c64] | z | widened(z, |z| z.tanh())),
+        Tanh => kernel!(dtype, slow[c64] | z | widened(z, scalar::complex_tanh)),
         Asinh => {
             through_f64!(dtype, libm::asinh);
             kernel!(dtype, slow[c64] | z | widened(z, |z| z.asinh()));

@@ -80,7 +80,12 @@ fn weigh_bands<T: Real>(weights: &[T], matrix: Matrix<T>, results: &mut [T]) -> 
         return Ok(());
     }
     let all = Layout::row_major(&[bands, len]);
-    crate::reduce::reduce(ReduceOp::Sum, &[0], View::of(&partial, &all), &mut Output::of(results, &[len]))
+    crate::reduce::reduce(
+        ReduceOp::Sum.into(),
+        &[0],
+        View::of(&partial, &all),
+        &mut Output::of(results, &[len]),
+    )
 }
 
 #[inline(always)]

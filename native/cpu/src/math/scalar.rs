@@ -29,6 +29,15 @@ pub(crate) fn log_add_exp(a: f64, b: f64) -> f64 {
     if a == b { a + LN_2 } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
 }
 
+/// Far from the imaginary axis, the usual quotient has infinities above and below.
+pub(crate) fn complex_tanh(z: Complex64) -> Complex64 {
+    if z.re.abs() > 300.0 { Complex64::new(z.re.signum(), 0.0) } else { z.tanh() }
+}
+
+pub(crate) fn complex_tan(z: Complex64) -> Complex64 {
+    if z.im.abs() > 300.0 { Complex64::new(0.0, z.im.signum()) } else { z.tan() }
+}
+
 /// The remainder with the divisor's sign.
 pub(crate) fn floor_mod(a: f64, b: f64) -> f64 {
     match a % b {

@@ -227,7 +227,12 @@ impl Problem<'_> {
         })?;
         let mut totals = Scratch::<T>::new(results.len())?;
         let (all, len) = (Layout::row_major(&[slabs, results.len()]), [results.len()]);
-        reduce::reduce(ReduceOp::Sum, &[0], View::of(&sums, &all), &mut Output::of(&mut totals, &len))?;
+        reduce::reduce(
+            ReduceOp::Sum.into(),
+            &[0],
+            View::of(&sums, &all),
+            &mut Output::of(&mut totals, &len),
+        )?;
         let turned = Layout::row_major(&[groups, depth, filters]).select([0, 2, 1]);
         crate::copy::cast(View::of(&totals, &turned), &mut Output::of(results, turned.shape()))
     }

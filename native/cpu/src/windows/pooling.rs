@@ -1,4 +1,4 @@
-//! The maximum or the sum of each window, and the way back for their cotangents.
+//! The maximum or the scaled sum of each window, and the way back for their cotangents.
 
 use super::{Sizes, Unfolding};
 use crate::memory::Scratch;
@@ -43,14 +43,14 @@ fn for_chunks<T: Real>(
 }
 
 pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> {
-    let sizes = Sizes::of(&op.slides);
+    let (sizes, share) = (Sizes::of(&op.slides), op.divisor().recip());
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let input = input.dense::<T>()?;
         let input = input.values();
         for_chunks(op, (results, sizes.places), |chunk, first, results| {
             dispatch!(simd => for (plane, results) in (first..).zip(results.chunks_exact_mut(sizes.places)) {
                 chunk.how.unfold(simd, &input[plane * sizes.plane..][..sizes.plane], &mut chunk.rows);
-                chunk.combine(simd, op.is_max, &mut results[chunk.places.clone()]);
+                chunk.combine(simd, op.is_max, share as T, &mut results[chunk.places.clone()]);
             })
         })
     }))
@@ -58,7 +58,7 @@ pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> 
 
 /// The inputs are the cotangent, and for a maximum the pooled array and its result.
 pub(crate) fn unpool(op: &PoolOp, inputs: &[View], output: &mut Output) -> Result<()> {
-    let sizes = Sizes::of(&op.slides);
+    let (sizes, share) = (Sizes::of(&op.slides), op.divisor().recip());
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let dense = inputs.iter().map(|input| input.dense::<T>()).collect::<Result<Vec<_>>>()?;
         let inputs: Vec<&[T]> = dense.iter().map(|input| input.values()).collect();
@@ -71,7 +71,7 @@ pub(crate) fn unpool(op: &PoolOp, inputs: &[View], output: &mut Output) -> Resul
                     chunk.share_among_maxima(simd, &inputs[0][own.clone()], &inputs[2][own]);
                 } else {
                     for row in chunk.rows.chunks_exact_mut(chunk.pitch) {
-                        row[..own.len()].copy_from_slice(&inputs[0][own.clone()]);
+                        row.iter_mut().zip(&inputs[0][own.clone()]).for_each(|(slot, &g)| *slot = g * share as T);
                     }
                 }
                 if chunk.places.start == 0 {
@@ -85,13 +85,13 @@ pub(crate) fn unpool(op: &PoolOp, inputs: &[View], output: &mut Output) -> Resul
 
 impl<T: Real> Chunk<T> {
     #[inline(always)]
-    fn combine<S: Simd>(&self, simd: S, is_max: bool, results: &mut [T]) {
+    fn combine<S: Simd>(&self, simd: S, is_max: bool, share: T, results: &mut [T]) {
         let lanes = Lanes::<T, S>::LEN;
         for (index, results) in results.chunks_mut(lanes).enumerate() {
             let mut total = Lanes::<T, S>::splat(simd, if is_max { T::LOWEST } else { T::ZERO });
             for tap in 0..self.taps {
                 let values = Lanes::from_slice(simd, &self.rows[tap * self.pitch + index * lanes..][..lanes]);
-                total = if is_max { total.larger(values) } else { total + values };
+                total = if is_max { total.larger(values) } else { total + values * share };
             }
             total.store_within(results);
         }

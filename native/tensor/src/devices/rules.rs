@@ -6,7 +6,7 @@ use crate::apply::apply_to;
 use crate::ops::{self, binary, cast};
 use corten_base::shape::{join, with_size};
 use corten_base::{
-    BinaryOp, ConvolutionOp, Primitive, ReduceOp, Requirement, Result, Sharding, Span, Spans, Split, Term,
+    BinaryOp, ConvolutionOp, Primitive, Reduction, Requirement, Result, Sharding, Span, Spans, Split, Term,
     ViewOp, ensure,
 };
 use std::cmp::Reverse;
@@ -108,12 +108,12 @@ impl Leader<'_> {
     fn folded(
         &self,
         cuts: &[Option<usize>],
-        op: ReduceOp,
+        combine: BinaryOp,
         term: impl Fn(&[Tensor]) -> Result<Tensor> + Sync,
     ) -> Result<Tensor> {
         let terms = on_each(self.sharding, (self.inputs, cuts), |_, hand| term(hand))?;
         terms[1..].iter().try_fold(terms[0].clone(), |total, term| {
-            binary(ops::elementwise(op), &total, &on_first(self.sharding, term)?)
+            binary(combine, &total, &on_first(self.sharding, term)?)
         })
     }
 
@@ -131,7 +131,12 @@ impl Leader<'_> {
             }
             Reduce { op, ref axes, dtype } if axes.contains(&axis) => {
                 let wide = Reduce { op, axes: axes.clone(), dtype: dtype.compute() };
-                return Some(finish(self.folded(&every, op, |hand| apply_to(&wide, hand)), dtype));
+                let combine = match op {
+                    Reduction::Fold(op) => ops::elementwise(op),
+                    Reduction::MeanSquare { root: true, .. } => BinaryOp::Hypot,
+                    Reduction::Mean { .. } | Reduction::MeanSquare { .. } => BinaryOp::Add,
+                };
+                return Some(finish(self.folded(&every, combine, |hand| apply_to(&wide, hand)), dtype));
             }
             Reduce { ref axes, .. } => (every, axis - axes.iter().filter(|&&each| each < axis).count()),
             Scan { axis: along, .. } | Concat { axis: along } if along != axis => (every, axis),
@@ -156,7 +161,7 @@ impl Leader<'_> {
             MatMul => {
                 let product = |hand: &[Tensor]| ops::matmul(&cast(&hand[0], x.dtype().compute())?, &hand[1]);
                 let cuts = self.cuts(|input| Some(x.rank() - 1 - input));
-                return Some(finish(self.folded(&cuts, ReduceOp::Sum, product), x.dtype()));
+                return Some(finish(self.folded(&cuts, BinaryOp::Add, product), x.dtype()));
             }
             Linear(op) if self.input < 2 && axis == 0 => {
                 let is_shared = |input: usize| op.shared_inputs().contains(&input);

@@ -2,9 +2,9 @@
 
 use super::*;
 use crate::Tensor;
-use crate::apply::{apply, apply_to};
+use crate::apply::apply;
 use corten_base::shape::{self, Tuple};
-use corten_base::{Primitive, Result, UnaryOp, ensure};
+use corten_base::{BinaryOp, Primitive, Result, UnaryOp, ensure};
 
 /// With fewer elements after the channels' axis, the kernels' rows would be too short.
 const FEWEST_PLACES: usize = 16;
@@ -26,6 +26,7 @@ pub struct BatchNorm<'a> {
 pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor; 2]>)> {
     const OP: &str = "batchNorm";
     let (dtype, axis) = (common_float(OP, [x])?, shape::axis(OP, how.axis, x.rank())?);
+    ensure!(how.epsilon >= 0.0, OP, "epsilon cannot be {}", how.epsilon);
     let (leading, count) = (x.shape()[..axis].iter().product(), x.shape()[axis]);
     let rows =
         reshaped(&cast(x, dtype.compute())?, &[leading, count, x.shape()[axis + 1..].iter().product()])?;
@@ -34,42 +35,73 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
     let given = |values: Option<&Tensor>, neutral: i32| {
         values.map_or_else(|| x.beside(|| full(&[count], neutral, rows.dtype())), channels)
     };
-    let (mut moments, mut updated) = ([channels(how.running[0])?, channels(how.running[1])?], None);
-    let has_kernel = rows.shape()[2] >= FEWEST_PLACES;
-    if let Some(momentum) = how.momentum {
-        let size = (leading * rows.shape()[2]) as f64;
-        ensure!(size > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
-        let own = if has_kernel {
-            let pairs = apply(&Primitive::Moments, &[&stop_gradient(&rows)?])?;
-            let column = |at: usize| reshaped(&narrowed(&pairs, 1, at, 1)?, &[count]);
-            [column(0)?, column(1)?]
-        } else {
-            moments_composite(&rows)?
-        };
-        let blend = |at: usize, factor: f64| {
-            let blended = add(&mul(&moments[at], momentum)?, &mul(&own[at], factor * (1.0 - momentum))?)?;
-            stop_gradient(&cast(&reshaped(&blended, how.running[at].shape())?, how.running[at].dtype())?)
-        };
-        updated = Some([blend(0, 1.0)?, blend(1, size / (size - 1.0).max(1.0))?]);
-        moments = own;
-    }
-    let [means, variances] = moments;
-    let inputs = [rows.clone(), given(how.scale, 1)?, given(how.shift, 0)?, means, variances];
-    let result = if has_kernel {
-        apply_to(&Primitive::BatchNorm { epsilon: how.epsilon, own_moments: updated.is_some() }, &inputs)?
-    } else {
-        batch_norm_composite(inputs.each_ref(), how.epsilon)?
+    let running = [channels(how.running[0])?, channels(how.running[1])?];
+    let (affine, epsilon) = ([given(how.scale, 1)?, given(how.shift, 0)?], how.epsilon);
+    let with_kernel = |moments: &[Tensor; 2], own_moments| {
+        let inputs = [&rows, &affine[0], &affine[1], &moments[0], &moments[1]];
+        apply(&Primitive::BatchNorm { epsilon, own_moments }, &inputs)
     };
-    Ok((cast(&reshaped(&result, x.shape())?, dtype)?, updated))
+    let finish = |result: Tensor| cast(&reshaped(&result, x.shape())?, dtype);
+    let has_kernel = rows.shape()[2] >= FEWEST_PLACES;
+    let Some(momentum) = how.momentum else {
+        let result = match has_kernel {
+            true => with_kernel(&running, false)?,
+            false => {
+                batch_norm_composite([&rows, &affine[0], &affine[1], &running[0], &running[1]], epsilon)?
+            }
+        };
+        return Ok((finish(result)?, None));
+    };
+    let size = (leading * rows.shape()[2]) as f64;
+    ensure!(size > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
+    let (result, [means, deviations]) = if has_kernel {
+        let pairs = apply(&Primitive::Moments, &[&stop_gradient(&rows)?])?;
+        let column = |at: usize| reshaped(&narrowed(&pairs, 1, at, 1)?, &[count]);
+        let own = [column(0)?, column(1)?];
+        (with_kernel(&own, true)?, own)
+    } else {
+        let own = OwnMoments::of(&rows)?;
+        (own.normalized(affine.each_ref(), epsilon)?, own.moments()?)
+    };
+    let blend = |at: usize, new: Tensor| {
+        // A weight of zero leaves its side out, even if that is not finite.
+        let blended = match momentum {
+            0.0 => new,
+            1.0 => running[at].clone(),
+            _ => add(&mul(&running[at], momentum)?, &new)?,
+        };
+        stop_gradient(&cast(&reshaped(&blended, how.running[at].shape())?, how.running[at].dtype())?)
+    };
+    let (share, deviations) = (1.0 - momentum, stop_gradient(&deviations)?);
+    let variances = mul(&mul(&deviations, share * size / (size - 1.0).max(1.0))?, &deviations)?;
+    Ok((finish(result)?, Some([blend(0, mul(&means, share)?)?, blend(1, variances)?])))
 }
 
-/// The mean and the variance of each channel of `(batch, channels, places)`.
-pub(crate) fn moments_composite(x: &Tensor) -> Result<[Tensor; 2]> {
-    let over = Over::axes(&[0, 2]);
-    Ok([mean(x, over)?, variance(x, over, 0, false)?])
+/// [`Primitive::Moments`], and [`Primitive::BatchNorm`] with those, from separate operations.
+pub(crate) struct OwnMoments {
+    centred: Centred,
+    deviations: Tensor,
 }
 
-/// [`Primitive::BatchNorm`] from separate operations.
+impl OwnMoments {
+    /// Of each channel of `(batch, channels, places)`.
+    pub fn of(x: &Tensor) -> Result<OwnMoments> {
+        let (over, count) = (Over::axes(&[0, 2]), (x.shape()[0] * x.shape()[2]) as f64);
+        let centred = Centred::new(x, over)?;
+        Ok(OwnMoments { deviations: centred.variance(over, count, true)?, centred })
+    }
+
+    pub fn moments(&self) -> Result<[Tensor; 2]> {
+        Ok([reshaped(&self.centred.mean()?, self.deviations.shape())?, self.deviations.clone()])
+    }
+
+    pub fn normalized(&self, [scales, shifts]: [&Tensor; 2], epsilon: f64) -> Result<Tensor> {
+        let factors = div(scales, &mul(&binary(BinaryOp::Hypot, &self.deviations, epsilon.sqrt())?, 0.5)?)?;
+        add(&mul(&self.centred.halves, &expand_dims(&factors, &[1])?)?, &expand_dims(shifts, &[1])?)
+    }
+}
+
+/// [`Primitive::BatchNorm`] with running moments, from separate operations.
 pub(crate) fn batch_norm_composite(
     [x, scales, shifts, means, variances]: [&Tensor; 5],
     epsilon: f64,

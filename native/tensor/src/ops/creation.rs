@@ -45,10 +45,26 @@ pub fn arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Result
     cast(&values, dtype)
 }
 
+/// `offset + x × scale`, for the two that `line` makes of some parameters. Near the end of the dtype's range that is
+/// worked out in a larger unit, so that neither a difference of the parameters nor the product overflows.
+pub(crate) fn with_headroom(
+    x: &Tensor,
+    parameters: [f64; 2],
+    line: impl FnOnce([f64; 2]) -> [f64; 2],
+) -> Result<Tensor> {
+    const UNIT: f64 = 4.0;
+    let largest = if x.dtype() == DType::F64 { f64::MAX } else { f32::MAX.into() };
+    let is_large = parameters.iter().any(|each| each.abs() > largest / UNIT);
+    let [offset, scale] = line(parameters.map(|each| if is_large { each / UNIT } else { each }));
+    let values = add(&mul(x, scale)?, offset)?;
+    if is_large { mul(&values, UNIT) } else { Ok(values) }
+}
+
 /// `count` evenly spaced values from `start`, which end at `stop` or one step before it.
 pub fn linspace(start: f64, stop: f64, count: usize, endpoint: bool, dtype: DType) -> Result<Tensor> {
     let (steps, positions) = (count.saturating_sub(endpoint.into()).max(1), cast(&iota(count)?, DType::F64)?);
-    let values = add(&mul(&positions, (stop - start) / steps as f64)?, start)?;
+    let values =
+        with_headroom(&positions, [start, stop], |[start, stop]| [start, (stop - start) / steps as f64])?;
     let values = select(&binary(BinaryOp::Lt, &positions, steps as f64)?, &values, stop)?;
     cast(
         &if dtype.kind() == Kind::Integer {

@@ -1,78 +1,12 @@
-//! Resampling, and random changes to images of `(..., height, width, channels)`.
+//! Conversions of, and random changes to, images of `(..., height, width, channels)`.
 
 use super::*;
 use crate::{Tensor, random};
 use corten_base::shape::{Tuple, join};
 use corten_base::{BinaryOp, DType, Kind, Result, UnaryOp, ensure};
 
-/// The meanings are those of PyTorch's `interpolate`, without antialiasing.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Resampling {
-    Nearest,
-    Linear,
-    Area,
-    Cubic,
-}
-
-impl Resampling {
-    /// In the order of DJL's codes.
-    pub const ALL: [Resampling; 4] =
-        [Resampling::Nearest, Resampling::Linear, Resampling::Area, Resampling::Cubic];
-
-    fn tap_count(self, from: usize, to: usize) -> usize {
-        [1, 2, from.div_ceil(to) + 1, 4][self as usize]
-    }
-
-    /// The source position and the weight of one of the taps that make position `at`.
-    fn tap(self, (from, to): (usize, usize), align_corners: bool, at: usize, tap: usize) -> (usize, f64) {
-        let scaled = |at: usize| at as u128 * from as u128;
-        let first = (scaled(at) / to as u128) as usize;
-        let centre = match align_corners {
-            true => at as f64 * (from - 1) as f64 / (to - 1).max(1) as f64,
-            false => (at as f64 + 0.5) * from as f64 / to as f64 - 0.5,
-        };
-        let position = centre.floor() + tap as f64 - f64::from(self == Resampling::Cubic);
-        let (clamped, distance) =
-            (position.clamp(0.0, (from - 1) as f64) as usize, (position - centre).abs());
-        match self {
-            Resampling::Nearest => (first, 1.0),
-            Resampling::Linear => (clamped, 1.0 - distance),
-            Resampling::Area => match scaled(at + 1).div_ceil(to as u128) as usize - first {
-                count if tap < count => (first + tap, (count as f64).recip()),
-                _ => (first, 0.0),
-            },
-            // Keys' kernel with a = -0.75.
-            Resampling::Cubic if distance <= 1.0 => {
-                (clamped, (1.25 * distance - 2.25) * distance * distance + 1.0)
-            }
-            Resampling::Cubic => (clamped, -0.75 * (((distance - 5.0) * distance + 8.0) * distance - 4.0)),
-        }
-    }
-
-    fn along(self, x: &Tensor, axis: usize, to: usize, align_corners: bool) -> Result<Tensor> {
-        let from = x.shape()[axis];
-        let mut total: Option<Tensor> = None;
-        for tap in 0..self.tap_count(from, to) {
-            let at = |at: usize| self.tap((from, to), align_corners, at, tap);
-            let picked = gathered(
-                "resize",
-                x,
-                axis,
-                &[x.beside(|| Tensor::from_fn(&[to], |index| at(index).0 as i64))?],
-            )?;
-            if self == Resampling::Nearest {
-                return Ok(picked);
-            }
-            let weights = cast(&x.beside(|| Tensor::from_fn(&[to], |index| at(index).1))?, x.dtype())?;
-            let term = mul(&picked, &per_channel("resize", &weights, &picked, axis as i64)?)?;
-            total = Some(total.map_or(Ok(term.clone()), |total| add(&total, &term))?);
-        }
-        Ok(total.expect("every method has taps"))
-    }
-}
-
 /// Computes in floats, and returns to the image's dtype. Integers are rounded, and saturate.
-fn in_floats(image: &Tensor, compute: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+pub(super) fn in_floats(image: &Tensor, compute: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     let dtype = image.dtype();
     let wide = if dtype.kind() == Kind::Integer && dtype.size() >= 4 {
         DType::F64
@@ -83,50 +17,10 @@ fn in_floats(image: &Tensor, compute: impl FnOnce(&Tensor) -> Result<Tensor>) ->
     cast(&if dtype.kind() < Kind::Float { unary(UnaryOp::Round, &result)? } else { result }, dtype)
 }
 
-/// Resamples the axes from `first` on to these sizes.
-fn resampled(
-    op: &'static str,
-    x: &Tensor,
-    first: usize,
-    sizes: &[i64],
-    how: Resampling,
-    align_corners: bool,
-) -> Result<Tensor> {
-    ensure!(x.size() > 0, op, "the image {} is empty", Tuple(x.shape()));
-    ensure!(sizes.iter().all(|&size| size > 0), op, "the sizes {} must be positive", Tuple(sizes));
-    ensure!(
-        !align_corners || matches!(how, Resampling::Linear | Resampling::Cubic),
-        op,
-        "only bilinear and bicubic resampling align corners"
-    );
-    let resample = |x: &Tensor| {
-        (first..)
-            .zip(sizes)
-            .try_fold(x.clone(), |x, (axis, &to)| how.along(&x, axis, to as usize, align_corners))
-    };
-    if how == Resampling::Nearest { resample(x) } else { in_floats(x, resample) }
-}
-
-/// Resamples the trailing axes.
-pub fn interpolate(x: &Tensor, sizes: &[i64], how: Resampling, align_corners: bool) -> Result<Tensor> {
-    ensure!(
-        sizes.len() <= x.rank(),
-        "interpolation",
-        "sizes {} are too many for {}",
-        Tuple(sizes),
-        Tuple(x.shape())
-    );
-    resampled("interpolation", x, x.rank() - sizes.len(), sizes, how, align_corners)
-}
-
 /// The axes before each image's own.
-fn batch_axes<'a>(op: &'static str, images: &'a Tensor) -> Result<&'a [usize]> {
+pub(super) fn batch_axes<'a>(op: &'static str, images: &'a Tensor) -> Result<&'a [usize]> {
     ensure!(images.rank() >= 3, op, "needs (..., height, width, channels), not {}", Tuple(images.shape()));
     Ok(&images.shape()[..images.rank() - 3])
-}
-
-pub fn resize(images: &Tensor, height: i64, width: i64, how: Resampling) -> Result<Tensor> {
-    resampled("resize", images, batch_axes("resize", images)?.len(), &[height, width], how, false)
 }
 
 /// To float32 `(..., channels, height, width)`, divided by 255.

@@ -4,7 +4,7 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::Tuple;
-use corten_base::{DType, Dims, Kind, PoolOp, Primitive, ReduceOp, Result, Scalar, Slide, ensure};
+use corten_base::{DType, Dims, Kind, PoolOp, Primitive, ReduceOp, Reduction, Result, Scalar, Slide, ensure};
 
 #[derive(Clone, Copy)]
 pub enum Pool {
@@ -74,9 +74,8 @@ fn last_axes(count: usize) -> Vec<i64> {
 fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
     // The kernel adds a window's values one by one, and holds a row for each.
     const MOST_TAPS: usize = 64;
-    let taps = slides.iter().fold(1usize, |taps, slide| taps.saturating_mul(slide.size));
     let op = PoolOp { is_max, slides };
-    if x.dtype().kind() == Kind::Float && taps <= MOST_TAPS {
+    if x.dtype().kind() == Kind::Float && op.taps() <= MOST_TAPS {
         apply(&Primitive::Pool(op), &[x])
     } else {
         pool_composite(&op, x)
@@ -85,9 +84,19 @@ fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
 
 /// [`Primitive::Pool`] from separate operations, for transforms and what its kernel does not take.
 pub(crate) fn pool_composite(op: &PoolOp, x: &Tensor) -> Result<Tensor> {
-    let (fold, filler) =
-        if op.is_max { (ReduceOp::Max, lowest(x.dtype())) } else { (ReduceOp::Sum, 0.into()) };
-    reduce(fold, &windows(x, &op.slides, filler)?, Over::axes(&last_axes(op.slides.len())))
+    let axes = last_axes(op.slides.len());
+    if op.is_max {
+        return reduce(ReduceOp::Max, &windows(x, &op.slides, lowest(x.dtype()))?, Over::axes(&axes));
+    }
+    if x.dtype() == DType::C64 {
+        return div(&sum(&windows(x, &op.slides, 0.into())?, Over::axes(&axes))?, op.divisor());
+    }
+    reduce_as(
+        Reduction::Mean { count: op.divisor() },
+        &windows(x, &op.slides, 0.into())?,
+        Over::axes(&axes),
+        x.dtype(),
+    )
 }
 
 /// `(batch, channels, ...)` to `(batch, channels)`.

@@ -49,7 +49,12 @@ pub fn add_mm(c: &Tensor, a: &Tensor, b: &Tensor, alpha: f64, beta: f64) -> Resu
     let dtype = common_dtype([a, b, c]);
     let dtype = if alpha.fract() == 0.0 && beta.fract() == 0.0 { dtype } else { dtype.inexact() };
     let scaled = |x: Tensor, factor: f64| {
-        if dtype == dtype.inexact() { mul(&x, factor) } else { mul(&x, factor as i64) }
+        match factor {
+            // As in BLAS, a factor of zero leaves its term out, even if that is not finite.
+            0.0 => super::select(&x.beside(|| Tensor::scalar(0, DType::Bool))?, &x, 0),
+            _ if dtype == dtype.inexact() => mul(&x, factor),
+            _ => mul(&x, factor as i64),
+        }
     };
     let product = named("addMm", matmul(&cast(a, dtype.compute())?, b))?;
     shape::check_broadcasts_to("addMm", c.shape(), product.shape())?;

@@ -1,10 +1,10 @@
 //! Operations that fold axes away. `None` for the axes means all of them.
 
-use super::{cast, div, maximum, real, reshaped, unary};
+use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::Tuple;
-use corten_base::{BinaryOp, DType, Dims, Primitive, ReduceOp, Result, UnaryOp, ensure};
+use corten_base::{BinaryOp, DType, Dims, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure};
 
 /// The axes of a reduction, and whether they stay in the result with size 1.
 #[derive(Clone, Copy)]
@@ -45,7 +45,8 @@ impl<'a> Over<'a> {
 }
 
 /// Folds in the compute type of `dtype`, which the result has.
-pub(crate) fn reduce_as(op: ReduceOp, x: &Tensor, over: Over, dtype: DType) -> Result<Tensor> {
+pub(crate) fn reduce_as(op: impl Into<Reduction>, x: &Tensor, over: Over, dtype: DType) -> Result<Tensor> {
+    let op = op.into();
     let axes = over.resolve(op.name(), x)?;
     over.finish(x, &axes, &apply(&Primitive::Reduce { op, axes: axes.clone(), dtype }, &[x])?)
 }
@@ -66,8 +67,12 @@ pub fn sum(x: &Tensor, over: Over) -> Result<Tensor> {
 
 pub fn mean(x: &Tensor, over: Over) -> Result<Tensor> {
     let (count, dtype) = (over.count("mean", x)?, x.dtype().inexact());
-    let wide = if x.dtype() == dtype { dtype.compute() } else { DType::F64 };
-    cast(&div(&reduce_as(ReduceOp::Sum, x, over, wide)?, count as f64)?, dtype)
+    if dtype == DType::C64 {
+        let axes: Vec<i64> = over.resolve("mean", x)?.iter().map(|&axis| axis as i64).collect();
+        return as_complex(&mean(&as_real(x)?, Over { axes: Some(&axes), ..over })?);
+    }
+    let wide = if x.dtype() == dtype { dtype } else { DType::F64 };
+    cast(&reduce_as(Reduction::Mean { count: count as f64 }, x, over, wide)?, dtype)
 }
 
 pub fn all(x: &Tensor, over: Over) -> Result<Tensor> {
@@ -83,36 +88,61 @@ pub fn any(x: &Tensor, over: Over) -> Result<Tensor> {
 /// The p-norm of the elements along the axes, taken as one vector.
 pub fn vector_norm(x: &Tensor, p: f64, over: Over) -> Result<Tensor> {
     over.resolve("norm", x)?;
-    let dtype = UnaryOp::Abs.result_dtype(x.dtype().inexact());
+    cast(&norm_over(x, p, over, 1.0)?, UnaryOp::Abs.result_dtype(x.dtype().inexact()))
+}
+
+/// The p-norm over a `divisor`, in the compute type. The norm itself need not fit that.
+fn norm_over(x: &Tensor, p: f64, over: Over, divisor: f64) -> Result<Tensor> {
     let wide = cast(x, x.dtype().inexact().compute())?;
     let sizes = if p == 2.0 && wide.dtype() != DType::C64 { wide } else { unary(UnaryOp::Abs, &wide)? };
-
+    let dtype = sizes.dtype();
     let norm = match p {
-        0.0 => sum(&cast(&sizes, DType::Bool)?, over)?,
-        1.0 => sum(&sizes, over)?,
-        2.0 => root_of(&sum(&unary(UnaryOp::Square, &sizes)?, over)?, 2.0)?,
+        0.0 => cast(&sum(&cast(&sizes, DType::Bool)?, over)?, dtype)?,
+        1.0 => return reduce_as(Reduction::Mean { count: divisor }, &sizes, over, dtype),
+        2.0 => {
+            return reduce_as(
+                Reduction::MeanSquare { count: divisor * divisor, root: true },
+                &sizes,
+                over,
+                dtype,
+            );
+        }
         f64::INFINITY => reduce(ReduceOp::Max, &sizes, over)?,
         f64::NEG_INFINITY => reduce(ReduceOp::Min, &sizes, over)?,
-        _ => root_of(&sum(&super::binary(BinaryOp::Pow, &sizes, p)?, over)?, p)?,
+        _ => {
+            // In units of the element with the largest power, no power passes 1.
+            let leading = if p > 0.0 { ReduceOp::Max } else { ReduceOp::Min };
+            let unit = nan_to_num(
+                &reduce_as(leading, &stop_gradient(&sizes)?, over.kept(), dtype)?,
+                1.0,
+                Some(1.0),
+                Some(1.0),
+            )?;
+            let unit = select(&unit, &unit, 1)?;
+            let total = sum(&binary(BinaryOp::Pow, &div(&sizes, &unit)?, p)?, over)?;
+            return mul(&div(&root_of(&total, p)?, divisor)?, &reshaped(&unit, total.shape())?);
+        }
     };
-    cast(&norm, dtype)
+    if divisor == 1.0 { Ok(norm) } else { div(&norm, divisor) }
 }
 
 /// The p-th root of a sum of powers. Where that is zero the slope is infinite, and as in PyTorch it counts as zero.
-pub(crate) fn root_of(total: &Tensor, p: f64) -> Result<Tensor> {
-    let root = |x: &Tensor| {
-        if p == 2.0 { unary(UnaryOp::Sqrt, x) } else { super::binary(BinaryOp::Pow, x, p.recip()) }
-    };
+fn root_of(total: &Tensor, p: f64) -> Result<Tensor> {
+    let root = |x: &Tensor| binary(BinaryOp::Pow, x, p.recip());
     if total.tracer().is_none() || p < 0.0 {
         return root(total);
     }
-    super::select(total, &root(&super::select(total, total, 1)?)?, 0)
+    select(total, &root(&select(total, total, 1)?)?, 0)
 }
 
 /// Divides by the p-norm along an axis, or by `epsilon` if that is larger.
 pub fn normalize(x: &Tensor, p: f64, axis: i64, epsilon: f64) -> Result<Tensor> {
-    super::axes_across("normalize", x, &[axis])?;
-    let wide = cast(x, x.dtype().inexact().compute())?;
-    let norm = vector_norm(&wide, p, Over::axes(&[axis]).kept())?;
-    cast(&div(&wide, &maximum(&norm, epsilon)?)?, x.dtype().inexact())
+    let (axes, wide) = ([axis], cast(x, x.dtype().inexact().compute())?);
+    let (over, dtype) = (Over::axes(&axes).kept(), x.dtype().inexact());
+    // A power of two, by which the norm cannot pass the largest element.
+    let count = over.count("normalize", x)?.max(1) as f64;
+    let divisor = if p > 0.0 { (count.log2() / p).ceil().min(32.0).exp2() } else { 1.0 };
+    let mut result = div(&wide, &maximum(&norm_over(&wide, p, over, divisor)?, epsilon / divisor)?)?;
+    binary_in_place(BinaryOp::Mul, &mut result, divisor.recip().into(), false)?;
+    cast(&result, dtype)
 }

@@ -3,20 +3,47 @@
 use super::*;
 use crate::Tensor;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{BinaryOp, DType, Kind, ReduceOp, Result, UnaryOp, ensure};
+use corten_base::{BinaryOp, DType, Kind, ReduceOp, Reduction, Result, UnaryOp, ensure};
 
 /// The sum of squared deviations over the count less `ddof`, or its square root.
 pub fn variance(x: &Tensor, over: Over, ddof: i64, root: bool) -> Result<Tensor> {
     let count = over.count(if root { "std" } else { "var" }, x)?;
     let wide =
         cast(x, if x.dtype().kind() == Kind::Integer { DType::F64 } else { x.dtype().inexact().compute() })?;
-    let deviations = sub(&wide, &mean(&wide, over.kept())?)?;
-    let sizes = if x.dtype() == DType::C64 { unary(UnaryOp::Abs, &deviations)? } else { deviations };
-    let variance = div(&sum(&unary(UnaryOp::Square, &sizes)?, over)?, (count as f64 - ddof as f64).max(0.0))?;
-    cast(
-        &if root { root_of(&variance, 2.0)? } else { variance },
-        UnaryOp::Abs.result_dtype(x.dtype().inexact()),
-    )
+    let variance = Centred::new(&wide, over)?.variance(over, (count as f64 - ddof as f64).max(0.0), root)?;
+    cast(&variance, UnaryOp::Abs.result_dtype(x.dtype().inexact()))
+}
+
+/// Half of each element's deviation from the mean. Halves cannot overflow when they are subtracted.
+pub(crate) struct Centred {
+    pub halves: Tensor,
+    /// Their sum is half the mean.
+    offsets: [Tensor; 2],
+}
+
+impl Centred {
+    /// Measures from the first element, so that the mean's rounding error is small beside the deviations.
+    pub fn new(x: &Tensor, over: Over) -> Result<Centred> {
+        let first = |x: Tensor, axis: usize| narrowed(&x, axis, 0, x.shape()[axis].min(1));
+        let origin = mul(&over.resolve("var", x)?.into_iter().try_fold(stop_gradient(x)?, first)?, 0.5)?;
+        let mut halves = mul(x, 0.5)?;
+        binary_in_place(BinaryOp::Sub, &mut halves, (&origin).into(), false)?;
+        let rest = mean(&halves, over.kept())?;
+        binary_in_place(BinaryOp::Sub, &mut halves, (&rest).into(), false)?;
+        Ok(Centred { halves, offsets: [origin, rest] })
+    }
+
+    /// With the axes kept.
+    pub fn mean(&self) -> Result<Tensor> {
+        mul(&add(&self.offsets[0], &self.offsets[1])?, 2)
+    }
+
+    /// The sum of squared deviations over `count`, or its square root.
+    pub fn variance(&self, over: Over, count: f64, root: bool) -> Result<Tensor> {
+        let is_complex = self.halves.dtype() == DType::C64;
+        let sizes = if is_complex { unary(UnaryOp::Abs, &self.halves)? } else { self.halves.clone() };
+        reduce_as(Reduction::MeanSquare { count: count / 4.0, root }, &sizes, over, sizes.dtype())
+    }
 }
 
 pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
@@ -48,7 +75,7 @@ pub fn percentile(x: &Tensor, percent: f64, over: Over) -> Result<Tensor> {
     let moved = permuted(x, &join(&[&shape::other_axes(&axes, x.rank()), &axes]))?;
     let sorted = sort(&reshaped(&moved, &[x.size() / count, count])?, 1)?;
     let at = |position: f64| cast(&narrowed(&sorted, 1, position as usize, 1)?, DType::F64);
-    let position = percent / 100.0 * (count - 1) as f64;
+    let position = percent * (count - 1) as f64 / 100.0;
     let (low, high) = (at(position.floor())?, at(position.ceil())?);
     let between = add(&mul(&low, 1.0 - position.fract())?, &mul(&high, position.fract())?)?;
     let value = select(&binary(BinaryOp::Eq, &low, &high)?, &low, &between)?;

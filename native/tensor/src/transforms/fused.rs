@@ -3,7 +3,7 @@
 use crate::Tensor;
 use crate::apply::apply;
 use crate::devices::{self, gpu};
-use corten_base::{Chain, DType, Device, Dims, Primitive, ReduceOp, Result};
+use corten_base::{Chain, DType, Device, Dims, Primitive, Reduction, Result};
 use corten_cpu::{Fused, Output, View};
 use corten_cuda::Gpu;
 use smallvec::SmallVec;
@@ -14,7 +14,7 @@ pub(super) struct Kernel {
     /// Of every link.
     pub shape: Dims,
     /// Folds the chain's only output.
-    pub reduction: Option<(ReduceOp, Dims)>,
+    pub reduction: Option<(Reduction, Dims)>,
     pub results: Vec<(DType, Dims)>,
 }
 
@@ -26,6 +26,7 @@ impl Kernel {
         if inputs.iter().all(|x| x.place().sharding().is_none())
             && let Device::Gpu(ordinal) = devices::common_device("compile", inputs)?
             && corten_cuda::can_fuse(&self.chain, self.shape.len())
+            && self.reduction.as_ref().is_none_or(|(op, _)| corten_cuda::can_reduce(*op, self.results[0].0))
         {
             return self.on_gpu(Gpu::get(ordinal)?, inputs);
         }

@@ -14,6 +14,8 @@ enum Slope {
     MinusOne,
     Times(Formula),
     Over(Formula),
+    /// The first over the second, where that quotient by itself might not fit.
+    Ratio(Formula, Formula),
     /// One where the condition holds. Elsewhere even an infinite derivative gives zero.
     Where(Formula),
 }
@@ -51,6 +53,7 @@ pub(super) fn scale(
         Slope::MinusOne => -t(),
         Slope::Times(factor) => t() * directed(factor),
         Slope::Over(divisor) => t() / directed(divisor),
+        Slope::Ratio(factor, divisor) => t() * directed(factor) / directed(divisor),
         Slope::Where(condition) => t().only_if(condition, 0.0),
     };
     scaled.0.map(Some)
@@ -105,6 +108,7 @@ fn slope_from_input(op: UnaryOp, input: &Tensor) -> Slope {
         Atan => Over(x().square() + 1.0),
         Sinh => Times(x().map(Cosh)),
         Cosh => Times(x().map(Sinh)),
+        Asinh if input.dtype() != DType::C64 => Over(x().combine(BinaryOp::Hypot, 1.0)),
         Asinh => Times((x().square() + 1.0).map(Rsqrt)),
         Acosh => Times((x() - 1.0).map(Rsqrt) * (x() + 1.0).map(Rsqrt)),
         Atanh => Over((1.0 - x()) * (x() + 1.0)),
@@ -117,6 +121,10 @@ fn slope_from_input(op: UnaryOp, input: &Tensor) -> Slope {
         }
         GeluTanh => {
             const CUBIC: f64 = 0.044_715;
+            // The slope is flat long before the cube overflows.
+            let clipped = ops::clip(input, Some((-100).into()), Some(100.into()));
+            let Ok(clipped) = &clipped else { return Times(Formula(clipped)) };
+            let x = || of(clipped);
             let inner =
                 |cubic: f64| (x().square() * cubic + 1.0) * x() * (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
             Times(gated(inner(CUBIC), inner(3.0 * CUBIC)))
@@ -132,6 +140,7 @@ fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Sl
     let (own, other) = if input == 0 { (left, right) } else { (right, left) };
     // Keeps a singular point, where the slope is set to zero, out of the formula.
     let one_at = |x: Formula, zero: &Tensor| x.only_if(of(zero).combine(Neq, 0.0), 1.0);
+    let length = || a().combine(Hypot, right);
     // Equal operands share the slope.
     let wins = |order| {
         (of(own).combine(order, other).then(|wins| cast(wins, own.dtype()))) + a().combine(Eq, right) * 0.5
@@ -139,7 +148,7 @@ fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Sl
     match (op, input) {
         (Mul, _) => Times(of(other)),
         (Div, 0) => Over(b()),
-        (Div, _) => Times(-(a() / b()) / b()),
+        (Div, _) => Ratio(-(a() / b()), b()),
         (FloorDivide, _) => Zero,
         (Mod, 0) => One,
         (Mod, _) => Times(-a().combine(FloorDivide, right)),
@@ -147,8 +156,9 @@ fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Sl
         (Pow, _) => Times(one_at(a(), left).combine(Pow, right) * one_at(a(), left).map(UnaryOp::Log)),
         (Maximum, _) => Times(wins(Gt)),
         (Minimum, _) => Times(wins(Lt)),
-        (Atan2, 0) => Times(b() / (a().square() + b().square())),
-        (Atan2, _) => Times(-a() / (a().square() + b().square())),
+        (Atan2, 0) => Ratio(b() / length(), length()),
+        (Atan2, _) => Ratio(-a() / length(), length()),
+        (Hypot, _) => Times(of(own) / length()),
         (Xlogy, 0) => Times(b().only_if(a().combine(LogicalOr, right), 1.0).map(UnaryOp::Log)),
         (Xlogy, _) => Times(a() / b().only_if(a().combine(LogicalOr, right), 1.0)),
         (LogAddExp, _) => {

@@ -48,8 +48,11 @@ fn results(at: Applied, factor: Factor) -> Result<Vec<Tensor>> {
 }
 
 fn cofactors(at: Applied) -> Result<Tensor> {
-    let inverse = ops::named("the derivative of det", ops::inverse(&at.inputs[0]))?;
-    (of(&inverse).transposed() * &ops::expand_dims(at.output, &[-1])?).0
+    // The cofactors may fit where the determinant or the inverse does not.
+    let matrix = super::folds::for_products(&at.inputs[0])?;
+    let det = if matrix.dtype() == at.output.dtype() { at.output.clone() } else { ops::det(&matrix)? };
+    let inverse = ops::named("the derivative of det", ops::inverse(&matrix))?;
+    (of(&inverse).transposed() * &reshaped(&det, &[det.size(), 1, 1])?).0
 }
 
 /// The Hermitian matrices that lower triangles stand for.

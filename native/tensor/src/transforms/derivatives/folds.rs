@@ -6,16 +6,23 @@ use crate::Tensor;
 use crate::ops::{self, Over, Scan, broadcast_to, cast, permuted, reshaped};
 use corten_base::BinaryOp::{Eq, Neq};
 use corten_base::shape::{self, join};
-use corten_base::{DType, ReduceOp, Result};
+use corten_base::{DType, ReduceOp, Reduction, Result};
 
-pub(super) fn pull_reduce(at: Applied, op: ReduceOp, axes: &[usize], g: &Tensor) -> Result<Tensor> {
+pub(super) fn pull_reduce(at: Applied, op: Reduction, axes: &[usize], g: &Tensor) -> Result<Tensor> {
     let (x, signed) = (&at.inputs[0], axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
     let over = Over::axes(&signed).kept();
     let g = over.finish(x, axes, g)?;
     match op {
-        ReduceOp::Sum => broadcast_to(&cast(&g, x.dtype())?, x.shape()),
-        ReduceOp::Prod => (of(&products_of_others(x, axes)?).conj() * &g).0,
-        ReduceOp::Max | ReduceOp::Min => {
+        Reduction::Fold(ReduceOp::Sum) => broadcast_to(&cast(&g, x.dtype())?, x.shape()),
+        Reduction::Mean { count } => broadcast_to(&cast(&ops::div(&g, count)?, x.dtype())?, x.shape()),
+        Reduction::MeanSquare { count, root: false } => (of(x) * (of(&g) * 2.0 / count)).0,
+        Reduction::MeanSquare { count, root: true } => {
+            // At zero the slope is undefined, and as in PyTorch it counts as zero.
+            let root = &over.finish(x, axes, at.output)?;
+            (of(x) / of(root).only_if(of(root), 1.0) * (of(&g) / count).only_if(of(root), 0.0)).0
+        }
+        Reduction::Fold(ReduceOp::Prod) => (of(&products_of_others(x, axes)?).conj() * &g).0,
+        Reduction::Fold(ReduceOp::Max | ReduceOp::Min) => {
             let is_extreme = ops::same(x, &over.finish(x, axes, at.output)?, true)?;
             let count = ops::reduce_as(ReduceOp::Sum, &is_extreme, over, g.dtype().compute())?;
             (of(&g) / &count).only_if(of(&is_extreme), 0.0).0
@@ -23,9 +30,14 @@ pub(super) fn pull_reduce(at: Applied, op: ReduceOp, axes: &[usize], g: &Tensor)
     }
 }
 
+/// Real factors as float64, in which partial products have room and do not drift.
+pub(super) fn for_products(x: &Tensor) -> Result<Tensor> {
+    cast(x, x.dtype().promote(DType::F64))
+}
+
 fn products_of_others(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let order = join(&[&shape::other_axes(axes, x.rank()), axes]);
-    let moved = permuted(&cast(x, x.dtype().compute())?, &order)?;
+    let moved = permuted(&for_products(x)?, &order)?;
     let (outer, inner) = moved.shape().split_at(x.rank() - axes.len());
     let rows = reshaped(&moved, &[outer.iter().product(), inner.iter().product()])?;
     let side =

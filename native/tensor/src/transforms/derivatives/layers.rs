@@ -4,8 +4,8 @@ use super::formula::of;
 use super::{Applied, Derivatives};
 use crate::Tensor;
 use crate::apply::apply;
-use crate::ops::{cast, copy, narrowed, reshaped};
-use corten_base::{ConvolutionOp, Primitive, Result, UnaryOp};
+use crate::ops::{Over, cast, copy, narrowed, reduce_as, reshaped};
+use corten_base::{BinaryOp, ConvolutionOp, Primitive, Reduction, Result, UnaryOp};
 
 pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Result<Tensor> {
     let (left, right) =
@@ -47,16 +47,19 @@ pub(super) fn pull_normalization(at: Applied, input: usize, g: &Tensor) -> Resul
     };
     let (x, g) = (&cast(&at.inputs[0], g.dtype().compute())?, &cast(g, g.dtype().compute())?);
     let centre = |x: &Tensor| if centered { of(x) - of(x).row_mean() } else { of(x) };
+    let plain = || apply(&Primitive::Normalize { centered, epsilon, scale: false, shift: false }, &[x]);
     match input {
         0 => {
-            let deviations = &centre(x).0?;
-            let gain = &(of(deviations).square().row_mean() + epsilon).map(UnaryOp::Rsqrt).0?;
-            let g = &if scale { of(g) * &at.inputs[1] } else { of(g) }.0?;
-            ((centre(g) - of(deviations) * ((of(g) * deviations).row_mean() * of(gain).square())) * gain).0
+            let root_mean_square =
+                Reduction::MeanSquare { count: x.shape()[x.rank() - 1] as f64, root: true };
+            let deviation =
+                centre(x).then(|x| reduce_as(root_mean_square, x, Over::axes(&[-1]).kept(), x.dtype()));
+            let (y, g) = (&plain()?, &if scale { of(g) * &at.inputs[1] } else { of(g) }.0?);
+            ((centre(g) - of(y) * (of(g) * y).row_mean())
+                / deviation.combine(BinaryOp::Hypot, epsilon.sqrt()))
+            .0
         }
-        1 if scale => {
-            (of(g) * &apply(&Primitive::Normalize { centered, epsilon, scale: false, shift: false }, &[x])?).0
-        }
+        1 if scale => (of(g) * &plain()?).0,
         _ => Ok(g.clone()),
     }
 }

@@ -19,7 +19,7 @@ use crate::Tensor;
 use crate::apply::{apply, apply_to};
 use crate::ops::{self, Over, broadcast_to, cast, reshaped};
 use corten_base::shape::Tuple;
-use corten_base::{BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Result, ensure};
+use corten_base::{BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Reduction, Result, ensure};
 
 /// A primitive with its primals. Those that [`Saved`] leaves out may have only their types.
 #[derive(Clone, Copy)]
@@ -54,7 +54,8 @@ impl Saved {
             | Concat { .. }
             | SliceUpdate(_)
             | Fft { .. } => Saved::Nothing,
-            Reduce { op: ReduceOp::Sum, .. } | Scan { op: ReduceOp::Sum, .. } => Saved::Nothing,
+            Reduce { op: Reduction::Fold(ReduceOp::Sum) | Reduction::Mean { .. }, .. }
+            | Scan { op: ReduceOp::Sum, .. } => Saved::Nothing,
             Binary(BinaryOp::Add | BinaryOp::Sub, _) => Saved::Nothing,
             Unary(op, _) => elementwise::saved_by(op),
             Select(_) => Saved::FirstInput,
@@ -173,7 +174,7 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Ten
             linear()?
         }
         Scatter { fold: None | Some(ReduceOp::Sum), .. }
-        | Reduce { op: ReduceOp::Sum, .. }
+        | Reduce { op: Reduction::Fold(ReduceOp::Sum) | Reduction::Mean { .. }, .. }
         | Scan { op: ReduceOp::Sum, .. } => linear()?,
         QuantizedMatMul { .. } if tangents[1..].iter().all(Option::is_none) => {
             let with = |tangent: &Tensor| {

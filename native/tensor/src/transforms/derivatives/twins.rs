@@ -3,9 +3,9 @@
 use super::formula::{Formula, of};
 use crate::Tensor;
 use crate::apply::apply;
-use crate::ops::{self, Epilogue, Over, cast, narrowed, reshaped};
+use crate::ops::{self, Epilogue, Over, OwnMoments, cast, narrowed, reshaped};
 use crate::transforms::reverse;
-use corten_base::{AttentionOp, BinaryOp, DType, Primitive, ReduceOp, Result};
+use corten_base::{AttentionOp, BinaryOp, DType, Primitive, ReduceOp, Reduction, Result, UnaryOp};
 use std::slice;
 
 pub(crate) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
@@ -27,6 +27,7 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tenso
                 .0?
         }
         Primitive::WiredProduct { wiring, events } => return super::wired::twin(wiring, events, inputs),
+        Primitive::Reduce { op, ref axes, .. } => return mean(op, x, axes),
         Primitive::Sort => ops::take_along_axis(x, &ops::arg_sort(x, -1, true)?, -1)?,
         Primitive::Scan { op, axis, reverse, inclusive, .. } => {
             let directed = |x: &Tensor| if reverse { ops::flip(x, &[axis as i64]) } else { Ok(x.clone()) };
@@ -45,11 +46,12 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tenso
             ops::matmul(&picked(x, inputs[2])?, &picked(inputs[1], inputs[3])?)?
         }
         Primitive::BlockMatMul { block } => block_product(block, inputs)?,
-        Primitive::Moments => ops::stack(&ops::moments_composite(x)?, 1)?,
-        Primitive::BatchNorm { epsilon, own_moments } => {
-            let moments =
-                if own_moments { ops::moments_composite(x)? } else { [inputs[3].clone(), inputs[4].clone()] };
-            ops::batch_norm_composite([x, inputs[1], inputs[2], &moments[0], &moments[1]], epsilon)?
+        Primitive::Moments => ops::stack(&OwnMoments::of(x)?.moments()?, 1)?,
+        Primitive::BatchNorm { epsilon, own_moments: true } => {
+            OwnMoments::of(x)?.normalized([inputs[1], inputs[2]], epsilon)?
+        }
+        Primitive::BatchNorm { epsilon, own_moments: false } => {
+            ops::batch_norm_composite([x, inputs[1], inputs[2], inputs[3], inputs[4]], epsilon)?
         }
         Primitive::Pool(ref op) => ops::pool_composite(op, x)?,
         Primitive::Unpool(ref op) => {
@@ -66,10 +68,37 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tenso
     cast(&result, x.dtype())
 }
 
+/// A float64 mean from a plain sum, in a unit that keeps the sum and the squares in range.
+fn mean(op: Reduction, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    const UNIT: f64 = f64::from_bits((1023 + 600) << 52);
+    let (x, signed) = (&cast(x, DType::F64)?, axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
+    let over = Over::axes(&signed).kept();
+    let largest = &ops::reduce_as(ReduceOp::Max, &ops::unary(UnaryOp::Abs, x)?, over, DType::F64)?;
+    let where_past = |order, bound: f64, unit: f64, otherwise: &Tensor| {
+        ops::select(&ops::binary(order, largest, bound)?, &ops::repeated_like(unit, largest)?, otherwise)
+    };
+    let unit = &where_past(BinaryOp::Gt, 1e120, UNIT, &ops::repeated_like(1, largest)?)?;
+    let unit = &where_past(BinaryOp::Lt, 1e-120, UNIT.recip(), unit)?;
+    let sum = |terms: Formula| terms.then(|terms| ops::sum(terms, over));
+    let result = match op {
+        Reduction::Mean { count } => sum(of(x) / unit) / count,
+        Reduction::MeanSquare { count, root: true } => {
+            (sum((of(x) / unit).square()) / count).map(UnaryOp::Sqrt)
+        }
+        Reduction::MeanSquare { count, root: false } => sum((of(x) / unit).square()) / count * unit,
+        Reduction::Fold(_) => unreachable!("a fold has no twin"),
+    };
+    Over::axes(&signed).finish(x, axes, &(result * unit).0?)
+}
+
 /// Doubles the reach of each running fold until it spans the row. No step divides, so zeros are safe.
 fn scan(op: ReduceOp, rows: &Tensor, inclusive: bool) -> Result<Tensor> {
     let (last, len) = (rows.rank() - 1, rows.shape()[rows.rank() - 1]);
-    let mut folds = cast(rows, rows.dtype().compute())?;
+    let mut folds = if op == ReduceOp::Prod {
+        super::folds::for_products(rows)?
+    } else {
+        cast(rows, rows.dtype().compute())?
+    };
     for reach in (0..usize::BITS).map(|power| 1 << power).take_while(|&reach| reach < len) {
         let longer = ops::binary(
             ops::elementwise(op),
@@ -95,10 +124,14 @@ fn block_product(block: usize, inputs: &[&Tensor]) -> Result<Tensor> {
         let len = block.min(depth - start);
         let grid = ops::squeeze(&narrowed(weights, rank, start / block, 1)?, Some(&[-1]))?;
         let spread = ops::take(&ops::take(&grid, &blocks(rows)?, Some(-2))?, &blocks(columns)?, Some(-1))?;
-        ops::mul(
-            &ops::matmul(&narrowed(&left, rank - 1, start, len)?, &narrowed(&right, rank - 2, start, len)?)?,
-            &spread,
-        )
+        let product =
+            &ops::matmul(&narrowed(&left, rank - 1, start, len)?, &narrowed(&right, rank - 2, start, len)?)?;
+        // A masked product is left out if it is not finite. Otherwise it is the derivative of its weight.
+        let is_kept = of(product)
+            .map(UnaryOp::Abs)
+            .combine(BinaryOp::Lt, f64::INFINITY)
+            .combine(BinaryOp::LogicalOr, &spread);
+        (of(product).only_if(is_kept, 0.0) * &spread).0
     };
     (block..depth).step_by(block).try_fold(term(0)?, |sum, start| ops::add(&sum, &term(start)?))
 }

@@ -1,0 +1,155 @@
+//! Changing the size of images and signals.
+
+use super::*;
+use crate::Tensor;
+use corten_base::shape::{Tuple, join};
+use corten_base::{BinaryOp, Result, ensure};
+
+/// The meanings are those of PyTorch's `interpolate`, with `antialias` unless corners are aligned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resampling {
+    Nearest,
+    Linear,
+    Area,
+    Cubic,
+}
+
+#[derive(Clone, Copy)]
+struct Tap {
+    position: usize,
+    weight: f64,
+}
+
+/// The resampling of one axis.
+#[derive(Clone, Copy)]
+struct Filter {
+    how: Resampling,
+    from: usize,
+    to: usize,
+    align_corners: bool,
+}
+
+impl Resampling {
+    /// In the order of DJL's codes.
+    pub const ALL: [Resampling; 4] =
+        [Resampling::Nearest, Resampling::Linear, Resampling::Area, Resampling::Cubic];
+}
+
+impl Filter {
+    /// At a distance that is within the filter's reach.
+    fn weight(self, distance: f64) -> f64 {
+        // Keys' kernel, with PyTorch's two choices of its parameter.
+        let a = if self.align_corners { -0.75 } else { -0.5 };
+        match self.how {
+            Resampling::Cubic if distance <= 1.0 => {
+                ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
+            }
+            Resampling::Cubic => a * (distance - 1.0) * (distance - 2.0) * (distance - 2.0),
+            _ => 1.0 - distance,
+        }
+    }
+
+    /// The sources of position `at`. No weight is zero, so none spreads a NaN or an infinity.
+    fn taps(self, at: usize) -> Vec<Tap> {
+        let [from, to, at] = [self.from, self.to, at].map(|each| each as i128);
+        let mut taps: Vec<Tap> = if let Resampling::Nearest | Resampling::Area = self.how {
+            let first = at * from / to;
+            let end = if self.how == Resampling::Area { ((at + 1) * from + to - 1) / to } else { first + 1 };
+            (first..end).map(|position| Tap { position: position as usize, weight: 1.0 }).collect()
+        } else {
+            // In integers, so that a tap at the filter's zero has exactly that weight. A source lies at its position
+            // times `step`, and the filter stretches by `unit` when it shrinks.
+            let (centre, step, unit) = match self.align_corners {
+                true => (at * (from - 1), (to - 1).max(1), (to - 1).max(1)),
+                false => ((2 * at + 1) * from - to, 2 * to, 2 * from.max(to)),
+            };
+            let reach = unit * if self.how == Resampling::Cubic { 2 } else { 1 };
+            ((centre - reach).div_euclid(step) + 1..=(centre + reach).div_euclid(step))
+                .filter(|position| self.align_corners || (0..from).contains(position))
+                .map(|position| Tap {
+                    position: position.clamp(0, from - 1) as usize,
+                    weight: self.weight((position * step - centre).abs() as f64 / unit as f64),
+                })
+                .filter(|tap| tap.weight != 0.0)
+                .collect()
+        };
+        let total: f64 = taps.iter().map(|tap| tap.weight).sum();
+        taps.iter_mut().for_each(|tap| tap.weight /= total);
+        taps
+    }
+
+    /// The positions and the weights, as `(taps, to)`. Where taps are to spare, they share the heaviest one's weight.
+    fn table(self) -> Result<[Tensor; 2]> {
+        corten_cpu::memory::check_room(256 * (self.to as u128 + self.from as u128))?;
+        let mut all: Vec<Vec<Tap>> = (0..self.to).map(|at| self.taps(at)).collect();
+        let count = all.iter().map(Vec::len).max().expect("a size is positive");
+        for taps in &mut all {
+            let sharers = count - taps.len() + 1;
+            let heaviest =
+                taps.iter_mut().max_by(|a, b| a.weight.total_cmp(&b.weight)).expect("a position has sources");
+            heaviest.weight /= sharers as f64;
+            let share = *heaviest;
+            taps.resize(count, share);
+        }
+        let tap = |index: usize| all[index % self.to][index / self.to];
+        Ok([
+            Tensor::from_fn(&[count, self.to], |index| tap(index).position as i64)?,
+            Tensor::from_fn(&[count, self.to], |index| tap(index).weight)?,
+        ])
+    }
+
+    fn along(self, x: &Tensor, axis: usize) -> Result<Tensor> {
+        if self.from == self.to {
+            return Ok(x.clone());
+        }
+        let [positions, weights] = self.table()?;
+        let mut terms = gathered("resize", x, axis, &[to_device(&positions, x.device())?])?;
+        if positions.shape()[0] == 1 {
+            return squeeze(&terms, Some(&[axis as i64]));
+        }
+        let weights = reshaped(&weights, &join(&[weights.shape(), &vec![1; x.rank() - axis - 1]]))?;
+        let weights = to_device(&cast(&weights, x.dtype())?, x.device())?;
+        binary_in_place(BinaryOp::Mul, &mut terms, (&weights).into(), false)?;
+        sum(&terms, Over::axes(&[axis as i64]))
+    }
+}
+
+/// Resamples the axes from `first` on to these sizes.
+fn resampled(
+    op: &'static str,
+    x: &Tensor,
+    first: usize,
+    sizes: &[i64],
+    how: Resampling,
+    align_corners: bool,
+) -> Result<Tensor> {
+    ensure!(x.size() > 0, op, "the image {} is empty", Tuple(x.shape()));
+    ensure!(sizes.iter().all(|&size| size > 0), op, "the sizes {} must be positive", Tuple(sizes));
+    ensure!(
+        !align_corners || matches!(how, Resampling::Linear | Resampling::Cubic),
+        op,
+        "only bilinear and bicubic resampling align corners"
+    );
+    let resample = |x: &Tensor| {
+        (first..).zip(sizes).try_fold(x.clone(), |x, (axis, &to)| {
+            Filter { how, from: x.shape()[axis], to: to as usize, align_corners }.along(&x, axis)
+        })
+    };
+    if how == Resampling::Nearest { resample(x) } else { in_floats(x, resample) }
+}
+
+/// Resamples the trailing axes.
+pub fn interpolate(x: &Tensor, sizes: &[i64], how: Resampling, align_corners: bool) -> Result<Tensor> {
+    ensure!(
+        sizes.len() <= x.rank(),
+        "interpolation",
+        "sizes {} are too many for {}",
+        Tuple(sizes),
+        Tuple(x.shape())
+    );
+    resampled("interpolation", x, x.rank() - sizes.len(), sizes, how, align_corners)
+}
+
+pub fn resize(images: &Tensor, height: i64, width: i64, how: Resampling) -> Result<Tensor> {
+    resampled("resize", images, batch_axes("resize", images)?.len(), &[height, width], how, false)
+}
