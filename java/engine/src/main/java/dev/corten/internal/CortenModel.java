@@ -23,6 +23,7 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.ServiceLoader;
 import java.util.Set;
@@ -86,14 +87,16 @@ public final class CortenModel extends BaseModel {
         setModelDir(Files.isDirectory(absolute) ? absolute : absolute.getParent());
         Map<String, ?> options = given == null ? Map.of() : given;
         SavedWeights saved = SavedWeights.find(absolute, modelDir, prefix, modelName, options);
-        boolean isDescribed =
-                Stream.of("config.json", "modules.json")
-                        .map(modelDir::resolve)
-                        .anyMatch(Files::exists);
+        List<FolderLoader> loaders =
+                ServiceLoader.load(FolderLoader.class, getClass().getClassLoader()).stream()
+                        .map(ServiceLoader.Provider::get)
+                        .toList();
+        FolderLoader loader =
+                loaders.stream().filter(each -> each.accepts(modelDir)).findFirst().orElse(null);
         // Saved weights go into the block that is there, which a trainer may hold, unless options
         // ask for another.
         boolean asksForAnother =
-                isDescribed && !Set.of("epoch", "hasParameter").containsAll(options.keySet());
+                loader != null && !Set.of("epoch", "hasParameter").containsAll(options.keySet());
         if (block != null && (!isOfFolder() || saved.isNamed() && !asksForAnother)) {
             if (saved.isNamed()) {
                 ParamsFiles.read(saved.file(), this::takeOver);
@@ -101,11 +104,12 @@ public final class CortenModel extends BaseModel {
                 throw SavedWeights.missing(
                         modelDir, prefix == null ? modelName : prefix, saved.names());
             }
-        } else if (!isDescribed && (saved.file() != null || !saved.names().isEmpty())) {
-            throw needsBlock(modelDir + " has .params files, but no config.json");
+        } else if (loader == null) {
+            refuseFolder(loaders, saved);
         } else {
             saved.checkPicksSomething(absolute, modelDir, prefix, modelName);
             loadFolder(
+                    loader,
                     saved,
                     saved.isNamed() && (prefix != null || !Files.isDirectory(absolute)),
                     options);
@@ -118,7 +122,8 @@ public final class CortenModel extends BaseModel {
                 reason + ": call setBlock first, with the block that was saved");
     }
 
-    private void loadFolder(SavedWeights saved, boolean isPicked, Map<String, ?> given)
+    private void loadFolder(
+            FolderLoader loader, SavedWeights saved, boolean isPicked, Map<String, ?> given)
             throws IOException, MalformedModelException {
         Path file = saved.file();
         Map<String, Object> options = new HashMap<>();
@@ -128,8 +133,7 @@ public final class CortenModel extends BaseModel {
         options.putAll(given);
         NDManager weights = manager.newSubManager();
         try {
-            FolderModel loaded =
-                    folderLoader().load(modelDir, weights, options, !saved.names().isEmpty());
+            FolderModel loaded = loader.load(modelDir, weights, options, !saved.names().isEmpty());
             loaded.checkFor(arguments);
             boolean fits = file != null && ParamsFiles.read(file, (h, in) -> loaded.recognizes(in));
             MalformedModelException unread = fits ? null : unread(saved);
@@ -186,17 +190,25 @@ public final class CortenModel extends BaseModel {
         return options;
     }
 
-    private FolderLoader folderLoader() throws MalformedModelException {
-        return ServiceLoader.load(FolderLoader.class, getClass().getClassLoader())
-                .findFirst()
-                .orElseThrow(
-                        () ->
-                                new MalformedModelException(
-                                        "cannot load "
-                                                + modelDir
-                                                + ": add dev.corten:corten-models for a Hugging"
-                                                + " Face model, or call setBlock first for a"
-                                                + " .params file"));
+    private void refuseFolder(List<FolderLoader> loaders, SavedWeights saved)
+            throws IOException, MalformedModelException {
+        if (saved.file() != null || !saved.names().isEmpty()) {
+            throw needsBlock(
+                    modelDir + " has .params files, and nothing that describes their block");
+        }
+        if (loaders.isEmpty()) {
+            throw new MalformedModelException(
+                    "cannot load "
+                            + modelDir
+                            + ": add dev.corten:corten-models for a Hugging Face model, or call"
+                            + " setBlock first for a .params file");
+        }
+        throw new FileNotFoundException(
+                "cannot load "
+                        + modelDir
+                        + ": "
+                        + String.join(
+                                ", and ", loaders.stream().map(FolderLoader::wants).toList()));
     }
 
     @Override

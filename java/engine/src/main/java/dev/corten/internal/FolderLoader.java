@@ -8,8 +8,14 @@ import java.nio.file.Path;
 import java.util.Map;
 import java.util.ServiceLoader;
 
-/** Reads a Hugging Face model folder. The engine finds one with {@link ServiceLoader}. */
+/** Reads one kind of model folder. The engine finds loaders with {@link ServiceLoader}. */
 public interface FolderLoader {
+
+    /** Whether a folder is of its kind. It may still be damaged. */
+    boolean accepts(Path folder);
+
+    /** Says what a folder that it does not accept lacks. */
+    String wants();
 
     /**
      * Returns a model whose weights belong to the manager. If this throws, the caller closes them.

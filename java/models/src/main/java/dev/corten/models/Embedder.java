@@ -2,11 +2,11 @@ package dev.corten.models;
 
 import ai.djl.MalformedModelException;
 
-import dev.corten.models.internal.RowTask;
-import dev.corten.models.internal.SentenceModules;
 import dev.corten.models.internal.TextModel;
-import dev.corten.models.internal.TextSettings;
-import dev.corten.models.internal.TextTokenizer;
+import dev.corten.models.internal.text.RowTask;
+import dev.corten.models.internal.text.SentenceModules;
+import dev.corten.models.internal.text.TextSettings;
+import dev.corten.models.internal.text.TextTokenizer;
 
 import java.io.IOException;
 import java.nio.file.Path;

@@ -3,13 +3,13 @@ package dev.corten.models;
 import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 
-import dev.corten.models.internal.KeyValueCache;
-import dev.corten.models.internal.LlamaDecoder;
-import dev.corten.models.internal.ModelConfig;
-import dev.corten.models.internal.ModelFolder;
 import dev.corten.models.internal.TextModel;
-import dev.corten.models.internal.TextTokenizer;
-import dev.corten.models.internal.Tokens;
+import dev.corten.models.internal.architectures.Decoder;
+import dev.corten.models.internal.architectures.KeyValueCache;
+import dev.corten.models.internal.checkpoints.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelFolder;
+import dev.corten.models.internal.text.TextTokenizer;
+import dev.corten.models.internal.text.Tokens;
 
 import java.io.IOException;
 import java.nio.file.Path;
@@ -22,7 +22,7 @@ import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.function.ToLongFunction;
 
-/** Continues text with a Llama-architecture model. Many threads may use one. */
+/** Continues text with a decoder, such as Llama. Many threads may use one. */
 public final class Generator implements AutoCloseable {
 
     /**
@@ -50,13 +50,13 @@ public final class Generator implements AutoCloseable {
     }
 
     private final TextModel model;
-    private final LlamaDecoder decoder;
+    private final Decoder decoder;
     private final TextTokenizer tokenizer;
     private final List<Long> endTokens;
 
     private Generator(TextModel model) throws IOException, MalformedModelException {
         ModelFolder folder = model.pretrained().folder();
-        if (!(model.pretrained().block() instanceof LlamaDecoder block)) {
+        if (!(model.pretrained().block() instanceof Decoder block)) {
             throw new MalformedModelException(
                     folder.path() + " holds an encoder, which cannot generate text");
         }

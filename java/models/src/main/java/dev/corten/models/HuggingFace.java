@@ -4,7 +4,8 @@ import ai.djl.MalformedModelException;
 import ai.djl.Model;
 
 import dev.corten.models.internal.Export;
-import dev.corten.models.internal.Pretrained;
+import dev.corten.models.internal.LoadedFolder;
+import dev.corten.models.internal.text.Pretrained;
 
 import java.io.IOException;
 import java.nio.file.Path;
@@ -24,7 +25,7 @@ public final class HuggingFace {
     public static void export(Model model, Path folder) throws IOException {
         Pretrained pretrained;
         try {
-            pretrained = Pretrained.of(model);
+            pretrained = LoadedFolder.in(model);
         } catch (MalformedModelException e) {
             throw new IllegalStateException(e.getMessage(), e);
         }

@@ -3,11 +3,11 @@ package dev.corten.models;
 import ai.djl.MalformedModelException;
 import ai.djl.util.StringPair;
 
-import dev.corten.models.internal.Pretrained;
-import dev.corten.models.internal.RowTask;
-import dev.corten.models.internal.Task;
 import dev.corten.models.internal.TextModel;
-import dev.corten.models.internal.TextTokenizer;
+import dev.corten.models.internal.architectures.Task;
+import dev.corten.models.internal.text.Pretrained;
+import dev.corten.models.internal.text.RowTask;
+import dev.corten.models.internal.text.TextTokenizer;
 
 import java.io.IOException;
 import java.nio.file.Path;

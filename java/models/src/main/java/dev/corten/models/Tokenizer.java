@@ -4,10 +4,11 @@ import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 
-import dev.corten.models.internal.HuggingFaceLoader;
-import dev.corten.models.internal.ModelFolder;
-import dev.corten.models.internal.TextSettings;
-import dev.corten.models.internal.TextTokenizer;
+import dev.corten.models.internal.architectures.Architecture;
+import dev.corten.models.internal.checkpoints.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelFolder;
+import dev.corten.models.internal.text.TextSettings;
+import dev.corten.models.internal.text.TextTokenizer;
 
 import java.io.IOException;
 import java.nio.file.Path;
@@ -34,7 +35,9 @@ public final class Tokenizer implements AutoCloseable {
 
     public static Tokenizer load(Path folder) throws IOException, MalformedModelException {
         ModelFolder files = ModelFolder.read(folder);
-        return new Tokenizer(new TextSettings(files, HuggingFaceLoader.maxTokens(files)));
+        return new Tokenizer(
+                new TextSettings(
+                        files, Architecture.maxTokens(files.encoderSettings(ModelConfig.FILE))));
     }
 
     /** Returns the model's limit, at which {@code batch} and {@code batchPairs} cut. */

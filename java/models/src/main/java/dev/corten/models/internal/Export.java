@@ -8,6 +8,9 @@ import com.google.gson.GsonBuilder;
 import com.google.gson.JsonObject;
 
 import dev.corten.ArrayFiles;
+import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.checkpoints.ModelFolder;
+import dev.corten.models.internal.text.Pretrained;
 
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
@@ -47,9 +50,7 @@ public final class Export {
 
     /** Adds everything but the weights to a folder that has no model's settings. */
     static void describe(Pretrained model, Path target) throws IOException {
-        if (Stream.of(ModelConfig.FILE, ModelFolder.MODULES)
-                .map(target::resolve)
-                .noneMatch(Files::exists)) {
+        if (!ModelFolder.isOne(target)) {
             described(model).writeTo(target, false);
         }
     }

@@ -7,89 +7,50 @@ import ai.djl.ndarray.types.Shape;
 
 import dev.corten.internal.FolderLoader;
 import dev.corten.internal.FolderModel;
+import dev.corten.models.internal.architectures.Architecture;
+import dev.corten.models.internal.architectures.LoadOptions;
+import dev.corten.models.internal.architectures.TokenModel;
+import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.checkpoints.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelFolder;
+import dev.corten.models.internal.text.Pretrained;
+import dev.corten.models.internal.translators.DjlTranslators;
 
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Map;
 
-/** Picks the architecture that a folder's settings name. */
+/** Builds the architecture that a Hugging Face folder's settings name. */
 public final class HuggingFaceLoader implements FolderLoader {
 
-    /** Makes a block from the weights. */
-    private interface Builder {
-        TokenModel build(Checkpoint weights) throws MalformedModelException;
+    @Override
+    public boolean accepts(Path folder) {
+        return ModelFolder.isOne(folder);
     }
-
-    /** An architecture whose settings are read, with the prefix of its weights. */
-    private record Plan(String prefix, Builder builder) {}
 
     @Override
     public FolderModel load(Path path, NDManager manager, Map<String, ?> given, boolean hasParams)
             throws IOException, MalformedModelException {
         LoadOptions options = LoadOptions.from(given);
         ModelFolder folder = ModelFolder.read(path);
-        Plan plan = plan(folder, options);
+        Architecture.Settings settings = Architecture.read(folder.config(), options);
         Path encoder = folder.encoderFolder();
         boolean hasWeights = !hasParams || Checkpoint.isIn(encoder);
         TokenModel block;
         try (Checkpoint weights =
                 hasWeights
-                        ? Checkpoint.read(encoder, plan.prefix, manager)
+                        ? Checkpoint.read(encoder, settings.architecture().weightPrefix(), manager)
                         : Checkpoint.blank(encoder, manager)) {
-            block = plan.builder.build(weights);
+            block = settings.build(folder, weights);
         }
         Shape tokens = new Shape(-1, -1);
         block.initialize(manager, DataType.FLOAT32, tokens, tokens, tokens);
-        return new Pretrained(folder, block, options, hasWeights, manager);
+        Pretrained model = new Pretrained(folder, block, manager);
+        return new LoadedFolder(model, new DjlTranslators(model), options.structure(), hasWeights);
     }
 
-    /** Refuses a folder whose config Corten cannot honour. It needs no weights. */
-    public static void check(Path folder) throws IOException, MalformedModelException {
-        plan(ModelFolder.read(folder), LoadOptions.NONE);
-    }
-
-    /**
-     * The most tokens that a folder's model reads. A tokenizer may come with any model, or none.
-     */
-    public static int maxTokens(ModelFolder folder) throws MalformedModelException {
-        ModelConfig config = folder.encoderSettings(ModelConfig.FILE);
-        Family family = Family.of(config.text("model_type", ""));
-        return family == null
-                ? config.size("max_position_embeddings", 1 << 24)
-                : BertSettings.limits(config, family).maxTokens();
-    }
-
-    private static Plan plan(ModelFolder folder, LoadOptions options)
-            throws IOException, MalformedModelException {
-        ModelConfig config = folder.config();
-        String architecture = config.texts("architectures").stream().findFirst().orElse("");
-        // Early checkpoints name only their class.
-        String type =
-                config.text("model_type", architecture.startsWith("Bert") ? "bert" : architecture);
-        if (type.equals("llama")) {
-            if (!Task.ofClass(architecture).givesStates() || !options.structure().isEmpty()) {
-                throw config.refusal("Corten loads llama only with its head that predicts tokens");
-            }
-            LlamaSettings settings = LlamaSettings.from(config, options);
-            return new Plan("model.", weights -> new LlamaDecoder(settings, weights));
-        }
-        Family family = Family.of(type);
-        if (family == null) {
-            throw config.refusal(
-                    type.isEmpty()
-                            ? "no model_type names the architecture"
-                            : "the architecture '"
-                                    + type
-                                    + "' is unknown: Corten loads bert, roberta, xlm-roberta,"
-                                    + " distilbert, mpnet and llama");
-        }
-        BertSettings settings = BertSettings.from(config, family, options);
-        return new Plan(
-                family.prefix,
-                weights ->
-                        new BertEncoder(
-                                settings,
-                                HeadChoice.of(folder, config, settings, options, weights),
-                                weights));
+    @Override
+    public String wants() {
+        return ModelConfig.FILE + " is missing";
     }
 }

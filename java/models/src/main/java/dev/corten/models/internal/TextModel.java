@@ -8,6 +8,9 @@ import ai.djl.training.ParameterStore;
 
 import dev.corten.Corten;
 import dev.corten.models.Precision;
+import dev.corten.models.internal.text.Pretrained;
+import dev.corten.models.internal.text.RowTask;
+import dev.corten.models.internal.text.Tokens;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -58,7 +61,7 @@ public final class TextModel implements AutoCloseable {
         TextModel loaded = new TextModel(Model.newInstance(name, Corten.ENGINE_NAME));
         try {
             loaded.model.load(folder, null, all);
-            loaded.pretrained = Pretrained.of(loaded.model);
+            loaded.pretrained = LoadedFolder.in(loaded.model);
             return setup.finish(loaded);
         } catch (IOException | MalformedModelException | RuntimeException e) {
             loaded.close();

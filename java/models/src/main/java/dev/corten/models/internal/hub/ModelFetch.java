@@ -4,7 +4,8 @@ import ai.djl.MalformedModelException;
 import ai.djl.util.Progress;
 import ai.djl.util.Utils;
 
-import dev.corten.models.internal.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelFolder;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -124,7 +125,7 @@ public final class ModelFetch {
 
     private String commitOnHub(Retries retries) throws IOException {
         String code = null;
-        for (String file : ModelFiles.SIGNS) {
+        for (String file : ModelFolder.SIGNS) {
             try (HubClient.Answer answer = client.head(model, file, retries)) {
                 if (!answer.isMissing()) {
                     return checked(answer.commit());

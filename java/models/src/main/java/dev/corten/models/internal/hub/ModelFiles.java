@@ -3,11 +3,12 @@ package dev.corten.models.internal.hub;
 import ai.djl.MalformedModelException;
 
 import dev.corten.internal.WholeFiles;
-import dev.corten.models.internal.Checkpoint;
-import dev.corten.models.internal.HuggingFaceLoader;
-import dev.corten.models.internal.ModelConfig;
-import dev.corten.models.internal.ModelFolder;
-import dev.corten.models.internal.TextTokenizer;
+import dev.corten.models.internal.architectures.Architecture;
+import dev.corten.models.internal.architectures.LoadOptions;
+import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.checkpoints.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelFolder;
+import dev.corten.models.internal.text.TextTokenizer;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -19,9 +20,6 @@ import java.util.Optional;
 /** Which of a repository's files a model needs. */
 final class ModelFiles {
 
-    /** A repository that holds a model has at least one of these. */
-    static final List<String> SIGNS = List.of(ModelConfig.FILE, ModelFolder.MODULES);
-
     interface Source {
         /** Puts a file into the folder, or returns false if the model has none of that name. */
         boolean bring(String file) throws IOException;
@@ -31,13 +29,13 @@ final class ModelFiles {
 
     /** The weights come last, and only for a config that Corten can honour. */
     static void gather(Source source, Path folder) throws IOException, MalformedModelException {
-        for (String file : SIGNS) {
+        for (String file : ModelFolder.SIGNS) {
             source.bring(file);
         }
         List<ModelFolder.Module> modules = ModelFolder.modules(folder);
         String inside = ModelFolder.encoderPath(modules);
         require(source, inside + ModelConfig.FILE);
-        HuggingFaceLoader.check(folder);
+        Architecture.read(ModelFolder.read(folder).config(), LoadOptions.NONE);
         for (String file : ModelFolder.ENCODER_FILES) {
             source.bring(inside + file);
         }

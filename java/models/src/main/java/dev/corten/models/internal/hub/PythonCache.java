@@ -2,7 +2,7 @@ package dev.corten.models.internal.hub;
 
 import ai.djl.MalformedModelException;
 
-import dev.corten.models.internal.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelConfig;
 
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;

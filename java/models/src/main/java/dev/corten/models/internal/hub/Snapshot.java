@@ -2,7 +2,7 @@ package dev.corten.models.internal.hub;
 
 import ai.djl.MalformedModelException;
 
-import dev.corten.models.internal.ModelFolder;
+import dev.corten.models.internal.checkpoints.ModelFolder;
 
 import org.slf4j.LoggerFactory;
 

@@ -2,9 +2,9 @@ package dev.corten.models.internal.translators;
 
 import ai.djl.modality.nlp.qa.QAInput;
 
-import dev.corten.models.internal.RowTask;
-import dev.corten.models.internal.TextTokenizer;
-import dev.corten.models.internal.Tokens;
+import dev.corten.models.internal.text.RowTask;
+import dev.corten.models.internal.text.TextTokenizer;
+import dev.corten.models.internal.text.Tokens;
 import dev.corten.models.internal.translators.TokensTranslator.Batch;
 
 import java.util.ArrayList;

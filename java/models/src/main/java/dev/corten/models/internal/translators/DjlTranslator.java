@@ -3,12 +3,12 @@ package dev.corten.models.internal.translators;
 import ai.djl.MalformedModelException;
 import ai.djl.translate.Translator;
 
-import dev.corten.models.internal.ModelConfig;
-import dev.corten.models.internal.ModelFolder;
-import dev.corten.models.internal.Pooling;
-import dev.corten.models.internal.Pretrained;
-import dev.corten.models.internal.SentenceModules;
-import dev.corten.models.internal.Task;
+import dev.corten.models.internal.architectures.Task;
+import dev.corten.models.internal.checkpoints.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelFolder;
+import dev.corten.models.internal.text.Pooling;
+import dev.corten.models.internal.text.Pretrained;
+import dev.corten.models.internal.text.SentenceModules;
 
 import java.io.IOException;
 import java.lang.reflect.Field;

@@ -4,7 +4,7 @@ import ai.djl.MalformedModelException;
 import ai.djl.modality.nlp.translator.NamedEntity;
 import ai.djl.translate.Translator;
 
-import dev.corten.models.internal.Pretrained;
+import dev.corten.models.internal.text.Pretrained;
 
 import java.io.IOException;
 import java.util.Collections;

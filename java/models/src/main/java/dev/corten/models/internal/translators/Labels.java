@@ -4,10 +4,10 @@ import ai.djl.modality.Classifications;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 
-import dev.corten.models.internal.EncoderOutputs;
-import dev.corten.models.internal.RowTask;
-import dev.corten.models.internal.TextTokenizer;
-import dev.corten.models.internal.Tokens;
+import dev.corten.models.internal.architectures.EncoderOutputs;
+import dev.corten.models.internal.text.RowTask;
+import dev.corten.models.internal.text.TextTokenizer;
+import dev.corten.models.internal.text.Tokens;
 import dev.corten.models.internal.translators.TokensTranslator.Batch;
 
 import java.util.ArrayList;

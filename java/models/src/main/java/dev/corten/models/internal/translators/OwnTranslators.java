@@ -17,15 +17,15 @@ import ai.djl.util.StringPair;
 
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
-import dev.corten.models.internal.LlamaDecoder;
-import dev.corten.models.internal.Pooling;
-import dev.corten.models.internal.Pretrained;
-import dev.corten.models.internal.RowTask;
-import dev.corten.models.internal.SentenceModules;
-import dev.corten.models.internal.Task;
-import dev.corten.models.internal.TextSettings.Prompt;
-import dev.corten.models.internal.TextTokenizer;
-import dev.corten.models.internal.Tokens;
+import dev.corten.models.internal.architectures.Decoder;
+import dev.corten.models.internal.architectures.Task;
+import dev.corten.models.internal.text.Pooling;
+import dev.corten.models.internal.text.Pretrained;
+import dev.corten.models.internal.text.RowTask;
+import dev.corten.models.internal.text.SentenceModules;
+import dev.corten.models.internal.text.TextSettings.Prompt;
+import dev.corten.models.internal.text.TextTokenizer;
+import dev.corten.models.internal.text.Tokens;
 import dev.corten.models.internal.translators.TokensTranslator.Batch;
 import dev.corten.models.internal.translators.TokensTranslator.Job;
 
@@ -58,7 +58,7 @@ public final class OwnTranslators {
                                             + name
                                             + ": name one of DJL's translators");
                         });
-        if (model.block() instanceof LlamaDecoder) {
+        if (model.block() instanceof Decoder) {
             throw new MalformedModelException(
                     model.folder().path()
                             + " holds a decoder, which has no translator: use Generator");

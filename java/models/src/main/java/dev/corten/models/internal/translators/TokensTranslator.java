@@ -6,8 +6,8 @@ import ai.djl.translate.Batchifier;
 import ai.djl.translate.Translator;
 import ai.djl.translate.TranslatorContext;
 
-import dev.corten.models.internal.TextTokenizer;
-import dev.corten.models.internal.Tokens;
+import dev.corten.models.internal.text.TextTokenizer;
+import dev.corten.models.internal.text.Tokens;
 
 import java.util.Collections;
 import java.util.List;

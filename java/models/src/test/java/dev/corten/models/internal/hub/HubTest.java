@@ -13,6 +13,7 @@ import ai.djl.util.Utils;
 
 import dev.corten.models.Embedder;
 import dev.corten.models.Hub;
+import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Test;
@@ -128,7 +129,7 @@ class HubTest extends WithHub {
         files.put("config.json", bytes("{\"model_type\": \"t5\"}"));
         assertRefused(IOException.class, () -> fetch(NAME), NAME, "'t5'");
         assertEquals(
-                ModelFiles.SIGNS,
+                ModelFolder.SIGNS,
                 hub.requests.stream().map(LocalHub.Request::file).distinct().toList());
         assertEquals(List.of(), names(models()));
     }

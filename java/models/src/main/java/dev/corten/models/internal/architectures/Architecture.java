@@ -1,0 +1,86 @@
+package dev.corten.models.internal.architectures;
+
+import ai.djl.MalformedModelException;
+
+import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.checkpoints.ModelConfig;
+import dev.corten.models.internal.checkpoints.ModelFolder;
+
+import java.io.IOException;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * A row of the table of what Corten loads.
+ *
+ * @param type the {@code model_type} of its settings
+ * @param classPrefix how the names of its classes begin in transformers
+ * @param weightPrefix what a checkpoint with a head puts before the other weights
+ */
+public record Architecture(String type, String classPrefix, String weightPrefix, Reader reader) {
+
+    private static final List<Architecture> ALL =
+            List.of(
+                    new Architecture("bert", "Bert", "bert.", Family.BERT),
+                    new Architecture("roberta", "Roberta", "roberta.", Family.ROBERTA),
+                    new Architecture("xlm-roberta", "XLMRoberta", "roberta.", Family.ROBERTA),
+                    new Architecture("distilbert", "DistilBert", "distilbert.", Family.DISTILBERT),
+                    new Architecture("mpnet", "MPNet", "mpnet.", Family.MPNET),
+                    new Architecture("llama", "Llama", "model.", LlamaSettings::from));
+
+    /** Reads an architecture's settings, and refuses those that it cannot honour. */
+    interface Reader {
+        Settings read(Architecture architecture, ModelConfig config, LoadOptions options)
+                throws MalformedModelException;
+    }
+
+    /** All that a block needs but its weights. */
+    public interface Settings {
+
+        Architecture architecture();
+
+        TokenLimits limits();
+
+        TokenModel build(ModelFolder folder, Checkpoint weights)
+                throws IOException, MalformedModelException;
+    }
+
+    /** Early checkpoints name only their class. */
+    private static String typeIn(ModelConfig config) throws MalformedModelException {
+        String name = config.className();
+        return config.text("model_type", name.startsWith("Bert") ? "bert" : name);
+    }
+
+    private static Optional<Architecture> find(String type) {
+        return ALL.stream().filter(row -> row.type.equals(type)).findFirst();
+    }
+
+    public static Settings read(ModelConfig config, LoadOptions options)
+            throws MalformedModelException {
+        String type = typeIn(config);
+        Architecture row = find(type).orElse(null);
+        if (row == null) {
+            throw config.refusal(
+                    type.isEmpty()
+                            ? "no model_type names the architecture"
+                            : "the architecture '"
+                                    + type
+                                    + "' is unknown: Corten loads "
+                                    + String.join(
+                                            ", ", ALL.stream().map(Architecture::type).toList()));
+        }
+        return row.reader.read(row, config, options);
+    }
+
+    /** The most tokens that a model reads. A tokenizer may come with any model, or with none. */
+    public static int maxTokens(ModelConfig config) throws MalformedModelException {
+        return find(typeIn(config)).isPresent()
+                ? read(config, LoadOptions.NONE).limits().maxTokens()
+                : config.size("max_position_embeddings", ModelConfig.MAX_SIZE);
+    }
+
+    /** The class of transformers that has a head. */
+    String className(Task task) {
+        return classPrefix + task.suffixes.get(0);
+    }
+}

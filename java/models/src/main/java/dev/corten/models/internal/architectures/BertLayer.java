@@ -1,0 +1,156 @@
+package dev.corten.models.internal.architectures;
+
+import ai.djl.MalformedModelException;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDArrays;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.training.ParameterStore;
+import ai.djl.util.PairList;
+
+import dev.corten.AttentionOptions;
+import dev.corten.Ops;
+import dev.corten.models.Precision;
+import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.weights.Affine;
+import dev.corten.models.internal.weights.Pass;
+import dev.corten.models.internal.weights.PretrainedBlock;
+import dev.corten.models.internal.weights.Projection;
+import dev.corten.models.internal.weights.Weight.Source;
+import dev.corten.models.internal.weights.WeightPath;
+
+/**
+ * Self-attention and a feed-forward network over (tokens, width), with the sequences end to end.
+ */
+final class BertLayer extends PretrainedBlock {
+
+    /**
+     * The key of the sequences' lengths among the forward parameters. Without it there is one
+     * sequence.
+     */
+    static final String LENGTHS = "sequenceLengths";
+
+    /** The key of what is added to each sequence's scores. */
+    static final String BIASES = "scoreBiases";
+
+    private final BertSettings settings;
+    private final Projection queryKeyValue;
+    private final Projection attentionOutput;
+    private final Affine attentionNorm;
+    private final Projection expansion;
+    private final Projection contraction;
+    private final Affine outputNorm;
+
+    BertLayer(BertSettings settings, Checkpoint weights, int index) throws MalformedModelException {
+        super(settings.precision());
+        this.settings = settings;
+        Family.Layer names = settings.family().layer;
+        WeightPath path = top(weights).at(names.list() + index + '.');
+        int width = settings.width();
+        int inner = settings.innerWidth();
+        Source query = new Source(names.query(), width);
+        Source key = new Source(names.key(), width);
+        Source value = new Source(names.value(), width);
+        queryKeyValue = path.joined("queryKeyValue", width, query, key, value);
+        attentionOutput = path.linear("attentionOutput", names.attentionOutput(), width, width);
+        attentionNorm = path.layerNorm("attentionNorm", names.attentionNorm(), width);
+        expansion = path.linear("expansion", names.expansion(), width, inner);
+        contraction = path.linear("contraction", names.contraction(), inner, width);
+        outputNorm = path.layerNorm("outputNorm", names.outputNorm(), width);
+    }
+
+    @Override
+    protected NDList forwardInternal(
+            ParameterStore store,
+            NDList inputs,
+            boolean training,
+            PairList<String, Object> params) {
+        NDArray x = inputs.head();
+        Pass pass = new Pass(store, x.getDevice(), training);
+        try (NDManager temporaries = x.getManager().newSubManager()) {
+            NDArray attended =
+                    attend(pass, x, params == null ? new PairList<>() : params, temporaries);
+            // With a narrow bias the result is narrow too, ready for the next product.
+            NDArray bias = expansion.bias().value(pass).duplicate();
+            bias.attach(temporaries);
+            NDArray inner =
+                    expansion
+                            .weight()
+                            .multiply(
+                                    pass,
+                                    narrowed(attended),
+                                    narrowed(bias),
+                                    settings.activation(),
+                                    null);
+            NDArray sum =
+                    contraction.applyWithDropout(
+                            pass, inner, settings.dropouts().hidden(), attended);
+            return new NDList(temporaries.ret(pass.layerNorm(sum, outputNorm, settings.epsilon())));
+        }
+    }
+
+    /** The CPU's bfloat16 products need both factors in that type. */
+    private NDArray narrowed(NDArray x) {
+        return expansion.weight().precision() == Precision.BFLOAT16
+                ? x.toType(DataType.BFLOAT16, false)
+                : x;
+    }
+
+    private NDArray attend(Pass pass, NDArray x, PairList<String, Object> params, NDManager owner) {
+        try (NDManager temporaries = owner.newSubManager()) {
+            NDArray own = x.reshape(-1, settings.width());
+            own.attach(temporaries);
+            NDArray heads =
+                    queryKeyValue
+                            .apply(pass, narrowed(own))
+                            .reshape(-1, 3L * settings.heads(), settings.width() / settings.heads())
+                            .swapAxes(0, 1);
+            NDArray merged =
+                    params.get(BIASES) instanceof NDList biases
+                            ? mixEach(pass, heads, biases)
+                            : mix(pass, heads, (int[]) params.get(LENGTHS), null);
+            // DistilBERT alone has no dropout here.
+            double rate = settings.family() == Family.DISTILBERT ? 0 : settings.dropouts().hidden();
+            NDArray sum = attentionOutput.applyWithDropout(pass, narrowed(merged), rate, x);
+            return temporaries.ret(pass.layerNorm(sum, attentionNorm, settings.epsilon()));
+        }
+    }
+
+    /** Without lengths there is one sequence. */
+    private NDArray mix(Pass pass, NDArray heads, int[] lengths, NDArray bias) {
+        NDList parts = heads.split(3);
+        double rate = settings.dropouts().attention();
+        NDArray mixed;
+        if (pass.drops(rate)) {
+            int[] all = lengths == null ? new int[] {(int) heads.size(1)} : lengths;
+            mixed = new DroppedAttention(rate, all, settings.causal(), bias).apply(pass, parts);
+        } else {
+            AttentionOptions options =
+                    AttentionOptions.DEFAULT.withCausal(settings.causal()).withMask(bias);
+            mixed =
+                    Ops.attention(
+                            parts.get(0),
+                            parts.get(1),
+                            parts.get(2),
+                            lengths == null ? options : options.withSequenceLengths(lengths));
+        }
+        return mixed.swapAxes(0, 1).reshape(-1, settings.width());
+    }
+
+    private NDArray mixEach(Pass pass, NDArray heads, NDList biases) {
+        NDList sequences =
+                Ops.splitSizes(heads, biases.stream().mapToLong(bias -> bias.size(1)).toArray(), 1);
+        NDList mixed = new NDList();
+        for (int row = 0; row < biases.size(); row++) {
+            mixed.add(mix(pass, sequences.get(row), null, biases.get(row)));
+        }
+        return NDArrays.concat(mixed);
+    }
+
+    @Override
+    public Shape[] getOutputShapes(Shape[] inputShapes) {
+        return inputShapes;
+    }
+}

@@ -1,0 +1,125 @@
+package dev.corten.models.internal.architectures;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.index.NDIndex;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+
+import dev.corten.Ops;
+
+import java.util.List;
+import java.util.Objects;
+import java.util.stream.LongStream;
+
+/**
+ * The real tokens of a padded batch, end to end.
+ *
+ * @param padded the shape of the batch
+ * @param places each token's row-major index in the batch
+ * @param lengths the number of real tokens in each sequence
+ */
+record PackedTokens(
+        Shape padded, long[] ids, long[] types, long[] positions, long[] places, int[] lengths) {
+
+    private static final List<String> INPUT_NAMES = TokenModel.INPUT_NAMES;
+
+    static PackedTokens from(NDList given, TokenLimits limits) {
+        if (given.isEmpty() || given.size() > INPUT_NAMES.size()) {
+            throw new IllegalArgumentException(
+                    "the model takes token ids, then an attention mask and token types, but got "
+                            + given.size()
+                            + " arrays");
+        }
+        NDList inputs = inOrder(given);
+        Shape shape = inputs.head().getShape();
+        if (shape.dimension() < 1 || shape.dimension() > 2) {
+            throw new IllegalArgumentException(
+                    "token ids must be (batch, tokens) or (tokens), not " + shape);
+        }
+        long[] allIds = read(inputs, 0, "token ids");
+        long[] mask = read(inputs, 1, "attention mask");
+        long[] allTypes = read(inputs, 2, "token types");
+        long[] places =
+                LongStream.range(0, allIds.length)
+                        .filter(place -> mask == null || mask[(int) place] != 0)
+                        .toArray();
+        long[] allPositions = limits.number(allIds, shape.tail());
+        int count = places.length;
+        int[] lengths = new int[shape.dimension() == 1 ? 1 : (int) shape.head()];
+        PackedTokens tokens =
+                new PackedTokens(
+                        shape, new long[count], new long[count], new long[count], places, lengths);
+        for (int i = 0; i < count; i++) {
+            int place = (int) places[i];
+            tokens.ids[i] = limits.id(allIds[place]);
+            tokens.types[i] = allTypes == null ? 0 : limits.type(allTypes[place]);
+            tokens.positions[i] = limits.position(allPositions[place]);
+            lengths[(int) (place / shape.tail())]++;
+        }
+        return tokens;
+    }
+
+    /** Inputs that all carry Hugging Face's names go by them, and any others by position. */
+    private static NDList inOrder(NDList given) {
+        if (!given.stream()
+                .map(NDArray::getName)
+                .allMatch(name -> name != null && INPUT_NAMES.contains(name))) {
+            return given;
+        }
+        NDList ordered = new NDList(INPUT_NAMES.stream().map(given::get).toList());
+        if (ordered.head() == null
+                || ordered.stream().filter(Objects::nonNull).count() < given.size()) {
+            throw new IllegalArgumentException(
+                    "the model needs input_ids and no name twice, but got "
+                            + given.stream().map(NDArray::getName).toList());
+        }
+        return ordered;
+    }
+
+    /** Returns null for an input that was left out. */
+    private static long[] read(NDList inputs, int index, String role) {
+        if (index >= inputs.size() || inputs.get(index) == null) {
+            return null;
+        }
+        NDArray input = inputs.get(index);
+        if (!input.getShape().equals(inputs.head().getShape())) {
+            throw new IllegalArgumentException(
+                    "the shape of the "
+                            + role
+                            + " is "
+                            + input.getShape()
+                            + ", but that of the token ids is "
+                            + inputs.head().getShape());
+        }
+        try (NDArray longs = input.toType(DataType.INT64, true)) {
+            if (!Ops.arrayEqual(longs, input, false)) {
+                throw new IllegalArgumentException("the " + role + " must hold whole numbers");
+            }
+            return longs.toLongArray();
+        }
+    }
+
+    /** The index of each sequence's first token. */
+    long[] starts() {
+        long[] starts = new long[lengths.length];
+        for (int row = 0, next = 0; row < lengths.length; next += lengths[row++]) {
+            if (lengths[row] == 0) {
+                throw new IllegalArgumentException("sequence " + row + " has no token to classify");
+            }
+            starts[row] = next;
+        }
+        return starts;
+    }
+
+    /** Returns one row per token of the padded batch, with zeros for padding. */
+    NDArray unpack(NDArray rows) {
+        long width = rows.getShape().tail();
+        NDArray all = rows;
+        if (places.length < padded.size()) {
+            all = rows.getManager().zeros(new Shape(padded.size(), width), rows.getDataType());
+            all.set(new NDIndex("{}", rows.getManager().create(places)), rows);
+        }
+        return all.reshape(padded.add(width));
+    }
+}

@@ -1,0 +1,52 @@
+package dev.corten.models.internal.architectures;
+
+import ai.djl.MalformedModelException;
+import ai.djl.ndarray.NDArray;
+import ai.djl.nn.Parameter;
+
+import dev.corten.FusedActivation;
+import dev.corten.models.internal.weights.Affine;
+import dev.corten.models.internal.weights.Pass;
+import dev.corten.models.internal.weights.Projection;
+import dev.corten.models.internal.weights.Weight;
+import dev.corten.models.internal.weights.Weight.Role;
+import dev.corten.models.internal.weights.WeightPath;
+
+/** The head of a masked language model, which scores every token of the vocabulary. */
+record WordHead(
+        Projection transform,
+        FusedActivation activation,
+        Affine norm,
+        double epsilon,
+        Projection output) {
+
+    /** A null table stands for a stored matrix of its own. */
+    static WordHead of(WeightPath path, BertSettings settings, Weight table)
+            throws MalformedModelException {
+        Family.Words names = settings.family().words;
+        int width = settings.width();
+        int words = settings.limits().vocabulary();
+        path.checkpoint().prefer(names.output() + ".bias", names.bias());
+        return new WordHead(
+                path.linear("wordTransform", names.transform(), width, width),
+                names == Family.Words.ROBERTA ? FusedActivation.GELU : settings.activation(),
+                path.layerNorm("wordNorm", names.norm(), width),
+                settings.epsilon(),
+                new Projection(
+                        table == null
+                                ? path.as(Role.TABLE)
+                                        .matrix(
+                                                "wordOutput",
+                                                names.output() + ".weight",
+                                                words,
+                                                width)
+                                : table,
+                        path.vector("wordBias", names.bias(), words, Parameter.Type.BIAS)));
+    }
+
+    /** Leaves temporaries in the manager of the states. */
+    NDArray logits(Pass pass, NDArray states) {
+        NDArray changed = transform.apply(pass, states, activation, null);
+        return output.apply(pass, pass.layerNorm(changed, norm, epsilon));
+    }
+}

@@ -1,0 +1,232 @@
+package dev.corten.models.internal.checkpoints;
+
+import ai.djl.MalformedModelException;
+
+import dev.corten.internal.WholeFiles;
+
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/**
+ * The files of a model but for its main weights. They are held in memory, since the folder may
+ * change before a tokenizer is needed or the model is exported.
+ */
+public final class ModelFolder {
+
+    public static final String MODULES = "modules.json";
+    public static final String SENTENCE_SETTINGS = "config_sentence_transformers.json";
+    public static final String GENERATION_SETTINGS = "generation_config.json";
+    public static final String TOKENIZER = "tokenizer.json";
+    public static final String TOKENIZER_SETTINGS = "tokenizer_config.json";
+
+    public static final List<String> TOKENIZER_FILES =
+            List.of(
+                    TOKENIZER,
+                    TOKENIZER_SETTINGS,
+                    "special_tokens_map.json",
+                    "added_tokens.json",
+                    "vocab.txt",
+                    "vocab.json",
+                    "merges.txt");
+
+    /** Sentence-transformers reads the first of these that a folder has. */
+    public static final List<String> ENCODER_SETTINGS =
+            Stream.of("bert", "roberta", "distilbert", "camembert", "xlm-roberta")
+                    .map(kind -> "sentence_" + kind + "_config.json")
+                    .toList();
+
+    /** The other files beside {@code config.json} that a model may have. */
+    public static final List<String> ENCODER_FILES =
+            Stream.concat(
+                            TOKENIZER_FILES.stream(),
+                            Stream.of(GENERATION_SETTINGS, "chat_template.jinja"))
+                    .toList();
+
+    private static final long MAX_MODULE_BYTES = 1 << 30;
+
+    /** A step of a sentence-transformers model. Its path is empty or ends in a slash. */
+    public record Module(String type, String path) {
+
+        /** The files that it may have, unless it is the encoder. */
+        public List<String> files() {
+            return switch (path.isEmpty() ? "" : type) {
+                case "Pooling", "Normalize", "Dropout" -> List.of(path + ModelConfig.FILE);
+                case "Dense", "LayerNorm" ->
+                        List.of(path + ModelConfig.FILE, path + Checkpoint.SINGLE_FILE);
+                default -> List.of();
+            };
+        }
+    }
+
+    private final Path path;
+    private final List<Module> modules;
+    private final String encoder;
+
+    /** By their names from the top of the folder. */
+    private final Map<String, byte[]> files = new LinkedHashMap<>();
+
+    private ModelFolder(Path path, List<Module> modules) {
+        this.path = path;
+        this.modules = modules;
+        encoder = encoderPath(modules);
+    }
+
+    /** A repository or a folder that holds a model has at least one of these. */
+    public static final List<String> SIGNS = List.of(ModelConfig.FILE, MODULES);
+
+    public static boolean isOne(Path folder) {
+        return SIGNS.stream().map(folder::resolve).anyMatch(Files::exists);
+    }
+
+    public static ModelFolder read(Path path) throws IOException, MalformedModelException {
+        if (!Files.isDirectory(path)) {
+            throw new FileNotFoundException(
+                    path
+                            + (Files.exists(path)
+                                    ? " is a file: give the model's folder"
+                                    : " does not exist"));
+        }
+        ModelFolder folder = new ModelFolder(path, modules(path));
+        for (String name : folder.possibleFiles()) {
+            Path file = path.resolve(name);
+            if (Files.isRegularFile(file)) {
+                boolean isWeights = name.endsWith(Checkpoint.SINGLE_FILE);
+                folder.files.put(
+                        name,
+                        ModelConfig.bytes(
+                                file, isWeights ? MAX_MODULE_BYTES : ModelConfig.MAX_FILE_BYTES));
+            }
+        }
+        return folder;
+    }
+
+    /** Those that make a folder a model come last, so that it is one only when it is whole. */
+    List<String> possibleFiles() {
+        List<String> names = new ArrayList<>(List.of(SENTENCE_SETTINGS));
+        modules.forEach(module -> names.addAll(module.files()));
+        ENCODER_FILES.forEach(name -> names.add(encoder + name));
+        ENCODER_SETTINGS.forEach(name -> names.add(encoder + name));
+        names.addAll(List.of(MODULES, encoder + ModelConfig.FILE));
+        return names;
+    }
+
+    public static List<Module> modules(Path folder) throws IOException, MalformedModelException {
+        List<Module> modules = new ArrayList<>();
+        if (Files.exists(folder.resolve(MODULES))) {
+            for (ModelConfig module : ModelConfig.readList(folder.resolve(MODULES))) {
+                String path = module.text("path", "");
+                if (!path.isEmpty() && !Checkpoint.PLAIN_FILE_NAME.matcher(path).matches()) {
+                    throw module.refusal("'" + path + "' is not the name of a folder in this one");
+                }
+                String type = module.text("type", "");
+                // A class from elsewhere keeps its whole name, whatever it ends in.
+                modules.add(
+                        new Module(
+                                type.replaceAll("^sentence_transformers\\.(.*\\.)?", ""),
+                                path.isEmpty() ? "" : path + '/'));
+            }
+        }
+        return modules;
+    }
+
+    /** Older models keep their encoder and its tokenizer in a folder of their own. */
+    public static String encoderPath(List<Module> modules) {
+        return modules.stream()
+                .filter(module -> module.type.equals("Transformer"))
+                .map(Module::path)
+                .findFirst()
+                .orElse("");
+    }
+
+    public Path path() {
+        return path;
+    }
+
+    /** Where the main weights are. */
+    public Path encoderFolder() {
+        return path.resolve(encoder);
+    }
+
+    public List<Module> modules() {
+        return modules;
+    }
+
+    public boolean pools() {
+        return modules.stream().anyMatch(module -> module.type.equals("Pooling"));
+    }
+
+    /** A file beside {@code config.json}, or null. */
+    public byte[] encoderFile(String name) {
+        return files.get(encoder + name);
+    }
+
+    /** Settings beside {@code config.json}. A missing file has no keys. */
+    public ModelConfig encoderSettings(String name) throws MalformedModelException {
+        return settings(encoder + name);
+    }
+
+    /** A missing file has no keys. */
+    public ModelConfig settings(String name) throws MalformedModelException {
+        return ModelConfig.of(path.resolve(name), files.get(name));
+    }
+
+    public ModelConfig requiredSettings(String name) throws IOException, MalformedModelException {
+        if (!files.containsKey(name)) {
+            throw new FileNotFoundException(path.resolve(name) + " is missing");
+        }
+        return settings(name);
+    }
+
+    public ModelConfig config() throws IOException, MalformedModelException {
+        return requiredSettings(encoder + ModelConfig.FILE);
+    }
+
+    /** The same files with another {@code config.json}, and perhaps for another task. */
+    public ModelFolder with(byte[] config, boolean keepsModules) {
+        ModelFolder copy = new ModelFolder(path, keepsModules ? modules : List.of());
+        if (keepsModules) {
+            copy.files.putAll(files);
+        } else {
+            TOKENIZER_FILES.stream()
+                    .filter(name -> encoderFile(name) != null)
+                    .forEach(name -> copy.files.put(name, encoderFile(name)));
+        }
+        copy.files.put(copy.encoder + ModelConfig.FILE, config);
+        return copy;
+    }
+
+    /** The files in another folder that would be read along with these. */
+    public List<String> strangersIn(Path folder) {
+        return possibleFiles().stream()
+                .filter(name -> !files.containsKey(name) && Files.exists(folder.resolve(name)))
+                .toList();
+    }
+
+    public Path encoderFolderIn(Path folder) {
+        return folder.resolve(encoder);
+    }
+
+    public void writeTo(Path folder, boolean replaces) throws IOException {
+        for (Map.Entry<String, byte[]> entry : files.entrySet()) {
+            Path file = folder.resolve(entry.getKey());
+            if (replaces || !Files.exists(file)) {
+                createFolder(file.toAbsolutePath().getParent());
+                WholeFiles.replace(file, out -> out.write(entry.getValue()));
+            }
+        }
+    }
+
+    /** A link to a folder will do. */
+    public static void createFolder(Path folder) throws IOException {
+        if (!Files.isDirectory(folder)) {
+            Files.createDirectories(folder);
+        }
+    }
+}

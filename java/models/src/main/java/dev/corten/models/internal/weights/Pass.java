@@ -1,0 +1,30 @@
+package dev.corten.models.internal.weights;
+
+import ai.djl.Device;
+import ai.djl.ndarray.NDArray;
+import ai.djl.nn.Parameter;
+import ai.djl.nn.norm.Dropout;
+import ai.djl.training.ParameterStore;
+
+import dev.corten.Ops;
+
+/** Applies parameters during one forward pass. */
+public record Pass(ParameterStore store, Device device, boolean training) {
+
+    NDArray value(Parameter parameter) {
+        return store.getValue(parameter, device, training);
+    }
+
+    public boolean drops(double rate) {
+        return training && rate > 0;
+    }
+
+    /** Returns {@code x} itself outside training. */
+    public NDArray dropout(NDArray x, double rate) {
+        return drops(rate) ? Dropout.dropout(x, (float) rate, true).head() : x;
+    }
+
+    public NDArray layerNorm(NDArray x, Affine layer, double epsilon) {
+        return Ops.layerNorm(x, layer.scale().value(this), layer.shift().value(this), epsilon);
+    }
+}

@@ -1,0 +1,25 @@
+package dev.corten.models.internal.weights;
+
+import ai.djl.ndarray.NDArray;
+
+import dev.corten.FusedActivation;
+
+/** A linear layer, whose bias may be null. It may leave temporaries in the manager of its input. */
+public record Projection(Weight weight, Weight bias) {
+
+    public NDArray apply(Pass pass, NDArray x) {
+        return apply(pass, x, FusedActivation.NONE, null);
+    }
+
+    public NDArray apply(Pass pass, NDArray x, FusedActivation activation, NDArray residual) {
+        return weight.multiply(
+                pass, x, bias == null ? null : bias.value(pass), activation, residual);
+    }
+
+    /** Returns {@code dropout(x × weightᵀ + bias) + residual}. */
+    public NDArray applyWithDropout(Pass pass, NDArray x, double rate, NDArray residual) {
+        return pass.drops(rate)
+                ? pass.dropout(apply(pass, x), rate).add(residual)
+                : apply(pass, x, FusedActivation.NONE, residual);
+    }
+}

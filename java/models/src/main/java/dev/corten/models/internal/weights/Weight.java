@@ -1,0 +1,219 @@
+package dev.corten.models.internal.weights;
+
+import ai.djl.MalformedModelException;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.index.NDIndex;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Activation;
+import ai.djl.nn.Parameter;
+
+import dev.corten.FusedActivation;
+import dev.corten.Ops;
+import dev.corten.models.Precision;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * A vector or an (out, in) matrix, held in the parameters of a {@link Packing}. Results belong to
+ * the manager of the input.
+ */
+public final class Weight {
+
+    /** What a model's precision means for a weight. */
+    public enum Role {
+        EXACT,
+        /** Nothing multiplies it, so rounding it further would gain no speed. */
+        TABLE,
+        MATRIX;
+
+        Precision at(Precision precision) {
+            return this == EXACT || precision == Precision.FLOAT32
+                    ? Precision.FLOAT32
+                    : this == TABLE ? Precision.FLOAT16 : precision;
+        }
+    }
+
+    /** Some rows of a weight, with their name in a checkpoint. */
+    public record Source(String name, int rows) {}
+
+    final String name;
+    private final Parameter.Type type;
+    private final Role role;
+    private final List<Source> sources;
+    private final Shape shape;
+    private final List<Parameter> parts = new ArrayList<>();
+    private Precision precision;
+
+    /** Takes over float32 values. */
+    public Weight(
+            String name,
+            Parameter.Type type,
+            Role role,
+            List<Source> sources,
+            NDArray values,
+            Precision wanted) {
+        this.name = name;
+        this.type = type;
+        this.role = role;
+        this.sources = sources;
+        shape = values.getShape();
+        hold(Packing.pack(values, role.at(wanted)));
+    }
+
+    List<Parameter> parameters() {
+        return parts;
+    }
+
+    public Precision precision() {
+        return precision;
+    }
+
+    /** Takes over packed arrays. Its parameters stay the same objects, for a trainer's sake. */
+    void hold(NDList packed) {
+        boolean wasFloating = parts.size() == 1;
+        boolean isFloating = packed.size() == 1;
+        precision = Packing.precisionOf(packed, shape);
+        while (parts.size() > packed.size()) {
+            parts.remove(parts.size() - 1).close();
+        }
+        for (int at = 0; at < packed.size(); at++) {
+            if (at == parts.size()) {
+                Parameter part =
+                        Parameter.builder()
+                                .setName(name + Packing.SUFFIXES.get(at))
+                                .setType(isFloating ? type : Parameter.Type.OTHER)
+                                .optRequiresGrad(isFloating)
+                                .build();
+                if (at > 0) {
+                    packed.get(at).attach(parts.get(0).getArray().getManager());
+                }
+                part.setArray(packed.get(at));
+                parts.add(part);
+                continue;
+            }
+            Parameter part = parts.get(at);
+            if (!isFloating) {
+                part.freeze(true);
+            }
+            part.getArray().intern(packed.get(at));
+            if (isFloating && !wasFloating) {
+                part.freeze(false);
+            }
+        }
+    }
+
+    private NDArray unpacked() {
+        return Packing.unpack(
+                new NDList(parts.stream().map(part -> part.getArray().stopGradient()).toList()),
+                precision);
+    }
+
+    void cast(Precision wanted) {
+        if (role.at(wanted) != precision) {
+            hold(Packing.pack(unpacked(), role.at(wanted)));
+        }
+    }
+
+    /**
+     * Checks arrays from a {@code .params} file, and returns them ready to hold.
+     *
+     * @param wanted the model's precision, or null to keep that of the file
+     */
+    NDList fitted(NDList stored, Precision wanted) throws MalformedModelException {
+        Precision found = Packing.precisionOf(stored, shape);
+        if (found == null) {
+            throw new MalformedModelException(
+                    "the parameter "
+                            + name
+                            + " is "
+                            + stored.head().getDataType()
+                            + " "
+                            + stored.head().getShape()
+                            + ", but the model's settings imply "
+                            + shape);
+        }
+        Precision target = wanted == null && role != Role.EXACT ? found : role.at(wanted);
+        boolean fits = target == found && stored.head().getDataType() != DataType.FLOAT64;
+        return fits ? stored : Packing.pack(Packing.unpack(stored, found), target);
+    }
+
+    /** Adds new float32 arrays under the names of a checkpoint. */
+    public void export(Map<String, NDArray> named) {
+        try (NDArray values = unpacked()) {
+            long[] rows = sources.stream().mapToLong(Source::rows).toArray();
+            NDList pieces = Ops.splitSizes(values, rows, 0);
+            for (int at = 0; at < rows.length; at++) {
+                named.put(sources.get(at).name, pieces.get(at));
+            }
+        }
+    }
+
+    /** For a weight in floating point. */
+    public NDArray value(Pass pass) {
+        return part(pass, 0);
+    }
+
+    private NDArray part(Pass pass, int at) {
+        return pass.value(parts.get(at));
+    }
+
+    /**
+     * Returns {@code activation(x × weightᵀ + bias) + residual}. The bias and the residual may be
+     * null.
+     */
+    public NDArray multiply(
+            Pass pass, NDArray x, NDArray bias, FusedActivation activation, NDArray residual) {
+        return switch (precision) {
+            case FLOAT32, FLOAT16, BFLOAT16 ->
+                    Ops.linear(x, value(pass), bias, activation, residual);
+            case INT8 ->
+                    Ops.int8Linear(x, part(pass, 0), part(pass, 1), bias, activation, residual);
+            case Q8, Q4 -> {
+                NDArray product =
+                        Ops.quantizedMatMul(
+                                x,
+                                part(pass, 0),
+                                part(pass, 1),
+                                part(pass, 2),
+                                true,
+                                Packing.group(precision),
+                                Packing.bits(precision));
+                NDArray activated =
+                        activate(bias == null ? product : product.addi(bias), activation);
+                yield residual == null ? activated : activated.addi(residual);
+            }
+        };
+    }
+
+    /** Returns rows in float32, which belong to the manager of the indices. */
+    public NDArray rows(Pass pass, NDArray indices) {
+        NDIndex index = new NDIndex("{}", indices);
+        NDList picked = new NDList(parts.size());
+        parts.forEach(part -> picked.add(pass.value(part).get(indices.getManager(), index)));
+        return Packing.unpack(picked, precision);
+    }
+
+    /** Leaves temporaries in the manager of {@code x}. */
+    public static NDArray activate(NDArray x, FusedActivation activation) {
+        return switch (activation) {
+            case NONE -> x;
+            case RELU -> Activation.relu(x);
+            case GELU -> Activation.gelu(x);
+            case GELU_TANH ->
+                    Ops.sigmoid(
+                                    x.square()
+                                            .muli(0.044715)
+                                            .addi(1)
+                                            .muli(x)
+                                            .muli(2 * Math.sqrt(2 / Math.PI)))
+                            .muli(x);
+            case SILU -> Activation.swish(x, 1);
+            case SIGMOID -> Ops.sigmoid(x);
+            case TANH -> x.tanh();
+        };
+    }
+}
