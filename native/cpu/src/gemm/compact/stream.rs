@@ -209,11 +209,11 @@ struct Streams<'a> {
 }
 
 impl<'a> Streams<'a> {
-    /// The chosen lines rise.
     #[inline(always)]
     fn new(all: &'a [f32], chosen: [usize; STREAMS], len: usize) -> Self {
         let starts = [chosen[0] * len, chosen[1] * len, chosen[2] * len, chosen[3] * len];
-        Streams { all, starts, len, room: all[starts[STREAMS - 1]..].len() }
+        let last = starts[0].max(starts[1]).max(starts[2].max(starts[3]));
+        Streams { all, starts, len, room: all[last..].len() }
     }
 
     #[inline(always)]
