@@ -52,6 +52,15 @@ struct FreeSlots {
 
 impl FreeSlots {
     #[inline(always)]
+    fn take_quickly(&mut self) -> Option<u32> {
+        if !self.indices.is_empty() && self.account.try_spend(HANDLE_BYTES) {
+            self.indices.pop()
+        } else {
+            None
+        }
+    }
+
+    #[cold]
     fn take(&mut self) -> Result<u32> {
         let index = self
             .account
@@ -156,7 +165,13 @@ impl Handle {
 
     #[inline(always)]
     fn open(entry: Entry) -> Result<Handle> {
-        let index = with_free(FreeSlots::take)?;
+        let index = match with_free(
+            #[inline(always)]
+            |free| free.take_quickly(),
+        ) {
+            Some(index) => index,
+            None => with_free(FreeSlots::take)?,
+        };
         // SAFETY: an empty slot is in one list of free slots, from which this one was just taken.
         let generation = unsafe { slot(index).expect("free slots exist").fill(entry) };
         Ok(Handle(u64::from(generation) << 32 | u64::from(index)))
@@ -226,13 +241,16 @@ impl Handle {
     #[inline(always)]
     fn retire(self, guard: Guard) -> Entry {
         let entry = guard.take();
-        with_free(|free| {
-            free.account.refund(HANDLE_BYTES);
-            // A slot that has used up its generations is retired, so no handle is ever issued twice.
-            if self.generation() < u32::MAX {
-                free.push(self.0 as u32);
-            }
-        });
+        with_free(
+            #[inline(always)]
+            |free| {
+                free.account.refund(HANDLE_BYTES);
+                // A slot that has used up its generations is retired, so no handle is ever issued twice.
+                if self.generation() < u32::MAX {
+                    free.push(self.0 as u32);
+                }
+            },
+        );
         entry
     }
 

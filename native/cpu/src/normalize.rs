@@ -29,12 +29,18 @@ pub(crate) fn normalize(how: Normalization<View>, input: View, output: &mut Outp
         let how = Normalization { centered: how.centered, epsilon: how.epsilon, scale, shift };
         let (len, group) = (input.width(), (GROUP_LEN / input.width()).clamp(1, GROUP));
         output.write_as(|results| map_groups(input, results, (len, 2), group, || {
-            Ok(|rows: &[T], results: &mut [T]| dispatch!(simd => normalize_rows(simd, &how, len, rows, results)))
+            Ok(|rows: &[T], results: &mut [T]| {
+                let doubtful = dispatch!(simd => normalize_rows(simd, &how, len, rows, results));
+                for at in (0..GROUP).filter(|&row| doubtful[row]).map(|row| row * len) {
+                    normalize_carefully(&how, &rows[at..at + len], &mut results[at..at + len]);
+                }
+            })
         }))
     })
 }
 
-/// The variance is taken around the mean in a second pass, which stays accurate when the mean is large.
+/// The variance is taken around the mean in a second pass, which stays accurate when the mean is large. Returns
+/// which rows must be taken again.
 #[inline(always)]
 fn normalize_rows<T: Real, S: Simd>(
     simd: S,
@@ -42,12 +48,13 @@ fn normalize_rows<T: Real, S: Simd>(
     len: usize,
     rows: &[T],
     results: &mut [T],
-) {
-    let (share, mut means, mut spreads) = ((len as f64).recip(), [T::ZERO; GROUP], [None; GROUP]);
+) -> [bool; GROUP] {
+    let mut doubtful = [false; GROUP];
+    let (share, mut means, mut spreads) = ((len as f64).recip(), [T::ZERO; GROUP], [T::ZERO; GROUP]);
     for (mean, row) in means.iter_mut().zip(rows.chunks(len)).filter(|_| how.centered) {
         *mean = (lanes::sum(simd, row) * share).cast();
     }
-    for ((spread, &mean), row) in spreads.iter_mut().zip(&means).zip(rows.chunks(len)) {
+    for (index, ((spread, &mean), row)) in spreads.iter_mut().zip(&means).zip(rows.chunks(len)).enumerate() {
         let squares = lanes::sum_of(
             simd,
             row,
@@ -56,14 +63,13 @@ fn normalize_rows<T: Real, S: Simd>(
             |x| (x - mean) * (x - mean),
         );
         let variance = squares * share + how.epsilon;
-        *spread = (!is_doubtful_variance(variance, mean)).then_some(variance.sqrt().recip().cast());
+        *spread = variance.sqrt().recip().cast();
+        doubtful[index] = is_doubtful_variance(variance, mean);
     }
     for (index, (row, results)) in rows.chunks(len).zip(results.chunks_mut(len)).enumerate() {
-        match spreads[index] {
-            Some(spread) => rescale(simd, how, (means[index], spread), row, results),
-            None => normalize_carefully(how, row, results),
-        }
+        rescale(simd, how, (means[index], spreads[index]), row, results);
     }
+    doubtful
 }
 
 #[cold]

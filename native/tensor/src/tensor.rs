@@ -148,13 +148,17 @@ impl Tensor {
             #[inline(always)]
             |local| {
                 let Local { spare, account } = &mut *local.borrow_mut();
-                let node =
-                    spare.take_if(|node| node.dtype == dtype && node.layout.shape().iter().eq(shape))?;
-                Some((node, account.spend(NODE_BYTES)))
+                let fits =
+                    |node: &UniqueArc<Node>| node.dtype == dtype && node.layout.shape().iter().eq(shape);
+                if spare.as_ref().is_some_and(fits) && account.try_spend(NODE_BYTES) {
+                    spare.take()
+                } else {
+                    None
+                }
             },
         );
         let mut node = match spare {
-            Ok(Some((node, counted))) => counted.map(|()| node)?,
+            Ok(Some(node)) => node,
             _ => Node::dense(dtype, shape)?,
         };
         let Node { layout, value: Value::Dense(storage), .. } = &mut *node else {

@@ -24,6 +24,16 @@ struct Unreported(AtomicIsize);
 pub struct Account(Arc<Unreported>);
 
 impl Account {
+    /// Spends nothing if a report would be due. The quickest paths use this, since even an `Ok` takes time to move.
+    #[inline(always)]
+    pub fn try_spend(&mut self, bytes: usize) -> bool {
+        let unreported = self.0.0.load(Relaxed) + bytes as isize;
+        if unreported < 2 * BATCH {
+            self.0.0.store(unreported, Relaxed);
+        }
+        unreported < 2 * BATCH
+    }
+
     /// Fails at the limit. The bytes count all the same, until they are refunded.
     #[inline(always)]
     pub fn spend(&mut self, bytes: usize) -> Result<()> {

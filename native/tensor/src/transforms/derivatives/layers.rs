@@ -5,6 +5,7 @@ use super::{Applied, Derivatives};
 use crate::Tensor;
 use crate::apply::apply;
 use crate::ops::{Over, cast, copy, narrowed, reduce_as, reshaped};
+use corten_base::shape::with_size;
 use corten_base::{BinaryOp, ConvolutionOp, Primitive, Reduction, Result, UnaryOp};
 
 pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Result<Tensor> {
@@ -41,27 +42,36 @@ pub(super) fn pull_softmax(log: bool, output: &Tensor, g: &Tensor) -> Result<Ten
     }
 }
 
-pub(super) fn pull_normalization(at: Applied, input: usize, g: &Tensor) -> Result<Tensor> {
+pub(super) fn pull_normalization(at: Applied, g: &Tensor, wanted: &[bool]) -> Result<Derivatives> {
     let Primitive::Normalize { centered, epsilon, scale, .. } = *at.primitive else {
         unreachable!("not a normalization")
     };
     let (x, g) = (&cast(&at.inputs[0], g.dtype().compute())?, &cast(g, g.dtype().compute())?);
-    let centre = |x: &Tensor| if centered { of(x) - of(x).row_mean() } else { of(x) };
-    let plain = || apply(&Primitive::Normalize { centered, epsilon, scale: false, shift: false }, &[x]);
-    match input {
+    let y = &apply(&Primitive::Normalize { centered, epsilon, scale: false, shift: false }, &[x])?;
+    let pull = |input: usize| match input {
         0 => {
-            let root_mean_square =
-                Reduction::MeanSquare { count: x.shape()[x.rank() - 1] as f64, root: true };
-            let deviation =
-                centre(x).then(|x| reduce_as(root_mean_square, x, Over::axes(&[-1]).kept(), x.dtype()));
-            let (y, g) = (&plain()?, &if scale { of(g) * &at.inputs[1] } else { of(g) }.0?);
-            ((centre(g) - of(y) * (of(g) * y).row_mean())
-                / deviation.combine(BinaryOp::Hypot, epsilon.sqrt()))
-            .0
+            let g = &if scale { of(g) * &at.inputs[1] } else { of(g) }.0?;
+            let centred = if centered { of(g) - of(g).row_mean() } else { of(g) };
+            let divisor = of(&row_deviations(x, centered)?).combine(BinaryOp::Hypot, epsilon.sqrt());
+            ((centred - of(y) * (of(g) * y).row_mean()) / divisor).0
         }
-        1 if scale => (of(g) * &plain()?).0,
+        1 if scale => (of(g) * y).0,
         _ => Ok(g.clone()),
+    };
+    (0..wanted.len()).map(|input| wanted[input].then(|| pull(input)).transpose()).collect()
+}
+
+/// The root of each row's mean square, around its mean if `centered`. The last axis stays.
+fn row_deviations(x: &Tensor, centered: bool) -> Result<Tensor> {
+    let last = x.rank() - 1;
+    let len = x.shape()[last];
+    if centered && x.is_dense() && x.size() > 0 {
+        let moments = apply(&Primitive::Moments, &[&reshaped(x, &[1, x.size() / len, len])?])?;
+        return reshaped(&narrowed(&moments, 1, 1, 1)?, &with_size(x.shape(), last, 1));
     }
+    let deviations = if centered { of(x) - of(x).row_mean() } else { of(x) }.0?;
+    let root_mean_square = Reduction::MeanSquare { count: len as f64, root: true };
+    reduce_as(root_mean_square, &deviations, Over::axes(&[-1]).kept(), x.dtype())
 }
 
 /// For plain arrays. Under another transform the twin serves instead.

@@ -134,7 +134,7 @@ pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<De
             each(&|input| wired::pull(wiring, events, at.inputs, input, g).map(Some))?
         }
         Softmax { log } => vec![Some(layers::pull_softmax(log, at.output, g)?)],
-        Normalize { .. } => each(&|input| layers::pull_normalization(at, input, g).map(Some))?,
+        Normalize { .. } => layers::pull_normalization(at, g, wanted)?,
         BatchNorm { epsilon, own_moments: true } if at.inputs.iter().chain([g]).all(Tensor::is_plain) => {
             layers::pull_batch_norm(epsilon, at.inputs, g)?
         }

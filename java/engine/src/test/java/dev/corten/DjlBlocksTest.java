@@ -231,7 +231,8 @@ class DjlBlocksTest extends WithManager {
         Block bert =
                 new BertPretrainingBlock(
                         BertBlock.builder()
-                                .nano().optMaxSequenceLength(4)
+                                .nano()
+                                .optMaxSequenceLength(4)
                                 .optEmbeddingSize(8)
                                 .optHiddenSize(8)
                                 .optAttentionHeadCount(2)
@@ -270,7 +271,9 @@ class DjlBlocksTest extends WithManager {
                         Loss.l1WeightedDecay(new NDList(scores)),
                         Loss.l2WeightedDecay(new NDList(scores)),
                         Loss.elasticNetWeightedDecay(new NDList(scores)),
-                        new SimpleCompositeLoss().addLoss(Loss.l1Loss()).addLoss(new IndexLoss(Loss.l2Loss(), 0)))) {
+                        new SimpleCompositeLoss()
+                                .addLoss(Loss.l1Loss())
+                                .addLoss(new IndexLoss(Loss.l2Loss(), 0)))) {
             assertLossTrains(loss, targets, scores);
         }
         assertLossTrains(Loss.softmaxCrossEntropyLoss(), classes, scores);
