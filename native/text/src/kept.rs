@@ -15,6 +15,9 @@ const LONG_WORD: usize = 1 << 16;
 /// A stretch of this many units in which no token starts or ends is blank, or part of an unknown word.
 const STRETCH: usize = 512;
 
+/// A token may end this near to the cut though its word goes on, if accents are dropped.
+const TAIL: usize = 32;
+
 /// Of two texts with more tokens than this, the one with more characters counts as the longer.
 const MOST_COUNTED: usize = 1 << 16;
 
@@ -38,6 +41,8 @@ pub(crate) fn split(pipeline: &Pipeline, text: Text, tokens: usize) -> tokenizer
     let mut taken = vec![];
     loop {
         taken.extend(unread.by_ref().take(taken.len().max(first_window(tokens))));
+        // The window must not end inside a pair.
+        taken.extend(unread.next_if(|&at| starts_pair(text.units, if keeps_ends { at } else { at - 1 })));
         let window = Window::new(text, &taken, keeps_ends);
         let encoding = pipeline.splitter.encode(window.text.as_str(), false)?;
         let is_all = unread.peek().is_none();
@@ -49,11 +54,25 @@ pub(crate) fn split(pipeline: &Pipeline, text: Text, tokens: usize) -> tokenizer
         }
         if window.ends_in_a_stretch(&encoding) {
             // More of the same characters would only lengthen it.
-            let stretch = taken.iter().rev().take(STRETCH).map(|&at| text.units[at]);
-            let same: HashSet<u16> = stretch.filter(|&unit| char::from_u32(unit.into()).is_some()).collect();
-            while unread.next_if(|&at| same.contains(&text.units[at])).is_some() {}
+            let characters =
+                |positions: &[usize]| positions.iter().map(|&at| character(text.units, at)).collect();
+            let (stretch, tail) = taken[taken.len() - STRETCH - TAIL..].split_at(STRETCH);
+            let [same, last]: [HashSet<u32>; 2] = [stretch, tail].map(characters);
+            if last.is_subset(&same) {
+                while unread.next_if(|&at| same.contains(&character(text.units, at))).is_some() {}
+            }
         }
     }
+}
+
+fn starts_pair(units: &[u16], at: usize) -> bool {
+    matches!(units[at..], [0xd800..=0xdbff, 0xdc00..=0xdfff, ..])
+}
+
+/// Stands for the character that a unit is, or is half of.
+fn character(units: &[u16], at: usize) -> u32 {
+    let start = [at, at.saturating_sub(1)].into_iter().find(|&start| starts_pair(units, start));
+    start.map_or(units[at].into(), |start| u32::from(units[start]) << 16 | u32::from(units[start + 1]))
 }
 
 /// Whether the first of two texts, which both have this many tokens, has more than the second.
@@ -132,7 +151,7 @@ impl Window {
 
     fn ends_in_a_stretch(&self, encoding: &Encoding) -> bool {
         // A unit takes three bytes at most.
-        let reach = 1..=3 * STRETCH;
+        let reach = TAIL..=3 * (STRETCH + TAIL);
         let mut edges = encoding.get_offsets().iter().flat_map(|&(start, end)| [start, end]);
         self.text.len() > *reach.end() && !edges.any(|edge| reach.contains(&self.distance_to_cut(edge)))
     }

@@ -23,6 +23,7 @@ pub(crate) struct Pipeline {
     /// The id of each special token, by a role such as `cls_token`.
     pub roles: BTreeMap<String, u32>,
     pub keeps_ends: bool,
+    pub pads_starts: bool,
     pub gives_types: bool,
     pub cleans_spaces: bool,
 }
@@ -56,6 +57,9 @@ impl Pipeline {
             post_processor: post_processor.ok_or_else(|| damaged(DESCRIPTION, "it has no post_processor"))?,
             roles: added.roles.keys().filter_map(|role| Some((role.clone(), token(role).ok()?.1))).collect(),
             keeps_ends: settings.typed("truncation_side", "right or left", side)? == Some(1),
+            pads_starts: settings
+                .typed("padding_side", "right or left", side)?
+                .map_or(class == Class::Llama, |at| at == 1),
             gives_types: inputs.map_or(class == Class::Bert { has_types: true }, |names| {
                 names.iter().any(|name| name == "token_type_ids")
             }),
@@ -79,8 +83,10 @@ fn description(folder: &Folder, class: Class, settings: &mut Settings) -> Result
         return Err(Error::Unsupported(format!("{DESCRIPTION}: Corten reads version 1.0, not {version}")));
     }
     let stated = |part: &str, key: &str| description.get(part).and_then(|part| part[key].as_str());
-    if let Some(side) = stated("truncation", "direction") {
-        settings.0.entry("truncation_side").or_insert(side.to_lowercase().into());
+    for part in ["truncation", "padding"] {
+        if let Some(side) = stated(part, "direction") {
+            settings.0.entry(format!("{part}_side")).or_insert(side.to_lowercase().into());
+        }
     }
     if let Some(token) = stated("padding", "pad_token").filter(|_| class.default_token("pad_token").is_none())
     {

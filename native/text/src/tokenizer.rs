@@ -146,6 +146,11 @@ impl Tokenizer {
         }
     }
 
+    /// Whether a batch has its padding before the tokens.
+    pub fn pads_starts(&self) -> bool {
+        self.0.pads_starts
+    }
+
     /// The id of the token with a role such as `mask_token`.
     pub fn special_id(&self, role: &str) -> Option<u32> {
         self.0.roles.get(role).copied()

@@ -22,15 +22,17 @@ fn own_tokens(tokenizer: &Tokenizer, units: &[u16], limit: usize) -> (Vec<Token>
 
 /// Long runs make windows end inside words, blanks and unknown words.
 fn text() -> impl Strategy<Value = String> {
-    let pieces =
-        ["iron ", "rust", " ", "\n", "中", "😀", "\u{301}", "ж", "12", ".", "<mask>", "[MASK] ", "\u{0}"];
+    let pieces = [
+        "iron ", "rust", " ", "\n", "中", "😀", "\u{301}", "a\u{301}", "😀🙃", "ж", "12", ".", "<mask>",
+        "[MASK] ", "\u{0}",
+    ];
     let run = (prop::sample::select(pieces.to_vec()), prop_oneof![4 => 1..4usize, 1 => 300..1500usize]);
     prop::collection::vec(run, 1..16)
         .prop_map(|runs| runs.iter().map(|(piece, count)| piece.repeat(*count)).collect())
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn kept_tokens_are_those_of_the_whole_text(

@@ -169,6 +169,7 @@ natives! {
     fn piece(tokenizer: Handle, id: i64) -> String { Ok(tokenizer.object::<Tokenizer>()?.piece(token_id(id)?).unwrap_or_default()) }
     fn join(tokenizer: Handle, pieces: Vec<String>) -> String { tokenizer.object::<Tokenizer>()?.join(pieces).map_err(refusal) }
     fn marksInnerPieces(tokenizer: Handle) -> bool { Ok(tokenizer.object::<Tokenizer>()?.marks_inner_pieces()) }
+    fn padsStarts(tokenizer: Handle) -> bool { Ok(tokenizer.object::<Tokenizer>()?.pads_starts()) }
     fn specialId(tokenizer: Handle, role: String) -> i64 { Ok(tokenizer.object::<Tokenizer>()?.special_id(&role).map_or(-1, i64::from)) }
     fn describe(tokenizer: Handle) -> String { tokenizer.object::<Tokenizer>()?.describe().map_err(refusal) }
 }

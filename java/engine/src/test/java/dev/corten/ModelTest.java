@@ -101,6 +101,9 @@ class ModelTest extends WithManager {
             other.setBlock(linear());
             other.load(inside);
             assertEquals(weight(model), weight(other));
+            other.load(inside, null, Map.of("epoch", 9999));
+            other.save(inside, "net");
+            assertTrue(Files.exists(inside.resolve("net-10001.params")));
             assertRefused(IOException.class, () -> other.load(inside, "lost"), "'lost'", "[net]");
         }
     }

@@ -7,6 +7,7 @@ import ai.djl.inference.Predictor;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
 import ai.djl.training.Trainer;
 import ai.djl.training.TrainingConfig;
@@ -22,7 +23,6 @@ import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.ServiceLoader;
@@ -35,8 +35,10 @@ import java.util.stream.Stream;
 /** A model: a Hugging Face folder, or a block built in Java with its {@code .params} file. */
 public final class CortenModel extends BaseModel {
 
-    /** Starts the properties of a {@code .params} file that are options of its block. */
-    private static final String OPTION = "corten.option.";
+    /** The property of a {@code .params} file that says where its model's settings are. */
+    private static final String SETTINGS = "corten.settings";
+
+    private static final String EPOCH = "Epoch";
 
     /** What was last read from a folder, and the owner of its weights. */
     private FolderModel folder;
@@ -51,6 +53,9 @@ public final class CortenModel extends BaseModel {
 
     /** The properties that the program set, such as Criteria's arguments, and no file did. */
     private final Map<String, String> arguments = new ConcurrentHashMap<>();
+
+    /** Counts loads and casts, after which a trainer's copies on other devices are stale. */
+    private volatile int replacements;
 
     CortenModel(String name, NDManager manager) {
         super(name);
@@ -93,11 +98,10 @@ public final class CortenModel extends BaseModel {
                         .toList();
         FolderLoader loader =
                 loaders.stream().filter(each -> each.accepts(modelDir)).findFirst().orElse(null);
-        // Saved weights go into the block that is there, which a trainer may hold, unless options
-        // ask for another.
-        boolean asksForAnother =
-                loader != null && !Set.of("epoch", "hasParameter").containsAll(options.keySet());
-        if (block != null && (!isOfFolder() || saved.isNamed() && !asksForAnother)) {
+        if (block != null
+                && (!isOfFolder()
+                        || saved.isNamed()
+                                && (loader == null || keepsBlock(saved.file(), options)))) {
             if (saved.isNamed()) {
                 ParamsFiles.read(saved.file(), this::takeOver);
             } else if (SavedWeights.areWanted(options)) {
@@ -117,37 +121,45 @@ public final class CortenModel extends BaseModel {
         wasLoaded = true;
     }
 
+    /**
+     * Saved weights go into the block that is there, which a trainer may hold, if they are its own.
+     */
+    private boolean keepsBlock(Path file, Map<String, ?> options)
+            throws IOException, MalformedModelException {
+        String settings = ParamsFiles.read(file, (header, in) -> header.properties().get(SETTINGS));
+        return Set.of("epoch", "hasParameter").containsAll(options.keySet())
+                && (settings == null || folder.isDescribedIn(modelDir, settings));
+    }
+
     private static MalformedModelException needsBlock(String reason) {
         return new MalformedModelException(
                 reason + ": call setBlock first, with the block that was saved");
     }
 
     private void loadFolder(
-            FolderLoader loader, SavedWeights saved, boolean isPicked, Map<String, ?> given)
+            FolderLoader loader, SavedWeights saved, boolean isPicked, Map<String, ?> options)
             throws IOException, MalformedModelException {
         Path file = saved.file();
-        Map<String, Object> options = new HashMap<>();
-        if (file != null) {
-            options.putAll(ParamsFiles.read(file, (header, in) -> optionsIn(header)));
+        ParamsFiles.Header header =
+                file == null
+                        ? null
+                        : ParamsFiles.read(
+                                file, (found, in) -> loader.recognizes(in) ? found : null);
+        MalformedModelException unread = header == null ? unread(saved) : null;
+        if (unread != null && isPicked) {
+            throw unread;
         }
-        options.putAll(given);
         NDManager weights = manager.newSubManager();
         try {
-            FolderModel loaded = loader.load(modelDir, weights, options, !saved.names().isEmpty());
+            FolderModel loaded =
+                    loader.load(
+                            modelDir,
+                            weights,
+                            options,
+                            header == null ? null : new SavedFile(file, header));
             loaded.checkFor(arguments);
-            boolean fits = file != null && ParamsFiles.read(file, (h, in) -> loaded.recognizes(in));
-            MalformedModelException unread = fits ? null : unread(saved);
-            if (unread != null && (!loaded.hasWeights() || isPicked)) {
-                throw unread;
-            }
-            if (fits) {
-                adopt(
-                        ParamsFiles.read(
-                                file,
-                                (header, in) -> {
-                                    loaded.block().loadParameters(manager, in);
-                                    return header;
-                                }));
+            if (header != null) {
+                adopt(header);
             }
             if (folderWeights != null) {
                 folderWeights.close();
@@ -156,6 +168,12 @@ public final class CortenModel extends BaseModel {
             block = loaded.block();
             folderWeights = weights;
             passedOver = unread == null ? null : unread.getMessage();
+        } catch (FileNotFoundException e) {
+            // The folder may have no other weights.
+            if (unread != null) {
+                throw new MalformedModelException(unread.getMessage(), e);
+            }
+            throw e;
         } finally {
             if (folderWeights != weights) {
                 weights.close();
@@ -178,16 +196,22 @@ public final class CortenModel extends BaseModel {
                                 + " option hasParameter=false for those that it came with");
     }
 
-    private static Map<String, String> optionsIn(ParamsFiles.Header header) {
-        Map<String, String> options = new HashMap<>();
-        header.properties()
-                .forEach(
-                        (key, value) -> {
-                            if (key.startsWith(OPTION)) {
-                                options.put(key.substring(OPTION.length()), value);
-                            }
-                        });
-        return options;
+    private record SavedFile(Path file, ParamsFiles.Header header) implements FolderLoader.Saved {
+
+        @Override
+        public String settings() {
+            return header.properties().get(SETTINGS);
+        }
+
+        @Override
+        public void readInto(FolderModel model) throws IOException, MalformedModelException {
+            ParamsFiles.read(
+                    file,
+                    (same, in) -> {
+                        model.readWhole(in);
+                        return null;
+                    });
+        }
     }
 
     private void refuseFolder(List<FolderLoader> loaders, SavedWeights saved)
@@ -224,7 +248,11 @@ public final class CortenModel extends BaseModel {
 
     private Void takeOver(ParamsFiles.Header header, DataInputStream parameters)
             throws IOException, MalformedModelException {
-        block.loadParameters(manager, parameters);
+        if (isOfFolder()) {
+            folder.readWhole(parameters);
+        } else {
+            block.loadParameters(manager, parameters);
+        }
         adopt(header);
         passedOver = null;
         return null;
@@ -234,7 +262,14 @@ public final class CortenModel extends BaseModel {
         dataType = header.dataType();
         inputData = header.inputs();
         properties.putAll(header.properties());
-        properties.keySet().removeIf(key -> key.startsWith(OPTION));
+        properties.remove(SETTINGS);
+        // Otherwise the next save would replace the file that was just read.
+        arguments.remove(EPOCH);
+        replacements++;
+    }
+
+    int replacements() {
+        return replacements;
     }
 
     @Override
@@ -247,23 +282,21 @@ public final class CortenModel extends BaseModel {
         if (!Files.isDirectory(path)) {
             Files.createDirectories(path);
         }
-        String stated = getProperty("Epoch");
+        String stated = arguments.get(EPOCH);
         int epoch =
                 stated == null
                         ? ParamsFiles.lastEpochs(path).getOrDefault(name, -1) + 1
                         : Integer.parseInt(stated);
         Map<String, String> saved = new TreeMap<>(properties);
         if (isOfFolder()) {
-            folder.options().forEach((key, value) -> saved.put(OPTION + key, value));
+            saved.put(SETTINGS, folder.describeIn(path));
         }
+        saved.computeIfPresent(EPOCH, (key, older) -> Integer.toString(epoch));
         inputData = block.describeInput();
         ParamsFiles.write(
                 ParamsFiles.path(path, name, epoch),
                 new ParamsFiles.Header(name, dataType, inputData, saved),
                 block);
-        if (isOfFolder()) {
-            folder.describeIn(path);
-        }
         modelDir = path.toAbsolutePath();
     }
 
@@ -271,6 +304,7 @@ public final class CortenModel extends BaseModel {
     public void cast(DataType type) {
         checkUsable("cast");
         Casting.cast(block, type);
+        replacements++;
         dataType = type.isFloating() ? type : DataType.FLOAT32;
     }
 
@@ -291,11 +325,16 @@ public final class CortenModel extends BaseModel {
 
     @Override
     public <I, O> Predictor<I, O> newPredictor(Translator<I, O> translator, Device device) {
-        if (!isOfFolder()) {
+        if (block == null || folder == null || !contains(block, folder.block())) {
             return super.newPredictor(translator, device);
         }
         checkUsable("predict");
-        return super.newPredictor(folder.serve(translator, arguments), device);
+        return super.newPredictor(folder.serve(translator, arguments, !isOfFolder()), device);
+    }
+
+    private static boolean contains(Block whole, Block part) {
+        return whole == part
+                || whole.getChildren().values().stream().anyMatch(child -> contains(child, part));
     }
 
     @Override

@@ -43,6 +43,11 @@ final class CortenParameterServer implements ParameterServer {
         return originals.get(parameter.getId()) == parameter.getArray();
     }
 
+    /** After the model's arrays have changed in place. */
+    void forgetCopies() {
+        originals.clear();
+    }
+
     /** The model's own array if that is among the copies, so that a write to it reaches all. */
     NDArray leading(String parameterId, NDArray[] copies) {
         NDArray original = originals.get(parameterId);

@@ -42,6 +42,7 @@ final class CortenTrainer extends Trainer {
     private ParameterStore store;
     private CortenParameterServer server;
     private Block listedBlock;
+    private int seenReplacements;
     private List<Parameter> parameters;
 
     CortenTrainer(Model model, TrainingConfig config) {
@@ -148,9 +149,14 @@ final class CortenTrainer extends Trainer {
             findStore();
         }
         Block block = getModel().getBlock();
-        if (block != listedBlock) {
+        int replacements = ((CortenModel) getModel()).replacements();
+        if (replacements != seenReplacements) {
+            server.forgetCopies();
+        }
+        if (block != listedBlock || replacements != seenReplacements) {
             parameters = block.getParameters().values();
             listedBlock = block;
+            seenReplacements = replacements;
         }
         parameters.forEach(this::place);
     }

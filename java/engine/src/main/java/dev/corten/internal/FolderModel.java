@@ -9,26 +9,28 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Map;
 
-/** A block that was read from a Hugging Face folder, with what else the folder says. */
+/** A block that was read from a folder, with what else the folder says. */
 public interface FolderModel {
 
     Block block();
 
-    /** False where the folder had no weights, and those of a {@code .params} file must follow. */
-    boolean hasWeights();
+    /** Takes the rest of a {@code .params} file. Nothing changes unless all of that fits. */
+    void readWhole(DataInputStream parameters) throws IOException, MalformedModelException;
 
-    /** Whether these parameters are of this kind of block, and not of one built around it. */
-    boolean recognizes(DataInputStream parameters) throws IOException;
+    /** Sees that a folder has the model's settings, and returns where they are in it. */
+    String describeIn(Path folder) throws IOException;
 
-    /** The options that build the same block again. */
-    Map<String, String> options();
-
-    /** Gives a folder the settings and the tokenizer, unless it has a model's already. */
-    void describeIn(Path folder) throws IOException;
+    /** Whether the settings at such a place are this model's. */
+    boolean isDescribedIn(Path folder, String settings) throws IOException, MalformedModelException;
 
     /** Refuses damaged files that a translator with these arguments would read. */
     void checkFor(Map<String, String> arguments) throws IOException, MalformedModelException;
 
-    /** Returns a translator that does the job of the given one, with the model's own settings. */
-    <I, O> Translator<I, O> serve(Translator<I, O> given, Map<String, String> arguments);
+    /**
+     * Returns a translator that does the job of the given one, with the model's own settings.
+     *
+     * @param isWrapped whether the block is part of another, so that it can only refuse
+     */
+    <I, O> Translator<I, O> serve(
+            Translator<I, O> given, Map<String, String> arguments, boolean isWrapped);
 }

@@ -30,6 +30,8 @@ public final class NativeText {
 
     public static native boolean marksInnerPieces(long tokenizer);
 
+    public static native boolean padsStarts(long tokenizer);
+
     /** Returns -1 if no token has the role. */
     public static native long specialId(long tokenizer, String role);
 

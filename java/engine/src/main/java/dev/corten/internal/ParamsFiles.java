@@ -88,7 +88,7 @@ final class ParamsFiles {
         } catch (EOFException e) {
             throw new MalformedModelException(
                     "the .params file ends early: it is truncated, or was saved from a smaller"
-                            + " block",
+                            + " block, as with the option head=none",
                     e);
         } catch (IllegalArgumentException | NegativeArraySizeException | OutOfMemoryError e) {
             // DJL allocates whatever sizes the file claims.

@@ -5,6 +5,7 @@ import ai.djl.training.util.ProgressBar;
 import ai.djl.util.Progress;
 
 import dev.corten.internal.UsageReport;
+import dev.corten.models.internal.TextModel;
 import dev.corten.models.internal.hub.HubSettings;
 import dev.corten.models.internal.hub.ModelFetch;
 
@@ -32,7 +33,11 @@ public final class Hub {
 
     /** Returns the folder of a model, showing a progress bar if it has to be downloaded. */
     public static Path fetch(String name) throws IOException {
-        return fetch(name, HubSettings.showsProgress() ? new ProgressBar() : null);
+        return fetch(name, usualProgress());
+    }
+
+    private static Progress usualProgress() {
+        return HubSettings.showsProgress() ? new ProgressBar() : null;
     }
 
     /**
@@ -56,10 +61,10 @@ public final class Hub {
         return new ModelFetch(name, null).pinnedName();
     }
 
-    /** A model that is refused on its way is as malformed as one in a folder. */
+    /** For the text classes. A model refused on its way is as malformed as one in a folder. */
     static Path fetchToLoad(String name) throws IOException, MalformedModelException {
         try {
-            return fetch(name);
+            return new ModelFetch(name, usualProgress()).folder(TextModel::check);
         } catch (IOException e) {
             if (e.getCause() instanceof MalformedModelException) {
                 throw new MalformedModelException(e.getMessage(), e);

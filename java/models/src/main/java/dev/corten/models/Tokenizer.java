@@ -52,10 +52,10 @@ public final class Tokenizer implements AutoCloseable {
 
     /**
      * Returns a model's inputs: {@code input_ids}, {@code attention_mask} and {@code
-     * token_type_ids}, each (texts, tokens) and padded at the end.
+     * token_type_ids}, each (texts, tokens) and padded at the tokenizer's side.
      */
     public NDList batch(NDManager manager, List<String> texts) {
-        return tokenizer.batch(manager, tokenizer.encode(texts, null, maxTokens));
+        return tokenizer.batchAsSet(manager, tokenizer.encode(texts, null, maxTokens));
     }
 
     /** As {@link #batch}. A pair that is too long loses tokens of its longer text. */
@@ -64,7 +64,7 @@ public final class Tokenizer implements AutoCloseable {
             throw new IllegalArgumentException(
                     "cannot pair " + firsts.size() + " texts with " + seconds.size());
         }
-        return tokenizer.batch(manager, tokenizer.encode(firsts, seconds, maxTokens));
+        return tokenizer.batchAsSet(manager, tokenizer.encode(firsts, seconds, maxTokens));
     }
 
     /** Returns the text of some ids, without special tokens. */

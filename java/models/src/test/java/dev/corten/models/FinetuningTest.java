@@ -9,6 +9,7 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import ai.djl.Device;
 import ai.djl.MalformedModelException;
 import ai.djl.Model;
 import ai.djl.engine.Engine;
@@ -26,6 +27,7 @@ import ai.djl.training.Trainer;
 import ai.djl.training.loss.Loss;
 
 import dev.corten.ArrayFiles;
+import dev.corten.Corten;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Test;
@@ -129,10 +131,117 @@ class FinetuningTest extends WithModel {
                 "[mini]");
         assertRefused(
                 FileAlreadyExistsException.class,
-                () -> HuggingFace.export(model, base),
+                () -> HuggingFace.export(model, folder.resolve("new")),
                 "mini-0000.params");
         model.save(base, "second");
         assertRefused(MalformedModelException.class, () -> Embedder.load(base), "[mini, second]");
+        try (Embedder picked = Embedder.load(base.resolve("second-0000.params"));
+                Embedder untrained = Embedder.load(base.resolve("model.safetensors"))) {
+            assertClose(expected.get(0), manager.create(picked.embed("iron")), 1e-6);
+            assertArrayEquals(
+                    reference("sentences").get("embeddings").get(0).toFloatArray(),
+                    untrained.embed(texts().get(0)),
+                    1e-5f);
+        }
+    }
+
+    @Test
+    void oneFolderHoldsSeveralModels() throws Exception {
+        Map<String, NDArray> outputs = new TreeMap<>();
+        for (String name :
+                List.of("bert-hidden", "bert-sequences", "wide", "llama3", "mpnet-tokens")) {
+            model.load(tiny(name));
+            model.save(folder, name);
+            outputs.put(name, output(model));
+        }
+        for (String name : outputs.keySet()) {
+            assertEquals(outputs.get(name), outputOf(folder, name, null));
+            model.load(folder, name);
+            assertEquals(outputs.get(name), output(model));
+        }
+        model.load(tiny("bert-hidden"));
+        assertRefused(
+                MalformedModelException.class,
+                () ->
+                        model.load(
+                                Files.newInputStream(folder.resolve("bert-sequences-0000.params"))),
+                "more weights",
+                "poolerWeight");
+    }
+
+    @Test
+    void anExportReplacesOnlyAnEarlierOne() throws Exception {
+        Path other = Case.folder(folder.resolve("other"), "{}", "models/wide");
+        model.load(tiny("bert-hidden"));
+        assertRefused(
+                FileAlreadyExistsException.class,
+                () -> HuggingFace.export(model, other),
+                "no earlier export");
+        assertEquals(stored(tiny("wide")), stored(other));
+        HuggingFace.export(model, folder.resolve("own"));
+        train();
+        HuggingFace.export(model, folder.resolve("own"));
+        assertEquals(output(model), outputOf(folder.resolve("own"), null, null));
+    }
+
+    @Test
+    void savedWeightsTakeANewHead() throws Exception {
+        String cased =
+                "{tokenizer_config.json: {do_lower_case: false}, sentence_bert_config.json:"
+                    + " {do_lower_case: true, max_seq_length: 9}}";
+        Path base = Case.folder(folder.resolve("base"), cased, "models/embedder");
+        model.load(base);
+        train();
+        model.save(base, "net");
+        NDArray trained = output(model);
+        model.load(base, null, Map.of("labels", "spam,ham"));
+        model.save(base, "net");
+        assertEquals(trained, outputOf(base, null, Map.of("head", "none")));
+        assertEquals(output(model), outputOf(base, null, Map.of("labels", "spam,ham")));
+        assertNotEquals(output(model), outputOf(base, null, Map.of("labels", "ham,spam")));
+        assertEquals(
+                new Shape(2, 6, 3),
+                outputOf(base, null, Map.of("head", "tokens", "labels", "a,b,c")).getShape());
+
+        model.load(base, null, Map.of("labels", "score"));
+        model.save(base, "net");
+        HuggingFace.export(model, folder.resolve("exported"));
+        try (Reranker saved = Reranker.load(base);
+                Reranker exported = Reranker.load(folder.resolve("exported"));
+                Tokenizer before = Tokenizer.load(base);
+                Tokenizer after = Tokenizer.load(folder.resolve("exported"))) {
+            assertArrayEquals(saved.score("Rust", texts()), exported.score("Rust", texts()));
+            assertEquals(before.batch(manager, texts()), after.batch(manager, texts()));
+        }
+    }
+
+    @Test
+    void aTrainersOtherDevicesFollowALoadAndACast() throws Exception {
+        Device[] devices = {Device.cpu(), Corten.logicalCpu(1)};
+        model.load(tiny("bert-sequences"));
+        model.save(folder, "net");
+        try (Trainer trainer =
+                model.newTrainer(new DefaultTrainingConfig(Loss.l2Loss()).optDevices(devices))) {
+            for (int round = 0; round < 3; round++) {
+                try (GradientCollector collector = trainer.newGradientCollector()) {
+                    for (Device device : devices) {
+                        collector.backward(
+                                trainer.forward(inputs().toDevice(device, true)).head().sum());
+                    }
+                }
+                trainer.step();
+                if (round == 0) {
+                    model.load(folder, "net");
+                } else {
+                    model.cast(DataType.BFLOAT16);
+                }
+                assertArrayEquals(
+                        output(model).toFloatArray(),
+                        trainer.evaluate(inputs().toDevice(devices[1], true))
+                                .head()
+                                .toFloatArray());
+            }
+        }
     }
 
     private static void wrap(Model loaded) {
@@ -186,7 +295,7 @@ class FinetuningTest extends WithModel {
         }
         assertRefused(
                 MalformedModelException.class,
-                () -> model.load(folder, "wide"),
+                () -> model.load(Files.newInputStream(folder.resolve("wide-0000.params"))),
                 "word_embeddings",
                 "(57, 64)");
         assertEquals(trained, output(model));

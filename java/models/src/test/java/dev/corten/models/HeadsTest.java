@@ -15,6 +15,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -83,7 +84,10 @@ class HeadsTest extends WithModel {
             NDList expected = forward(reference);
             model.save(folder, "words");
             model.load(words, null, isSavedWithHead ? headless : Map.of());
-            model.load(folder, "words");
+            model.load(
+                    Files.newInputStream(
+                            folder.resolve(
+                                    isSavedWithHead ? "words-0000.params" : "words-0001.params")));
             NDList outputs = forward(reference);
             assertEquals(expected, outputs);
             assertEquals(null, outputs.get("logits"));

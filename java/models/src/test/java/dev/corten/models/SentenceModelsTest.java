@@ -192,7 +192,7 @@ class SentenceModelsTest extends WithModel {
         Embedder embedder = Embedder.load(tiny("embedder"));
         assertRefused(
                 FileNotFoundException.class,
-                () -> Embedder.load(tiny("embedder/model.safetensors")),
+                () -> Embedder.load(tiny("embedder/tokenizer.json")),
                 "folder");
         assertRefused(
                 NullPointerException.class,

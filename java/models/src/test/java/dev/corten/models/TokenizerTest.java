@@ -116,6 +116,15 @@ class TokenizerTest extends WithModel {
     }
 
     @Test
+    void aBatchIsPaddedAtTheTokenizersSide() throws Exception {
+        Case.folder(folder, "{tokenizer_config.json: {padding_side: left}}", "text/letters");
+        try (Tokenizer tokenizer = Tokenizer.load(folder)) {
+            Checks.assertValues(
+                    tokenizer.batch(manager, List.of("a", "abc")).head().get(0), 0, 0, 2, 5, 3);
+        }
+    }
+
+    @Test
     void halfOfASurrogatePairIsTheReplacementCharacter() throws Exception {
         try (Tokenizer tokenizer = Tokenizer.load(Checks.reference("text/bytes"))) {
             String half = "😀".substring(1);
@@ -125,11 +134,11 @@ class TokenizerTest extends WithModel {
 
     /** Whole, these would take minutes and many gigabytes. */
     @ParameterizedTest
-    @ValueSource(strings = {"iron rusts ", "中", "a", " "})
+    @ValueSource(strings = {"iron rusts ", "中", "a", " ", "😀", "a\u0301"})
     void onlyTheKeptPartOfALongTextIsRead(String unit) throws Exception {
         String text = unit.repeat(2_000_000) + " rust";
         String same = unit.repeat(200) + " rust";
-        int count = unit.equals("a") || unit.isBlank() ? 1 : 200;
+        int count = unit.equals("iron rusts ") || unit.equals("中") ? 200 : 1;
         try (Reranker reranker = Reranker.load(tiny("reranker"))) {
             assertArrayEquals(
                     reranker.score("rust", Collections.nCopies(count, same)),

@@ -25,6 +25,7 @@ import ai.djl.modality.nlp.qa.QAInput;
 import ai.djl.modality.nlp.translator.NamedEntity;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
+import ai.djl.nn.SequentialBlock;
 import ai.djl.translate.TranslateException;
 import ai.djl.translate.TranslatorFactory;
 import ai.djl.util.StringPair;
@@ -177,6 +178,11 @@ class TranslatorsTest extends WithModel {
                                         .optSigmoid(false)
                                         .build())) {
             assertEquals(8.76, predictor.predict(pair.get(0))[0], 0.005);
+            model.setBlock(new SequentialBlock().add(model.getBlock()));
+            assertRefused(
+                    IllegalArgumentException.class,
+                    () -> model.newPredictor(CrossEncoderTranslator.builder(tokenizer).build()),
+                    "includeTokenTypes");
         }
     }
 

@@ -4,22 +4,27 @@ import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 
-import com.google.gson.GsonBuilder;
 import com.google.gson.JsonObject;
 
 import dev.corten.ArrayFiles;
+import dev.corten.Corten;
+import dev.corten.models.internal.architectures.TokenModel;
 import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.Pretrained;
+import dev.corten.models.internal.text.TextSettings;
 
+import java.io.FileNotFoundException;
 import java.io.IOException;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /** Writes a loaded model back as a Hugging Face folder. */
@@ -27,36 +32,98 @@ public final class Export {
 
     private Export() {}
 
-    /** The model's files, with its settings as they are now. */
-    private static ModelFolder described(Pretrained model) throws IOException {
-        JsonObject config;
+    /** Marks the settings that Corten wrote, which a later export may replace. */
+    private static final String MARK = "exported_by";
+
+    private static final Pattern OWN_SETTINGS = Pattern.compile("(settings-\\p{XDigit}+)?");
+
+    /** Returns the same folder if the head is its own, and else one that describes the new head. */
+    static ModelFolder forHeadOf(TokenModel block, ModelFolder folder)
+            throws IOException, MalformedModelException {
+        JsonObject config = folder.config().json();
+        if (block.describe(config)) {
+            return folder;
+        }
+        // The modules go, but the text must be split as it was in training.
+        JsonObject tokenizer = new TextSettings(folder, block.maxTokens()).tokenizerSettings();
+        return folder.withoutModules()
+                .with(ModelFolder.TOKENIZER_SETTINGS, tokenizer)
+                .with(ModelConfig.FILE, config);
+    }
+
+    private static JsonObject config(ModelFolder folder) throws IOException {
         try {
-            config = model.folder().config().json();
+            return folder.config().json();
         } catch (MalformedModelException e) {
             throw new IllegalStateException("the model was built from these settings", e);
         }
-        boolean keepsModules = model.block().describe(config);
-        config.remove("torch_dtype");
-        config.addProperty("dtype", "float32");
-        String text =
-                new GsonBuilder()
-                        .setPrettyPrinting()
-                        .serializeNulls()
-                        .disableHtmlEscaping()
-                        .create()
-                        .toJson(config);
-        return model.folder().with((text + '\n').getBytes(StandardCharsets.UTF_8), keepsModules);
     }
 
-    /** Adds everything but the weights to a folder that has no model's settings. */
-    static void describe(Pretrained model, Path target) throws IOException {
+    /** The model's files, with its settings as they are now. */
+    static ModelFolder described(Pretrained model) throws IOException {
+        JsonObject config = config(model.folder());
+        model.block().describe(config);
+        config.remove("torch_dtype");
+        config.addProperty("dtype", "float32");
+        config.addProperty(MARK, Corten.ENGINE_NAME);
+        return model.folder().with(ModelConfig.FILE, config);
+    }
+
+    /** Whether a folder's files would give this model. */
+    static boolean isDescribedIn(Pretrained model, Path folder) throws IOException {
+        ModelFolder files = described(model);
+        String head = "architectures";
+        return files.isIn(folder)
+                || Objects.equals(config(files).get(head), config(model.folder()).get(head))
+                        && model.folder().isIn(folder);
+    }
+
+    /**
+     * Gives a folder everything but the weights, and returns where. Another model's files stay as
+     * they are, and these go into a folder within.
+     */
+    static String describe(Pretrained model, Path target) throws IOException {
+        ModelFolder files = described(model);
         if (!ModelFolder.isOne(target)) {
-            described(model).writeTo(target, false);
+            files.writeTo(target, false);
+        }
+        if (isDescribedIn(model, target)) {
+            return "";
+        }
+        String own = "settings-" + files.digest();
+        files.writeTo(target.resolve(own), false);
+        return own;
+    }
+
+    /** The place that {@link #describe} returned. */
+    static Path settingsIn(Path folder, String place) throws MalformedModelException {
+        if (!OWN_SETTINGS.matcher(place).matches()) {
+            throw new MalformedModelException(
+                    "a .params file in "
+                            + folder
+                            + " is damaged: its settings cannot be at '"
+                            + place
+                            + "'");
+        }
+        return folder.resolve(place);
+    }
+
+    private static boolean holdsAnotherModel(Path folder) throws IOException {
+        try {
+            return ModelFolder.isOne(folder) && !ModelFolder.read(folder).config().has(MARK);
+        } catch (MalformedModelException | FileNotFoundException e) {
+            return true;
         }
     }
 
     public static void write(Pretrained model, Path target) throws IOException {
         ModelFolder files = described(model);
+        if (holdsAnotherModel(target)) {
+            throw new FileAlreadyExistsException(
+                    target.toString(),
+                    null,
+                    "it holds a model that is no earlier export: export to another folder");
+        }
         Path encoder = files.encoderFolderIn(target);
         ModelFolder.createFolder(encoder);
         List<String> strangers = new ArrayList<>(files.strangersIn(target));

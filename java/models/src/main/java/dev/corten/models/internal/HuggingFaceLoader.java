@@ -15,7 +15,9 @@ import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.Pretrained;
 import dev.corten.models.internal.translators.DjlTranslators;
+import dev.corten.models.internal.weights.PretrainedBlock;
 
+import java.io.DataInputStream;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Map;
@@ -29,24 +31,65 @@ public final class HuggingFaceLoader implements FolderLoader {
     }
 
     @Override
-    public FolderModel load(Path path, NDManager manager, Map<String, ?> given, boolean hasParams)
+    public boolean recognizes(DataInputStream parameters) throws IOException {
+        return TokenModel.FIRST_WEIGHTS.contains(PretrainedBlock.firstNameIn(parameters));
+    }
+
+    @Override
+    public FolderModel load(Path path, NDManager manager, Map<String, ?> given, Saved saved)
             throws IOException, MalformedModelException {
         LoadOptions options = LoadOptions.from(given);
-        ModelFolder folder = ModelFolder.read(path);
+        if (saved == null || !options.namesHead()) {
+            return read(path, manager, options, saved);
+        }
+        // The saved model is the checkpoint that the head is put on.
+        try (NDManager first = manager.newSubManager()) {
+            Pretrained base = read(path, first, options.withOwnHead(), saved).model();
+            ModelFolder folder = Export.described(base);
+            Architecture.Settings settings = Architecture.read(folder.config(), options);
+            String prefix = settings.architecture().weightPrefix();
+            return build(
+                    folder,
+                    settings,
+                    Checkpoint.of(path, prefix, base.block().export(), manager),
+                    manager);
+        }
+    }
+
+    private static LoadedFolder read(Path path, NDManager manager, LoadOptions options, Saved saved)
+            throws IOException, MalformedModelException {
+        boolean hasPlace = saved != null && saved.settings() != null;
+        ModelFolder folder =
+                ModelFolder.read(hasPlace ? Export.settingsIn(path, saved.settings()) : path);
         Architecture.Settings settings = Architecture.read(folder.config(), options);
         Path encoder = folder.encoderFolder();
-        boolean hasWeights = !hasParams || Checkpoint.isIn(encoder);
-        TokenModel block;
-        try (Checkpoint weights =
-                hasWeights
+        Checkpoint weights =
+                saved == null || Checkpoint.isIn(encoder)
                         ? Checkpoint.read(encoder, settings.architecture().weightPrefix(), manager)
-                        : Checkpoint.blank(encoder, manager)) {
+                        : Checkpoint.blank(encoder, manager);
+        LoadedFolder loaded = build(folder, settings, weights, manager);
+        if (saved != null) {
+            saved.readInto(loaded);
+        }
+        return loaded;
+    }
+
+    /** Closes the checkpoint. */
+    private static LoadedFolder build(
+            ModelFolder folder,
+            Architecture.Settings settings,
+            Checkpoint weights,
+            NDManager manager)
+            throws IOException, MalformedModelException {
+        TokenModel block;
+        try (weights) {
             block = settings.build(folder, weights);
         }
         Shape tokens = new Shape(-1, -1);
         block.initialize(manager, DataType.FLOAT32, tokens, tokens, tokens);
-        Pretrained model = new Pretrained(folder, block, manager);
-        return new LoadedFolder(model, new DjlTranslators(model), options.structure(), hasWeights);
+        Pretrained model = new Pretrained(Export.forHeadOf(block, folder), block, manager);
+        return new LoadedFolder(
+                model, new DjlTranslators(model), manager, settings.leavesOutHead());
     }
 
     @Override

@@ -8,8 +8,12 @@ import ai.djl.training.ParameterStore;
 
 import dev.corten.Corten;
 import dev.corten.models.Precision;
+import dev.corten.models.internal.architectures.Architecture;
+import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.Pretrained;
 import dev.corten.models.internal.text.RowTask;
+import dev.corten.models.internal.text.SentenceModules;
+import dev.corten.models.internal.text.TextSettings;
 import dev.corten.models.internal.text.Tokens;
 
 import java.io.FileNotFoundException;
@@ -51,8 +55,10 @@ public final class TextModel implements AutoCloseable {
     public static <T> T load(
             Path folder, Precision precision, Map<String, String> options, Setup<T> setup)
             throws IOException, MalformedModelException {
-        if (Files.isRegularFile(folder)) {
-            throw new FileNotFoundException(folder + " is a file: give the model's folder");
+        if (Files.isRegularFile(folder)
+                && !folder.getFileName().toString().matches("model\\.safetensors|.*\\.params")) {
+            throw new FileNotFoundException(
+                    folder + " is a file: give the model's folder, or its weights");
         }
         Map<String, Object> all = new HashMap<>(options);
         all.put(Precision.OPTION, precision);
@@ -67,6 +73,13 @@ public final class TextModel implements AutoCloseable {
             loaded.close();
             throw e;
         }
+    }
+
+    /** Refuses a folder whose settings for text Corten cannot honour. It needs no weights. */
+    public static void check(Path path) throws IOException, MalformedModelException {
+        ModelFolder folder = ModelFolder.read(path);
+        SentenceModules.checkTypes(folder);
+        new TextSettings(folder, Architecture.maxTokens(folder.config())).readTokenizer().close();
     }
 
     public Pretrained pretrained() {

@@ -41,6 +41,11 @@ public record Architecture(String type, String classPrefix, String weightPrefix,
 
         TokenLimits limits();
 
+        /** Whether the options ask for the model without its head. */
+        default boolean leavesOutHead() {
+            return false;
+        }
+
         TokenModel build(ModelFolder folder, Checkpoint weights)
                 throws IOException, MalformedModelException;
     }

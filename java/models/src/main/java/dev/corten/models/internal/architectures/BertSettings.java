@@ -86,6 +86,11 @@ record BertSettings(
                 Dropouts.from(config, family, options));
     }
 
+    @Override
+    public boolean leavesOutHead() {
+        return options.head() == Task.NONE;
+    }
+
     Precision precision() {
         return options.precision();
     }

@@ -37,7 +37,9 @@ record LlamaSettings(
     /** Missing keys take the defaults of Hugging Face's LlamaConfig. */
     static LlamaSettings from(Architecture architecture, ModelConfig config, LoadOptions options)
             throws MalformedModelException {
-        if (!Task.ofClass(config.className()).givesStates() || !options.structure().isEmpty()) {
+        if (!Task.ofClass(config.className()).givesStates()
+                || options.head() != null
+                || options.labels() != null) {
             throw config.refusal(
                     "Corten loads "
                             + architecture.type()

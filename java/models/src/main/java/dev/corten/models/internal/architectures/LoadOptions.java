@@ -12,7 +12,6 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.TreeMap;
 import java.util.stream.Stream;
 
 /**
@@ -36,10 +35,7 @@ public record LoadOptions(Precision precision, Task head, List<String> labels, D
                         labels(options.get("labels")),
                         dropout == null ? null : rate(dropout.toString()));
         if (parsed.labels != null && head != null && !parsed.head.hasLabels()) {
-            // Embedder leaves out a head that was saved with labels.
-            return parsed.head == Task.NONE
-                    ? new LoadOptions(parsed.precision, Task.NONE, null, parsed.dropout)
-                    : refuse("the option labels needs the head sequences or tokens, not " + head);
+            return refuse("the option labels needs the head sequences or tokens, not " + head);
         }
         return parsed;
     }
@@ -84,15 +80,12 @@ public record LoadOptions(Precision precision, Task head, List<String> labels, D
         return dropout == null ? config.rate(key, fallback) : dropout;
     }
 
-    /** Those that decide which weights a model has. */
-    public Map<String, String> structure() {
-        Map<String, String> options = new TreeMap<>();
-        if (head != null) {
-            options.put("head", head.toString());
-        }
-        if (labels != null) {
-            options.put("labels", new Gson().toJson(labels));
-        }
-        return options;
+    /** Whether they ask for a head that may be new. */
+    public boolean namesHead() {
+        return labels != null || head != null && head != Task.NONE;
+    }
+
+    public LoadOptions withOwnHead() {
+        return new LoadOptions(precision, null, null, dropout);
     }
 }

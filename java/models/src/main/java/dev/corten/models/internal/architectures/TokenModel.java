@@ -23,6 +23,12 @@ public abstract class TokenModel extends PretrainedBlock {
     public static final List<String> INPUT_NAMES =
             List.of("input_ids", "attention_mask", "token_type_ids");
 
+    /** The names of the parameters with which a whole model begins, and with which a head does. */
+    public static final List<String> FIRST_WEIGHTS = List.of("word_embeddings", "words");
+
+    public static final List<String> FIRST_HEAD_WEIGHTS =
+            List.of("poolerWeight", "classifierWeight");
+
     final TokenLimits limits;
     private final int width;
 

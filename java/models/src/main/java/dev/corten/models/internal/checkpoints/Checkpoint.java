@@ -60,6 +60,15 @@ public final class Checkpoint implements AutoCloseable {
         return checkpoint;
     }
 
+    /** Takes over named arrays. */
+    public static Checkpoint of(
+            Path folder, String prefix, Map<String, NDArray> named, NDManager owner) {
+        Checkpoint checkpoint = new Checkpoint(folder, owner);
+        named.values().forEach(weight -> weight.attach(checkpoint.loaded));
+        named.forEach((name, weight) -> checkpoint.weights.put(currentName(name, prefix), weight));
+        return checkpoint;
+    }
+
     public static Checkpoint blank(Path folder, NDManager owner) {
         Checkpoint checkpoint = new Checkpoint(folder, owner);
         checkpoint.isBlank = true;

@@ -1,17 +1,25 @@
 package dev.corten.models.internal.checkpoints;
 
 import ai.djl.MalformedModelException;
+import ai.djl.util.Utils;
+
+import com.google.gson.Gson;
+import com.google.gson.GsonBuilder;
+import com.google.gson.JsonObject;
 
 import dev.corten.internal.WholeFiles;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
 import java.util.stream.Stream;
 
 /**
@@ -188,18 +196,53 @@ public final class ModelFolder {
         return requiredSettings(encoder + ModelConfig.FILE);
     }
 
-    /** The same files with another {@code config.json}, and perhaps for another task. */
-    public ModelFolder with(byte[] config, boolean keepsModules) {
-        ModelFolder copy = new ModelFolder(path, keepsModules ? modules : List.of());
-        if (keepsModules) {
-            copy.files.putAll(files);
-        } else {
-            TOKENIZER_FILES.stream()
-                    .filter(name -> encoderFile(name) != null)
-                    .forEach(name -> copy.files.put(name, encoderFile(name)));
-        }
-        copy.files.put(copy.encoder + ModelConfig.FILE, config);
+    /** The same files, but for one beside {@code config.json}. */
+    public ModelFolder with(String name, JsonObject settings) {
+        ModelFolder copy = new ModelFolder(path, modules);
+        copy.files.putAll(files);
+        Gson gson =
+                new GsonBuilder()
+                        .setPrettyPrinting()
+                        .serializeNulls()
+                        .disableHtmlEscaping()
+                        .create();
+        copy.files.put(
+                encoder + name, (gson.toJson(settings) + '\n').getBytes(StandardCharsets.UTF_8));
         return copy;
+    }
+
+    /** The encoder's files alone, at the top. */
+    public ModelFolder withoutModules() {
+        ModelFolder copy = new ModelFolder(encoderFolder(), List.of());
+        copy.possibleFiles().stream()
+                .filter(
+                        name ->
+                                encoderFile(name) != null
+                                        && !List.of(MODULES, SENTENCE_SETTINGS).contains(name))
+                .forEach(name -> copy.files.put(name, encoderFile(name)));
+        return copy;
+    }
+
+    /** Whether another folder has just these files. */
+    public boolean isIn(Path folder) throws IOException {
+        for (Map.Entry<String, byte[]> entry : files.entrySet()) {
+            Path file = folder.resolve(entry.getKey());
+            byte[] own = entry.getValue();
+            if (!Files.isRegularFile(file)
+                    || Files.size(file) != own.length
+                    || !Arrays.equals(own, Files.readAllBytes(file))) {
+                return false;
+            }
+        }
+        return strangersIn(folder).isEmpty();
+    }
+
+    /** A short name that other files would not get. */
+    public String digest() {
+        StringBuilder parts = new StringBuilder();
+        files.forEach(
+                (name, content) -> parts.append(name).append(UUID.nameUUIDFromBytes(content)));
+        return Utils.hash(parts.toString()).substring(0, 12);
     }
 
     /** The files in another folder that would be read along with these. */

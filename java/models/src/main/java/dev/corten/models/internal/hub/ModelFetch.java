@@ -28,6 +28,12 @@ public final class ModelFetch {
     private final PythonCache python;
     private Optional<Token> token = Optional.empty();
     private HubClient client;
+    private Check check = folder -> {};
+
+    /** May refuse a folder that has everything but its weights. */
+    public interface Check {
+        void accept(Path folder) throws IOException, MalformedModelException;
+    }
 
     private interface Work<T> {
         T run() throws IOException, MalformedModelException;
@@ -43,6 +49,11 @@ public final class ModelFetch {
         python = new PythonCache(model);
         this.progress = progress;
         this.sleep = sleep;
+    }
+
+    public Path folder(Check beforeWeights) throws IOException {
+        check = beforeWeights;
+        return folder();
     }
 
     public Path folder() throws IOException {
@@ -168,7 +179,8 @@ public final class ModelFetch {
                     file ->
                             Files.exists(partial.resolve(file))
                                     || asked.add(file) && bring(pinned, file, others, partial),
-                    partial);
+                    partial,
+                    check);
             ModelFiles.complete(partial);
             Path folder = cache.publish(partial, model, commit);
             isResumable = false;

@@ -28,7 +28,8 @@ final class ModelFiles {
     private ModelFiles() {}
 
     /** The weights come last, and only for a config that Corten can honour. */
-    static void gather(Source source, Path folder) throws IOException, MalformedModelException {
+    static void gather(Source source, Path folder, ModelFetch.Check check)
+            throws IOException, MalformedModelException {
         for (String file : ModelFolder.SIGNS) {
             source.bring(file);
         }
@@ -50,6 +51,7 @@ final class ModelFiles {
                 source.bring(file);
             }
         }
+        check.accept(folder);
         if (source.bring(inside + Checkpoint.SINGLE_FILE)) {
             return;
         }

@@ -63,12 +63,7 @@ public record SentenceModules(
                 checkWorksOnSentences(folder.settings(file));
                 modules = modules.with(NORMALIZE, modules.width);
             } else if (!type.equals("Transformer") && !type.equals("Dropout")) {
-                throw new MalformedModelException(
-                        folder.path().resolve(ModelFolder.MODULES)
-                                + ": cannot run the module '"
-                                + type
-                                + "' here: Corten runs Transformer, Pooling, and then Dense,"
-                                + " LayerNorm and Normalize");
+                throw refusal(folder, type);
             }
         }
         if (modules == null) {
@@ -77,6 +72,24 @@ public record SentenceModules(
         int kept =
                 folder.settings(ModelFolder.SENTENCE_SETTINGS).size("truncate_dim", modules.width);
         return kept < modules.width ? modules.with(x -> x.get(":, :{}", kept), kept) : modules;
+    }
+
+    /** Refuses modules that Corten lacks, wherever they stand. */
+    public static void checkTypes(ModelFolder folder) throws MalformedModelException {
+        for (ModelFolder.Module module : folder.modules()) {
+            if (!module.type().matches("Transformer|Pooling|Dense|LayerNorm|Normalize|Dropout")) {
+                throw refusal(folder, module.type());
+            }
+        }
+    }
+
+    private static MalformedModelException refusal(ModelFolder folder, String type) {
+        return new MalformedModelException(
+                folder.path().resolve(ModelFolder.MODULES)
+                        + ": cannot run the module '"
+                        + type
+                        + "' here: Corten runs Transformer, Pooling, and then Dense, LayerNorm and"
+                        + " Normalize");
     }
 
     private static SentenceModules pooling(ModelConfig config, int width)

@@ -2,6 +2,9 @@ package dev.corten.models.internal.text;
 
 import ai.djl.MalformedModelException;
 
+import com.google.gson.JsonObject;
+import com.google.gson.JsonPrimitive;
+
 import dev.corten.FusedActivation;
 import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
@@ -138,6 +141,20 @@ public final class TextSettings {
     public TextTokenizer readTokenizer() throws IOException, MalformedModelException {
         return TextTokenizer.read(
                 folder, overrides.json().toString(), encoder.flag("do_lower_case", false));
+    }
+
+    /** The tokenizer's settings, with what sentence-transformers would add to them. */
+    public JsonObject tokenizerSettings() throws MalformedModelException {
+        JsonObject all = folder.encoderSettings(ModelFolder.TOKENIZER_SETTINGS).json();
+        all.asMap().putAll(overrides.json().asMap());
+        all.addProperty("model_max_length", standard.maxTokens);
+        if (encoder.flag("do_lower_case", false)
+                && new JsonPrimitive(false).equals(all.get("do_lower_case"))) {
+            all.addProperty("do_lower_case", true);
+            all.addProperty(
+                    "strip_accents", new JsonPrimitive(true).equals(all.get("strip_accents")));
+        }
+        return all;
     }
 
     /** The model's default prompt, which may be empty. */

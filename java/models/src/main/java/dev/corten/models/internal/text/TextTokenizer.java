@@ -108,7 +108,12 @@ public final class TextTokenizer implements AutoCloseable {
 
     /** Returns a model's three named inputs, padded at the end. */
     public NDList batch(NDManager manager, List<Tokens> rows) {
-        return Tokens.batch(manager, rows, padding);
+        return Tokens.batch(manager, rows, padding, false);
+    }
+
+    /** As {@link #batch}, but padded at the side that the settings name. */
+    public NDList batchAsSet(NDManager manager, List<Tokens> rows) {
+        return Tokens.batch(manager, rows, padding, tokenizer.use(NativeText::padsStarts));
     }
 
     public String decode(long[] ids, boolean skipsSpecial) {

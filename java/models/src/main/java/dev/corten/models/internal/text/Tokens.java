@@ -38,14 +38,14 @@ public record Tokens(long[] ids, long[] types, long[] texts, long[] starts, long
         return ids.length;
     }
 
-    /** Returns a model's three named inputs, padded at the end. */
-    static NDList batch(NDManager manager, List<Tokens> rows, long padding) {
+    /** Returns a model's three named inputs. */
+    static NDList batch(NDManager manager, List<Tokens> rows, long padding, boolean padsStarts) {
         int longest = Math.max(1, rows.stream().mapToInt(Tokens::length).max().orElse(0));
         long[][] inputs = new long[3][Math.multiplyExact(rows.size(), longest)];
         Arrays.fill(inputs[0], padding);
         for (int row = 0; row < rows.size(); row++) {
             Tokens tokens = rows.get(row);
-            int first = row * longest;
+            int first = row * longest + (padsStarts ? longest - tokens.length() : 0);
             System.arraycopy(tokens.ids, 0, inputs[0], first, tokens.length());
             Arrays.fill(inputs[1], first, first + tokens.length(), 1);
             System.arraycopy(tokens.types, 0, inputs[2], first, tokens.length());

@@ -54,8 +54,12 @@ final class DjlTranslator {
     }
 
     /** Empty where the translator is to run as it is. */
-    Optional<Translator<?, ?>> replacement()
+    Optional<Translator<?, ?>> replacement(boolean isWrapped)
             throws IOException, MalformedModelException, ReflectiveOperationException {
+        if (isWrapped) {
+            checkTokenTypes();
+            return Optional.empty();
+        }
         Object tokenizer = field(translator, "tokenizer");
         boolean isCustom = !model.hasTokenizer() || isCustom(tokenizer);
         takeChoices(tokenizer);
@@ -189,13 +193,7 @@ final class DjlTranslator {
                         model,
                         "read pairs",
                         kind.equals("CrossEncoder") ? Task.SEQUENCES : Task.ANSWERS);
-                if (model.block().hasTokenTypes()
-                        && field(translator, "includeTokenTypes").equals(false)
-                        && stated.flag("includeTokenTypes") == null) {
-                    throw refusal(
-                            "leaves out the token types that the model needs",
-                            "includeTokenTypes to true");
-                }
+                checkTokenTypes();
             }
             case "TextClassification", "ZeroShotClassification" ->
                     OwnTranslators.require(model, "classify", Task.SEQUENCES);
@@ -222,6 +220,16 @@ final class DjlTranslator {
         }
     }
 
+    private void checkTokenTypes() throws ReflectiveOperationException {
+        if (List.of("CrossEncoder", "QuestionAnswering").contains(kind)
+                && model.block().hasTokenTypes()
+                && field(translator, "includeTokenTypes").equals(false)
+                && stated.flag("includeTokenTypes") == null) {
+            throw refusal(
+                    "leaves out the token types that the model needs", "includeTokenTypes to true");
+        }
+    }
+
     private IllegalArgumentException refusal(String fault, String argument) {
         return new IllegalArgumentException(
                 "DJL's "
@@ -229,7 +237,11 @@ final class DjlTranslator {
                         + "Translator "
                         + fault
                         + ": "
-                        + (argument == null ? "" : "set the argument " + argument + ", or ")
+                        + (argument == null
+                                ? ""
+                                : "set the argument "
+                                        + argument
+                                        + " (in Criteria, or with the model's setProperty), or ")
                         + "name no translator, to get the model's own");
     }
 }

@@ -36,19 +36,20 @@ public final class DjlTranslators {
     }
 
     @SuppressWarnings("unchecked")
-    public <I, O> Translator<I, O> serve(Translator<I, O> given, Map<String, String> arguments) {
+    public <I, O> Translator<I, O> serve(
+            Translator<I, O> given, Map<String, String> arguments, boolean isWrapped) {
         String name = given == null ? "" : given.getClass().getName();
         boolean isServing = name.startsWith(SERVING) && name.endsWith("ServingTranslator");
         if (!isServing && (given == null || !isOfHuggingFace(given))) {
             return given;
         }
-        Optional<Translator<?, ?>> own = served.get(given);
+        Optional<Translator<?, ?>> own = isWrapped ? null : served.get(given);
         if (own == null) {
             try {
                 own =
                         isServing
-                                ? serving(given, arguments)
-                                : new DjlTranslator(model, given, arguments).replacement();
+                                ? serving(given, arguments, isWrapped)
+                                : new DjlTranslator(model, given, arguments).replacement(isWrapped);
             } catch (IOException | MalformedModelException e) {
                 throw new IllegalArgumentException(e.getMessage(), e);
             } catch (ReflectiveOperationException e) {
@@ -58,17 +59,19 @@ public final class DjlTranslators {
                                 + ": name no translator, to get the model's own",
                         e);
             }
-            served.put(given, own);
+            if (!isWrapped) {
+                served.put(given, own);
+            }
         }
         return (Translator<I, O>) own.orElse(given);
     }
 
     /** A translator of requests wraps that of its task. */
     private Optional<Translator<?, ?>> serving(
-            Translator<?, ?> given, Map<String, String> arguments)
+            Translator<?, ?> given, Map<String, String> arguments, boolean isWrapped)
             throws ReflectiveOperationException {
         Translator<?, ?> inner = (Translator<?, ?>) DjlTranslator.field(given, "translator");
-        Translator<?, ?> own = serve(inner, arguments);
+        Translator<?, ?> own = serve(inner, arguments, isWrapped);
         return own == inner
                 ? Optional.empty()
                 : Optional.of(given.getClass().getConstructor(Translator.class).newInstance(own));

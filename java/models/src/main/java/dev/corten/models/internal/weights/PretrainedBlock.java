@@ -106,26 +106,35 @@ public abstract class PretrainedBlock extends AbstractBlock implements Casting.C
         planCast(type).run();
     }
 
-    /** Whether saved parameters begin as this block's do. */
-    public final boolean recognizes(DataInputStream in) throws IOException {
-        if (in.readByte() != version) {
-            return false;
+    /** The name of the first parameter, if the stream begins as such a block's does. */
+    public static String firstNameIn(DataInputStream in) throws IOException {
+        if (in.readByte() != 1) {
+            return "";
         }
         for (int left = in.readInt(); left > 0; left--) {
             Shape.decode(in);
         }
-        return in.readChar() == 'P'
-                && in.readByte() == 1
-                && in.readUTF().equals(weights.get(0).name);
+        return in.readChar() == 'P' && in.readByte() == 1 ? in.readUTF() : "";
     }
 
     /** Nothing changes unless every weight is there and fits. */
     @Override
     public final void loadParameters(NDManager manager, DataInputStream in)
             throws IOException, MalformedModelException {
+        load(manager, in, rest -> {});
+    }
+
+    /** Judges what follows a block's parameters. */
+    public interface Rest {
+        void check(DataInputStream in) throws IOException, MalformedModelException;
+    }
+
+    public final void load(NDManager manager, DataInputStream in, Rest rest)
+            throws IOException, MalformedModelException {
         try (NDManager staging = manager.newSubManager()) {
             List<Runnable> changes = new ArrayList<>();
             stage(staging, in, changes);
+            rest.check(in);
             changes.forEach(Runnable::run);
         }
     }
