@@ -204,6 +204,11 @@ public final class CortenModel extends BaseModel {
         }
 
         @Override
+        public long bytes() throws IOException {
+            return Files.size(file);
+        }
+
+        @Override
         public void readInto(FolderModel model) throws IOException, MalformedModelException {
             ParamsFiles.read(
                     file,

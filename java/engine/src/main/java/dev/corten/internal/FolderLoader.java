@@ -18,6 +18,8 @@ public interface FolderLoader {
         /** What {@link FolderModel#describeIn} returned at the save, or null. */
         String settings();
 
+        long bytes() throws IOException;
+
         void readInto(FolderModel model) throws IOException, MalformedModelException;
     }
 

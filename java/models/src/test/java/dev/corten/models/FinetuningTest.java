@@ -188,7 +188,7 @@ class FinetuningTest extends WithModel {
     void savedWeightsTakeANewHead() throws Exception {
         String cased =
                 "{tokenizer_config.json: {do_lower_case: false}, sentence_bert_config.json:"
-                    + " {do_lower_case: true, max_seq_length: 9}}";
+                        + " {do_lower_case: true, max_seq_length: 9}}";
         Path base = Case.folder(folder.resolve("base"), cased, "models/embedder");
         model.load(base);
         train();
@@ -299,6 +299,12 @@ class FinetuningTest extends WithModel {
                 "word_embeddings",
                 "(57, 64)");
         assertEquals(trained, output(model));
+        Case.folder(folder, "{config.json: {vocab_size: 16000000, num_hidden_layers: 4000}}");
+        assertRefused(
+                MalformedModelException.class,
+                () -> outputOf(folder, "cut", null),
+                "config.json",
+                "more weights");
     }
 
     private Map<String, NDArray> stored(Path source) throws IOException {

@@ -66,7 +66,7 @@ public final class HuggingFaceLoader implements FolderLoader {
         Checkpoint weights =
                 saved == null || Checkpoint.isIn(encoder)
                         ? Checkpoint.read(encoder, settings.architecture().weightPrefix(), manager)
-                        : Checkpoint.blank(encoder, manager);
+                        : Checkpoint.blank(encoder, saved.bytes(), manager);
         LoadedFolder loaded = build(folder, settings, weights, manager);
         if (saved != null) {
             saved.readInto(loaded);

@@ -36,6 +36,9 @@ public final class Checkpoint implements AutoCloseable {
     /** Gives zeros for every name, which the weights of a {@code .params} file then replace. */
     private boolean isBlank;
 
+    /** How many more zeros that file can account for. */
+    private long room;
+
     private Checkpoint(Path folder, NDManager owner) {
         this.folder = folder;
         loaded = owner.newSubManager();
@@ -69,9 +72,11 @@ public final class Checkpoint implements AutoCloseable {
         return checkpoint;
     }
 
-    public static Checkpoint blank(Path folder, NDManager owner) {
+    public static Checkpoint blank(Path folder, long savedBytes, NDManager owner) {
         Checkpoint checkpoint = new Checkpoint(folder, owner);
         checkpoint.isBlank = true;
+        // An element takes half a byte or more, and the file may lack a head.
+        checkpoint.room = 4 * savedBytes;
         return checkpoint;
     }
 
@@ -190,6 +195,15 @@ public final class Checkpoint implements AutoCloseable {
     /** Returns a weight in float32. It must have the shape that the settings imply. */
     public NDArray take(String name, long... shape) throws MalformedModelException {
         if (isBlank && !has(name)) {
+            room -= new Shape(shape).size();
+            if (room < 0) {
+                throw new MalformedModelException(
+                        folder
+                                + ": "
+                                + ModelConfig.FILE
+                                + " implies more weights than the .params file can hold, by "
+                                + name);
+            }
             return loaded.getParentManager().zeros(new Shape(shape));
         }
         NDArray stored = find(name);
