@@ -7,6 +7,10 @@
     <property name="files" value="Hello.java"/>
     <property name="checks" value="HideUtilityClassConstructor"/>
   </module>
+  <!-- Checkstyle cannot parse a module's declaration. -->
+  <module name="BeforeExecutionExclusionFileFilter">
+    <property name="fileNamePattern" value="module-info\.java$"/>
+  </module>
   <module name="TreeWalker">
     <module name="AvoidStarImport"/>
     <module name="CovariantEquals"/>
@@ -16,6 +20,10 @@
     <module name="FallThrough"/>
     <module name="FinalClass"/>
     <module name="HideUtilityClassConstructor"/>
+    <module name="ImportControl">
+      <property name="file" value="${config_loc}/rooms.xml"/>
+      <property name="path" value="(engine|models).src.main."/>
+    </module>
     <module name="LocalVariableName"/>
     <module name="MemberName"/>
     <module name="MethodName"/>

@@ -1,9 +1,9 @@
-//! How Rust types cross JNI.
+//! How Rust types cross JNI. A row's descriptor also gives the type in Java's declaration.
 
+use super::codes::CPU;
 use super::errors::jni_error;
 use crate::registry::Handle;
-use corten::events::{Side, Surrogate, WeightLaw};
-use corten::{BinaryOp, DType, Device, ReduceOp, Result, Scalar, Tensor, UnaryOp, invalid};
+use corten::{Device, Result, Scalar, Tensor, invalid};
 use jni::JNIEnv;
 use jni::objects::{JFloatArray, JIntArray, JLongArray, JObject, JObjectArray, JString};
 use std::ops::Deref;
@@ -69,14 +69,6 @@ pub(super) fn number(is_double: bool, bits: i64) -> Scalar {
     if is_double { Scalar::Float(f64::from_bits(bits as u64)) } else { Scalar::Int(bits) }
 }
 
-/// An enum crosses as its position in its list of values.
-#[inline(always)]
-pub(super) fn member<T: Copy>(all: &[T], code: i32) -> Result<T> {
-    all.get(code as usize)
-        .copied()
-        .ok_or_else(|| invalid!("argument", "{code} names no {}", std::any::type_name::<T>()))
-}
-
 #[cold]
 fn null_array() -> corten::Error {
     invalid!("argument", "an array cannot be null")
@@ -87,20 +79,19 @@ pub(super) fn count(op: &'static str, given: i64) -> Result<usize> {
     Ok(corten::ops::sizes(op, &[given])?[0])
 }
 
-/// A device crosses as a GPU's number, -1 for the CPU, and on down from there for logical CPUs.
 pub(super) fn device(code: i64) -> Device {
     match code {
         0.. => Device::Gpu(code as usize),
-        -1 => Device::Cpu,
-        _ => Device::LogicalCpu((-2 - code) as usize),
+        CPU => Device::Cpu,
+        _ => Device::LogicalCpu((CPU - 1 - code) as usize),
     }
 }
 
 pub(super) fn device_code(device: Device) -> i64 {
     match device {
         Device::Gpu(ordinal) => ordinal as i64,
-        Device::Cpu => -1,
-        Device::LogicalCpu(ordinal) => -2 - ordinal as i64,
+        Device::Cpu => CPU,
+        Device::LogicalCpu(ordinal) => CPU - 1 - ordinal as i64,
     }
 }
 
@@ -117,16 +108,6 @@ from_java! {
     Handle: i64, "J", |_, raw| if raw == 0 { Err(null_array()) } else { Ok(Handle(raw as u64)) };
     Tensor: i64, "J", |env, raw| Handle::from_java(env, raw)?.get();
     Option<Tensor>: i64, "J", |env, raw| optional(raw != 0, || Tensor::from_java(env, raw));
-    DType: i32, "I", |_, code| member(&DType::ALL, code);
-    Option<DType>: i32, "I", |_, code| optional(code >= 0, || member(&DType::ALL, code));
-    UnaryOp: i32, "I", |_, code| member(UnaryOp::ALL, code);
-    Option<UnaryOp>: i32, "I", |_, code| optional(code >= 0, || member(UnaryOp::ALL, code));
-    BinaryOp: i32, "I", |_, code| member(BinaryOp::ALL, code);
-    ReduceOp: i32, "I", |_, code| member(ReduceOp::ALL, code);
-    Option<ReduceOp>: i32, "I", |_, code| optional(code >= 0, || member(ReduceOp::ALL, code));
-    Side: i32, "I", |_, code| member(Side::ALL, code);
-    WeightLaw: i32, "I", |_, code| member(WeightLaw::ALL, code);
-    Surrogate: i32, "I", |_, code| member(Surrogate::ALL, code);
     Device: i32, "I", |_, code| Ok(device(code.into()));
     String: JString<'local>, "Ljava/lang/String;", |env, raw| Ok(env.get_string(&raw).map_err(jni_error)?.into());
     Vec<i64>: JLongArray<'local>, "[J", |env, raw| {

@@ -1,5 +1,7 @@
 //! Turns errors and panics into Java exceptions, so that neither crosses the boundary.
 
+use super::codes::{Code, Failure};
+use super::load::PACKAGE;
 use crate::failure;
 use corten::{Error, Result};
 use jni::JNIEnv;
@@ -18,28 +20,38 @@ pub(super) fn guard<'local, R: Default>(
 /// Returns the value that Java ignores when an exception is pending.
 #[cold]
 fn throw<R: Default>(env: &mut JNIEnv, error: &Error) -> R {
-    let engine_exception = super::load::ENGINE_EXCEPTION.lock().clone();
-    let class = match error {
-        // DJL's batchifier catches this type, to explain which of a batch's inputs differ.
-        Error::Invalid { op: "stack", .. } => &engine_exception,
+    throw_as(env, kind(error), error);
+    R::default()
+}
+
+fn kind(error: &Error) -> Failure {
+    match error {
         Error::Broadcast { .. }
         | Error::Axis { .. }
         | Error::Index { .. }
         | Error::DType { .. }
-        | Error::Invalid { .. } => "java/lang/IllegalArgumentException",
-        Error::StaleHandle(_) | Error::Trace(_) => "java/lang/IllegalStateException",
-        Error::NoDerivative { .. }
-        | Error::OutOfMemory { .. }
-        | Error::Device { .. }
-        | Error::File { .. }
-        | Error::Internal(_) => &engine_exception,
-    };
-    // An exception that is already pending, such as an OutOfMemoryError, is the real cause. And if throwing
-    // fails, the JVM has an exception of its own pending.
-    if !env.exception_check().unwrap_or(true) {
-        let _ = env.throw_new(class, failure::message(error));
+        | Error::Invalid { .. } => Failure::Argument,
+        Error::Trace(_) => Failure::State,
+        Error::StaleHandle(_) => Failure::StaleHandle,
+        Error::OutOfMemory { .. } => Failure::OutOfMemory,
+        Error::NoDerivative { .. } | Error::Device { .. } | Error::File { .. } | Error::Internal(_) => {
+            Failure::Engine
+        }
     }
-    R::default()
+}
+
+/// Does nothing if an exception is already pending, since that one, such as an OutOfMemoryError, is the real cause.
+#[cold]
+pub(super) fn throw_as(env: &mut JNIEnv, kind: Failure, error: &Error) {
+    if env.exception_check().unwrap_or(true) {
+        return;
+    }
+    // If either call fails, the JVM has an exception of its own pending.
+    if let Ok(message) = env.new_string(failure::message(error)) {
+        let class = format!("{}/Failures", PACKAGE.lock());
+        let arguments = [kind.code().into(), (&message).into()];
+        let _ = env.call_static_method(class, "raise", "(ILjava/lang/String;)V", &arguments);
+    }
 }
 
 /// A failed JNI call as an [`Error`].

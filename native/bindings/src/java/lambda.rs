@@ -10,7 +10,7 @@ use jni::signature::{Primitive, ReturnType};
 use jni::{JNIEnv, JavaVM};
 use once_cell::sync::OnceCell;
 
-/// A `dev.corten.internal.Lambda`. It is valid until the native returns.
+/// A `dev.corten.internal.bridge.Lambda`. It is valid until the native returns.
 pub(super) struct Lambda(jni::sys::jobject);
 
 /// A `Lambda` that outlives the native, and runs on whichever Java thread calls it.
@@ -23,8 +23,8 @@ from_java! {
     Runnable: JObject<'local>, "Ljava/lang/Runnable;", |_, raw| {
         if raw.is_null() { Err(invalid!("argument", "cannot be null")) } else { Ok(Runnable(raw.into_raw())) }
     };
-    Lambda: JObject<'local>, "Ldev/corten/internal/Lambda;", |_, raw| Ok(Lambda(raw.into_raw()));
-    KeptLambda: JObject<'local>, "Ldev/corten/internal/Lambda;", |env, raw| {
+    Lambda: JObject<'local>, "Ldev/corten/internal/bridge/Lambda;", |_, raw| Ok(Lambda(raw.into_raw()));
+    KeptLambda: JObject<'local>, "Ldev/corten/internal/bridge/Lambda;", |env, raw| {
         Ok(KeptLambda(env.get_java_vm().map_err(jni_error)?, env.new_global_ref(raw).map_err(jni_error)?))
     };
 }

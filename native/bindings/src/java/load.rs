@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use std::error::Error;
 use std::ffi::c_void;
 
-/// Holds the jar's version, the package of `Native` and the name of DJL's `EngineException`.
+/// Holds the jar's version, the package of `Native` and the jar's roster of codes.
 const PROPERTY: &str = "corten.binding";
 
-pub(super) static ENGINE_EXCEPTION: Mutex<String> = Mutex::new(String::new());
+/// The package of `Native`, with slashes.
+pub(super) static PACKAGE: Mutex<String> = Mutex::new(String::new());
 
 pub(super) struct Native {
     pub name: &'static str,
@@ -34,17 +35,20 @@ fn bind(env: &mut JNIEnv) -> Result<(), Box<dyn Error>> {
         env.call_static_method("java/lang/System", "getProperty", descriptor, &[(&key).into()])?.l()?;
     let value = if value.is_null() { String::new() } else { env.get_string(&JString::from(value))?.into() };
     let own = env!("CARGO_PKG_VERSION");
-    let [version, package, exception] = value.split(' ').collect::<Vec<_>>()[..] else {
+    let [version, package, roster] = value.split(' ').collect::<Vec<_>>()[..] else {
         return Err(format!("this library is loaded only by the jar of Corten {own}").into());
     };
     if version != own {
         return Err(format!("the library is from Corten {own}, but the jar is from {version}").into());
     }
-    *ENGINE_EXCEPTION.lock() = exception.replace('.', "/");
+    if roster != super::codes::roster() {
+        return Err("the library and the jar were built from different sources: their codes differ".into());
+    }
     let package = package.replace('.', "/");
+    PACKAGE.lock().clone_from(&package);
     let method = |native: Native| NativeMethod {
         name: native.name.into(),
-        sig: native.descriptor.replace("dev/corten/internal", &package).into(),
+        sig: native.descriptor.replace("dev/corten/internal/bridge", &package).into(),
         fn_ptr: native.function,
     };
     for (class, natives) in [("Native", super::exports::all()), ("NativeText", super::text::natives())] {

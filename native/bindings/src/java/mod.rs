@@ -1,10 +1,12 @@
-//! The JNI face of the registry. Each export is a static native of `dev.corten.internal.Native`.
+//! The JNI face of the registry. `gradle/bridge.gradle` writes Java's side from the text of these files: a static
+//! native for each function in `natives!`, with its `///` comment.
 
 /// Declares natives by the Rust types of their arguments and results, which [`convert`] maps to Java's.
 /// The body returns a `Result`, and `&mut JNIEnv` is in scope under the name in brackets, if one is given.
 macro_rules! natives {
-    ($(fn $name:ident $([$env:ident])? ($($argument:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {
+    ($($(#[$doc:meta])* fn $name:ident $([$env:ident])? ($($argument:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {
         $(
+            $(#[$doc])*
             #[allow(non_snake_case, clippy::too_many_arguments)]
             extern "system" fn $name<'local>(
                 mut env: jni::JNIEnv<'local>,
@@ -35,6 +37,7 @@ macro_rules! natives {
     };
 }
 
+mod codes;
 mod convert;
 mod errors;
 mod exports;

@@ -1,5 +1,6 @@
-//! Tokenizers. These are the natives of `dev.corten.internal.NativeText`.
+//! Tokenizers. These are the natives of `NativeText`, which are bound when `Native` loads.
 
+use super::codes::TOKEN_COLUMNS;
 use super::convert::{FromJava, count, from_java, java_len};
 use super::errors::jni_error;
 use crate::registry::Handle;
@@ -116,9 +117,8 @@ fn encode_all(
     jobs.into_iter().zip(0..).map(finish).collect()
 }
 
-/// Each row as its length, and then five columns: ids, types, texts or -1, starts and ends.
 fn packed(rows: &[Vec<Token>]) -> Result<Vec<i64>> {
-    let columns: [fn(&Token) -> i64; 5] = [
+    let columns: [fn(&Token) -> i64; TOKEN_COLUMNS] = [
         |token| token.id.into(),
         |token| token.type_id.into(),
         |token| token.text.map_or(-1, |text| text as i64),
@@ -146,15 +146,18 @@ fn token_id(id: i64) -> Result<u32> {
 }
 
 natives! {
+    /// A damaged file is an `EngineException`, and a lacking feature an `IllegalArgumentException`.
     fn newTokenizer(names: Vec<String>, contents: Vec<Vec<u8>>, overrides: String, lowercases: bool) -> Handle {
         let folder = Folder(names.into_iter().zip(contents).collect());
         Handle::of_object(Tokenizer::new(&folder, &overrides, lowercases).map_err(refusal)?)
     }
 
+    /// Returns one row of tokens after another: see `TOKEN_COLUMNS`. The second texts may be null.
     fn encode[env](tokenizer: Handle, firsts: Texts, seconds: Texts, limit: i64) -> Vec<i64> {
         packed(&encode_all(env, &*tokenizer.object()?, [firsts, seconds], count("tokenize", limit)?)?)
     }
 
+    /// The pair is a question and its context.
     fn encodeWindows[env](tokenizer: Handle, pair: Texts, limit: i64, overlap: i64) -> Vec<i64> {
         let (question, context) = (pair.read(env, 0, |len| 0..len)?, pair.read(env, 1, |len| 0..len)?);
         let (limit, overlap) = (count("tokenize", limit)?, count("tokenize", overlap)?);
@@ -170,6 +173,8 @@ natives! {
     fn join(tokenizer: Handle, pieces: Vec<String>) -> String { tokenizer.object::<Tokenizer>()?.join(pieces).map_err(refusal) }
     fn marksInnerPieces(tokenizer: Handle) -> bool { Ok(tokenizer.object::<Tokenizer>()?.marks_inner_pieces()) }
     fn padsStarts(tokenizer: Handle) -> bool { Ok(tokenizer.object::<Tokenizer>()?.pads_starts()) }
+
+    /// Returns -1 if no token has the role.
     fn specialId(tokenizer: Handle, role: String) -> i64 { Ok(tokenizer.object::<Tokenizer>()?.special_id(&role).map_or(-1, i64::from)) }
     fn describe(tokenizer: Handle) -> String { tokenizer.object::<Tokenizer>()?.describe().map_err(refusal) }
 }

@@ -1,17 +1,17 @@
 //! Making, describing, converting and closing arrays.
 
-use crate::java::convert::{count, member, number};
+use crate::java::codes::{Code, FormatKind};
+use crate::java::convert::{count, number};
 use crate::registry::Handle;
 use corten::sparse::{self, Format};
 use corten::{DType, Tensor, ops};
 
-/// In the order of DJL's `SparseFormat`.
-const FORMATS: [Option<Format>; 4] = [None, Some(Format::Rows), Some(Format::Csr), Some(Format::Coo)];
-
 natives! {
     fn intern(array: Handle, other: Handle) -> () { array.intern(other) }
     fn shape(array: Handle) -> Vec<i64> { Ok(array.peek()?.shape().iter().map(|&size| size as i64).collect()) }
-    fn dtype(array: Handle) -> i32 { Ok(array.peek()?.dtype() as i32) }
+
+    /// Returns the code of a `DType`.
+    fn dtype(array: Handle) -> i32 { Ok(array.peek()?.dtype().code()) }
     fn duplicate(x: Tensor) -> Tensor { ops::copy(&x) }
     fn toType(x: Tensor, dtype: DType) -> Tensor { ops::cast(&x, dtype) }
 
@@ -41,13 +41,23 @@ natives! {
     fn asReal(x: Tensor) -> Tensor { ops::as_real(&x) }
     fn cells(x: Tensor, positions: Vec<i64>) -> Vec<String> { corten::print::cells(&x, &positions) }
 
+    /// Returns the code of a `FormatKind`.
     fn sparseFormat(array: Handle) -> i32 {
-        let x = array.peek()?;
-        Ok(FORMATS.iter().position(|&format| format == sparse::format(&x)).unwrap_or_default() as i32)
+        Ok(match sparse::format(&array.peek()?) {
+            None => FormatKind::Dense,
+            Some(Format::Rows) => FormatKind::RowSparse,
+            Some(Format::Csr) => FormatKind::Csr,
+            Some(Format::Coo) => FormatKind::Coo,
+        }.code())
     }
 
-    fn toFormat(x: Tensor, format: i32) -> Tensor {
-        member(&FORMATS, format)?.map_or_else(|| sparse::to_dense(&x), |format| sparse::to_sparse(&x, format))
+    fn toFormat(x: Tensor, format: FormatKind) -> Tensor {
+        match format {
+            FormatKind::Dense => sparse::to_dense(&x),
+            FormatKind::RowSparse => sparse::to_sparse(&x, Format::Rows),
+            FormatKind::Csr => sparse::to_sparse(&x, Format::Csr),
+            FormatKind::Coo => sparse::to_sparse(&x, Format::Coo),
+        }
     }
 
     fn createCoo(values: Tensor, indices: Vec<Tensor>, shape: Vec<i64>) -> Tensor {

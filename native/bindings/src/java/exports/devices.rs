@@ -13,7 +13,6 @@ fn split(x: &Tensor, axis: i64, sizes: Option<Vec<i64>>, pieces: usize) -> Resul
     Ok(Split { axis, sizes: sizes.iter().map(|&size| count("shard", size)).collect::<Result<_>>()? })
 }
 
-/// Whether it is free, its axis or -1, and then each piece's device and size.
 fn facts(Sharding { devices, split, is_free }: &Sharding) -> Vec<i64> {
     let size = |at: usize| split.as_ref().map_or(0, |split| split.sizes[at] as i64);
     let head = [i64::from(*is_free), split.as_ref().map_or(-1, |split| split.axis as i64)];
@@ -28,8 +27,12 @@ natives! {
     fn allowTf32(allowed: bool) -> () { runtime::allow_tf32(allowed); Ok(()) }
     fn isTf32Allowed() -> bool { Ok(runtime::is_tf32_allowed()) }
     fn setKernelCache(folder: String) -> () { runtime::set_kernel_cache(Some(folder.into())); Ok(()) }
+
+    /// Chooses where the work makes the arrays that have no operands.
     fn withHome[env](device: Device, work: Runnable) -> () { devices::with_home(device, || work.run(env)) }
     fn deviceOf(array: Handle) -> i32 { Ok(device_code(array.peek()?.device()) as i32) }
+
+    /// Never true of a sharded array.
     fn isOn(array: Handle, device: Device) -> bool { Ok(*array.peek()?.place() == Place::On(device)) }
     fn toDevice(x: Tensor, device: Device) -> Tensor { ops::to_device(&x, device) }
 
@@ -38,6 +41,7 @@ natives! {
         shards::shard(&x, Sharding { devices: codes.iter().copied().map(device).collect(), split, is_free })
     }
 
+    /// Whether it is free, its axis or -1, and then each piece's device and size. Empty without a sharding.
     fn sharding(array: Handle) -> Vec<i64> { Ok(array.peek()?.place().sharding().map(facts).unwrap_or_default()) }
     fn joinPieces(pieces: Vec<Tensor>, axis: i64) -> Tensor { shards::join(&pieces, axis) }
     fn pieces(x: Tensor) -> Vec<Tensor> { shards::pieces(&x) }

@@ -7,6 +7,7 @@ fn parameter(array: &Option<Tensor>, number: f64) -> Operand<'_> {
 }
 
 natives! {
+    /// Without an input, gives the dense matrix. A null array stands for the number beside it.
     fn connectivity(
         input: Option<Tensor>, events: bool, outputs: i64, inputs: i64, probability: f64, seed: i64, streams: Side,
         law: WeightLaw, first_array: Option<Tensor>, first_number: f64, second_array: Option<Tensor>, second_number: f64

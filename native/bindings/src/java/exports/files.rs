@@ -9,7 +9,6 @@ use jni::objects::{JObject, JObjectArray};
 use std::path::Path;
 
 into_java! {
-    // The names, the metadata as alternating keys and values, 1 for each array of text, and the handles.
     Archive: JObjectArray<'local>, "[Ljava/lang/Object;", |env, archive| {
         let (names, is_text, tensors): (Vec<String>, Vec<i64>, Vec<Tensor>) =
             archive.arrays.into_iter().map(|entry| (entry.name, i64::from(entry.is_text), entry.tensor)).collect();
@@ -29,6 +28,7 @@ into_java! {
 }
 
 natives! {
+    /// Returns the names, the metadata as alternating keys and values, 1 for each array of text, and the handles.
     fn load(path: String) -> Archive { files::load(Path::new(&path)) }
 
     fn save(path: String, arrays: Vec<Tensor>, names: Vec<String>, is_text: Vec<i64>, metadata: Vec<String>) -> () {

@@ -3,11 +3,15 @@
 use corten::ops::{self, Detection, Matching, Resampling};
 use corten::{Result, Tensor, invalid};
 
-fn resampling(code: i32) -> Result<Resampling> {
-    let known = Resampling::ALL.get(code as usize).copied();
-    known.ok_or_else(|| {
-        invalid!("resize", "mode {code} is not 0 (nearest), 1 (bilinear), 2 (area) or 3 (bicubic)")
-    })
+/// The numbers are DJL's, and come from its users.
+fn resampling(mode: i32) -> Result<Resampling> {
+    match mode {
+        0 => Ok(Resampling::Nearest),
+        1 => Ok(Resampling::Linear),
+        2 => Ok(Resampling::Area),
+        3 => Ok(Resampling::Cubic),
+        _ => Err(invalid!("resize", "mode {mode} is not 0 (nearest), 1 (bilinear), 2 (area) or 3 (bicubic)")),
+    }
 }
 
 natives! {

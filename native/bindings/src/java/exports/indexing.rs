@@ -1,27 +1,27 @@
 //! Indexed reads and writes.
 
 use super::elementwise::operand;
+use crate::java::codes::{Code, INDEX_ITEM_LEN, IndexKind};
 use crate::java::convert::{Axes, FromJava, count, from_java};
 use crate::registry::Handle;
 use corten::ops::{self, Index};
-use corten::{DType, ReduceOp, Result, Scalar, Tensor, invalid};
+use corten::{DType, ReduceOp, Result, Scalar, Tensor};
 use jni::JNIEnv;
 use jni::objects::JLongArray;
 
 from_java! {
-    Vec<Index>: JLongArray<'local>, "[J", |env, raw| Vec::<i64>::from_java(env, raw)?.chunks(4).map(decode_item).collect();
+    Vec<Index>: JLongArray<'local>, "[J", |env, raw| Vec::<i64>::from_java(env, raw)?.as_chunks().0.iter().map(decode_item).collect();
 }
 
-/// Four numbers per item, the first of which is its kind, as `EncodedIndex` writes them.
-fn decode_item(numbers: &[i64]) -> Result<Index> {
-    Ok(match *numbers {
-        [0, at, ..] => Index::At(at),
-        [1, start, stop, step] => Index::Slice { start: Some(start), stop: Some(stop), step },
-        [2, ..] => Index::NewAxis,
-        [3, ..] => Index::Ellipsis,
-        [4, handle, ..] => Index::Array(Handle(handle as u64).get()?),
-        [5, handle, ..] => Index::Pick(Handle(handle as u64).get()?),
-        _ => return Err(invalid!("index", "{numbers:?} is not an index item")),
+/// Reads what `EncodedIndex` writes.
+fn decode_item(&[kind, first, stop, step]: &[i64; INDEX_ITEM_LEN]) -> Result<Index> {
+    Ok(match IndexKind::of(kind)? {
+        IndexKind::At => Index::At(first),
+        IndexKind::Slice => Index::Slice { start: Some(first), stop: Some(stop), step },
+        IndexKind::NewAxis => Index::NewAxis,
+        IndexKind::Ellipsis => Index::Ellipsis,
+        IndexKind::Array => Index::Array(Handle(first as u64).get()?),
+        IndexKind::Pick => Index::Pick(Handle(first as u64).get()?),
     })
 }
 

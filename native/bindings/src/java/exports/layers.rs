@@ -1,6 +1,7 @@
 //! The layers of neural networks.
 
-use crate::java::convert::{Axes, member};
+use crate::java::codes::{CellKind, PoolKind};
+use crate::java::convert::Axes;
 use crate::java::exports::elementwise::operand;
 use crate::registry::Handle;
 use corten::ops::{
@@ -9,7 +10,6 @@ use corten::ops::{
 use corten::{Tensor, UnaryOp, invalid};
 
 natives! {
-
     fn softmax(x: Tensor, axes: Axes, log: bool) -> Tensor { ops::softmax(&x, &axes, log) }
 
     fn linear(x: Tensor, weight: Tensor, bias: Option<Tensor>, activation: Option<UnaryOp>, residual: Option<Tensor>) -> Tensor {
@@ -76,29 +76,31 @@ natives! {
         ops::deconvolve(&x, &weight, bias.as_ref(), [&stride, &padding, &extra, &dilation], groups)
     }
 
-    fn pool(x: Tensor, kind: i32, p: f64, kernel: Vec<i64>, stride: Vec<i64>, padding: Vec<i64>, ceil: bool) -> Tensor {
-        ops::pool(pool_kind(kind, p)?, &x, PoolWindows { kernel: &kernel, stride: &stride, padding: &padding, ceil })
+    fn pool(x: Tensor, kind: PoolKind, p: f64, kernel: Vec<i64>, stride: Vec<i64>, padding: Vec<i64>, ceil: bool) -> Tensor {
+        ops::pool(pool_of(kind, p), &x, PoolWindows { kernel: &kernel, stride: &stride, padding: &padding, ceil })
     }
 
-    fn globalPool(x: Tensor, kind: i32, p: f64) -> Tensor { ops::global_pool(pool_kind(kind, p)?, &x) }
+    fn globalPool(x: Tensor, kind: PoolKind, p: f64) -> Tensor { ops::global_pool(pool_of(kind, p), &x) }
 
     fn recurrent(
-        cell: i32, x: Tensor, states: Vec<Tensor>, parameters: Vec<Tensor>,
+        cell: CellKind, x: Tensor, states: Vec<Tensor>, parameters: Vec<Tensor>,
         biases: bool, layers: i64, dropout: f64, bidirectional: bool, batch_first: bool,
     ) -> Vec<Tensor> {
-        let cell = member(&[Cell::Simple(UnaryOp::Relu), Cell::Simple(UnaryOp::Tanh), Cell::Gru, Cell::Lstm], cell)?;
+        let cell = match cell {
+            CellKind::Relu => Cell::Simple(UnaryOp::Relu),
+            CellKind::Tanh => Cell::Simple(UnaryOp::Tanh),
+            CellKind::Gru => Cell::Gru,
+            CellKind::Lstm => Cell::Lstm,
+        };
         ops::recurrent(&x, &states, &parameters, Recurrent { cell, biases, layers, dropout, bidirectional, batch_first })
     }
 }
 
-fn pool_kind(code: i32, p: f64) -> corten::Result<Pool> {
-    member(
-        &[
-            Pool::Max,
-            Pool::Average { counts_padding: false },
-            Pool::Average { counts_padding: true },
-            Pool::Norm(p),
-        ],
-        code,
-    )
+fn pool_of(kind: PoolKind, p: f64) -> Pool {
+    match kind {
+        PoolKind::Max => Pool::Max,
+        PoolKind::Average => Pool::Average { counts_padding: false },
+        PoolKind::AverageWithPadding => Pool::Average { counts_padding: true },
+        PoolKind::Norm => Pool::Norm(p),
+    }
 }

@@ -1,4 +1,7 @@
 //! The natives, by family. They convert and call: no maths happens here.
+//!
+//! In Java an array is a handle, and 0 is a null array. Every handle returned must be closed. A number is a flag and
+//! its bits, from `Numbers`, and a device is a code from `Devices`.
 
 mod arrays;
 mod devices;

@@ -10,6 +10,7 @@ natives! {
         Ok(())
     }
 
+    /// The seed, and the number of draws since.
     fn randomState() -> Vec<i64> { Ok(random::state().map(|word| word as i64).into()) }
     fn setRandomState(seed: i64, draws: i64) -> () { random::set_state([seed as u64, draws as u64]); Ok(()) }
     fn randomPermutation(len: i64) -> Tensor { random::permutation(count("randomPermutation", len)?) }

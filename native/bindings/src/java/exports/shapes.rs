@@ -1,8 +1,10 @@
 //! Views and pieces.
 
-use crate::java::convert::{Axes, count, member, number};
+use crate::java::codes::{Failure, PadKind};
+use crate::java::convert::{Axes, count, number};
+use crate::java::errors::throw_as;
 use corten::ops::{self, Padding, Repetition, Slices};
-use corten::{Tensor, ensure};
+use corten::{Error, Tensor, ensure};
 
 fn repetition(whole: bool) -> Repetition {
     if whole { Repetition::Tile } else { Repetition::Repeat }
@@ -22,7 +24,16 @@ natives! {
     fn broadcast(x: Tensor, shape: Vec<i64>) -> Tensor { ops::broadcast_to(&x, &ops::sizes("broadcast", &shape)?) }
     fn flip(x: Tensor, axes: Axes) -> Tensor { ops::flip(&x, &axes) }
     fn concat(pieces: Vec<Tensor>, axis: i64) -> Tensor { ops::concat(&pieces, axis) }
-    fn stack(pieces: Vec<Tensor>, axis: i64) -> Tensor { ops::stack(&pieces, axis) }
+
+    /// Shapes that differ are an `EngineException`, which DJL's batchifier catches to explain which inputs differ.
+    fn stack[env](pieces: Vec<Tensor>, axis: i64) -> Tensor {
+        ops::stack(&pieces, axis).inspect_err(|error| {
+            if matches!(error, Error::Invalid { .. }) && pieces.iter().any(|x| x.shape() != pieces[0].shape()) {
+                throw_as(env, Failure::Engine, error);
+            }
+        })
+    }
+
     fn split(x: Tensor, count: i64, axis: i64) -> Vec<Tensor> { ops::split(&x, count, axis) }
     fn splitAt(x: Tensor, positions: Vec<i64>, axis: i64) -> Vec<Tensor> { ops::split_at(&x, &positions, axis) }
 
@@ -62,13 +73,18 @@ natives! {
         ops::embed_slice(&x, &ops::sizes("embedSlice", &shape)?, slices(&starts, &stops, &steps))
     }
 
-    fn pad(x: Tensor, widths: Vec<i64>, last_first: bool, mode: i32, is_double: bool, bits: i64) -> Tensor {
+    fn pad(x: Tensor, widths: Vec<i64>, last_first: bool, mode: PadKind, is_double: bool, bits: i64) -> Tensor {
         ensure!(widths.len().is_multiple_of(2), "pad", "widths come in pairs, but {} were given", widths.len());
         let mut pairs = widths.as_chunks().0.to_vec();
         if last_first {
             pairs.reverse();
         }
-        let constant = Padding::Constant(number(is_double, bits));
-        ops::pad(&x, &pairs, member(&[constant, Padding::Edge, Padding::Reflect, Padding::Symmetric, Padding::Wrap], mode)?)
+        ops::pad(&x, &pairs, match mode {
+            PadKind::Constant => Padding::Constant(number(is_double, bits)),
+            PadKind::Edge => Padding::Edge,
+            PadKind::Reflect => Padding::Reflect,
+            PadKind::Symmetric => Padding::Symmetric,
+            PadKind::Wrap => Padding::Wrap,
+        })
     }
 }

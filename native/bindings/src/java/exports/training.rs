@@ -19,14 +19,21 @@ natives! {
     fn setRequiresGradient(array: Handle, required: bool) -> () { array.with_cell(|cell| cell.set_requires_gradient(required)) }
     fn gradient(array: Handle) -> Handle { Handle::of_cell(array.with_cell(|cell| cell.gradient())?) }
     fn stopGradient(x: Tensor) -> Tensor { ops::stop_gradient(&x) }
+
+    /// Records nothing until a thread joins. The owner is the id of a Java thread.
     fn openCollector(owner: i64) -> Handle { Handle::of_object(Collector::open(Owner(owner as u64))?) }
     fn canJoinCollector() -> bool { Ok(collector::can_join()) }
+
+    /// Only for a platform thread.
     fn joinCollector(collector: Handle) -> () { collector.object::<Collector>().iter().for_each(|open| open.join()); Ok(()) }
     fn leaveCollector() -> () { collector::leave(); Ok(()) }
     fn backward(collector: Handle, target: Tensor) -> () { collector.object::<Collector>()?.backward(&target) }
     fn zeroGradients(owner: i64) -> () { collector::zero_gradients(Owner(owner as u64)); Ok(()) }
+
+    /// Unlike `share`, this is unseen by collectors.
     fn snapshot(array: Handle) -> Tensor { optimizer::snapshot(&array.peek()?) }
 
+    /// Records the work, unless the collector has closed.
     fn withCollector[env](collector: Handle, work: Runnable) -> () {
         match collector.object::<Collector>() {
             Ok(open) => open.during(|| work.run(env)),

@@ -1,5 +1,6 @@
 //! Function transforms and variables.
 
+use crate::java::codes::UNMAPPED;
 use crate::java::convert::Axes;
 use crate::java::lambda::{KeptLambda, Lambda};
 use crate::registry::Handle;
@@ -16,9 +17,8 @@ fn chosen(positions: &[i64], arguments: &[Tensor]) -> Result<Vec<usize>> {
     positions.iter().map(resolve).collect()
 }
 
-/// `Transforms.UNMAPPED` is the lowest int.
 fn mapped(axes: &[i64]) -> Vec<Option<i64>> {
-    axes.iter().map(|&axis| (axis != i64::from(i32::MIN)).then_some(axis)).collect()
+    axes.iter().map(|&axis| (axis != i64::from(UNMAPPED)).then_some(axis)).collect()
 }
 
 natives! {
@@ -44,7 +44,7 @@ natives! {
         Ok([vec![value], gradients].concat())
     }
 
-    // The results, and then the pullback.
+    /// The results, and then the pullback.
     fn vjp[env](function: Lambda, arguments: Vec<Tensor>, positions: Axes) -> Vec<Handle> {
         let (results, pullback) = transforms::vjp(function.on(env), &arguments, &chosen(&positions, &arguments)?)?;
         Handle::all(results.into_iter().map(Handle::new).chain(std::iter::once(pullback).map(Handle::of_object)))

@@ -1,14 +1,12 @@
 package dev.corten;
 
-import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 
-import dev.corten.internal.Archives;
+import dev.corten.internal.files.Archives;
 
 import java.io.IOException;
 import java.nio.file.Path;
-import java.nio.file.ReadOnlyFileSystemException;
 import java.util.Map;
 
 /**
@@ -29,11 +27,8 @@ public final class ArrayFiles {
 
     /** Reads a file of any of the formats, or one in DJL's own encoding, whatever its name. */
     public static Contents load(NDManager manager, Path file) throws IOException {
-        try {
-            return Archives.load(manager, file);
-        } catch (EngineException e) {
-            throw new IOException(e.getMessage(), e);
-        }
+        Archives.Contents read = Archives.read(manager, file);
+        return new Contents(read.arrays(), read.metadata());
     }
 
     /**
@@ -47,12 +42,6 @@ public final class ArrayFiles {
     /** Like {@link #save(Path, NDList)}, with metadata, which only safetensors files hold. */
     public static void save(Path file, NDList arrays, Map<String, String> metadata)
             throws IOException {
-        try {
-            Archives.save(file, arrays, metadata);
-        } catch (EngineException e) {
-            throw new IOException(e.getMessage(), e);
-        } catch (ReadOnlyFileSystemException e) {
-            throw new IOException(file + ": its file system is read-only", e);
-        }
+        Archives.write(file, arrays, metadata);
     }
 }

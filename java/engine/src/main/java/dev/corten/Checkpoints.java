@@ -3,7 +3,7 @@ package dev.corten;
 import ai.djl.MalformedModelException;
 import ai.djl.training.Trainer;
 
-import dev.corten.internal.TrainingState;
+import dev.corten.internal.training.TrainingState;
 
 import java.io.IOException;
 import java.nio.file.Path;

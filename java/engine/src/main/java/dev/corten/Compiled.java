@@ -2,9 +2,9 @@ package dev.corten;
 
 import ai.djl.ndarray.NDList;
 
-import dev.corten.internal.Native;
-import dev.corten.internal.NativeObject;
-import dev.corten.internal.TracedFunction;
+import dev.corten.internal.arrays.TracedFunction;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.lifetimes.NativeObject;
 
 import java.util.function.Function;
 import java.util.function.UnaryOperator;

@@ -5,12 +5,13 @@ import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 
-import dev.corten.internal.Calls;
 import dev.corten.internal.CollectingManager;
-import dev.corten.internal.Devices;
-import dev.corten.internal.MemoryReport;
-import dev.corten.internal.Native;
-import dev.corten.internal.Sites;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.bridge.Devices;
+import dev.corten.internal.bridge.MemoryReport;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.bridge.Sites;
+import dev.corten.internal.lifetimes.RootManager;
 
 import java.io.PrintStream;
 import java.util.Arrays;
@@ -25,7 +26,7 @@ import java.util.stream.Stream;
 public final class Corten {
 
     /** The name that DJL knows this engine by. */
-    public static final String ENGINE_NAME = "Corten";
+    public static final String ENGINE_NAME = RootManager.ENGINE_NAME;
 
     private Corten() {}
 

@@ -1,22 +1,22 @@
 package dev.corten;
 
-import dev.corten.internal.Op;
+import dev.corten.internal.bridge.Codes.UnaryOp;
 
 /** A function that {@link Ops#linear} applies to each output as it is written. */
 public enum FusedActivation {
     NONE(null),
-    RELU(Op.RELU),
+    RELU(UnaryOp.RELU),
     /** The exact form, with erf. */
-    GELU(Op.GELU),
+    GELU(UnaryOp.GELU),
     /** The tanh approximation of GELU. */
-    GELU_TANH(Op.GELU_TANH),
-    SILU(Op.SILU),
-    SIGMOID(Op.SIGMOID),
-    TANH(Op.TANH);
+    GELU_TANH(UnaryOp.GELU_TANH),
+    SILU(UnaryOp.SILU),
+    SIGMOID(UnaryOp.SIGMOID),
+    TANH(UnaryOp.TANH);
 
-    final int code;
+    final UnaryOp op;
 
-    FusedActivation(Op op) {
-        code = op == null ? Op.NONE : op.code;
+    FusedActivation(UnaryOp op) {
+        this.op = op;
     }
 }

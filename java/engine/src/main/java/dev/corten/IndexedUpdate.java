@@ -3,8 +3,8 @@ package dev.corten;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.index.NDIndex;
 
-import dev.corten.internal.EncodedIndex;
-import dev.corten.internal.Op;
+import dev.corten.internal.arrays.EncodedIndex;
+import dev.corten.internal.bridge.Codes.ReduceOp;
 
 /**
  * The result of {@link Ops#at}. Each method returns a new array, and repeated indices accumulate.
@@ -21,27 +21,27 @@ public final class IndexedUpdate {
 
     /** Of the values for a repeated index, the last wins. */
     public NDArray set(NDArray values) {
-        return index.updated(array, values, Op.NONE);
+        return index.updated(array, values, null);
     }
 
     public NDArray set(Number value) {
-        return index.updated(array, value, Op.NONE);
+        return index.updated(array, value, null);
     }
 
     public NDArray add(NDArray values) {
-        return index.updated(array, values, Op.SUM.code);
+        return index.updated(array, values, ReduceOp.SUM);
     }
 
     public NDArray add(Number value) {
-        return index.updated(array, value, Op.SUM.code);
+        return index.updated(array, value, ReduceOp.SUM);
     }
 
     public NDArray multiply(NDArray values) {
-        return index.updated(array, values, Op.PROD.code);
+        return index.updated(array, values, ReduceOp.PROD);
     }
 
     public NDArray multiply(Number value) {
-        return index.updated(array, value, Op.PROD.code);
+        return index.updated(array, value, ReduceOp.PROD);
     }
 
     /** An integer array becomes float32, as in any division. */
@@ -54,18 +54,18 @@ public final class IndexedUpdate {
     }
 
     public NDArray min(NDArray values) {
-        return index.updated(array, values, Op.MIN.code);
+        return index.updated(array, values, ReduceOp.MIN);
     }
 
     public NDArray min(Number value) {
-        return index.updated(array, value, Op.MIN.code);
+        return index.updated(array, value, ReduceOp.MIN);
     }
 
     public NDArray max(NDArray values) {
-        return index.updated(array, values, Op.MAX.code);
+        return index.updated(array, values, ReduceOp.MAX);
     }
 
     public NDArray max(Number value) {
-        return index.updated(array, value, Op.MAX.code);
+        return index.updated(array, value, ReduceOp.MAX);
     }
 }

@@ -7,11 +7,14 @@ import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
-import dev.corten.internal.Calls;
-import dev.corten.internal.DataTypes;
-import dev.corten.internal.Native;
-import dev.corten.internal.Numbers;
-import dev.corten.internal.Op;
+import dev.corten.internal.arrays.Apply;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.bridge.Codes.BinaryOp;
+import dev.corten.internal.bridge.Codes.ReduceOp;
+import dev.corten.internal.bridge.Codes.UnaryOp;
+import dev.corten.internal.bridge.DataTypes;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.bridge.Numbers;
 
 import java.util.Arrays;
 import java.util.stream.IntStream;
@@ -41,7 +44,7 @@ public final class Ops {
                         .toArray();
         return Calls.created(
                 manager,
-                h -> Native.arange(doubles, bits[0], bits[1], bits[2], DataTypes.code(type)));
+                h -> Native.arange(doubles, bits[0], bits[1], bits[2], DataTypes.toNative(type)));
     }
 
     /** Returns evenly spaced values, which end at {@code stop} or one step before it. */
@@ -53,7 +56,8 @@ public final class Ops {
             boolean endpoint,
             DataType type) {
         return Calls.created(
-                manager, h -> Native.linspace(start, stop, count, endpoint, DataTypes.code(type)));
+                manager,
+                h -> Native.linspace(start, stop, count, endpoint, DataTypes.toNative(type)));
     }
 
     /** Returns one value everywhere. Unlike DJL's, the value does not pass through a float. */
@@ -65,11 +69,11 @@ public final class Ops {
                                 shape.getShape(),
                                 Numbers.isDouble(value),
                                 Numbers.bits(value),
-                                DataTypes.code(type)));
+                                DataTypes.toNative(type)));
     }
 
     public static NDArray identity(NDManager manager, long size, DataType type) {
-        return Calls.created(manager, h -> Native.eye(size, size, 0, DataTypes.code(type)));
+        return Calls.created(manager, h -> Native.eye(size, size, 0, DataTypes.toNative(type)));
     }
 
     /**
@@ -77,7 +81,8 @@ public final class Ops {
      */
     public static NDArray tri(
             NDManager manager, long rows, long columns, long offset, DataType type) {
-        return Calls.created(manager, h -> Native.tri(rows, columns, offset, DataTypes.code(type)));
+        return Calls.created(
+                manager, h -> Native.tri(rows, columns, offset, DataTypes.toNative(type)));
     }
 
     /** Zeroes what lies above a diagonal of the last two axes. */
@@ -135,7 +140,7 @@ public final class Ops {
      * Reads the same bytes as another type. The last axis grows or shrinks where the sizes differ.
      */
     public static NDArray view(NDArray x, DataType type) {
-        return Calls.array(x, a -> Native.bitcast(a, DataTypes.code(type)));
+        return Calls.array(x, a -> Native.bitcast(a, DataTypes.toNative(type)));
     }
 
     public static NDArray atLeast1d(NDArray x) {
@@ -226,7 +231,7 @@ public final class Ops {
                                 a,
                                 flat,
                                 false,
-                                mode.ordinal(),
+                                mode.kind,
                                 Numbers.isDouble(value),
                                 Numbers.bits(value)));
     }
@@ -259,11 +264,11 @@ public final class Ops {
     }
 
     public static NDArray isPosInf(NDArray x) {
-        return Op.EQ.of(x, Double.POSITIVE_INFINITY);
+        return Apply.binary(BinaryOp.EQ, x, Double.POSITIVE_INFINITY);
     }
 
     public static NDArray isNegInf(NDArray x) {
-        return Op.EQ.of(x, Double.NEGATIVE_INFINITY);
+        return Apply.binary(BinaryOp.EQ, x, Double.NEGATIVE_INFINITY);
     }
 
     /**
@@ -295,44 +300,44 @@ public final class Ops {
     // Arithmetic and bits
 
     public static NDArray reciprocal(NDArray x) {
-        return Op.RECIPROCAL.of(x);
+        return Apply.unary(UnaryOp.RECIPROCAL, x);
     }
 
     /** Returns one over the square root. */
     public static NDArray rsqrt(NDArray x) {
-        return Op.RSQRT.of(x);
+        return Apply.unary(UnaryOp.RSQRT, x);
     }
 
     /** Returns {@code exp(x) - 1}, accurately near zero. */
     public static NDArray expm1(NDArray x) {
-        return Op.EXPM1.of(x);
+        return Apply.unary(UnaryOp.EXPM1, x);
     }
 
     /** Returns {@code log(1 + x)}, accurately near zero. */
     public static NDArray log1p(NDArray x) {
-        return Op.LOG1P.of(x);
+        return Apply.unary(UnaryOp.LOG1P, x);
     }
 
     public static NDArray sigmoid(NDArray x) {
-        return Op.SIGMOID.of(x);
+        return Apply.unary(UnaryOp.SIGMOID, x);
     }
 
     /** Rounds the quotient down. Integers divided by zero throw. */
     public static NDArray floorDivide(NDArray x, NDArray y) {
-        return Op.FLOOR_DIVIDE.of(x, y);
+        return Apply.binary(BinaryOp.FLOOR_DIVIDE, x, y);
     }
 
     public static NDArray floorDivide(NDArray x, Number y) {
-        return Op.FLOOR_DIVIDE.of(x, y);
+        return Apply.binary(BinaryOp.FLOOR_DIVIDE, x, y);
     }
 
     /** Returns {@code log(exp(x) + exp(y))} without overflow. */
     public static NDArray logAddExp(NDArray x, NDArray y) {
-        return Op.LOG_ADD_EXP.of(x, y);
+        return Apply.binary(BinaryOp.LOG_ADD_EXP, x, y);
     }
 
     public static NDArray logAddExp(NDArray x, Number y) {
-        return Op.LOG_ADD_EXP.of(x, y);
+        return Apply.binary(BinaryOp.LOG_ADD_EXP, x, y);
     }
 
     /** Returns the floored quotient and the remainder. */
@@ -346,45 +351,45 @@ public final class Ops {
     }
 
     public static NDArray bitwiseAnd(NDArray x, NDArray y) {
-        return Op.BITWISE_AND.of(x, y);
+        return Apply.binary(BinaryOp.BITWISE_AND, x, y);
     }
 
     public static NDArray bitwiseAnd(NDArray x, Number y) {
-        return Op.BITWISE_AND.of(x, y);
+        return Apply.binary(BinaryOp.BITWISE_AND, x, y);
     }
 
     public static NDArray bitwiseOr(NDArray x, NDArray y) {
-        return Op.BITWISE_OR.of(x, y);
+        return Apply.binary(BinaryOp.BITWISE_OR, x, y);
     }
 
     public static NDArray bitwiseOr(NDArray x, Number y) {
-        return Op.BITWISE_OR.of(x, y);
+        return Apply.binary(BinaryOp.BITWISE_OR, x, y);
     }
 
     public static NDArray bitwiseXor(NDArray x, NDArray y) {
-        return Op.BITWISE_XOR.of(x, y);
+        return Apply.binary(BinaryOp.BITWISE_XOR, x, y);
     }
 
     public static NDArray bitwiseXor(NDArray x, Number y) {
-        return Op.BITWISE_XOR.of(x, y);
+        return Apply.binary(BinaryOp.BITWISE_XOR, x, y);
     }
 
     /** A count that is negative or past the type's width shifts every bit out. */
     public static NDArray leftShift(NDArray x, NDArray y) {
-        return Op.LEFT_SHIFT.of(x, y);
+        return Apply.binary(BinaryOp.LEFT_SHIFT, x, y);
     }
 
     public static NDArray leftShift(NDArray x, Number y) {
-        return Op.LEFT_SHIFT.of(x, y);
+        return Apply.binary(BinaryOp.LEFT_SHIFT, x, y);
     }
 
     /** Keeps the sign of a signed type. */
     public static NDArray rightShift(NDArray x, NDArray y) {
-        return Op.RIGHT_SHIFT.of(x, y);
+        return Apply.binary(BinaryOp.RIGHT_SHIFT, x, y);
     }
 
     public static NDArray rightShift(NDArray x, Number y) {
-        return Op.RIGHT_SHIFT.of(x, y);
+        return Apply.binary(BinaryOp.RIGHT_SHIFT, x, y);
     }
 
     // Reductions, where null axes are all of them
@@ -423,25 +428,25 @@ public final class Ops {
      */
     public static NDArray numberOfElements(NDArray x, int[] axes, boolean inverted, DataType type) {
         return Calls.array(
-                x, a -> Native.numberOfElements(a, axes, inverted, DataTypes.code(type)));
+                x, a -> Native.numberOfElements(a, axes, inverted, DataTypes.toNative(type)));
     }
 
     // Scans, where an exclusive one leaves out the element in each result's own place
 
     public static NDArray cumSum(NDArray x, int axis, boolean reverse, boolean inclusive) {
-        return Op.SUM.scan(x, axis, reverse, inclusive);
+        return Apply.scan(ReduceOp.SUM, x, axis, reverse, inclusive);
     }
 
     public static NDArray cumProd(NDArray x, int axis, boolean reverse, boolean inclusive) {
-        return Op.PROD.scan(x, axis, reverse, inclusive);
+        return Apply.scan(ReduceOp.PROD, x, axis, reverse, inclusive);
     }
 
     public static NDArray cumMax(NDArray x, int axis, boolean reverse, boolean inclusive) {
-        return Op.MAX.scan(x, axis, reverse, inclusive);
+        return Apply.scan(ReduceOp.MAX, x, axis, reverse, inclusive);
     }
 
     public static NDArray cumMin(NDArray x, int axis, boolean reverse, boolean inclusive) {
-        return Op.MIN.scan(x, axis, reverse, inclusive);
+        return Apply.scan(ReduceOp.MIN, x, axis, reverse, inclusive);
     }
 
     // Order
@@ -493,27 +498,27 @@ public final class Ops {
      * #gather}. The last update of an element wins.
      */
     public static NDArray scatter(NDArray x, NDList indices, NDArray updates, int[] axes) {
-        return scatter(x, indices, updates, axes, Op.NONE);
+        return scatter(x, indices, updates, axes, null);
     }
 
     public static NDArray scatterAdd(NDArray x, NDList indices, NDArray updates, int[] axes) {
-        return scatter(x, indices, updates, axes, Op.SUM.code);
+        return scatter(x, indices, updates, axes, ReduceOp.SUM);
     }
 
     public static NDArray scatterProd(NDArray x, NDList indices, NDArray updates, int[] axes) {
-        return scatter(x, indices, updates, axes, Op.PROD.code);
+        return scatter(x, indices, updates, axes, ReduceOp.PROD);
     }
 
     public static NDArray scatterMax(NDArray x, NDList indices, NDArray updates, int[] axes) {
-        return scatter(x, indices, updates, axes, Op.MAX.code);
+        return scatter(x, indices, updates, axes, ReduceOp.MAX);
     }
 
     public static NDArray scatterMin(NDArray x, NDList indices, NDArray updates, int[] axes) {
-        return scatter(x, indices, updates, axes, Op.MIN.code);
+        return scatter(x, indices, updates, axes, ReduceOp.MIN);
     }
 
     private static NDArray scatter(
-            NDArray x, NDList indices, NDArray updates, int[] axes, int fold) {
+            NDArray x, NDList indices, NDArray updates, int[] axes, ReduceOp fold) {
         return Calls.array(
                 h ->
                         Native.scatterSlices(
@@ -670,7 +675,7 @@ public final class Ops {
     public static NDArray linear(
             NDArray x, NDArray weight, NDArray bias, FusedActivation activation, NDArray residual) {
         return Calls.array(
-                h -> Native.linear(h[0], h[1], h[2], activation.code, h[3]),
+                h -> Native.linear(h[0], h[1], h[2], activation.op, h[3]),
                 x,
                 weight,
                 bias,
@@ -827,7 +832,7 @@ public final class Ops {
             FusedActivation activation,
             NDArray residual) {
         return Calls.array(
-                h -> Native.int8Linear(h[0], h[1], h[2], h[3], activation.code, h[4]),
+                h -> Native.int8Linear(h[0], h[1], h[2], h[3], activation.op, h[4]),
                 x,
                 weight,
                 scales,

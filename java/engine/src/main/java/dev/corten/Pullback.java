@@ -4,11 +4,11 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 
-import dev.corten.internal.Calls;
-import dev.corten.internal.Native;
-import dev.corten.internal.NativeObject;
-import dev.corten.internal.TraceScope;
-import dev.corten.internal.TracedFunction;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.arrays.TracedFunction;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.lifetimes.NativeObject;
+import dev.corten.internal.lifetimes.TraceScope;
 
 import java.util.Arrays;
 import java.util.function.Function;

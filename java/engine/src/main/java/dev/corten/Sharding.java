@@ -4,9 +4,10 @@ import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 
-import dev.corten.internal.Calls;
-import dev.corten.internal.Devices;
-import dev.corten.internal.Native;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.bridge.Devices;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.lifetimes.Placement;
 
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -103,7 +104,7 @@ public final class Sharding {
     public static NDList pieces(NDArray array) {
         NDList pieces = Calls.list(h -> Native.pieces(h[0]), array);
         pieces.forEach(
-                piece -> piece.attach(Devices.managerOn(piece.getManager(), piece.getDevice())));
+                piece -> piece.attach(Placement.managerOn(piece.getManager(), piece.getDevice())));
         return pieces;
     }
 

@@ -3,10 +3,11 @@ package dev.corten;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 
-import dev.corten.internal.Calls;
-import dev.corten.internal.Lambda;
-import dev.corten.internal.Native;
-import dev.corten.internal.TracedFunction;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.arrays.TracedFunction;
+import dev.corten.internal.bridge.Codes;
+import dev.corten.internal.bridge.Lambda;
+import dev.corten.internal.bridge.Native;
 
 import java.util.Objects;
 import java.util.function.BiFunction;
@@ -27,7 +28,7 @@ public final class Transforms {
      * In place of an axis: an argument that every example gets whole, or a result that is the same
      * for all.
      */
-    public static final int UNMAPPED = Integer.MIN_VALUE;
+    public static final int UNMAPPED = Codes.UNMAPPED;
 
     private Transforms() {}
 

@@ -5,9 +5,9 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
-import dev.corten.internal.Calls;
-import dev.corten.internal.Native;
-import dev.corten.internal.TraceScope;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.lifetimes.TraceScope;
 
 import java.util.Objects;
 import java.util.function.UnaryOperator;

@@ -4,8 +4,11 @@ import static dev.corten.testing.Checks.assertRefused;
 import static dev.corten.testing.Checks.assertValues;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assertions.assertThrowsExactly;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import ai.djl.Device;
@@ -15,19 +18,14 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
-import dev.corten.internal.DataTypes;
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Codes.DType;
+import dev.corten.internal.bridge.Codes.Failure;
+import dev.corten.internal.bridge.Failures;
+import dev.corten.internal.bridge.Native;
 
 import org.junit.jupiter.api.Test;
 
-import java.lang.invoke.MethodType;
-import java.lang.reflect.Modifier;
-import java.util.Arrays;
 import java.util.EnumSet;
-import java.util.List;
-import java.util.Set;
-import java.util.TreeSet;
-import java.util.stream.Collectors;
 
 /** The engine's registration, its boundary with the native library, and its errors. */
 class EngineTest extends WithManager {
@@ -37,22 +35,6 @@ class EngineTest extends WithManager {
         assertSame(Engine.getEngine("Corten"), Engine.getInstance());
         assertSame(Engine.getInstance(), manager.getEngine());
         assertEquals(Device.cpu(), Engine.getInstance().defaultDevice());
-    }
-
-    @Test
-    void javaDeclaresExactlyTheNativesThatRustExports() {
-        Set<String> declared =
-                Arrays.stream(Native.class.getDeclaredMethods())
-                        .filter(method -> Modifier.isNative(method.getModifiers()))
-                        .map(
-                                method ->
-                                        method.getName()
-                                                + MethodType.methodType(
-                                                                method.getReturnType(),
-                                                                method.getParameterTypes())
-                                                        .toMethodDescriptorString())
-                        .collect(Collectors.toCollection(TreeSet::new));
-        assertEquals(new TreeSet<>(List.of(Native.nativeSignatures())), declared);
     }
 
     @Test
@@ -99,9 +81,7 @@ class EngineTest extends WithManager {
 
     @Test
     void staleAndInventedHandlesAreRefused() {
-        long stale =
-                Native.fromFloats(
-                        new float[1], 0, 1, new long[] {1}, DataTypes.code(DataType.FLOAT32));
+        long stale = Native.fromFloats(new float[1], 0, 1, new long[] {1}, DType.F32);
         assertNotEquals(-1, Native.close(stale));
         manager.create(1f);
         for (long handle : new long[] {stale, -1, 0xdead_beef_0000_0001L}) {
@@ -111,6 +91,21 @@ class EngineTest extends WithManager {
                     "names no live array");
             assertEquals(-1, Native.close(handle));
         }
+    }
+
+    @Test
+    void errorsHaveKindsWhateverTheirText() {
+        EngineException full =
+                assertThrowsExactly(
+                        EngineException.class, () -> manager.zeros(new Shape(1L << 55)));
+        assertTrue(Failures.is(Failure.OUT_OF_MEMORY, full));
+        IllegalStateException stale =
+                assertThrowsExactly(IllegalStateException.class, () -> Native.add(-1, -1));
+        assertTrue(Failures.is(Failure.STALE_HANDLE, stale));
+        EngineException alike =
+                assertThrowsExactly(EngineException.class, () -> Native.load(full.getMessage()));
+        assertTrue(alike.getMessage().contains("cannot allocate"));
+        assertFalse(Failures.is(Failure.OUT_OF_MEMORY, alike));
     }
 
     @Test

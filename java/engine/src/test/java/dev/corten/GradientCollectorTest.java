@@ -12,7 +12,7 @@ import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.training.GradientCollector;
 
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Native;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Tag;

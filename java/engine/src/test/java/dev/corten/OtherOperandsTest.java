@@ -14,7 +14,7 @@ import ai.djl.translate.Batchifier;
 import ai.djl.util.PairList;
 import ai.djl.util.passthrough.PassthroughNDArray;
 
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Native;
 
 import org.junit.jupiter.api.Test;
 

@@ -16,7 +16,7 @@ import ai.djl.nn.Block;
 import ai.djl.nn.LambdaBlock;
 import ai.djl.training.ParameterStore;
 
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Native;
 
 import org.junit.jupiter.api.Test;
 

@@ -28,7 +28,7 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
 import dev.corten.Transforms.OfList;
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Native;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Tag;

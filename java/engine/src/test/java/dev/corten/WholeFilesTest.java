@@ -9,7 +9,7 @@ import static org.junit.jupiter.api.Assumptions.assumeFalse;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.DataType;
 
-import dev.corten.internal.WholeFiles;
+import dev.corten.internal.files.WholeFiles;
 
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;

@@ -5,8 +5,8 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.util.RandomUtils;
 
-import dev.corten.internal.Calls;
-import dev.corten.internal.Native;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.bridge.Native;
 
 import java.util.Objects;
 import java.util.function.ToLongFunction;
@@ -122,8 +122,8 @@ public final class Connectivity {
                         inputs,
                         probability,
                         seed,
-                        streams.ordinal(),
-                        weights.law.ordinal(),
+                        streams.side,
+                        weights.law,
                         h[1],
                         weights.first.number(),
                         h[2],

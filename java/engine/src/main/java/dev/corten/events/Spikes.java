@@ -2,8 +2,8 @@ package dev.corten.events;
 
 import ai.djl.ndarray.NDArray;
 
-import dev.corten.internal.Calls;
-import dev.corten.internal.Native;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.bridge.Native;
 
 /** A threshold that gradients pass through. */
 public final class Spikes {
@@ -20,6 +20,6 @@ public final class Spikes {
      * The result has the excess's dtype, and the surrogate as its derivative.
      */
     public static NDArray fire(NDArray excess, Surrogate surrogate, double sharpness) {
-        return Calls.array(excess, x -> Native.fire(x, surrogate.ordinal(), sharpness));
+        return Calls.array(excess, x -> Native.fire(x, surrogate.code, sharpness));
     }
 }

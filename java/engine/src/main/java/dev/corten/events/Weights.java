@@ -2,7 +2,8 @@ package dev.corten.events;
 
 import ai.djl.ndarray.NDArray;
 
-import dev.corten.internal.Calls;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.bridge.Codes.WeightLaw;
 
 import java.util.Locale;
 import java.util.Objects;
@@ -13,13 +14,6 @@ import java.util.Objects;
  * again only if it requires gradients.
  */
 public final class Weights {
-
-    /** In the order of the native codes. */
-    enum Law {
-        CONSTANT,
-        UNIFORM,
-        NORMAL
-    }
 
     /** An array, or a number where that is null. */
     record Parameter(NDArray array, double number) {
@@ -63,11 +57,11 @@ public final class Weights {
 
     private static final Parameter UNUSED = new Parameter(null, 0);
 
-    final Law law;
+    final WeightLaw law;
     final Parameter first;
     final Parameter second;
 
-    private Weights(Law law, Parameter first, Parameter second) {
+    private Weights(WeightLaw law, Parameter first, Parameter second) {
         this.law = law;
         this.first = first;
         this.second = second;
@@ -75,12 +69,12 @@ public final class Weights {
 
     /** Gives every synapse the same weight. */
     public static Weights constant(double weight) {
-        return new Weights(Law.CONSTANT, Parameter.of("the weight", weight), UNUSED);
+        return new Weights(WeightLaw.CONSTANT, Parameter.of("the weight", weight), UNUSED);
     }
 
     /** Like {@link #constant(double)}, with a rank-0 array. */
     public static Weights constant(NDArray weight) {
-        return new Weights(Law.CONSTANT, Parameter.of("the weight", weight), UNUSED);
+        return new Weights(WeightLaw.CONSTANT, Parameter.of("the weight", weight), UNUSED);
     }
 
     /** Spreads the weights evenly from {@code low} to {@code high}. */
@@ -89,12 +83,12 @@ public final class Weights {
             throw new IllegalArgumentException(
                     "weights: high is " + high + ", which is below low, " + low);
         }
-        return new Weights(Law.UNIFORM, Parameter.of("low", low), Parameter.of("high", high));
+        return new Weights(WeightLaw.UNIFORM, Parameter.of("low", low), Parameter.of("high", high));
     }
 
     /** Like {@link #uniform(double, double)}, with rank-0 arrays. */
     public static Weights uniform(NDArray low, NDArray high) {
-        return new Weights(Law.UNIFORM, Parameter.of("low", low), Parameter.of("high", high));
+        return new Weights(WeightLaw.UNIFORM, Parameter.of("low", low), Parameter.of("high", high));
     }
 
     /** Draws the weights from a normal distribution whose standard deviation is {@code sigma}. */
@@ -103,13 +97,13 @@ public final class Weights {
             throw new IllegalArgumentException("weights: sigma cannot be " + sigma);
         }
         return new Weights(
-                Law.NORMAL, Parameter.of("the mean", mean), Parameter.of("sigma", sigma));
+                WeightLaw.NORMAL, Parameter.of("the mean", mean), Parameter.of("sigma", sigma));
     }
 
     /** Like {@link #normal(double, double)}, with rank-0 arrays. */
     public static Weights normal(NDArray mean, NDArray sigma) {
         return new Weights(
-                Law.NORMAL, Parameter.of("the mean", mean), Parameter.of("sigma", sigma));
+                WeightLaw.NORMAL, Parameter.of("the mean", mean), Parameter.of("sigma", sigma));
     }
 
     @Override
@@ -127,7 +121,7 @@ public final class Weights {
 
     @Override
     public String toString() {
-        String parameters = law == Law.CONSTANT ? first.toString() : first + ", " + second;
+        String parameters = law == WeightLaw.CONSTANT ? first.toString() : first + ", " + second;
         return law.name().toLowerCase(Locale.ROOT) + "(" + parameters + ")";
     }
 }

@@ -5,6 +5,11 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.NDResource;
 
+import dev.corten.internal.bridge.Devices;
+import dev.corten.internal.lifetimes.OwnedArray;
+import dev.corten.internal.lifetimes.Pressure;
+import dev.corten.internal.lifetimes.Watch;
+
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -58,7 +63,7 @@ public final class CollectingManager extends CortenNDManager {
     }
 
     @Override
-    boolean link(OwnedArray array) {
+    protected boolean link(OwnedArray array) {
         checkNotCapped();
         Pressure.relieve();
         return false;

@@ -11,6 +11,10 @@ import ai.djl.training.ParameterServer;
 import ai.djl.training.optimizer.Optimizer;
 
 import dev.corten.Corten;
+import dev.corten.internal.arrays.CortenGradientCollector;
+import dev.corten.internal.bridge.Devices;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.training.CortenParameterServer;
 
 import org.slf4j.LoggerFactory;
 

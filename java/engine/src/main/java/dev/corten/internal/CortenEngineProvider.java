@@ -5,6 +5,7 @@ import ai.djl.engine.EngineException;
 import ai.djl.engine.EngineProvider;
 
 import dev.corten.Corten;
+import dev.corten.internal.bridge.Native;
 
 import java.util.Objects;
 

@@ -16,6 +16,10 @@ import ai.djl.translate.Translator;
 import ai.djl.util.Pair;
 import ai.djl.util.PairList;
 
+import dev.corten.internal.files.ParamsFiles;
+import dev.corten.internal.files.SavedWeights;
+import dev.corten.internal.training.CortenTrainer;
+
 import java.io.DataInputStream;
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -33,7 +37,7 @@ import java.util.function.Predicate;
 import java.util.stream.Stream;
 
 /** A model: a Hugging Face folder, or a block built in Java with its {@code .params} file. */
-public final class CortenModel extends BaseModel {
+public final class CortenModel extends BaseModel implements CortenTrainer.Replacing {
 
     /** The property of a {@code .params} file that says where its model's settings are. */
     private static final String SETTINGS = "corten.settings";
@@ -54,7 +58,6 @@ public final class CortenModel extends BaseModel {
     /** The properties that the program set, such as Criteria's arguments, and no file did. */
     private final Map<String, String> arguments = new ConcurrentHashMap<>();
 
-    /** Counts loads and casts, after which a trainer's copies on other devices are stale. */
     private volatile int replacements;
 
     CortenModel(String name, NDManager manager) {
@@ -273,7 +276,8 @@ public final class CortenModel extends BaseModel {
         replacements++;
     }
 
-    int replacements() {
+    @Override
+    public int replacements() {
         return replacements;
     }
 

@@ -10,6 +10,15 @@ import ai.djl.ndarray.types.Shape;
 import ai.djl.util.PairList;
 
 import dev.corten.Ops;
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.arrays.StringArray;
+import dev.corten.internal.bridge.Buffers;
+import dev.corten.internal.bridge.DataTypes;
+import dev.corten.internal.bridge.Devices;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.files.Archives;
+import dev.corten.internal.lifetimes.OwnedArray;
+import dev.corten.internal.lifetimes.RootManager;
 
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
@@ -17,44 +26,15 @@ import java.nio.ByteOrder;
 import java.nio.charset.Charset;
 import java.nio.file.Path;
 import java.util.Arrays;
-import java.util.HashMap;
-import java.util.Map;
+import java.util.function.IntConsumer;
 
 /** Creates arrays. Their ownership is in {@link OwningManager}. */
 class CortenNDManager extends SamplingManager {
 
-    /** The parent of base managers, and the manager that detached arrays report. */
-    static final CortenNDManager ROOT = new Root();
-
-    /** For each device that arrays have moved to, their manager. Null until one moves. */
-    private Map<Device, CortenNDManager> branches;
-
-    /** The manager that this is a branch of, so that moving back and forth nests no deeper. */
-    private volatile CortenNDManager trunk = this;
+    static final CortenNDManager ROOT = installRoot(new Root());
 
     CortenNDManager(NDManager parent, Device device) {
         super(parent, device);
-    }
-
-    /** DJL's blocks make arrays with an array's manager, and expect them on that array's device. */
-    final CortenNDManager on(Device other) {
-        if (other.equals(device) || this == ROOT) {
-            return this;
-        }
-        return trunk == this ? branch(other) : trunk.on(other);
-    }
-
-    private synchronized CortenNDManager branch(Device other) {
-        if (branches == null) {
-            branches = new HashMap<>();
-        }
-        CortenNDManager branch = branches.get(other);
-        if (branch == null || !branch.isOpen()) {
-            branch = (CortenNDManager) newSubManager(other);
-            branch.trunk = this;
-            branches.put(other, branch);
-        }
-        return branch;
     }
 
     @Override
@@ -164,7 +144,7 @@ class CortenNDManager extends SamplingManager {
 
     @Override
     public NDArray eye(int rows, int columns, int offset, DataType type) {
-        return adopt(() -> Native.eye(rows, columns, offset, DataTypes.code(type)));
+        return adopt(() -> Native.eye(rows, columns, offset, DataTypes.toNative(type)));
     }
 
     @Override
@@ -245,7 +225,7 @@ class CortenNDManager extends SamplingManager {
     }
 
     /** Never closes, so it need not remember its members, and base managers share no lock. */
-    private static final class Root extends CortenNDManager implements SystemNDManager {
+    private static final class Root extends CortenNDManager implements RootManager {
 
         Root() {
             super(null, Device.cpu());
@@ -253,8 +233,20 @@ class CortenNDManager extends SamplingManager {
         }
 
         @Override
-        boolean link(OwnedArray array) {
+        protected boolean link(OwnedArray array) {
+            array.watch();
             return true;
+        }
+
+        @Override
+        public NDManager newChecking(NDManager parent, IntConsumer check) {
+            return new CortenNDManager(parent, parent.getDevice()) {
+                @Override
+                public ByteBuffer allocateDirect(int capacity) {
+                    check.accept(capacity);
+                    return super.allocateDirect(capacity);
+                }
+            };
         }
 
         @Override

@@ -6,6 +6,11 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
+import dev.corten.internal.arrays.Calls;
+import dev.corten.internal.bridge.DataTypes;
+import dev.corten.internal.bridge.Native;
+import dev.corten.internal.lifetimes.OwningManager;
+
 import java.util.function.Supplier;
 
 /** The random arrays of a manager. */
@@ -23,7 +28,8 @@ abstract class SamplingManager extends OwningManager {
 
     @Override
     public NDArray randomInteger(long low, long high, Shape shape, DataType type) {
-        return adopt(() -> Native.randomInteger(low, high, shape.getShape(), DataTypes.code(type)));
+        return adopt(
+                () -> Native.randomInteger(low, high, shape.getShape(), DataTypes.toNative(type)));
     }
 
     @Override
@@ -33,19 +39,22 @@ abstract class SamplingManager extends OwningManager {
 
     @Override
     public NDArray randomUniform(float low, float high, Shape shape, DataType type) {
-        return adopt(() -> Native.randomUniform(low, high, shape.getShape(), DataTypes.code(type)));
+        return adopt(
+                () -> Native.randomUniform(low, high, shape.getShape(), DataTypes.toNative(type)));
     }
 
     @Override
     public NDArray randomNormal(float mean, float scale, Shape shape, DataType type) {
         return adopt(
-                () -> Native.randomNormal(mean, scale, shape.getShape(), DataTypes.code(type)));
+                () -> Native.randomNormal(mean, scale, shape.getShape(), DataTypes.toNative(type)));
     }
 
     @Override
     public NDArray truncatedNormal(float mean, float scale, Shape shape, DataType type) {
         return adopt(
-                () -> Native.truncatedNormal(mean, scale, shape.getShape(), DataTypes.code(type)));
+                () ->
+                        Native.truncatedNormal(
+                                mean, scale, shape.getShape(), DataTypes.toNative(type)));
     }
 
     @Override

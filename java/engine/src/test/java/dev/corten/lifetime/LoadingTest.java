@@ -160,6 +160,15 @@ class LoadingTest {
         }
     }
 
+    @Test
+    void aLibraryWithOtherCodesIsRefused() throws Exception {
+        List<Path> classPath = rewritten(text -> text.replace("Sum,Prod", "Prod,Sum"));
+        assertRefused(
+                RuntimeException.class,
+                () -> probe(classPath, Probe.class.getName()),
+                "their codes differ");
+    }
+
     /**
      * The class path with Corten and DJL edited as a shading tool does. Edits must keep lengths.
      */

@@ -11,7 +11,7 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.training.GradientCollector;
 
-import dev.corten.internal.TraceScope;
+import dev.corten.internal.lifetimes.TraceScope;
 
 import org.junit.jupiter.api.Test;
 

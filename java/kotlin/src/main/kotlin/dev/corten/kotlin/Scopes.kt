@@ -2,7 +2,7 @@ package dev.corten.kotlin
 
 import ai.djl.ndarray.NDArray
 import ai.djl.ndarray.NDManager
-import dev.corten.internal.TraceScope
+import dev.corten.internal.lifetimes.TraceScope
 import java.lang.reflect.Field
 import java.lang.reflect.Modifier
 import java.util.Collections

@@ -16,7 +16,7 @@ import ai.djl.training.GradientCollector;
 import ai.djl.training.ParameterStore;
 
 import dev.corten.Ops;
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Native;
 
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;

@@ -7,7 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import ai.djl.MalformedModelException;
 import ai.djl.Model;
 
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Native;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Test;

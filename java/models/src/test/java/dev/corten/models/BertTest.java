@@ -22,7 +22,7 @@ import ai.djl.repository.zoo.ZooModel;
 import ai.djl.training.ParameterStore;
 
 import dev.corten.Corten;
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Native;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.AfterEach;

@@ -14,7 +14,7 @@ import ai.djl.ndarray.NDArray;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 
-import dev.corten.internal.Native;
+import dev.corten.internal.bridge.Native;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;

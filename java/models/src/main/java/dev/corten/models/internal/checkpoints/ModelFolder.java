@@ -7,7 +7,7 @@ import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
 import com.google.gson.JsonObject;
 
-import dev.corten.internal.WholeFiles;
+import dev.corten.internal.files.WholeFiles;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;

@@ -2,7 +2,7 @@ package dev.corten.models.internal.hub;
 
 import ai.djl.util.Progress;
 
-import dev.corten.internal.WholeFiles;
+import dev.corten.internal.files.WholeFiles;
 
 import java.io.IOException;
 import java.io.InputStream;

@@ -2,7 +2,7 @@ package dev.corten.models.internal.hub;
 
 import ai.djl.MalformedModelException;
 
-import dev.corten.internal.WholeFiles;
+import dev.corten.internal.files.WholeFiles;
 import dev.corten.models.internal.architectures.Architecture;
 import dev.corten.models.internal.architectures.LoadOptions;
 import dev.corten.models.internal.checkpoints.Checkpoint;

@@ -7,8 +7,8 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 
 import dev.corten.Corten;
-import dev.corten.internal.NativeObject;
-import dev.corten.internal.NativeText;
+import dev.corten.internal.bridge.NativeText;
+import dev.corten.internal.lifetimes.NativeObject;
 import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.checkpoints.UnsupportedSettingException;

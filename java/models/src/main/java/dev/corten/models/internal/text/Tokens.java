@@ -5,6 +5,7 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 
+import dev.corten.internal.bridge.Codes;
 import dev.corten.models.internal.architectures.TokenModel;
 
 import java.util.ArrayList;
@@ -19,14 +20,12 @@ import java.util.List;
  */
 public record Tokens(long[] ids, long[] types, long[] texts, long[] starts, long[] ends) {
 
-    private static final int COLUMNS = 5;
-
     static List<Tokens> unpack(long[] packed) {
         List<Tokens> rows = new ArrayList<>();
         for (int at = 0; at < packed.length; ) {
             int length = (int) packed[at++];
-            long[][] columns = new long[COLUMNS][];
-            for (int column = 0; column < COLUMNS; column++, at += length) {
+            long[][] columns = new long[Codes.TOKEN_COLUMNS][];
+            for (int column = 0; column < Codes.TOKEN_COLUMNS; column++, at += length) {
                 columns[column] = Arrays.copyOfRange(packed, at, at + length);
             }
             rows.add(new Tokens(columns[0], columns[1], columns[2], columns[3], columns[4]));

@@ -1,8 +1,0 @@
-package dev.corten.internal;
-
-/** A Java function, as natives call it. */
-public interface Lambda {
-
-    /** The native closes all these handles afterwards, those of the results too. */
-    long[] call(long[] arguments);
-}

@@ -1,0 +1,2 @@
+/** Files of arrays and of parameters, which are written whole or not at all. */
+package dev.corten.internal.files;
