@@ -55,7 +55,11 @@ def jar_faults(bundle: ZipFile, artifact: str) -> Iterator[str]:
         ZipFile(io.BytesIO(read(bundle, artifact, f"{kind}.jar"))) for kind in ("", "-sources", "-javadoc")
     )
     manifest = jar.read("META-INF/MANIFEST.MF").decode().splitlines()
-    if f"Automatic-Module-Name: {MODULES[artifact]}" not in manifest:
+    if "module-info.class" in jar.namelist():
+        is_named = f"module {MODULES[artifact]} {{" in sources.read("module-info.java").decode()
+    else:
+        is_named = f"Automatic-Module-Name: {MODULES[artifact]}" in manifest
+    if not is_named:
         yield f"{artifact} is not the module {MODULES[artifact]}"
     if "META-INF/LICENSE" not in jar.namelist():
         yield f"{artifact} has no licence"

@@ -49,6 +49,9 @@ public final class ModelTranslatorFactory implements TranslatorFactory, Serializ
                     new Pair<>(QAInput.class, String.class), OwnTranslators::answering,
                     new Pair<>(Input.class, Output.class), OwnTranslators::serving);
 
+    /** DJL also calls this, when it is given the class's name. */
+    public ModelTranslatorFactory() {}
+
     @Override
     public Set<Pair<Type, Type>> getSupportedTypes() {
         return MAKERS.keySet();

@@ -1,0 +1,4 @@
+module example {
+    requires dev.corten.models;
+    requires java.management;
+}
