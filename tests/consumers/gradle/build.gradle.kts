@@ -8,9 +8,11 @@ repositories {
     mavenCentral()
 }
 
+val cortenVersion: String by project
+
 dependencies {
-    implementation("dev.corten:corten-models:0.1.0")
-    implementation(platform("dev.corten:corten-bom:0.1.0"))
+    implementation("dev.corten:corten-models:$cortenVersion")
+    implementation(platform("dev.corten:corten-bom:$cortenVersion"))
     implementation("dev.corten:corten-kotlin")
 }
 

@@ -12,7 +12,7 @@
   <dependencyManagement>
     <dependencies>
       <dependency>
-        <groupId>dev.corten</groupId><artifactId>corten-bom</artifactId><version>0.1.0</version>
+        <groupId>dev.corten</groupId><artifactId>corten-bom</artifactId><version>${cortenVersion}</version>
         <type>pom</type><scope>import</scope>
       </dependency>
     </dependencies>
@@ -20,7 +20,7 @@
 
   <dependencies>
     <dependency>
-      <groupId>dev.corten</groupId><artifactId>corten-models</artifactId><version>0.1.0</version>
+      <groupId>dev.corten</groupId><artifactId>corten-models</artifactId><version>${cortenVersion}</version>
     </dependency>
     <dependency>
       <groupId>dev.corten</groupId><artifactId>corten-langchain4j</artifactId>

@@ -11,7 +11,7 @@
 
   <dependencies>
     <dependency>
-      <groupId>dev.corten</groupId><artifactId>corten-engine</artifactId><version>0.1.0</version>
+      <groupId>dev.corten</groupId><artifactId>corten-engine</artifactId><version>${cortenVersion}</version>
     </dependency>
   </dependencies>
 

@@ -15,7 +15,7 @@
       <scope>provided</scope>
     </dependency>
     <dependency>
-      <groupId>dev.corten</groupId><artifactId>corten-spark</artifactId><version>0.1.0</version>
+      <groupId>dev.corten</groupId><artifactId>corten-spark</artifactId><version>${cortenVersion}</version>
     </dependency>
   </dependencies>
 

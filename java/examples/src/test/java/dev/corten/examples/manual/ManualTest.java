@@ -4,6 +4,8 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import dev.corten.Corten;
+
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -27,6 +29,10 @@ class ManualTest {
     private static final Pattern SAMPLE =
             Pattern.compile("(?ms)^```(?:java|kotlin|c|xml)\n(.*?)^```");
     private static final Pattern LINK = Pattern.compile("]\\((?!http)([^)#]*)(?:#([^)]+))?\\)");
+
+    /** The consumers' builds are given the version, which the manual spells out. */
+    private static final Pattern VERSION = Pattern.compile("\\$\\{?cortenVersion}?");
+
     private static final Pattern LAYOUT = Pattern.compile("(?m)(^| )//.*|\\s");
 
     private static Stream<Path> listed(String property) {
@@ -49,7 +55,8 @@ class ManualTest {
         }
         assertFalse(samples.isEmpty());
         for (Path source : listed("corten.samples").toList()) {
-            String code = tokens(Files.readString(source));
+            String code =
+                    tokens(VERSION.matcher(Files.readString(source)).replaceAll(Corten.version()));
             // A test goes on with its assertions where the sample closes its blocks.
             samples.removeIf(sample -> code.contains(tokens(sample).replaceAll("}+$", "")));
         }
