@@ -47,8 +47,11 @@ example: build
 # The halves share nothing, so with --jobs=2 each fills the cores that the other leaves idle.
 test: test-java test-native
 
+# Lints Corten's crates as it compiles them, on the libraries of the release build.
+CHECKED := cargo test --release --locked --config .cargo/checked.toml
+
 test-native: lint-native
-	cargo test --workspace --locked
+	$(CHECKED) --workspace
 
 test-java: $(ZIG)
 	$(GRADLE) $(LINT_JAVA) test testNewestDjl stage centralBundle $(if $(NEWEST_JDK),-PotherJdk="$(abspath $(NEWEST_JDK))")
@@ -75,7 +78,7 @@ target/c/%: %.c tests/c/check.h native/bindings/include/corten.h | build
 
 # The test leaves what cbindgen makes in Cargo's folder, whether it passes or not.
 header:
-	cargo test --locked --package corten-bindings --test header || cp target/tmp/corten.h native/bindings/include
+	$(CHECKED) --package corten-checks --test header || cp target/tmp/corten.h native/bindings/include
 
 ARM := aarch64-unknown-linux-gnu
 # One has every extension that the kernels use, and the other none.
@@ -147,7 +150,7 @@ lint: lint-native lint-java
 
 lint-native: $(RUFF) $(CLANG_FORMAT)
 	cargo fmt --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(CHECKED) --workspace --all-targets --no-run
 	$(RUFF) check
 	$(RUFF) format --check
 	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES) $(C_SOURCES)
@@ -193,6 +196,7 @@ references: $(PYTHON)
 	$(PYTHON) tests/generate/bert.py
 	$(PYTHON) -m tests.generate.models
 	$(PYTHON) -m tests.generate.text
+	$(PYTHON) tests/generate/control.py
 	$(PYTHON) tests/generate/files.py
 	$(PYTHON) tests/generate/training.py
 	$(PYTHON) -m tests.generate.operations

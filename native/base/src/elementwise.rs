@@ -1,4 +1,7 @@
 //! The table of elementwise operations: each one's name and dtype rule.
+//!
+//! A row may end with its body for GPUs: a C++ expression in `x`, or in `a` and `b`, of type `T`. It can call what
+//! `operations.cuh` defines, which is where the other rows have their bodies.
 
 use crate::{DType, Error, Kind, Result};
 
@@ -50,7 +53,7 @@ enum Gives {
 }
 
 macro_rules! operations {
-    ($(#[$doc:meta])* $enum:ident { $($variant:ident $name:literal: $takes:ident -> $gives:ident,)* }) => {
+    ($(#[$doc:meta])* $enum:ident { $($variant:ident $name:literal: $takes:ident -> $gives:ident $(= $formula:literal)?,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $enum {
@@ -65,6 +68,12 @@ macro_rules! operations {
             pub const fn name(self) -> &'static str {
                 match self {
                     $($enum::$variant => $name,)*
+                }
+            }
+
+            pub fn gpu_formula(self) -> Option<&'static str> {
+                match self {
+                    $($enum::$variant => None$(.or(Some($formula)))?,)*
                 }
             }
 
@@ -127,17 +136,18 @@ operations! {
         Acosh "acosh": Inexact -> Same,
         Atanh "atanh": Inexact -> Same,
         Erf "erf": Float -> Same,
-        Erfinv "erfinv": Float -> Same,
-        Gammaln "gammaln": Float -> Same,
+        Erfinv "erfinv": Float -> Same = "T(::erfinv(double(x)))",
+        Gammaln "gammaln": Float -> Same = "T(::lgamma(double(x)))",
         Relu "relu": Ordered -> Same,
         Sigmoid "sigmoid": Float -> Same,
-        Silu "silu": Float -> Same,
+        Silu "silu": Float -> Same = "x * sigmoid(x)",
         Gelu "gelu": Float -> Same,
-        GeluTanh "geluTanh": Float -> Same,
-        Softplus "softplus": Float -> Same,
+        GeluTanh "geluTanh": Float -> Same = "x * sigmoid(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x))",
+        Softplus "softplus": Float -> Same = "logAddExp(x, T(0))",
         IsNan "isNaN": Any -> Bool,
         IsInfinite "isInfinite": Any -> Bool,
         LogicalNot "logicalNot": Truth -> Bool,
+        HardSwish "hardSwish": Float -> Same = "x * (minimum(maximum(x + 3, T(0)), T(6)) / 6)",
     }
 }
 
@@ -154,7 +164,7 @@ operations! {
         Maximum "maximum": Ordered -> Same,
         Minimum "minimum": Ordered -> Same,
         Atan2 "atan2": Float -> Same,
-        Xlogy "xlogy": Float -> Same,
+        Xlogy "xlogy": Float -> Same = "a == 0 && b == b ? T(0) : a * log(b)",
         LogAddExp "logAddExp": Float -> Same,
         Eq "eq": Any -> Bool,
         Neq "neq": Any -> Bool,
@@ -171,6 +181,7 @@ operations! {
         LeftShift "leftShift": Integer -> Same,
         RightShift "rightShift": Integer -> Same,
         Hypot "hypot": Float -> Same,
+        LeakyRelu "leakyRelu": Float -> Same = "a > 0 ? a : a * b",
     }
 }
 

@@ -1,8 +1,16 @@
-//! The dtype and shape of each primitive's result, worked out without touching any data.
+//! The dtype and shape of each primitive's results, worked out without touching any data.
 
 use crate::shape::{self, join, with_size};
 use crate::{DType, Dims, Law, Primitive, Result, Slide, Term, ViewOp};
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Type {
+    pub dtype: DType,
+    pub shape: Dims,
+}
+
+pub type Types = SmallVec<[Type; 1]>;
 
 /// What inference needs to know of an input.
 pub trait Typed {
@@ -22,7 +30,8 @@ impl<T: Typed> Typed for &T {
 }
 
 impl Primitive {
-    pub fn infer<T: Typed>(&self, inputs: &[&T]) -> Result<(DType, Dims)> {
+    #[deny(clippy::wildcard_enum_match_arm)]
+    pub fn infer<T: Typed>(&self, inputs: &[&T]) -> Result<Types> {
         let dtype = || inputs[0].dtype();
         let shape = |input: usize| inputs[input].shape();
         let width = |input: usize| shape(input)[shape(input).len() - 1];
@@ -37,7 +46,11 @@ impl Primitive {
             (dtype(), leading.iter().copied().chain(slides.iter().map(size)).collect())
         };
         let planes = |slides: &[Slide]| &shape(0)[..shape(0).len() - slides.len()];
-        let result = match self {
+        let checked = |(dtype, shape): (DType, Dims)| {
+            shape::checked_size(self.name(), &shape).map(|_| Type { dtype, shape })
+        };
+        let channels = || (dtype(), smallvec![shape(0)[1]]);
+        let only = match self {
             Primitive::View(view) => (dtype(), view.shape(shape(0))),
             Primitive::Fill { dtype, shape, .. } => (*dtype, shape.clone()),
             Primitive::Iota { len } => (DType::I64, smallvec![*len]),
@@ -65,7 +78,12 @@ impl Primitive {
             Primitive::ArgExtreme { .. } => (DType::I64, with_last(1)),
             Primitive::Partition { .. } => (DType::I64, shape(0).into()),
             Primitive::MatMul | Primitive::BlockMatMul { .. } => (dtype(), with_last(width(1))),
-            Primitive::MatMulTopK { k, .. } => (DType::I64, smallvec![2, shape(0)[0], *k]),
+            Primitive::MatMulTopK { k, .. } => {
+                return [dtype(), DType::I64]
+                    .into_iter()
+                    .map(|dtype| checked((dtype, with_last(*k))))
+                    .collect();
+            }
             Primitive::Convolution(op) => match op.wanted {
                 Term::Input => {
                     followed_by(&[shape(1)[0], shape(0)[1] * op.groups], &op.slides, |each| each.len)
@@ -82,10 +100,8 @@ impl Primitive {
             }
             Primitive::SparseMatMul { rows } => (inputs[3].dtype(), smallvec![*rows, width(3)]),
             Primitive::Factor(factor) => {
-                let size =
-                    |shape: &Vec<usize>| shape.iter().fold(1usize, |size, &len| size.saturating_mul(len));
                 let shapes = factor.result_shapes(shape(0)[1], width(0), width(inputs.len() - 1));
-                (dtype(), smallvec![shape(0)[0], shapes.iter().map(size).fold(0, usize::saturating_add)])
+                return shapes.iter().map(|own| checked((dtype(), join(&[&shape(0)[..1], own])))).collect();
             }
             Primitive::QuantizedMatMul { how, transposed } => {
                 let rows = |input: usize| shape(input)[shape(input).len() - 2];
@@ -93,9 +109,12 @@ impl Primitive {
                 (dtype(), join(&[if inputs.len() > 4 { shape(4) } else { &[] }, &[rows(0), columns]]))
             }
             Primitive::Linear(op) => (op.dtype, with_last(shape(1)[0])),
-            Primitive::Moments => (dtype(), smallvec![shape(0)[1], 2]),
+            Primitive::Moments => return [channels(), channels()].into_iter().map(checked).collect(),
             Primitive::BatchNormGradients { .. } => {
-                (dtype(), smallvec![shape(0).iter().product::<usize>() + 2 * shape(0)[1]])
+                return [(dtype(), shape(0).into()), channels(), channels()]
+                    .into_iter()
+                    .map(checked)
+                    .collect();
             }
             Primitive::Attention(_) => {
                 (dtype(), smallvec![shape(0)[0], shape(0)[2], shape(0)[1], shape(2)[3]])
@@ -114,13 +133,12 @@ impl Primitive {
             | Primitive::Softmax { .. }
             | Primitive::Normalize { .. } => (dtype(), shape(0).into()),
         };
-        shape::checked_size(self.name(), &result.1)?;
-        Ok(result)
+        Ok(SmallVec::from_buf([checked(only)?]))
     }
 }
 
 impl ViewOp {
-    fn shape(&self, input: &[usize]) -> Dims {
+    pub fn shape(&self, input: &[usize]) -> Dims {
         match self {
             ViewOp::Reshape(shape) | ViewOp::Broadcast(shape) | ViewOp::Walk { shape, .. } => shape.clone(),
             ViewOp::Permute(axes) => axes.iter().map(|&axis| input[axis]).collect(),

@@ -6,6 +6,7 @@ mod device;
 mod dtype;
 mod element;
 mod elementwise;
+mod epilogue;
 mod error;
 mod infer;
 mod layout;
@@ -21,14 +22,18 @@ pub use device::Device;
 pub use dtype::{DType, Kind};
 pub use element::{Bool, Element, Scalar};
 pub use elementwise::{BinaryOp, UnaryOp};
+pub use epilogue::{Epilogue, Finish};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
-pub use infer::Typed;
+pub use infer::{Type, Typed, Types};
 pub use layout::{Layout, Span, Strides};
 pub use num_complex::Complex32;
 pub use optimizer::{Optimizer, UpdateRule};
 pub use place::{Place, Sharding, Split};
-pub use primitive::*;
+pub use primitive::{
+    AttentionOp, Factor, Law, LinearOp, Primitive, Quantization, ReduceOp, Reduction, Requirement, RopeOp,
+    Spans, ViewOp,
+};
 pub use shape::Dims;
 pub use windows::{ConvolutionOp, PoolOp, Slide, Term};
 pub use wiring::{Side, WeightLaw, Wiring};

@@ -1,11 +1,13 @@
 //! The primitives that every operation is built from. Their arguments are already checked and resolved.
 
-use crate::{BinaryOp, ConvolutionOp, DType, Dims, Place, PoolOp, Scalar, Span, Strides, UnaryOp, Wiring};
+use crate::{
+    BinaryOp, ConvolutionOp, DType, Dims, Epilogue, Place, PoolOp, Scalar, Span, Strides, UnaryOp, Wiring,
+};
 use smallvec::SmallVec;
 
 pub type Spans = SmallVec<[Span; 2]>;
 
-/// One step of computation, with one result.
+/// One step of computation. It has one result, unless it lists several.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Primitive {
     /// Another layout over the input's storage.
@@ -60,10 +62,9 @@ pub enum Primitive {
     Sort,
     /// `(..., m, k)` times `(..., k, n)`, with equal leading axes.
     MatMul,
-    /// Inputs: two float matrices. The int64 result is `(2, m, k)`: the bits of the first `k` values in each row of
-    /// their product as float64, then their columns. Transforms never meet it.
+    /// Inputs: two float matrices. Results: the first `k` values in each row of their product, and their int64 columns.
     MatMulTopK { k: usize, largest: bool },
-    /// Inputs: the two other terms, in order.
+    /// Inputs: the two other terms, in order, then the epilogue's operands.
     Convolution(ConvolutionOp),
     /// Over the trailing axes. Padding never counts.
     Pool(PoolOp),
@@ -77,30 +78,30 @@ pub enum Primitive {
     BlockMatMul { block: usize },
     /// Inputs: the int64 rows, int64 columns and values of a sparse matrix's entries, then a dense matrix.
     SparseMatMul { rows: usize },
-    /// Inputs: `(batch, m, n)`, and for a solve `(batch, m, count)`. Each matrix's results lie in one row.
+    /// Inputs: `(batch, m, n)`, and for a solve `(batch, m, count)`, in a compute type. Results: a batch of each of
+    /// [`Factor::result_shapes`].
     Factor(Factor),
     /// Unscaled, on complex numbers along the last axis.
     Fft { inverse: bool },
     /// Inputs: `(m, k)` rows, then a matrix's codes, scales and biases. With the two sets of indices of
     /// [`Primitive::GatherMatMul`] after those, all may have leading axes. Never float64, and `k` is above zero.
     QuantizedMatMul { how: Quantization, transposed: bool },
-    /// Inputs: `(m, k)` rows, an `(n, k)` weight, then [`LinearOp::optional`].
+    /// Inputs: `(m, k)` rows, an `(n, k)` weight, its `(n)` scales if flagged, then the epilogue's operands.
     Linear(LinearOp),
     /// Inputs: `(..., tokens, features)`, and the float64 positions that each pair takes to turn by a radian.
-    /// Transforms never meet it.
     Rope(RopeOp),
     /// Along the last axis.
     Softmax { log: bool },
     /// Inputs: an array, then a scale and a shift for its last axis if flagged. The mean is removed only if
     /// `centered`, which is what separates layer norm from RMS norm.
     Normalize { centered: bool, epsilon: f64, scale: bool, shift: bool },
-    /// The mean and the standard deviation of each channel of `(batch, channels, places)`, as `(channels, 2)`.
+    /// Results: the mean and the standard deviation of each channel of `(batch, channels, places)`.
     Moments,
     /// Inputs: `(batch, channels, places)`, then each channel's scale, shift, mean and variance. If `own_moments`,
     /// the last two are the [`Primitive::Moments`] of the first, and derivatives follow them there.
     BatchNorm { epsilon: f64, own_moments: bool },
-    /// The vjp of that with `own_moments`. Inputs: the array, the cotangent, the scales, means and deviations. The
-    /// flat result is the array's gradient, then a scale's and a shift's for each channel. Transforms never meet it.
+    /// The vjp of that with `own_moments`. Inputs: the array, the cotangent, the scales, means and deviations.
+    /// Results: the gradients of the array, the scales and the shifts.
     BatchNormGradients { epsilon: f64 },
     /// Inputs: queries, keys and values as `(batch, heads, tokens, width)`, then optionally an additive mask of
     /// the scores' shape. The result is `(batch, tokens, heads, width)`.
@@ -200,8 +201,6 @@ pub enum ReduceOp {
 }
 
 impl ReduceOp {
-    pub const ALL: &[ReduceOp] = &[ReduceOp::Sum, ReduceOp::Prod, ReduceOp::Max, ReduceOp::Min];
-
     pub const fn name(self) -> &'static str {
         match self {
             ReduceOp::Sum => "sum",
@@ -258,26 +257,25 @@ impl Quantization {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct LinearOp {
     /// Whether the weight is int8 with a scale for each row. The input's rows are then rounded to bytes.
     pub scales: bool,
-    pub bias: bool,
-    pub activation: Option<UnaryOp>,
-    pub residual: bool,
+    pub epilogue: Epilogue,
     pub dtype: DType,
 }
 
 impl LinearOp {
-    /// The `(n)` scales, the `(n)` bias and the `(m, n)` residual, where they are flagged.
-    pub fn optional<T: Copy>(self, inputs: &[T]) -> [Option<T>; 3] {
-        let mut rest = inputs[2..].iter().copied();
-        [self.scales, self.bias, self.residual].map(|flagged| if flagged { rest.next() } else { None })
+    /// Splits the inputs after the weight into its scales and the epilogue's operands.
+    pub fn split<'a, T>(&self, rest: &'a [T]) -> (Option<&'a T>, &'a [T]) {
+        let (scales, operands) = rest.split_at(self.scales.into());
+        (scales.first(), operands)
     }
 
-    /// The inputs that serve every row.
-    pub fn shared_inputs(self) -> std::ops::Range<usize> {
-        1..2 + usize::from(self.scales) + usize::from(self.bias)
+    /// Whether an input has a row for each of the result. The others serve every row.
+    pub fn has_rows(&self, input: usize) -> bool {
+        let operand = input.checked_sub(2 + usize::from(self.scales));
+        input == 0 || operand.is_some_and(|operand| self.epilogue.is_residual(operand))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Windows that slide over the trailing axes of an array, for convolution and pooling.
 
+use crate::Epilogue;
 use std::ops::Range;
 
 /// A window's way along one axis.
@@ -81,6 +82,20 @@ pub struct ConvolutionOp {
     pub wanted: Term,
     pub slides: Vec<Slide>,
     pub groups: usize,
+    /// Empty unless the output is wanted.
+    pub epilogue: Epilogue,
+}
+
+impl ConvolutionOp {
+    /// The same windows for another term, without an epilogue.
+    pub fn plain(&self, wanted: Term) -> ConvolutionOp {
+        ConvolutionOp {
+            wanted,
+            slides: self.slides.clone(),
+            groups: self.groups,
+            epilogue: Epilogue::default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,17 +1,26 @@
 //! The kernel of each primitive.
 
+use crate::arrays::copy;
+use crate::arrays::index;
 use crate::elementwise::Plan;
-use crate::normalize::{Normalization, normalize};
-use crate::{
-    Output, View, attention, batch_norm, copy, events, extreme, gemm, index, numerics, random, reduce, rope,
-    scan, softmax, sort, topk, windows,
-};
+use crate::folds::reduce;
+use crate::folds::scan;
+use crate::layers::attention;
+use crate::layers::batch_norm;
+use crate::layers::normalize::{Normalization, normalize};
+use crate::layers::rope;
+use crate::layers::softmax;
+use crate::order::extreme;
+use crate::order::sort;
+use crate::order::topk;
+use crate::{Output, View, events, gemm, numerics, random, windows};
 use corten_base::{Primitive, Result};
 
-/// Computes a primitive into an output of the dtype and shape that inference gave. A view, which normally
+/// Computes a primitive into outputs of the types that inference gave. A view, which normally
 /// needs no kernel, is copied.
 #[inline(always)]
-pub fn run(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Result<()> {
+pub fn run(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
+    let output = &mut outputs[0];
     match *primitive {
         // An empty gather or scatter still checks its indices.
         _ if output.bytes.is_empty()
@@ -21,13 +30,14 @@ pub fn run(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Resul
         }
         Primitive::Unary(op, dtype) => Plan::unary(op, dtype).run(inputs, output),
         Primitive::Binary(op, dtype) => Plan::binary(op, dtype, inputs[1])?.run(inputs, output),
-        _ => run_large(primitive, inputs, output),
+        _ => run_large(primitive, inputs, outputs),
     }
 }
 
 /// Apart from [`run`], so that small elementwise calls do not pay for this function's stack frame.
 #[inline(never)]
-fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Result<()> {
+fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
+    let output = &mut outputs[0];
     match *primitive {
         Primitive::Unary(..) | Primitive::Binary(..) => unreachable!("`run` takes these"),
         Primitive::View(_) | Primitive::Cast(_) => copy::cast(inputs[0], output),
@@ -56,7 +66,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         Primitive::Sort => sort::sort(inputs[0], output),
         Primitive::MatMul => gemm::matmul(inputs[0], inputs[1], &|index| [index; 2], output),
         Primitive::MatMulTopK { k, largest } => {
-            gemm::best_columns((k, largest), inputs[0], inputs[1], output)
+            gemm::best_columns((k, largest), inputs[0], inputs[1], outputs)
         }
         Primitive::Convolution(ref op) => windows::convolution::convolve(op, inputs, output),
         Primitive::Pool(ref op) => windows::pooling::pool(op, inputs[0], output),
@@ -64,21 +74,21 @@ fn run_large(primitive: &Primitive, inputs: &[View], output: &mut Output) -> Res
         Primitive::GatherMatMul => gemm::gathered(inputs, output),
         Primitive::BlockMatMul { block } => gemm::masked::multiply(block, inputs, output),
         Primitive::SparseMatMul { .. } => gemm::sparse::multiply(inputs, output),
-        Primitive::Factor(factor) => numerics::factor(factor, inputs, output),
+        Primitive::Factor(factor) => numerics::factor(factor, inputs, outputs),
         Primitive::Fft { inverse } => numerics::fft(inverse, inputs[0], output),
         Primitive::QuantizedMatMul { how, transposed } => gemm::quantized(how, transposed, inputs, output),
-        Primitive::Linear(op) => gemm::linear(op, inputs, output),
+        Primitive::Linear(ref op) => gemm::linear(op, inputs, output),
         Primitive::Rope(op) => rope::rope(op, inputs[0], inputs[1], output),
         Primitive::Softmax { log } => softmax::softmax(log, inputs[0], output),
         Primitive::Normalize { centered, epsilon, scale, shift } => {
             let (scale, shift) = (scale.then(|| inputs[1]), shift.then(|| inputs[inputs.len() - 1]));
             normalize(Normalization { centered, epsilon, scale, shift }, inputs[0], output)
         }
-        Primitive::Moments => batch_norm::moments(inputs[0], output),
+        Primitive::Moments => batch_norm::moments(inputs[0], outputs),
         Primitive::BatchNorm { epsilon, own_moments } => {
             batch_norm::normalize(epsilon, own_moments, inputs, output)
         }
-        Primitive::BatchNormGradients { epsilon } => batch_norm::gradients(epsilon, inputs, output),
+        Primitive::BatchNormGradients { epsilon } => batch_norm::gradients(epsilon, inputs, outputs),
         Primitive::Attention(ref op) => attention::attention(op, inputs, output),
         Primitive::WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),
         Primitive::Synapses(wiring) => events::noise(wiring, output),

@@ -75,11 +75,11 @@ struct Channel {
     Long operator()(Long at) const { return (at / places * channels + number) * places + at % places; }
 };
 
-template <class T, class In> KERNEL moments(Long count, Long channels, Long places, T* out, const In& in) {
+template <class T, class In> KERNEL moments(Long count, Long channels, Long places, T* means, T* deviations, const In& in) {
     FOR_EACH (number, channels, BLOCK) {
         auto x = [&](Long at) { return convert<T>(in[Channel{number, channels, places}(at)]); };
         Moments own = moments_of<BLOCK, T>(count, true, 0, x);
-        if (threadIdx.x == 0) out[2 * number] = T(own.mean), out[2 * number + 1] = T(own.deviation);
+        if (threadIdx.x == 0) means[number] = T(own.mean), deviations[number] = T(own.deviation);
     }
 }
 
@@ -94,10 +94,9 @@ KERNEL batch_norm(Long size, Long channels, Long places, Long own_moments, doubl
     }
 }
 
-// Writes the input's gradient, and after it those of each channel's scale and shift.
+
 template <class T, class In, class Cotangent>
-KERNEL batch_norm_gradients(Long count, Long channels, Long places, double epsilon, T* out, const T* scales,
-                          const T* means, const T* deviations, const In& in, const Cotangent& cotangent) {
+KERNEL batch_norm_gradients(Long count, Long channels, Long places, double epsilon, T* of_scales, T* of_shifts, T* out, const T* scales, const T* means, const T* deviations, const In& in, const Cotangent& cotangent) {
     FOR_EACH (number, channels, BLOCK) {
         Channel index{number, channels, places};
         T deviation = op::hypot(deviations[number], sqrt(T(epsilon)));
@@ -107,8 +106,7 @@ KERNEL batch_norm_gradients(Long count, Long channels, Long places, double epsil
         double product = sum_over<BLOCK, T>(count, [&](Long at) { return x(at) * g(at); });
         T centre = T(sum / count), slope = T(product / count), factor = scales[number] / deviation;
         for (Long at = threadIdx.x; at < count; at += BLOCK) out[index(at)] = (g(at) - centre - x(at) * slope) * factor;
-        T* pair = out + count * channels + 2 * number;
-        if (threadIdx.x == 0) pair[0] = T(product), pair[1] = T(sum);
+        if (threadIdx.x == 0) of_scales[number] = T(product), of_shifts[number] = T(sum);
     }
 }
 

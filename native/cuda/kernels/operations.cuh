@@ -1,4 +1,5 @@
-// The body of each elementwise operation, under its name. Operands have a type that the dtype rule allows.
+// The bodies of elementwise operations, under their names. Operands have a type that the dtype rule allows.
+// An operation that is one expression, and that nothing here calls, can have that in its row of the table instead.
 
 namespace op {
 
@@ -98,27 +99,21 @@ AS_NAMED(asinh)
 AS_NAMED(acosh)
 AS_NAMED(atanh)
 
-template <class T> T erfinv(T x) { return T(::erfinv(double(x))); }
-template <class T> T gammaln(T x) { return T(::lgamma(double(x))); }
 template <class T> T rsqrt(T x) { return 1 / sqrt(x); }
 template <class T> T atan2(T a, T b) { return ::atan2(a, b); }
 template <class T> T hypot(T a, T b) { return ::hypot(a, b); }
-template <class T> T xlogy(T a, T b) { return a == 0 && b == b ? T(0) : a * log(b); }
 template <class T> T logAddExp(T a, T b) {
     return a == b ? a + T(0.6931471805599453) : maximum(a, b) + log1p(exp(-abs(a - b)));
 }
-template <class T> T softplus(T x) { return logAddExp(x, T(0)); }
 
 template <class T> T sigmoid(T x) {
     T small = exp(-abs(x));
     return (x < 0 ? small : T(1)) / (1 + small);
 }
 
-template <class T> T silu(T x) { return x * sigmoid(x); }
 template <class T> T gelu(T x) {
     return x == lowest<T>() ? T(-0.0) : x * (T(0.5) * ::erfc(x * T(-0.7071067811865476)));
 }
-template <class T> T geluTanh(T x) { return x * sigmoid(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x)); }
 
 template <class T> T pow(T base, T exponent) {
     if constexpr (is_float<T>) return ::pow(base, exponent);

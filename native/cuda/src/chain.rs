@@ -4,6 +4,7 @@ use crate::Array;
 use crate::launch::{ARGUMENT_BYTES, Family, Launch, Team, array_bytes};
 use corten_base::{BinaryOp, Chain, DType, Link, Primitive, Result, Typed, UnaryOp};
 use smallvec::SmallVec;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -88,10 +89,26 @@ impl Formula {
             let _ = writeln!(after, "    a{at}.write(index, count, out{at});");
         }
         format!(
-            "constexpr int LANES = {};\ntemplate <{types}> __forceinline__ void chain(Long index, int count, {arrays}) {{\n\
+            "{}constexpr int LANES = {};\ntemplate <{types}> __forceinline__ void chain(Long index, int count, {arrays}) {{\n\
              {before}#pragma unroll\n    for (int lane = 0; lane < LANES; lane++) {{\n{body}    }}\n{after}}}\n",
+            self.definitions(),
             self.lanes
         )
+    }
+
+    /// Of the operations whose bodies stand in the table.
+    fn definitions(&self) -> String {
+        let define = |step: &Step| {
+            let (name, parameters, formula) = match step.action {
+                Action::Unary(op, _) => (op.name(), "T x", op.gpu_formula()?),
+                Action::Binary(op, _) => (op.name(), "T a, T b", op.gpu_formula()?),
+                Action::Cast | Action::Select => return None,
+            };
+            Some(format!(
+                "namespace op {{ template <class T> auto {name}({parameters}) {{ return {formula}; }} }}\n"
+            ))
+        };
+        self.steps.iter().filter_map(define).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 

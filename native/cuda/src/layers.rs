@@ -39,9 +39,14 @@ fn channel_sizes(input: &Array) -> [usize; 3] {
     [input.shape()[0] * input.shape()[2], input.shape()[1], input.shape()[2]]
 }
 
-pub(crate) fn moments(input: &Array, output: &Array) -> Result<()> {
-    let mut launch = output.gpu.kernel(Family::Layers, "moments");
-    launch.sizes(channel_sizes(input)).pointer(output).array(input).run(input.shape()[1], Team::Block)
+pub(crate) fn moments(input: &Array, outputs: &[Array]) -> Result<()> {
+    let mut launch = input.gpu.kernel(Family::Layers, "moments");
+    launch
+        .sizes(channel_sizes(input))
+        .pointer(&outputs[0])
+        .pointer(&outputs[1])
+        .array(input)
+        .run(input.shape()[1], Team::Block)
 }
 
 /// Passes the output, and then each channel's numbers in its dtype. The copies must outlive the launch.
@@ -62,10 +67,11 @@ pub(crate) fn batch_norm(epsilon: f64, own_moments: bool, inputs: &[Array], outp
     launch.array(&inputs[0]).run(output.size(), Team::Thread)
 }
 
-pub(crate) fn batch_norm_gradients(epsilon: f64, inputs: &[Array], output: &Array) -> Result<()> {
+pub(crate) fn batch_norm_gradients(epsilon: f64, inputs: &[Array], outputs: &[Array]) -> Result<()> {
     let (sizes, mut launch) =
-        (channel_sizes(&inputs[0]), output.gpu.kernel(Family::Layers, "batch_norm_gradients"));
-    let _held = with_statistics(launch.sizes(sizes).reals([epsilon]), output, &inputs[2..])?;
+        (channel_sizes(&inputs[0]), outputs[0].gpu.kernel(Family::Layers, "batch_norm_gradients"));
+    launch.sizes(sizes).reals([epsilon]).pointer(&outputs[1]).pointer(&outputs[2]);
+    let _held = with_statistics(&mut launch, &outputs[0], &inputs[2..])?;
     launch.arrays(&inputs[..2]).run(sizes[1], Team::Block)
 }
 

@@ -1,11 +1,10 @@
 //! Matrix products, linear layers and quantized weights.
 
+use crate::Array;
 use crate::blas::{self, Epilogue};
+use crate::epilogue::finish;
 use crate::launch::{Family, Team};
-use crate::{Array, run_chain};
-use corten_base::{
-    BinaryOp, Chain, DType, Kind, LinearOp, Link, Primitive, Quantization, Result, Typed, UnaryOp,
-};
+use corten_base::{DType, Finish, Kind, LinearOp, Quantization, Result, Typed, UnaryOp};
 
 /// Up to this many rows, reading a compact weight for each is quicker than widening it.
 const FEW_ROWS: usize = 4;
@@ -38,16 +37,19 @@ pub(crate) fn matmul(left: &Array, right: &Array, output: &Array) -> Result<()> 
         .run(batch * rows.div_ceil(TILE_SIDE) * columns.div_ceil(TILE_SIDE), Team::Block)
 }
 
-pub(crate) fn linear(op: LinearOp, inputs: &[Array], output: &Array) -> Result<()> {
+pub(crate) fn linear(op: &LinearOp, inputs: &[Array], output: &Array) -> Result<()> {
     let (input, weight, wide) = (&inputs[0], &inputs[1], output.dtype.compute());
-    let [_, bias, residual] = op.optional(&inputs.iter().collect::<Vec<_>>());
+    let operands = &inputs[2..];
     let (turned, is_narrow) = (weight.permuted([1, 0]), matches!(weight.dtype, DType::F16 | DType::BF16));
     let dtype =
         if input.dtype == weight.dtype && (is_narrow && wide == DType::F32) { input.dtype } else { wide };
     let streams = is_narrow && dtype == DType::F32 && input.shape()[0] <= FEW_ROWS;
     // cuBLASLt's ReLU may lose a NaN, its GELU is too rough for float32, and it adds the residual before either.
-    let gelu_tanh = op.activation == Some(UnaryOp::GeluTanh) && output.dtype != wide && residual.is_none();
-    if !streams && dtype == output.dtype && (op.activation.is_none() || gelu_tanh) {
+    let has_bias = op.epilogue.0.first() == Some(&Finish::Bias);
+    let after_bias = &op.epilogue.0[has_bias.into()..];
+    let gelu_tanh = after_bias == [Finish::Activation(UnaryOp::GeluTanh)] && output.dtype != wide;
+    if !streams && dtype == output.dtype && (gelu_tanh || matches!(after_bias, [] | [Finish::Residual])) {
+        let (bias, residual) = (operands.first().filter(|_| has_bias), operands.get(usize::from(has_bias)));
         let aligned = |bias: &Array| {
             bias.stored_as(dtype, |layout| {
                 layout.is_contiguous() && bias.address().is_multiple_of(blas::ALIGNMENT)
@@ -69,38 +71,7 @@ pub(crate) fn linear(op: LinearOp, inputs: &[Array], output: &Array) -> Result<(
         let weight = weight.stored_as(dtype, |_| true)?;
         matmul(&input.stored_as(dtype, |_| true)?, &weight.permuted([1, 0]), &sums)?;
     }
-    finish(sums, bias, op.activation, residual, output)
-}
-
-/// The steps after a product, as one kernel.
-fn finish(
-    sums: Array,
-    bias: Option<&Array>,
-    activation: Option<UnaryOp>,
-    residual: Option<&Array>,
-    output: &Array,
-) -> Result<()> {
-    let dtype = sums.dtype;
-    let inputs: Vec<Array> = [sums].into_iter().chain(bias.cloned()).chain(residual.cloned()).collect();
-    let add = |input: usize| (Primitive::Binary(BinaryOp::Add, dtype), Some(input));
-    let steps = [
-        bias.map(|_| add(1)),
-        activation.map(|op| (Primitive::Unary(op, dtype), None)),
-        residual.map(|_| add(inputs.len() - 1)),
-    ];
-    let (mut links, mut last) = (Vec::new(), 0);
-    for (primitive, other) in steps.into_iter().flatten() {
-        links.push(Link { primitive, operands: [last].into_iter().chain(other).collect(), dtype });
-        last = inputs.len() + links.len() - 1;
-    }
-    if links.is_empty() && dtype == output.dtype {
-        return Ok(());
-    }
-    run_chain(
-        &Chain { inputs: inputs.len(), links, outputs: vec![last] },
-        &inputs,
-        std::slice::from_ref(output),
-    )
+    finish(&sums, &op.epilogue, operands, output)
 }
 
 /// Of rows with one matrix: its codes, scales and biases.
@@ -120,5 +91,5 @@ pub(crate) fn quantized(how: Quantization, transposed: bool, inputs: &[Array], o
         if output.dtype == DType::F32 { output.clone() } else { gpu.empty(DType::F32, output.shape())? };
     let weight = weight.permuted(if transposed { [1, 0] } else { [0, 1] });
     matmul(&input.stored_as(DType::F32, |_| true)?, &weight, &sums)?;
-    finish(sums, None, None, None, output)
+    finish(&sums, &Default::default(), &[], output)
 }

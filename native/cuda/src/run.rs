@@ -5,30 +5,23 @@ use crate::order::Order;
 use crate::{Array, chain, events, folds, index, layers, order, products, windows};
 use corten_base::{DType, Law, Layout, LinearOp, Primitive, Result, Typed};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Support {
-    Kernel,
-    /// It runs on the GPU as simpler primitives.
-    Composite,
-    Host,
-}
-
-pub fn support(primitive: &Primitive, inputs: usize) -> Support {
+/// Any other runs as its twin, or else on the host.
+pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
     use Primitive::*;
     match primitive {
-        GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => Support::Composite,
-        &Reduce { op, dtype, .. } if !folds::can_reduce(op, dtype) => Support::Composite,
-        QuantizedMatMul { .. } if inputs > 4 => Support::Composite,
-        Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => Support::Host,
-        Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => Support::Host,
-        _ if chain::has_body(primitive) => Support::Kernel,
-        _ => Support::Host,
+        GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => false,
+        Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
+        Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => false,
+        &Reduce { op, dtype, .. } => folds::can_reduce(op, dtype),
+        QuantizedMatMul { .. } => inputs <= 4,
+        _ => chain::has_body(primitive),
     }
 }
 
-/// Queues a primitive that has a kernel, into a new output of the dtype and shape that inference gave.
-pub fn run(primitive: &Primitive, inputs: &[Array], output: &Array) -> Result<()> {
+/// Queues a primitive that has a kernel, into new outputs of the types that inference gave.
+pub fn run(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<()> {
     use Primitive::*;
+    let output = &outputs[0];
     let (gpu, size) = (output.gpu, output.size());
     match *primitive {
         Gather { axis } => index::gather(axis, &inputs[0], &inputs[1..], output),
@@ -65,7 +58,7 @@ pub fn run(primitive: &Primitive, inputs: &[Array], output: &Array) -> Result<()
         ArgExtreme { largest: false } => order::rank(Order::RisingFromNan, &inputs[0], output),
         Sort => order::sort(&inputs[0], output),
         MatMul => products::matmul(&inputs[0], &inputs[1], output),
-        Linear(op) => products::linear(op, inputs, output),
+        Linear(ref op) => products::linear(op, inputs, output),
         QuantizedMatMul { how, transposed } => products::quantized(how, transposed, inputs, output),
         Convolution(ref op) => windows::convolve(op, inputs, output),
         Pool(ref op) => windows::pool(op, &inputs[0], output),
@@ -76,9 +69,9 @@ pub fn run(primitive: &Primitive, inputs: &[Array], output: &Array) -> Result<()
             let affine = [scale.then(|| &inputs[1]), shift.then(|| &inputs[inputs.len() - 1])];
             layers::normalize((centered, epsilon), affine, &inputs[0], output)
         }
-        Moments => layers::moments(&inputs[0], output),
+        Moments => layers::moments(&inputs[0], outputs),
         BatchNorm { epsilon, own_moments } => layers::batch_norm(epsilon, own_moments, inputs, output),
-        BatchNormGradients { epsilon } => layers::batch_norm_gradients(epsilon, inputs, output),
+        BatchNormGradients { epsilon } => layers::batch_norm_gradients(epsilon, inputs, outputs),
         Attention(ref op) => layers::attention(op, inputs, output),
         WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),
         Synapses(wiring) => events::noise(wiring, output),

@@ -61,7 +61,10 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> 
             run_one(&Primitive::Binary(BinaryOp::Add, dtype), &[weights.clone(), product], &weights)?;
         }
     }
-    if op.wanted == Term::Weight { result.assign(&weights.reshaped(result.shape())?) } else { Ok(()) }
+    if op.wanted == Term::Weight {
+        return result.assign(&weights.reshaped(result.shape())?);
+    }
+    crate::epilogue::finish(result, &op.epilogue, &inputs[2..], result)
 }
 
 /// What each term is multiplied by.

@@ -1,10 +1,10 @@
 use faer::linalg::solvers::Solve;
 use faer::traits::ComplexField;
 use faer::traits::math_utils::{is_finite, nan, zero};
-use faer::{MatRef, Side};
+use faer::{MatMut, MatRef, Side};
 use num_complex::Complex32;
 
-/// What to compute from an `(m, n)` matrix, with `k` as the smaller size. Several results lie end to end.
+/// What to compute from an `(m, n)` matrix, with `k` as the smaller size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Factorization {
     /// The solution for a right-hand side.
@@ -30,7 +30,7 @@ pub trait Field: Sized {
         matrix: &[Self],
         rows: usize,
         right: &[Self],
-        results: &mut [Self],
+        results: &mut [&mut [Self]],
     ) -> Result<(), &'static str>;
 }
 
@@ -38,7 +38,7 @@ macro_rules! fields {
     ($($type:ty)*) => {$(
         impl Field for $type {
             #[inline(never)]
-            fn factor(kind: Factorization, matrix: &[Self], rows: usize, right: &[Self], results: &mut [Self]) -> Result<(), &'static str> {
+            fn factor(kind: Factorization, matrix: &[Self], rows: usize, right: &[Self], results: &mut [&mut [Self]]) -> Result<(), &'static str> {
                 factor(kind, MatRef::from_row_major_slice(matrix, rows, matrix.len() / rows), right, results)
             }
         }
@@ -51,7 +51,7 @@ fn factor<T: ComplexField + Copy>(
     kind: Factorization,
     matrix: MatRef<T>,
     right: &[T],
-    results: &mut [T],
+    results: &mut [&mut [T]],
 ) -> Result<(), &'static str> {
     let (rows, columns) = matrix.shape();
     let is_read =
@@ -59,14 +59,13 @@ fn factor<T: ComplexField + Copy>(
     if !(0..rows)
         .all(|row| (0..columns).all(|column| !is_read(row, column) || is_finite(&matrix[(row, column)])))
     {
-        results.fill(nan());
+        results.iter_mut().for_each(|result| result.fill(nan()));
         return Ok(());
     }
-    let mut slots = results.iter_mut();
+    let mut unwritten = results.iter_mut();
     let mut write = |part: MatRef<T>| {
-        for (at, slot) in (0..part.nrows() * part.ncols()).zip(&mut slots) {
-            *slot = part[(at / part.ncols(), at % part.ncols())];
-        }
+        let result = unwritten.next().expect("there is room for each result");
+        MatMut::from_row_major_slice_mut(result, part.nrows(), part.ncols()).copy_from(part);
     };
     match kind {
         Factorization::Solve | Factorization::Pivots => {
@@ -78,11 +77,11 @@ fn factor<T: ComplexField + Copy>(
                 (Factorization::Solve, false) => {
                     write(lu.solve(MatRef::from_row_major_slice(right, rows, right.len() / rows)).as_ref())
                 }
-                (_, true) => results.fill(zero()),
+                (_, true) => results[0].fill(zero()),
                 (_, false) => {
-                    results.iter_mut().zip(pivots()).for_each(|(slot, pivot)| *slot = pivot);
+                    results[0].iter_mut().zip(pivots()).for_each(|(slot, pivot)| *slot = pivot);
                     if is_odd(lu.P().arrays().0.to_vec()) {
-                        results[0] = -results[0];
+                        results[0][0] = -results[0][0];
                     }
                 }
             }

@@ -1,6 +1,7 @@
 //! One benchmark per kernel family, on each instruction set that this machine has.
 
-#[path = "../tests/common/mod.rs"]
+#[path = "../tests/all/common.rs"]
+#[allow(dead_code)]
 mod common;
 
 use corten::ops::{self, Attention, Epilogue};
@@ -34,13 +35,12 @@ fn gemm(criterion: &mut Criterion) {
     }
     for (m, k, n) in [(16, 384, 1536), (4096, 384, 1536), (4096, 1536, 384)] {
         let (x, weight, bias, residual) = (random(&[m, k]), random(&[n, k]), random(&[n]), random(&[m, n]));
-        let epilogue = Epilogue {
-            bias: Some(&bias),
-            activation: (n > k).then_some(UnaryOp::Gelu),
-            residual: (n < k).then_some(&residual),
-        };
+        let epilogue = Epilogue::default()
+            .bias(&bias)
+            .activation((n > k).then_some(UnaryOp::Gelu))
+            .residual((n < k).then_some(&residual));
         measure(criterion, &format!("linear {m}x{k}x{n}"), 2 * m * k * n, || {
-            ops::linear(&x, &weight, epilogue)
+            ops::linear(&x, &weight, epilogue.clone())
         });
     }
 }

@@ -1,24 +1,47 @@
-//! The seam that every primitive runs through, and where devices and transforms attach.
+//! The seam that primitives run through, and where devices and transforms attach.
+//!
+//! [`apply_all`] takes any primitive on any tensors. The other entries take a shorter way for plain ones, or call it.
 
-use crate::{Tensor, devices, profile};
-use corten_base::{BinaryOp, DType, Device, Layout, Primitive, Result, ViewOp};
+use crate::{Tensor, devices, frozen, profile};
+use corten_base::{BinaryOp, DType, Device, Layout, Primitive, Result, Type, ViewOp};
 use corten_cpu::{Output, View};
 use smallvec::SmallVec;
 
-/// Inlined, so that an elementwise operation on arrays of one shape skips the general inference.
+pub(crate) type Results = SmallVec<[Tensor; 2]>;
+
+pub(crate) fn alone(result: Tensor) -> Results {
+    smallvec::smallvec![result]
+}
+
+/// For a primitive with one result. Inlined, so that an elementwise operation on arrays of one shape skips the general
+/// inference.
 #[inline(always)]
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+    #[inline(never)]
+    fn in_general(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+        apply_several(primitive, inputs).map(|[only]| only)
+    }
     match (primitive, inputs) {
-        _ if !inputs.iter().all(|x| x.is_dense()) => unwrap_and_apply(primitive, inputs),
-        _ if profile::is_on() => infer_and_compute(primitive, inputs),
+        _ if !inputs.iter().all(|x| x.is_dense()) || profile::is_on() => in_general(primitive, inputs),
         (&Primitive::Unary(op, dtype), [x]) => {
             compute(primitive, &[x.as_input()], op.result_dtype(dtype), x.shape())
         }
         (&Primitive::Binary(op, dtype), [x, y]) if y.rank() == 0 || x.shape().iter().eq(y.shape()) => {
             compute(primitive, &[x.as_input(), y.as_input()], op.result_dtype(dtype), x.shape())
         }
-        _ => infer_and_compute(primitive, inputs),
+        _ => in_general(primitive, inputs),
     }
+}
+
+/// For a primitive that is known to have `N` results.
+#[inline]
+pub(crate) fn apply_several<const N: usize>(
+    primitive: &Primitive,
+    inputs: &[&Tensor],
+) -> Result<[Tensor; N]> {
+    let mut results = apply_all(primitive, inputs)?.into_iter();
+    assert_eq!(results.len(), N, "the results of {}", primitive.name());
+    Ok(std::array::from_fn(|_| results.next().expect("just counted")))
 }
 
 /// [`apply`] for a binary operation. Small arrays of one type go straight to its loop.
@@ -52,55 +75,69 @@ pub(crate) fn apply_to(primitive: &Primitive, inputs: &[Tensor]) -> Result<Tenso
     apply(primitive, &inputs.iter().collect::<SmallVec<[_; 4]>>())
 }
 
-fn unwrap_and_apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
-    if inputs.iter().any(|x| x.tracer().is_some()) {
-        return crate::transforms::tracer::apply(primitive, inputs);
-    }
-    if inputs.iter().any(|x| x.sparse().is_some()) {
-        return crate::sparse::apply(primitive, inputs);
-    }
-    assert!(inputs.iter().all(|x| x.is_plain()), "{} read a value that was not saved", primitive.name());
-    infer_and_compute(primitive, inputs)
+/// [`apply_all`] for owned inputs.
+pub(crate) fn apply_all_to(primitive: &Primitive, inputs: &[Tensor]) -> Result<Results> {
+    apply_all(primitive, &inputs.iter().collect::<SmallVec<[_; 4]>>())
 }
 
-fn infer_and_compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
-    match *primitive {
-        Primitive::Move(ref place) => return devices::carry(inputs[0], place),
-        Primitive::StopGradient => return Ok(inputs[0].clone()),
-        Primitive::Require(op, requirement) => {
-            return crate::ops::check(op, inputs[0], requirement).map(|()| inputs[0].clone());
+pub(crate) fn apply_all(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
+    let are_dense = inputs.iter().all(|x| x.is_dense());
+    if !are_dense {
+        if inputs.iter().any(|x| x.tracer().is_some()) {
+            return crate::transforms::tracer::apply(primitive, inputs);
         }
-        _ => {}
+        if inputs.iter().any(|x| x.frozen().is_some()) {
+            return frozen::apply(primitive, inputs);
+        }
+        if inputs.iter().any(|x| x.sparse().is_some()) {
+            return crate::sparse::apply(primitive, inputs);
+        }
+        assert!(inputs.iter().all(|x| x.is_plain()), "{} read a value that was not saved", primitive.name());
     }
-    let is_on_cpu =
-        if inputs.is_empty() { devices::home() == Device::Cpu } else { inputs.iter().all(|x| x.is_dense()) };
-    if is_on_cpu { on_cpu(primitive, inputs) } else { devices::apply(primitive, inputs) }
+    match *primitive {
+        Primitive::Move(ref place) => devices::carry(inputs[0], place).map(alone),
+        Primitive::StopGradient => Ok(alone(inputs[0].clone())),
+        Primitive::Require(op, requirement) => {
+            crate::ops::check(op, inputs[0], requirement).map(|()| alone(inputs[0].clone()))
+        }
+        _ if are_dense && (!inputs.is_empty() || devices::home() == Device::Cpu) => on_cpu(primitive, inputs),
+        _ => devices::apply(primitive, inputs),
+    }
 }
 
 #[inline]
-pub(crate) fn on_cpu(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
-    let (dtype, shape) = primitive.infer(inputs)?;
+pub(crate) fn on_cpu(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
+    let types = primitive.infer(inputs)?;
     if let Primitive::View(op) = primitive
         && let Some(layout) = view_layout(op, inputs[0].layout())
     {
-        return inputs[0].viewed_as(dtype, layout);
+        return inputs[0].viewed_as(types[0].dtype, layout).map(alone);
     }
     let views = views(inputs);
-    profile::timed(primitive.name(), &views, || compute(primitive, &views, dtype, &shape))
+    profile::timed(primitive.name(), &views, || compute_all(primitive, &views, &types))
+}
+
+pub(crate) fn compute_all(primitive: &Primitive, inputs: &[View], types: &[Type]) -> Result<Results> {
+    if let [only] = types {
+        return compute(primitive, inputs, only.dtype, &only.shape).map(alone);
+    }
+    let mut results = types.iter().map(Tensor::unwritten).collect::<Result<Results>>()?;
+    corten_cpu::run(primitive, inputs, &mut outputs(&mut results))?;
+    Ok(results)
+}
+
+/// Of tensors that are known to be writable.
+pub(crate) fn outputs(tensors: &mut [Tensor]) -> SmallVec<[Output<'_>; 2]> {
+    tensors.iter_mut().map(|x| x.as_output().expect("a new tensor is not shared")).collect()
 }
 
 #[inline(always)]
-pub(crate) fn compute(
-    primitive: &Primitive,
-    inputs: &[View],
-    dtype: DType,
-    shape: &[usize],
-) -> Result<Tensor> {
+fn compute(primitive: &Primitive, inputs: &[View], dtype: DType, shape: &[usize]) -> Result<Tensor> {
     Tensor::written_by(
         dtype,
         shape,
         #[inline(always)]
-        |bytes| corten_cpu::run(primitive, inputs, &mut Output { bytes, dtype, shape }),
+        |bytes| corten_cpu::run(primitive, inputs, &mut [Output { bytes, dtype, shape }]),
     )
 }
 
@@ -128,7 +165,7 @@ pub(crate) fn apply_in_place(primitive: &Primitive, target: &mut Tensor, others:
 }
 
 #[inline]
-fn views<'a>(tensors: &[&'a Tensor]) -> SmallVec<[View<'a>; 4]> {
+pub(crate) fn views<'a>(tensors: &[&'a Tensor]) -> SmallVec<[View<'a>; 4]> {
     tensors.iter().map(|tensor| tensor.as_input()).collect()
 }
 

@@ -126,6 +126,17 @@ impl Cell {
         }
     }
 
+    /// See [`Tensor::freeze`].
+    pub fn freeze(&mut self) {
+        match &mut self.contents {
+            Contents::Own(value) => *value = value.freeze(),
+            Contents::Shared(shared) => {
+                let mut value = shared.lock();
+                *value = value.freeze();
+            }
+        }
+    }
+
     /// Ends the cell, giving what [`Cell::peek`] would.
     #[inline(always)]
     pub fn into_value(self) -> Tensor {

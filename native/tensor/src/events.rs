@@ -154,8 +154,6 @@ pub enum Surrogate {
 }
 
 impl Surrogate {
-    pub const ALL: &[Surrogate] = &[Surrogate::Sigmoid, Surrogate::Arctan, Surrogate::Triangle];
-
     fn slope(self, x: &Tensor, sharpness: f64) -> Result<Tensor> {
         let times = |x: &Tensor, factor: f64| ops::binary(BinaryOp::Mul, x, factor);
         let one_plus = |x: &Tensor| ops::binary(BinaryOp::Add, x, 1);

@@ -4,6 +4,7 @@
 //! primitive expands them.
 
 use crate::Tensor;
+use crate::apply::{Results, alone, apply_all_to};
 use crate::ops::{self, Over, add, binary, gathered, mul, reshaped, scatter_into, zeros};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Primitive, ReduceOp, Requirement, Result, ViewOp, ensure};
@@ -119,7 +120,7 @@ pub fn to_dense(x: &Tensor) -> Result<Tensor> {
     if x.tracer().is_some() && format(x).is_some() {
         return x.restored(to_dense);
     }
-    let Some(Sparse { format, positions, values }) = x.sparse() else { return Ok(x.clone()) };
+    let Some(Sparse { format, positions, values }) = x.sparse() else { return x.thawed() };
     let mut dense = if *format == Format::Rows {
         x.beside(|| zeros(x.shape(), x.dtype()))
     } else {
@@ -199,8 +200,8 @@ impl Sparse {
 }
 
 /// A primitive of which some input is sparse.
-pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
-    match (primitive, inputs[0].sparse()) {
+pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
+    let only = match (primitive, inputs[0].sparse()) {
         (Primitive::StopGradient, _) => Ok(inputs[0].clone()),
         (Primitive::Move(place), _) => crate::devices::carry(inputs[0], place),
         (Primitive::Cast(_), Some(own)) => {
@@ -212,10 +213,10 @@ pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
         }
         (Primitive::View(ViewOp::Permute(order)), Some(own)) => own.permuted(inputs[0].shape(), order),
         _ => {
-            let dense = inputs.iter().map(|x| to_dense(x)).collect::<Result<Vec<_>>>()?;
-            crate::apply::apply(primitive, &dense.iter().collect::<Vec<_>>())
+            return apply_all_to(primitive, &inputs.iter().map(|x| to_dense(x)).collect::<Result<Vec<_>>>()?);
         }
-    }
+    };
+    only.map(alone)
 }
 
 /// The product of checked operands of one dtype, whose leading axes broadcast to `batch`. None unless one is

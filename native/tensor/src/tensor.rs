@@ -1,8 +1,9 @@
 use crate::devices::Away;
+use crate::frozen::Frozen;
 use crate::sparse::Sparse;
 use crate::transforms::tracer::Tracer;
 use corten_base::shape::Tuple;
-use corten_base::{DType, Device, Error, Layout, Place, Typed};
+use corten_base::{DType, Device, Error, Layout, Place, Type, Typed};
 use corten_cpu::memory::{Account, Buffer, Derived};
 use corten_cpu::{Output, View};
 use std::cell::RefCell;
@@ -31,6 +32,8 @@ enum Value {
     Away(Away),
     /// Only the entries. `apply` expands them for the primitives that need every element.
     Sparse(Sparse),
+    /// A weight that may be held only in the form that its layer reads.
+    Frozen(Box<Frozen>),
     /// Belongs to a transform. Its layout is only a hint.
     Traced(Tracer),
     /// Nothing but the shape, dtype and place, for values that are not needed.
@@ -168,6 +171,11 @@ impl Tensor {
         Ok(Tensor(node.shareable()))
     }
 
+    /// With arbitrary values, for a kernel to write.
+    pub(crate) fn unwritten(of: &Type) -> Result<Tensor, Error> {
+        Tensor::written_by(of.dtype, &of.shape, |_| Ok(()))
+    }
+
     /// Drops this, in a way that makes the thread's next tiny result of the same type quicker.
     #[inline]
     pub fn discard(self) {
@@ -194,6 +202,16 @@ impl Tensor {
             layout: Layout::row_major(shape),
             place: sparse.values.place().clone(),
             value: Value::Sparse(sparse),
+        }
+        .shared()
+    }
+
+    pub(crate) fn from_frozen(dtype: DType, shape: &[usize], frozen: Frozen) -> Tensor {
+        Node {
+            dtype,
+            layout: Layout::row_major(shape),
+            place: Place::CPU,
+            value: Value::Frozen(Box::new(frozen)),
         }
         .shared()
     }
@@ -249,6 +267,7 @@ impl Tensor {
             Ok(Value::Away(Away::Gpu(buffer))) => vec![[buffer.address() as usize, buffer.bytes()]],
             Ok(Value::Away(Away::Held(held))) => held.buffers(),
             Ok(Value::Away(Away::Pieces(pieces))) => pieces.iter().flat_map(Tensor::buffers).collect(),
+            Ok(Value::Frozen(frozen)) => frozen.buffers(),
             Ok(Value::Sparse(sparse)) => [sparse.positions.buffers(), sparse.values.buffers()].concat(),
             _ => Vec::new(),
         }
@@ -294,6 +313,11 @@ impl Tensor {
     #[inline]
     pub(crate) fn sparse(&self) -> Option<&Sparse> {
         if let Value::Sparse(sparse) = &self.0.value { Some(sparse) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn frozen(&self) -> Option<&Frozen> {
+        if let Value::Frozen(frozen) = &self.0.value { Some(frozen) } else { None }
     }
 
     /// Shares this tensor's storage.

@@ -88,6 +88,7 @@ for method, function, x, extra in [
     ("NDArray.erfinv", special.erfinv, X(low=-1.25, high=1.25), []),
     ("NDArray.gammaln", special.gammaln, X(low=0, high=30), []),
     ("NDArrayEx.gelu", lambda x: nn.gelu(torch.tensor(x)).numpy(), X(), []),
+    ("Ops.hardSwish", lambda x: nn.hardswish(torch.tensor(x)).numpy(), X(), []),
     ("NDArrayEx.softSign", lambda x: nn.softsign(torch.tensor(x)).numpy(), X(), []),
     ("NDArrayEx.mish", lambda x: x * np.tanh(np.log2(1 + np.exp(x))), X(), []),
     ("NDArrayEx.swish", lambda x: x * special.expit(1.5 * x), X(), [1.5]),

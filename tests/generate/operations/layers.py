@@ -40,6 +40,7 @@ for name, function in [
     ("silu", nn.silu),
     ("sigmoid", nn.sigmoid),
     ("tanh", nn.tanh),
+    ("hard_swish", nn.hardswish),
 ]:
     case(
         "Ops.linear",

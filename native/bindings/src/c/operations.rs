@@ -205,11 +205,7 @@ pub unsafe extern "C" fn corten_linear(
     give_array(result, || {
         let activation = (!activation.is_null()).then(|| unary_op(activation)).transpose()?;
         let bias = optional_tensor(bias)?;
-        ops::linear(
-            &tensor(x)?,
-            &tensor(weight)?,
-            Epilogue { bias: bias.as_ref(), activation, residual: None },
-        )
+        ops::linear(&tensor(x)?, &tensor(weight)?, Epilogue::default().bias(&bias).activation(activation))
     })
 }
 

@@ -30,10 +30,12 @@ from_java! {
 }
 
 impl Lambda {
-    pub fn on(self, env: &mut JNIEnv) -> impl Function {
+    pub fn on<'local>(self, env: &JNIEnv<'local>) -> impl Function + use<'local> {
+        // SAFETY: `call` keeps its local references in a frame of its own.
+        let mut env = unsafe { env.unsafe_clone() };
         move |arguments| {
             // SAFETY: this is the object that the running native was given.
-            let results = call(env, &unsafe { JObject::from_raw(self.0) }, arguments)?;
+            let results = call(&mut env, &unsafe { JObject::from_raw(self.0) }, arguments)?;
             results
                 .into_iter()
                 .map(|x| x.ok_or_else(|| invalid!("transform", "the function returned null")))
@@ -58,6 +60,24 @@ impl KeptLambda {
     pub fn call(&self, arguments: Vec<Tensor>) -> Result<Vec<Option<Tensor>>> {
         call(&mut self.0.get_env().map_err(jni_error)?, &self.1, arguments)
     }
+}
+
+/// Lets `Thread.interrupt` end a native loop. The thread's flag stays set.
+pub(super) fn watch_interrupts(vm: JavaVM) {
+    static VM: OnceCell<JavaVM> = OnceCell::new();
+    let _ = VM.set(vm);
+    corten::transforms::set_interrupt_check(|| {
+        let ask = |env: &mut JNIEnv| {
+            let thread = env
+                .call_static_method("java/lang/Thread", "currentThread", "()Ljava/lang/Thread;", &[])?
+                .l()?;
+            env.call_method(thread, "isInterrupted", "()Z", &[])?.z()
+        };
+        // A call that fails has left an exception pending, which must end the loop too.
+        VM.get()
+            .and_then(|vm| vm.get_env().ok())
+            .is_some_and(|mut env| env.with_local_frame(4, ask).unwrap_or(true))
+    });
 }
 
 /// Closes its handles, whether or not Java has already done so.

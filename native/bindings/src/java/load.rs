@@ -55,5 +55,6 @@ fn bind(env: &mut JNIEnv) -> Result<(), Box<dyn Error>> {
         let methods: Vec<_> = natives.into_iter().map(method).collect();
         env.register_native_methods(format!("{package}/{class}"), &methods)?;
     }
+    super::lambda::watch_interrupts(env.get_java_vm()?);
     Ok(())
 }

@@ -1,5 +1,5 @@
 //! Any bytes load or are refused, leave nothing behind, and what loads can be saved and loaded again.
-#![no_main]
+#![cfg_attr(feature = "fuzz", no_main)]
 
 use corten::{files, runtime};
 use std::sync::LazyLock;
@@ -28,3 +28,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     assert_eq!(runtime::live_bytes(), 0);
 });
+
+#[cfg(not(feature = "fuzz"))]
+fn main() {
+    eprintln!("This was built without libFuzzer: run `make fuzz`.");
+}

@@ -1,5 +1,5 @@
 //! Any index gives an error or elements of the array, and writing through it reaches exactly those elements.
-#![no_main]
+#![cfg_attr(feature = "fuzz", no_main)]
 
 use arbitrary::Unstructured;
 use corten::ops::{self, Index};
@@ -89,3 +89,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = run(&mut Unstructured::new(bytes));
     assert_eq!(runtime::live_bytes(), 0);
 });
+
+#[cfg(not(feature = "fuzz"))]
+fn main() {
+    eprintln!("This was built without libFuzzer: run `make fuzz`.");
+}

@@ -2,9 +2,9 @@
 
 use super::Kernel;
 use crate::View;
+use crate::arrays::reader::{BLOCK, Reader};
+use crate::math::number::{Number, Ordered};
 use crate::math::scalar::{self, narrow, widen};
-use crate::number::{Number, Ordered};
-use crate::reader::{BLOCK, Reader};
 use corten_base::{BinaryOp, Bool, Complex32 as c64, DType, Kind, Result, ensure};
 
 /// Returns a kernel on a function of two f64s.
@@ -22,7 +22,7 @@ macro_rules! through_f64 {
 
 /// `dtype` is a compute type that the operation's dtype rule allows.
 #[inline(always)]
-pub(super) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
+pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
     use BinaryOp::*;
     match op {
         Add => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| a.plus(b)),
@@ -60,6 +60,7 @@ pub(super) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
         Minimum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.smaller(b)),
         Atan2 => kernel!(dtype, slow2 [f32, f64] |a, b| a.atan2(b)),
         Hypot => kernel!(dtype, slow2 [f32, f64] |a, b| a.hypot(b)),
+        LeakyRelu => kernel!(dtype, simple2 [f32, f64] |a, b| if a > 0.0 { a } else { a * b }),
         Xlogy => {
             kernel!(dtype, slow2 [f32, f64] |a, b| if a == 0.0 && !b.is_nan() { 0.0 } else { a * b.ln() })
         }

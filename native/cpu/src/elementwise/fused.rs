@@ -2,11 +2,11 @@
 
 use super::tiles::{self, Step};
 use super::{Kernel, Plan};
-use crate::convert::convert;
+use crate::arrays::convert::convert;
 
+use crate::arrays::reader::{BLOCK, Reader};
 use crate::memory::{Buffer, Scratch};
-use crate::reader::{BLOCK, Reader};
-use crate::stream::{Fence, STREAMED_BYTES};
+use crate::simd::stream::{Fence, STREAMED_BYTES};
 use crate::threads::{self, Shared};
 use crate::{Output, View};
 use corten_base::{Chain, DType, Layout, Link, Primitive, Result};
@@ -191,13 +191,19 @@ impl Fused {
         Some(steps)
     }
 
-    /// The outputs have one shape, which the inputs broadcast to.
-    pub fn run(&self, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
+    /// Whether the first output may hold an input of its own type, and be written over it.
+    pub fn can_overwrite(&self, input: usize, dtype: DType) -> bool {
+        self.reads.iter().all(|read| read.0 != input || read.1 == dtype)
+    }
+
+    /// The outputs have one shape, which the inputs broadcast to. The first output holds the values of the
+    /// `overwritten` input, whose own view is not read.
+    pub fn run(&self, inputs: &[View], outputs: &mut [Output], overwritten: Option<usize>) -> Result<()> {
         let (size, shape) = (outputs[0].size(), outputs[0].shape);
         let layouts: Vec<Layout> = inputs.iter().map(|input| input.layout.broadcast(shape)).collect();
         let read: usize = inputs.iter().map(|input| input.layout.size() * input.dtype.size()).sum();
-        let is_streamed =
-            read + outputs.iter().map(|output| output.bytes.len()).sum::<usize>() >= 2 * STREAMED_BYTES;
+        let is_streamed = overwritten.is_none()
+            && read + outputs.iter().map(|output| output.bytes.len()).sum::<usize>() >= 2 * STREAMED_BYTES;
         let shared: SmallVec<[_; 4]> =
             outputs.iter_mut().map(|output| (output.dtype.size(), Shared::new(output.bytes))).collect();
         // Each task spreads its scalars over blocks again, which must be worth it.
@@ -210,7 +216,8 @@ impl Fused {
                 .iter()
                 .map(|(width, bytes)| (*width, unsafe { bytes.slice(start * width, len * width) }));
             let fence = is_streamed.then(|| Fence);
-            Worker::new(self, inputs, &layouts)?.compute(
+            let overwritten = self.reads.iter().position(|read| Some(read.0) == overwritten);
+            Worker { overwritten, ..Worker::new(self, inputs, &layouts)? }.compute(
                 start,
                 len,
                 &mut own.collect::<SmallVec<[_; 4]>>(),
@@ -227,6 +234,8 @@ struct Worker<'a> {
     /// The readers that pass on memory that lies in order.
     in_order: SmallVec<[usize; 8]>,
     temporaries: Scratch<u8>,
+    /// The reader whose values lie in the first output.
+    overwritten: Option<usize>,
 }
 
 impl<'a> Worker<'a> {
@@ -239,6 +248,7 @@ impl<'a> Worker<'a> {
         };
         Ok(Worker {
             fused,
+            overwritten: None,
             in_order: (0..fused.reads.len()).filter(in_order).collect(),
             readers: fused.reads.iter().map(reader).collect(),
             temporaries: Scratch::new(fused.temporaries * fused.block_len * fused.width)?,
@@ -254,13 +264,19 @@ impl<'a> Worker<'a> {
         fence: Option<&Fence>,
     ) -> Result<()> {
         let Fused { instructions, stretches, block_len, width, .. } = self.fused;
-        let mut done = 0;
+        let (mut done, mut saved) = (0, Buffer::default());
         while done < count {
             let (start, most) = (first + done, (count - done).min(*block_len));
             let len = self.readers.iter_mut().fold(most, |len, reader| len.min(reader.natural_len(start)));
             let mut read: SmallVec<[&[u8]; 16]> = SmallVec::new();
             for reader in &mut self.readers {
                 read.push(reader.read_bytes(start, len)?);
+            }
+            if let Some(reader) = self.overwritten {
+                let (size, bytes) = &outputs[0];
+                let copy = saved.reserve(len * size)?;
+                copy.copy_from_slice(&bytes[done * size..][..len * size]);
+                read[reader] = copy;
             }
             let mut blocks: SmallVec<[&mut [u8]; 16]> =
                 outputs.iter_mut().map(|(size, bytes)| &mut bytes[done * *size..][..len * *size]).collect();

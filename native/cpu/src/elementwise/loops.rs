@@ -1,6 +1,6 @@
 //! The loops that elementwise bodies are placed in.
 
-use crate::convert::each;
+use crate::arrays::convert::each;
 use crate::math::scalar::{narrow, widen};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Complex32, DType, Element};

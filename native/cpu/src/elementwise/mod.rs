@@ -21,17 +21,21 @@ macro_rules! kernel {
 }
 
 mod binary;
+mod channels;
 mod direct;
 mod fused;
 mod loops;
+pub(crate) mod optimizer;
 mod tiles;
 mod unary;
 
-use crate::convert::convert;
+use crate::arrays::convert::convert;
+use crate::arrays::reader::{BLOCK, Reader};
 use crate::memory::Buffer;
-use crate::reader::{BLOCK, Reader};
-use crate::stream::{self, STREAMED_BYTES};
+use crate::simd::stream::{self, STREAMED_BYTES};
 use crate::{Output, View, threads};
+pub(crate) use binary::kernel as binary_kernel;
+pub(crate) use channels::{Standardizing, gain};
 use corten_base::{BinaryOp, DType, Layout, Result, UnaryOp};
 use direct::Direct;
 pub use fused::Fused;
@@ -48,7 +52,7 @@ pub(crate) struct Kernel {
     /// The cost of one element, in the units of [`threads::GRAIN`].
     pub work: usize,
     /// Whether the second operand may be a single value, which stands for all.
-    takes_number: bool,
+    pub takes_number: bool,
 }
 
 impl Kernel {

@@ -4,10 +4,10 @@
 //! the arithmetic. Every step gives the same bits as its kernel.
 
 use super::fused::Place;
-use crate::isa::prefetch;
 use crate::math::vector;
+use crate::simd::isa::prefetch;
+use crate::simd::stream::Fence;
 use crate::simd::{Floats, Simd};
-use crate::stream::Fence;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{BinaryOp, DType, Primitive, UnaryOp};
 

@@ -2,8 +2,8 @@
 
 use super::Kernel;
 use super::loops::widened;
+use crate::math::number::{Number, Ordered};
 use crate::math::{double, lanes, scalar, vector};
-use crate::number::{Number, Ordered};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Bool, Complex32 as c64, DType, UnaryOp};
 
@@ -110,6 +110,7 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
         Gammaln => through_f64!(dtype, libm::lgamma),
         Relu => kernel!(dtype, simple [i32, i64, f32, f64] |x| x.larger(Number::ZERO)),
         Softplus => through_f64!(dtype, |x| scalar::log_add_exp(x, 0.0)),
+        HardSwish => kernel!(dtype, simple [f32, f64] |x| x * ((x + 3.0).larger(0.0).smaller(6.0) / 6.0)),
         IsNan => kernel!(dtype, simple [f32, f64, c64] |x| Bool::from(x.is_nan())),
         IsInfinite => kernel!(dtype,
             simple [f32, f64] |x| Bool::from(x.is_infinite()),

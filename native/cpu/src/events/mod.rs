@@ -7,7 +7,7 @@ mod draws;
 mod products;
 mod walk;
 
-use crate::number::Real;
+use crate::math::number::Real;
 use crate::{Output, View, threads};
 use corten_base::{Bool, Result, WeightLaw, Wiring};
 use draws::Streams;

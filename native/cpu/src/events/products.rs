@@ -1,8 +1,8 @@
 //! The loops of a product, over one row or over a group of rows that lie side by side.
 
 use super::{Matrix, Signal};
+use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::number::Real;
 use crate::threads;
 use corten_base::{Result, Side};
 

@@ -1,7 +1,7 @@
 //! Visits the synapses of a segment in order. Vectors draw them, and a scalar loop hands them out.
 
 use super::draws::{LANES, Stream, Streams};
-use crate::number::Real;
+use crate::math::number::Real;
 use corten_base::{WeightLaw, Wiring};
 
 const CAPACITY: usize = 16 * LANES;

@@ -1,10 +1,10 @@
 //! The best columns in each row of a product, found while a block of it is in the cache.
 
 use super::{Epilogue, Packed, Right, dot_rows, multiply_block};
-use crate::isa::Present;
-use crate::matrix::{Matrix, MatrixMut};
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::number::Real;
+use crate::simd::isa::Present;
 use crate::{Output, View, threads};
 use corten_base::Result;
 
@@ -28,17 +28,17 @@ pub(crate) fn best_columns(
     (k, largest): (usize, bool),
     left: View,
     right: View,
-    output: &mut Output,
+    outputs: &mut [Output],
 ) -> Result<()> {
-    let results: &mut [u64] = output.values();
-    let (scores, columns) = results.split_at_mut(results.len() / 2);
+    let [scores, columns] = outputs else { unreachable!("inference gives two results") };
     with_real!(left.dtype, T => {
+        let (scores, columns): (&mut [T], &mut [u64]) = (scores.values(), columns.values());
         let (left, right) = (left.dense::<T>()?, right.typed::<T>(|layout| layout.strides()[0] == 1)?);
         let (left, items) = (Matrix::<T>::in_batch(left.view(), 0), Matrix::in_batch(right.view(), 0).transposed());
         for first in (0..left.rows()).step_by(QUERIES) {
             let queries = left.block(first..left.rows().min(first + QUERIES), 0..left.columns());
             for (at, entry) in (first * k..).zip(search(queries, items, k, largest)?.iter()) {
-                (columns[at], scores[at]) = (entry[1], entry[2]);
+                (columns[at], scores[at]) = (entry[1], f64::from_bits(entry[2]) as T);
             }
         }
         Ok(())

@@ -3,20 +3,23 @@
 use super::epilogue::{Epilogue, add};
 use super::pack::{Packed, fill_panel};
 use super::tile::{self, Rows, Tile};
-use crate::isa::Present;
-use crate::matrix::{Matrix, MatrixMut};
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::math::number::Real;
 use crate::memory::Buffer;
-use crate::number::Real;
+use crate::simd::isa::Present;
 use crate::simd::{Lanes, Simd};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 use corten_base::Result;
 use std::ops::Range;
 
 /// The inner axis is summed in passes of at most this depth, which keeps a panel in the L2 cache.
 const MAX_DEPTH: usize = 512;
 
+/// Rows that wait for their epilogue together.
+const STAGED_ROWS: usize = 4 * tile::ROWS;
+
 /// A right operand that spans no more bytes than this is as quick to read in place as from a panel.
-const SMALL_BYTES: usize = 32 << 10;
+pub(super) const SMALL_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Right<'a, T> {
@@ -59,25 +62,18 @@ fn multiply_panels<T: Real, S: Simd>(
     simd: S,
     left: Matrix<T>,
     right: Right<T>,
-    epilogue: &Epilogue<T>,
+    whole: &Epilogue<T>,
     mut target: MatrixMut<T>,
 ) -> Result<()> {
     let (rows, depth, columns) = (target.rows(), left.columns(), target.columns());
     let (lanes, width) = (Lanes::<T, S>::LEN, tile::vectors::<S>() * Lanes::<T, S>::LEN);
     let pass_depth = depth.div_ceil(depth.div_ceil(MAX_DEPTH));
     let (mut own_panel, mut staging) = (Buffer::default(), Buffer::default());
-    let is_staged = columns % lanes != 0 || epilogue.activation.is_some();
-    let staging: &mut [T] =
-        cast_slice_mut(staging.reserve(usize::from(is_staged) * 2 * tile::ROWS * width * size_of::<T>())?);
     for start in (0..depth).step_by(pass_depth) {
         let steps = start..depth.min(start + pass_depth);
         let is_last = steps.end == depth;
-        let epilogue = Epilogue {
-            accumulate: epilogue.accumulate || start > 0,
-            bias: epilogue.bias.filter(|_| start == 0),
-            activation: epilogue.activation.filter(|_| is_last),
-            residual: epilogue.residual.filter(|_| is_last),
-        };
+        let mut epilogue = if is_last { *whole } else { Epilogue::NONE };
+        epilogue.accumulate = whole.accumulate || start > 0;
         for column in (0..columns).step_by(width) {
             let span = column..columns.min(column + width);
             let panel = match right {
@@ -106,7 +102,7 @@ fn multiply_panels<T: Real, S: Simd>(
             let strip = Strip {
                 left: left.block(0..rows, steps.clone()),
                 panel,
-                epilogue: epilogue.block(0..rows, span.clone()),
+                epilogue: epilogue.at(0, column),
                 next_panel: match right {
                     Right::Packed(packed, first) if span.end == columns && !is_last => {
                         Some(packed.panel(first).address(steps.end, 0))
@@ -117,7 +113,7 @@ fn multiply_panels<T: Real, S: Simd>(
                     _ => None,
                 },
             };
-            strip.run(simd, target.block(0..rows, span), staging);
+            strip.run(simd, target.block(0..rows, span), &mut staging)?;
         }
     }
     Ok(())
@@ -133,41 +129,45 @@ struct Strip<'a, T> {
 
 impl<T: Real> Strip<'_, T> {
     #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, mut target: MatrixMut<T>, staging: &mut [T]) {
-        let Strip { left, panel, epilogue, .. } = self;
-        let (depth, columns, lanes) = (left.columns(), target.columns(), Lanes::<T, S>::LEN);
+    fn run<S: Simd>(&self, simd: S, mut target: MatrixMut<T>, staging: &mut Buffer) -> Result<()> {
+        let Strip { left, panel, mut epilogue, .. } = *self;
+        let (depth, all_rows, columns, lanes) =
+            (left.columns(), target.rows(), target.columns(), Lanes::<T, S>::LEN);
         let width = columns.next_multiple_of(lanes);
-        assert!(left.has_contiguous_rows() && left.rows() == target.rows());
+        assert!(left.has_contiguous_rows() && left.rows() == all_rows);
         assert!(panel.has_contiguous_rows() && panel.rows() == depth && panel.columns() >= width);
-        assert!(epilogue.residual.is_none_or(|residual| residual.has_contiguous_rows()));
-        // Part of a vector cannot be stored in place, and an activation runs as a kernel of its own.
-        let staged = width != columns || epilogue.activation.is_some();
+        // Part of a vector cannot be read or stored in place.
+        let (is_whole, residual, mut addends) = (width == columns, epilogue.residual(), [None; 2]);
+        if is_whole && !epilogue.is_empty() {
+            addends = [epilogue.take_addend(all_rows, columns), epilogue.take_addend(all_rows, columns)];
+        }
+        let is_staged = !is_whole || !epilogue.is_empty();
+        let staged_len = if is_staged { STAGED_ROWS.min(all_rows) * width } else { 0 };
+        let (sums, spare) = cast_slice_mut::<u8, T>(staging.reserve(2 * staged_len * size_of::<T>())?)
+            .split_at_mut(staged_len);
         // The tiles of this strip take turns to fetch the next panel.
-        let share = (depth * width * size_of::<T>()).div_ceil(target.rows().div_ceil(tile::ROWS));
+        let share = (depth * width * size_of::<T>()).div_ceil(all_rows.div_ceil(tile::ROWS));
         let pace = share.div_ceil(depth / 2 + 1).min(256);
 
-        for (turn, row) in (0..target.rows()).step_by(tile::ROWS).enumerate() {
-            let rows = tile::ROWS.min(target.rows() - row);
+        for (turn, row) in (0..all_rows).step_by(tile::ROWS).enumerate() {
+            let (rows, waiting) = (tile::ROWS.min(all_rows - row), row % STAGED_ROWS);
             let in_place = Rows(target.address(row, 0), target.row_stride() as isize);
-            let residual =
-                epilogue.residual.map(|residual| Rows(residual.address(row, 0), residual.row_stride()));
             in_place.prefetch::<S>();
             if let Some(residual) = residual {
-                residual.prefetch::<S>();
+                residual.below(row).prefetch::<S>();
             }
-
-            let earlier = if self.epilogue.accumulate {
-                Some(in_place)
-            } else {
-                epilogue.bias.map(|bias| Rows(bias.as_ptr(), 0))
-            };
+            let below = |addend: Option<Rows<T>>| addend.map(|addend| addend.below(row));
             let tile = Tile {
                 depth,
                 left: Rows(left.address(row, 0), left.row_stride()),
                 right: Rows(panel.address(0, 0), panel.row_stride()),
-                addends: [earlier.filter(|_| width == columns), residual.filter(|_| !staged)],
-                target: if staged {
-                    Rows(staging[..rows * width].as_mut_ptr(), width as isize)
+                addends: [
+                    (epilogue.accumulate && is_whole).then_some(in_place),
+                    below(addends[0]),
+                    below(addends[1]),
+                ],
+                target: if is_staged {
+                    Rows(sums[waiting * width..][..rows * width].as_mut_ptr(), width as isize)
                 } else {
                     in_place
                 },
@@ -176,41 +176,40 @@ impl<T: Real> Strip<'_, T> {
                     None => (panel.address(0, 0).cast(), 0),
                 },
             };
-            // SAFETY: the operands' sizes are asserted above. The bias, the residual and the target are as wide
-            // as the strip, and are only used here when that is a whole number of vectors.
+            // SAFETY: the operands' sizes are asserted above. The addends and the target are as large as the strip,
+            // and are only used here when that is a whole number of vectors wide.
             unsafe { tile.run(simd, rows, width / lanes) };
-            if staged {
-                self.finish_staged(row, width, staging, target.block(row..row + rows, 0..columns));
+            if is_staged && (waiting + rows == STAGED_ROWS || row + rows == all_rows) {
+                let (first, len) = (row - waiting, (waiting + rows) * width);
+                let (buffers, block) =
+                    ([&mut sums[..len], &mut spare[..len]], target.block(first..row + rows, 0..columns));
+                finish_staged(simd, &epilogue.at(first, 0), buffers, width, block);
             }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn finish_staged<T: Real, S: Simd>(
+    simd: S,
+    epilogue: &Epilogue<T>,
+    mut buffers: [&mut [T]; 2],
+    width: usize,
+    mut target: MatrixMut<T>,
+) {
+    let (columns, lanes) = (target.columns(), Lanes::<T, S>::LEN);
+    if epilogue.accumulate && width != columns {
+        for (row, sums) in buffers[0].chunks_exact_mut(width).enumerate() {
+            add(simd, &mut sums[..columns], target.row(row));
         }
     }
-
-    #[inline(always)]
-    fn finish_staged(&self, first_row: usize, width: usize, staging: &mut [T], mut target: MatrixMut<T>) {
-        let (mut sums, spare) = staging.split_at_mut(target.rows() * width);
-        if width != target.columns() {
-            for (row, sums) in sums.chunks_exact_mut(width).enumerate() {
-                add(
-                    sums,
-                    if self.epilogue.accumulate {
-                        target.row(row)
-                    } else {
-                        self.epilogue.bias.unwrap_or_default()
-                    },
-                );
-            }
-        }
-        if let Some(kernel) = self.epilogue.activation {
-            let activated = &mut spare[..sums.len()];
-            (kernel.run)(&[cast_slice(sums)], cast_slice_mut(activated));
-            sums = activated;
-        }
-        for (row, sums) in sums.chunks_exact(width).enumerate() {
-            let results = target.row(row);
-            results.copy_from_slice(&sums[..results.len()]);
-            if let Some(residual) = self.epilogue.residual {
-                add(results, residual.row(first_row + row));
-            }
+    if !epilogue.is_empty() {
+        buffers = epilogue.finish(buffers, width, columns);
+    }
+    for (row, values) in buffers[0].chunks_exact(width).enumerate() {
+        for (results, values) in target.row(row).chunks_mut(lanes).zip(values.chunks_exact(lanes)) {
+            Lanes::<T, S>::from_slice(simd, values).store_within(results);
         }
     }
 }

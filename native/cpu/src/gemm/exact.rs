@@ -1,7 +1,7 @@
 //! Products of booleans, integers and complex numbers, in their own arithmetic.
 
-use crate::matrix::Matrix;
-use crate::number::Number;
+use crate::arrays::matrix::Matrix;
+use crate::math::number::Number;
 use crate::{View, threads};
 use corten_base::Result;
 

@@ -1,8 +1,8 @@
 //! Products with a single row or column. They read the matrix once, so they follow its memory order.
 
-use crate::matrix::{Matrix, MatrixMut};
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::number::Real;
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
 use corten_base::{Layout, ReduceOp, Result};
@@ -17,7 +17,7 @@ const BAND: usize = SEGMENT / 16;
 /// Runs `count` products of one shape, in each of which the left has one row or the right one column.
 pub(super) fn multiply_batch<'a, T: Real>(
     count: usize,
-    operands: impl Fn(usize) -> (Matrix<'a, T>, Matrix<'a, T>) + Sync,
+    operands: &(dyn Fn(usize) -> (Matrix<'a, T>, Matrix<'a, T>) + Sync),
     results: &mut [T],
 ) -> Result<()> {
     let len = results.len() / count;
@@ -80,7 +80,7 @@ fn weigh_bands<T: Real>(weights: &[T], matrix: Matrix<T>, results: &mut [T]) -> 
         return Ok(());
     }
     let all = Layout::row_major(&[bands, len]);
-    crate::reduce::reduce(
+    crate::folds::reduce::reduce(
         ReduceOp::Sum.into(),
         &[0],
         View::of(&partial, &all),

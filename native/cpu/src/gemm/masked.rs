@@ -1,9 +1,9 @@
 //! Products in which each pair of blocks has a weight, and pairs of weight zero are skipped.
 
 use super::{Epilogue, Right, has_contiguous_rows, multiply_block};
-use crate::isa::Present;
-use crate::matrix::{Matrix, MatrixMut};
+use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::memory::Scratch;
+use crate::simd::isa::Present;
 use crate::{Output, View, threads};
 use corten_base::Result;
 

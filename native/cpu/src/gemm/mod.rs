@@ -1,7 +1,7 @@
 //! Matrix products.
 //!
 //! A task multiplies a block of rows by a few panels of columns. The right operand is packed into panels
-//! (once, for a weight); the left one is read in place. Each element is summed in the same order however the
+//! (once, for a weight or a constant); the left one is read in place. Each element is summed in the same order however the
 //! work is divided, so results do not depend on the number of threads or on the other rows.
 
 mod best;
@@ -17,17 +17,19 @@ mod pack;
 pub(crate) mod sparse;
 mod tile;
 
-use crate::isa::Present;
-use crate::matrix::{Matrix, MatrixMut};
-use crate::number::Real;
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::math::number::Real;
+use crate::simd::isa::Present;
 
+use crate::memory::Keep;
 use crate::{Output, View, threads};
 pub(crate) use best::best_columns;
 pub(crate) use block::{Right, multiply_block};
 pub(crate) use compact::quantized;
 use corten_base::{DType, Kind, Layout, Result, shape};
-pub(crate) use epilogue::Epilogue;
+pub(crate) use epilogue::{Epilogue, Features, add};
 pub(crate) use gemv::dot_rows;
+pub use linear::PackedWeight;
 pub(crate) use linear::linear;
 pub(crate) use pack::Packed;
 pub(crate) use tile::panel_width;
@@ -75,28 +77,74 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
         return with_number!(output.dtype, T => output.write_as(|results| exact::multiply::<T>(left, right, pairs, results)));
     }
     let (rows, columns) = (output.shape[output.shape.len() - 2], right.width());
-    with_real!(output.dtype, T => {
+    let count = output.size() / (rows * columns);
+    with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+        if count == 1 {
+            let [of_left, of_right] = pairs(0);
+            let (own_left, own_right) = (matrix_at(left, of_left), matrix_at(right, of_right));
+            return multiply(left.with(&own_left), right.with(&own_right), false, &Epilogue::NONE, results);
+        }
         let left = left.typed::<T>(|layout| columns == 1 || has_contiguous_rows(layout))?;
         let right = right.typed::<T>(|_| true)?;
         let (left, right) = (left.view(), right.view());
-        output.write_as(|results: &mut [T]| {
-            let count = results.len() / (rows * columns);
-            let operands = |index| (Matrix::in_batch(left, pairs(index)[0]), Matrix::in_batch(right, pairs(index)[1]));
-            if rows == 1 || columns == 1 {
-                return gemv::multiply_batch(count, operands, results);
-            }
-            if count == 1 && rows >= ROWS_WORTH_PACKING && right.layout.size() <= MOST_PACKED {
-                let (left, right) = operands(0);
-                let packed = Packed::new(Present::current(), right)?;
-                return multiply_batch(1, |_| (left, Right::Packed(&packed, 0)), &Epilogue::NONE, MatrixMut::new(results, columns));
-            }
-            let operands = |index| {
-                let (left, right) = operands(index);
-                (left, Right::Plain(right))
-            };
-            multiply_batch(count, operands, &Epilogue::NONE, MatrixMut::new(results, columns))
-        })
-    })
+        let operands = |index| (Matrix::in_batch(left, pairs(index)[0]), Matrix::in_batch(right, pairs(index)[1]));
+        if rows == 1 || columns == 1 {
+            return gemv::multiply_batch(count, &operands, results);
+        }
+        let operands = |index| {
+            let (left, right) = operands(index);
+            (left, Right::Plain(right))
+        };
+        multiply_batch(count, &operands, &Epilogue::NONE, MatrixMut::new(results, columns))
+    }))
+}
+
+/// One product of two matrices. The panels of a weight are kept at once, and those of another right operand when it
+/// proves to be constant.
+fn multiply<T: Real>(
+    left: View,
+    right: View,
+    is_weight: bool,
+    epilogue: &Epilogue<T>,
+    results: &mut [T],
+) -> Result<()> {
+    let (rows, columns, size) = (left.shape()[0], right.width(), right.layout.size());
+    // One row reads each weight once, so packing could only add to the cost, unless it saves converting.
+    let is_vector = (rows == 1 || columns == 1) && (right.dtype == T::DTYPE || !is_weight);
+    let bytes = (right.shape()[0] * columns.next_multiple_of(panel_width::<T>(Present::current())))
+        .saturating_mul(size_of::<T>());
+    let keep = match is_weight {
+        _ if is_vector => None,
+        true => Some(Keep::AtOnce),
+        false => (size * size_of::<T>() > block::SMALL_BYTES && size <= MOST_PACKED)
+            .then_some(Keep::IfConstant { bytes }),
+    };
+    if let Some(packed) = keep.map(|keep| Packed::kept(right, keep)).transpose()?.flatten() {
+        return multiply_packed(left, &packed, epilogue, results);
+    }
+    let right = right.typed::<T>(|_| true)?;
+    let right = Matrix::in_batch(right.view(), 0);
+    if !is_vector && rows >= ROWS_WORTH_PACKING && size <= MOST_PACKED {
+        return multiply_packed(left, &Packed::new(Present::current(), right)?, epilogue, results);
+    }
+    let left = left.typed::<T>(|layout| columns == 1 || has_contiguous_rows(layout))?;
+    let left = Matrix::in_batch(left.view(), 0);
+    if is_vector {
+        gemv::multiply_batch(1, &|_| (left, right), results)?;
+        return epilogue.finish_in_place(MatrixMut::new(results, columns));
+    }
+    multiply_batch(1, &|_| (left, Right::Plain(right)), epilogue, MatrixMut::new(results, columns))
+}
+
+fn multiply_packed<T: Real>(
+    left: View,
+    right: &Packed<T>,
+    epilogue: &Epilogue<T>,
+    results: &mut [T],
+) -> Result<()> {
+    let (columns, left) = (results.len() / left.shape()[0], left.typed::<T>(has_contiguous_rows)?);
+    let left = Matrix::in_batch(left.view(), 0);
+    multiply_batch(1, &|_| (left, Right::Packed(right, 0)), epilogue, MatrixMut::new(results, columns))
 }
 
 /// For narrow dtypes and sizes that have a quicker way than widening both operands.
@@ -149,7 +197,7 @@ pub(crate) fn has_contiguous_rows(layout: &Layout) -> bool {
 /// Runs `count` products of one shape, whose results lie one below the other.
 fn multiply_batch<'a, T: Real>(
     count: usize,
-    operands: impl Fn(usize) -> (Matrix<'a, T>, Right<'a, T>) + Sync,
+    operands: &(dyn Fn(usize) -> (Matrix<'a, T>, Right<'a, T>) + Sync),
     epilogue: &Epilogue<T>,
     results: MatrixMut<T>,
 ) -> Result<()> {
@@ -159,7 +207,9 @@ fn multiply_batch<'a, T: Real>(
         Right::Packed(packed, _) => (packed.isa(), ROWS_FOR_PACKED),
         _ => (Present::current(), ROWS_FOR_PLAIN),
     };
-    let work = (count * rows * columns).saturating_mul(depth + 8) / 6;
+    // Fewer rows than a tile take as long, since they wait for memory.
+    let work =
+        (count * rows.max(if count == 1 { tile::ROWS } else { 0 }) * columns).saturating_mul(depth + 8) / 6;
     // With few rows the time goes to fetching panels, and a task prefetches all but its first.
     let per_thread = if rows <= FEWEST_ROWS { 4 } else { 16 };
     let wanted = (work / threads::GRAIN).clamp(1, per_thread * threads::count()).div_ceil(count);
@@ -184,7 +234,7 @@ fn multiply_batch<'a, T: Real>(
         let target = unsafe {
             results.share_block(index * rows + row..index * rows + row_range.end, column_range.clone())
         };
-        let epilogue = epilogue.block(row_range.clone(), column_range.clone());
+        let epilogue = epilogue.at(row, column);
         multiply_block(isa, left.block(row_range, 0..depth), right.columns(column_range), &epilogue, target)
     })
 }

@@ -1,12 +1,13 @@
 //! The right operand as panels: a tile's worth of columns, with one row after another in memory.
 
 use super::tile;
-use crate::isa::Present;
-use crate::matrix::{Matrix, MatrixMut};
-use crate::memory::{Derived, Scratch};
-use crate::number::Real;
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::math::number::Real;
+use crate::memory::{Form, Keep, Scratch};
+use crate::simd::isa::Present;
 use crate::{View, threads};
-use corten_base::{DType, Layout, Result};
+use bytemuck::{Pod, cast_slice};
+use corten_base::Result;
 use std::sync::Arc;
 
 /// A whole matrix as panels for one instruction set.
@@ -27,6 +28,18 @@ impl<T: Real> Packed<T> {
             Ok(())
         })?;
         Ok(Packed { values, depth, width, isa })
+    }
+
+    /// The panels of a `(depth, columns)` view, if they are worth keeping beside its storage.
+    pub(super) fn kept(matrix: View, keep: Keep) -> Result<Option<Arc<Packed<T>>>> {
+        let isa = Present::current();
+        matrix.derive_if(Form::Panels { dtype: T::DTYPE, isa }, keep, || {
+            Packed::new(isa, Matrix::in_batch(matrix.typed::<T>(|_| true)?.view(), 0))
+        })
+    }
+
+    pub(super) fn cells(&self) -> Cells<'_> {
+        Cells { bytes: cast_slice(&self.values), size: size_of::<T>(), depth: self.depth, width: self.width }
     }
 
     /// Columns per panel. The last panel is filled up with zeros.
@@ -54,22 +67,31 @@ pub(super) fn fill_panel<T: Real>(source: Matrix<T>, panel: &mut [T], width: usi
     MatrixMut::new(panel, width).block(0..source.rows(), 0..source.columns()).copy_from(source);
 }
 
-/// A weight's panels, with the view of its storage that they were made from.
-pub(super) struct PackedWeight<T> {
-    pub panels: Packed<T>,
-    dtype: DType,
-    layout: Layout,
+/// Panels of any kind. The cells of a column, end to end, are the bytes that it was packed from.
+#[derive(Clone, Copy)]
+pub(super) struct Cells<'a> {
+    pub bytes: &'a [u8],
+    /// Of a cell.
+    pub size: usize,
+    pub depth: usize,
+    pub width: usize,
 }
 
-/// The panels of an `(out, in)` weight, kept beside its storage for the next call.
-pub(super) fn weight<T: Real>(weight: View) -> Result<Arc<PackedWeight<T>>> {
-    let (isa, dtype) = (Present::current(), weight.dtype);
-    let fits = |kept: &PackedWeight<T>| {
-        kept.panels.isa == isa && kept.dtype == dtype && kept.layout == *weight.layout
-    };
-    weight.derived.unwrap_or(&Derived::default()).get_or_make(fits, || {
-        let values = weight.typed::<T>(|_| true)?;
-        let panels = Packed::new(isa, Matrix::in_batch(values.view(), 0).transposed())?;
-        Ok(PackedWeight { panels, dtype, layout: weight.layout.clone() })
-    })
+impl Cells<'_> {
+    /// The target may end within the last cell.
+    pub fn read_column(self, column: usize, target: &mut [u8]) {
+        fn copy<C: Pod>(cells: Cells, column: usize, target: &mut [u8]) {
+            let first = column / cells.width * cells.width * cells.depth + column % cells.width;
+            let mut own =
+                cast_slice::<u8, C>(cells.bytes)[first..].iter().step_by(cells.width).map(bytemuck::bytes_of);
+            let mut slots = target.chunks_exact_mut(size_of::<C>());
+            slots.by_ref().zip(own.by_ref()).for_each(|(slot, cell)| slot.copy_from_slice(cell));
+            slots.into_remainder().iter_mut().zip(own.flatten()).for_each(|(slot, &byte)| *slot = byte);
+        }
+        match self.size {
+            2 => copy::<u16>(self, column, target),
+            4 => copy::<u32>(self, column, target),
+            _ => copy::<u64>(self, column, target),
+        }
+    }
 }

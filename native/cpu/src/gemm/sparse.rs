@@ -1,7 +1,7 @@
 //! A sparse matrix times a dense one.
 
-use crate::index::is_crowded;
-use crate::number::Number;
+use crate::arrays::index::is_crowded;
+use crate::math::number::Number;
 use crate::{Output, View, threads};
 use corten_base::{DType, Result};
 

@@ -1,8 +1,8 @@
 //! The register tile: a few rows times a few vectors of columns.
 
-use crate::isa::{Present, prefetch};
-use crate::matrix::store;
-use crate::number::Real;
+use crate::arrays::matrix::store;
+use crate::math::number::Real;
+use crate::simd::isa::{Present, prefetch};
 use crate::simd::{Lanes, Simd};
 
 pub(super) const ROWS: usize = 6;
@@ -30,6 +30,11 @@ impl<T> Rows<T> {
         self.0.wrapping_offset(row as isize * self.1 + column as isize)
     }
 
+    #[inline(always)]
+    pub fn below(&self, rows: usize) -> Rows<T> {
+        Rows(self.at(rows, 0), self.1)
+    }
+
     /// Fetches a whole tile.
     #[inline(always)]
     pub fn prefetch<S: Simd>(&self) {
@@ -46,7 +51,7 @@ pub(super) struct Tile<T> {
     pub depth: usize,
     pub left: Rows<T>,
     pub right: Rows<T>,
-    pub addends: [Option<Rows<T>>; 2],
+    pub addends: [Option<Rows<T>>; 3],
     pub target: Rows<T>,
     /// Memory that a later tile needs, and the bytes of it to fetch at every second step: at most 256.
     pub upcoming: (*const u8, usize),
@@ -148,6 +153,7 @@ impl<T: Real> Tile<T> {
         }
         add!(addends[0]);
         add!(addends[1]);
+        add!(addends[2]);
         for row in 0..ROWS {
             for vector in 0..VECTORS {
                 // SAFETY: inside the target.

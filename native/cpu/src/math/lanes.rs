@@ -1,7 +1,7 @@
 //! Loops over slices, a few vectors at a time. A tail is padded, so it takes the same instructions.
 
-use crate::isa::prefetch_ahead;
-use crate::number::Real;
+use crate::math::number::Real;
+use crate::simd::isa::prefetch_ahead;
 use crate::simd::{BUNDLE, Floats, Lanes, Simd};
 
 /// Values that are summed in their own type, before the sum joins one in f64.

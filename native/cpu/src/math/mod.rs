@@ -1,7 +1,11 @@
-//! Mathematical functions that kernels share.
+//! Number types, and the mathematical functions that kernels share.
+
+#[macro_use]
+pub(crate) mod number;
+#[macro_use]
+pub(crate) mod totals;
 
 pub(crate) mod double;
 pub(crate) mod lanes;
 pub(crate) mod scalar;
-pub(crate) mod tables;
 pub(crate) mod vector;

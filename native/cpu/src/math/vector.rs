@@ -2,7 +2,7 @@
 //!
 //! The error limits below hold on every instruction set, and `tests/vector_math.rs` checks them.
 
-use super::tables;
+use crate::simd::tables;
 use crate::simd::{Floats, Simd};
 use std::f32::consts::LOG2_E;
 

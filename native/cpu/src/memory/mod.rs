@@ -13,6 +13,7 @@ mod usage;
 pub use buffer::Buffer;
 pub(crate) use buffer::Scratch;
 pub use derived::Derived;
+pub(crate) use derived::{Form, Keep, Key};
 pub use headers::Account;
-pub use pool::{cached_bytes, release_cache};
+pub use pool::{cached_bytes, release_cache, release_one};
 pub use usage::{check_room, limit, live_bytes, out_of_memory, peak_bytes, reset_peak, set_limit};

@@ -55,9 +55,9 @@ impl Cache {
     }
 }
 
-/// Rounds up to one of four sizes per doubling, so that near sizes share blocks.
+/// Rounds up to one of eight sizes per doubling, so that near sizes share blocks.
 fn capacity_for(len: usize) -> usize {
-    len.next_multiple_of((1usize << len.ilog2() >> 2).max(64))
+    len.next_multiple_of((1usize << len.ilog2() >> 3).max(64))
 }
 
 pub(super) fn take(len: u128) -> Result<Block> {
@@ -127,6 +127,11 @@ pub fn cached_bytes() -> usize {
     SHARED.lock().bytes
 }
 
+/// Returns to the system the cached block of a buffer of `len` bytes, which is not expected to be needed again.
+pub fn release_one(len: usize) {
+    take_cached(capacity_for(len));
+}
+
 /// Returns packed weights and cached blocks to the system.
 pub fn release_cache() {
     super::derived::evict_all();
@@ -138,10 +143,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn capacities_waste_at_most_a_quarter() {
+    fn capacities_waste_at_most_an_eighth() {
         for len in (65..1 << 22).step_by(997) {
             let capacity = capacity_for(len);
-            assert!(capacity >= len && capacity <= len + (len / 4).max(64) && capacity.is_multiple_of(64));
+            assert!(capacity >= len && capacity <= len + (len / 8).max(64) && capacity.is_multiple_of(64));
         }
     }
 

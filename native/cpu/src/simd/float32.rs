@@ -3,7 +3,7 @@
 //! A polynomial is one long chain of dependent steps. Taking each step on four vectors fills the pipelines.
 
 use super::{F32s, Lanes, Simd};
-use crate::math::tables::Table;
+use crate::simd::tables::Table;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Shl, Shr, Sub};
 
 /// The most vectors in a [`Floats`].

@@ -1,9 +1,14 @@
 //! Vectors with operators, over pulp's instruction sets, so that a kernel is written once for all of them.
 
+#[macro_use]
+pub(crate) mod isa;
+
 mod float32;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod sets;
+pub(crate) mod stream;
+pub(crate) mod tables;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

@@ -1,7 +1,7 @@
 //! What pulp lacks, as portable code that each instruction set may replace.
 
 use super::{F32s, Lane, Lanes};
-use crate::math::tables::Table;
+use crate::simd::tables::Table;
 use corten_base::f16;
 
 /// Proof that an instruction set is present.
@@ -76,7 +76,7 @@ pub(crate) trait Simd: pulp::Simd {
     /// Stores past the caches where that is possible.
     ///
     /// # Safety
-    /// A whole vector must be writable and aligned at `address`. A [`crate::stream::Fence`] must be dropped before
+    /// A whole vector must be writable and aligned at `address`. A [`crate::simd::stream::Fence`] must be dropped before
     /// it is used again.
     #[inline(always)]
     unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {

@@ -1,7 +1,7 @@
 //! What AVX-512 and AVX2 do in fewer steps than the portable code.
 
 use super::{F32s, Lane, Lanes, Simd};
-use crate::math::tables::Table;
+use crate::simd::tables::Table;
 use bytemuck::cast;
 use std::arch::asm;
 use std::arch::x86_64::{__m128i, __m256};

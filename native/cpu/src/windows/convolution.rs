@@ -1,14 +1,15 @@
 //! Each of a convolution's three terms from the other two, as products with unfolded windows.
 
 use super::{Sizes, Unfolding, share, winograd};
-use crate::gemm::{Epilogue, Right, dot_rows, multiply_block, panel_width};
-use crate::isa::Present;
-use crate::matrix::{Matrix, MatrixMut, odd_pitch};
+use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
+use crate::folds::reduce;
+use crate::gemm::{Epilogue, Features, Right, dot_rows, multiply_block, panel_width};
+use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::number::Real;
 use crate::simd::Simd;
+use crate::simd::isa::Present;
 use crate::threads::{self, Shared};
-use crate::{Output, View, reduce};
+use crate::{Output, View};
 use corten_base::{ConvolutionOp, Layout, ReduceOp, Result, Slide, Term};
 use std::ops::Range;
 
@@ -49,7 +50,12 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
         isa: Present::current(),
     };
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| match op.wanted {
-        Term::Output => problem.output(inputs[0].dense()?.values(), inputs[1], results),
+        Term::Output => {
+            let features = Features::Rows { places: problem.sizes.places };
+            Epilogue::prepare((&op.epilogue, &inputs[2..]), features, |epilogue| {
+                problem.output(inputs[0].dense()?.values(), inputs[1], epilogue, results)
+            })
+        }
         Term::Input => problem.input(inputs[0], inputs[1].dense()?.values(), results),
         Term::Weight => problem.weight(inputs[0].dense()?.values(), inputs[1].dense()?.values(), results),
     }))
@@ -85,9 +91,15 @@ impl Problem<'_> {
         dispatch!(self.isa, simd => each(simd, how, planes, rows, self.sizes.plane));
     }
 
-    /// `weight × unfolded input`.
-    fn output<T: Real>(self, input: &[T], weight: View, results: &mut [T]) -> Result<()> {
-        if winograd::convolve(self, input, (weight, false), results)? {
+    /// `epilogue(weight × unfolded input)`.
+    fn output<T: Real>(
+        self,
+        input: &[T],
+        weight: View,
+        epilogue: &Epilogue<T>,
+        results: &mut [T],
+    ) -> Result<()> {
+        if winograd::convolve(self, input, (weight, false), epilogue, results)? {
             return Ok(());
         }
         let Problem { sizes, images, groups, channels, filters, .. } = self;
@@ -114,10 +126,18 @@ impl Problem<'_> {
                 );
                 let after = |blocks: usize| blocks * filters + own.start..blocks * filters + own.end;
                 // SAFETY: each task has its own places of its own filters of its own images.
-                let target = unsafe { results.share_block(after(image), places.clone()) };
+                let mut target = unsafe { results.share_block(after(image), places.clone()) };
                 let (left, right) =
                     (weight.block(after(image % groups), 0..depth), Matrix::row_major(&rows, depth, pitch));
-                multiply_block(self.isa, left, Right::Panels(right), &Epilogue::NONE, target)?;
+                multiply_block(
+                    self.isa,
+                    left,
+                    Right::Panels(right),
+                    &Epilogue::NONE,
+                    target.block(0..own.len(), 0..places.len()),
+                )?;
+                // Rows are longer here than in a tile.
+                epilogue.at(after(image).start, places.start).finish_in_place(target)?;
             }
             Ok(())
         })
@@ -134,7 +154,7 @@ impl Problem<'_> {
             filters: channels,
             ..self
         };
-        if winograd::convolve(reversed, output, (weight, true), results)? {
+        if winograd::convolve(reversed, output, (weight, true), &Epilogue::NONE, results)? {
             return Ok(());
         }
         let (weight, depth) = (weight.dense::<T>()?, self.depth());
@@ -234,6 +254,6 @@ impl Problem<'_> {
             &mut Output::of(&mut totals, &len),
         )?;
         let turned = Layout::row_major(&[groups, depth, filters]).select([0, 2, 1]);
-        crate::copy::cast(View::of(&totals, &turned), &mut Output::of(results, turned.shape()))
+        crate::arrays::copy::cast(View::of(&totals, &turned), &mut Output::of(results, turned.shape()))
     }
 }

@@ -7,9 +7,9 @@ pub(crate) mod convolution;
 pub(crate) mod pooling;
 mod winograd;
 
-use crate::isa::prefetch;
+use crate::math::number::Real;
 use crate::memory;
-use crate::number::Real;
+use crate::simd::isa::prefetch;
 use crate::simd::{Lanes, Simd};
 use corten_base::{Dims, Result, Slide};
 use std::ops::Range;

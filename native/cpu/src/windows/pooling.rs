@@ -1,8 +1,8 @@
 //! The maximum or the scaled sum of each window, and the way back for their cotangents.
 
 use super::{Sizes, Unfolding};
+use crate::math::number::{Number, Ordered, Real};
 use crate::memory::Scratch;
-use crate::number::{Number, Ordered, Real};
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
 use corten_base::{PoolOp, Result};

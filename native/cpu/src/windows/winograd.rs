@@ -6,14 +6,14 @@
 use super::convolution::Problem;
 use super::{PLANES_AHEAD, copy_run, share};
 use crate::View;
-use crate::gemm::{Epilogue, Right, multiply_block, panel_width};
-use crate::isa::{prefetch, prefetch_near};
-use crate::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::memory::{Derived, Scratch};
-use crate::number::Real;
+use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
+use crate::gemm::{Epilogue, Right, add, multiply_block, panel_width};
+use crate::math::number::Real;
+use crate::memory::{Form, Scratch};
+use crate::simd::isa::{prefetch, prefetch_near};
 use crate::simd::{Lanes, Simd};
 use crate::threads::{self, Shared};
-use corten_base::{DType, Element, Layout, Result, Slide};
+use corten_base::{Element, Result, Slide};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -35,6 +35,7 @@ pub(super) fn convolve<T: Real>(
     problem: Problem,
     input: &[T],
     weight: (View, bool),
+    epilogue: &Epilogue<T>,
     results: &mut [T],
 ) -> Result<bool> {
     let Problem { sizes, images, channels, filters, isa, .. } = problem;
@@ -73,8 +74,9 @@ pub(super) fn convolve<T: Real>(
         });
         let (points, own_filters) =
             (Matrix::row_major(&points, channels, stride), share(filters, blocks, task % blocks));
-        let mut rows = Scratch::<T>::new(4 * width)?;
-        let (upper, lower) = rows.split_at_mut(2 * width);
+        // For each filter, the upper and then the lower rows of all tiles.
+        let (pitch, mut rows) = (4 * width, Scratch::<T>::new(2 * FILTERS * 4 * width)?);
+        let segments = strip.segments(2 * width, filters);
         for first in own_filters.clone().step_by(FILTERS) {
             let count = FILTERS.min(own_filters.end - first);
             for point in 0..POINTS {
@@ -88,10 +90,29 @@ pub(super) fn convolve<T: Real>(
                         .block(0..count, column..column + own.len().next_multiple_of(width / 2)),
                 )?;
             }
-            dispatch!(isa, simd => for (filter, products) in (first..first + count).zip(products.chunks_exact(stride)) {
-                // SAFETY: each task has its own tiles of its own filters.
-                if !unsafe { strip.restore(simd, products, &results, (filter * sizes.places, filters * sizes.places), [upper, lower]) } {
+            let (values, spare) = rows[..2 * count * pitch].split_at_mut(count * pitch);
+            dispatch!(isa, simd => for (products, values) in products.chunks_exact(stride).zip(values.chunks_exact_mut(pitch)) {
+                if !strip.restore(simd, products, values) {
                     is_finite.store(false, Relaxed);
+                }
+            });
+            let [values, _] = epilogue.at(first, 0).finish_with([values, spare], pitch, pitch, &|residual, values| {
+                dispatch!(isa, simd => for (filter, values) in (first..).zip(values.chunks_exact_mut(pitch)) {
+                    for segment in &segments {
+                        let terms = &residual.row(segment.row + filter)[segment.place..];
+                        prefetch(terms.as_ptr().wrapping_add(PLANES_AHEAD * sizes.places));
+                        add(simd, &mut values[segment.held.clone()], terms);
+                    }
+                })
+            });
+            dispatch!(isa, simd => for (filter, values) in (first..).zip(values.chunks_exact(pitch)) {
+                for Segment { held, row, place } in &segments {
+                    // SAFETY: each task has its own tiles of its own filters.
+                    let target = unsafe { results.slice((row + filter) * sizes.places + place, held.len()) };
+                    for at in (0..held.len()).step_by(64 / size_of::<T>()) {
+                        prefetch(target.as_ptr().wrapping_add(PLANES_AHEAD * sizes.places + at));
+                    }
+                    copy_run(simd, &values[held.start..], target);
                 }
             });
         }
@@ -117,6 +138,15 @@ fn pieces(tiles: Range<usize>, lines: usize, per_line: usize) -> Vec<Piece> {
         Piece { image: line / lines, line: line % lines, tiles: own, position: start - tiles.start }
     };
     (tiles.start / per_line..tiles.end.div_ceil(per_line)).map(piece).collect()
+}
+
+/// Neighbouring results of a filter.
+struct Segment {
+    /// Among the restored rows.
+    held: Range<usize>,
+    /// Of the image's first filter, where each plane of results is a row.
+    row: usize,
+    place: usize,
 }
 
 /// A panel's worth of tiles. Each point of theirs has a row, and those lie `pitch` apart.
@@ -167,25 +197,28 @@ impl Strip {
         }
     }
 
-    /// Writes one filter's results, whose planes lie `image_len` apart from `first` on. Returns whether all are
-    /// finite.
-    ///
-    /// # Safety
-    /// Nothing else may use the results of these tiles.
+    /// Where the restored rows go, if the lower ones start at `lower`.
+    fn segments(&self, lower: usize, filters: usize) -> Vec<Segment> {
+        let (len, mut segments) = (self.across.places, Vec::with_capacity(2 * self.pieces.len()));
+        for piece in &self.pieces {
+            let count = len.min(2 * piece.tiles.end) - 2 * piece.tiles.start;
+            for half in 0..2.min(self.down.places - 2 * piece.line) {
+                let (start, place) = (
+                    half * lower + 2 * piece.position,
+                    (2 * piece.line + half) * len + 2 * piece.tiles.start,
+                );
+                segments.push(Segment { held: start..start + count, row: piece.image * filters, place });
+            }
+        }
+        segments
+    }
+
+    /// Writes one filter's upper rows of all tiles, and then its lower rows. Returns whether all are finite.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn restore<T: Real, S: Simd>(
-        &self,
-        simd: S,
-        products: &[T],
-        results: &Shared<T>,
-        (first, image_len): (usize, usize),
-        rows: [&mut [T]; 2],
-    ) -> bool {
-        let (lanes, len, zero) =
-            (Lanes::<T, S>::LEN, self.across.places, Lanes::<T, S>::splat(simd, T::ZERO));
-        // The upper and the lower rows of all tiles, side by side.
-        let (mut poison, [upper, lower]) = (zero, rows);
+    fn restore<T: Real, S: Simd>(&self, simd: S, products: &[T], rows: &mut [T]) -> bool {
+        let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
+        let (mut poison, (upper, lower)) = (zero, rows.split_at_mut(rows.len() / 2));
         for position in (0..self.len).step_by(lanes) {
             let mut halves = [[zero; 2]; 4];
             for column in 0..4 {
@@ -208,19 +241,6 @@ impl Strip {
                 values[1].store_slice(&mut row[2 * position + lanes..][..lanes]);
             }
         }
-        for piece in &self.pieces {
-            let count = len.min(2 * piece.tiles.end) - 2 * piece.tiles.start;
-            for half in 0..2.min(self.down.places - 2 * piece.line) {
-                let start =
-                    first + piece.image * image_len + (2 * piece.line + half) * len + 2 * piece.tiles.start;
-                // SAFETY: the caller's promise.
-                let target = unsafe { results.slice(start, count) };
-                for at in (0..count).step_by(64 / size_of::<T>()) {
-                    prefetch(target.as_ptr().wrapping_add(PLANES_AHEAD * self.down.places * len + at));
-                }
-                copy_run(simd, &if half == 0 { &*upper } else { &*lower }[2 * piece.position..], target);
-            }
-        }
         !poison.reduce_sum().is_nan()
     }
 }
@@ -236,14 +256,13 @@ fn pairs_at<T: Real, S: Simd>(simd: S, row: &[T], start: isize) -> [Lanes<T, S>;
 struct Weight<T> {
     values: Scratch<T>,
     pitch: usize,
-    source: (DType, Layout, bool),
 }
 
 /// Kept beside the weight's storage for the next call.
 fn transformed_weight<T: Real>(problem: Problem, (weight, reversed): (View, bool)) -> Result<Arc<Weight<T>>> {
     let Problem { channels, filters, .. } = problem;
-    let (source, pitch) = ((weight.dtype, weight.layout.clone(), reversed), odd_pitch::<T>(channels));
-    let make = || {
+    let pitch = odd_pitch::<T>(channels);
+    weight.derive(Form::Winograd { dtype: T::DTYPE, reversed }, || {
         let (dense, mut values) = (weight.dense::<T>()?, Scratch::new(POINTS * filters * pitch)?);
         let (all, shared, step) =
             (dense.values(), Shared::new(&mut values), threads::items_per_task(filters, 100 * channels));
@@ -265,9 +284,8 @@ fn transformed_weight<T: Real>(problem: Problem, (weight, reversed): (View, bool
             }
             Ok(())
         })?;
-        Ok(Weight { values, pitch, source: source.clone() })
-    };
-    weight.derived.unwrap_or(&Derived::default()).get_or_make(|kept: &Weight<T>| kept.source == source, make)
+        Ok(Weight { values, pitch })
+    })
 }
 
 #[inline(always)]

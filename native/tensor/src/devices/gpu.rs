@@ -1,11 +1,11 @@
 //! Primitives on a GPU.
 
 use super::Away;
-use crate::apply::{self, view_layout};
+use crate::apply::{self, Results, alone, view_layout};
 use crate::transforms::twins;
 use crate::{Tensor, ops, profile};
-use corten_base::{BinaryOp, DType, Place, Primitive, ReduceOp, Result, Typed};
-use corten_cuda::{Array, Gpu, Support};
+use corten_base::{BinaryOp, Place, Primitive, ReduceOp, Result, Type, Typed};
+use corten_cuda::{Array, Gpu};
 use smallvec::SmallVec;
 
 /// A tensor on this GPU, or one of a single element on the host.
@@ -57,35 +57,39 @@ pub(super) fn apply(
     gpu: &'static Gpu,
     primitive: &Primitive,
     inputs: &[&Tensor],
-    (dtype, shape): (DType, &[usize]),
-) -> Result<Tensor> {
+    types: &[Type],
+) -> Result<Results> {
     if let (Primitive::View(view), [x]) = (primitive, inputs)
         && let Some(Away::Gpu(buffer)) = x.away()
         && let Some(layout) = view_layout(view, x.layout())
     {
-        return Ok(tensor(gpu, gpu.stored(buffer.clone(), dtype, layout)));
+        return Ok(alone(tensor(gpu, gpu.stored(buffer.clone(), x.dtype(), layout))));
     }
-    match corten_cuda::support(primitive, inputs.len()) {
-        Support::Composite => twins::compute(primitive, inputs),
-        Support::Host => {
+    if !corten_cuda::has_kernel(primitive, inputs.len()) {
+        return twins::try_compute(primitive, inputs).unwrap_or_else(|| {
             profile::timed(format_args!("{} through the host", primitive.name()), inputs, || {
                 let inputs = inputs.iter().map(|x| download(gpu, x)).collect::<Result<Vec<_>>>()?;
                 let views: Vec<_> = inputs.iter().map(Tensor::as_input).collect();
-                upload(gpu, &apply::compute(primitive, &views, dtype, shape)?)
+                apply::compute_all(primitive, &views, types)?
+                    .iter()
+                    .map(|result| upload(gpu, result))
+                    .collect()
             })
-        }
-        Support::Kernel => {
-            let (operands, output) = (arrays(gpu, inputs), gpu.empty(dtype, shape)?);
-            if !shape.contains(&0) {
-                check_right_operand(primitive, inputs.last().copied())?;
-                timed(gpu, primitive.name(), inputs, || corten_cuda::run(primitive, &operands, &output))?;
-            } else if matches!(primitive, Primitive::Gather { .. } | Primitive::Scatter { .. }) {
-                // They still check their indices.
-                corten_cuda::run(primitive, &operands, &output)?;
-            }
-            Ok(tensor(gpu, output))
-        }
+        });
     }
+    let (operands, outputs) = (arrays(gpu, inputs), empty(gpu, types)?);
+    if !types[0].shape.contains(&0) {
+        check_right_operand(primitive, inputs.last().copied())?;
+        timed(gpu, primitive.name(), inputs, || corten_cuda::run(primitive, &operands, &outputs))?;
+    } else if matches!(primitive, Primitive::Gather { .. } | Primitive::Scatter { .. }) {
+        // They still check their indices.
+        corten_cuda::run(primitive, &operands, &outputs)?;
+    }
+    Ok(outputs.into_iter().map(|output| tensor(gpu, output)).collect())
+}
+
+pub(crate) fn empty(gpu: &'static Gpu, types: &[Type]) -> Result<SmallVec<[Array; 1]>> {
+    types.iter().map(|of| gpu.empty(of.dtype, &of.shape)).collect()
 }
 
 /// Gives the CPU the one divisor or exponent that it would refuse if it refused any.
@@ -113,7 +117,8 @@ fn is_writable(x: &mut Tensor) -> bool {
 
 pub(super) fn make_writable(gpu: &'static Gpu, x: &mut Tensor) -> Result<()> {
     if !is_writable(x) {
-        *x = apply(gpu, &Primitive::Cast(x.dtype()), &[x], (x.dtype(), x.shape()))?;
+        let copy = Primitive::Cast(x.dtype());
+        *x = apply(gpu, &copy, &[x], &copy.infer(&[&*x])?)?.remove(0);
     }
     Ok(())
 }
@@ -124,10 +129,7 @@ pub(super) fn try_in_place(
     target: &mut Tensor,
     others: &[&Tensor],
 ) -> Result<bool> {
-    if target.size() == 0
-        || !is_writable(target)
-        || corten_cuda::support(primitive, 1 + others.len()) != Support::Kernel
-    {
+    if target.size() == 0 || !is_writable(target) || !corten_cuda::has_kernel(primitive, 1 + others.len()) {
         return Ok(false);
     }
     check_right_operand(primitive, others.last().copied())?;

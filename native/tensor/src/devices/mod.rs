@@ -10,7 +10,7 @@ mod transfer;
 mod updates;
 
 use crate::Tensor;
-use crate::apply::{self, apply_to};
+use crate::apply::{self, Results, apply_all_to};
 use corten_base::{Device, Place, Primitive, Result, invalid};
 use corten_cuda::{Buffer, Gpu};
 use std::cell::Cell;
@@ -120,25 +120,27 @@ pub(crate) fn expected_place(primitive: &Primitive, inputs: &[&Tensor], shape: &
 }
 
 /// A primitive on plain tensors that are not all on the CPU, or one without inputs away from it.
-pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
     if inputs.iter().any(|x| x.place().sharding().is_some()) {
         return rules::apply(primitive, inputs);
     }
     let device =
         if inputs.is_empty() { home() } else { common_device(primitive.name(), inputs.iter().copied())? };
-    let (dtype, shape) = primitive.infer(inputs)?;
+    let types = primitive.infer(inputs)?;
+    let shape = &types[0].shape;
     let is_trivial = || {
         let is_tiny = shape.iter().product::<usize>() == 1 && inputs.iter().all(|x| x.size() == 1);
         inputs.iter().all(|x| x.only_element().is_some())
             && (is_tiny || matches!(primitive, Primitive::View(_)) && !shape.contains(&0))
     };
-    match device {
+    let results = match device {
         Device::Gpu(ordinal) if !is_trivial() => {
-            gpu::apply(Gpu::get(ordinal)?, primitive, inputs, (dtype, &shape))
+            return gpu::apply(Gpu::get(ordinal)?, primitive, inputs, &types);
         }
-        _ if inputs.is_empty() => Ok(Tensor::held(apply::on_cpu(primitive, &[])?, device)),
-        _ => Ok(Tensor::held(apply_to(primitive, &on_host(inputs))?, device)),
-    }
+        _ if inputs.is_empty() => apply::on_cpu(primitive, &[])?,
+        _ => apply_all_to(primitive, &on_host(inputs))?,
+    };
+    Ok(results.into_iter().map(|result| Tensor::held(result, device)).collect())
 }
 
 /// Of tensors that the host has.

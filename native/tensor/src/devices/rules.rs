@@ -2,7 +2,7 @@
 
 use super::shards::{best_of_pieces, of_result, on_each, on_first, replicated, split};
 use crate::Tensor;
-use crate::apply::apply_to;
+use crate::apply::{Results, alone, apply_all_to, apply_to};
 use crate::ops::{self, binary, cast};
 use corten_base::shape::{join, with_size};
 use corten_base::{
@@ -26,32 +26,35 @@ pub(super) fn common_sharding<'a>(op: &'static str, inputs: &[&'a Tensor]) -> Re
     Ok(first)
 }
 
-pub(super) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
-    let (common, (_, shape)) = (common_sharding(primitive.name(), inputs)?, primitive.infer(inputs)?);
+pub(super) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
+    let (common, types) = (common_sharding(primitive.name(), inputs)?, primitive.infer(inputs)?);
     if matches!(primitive, Primitive::SliceUpdate(_) | Primitive::Scatter { .. })
         && let Some(own) = inputs[0].place().sharding()
     {
         let mut result = super::carry(inputs[0], &of_result(own, own.split.clone()))?;
         if super::updates::try_in_place(primitive, &mut result, &inputs[1..])? {
-            return Ok(result);
+            return Ok(alone(result));
         }
     }
     let mut leaders: Vec<_> = (0..inputs.len())
         .filter_map(|input| {
             let sharding = inputs[input].place().sharding()?;
-            Some(Leader { inputs, input, sharding, split: sharding.split.as_ref()?, shape: &shape })
+            Some(Leader { inputs, input, sharding, split: sharding.split.as_ref()?, shape: &types[0].shape })
         })
         .collect();
     if leaders.is_empty() {
-        let pieces =
-            on_each(common, (inputs, &vec![None; inputs.len()]), |_, hand| apply_to(primitive, hand))?;
-        return Ok(Tensor::in_pieces(&shape, of_result(common, None), pieces));
+        let all =
+            on_each(common, (inputs, &vec![None; inputs.len()]), |_, hand| apply_all_to(primitive, hand))?;
+        let pieces = |result: usize| all.iter().map(|own| own[result].clone()).collect();
+        return Ok((0..types.len())
+            .map(|result| Tensor::in_pieces(&types[result].shape, of_result(common, None), pieces(result)))
+            .collect());
     }
     // The largest input moves least if it stays as it is.
     leaders.sort_by_key(|leader| Reverse(inputs[leader.input].size()));
-    leaders.iter().find_map(|leader| leader.run(primitive)).unwrap_or_else(|| {
+    leaders.iter().find_map(|leader| leader.run(primitive)).map(|only| only.map(alone)).unwrap_or_else(|| {
         let whole = inputs.iter().map(|x| on_first(common, x)).collect::<Result<Vec<_>>>()?;
-        replicated(common, &apply_to(primitive, &whole)?)
+        apply_all_to(primitive, &whole)?.iter().map(|result| replicated(common, result)).collect()
     })
 }
 
@@ -117,6 +120,8 @@ impl Leader<'_> {
         })
     }
 
+    /// None if the primitive needs this input whole.
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn run(&self, primitive: &Primitive) -> Option<Result<Tensor>> {
         use Primitive::*;
         let (axis, x, is_first) = (self.split.axis, self.inputs[self.input], self.input == 0);
@@ -163,21 +168,31 @@ impl Leader<'_> {
                 let cuts = self.cuts(|input| Some(x.rank() - 1 - input));
                 return Some(finish(self.folded(&cuts, BinaryOp::Add, product), x.dtype()));
             }
-            Linear(op) if self.input < 2 && axis == 0 => {
-                let is_shared = |input: usize| op.shared_inputs().contains(&input);
-                let cut = |input: usize| match (is_first, input) {
-                    (true, _) => (!is_shared(input)).then_some(0),
-                    (false, 0) => None,
-                    (false, _) => Some(usize::from(!is_shared(input))),
-                };
-                (self.cuts(cut), self.input)
+            Linear(ref op) if is_first && axis == 0 => {
+                (self.cuts(|input| op.has_rows(input).then_some(0)), 0)
+            }
+            Linear(ref op) if self.input == 1 && axis == 0 => {
+                (self.cuts(|input| (input > 0).then_some(op.has_rows(input).into())), 1)
             }
             Linear(_) if self.input < 2 => {
-                return Some(crate::transforms::twins::compute(primitive, self.inputs));
+                return Some(
+                    crate::transforms::twins::compute(primitive, self.inputs).map(|mut only| only.remove(0)),
+                );
+            }
+            BatchNorm { own_moments: false, .. } if is_first && axis != 1 => (self.own_cut(), axis),
+            BatchNorm { own_moments: false, .. } if is_first => {
+                (self.cuts(|input| Some((input == 0).into())), 1)
             }
             QuantizedMatMul { .. } if self.inputs.len() == 4 && is_first && axis == 0 => (self.own_cut(), 0),
-            Convolution(ConvolutionOp { wanted: Term::Output, .. }) if is_first && axis == 0 => {
-                (self.own_cut(), 0)
+            Convolution(ConvolutionOp { wanted: Term::Output, ref epilogue, .. })
+                if is_first && axis == 0 =>
+            {
+                (
+                    self.cuts(|input| {
+                        (input == 0 || input > 1 && epilogue.is_residual(input - 2)).then_some(0)
+                    }),
+                    0,
+                )
             }
             Pool(ref op) if axis + op.slides.len() < x.rank() => (every, axis),
             Attention(_) if axis == 0 => (every, 0),
@@ -189,7 +204,43 @@ impl Leader<'_> {
                 (self.own_cut(), self.shape.len() + axis - x.rank())
             }
             Gather { axis: first } if x.size() > 0 => return Some(self.gather_across(first)),
-            _ => return None,
+            Fill { .. }
+            | Iota { .. }
+            | Random { .. }
+            | Move(_)
+            | StopGradient
+            | Require(..)
+            | Bitcast(_)
+            | Scan { .. }
+            | Concat { .. }
+            | SliceUpdate(_)
+            | Gather { .. }
+            | Scatter { .. }
+            | NonZero { .. }
+            | TopK { .. }
+            | ArgExtreme { .. }
+            | Partition { .. }
+            | Sort
+            | MatMulTopK { .. }
+            | Convolution(_)
+            | Pool(_)
+            | Unpool(_)
+            | GatherMatMul
+            | BlockMatMul { .. }
+            | SparseMatMul { .. }
+            | Factor(_)
+            | Fft { .. }
+            | QuantizedMatMul { .. }
+            | Linear(_)
+            | Rope(_)
+            | Softmax { .. }
+            | Normalize { .. }
+            | Moments
+            | BatchNorm { .. }
+            | BatchNormGradients { .. }
+            | Attention(_)
+            | WiredProduct { .. }
+            | Synapses(_) => return None,
         };
         Some(self.apart(&cuts, result_axis, |_| primitive.clone()))
     }

@@ -46,7 +46,7 @@ pub(super) fn carry_for(x: &Tensor, place: &Place, is_passing: bool) -> Result<T
     match place {
         _ if x.place() == place => Ok(x.clone()),
         Place::On(_) if x.sparse().is_some() => sparse::with_entries(x, |entries| carry(entries, place)),
-        Place::On(device) => part_on(x, None, *device),
+        Place::On(device) => part_on(&x.thawed()?, None, *device),
         Place::Sharded(sharding) => {
             let x = &sparse::to_dense(x)?;
             let piece = |(at, &device): (usize, &Device)| {

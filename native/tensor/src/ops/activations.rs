@@ -14,7 +14,7 @@ pub fn soft_sign(x: &Tensor) -> Result<Tensor> {
 }
 
 pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {
-    select(&is_positive(x)?, x, &mul(x, slope)?)
+    binary(BinaryOp::LeakyRelu, x, slope)
 }
 
 /// A leaky ReLU with one slope, or one for each channel along axis 1.

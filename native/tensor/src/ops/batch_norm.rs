@@ -2,11 +2,11 @@
 
 use super::*;
 use crate::Tensor;
-use crate::apply::apply;
-use corten_base::shape::{self, Tuple};
+use crate::apply::{apply, apply_several};
+use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, Primitive, Result, UnaryOp, ensure};
 
-/// With fewer elements after the channels' axis, the kernels' rows would be too short.
+/// With fewer elements after the channels' axis, the rows would be too short for the kernels that fold them.
 const FEWEST_PLACES: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -42,22 +42,11 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
         apply(&Primitive::BatchNorm { epsilon, own_moments }, &inputs)
     };
     let finish = |result: Tensor| cast(&reshaped(&result, x.shape())?, dtype);
-    let has_kernel = rows.shape()[2] >= FEWEST_PLACES;
-    let Some(momentum) = how.momentum else {
-        let result = match has_kernel {
-            true => with_kernel(&running, false)?,
-            false => {
-                batch_norm_composite([&rows, &affine[0], &affine[1], &running[0], &running[1]], epsilon)?
-            }
-        };
-        return Ok((finish(result)?, None));
-    };
+    let Some(momentum) = how.momentum else { return Ok((finish(with_kernel(&running, false)?)?, None)) };
     let size = (leading * rows.shape()[2]) as f64;
     ensure!(size > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
-    let (result, [means, deviations]) = if has_kernel {
-        let pairs = apply(&Primitive::Moments, &[&stop_gradient(&rows)?])?;
-        let column = |at: usize| reshaped(&narrowed(&pairs, 1, at, 1)?, &[count]);
-        let own = [column(0)?, column(1)?];
+    let (result, [means, deviations]) = if rows.shape()[2] >= FEWEST_PLACES {
+        let own = apply_several(&Primitive::Moments, &[&stop_gradient(&rows)?])?;
         (with_kernel(&own, true)?, own)
     } else {
         let own = OwnMoments::of(&rows)?;
@@ -101,12 +90,14 @@ impl OwnMoments {
     }
 }
 
-/// [`Primitive::BatchNorm`] with running moments, from separate operations.
+/// [`Primitive::BatchNorm`] with running moments, from separate operations. So many axes follow the channels'.
 pub(crate) fn batch_norm_composite(
-    [x, scales, shifts, means, variances]: [&Tensor; 5],
+    x: &Tensor,
+    [scales, shifts, means, variances]: [&Tensor; 4],
+    trailing: usize,
     epsilon: f64,
 ) -> Result<Tensor> {
-    let column = |values: &Tensor| expand_dims(values, &[1]);
+    let column = |values: &Tensor| reshaped(values, &join(&[values.shape(), &vec![1; trailing]]));
     let factors = mul(&unary(UnaryOp::Rsqrt, &add(variances, epsilon)?)?, scales)?;
     add(&mul(&sub(x, &column(means)?)?, &column(&factors)?)?, &column(shifts)?)
 }

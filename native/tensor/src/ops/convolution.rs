@@ -4,7 +4,7 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{BinaryOp, ConvolutionOp, Dims, Kind, Primitive, Result, Span, Term, ensure};
+use corten_base::{ConvolutionOp, Dims, Kind, Primitive, Result, Span, Term, ensure};
 
 /// The most elements of windows that are copied out at once.
 const WINDOW_BUDGET: usize = 1 << 21;
@@ -72,7 +72,7 @@ fn spatial_axes(op: &'static str, x: &Tensor, weight: &Tensor, groups: i64) -> R
 }
 
 /// `(batch, in, ...)` with a weight of `(out, in / groups, ...)`.
-pub fn convolve(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, how: Convolution) -> Result<Tensor> {
+pub fn convolve(x: &Tensor, weight: &Tensor, how: Convolution, epilogue: Epilogue) -> Result<Tensor> {
     const OP: &str = "convolution";
     let axes = spatial_axes(OP, x, weight, how.groups)?;
     let (strides, dilations) = (
@@ -81,7 +81,7 @@ pub fn convolve(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, how: Convolu
     );
     let [before, after] = how.padding.map(|widths| per_axis(OP, "padding", widths, axes, i32::MIN.into()));
     let widths: Vec<[i64; 2]> = before?.into_iter().zip(after?).map(<[i64; 2]>::from).collect();
-    let dtype = common_dtype([x, weight].into_iter().chain(bias));
+    let dtype = epilogue.dtype([x, weight]);
 
     let spread =
         dilated(&cast(x, dtype.compute())?, &per_axis(OP, "input dilation", how.input_dilation, axes, 1)?)?;
@@ -95,21 +95,33 @@ pub fn convolve(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, how: Convolu
         .collect::<Result<Vec<_>>>()?;
     let weight = cast(weight, dtype.compute())?;
     let weight = if how.flip { flip(&weight, &(2..2 + axes as i64).collect::<Vec<_>>())? } else { weight };
-    let groups = how.groups as usize;
-    let mut product =
-        if dtype.kind() == Kind::Float && weight.shape()[1..].iter().product::<usize>() <= LARGEST_FILTER {
-            apply(
-                &Primitive::Convolution(ConvolutionOp { wanted: Term::Output, slides, groups }),
-                &[&spread, &weight],
-            )?
-        } else {
-            multiply_patches(&windows(&spread, &slides, 0.into())?, &weight, groups)?
-        };
-    if let Some(bias) = bias {
-        let bias = cast(&per_channel(OP, bias, &product, 1)?, product.dtype())?;
-        binary_in_place(BinaryOp::Add, &mut product, Operand::Tensor(&bias), false)?;
-    }
-    cast(&product, dtype)
+    let (groups, filters) = (how.groups as usize, weight.shape()[0]);
+    let shape: Dims =
+        [x.shape()[0], filters].into_iter().chain(slides.iter().map(|slide| slide.places)).collect();
+    shape::checked_size(OP, &shape)?;
+    let operands = epilogue.checked(OP, dtype, filters, [&shape; 2])?;
+    let inputs: Vec<&Tensor> = [&spread, &weight].into_iter().chain(&operands).collect();
+    let has_kernel =
+        dtype.kind() == Kind::Float && weight.shape()[1..].iter().product::<usize>() <= LARGEST_FILTER;
+    let is_fused = has_kernel && epilogue.keeps(dtype) && spread.size() > 0;
+    let op = ConvolutionOp { wanted: Term::Output, slides, groups, epilogue: epilogue.steps };
+    let result = match (is_fused, has_kernel) {
+        (true, _) => apply(&Primitive::Convolution(op), &inputs)?,
+        (_, true) => convolution_composite(&op, &inputs)?,
+        _ => epilogue_composite(
+            multiply_patches(&windows(&spread, &op.slides, 0.into())?, &weight, groups)?,
+            axes,
+            &op.epilogue,
+            &inputs[2..],
+        )?,
+    };
+    cast(&result, if result.dtype().kind() == dtype.kind() { dtype } else { result.dtype() })
+}
+
+/// [`Primitive::Convolution`] with its epilogue as separate operations.
+pub(crate) fn convolution_composite(op: &ConvolutionOp, inputs: &[&Tensor]) -> Result<Tensor> {
+    let product = apply(&Primitive::Convolution(op.plain(op.wanted)), &inputs[..2])?;
+    epilogue_composite(product, op.slides.len(), &op.epilogue, &inputs[2..])
 }
 
 /// Puts `step - 1` zeros between neighbours along the spatial axes.
@@ -175,5 +187,5 @@ pub fn deconvolve(
         groups,
         flip: true,
     };
-    named(OP, convolve(x, weight, bias, how))
+    named(OP, convolve(x, weight, how, Epilogue::default().bias(bias)))
 }

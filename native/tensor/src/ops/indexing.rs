@@ -123,7 +123,9 @@ impl Selection {
 
     /// The region, with the axes that arrays index brought together.
     fn region(&self, x: &Tensor) -> Result<Tensor> {
-        permuted(&reshaped(&view_of(x, ViewOp::Slice(self.spans.clone()))?, &self.shape)?, &self.order)
+        let is_whole = self.spans == whole_spans(x.shape());
+        let sliced = if is_whole { x.clone() } else { view_of(x, ViewOp::Slice(self.spans.clone()))? };
+        permuted(&reshaped(&sliced, &self.shape)?, &self.order)
     }
 
     fn result_shape(&self) -> Dims {

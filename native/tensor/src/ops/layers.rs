@@ -4,18 +4,10 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{DType, Kind, LinearOp, Primitive, Result, UnaryOp, ensure};
+use corten_base::{DType, LinearOp, Primitive, Result, ensure};
+use smallvec::SmallVec;
 
-/// What [`linear`] does after its product.
-#[derive(Clone, Copy, Default)]
-pub struct Epilogue<'a> {
-    pub bias: Option<&'a Tensor>,
-    pub activation: Option<UnaryOp>,
-    /// Broadcast to the result.
-    pub residual: Option<&'a Tensor>,
-}
-
-/// `activation(x × weightᵀ + bias) + residual`, for a weight of shape `(out, in)`.
+/// `epilogue(x × weightᵀ)`, for a weight of shape `(out, in)`.
 pub fn linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
     layer("linear", x, (weight, None), epilogue)
 }
@@ -26,7 +18,7 @@ pub fn int8_linear(x: &Tensor, weight: &Tensor, scales: &Tensor, epilogue: Epilo
     const OP: &str = "int8Linear";
     /// Longer sums could pass an int32.
     const MOST_INPUTS: usize = 1 << 16;
-    let dtype = common_float(OP, [x, scales].into_iter().chain(epilogue.bias).chain(epilogue.residual))?;
+    let dtype = common_float(OP, [x, scales].into_iter().chain(epilogue.operands.iter().copied()))?;
     ensure!(dtype != DType::F64, OP, "computes in float32, so no operand can be float64");
     ensure!(weight.dtype() == DType::I8, OP, "the weight must be int8, not {}", weight.dtype());
     let (outputs, depth) = matrix_sizes(OP, weight)?;
@@ -46,7 +38,6 @@ fn layer(
     (weight, scales): (&Tensor, Option<&Tensor>),
     epilogue: Epilogue,
 ) -> Result<Tensor> {
-    let Epilogue { bias, activation, residual } = epilogue;
     let fits = weight.rank() == 2 && x.shape().last() == weight.shape().last();
     ensure!(
         fits,
@@ -56,61 +47,30 @@ fn layer(
         Tuple(weight.shape())
     );
     let (leading, outputs, depth) = (&x.shape()[..x.rank() - 1], weight.shape()[0], weight.shape()[1]);
-    if let Some(bias) = bias {
-        ensure!(
-            bias.shape() == [outputs],
-            op,
-            "a bias of {} does not fit {outputs} outputs",
-            Tuple(bias.shape())
-        );
-    }
     let (shape, rows) = (join(&[leading, &[outputs]]), leading.iter().product());
-    let dtype = common_dtype([x, scales.unwrap_or(weight)].into_iter().chain(bias).chain(residual));
-    let residual =
-        residual.map(|residual| fitted(op, Operand::Tensor(residual), dtype, &shape)).transpose()?;
-    let keeps_dtype =
-        |op: UnaryOp| op.operand_dtype(dtype).is_ok_and(|operand| op.result_dtype(operand) == dtype);
-    let is_sparse = x.sparse().or(weight.sparse()).is_some();
-    if is_sparse || dtype.kind() != Kind::Float || depth == 0 || !activation.is_none_or(keeps_dtype) {
-        return linear_composite(x, (weight, scales), Epilogue { residual: residual.as_ref(), ..epilogue });
+    let dtype = epilogue.dtype([x, scales.unwrap_or(weight)]);
+    let has_kernel = x.sparse().or(weight.sparse()).is_none() && depth > 0 && epilogue.keeps(dtype);
+    let seen = if has_kernel { &[rows, outputs] } else { &shape[..] };
+    let operands = epilogue.checked(op, dtype, outputs, [&shape, seen])?;
+    let x = if has_kernel { &reshaped(x, &[rows, depth])? } else { x };
+    let inputs: SmallVec<[&Tensor; 5]> = [x, weight].into_iter().chain(scales).chain(&operands).collect();
+    let how = LinearOp { scales: scales.is_some(), epilogue: epilogue.steps, dtype };
+    if has_kernel {
+        reshaped(&apply(&Primitive::Linear(how), &inputs)?, &shape)
+    } else {
+        linear_composite(&how, &inputs)
     }
-    let x = reshaped(x, &[rows, depth])?;
-    let residual = residual.map(|residual| reshaped(&residual, &[rows, outputs])).transpose()?;
-    let primitive = Primitive::Linear(LinearOp {
-        scales: scales.is_some(),
-        bias: bias.is_some(),
-        activation,
-        residual: residual.is_some(),
-        dtype,
-    });
-    let inputs: Vec<&Tensor> = [&x, weight].into_iter().chain(scales).chain(bias).chain(&residual).collect();
-    reshaped(&apply(&primitive, &inputs)?, &shape)
 }
 
-/// [`linear`] from separate operations, for transforms, sparse operands and the dtypes that its kernel lacks.
-pub(crate) fn linear_composite(
-    x: &Tensor,
-    (weight, scales): (&Tensor, Option<&Tensor>),
-    epilogue: Epilogue,
-) -> Result<Tensor> {
-    let dtype =
-        common_dtype([x, scales.unwrap_or(weight)].into_iter().chain(epilogue.bias).chain(epilogue.residual));
-    let x = if scales.is_some() && x.size() > 0 { rounded_to_levels(x)? } else { cast(x, dtype.compute())? };
-    let mut result = matmul(&x, &permuted(weight, &[1, 0])?)?;
-    if let Some(scales) = scales {
-        result = mul(&result, scales)?;
-    }
-    if let Some(bias) = epilogue.bias {
-        result = add(&result, bias)?;
-    }
-    if let Some(activation) = epilogue.activation {
-        result = unary(activation, &result)?;
-    }
-    if let Some(residual) = epilogue.residual {
-        result = add(&result, residual)?;
-    }
+/// [`Primitive::Linear`] from separate operations, for transforms, sparse operands and the dtypes that its kernel lacks.
+pub(crate) fn linear_composite(op: &LinearOp, inputs: &[&Tensor]) -> Result<Tensor> {
+    let (x, weight, (scales, operands)) = (inputs[0], inputs[1], op.split(&inputs[2..]));
+    let x = if op.scales && x.size() > 0 { rounded_to_levels(x)? } else { cast(x, op.dtype.compute())? };
+    let product = matmul(&x, &permuted(weight, &[1, 0])?)?;
+    let product = if let Some(&scales) = scales { mul(&product, scales)? } else { product };
+    let result = epilogue_composite(product, 0, &op.epilogue, operands)?;
     // An activation may have made integers fractional.
-    cast(&result, if result.dtype().kind() == dtype.kind() { dtype } else { result.dtype() })
+    cast(&result, if result.dtype().kind() == op.dtype.kind() { op.dtype } else { result.dtype() })
 }
 
 /// Softmax, or its logarithm, over several axes together.

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::Tensor;
-use crate::apply::apply;
+use crate::apply::apply_all_to;
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{DType, Factor, Primitive, ReduceOp, Result, UnaryOp, ensure, invalid};
 
@@ -43,24 +43,24 @@ fn factored<const N: usize>(factor: Factor, inputs: &[&Tensor]) -> Result<[Tenso
     let (leading, dtype) =
         (&inputs[0].shape()[..inputs[0].rank() - 2], common_dtype(inputs.iter().copied()).inexact());
     let batched = |x: &&Tensor| {
-        reshaped(&cast(x, dtype)?, &join(&[&[leading.iter().product()], &x.shape()[leading.len()..]]))
+        reshaped(
+            &cast(&cast(x, dtype)?, dtype.compute())?,
+            &join(&[&[leading.iter().product()], &x.shape()[leading.len()..]]),
+        )
     };
     let inputs = inputs.iter().map(batched).collect::<Result<Vec<_>>>()?;
-    let rows = (m * n > 0)
-        .then(|| apply(&Primitive::Factor(factor), &inputs.iter().collect::<Vec<_>>()))
-        .transpose()?;
-    let (mut results, mut start) = (Vec::new(), 0);
-    for own in factor.result_shapes(m, n, inputs[inputs.len() - 1].shape()[2]) {
-        let (len, shape) = (own.iter().product(), join(&[leading, &own]));
-        results.push(match (&rows, own.as_slice()) {
-            (Some(rows), _) => reshaped(&narrowed(rows, 1, start, len)?, &shape)?,
+    let factors = (m * n > 0).then(|| apply_all_to(&Primitive::Factor(factor), &inputs)).transpose()?;
+    let mut results = Vec::new();
+    for (at, own) in factor.result_shapes(m, n, inputs[inputs.len() - 1].shape()[2]).iter().enumerate() {
+        let shape = join(&[leading, own]);
+        results.push(match (&factors, own.as_slice()) {
+            (Some(factors), _) => cast(&reshaped(&factors[at], &shape)?, dtype)?,
             // An empty matrix has determinant 1, and identities as its full singular vectors.
             (None, &[rows, columns]) => {
                 broadcast_to(&inputs[0].beside(|| eye(rows, columns, 0, dtype))?, &shape)?
             }
             (None, _) => inputs[0].beside(|| full(&shape, 1, dtype))?,
         });
-        start += len;
     }
     Ok(results.try_into().expect("as many results as the factorization has"))
 }

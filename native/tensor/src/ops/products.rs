@@ -1,13 +1,13 @@
 //! Matrix products.
 
 use super::*;
-use crate::apply::apply;
+use crate::apply::{apply, apply_several};
 use crate::devices::shards;
 use crate::{Tensor, sparse};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{DType, Device, Dims, Error, Place, Primitive, Result, Sharding, ensure, invalid};
 
-pub(crate) fn cannot_multiply(op: &'static str, a: &Tensor, b: &Tensor, rule: &str) -> Error {
+fn cannot_multiply(op: &'static str, a: &Tensor, b: &Tensor, rule: &str) -> Error {
     invalid!(op, "cannot multiply {} by {}: {rule}", Tuple(a.shape()), Tuple(b.shape()))
 }
 
@@ -207,18 +207,30 @@ pub fn matmul_topk(a: &Tensor, b: &Tensor, k: i64, largest: bool) -> Result<(Ten
         let (values, columns) = matmul_topk(a, b, k, largest)?;
         return Ok((Tensor::held(values, device), Tensor::held(columns, device)));
     }
-    let is_plain = |x: &Tensor| x.rank() == 2 && x.is_dense() && x.size() > 0 && x.dtype() == a.dtype();
+    let fits = |x: &Tensor| {
+        x.rank() == 2 && x.place().is_cpu() && x.sparse().is_none() && x.size() > 0 && x.dtype() == a.dtype()
+    };
     // The kernel wants each column in one piece, as the rows of a transposed table are.
-    if is_plain(a)
-        && is_plain(b)
+    if fits(a)
+        && fits(b)
         && matches!(a.dtype(), DType::F32 | DType::F64)
         && b.layout().strides()[0] == 1
         && (1..=n as i64 / 64).contains(&k)
     {
-        let both = apply(&Primitive::MatMulTopK { k: k as usize, largest }, &[a, b])?;
-        let half = |index: usize| reshaped(&narrowed(&both, 0, index, 1)?, &[m, k as usize]);
-        return Ok((cast(&bitcast(&half(0)?, DType::F64)?, a.dtype())?, half(1)?));
+        return apply_several(&Primitive::MatMulTopK { k: k as usize, largest }, &[a, b]).map(Into::into);
     }
+    matmul_topk_composite(a, b, k, largest)
+}
+
+/// [`matmul_topk`] from products of blocks, for a result that is not empty.
+pub(crate) fn matmul_topk_composite(
+    a: &Tensor,
+    b: &Tensor,
+    k: i64,
+    largest: bool,
+) -> Result<(Tensor, Tensor)> {
+    let [m, _, n] = product_sizes("matMulTopK", a, b)?;
+    let batch: usize = shape::broadcast("matMulTopK", batch_of(a), batch_of(b))?.iter().product();
     let rows = m.clamp(1, 256);
     // A block fits a CPU's cache, or keeps a GPU busy.
     let block: usize = if matches!(b.device(), Device::Gpu(_)) { 1 << 26 } else { 1 << 19 };

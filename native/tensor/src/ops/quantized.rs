@@ -129,11 +129,7 @@ pub fn dequantize(weight: Quantized) -> Result<Tensor> {
     cast(&decoded(how, [weight.codes, weight.scales, weight.biases], dtype.compute())?, dtype)
 }
 
-pub(crate) fn decoded(
-    how: Quantization,
-    [words, scales, biases]: [&Tensor; 3],
-    dtype: DType,
-) -> Result<Tensor> {
+fn decoded(how: Quantization, [words, scales, biases]: [&Tensor; 3], dtype: DType) -> Result<Tensor> {
     let mut codes = bitcast(words, DType::U8)?;
     if how.bits < 8 {
         let part = |shift| {

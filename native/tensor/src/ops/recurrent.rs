@@ -29,7 +29,7 @@ pub struct Recurrent {
 type Affine<'a> = (&'a Tensor, Option<&'a Tensor>);
 
 fn project(x: &Tensor, (weight, bias): Affine, residual: Option<&Tensor>) -> Result<Tensor> {
-    linear(x, weight, Epilogue { bias, activation: None, residual })
+    linear(x, weight, Epilogue::default().bias(bias).residual(residual))
 }
 
 impl Cell {

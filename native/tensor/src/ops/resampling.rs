@@ -1,5 +1,6 @@
 //! Changing the size of images and signals.
 
+use super::image::{batch_axes, in_floats};
 use super::*;
 use crate::Tensor;
 use corten_base::shape::{Tuple, join};
@@ -27,12 +28,6 @@ struct Filter {
     from: usize,
     to: usize,
     align_corners: bool,
-}
-
-impl Resampling {
-    /// In the order of DJL's codes.
-    pub const ALL: [Resampling; 4] =
-        [Resampling::Nearest, Resampling::Linear, Resampling::Area, Resampling::Cubic];
 }
 
 impl Filter {

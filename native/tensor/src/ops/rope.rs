@@ -24,11 +24,11 @@ pub struct Rope<'a> {
 /// On `(..., tokens, features)`.
 pub fn rope(x: &Tensor, how: Rope) -> Result<Tensor> {
     const OP: &str = "rope";
-    let (tokens, width) = matrix_sizes(OP, x)?;
+    let (_, width) = matrix_sizes(OP, x)?;
     real(OP, x.dtype())?;
     let fits = how.dims > 0 && how.dims % 2 == 0 && how.dims as usize <= width;
     ensure!(fits, OP, "dims must be even, positive and at most {width}, not {}", how.dims);
-    let (pairs, last) = (how.dims as usize / 2, x.rank() - 1);
+    let pairs = how.dims as usize / 2;
     // Angles are float64, since float32 has few digits left for them at large positions.
     let spans = match how.frequencies {
         Some(given) => fitted(OP, Operand::Tensor(given), DType::F64, &[pairs])?,
@@ -44,20 +44,28 @@ pub fn rope(x: &Tensor, how: Rope) -> Result<Tensor> {
     let offset = cast(&how.offset.to_tensor(OP, DType::F64)?, DType::F64)?;
     let fits = offset.size() == 1 || x.rank() > 2 && offset.shape() == &x.shape()[..1];
     ensure!(fits, OP, "offsets of {} do not fit {}", Tuple(offset.shape()), Tuple(x.shape()));
-    if offset.size() == 1
-        && x.dtype().kind() == Kind::Float
-        && [x, &spans, &offset].iter().all(|x| x.is_plain())
-    {
+    if offset.size() == 1 && x.dtype().kind() == Kind::Float && offset.is_plain() {
         let op =
             RopeOp { traditional: how.traditional, offset: offset.to_vec::<f64>()?[0], scale: how.scale };
         return apply(&Primitive::Rope(op), &[x, &spans]);
     }
-    let offset = reshaped(&offset, &join(&[&[offset.size()], &vec![1; last]]))?;
-    let angles = div(&mul(&add(&offset, &x.beside(|| axis_positions(tokens, 0, 2))?)?, how.scale)?, &spans)?;
+    rope_composite([x, &spans, &offset], how.traditional, how.scale)
+}
+
+/// From separate operations, with float64 spans and offsets.
+pub(crate) fn rope_composite(
+    [x, spans, offset]: [&Tensor; 3],
+    traditional: bool,
+    scale: f64,
+) -> Result<Tensor> {
+    let (last, pairs) = (x.rank() - 1, spans.size());
+    let (tokens, width) = (x.shape()[last - 1], x.shape()[last]);
+    let offset = reshaped(offset, &join(&[&[offset.size()], &vec![1; last]]))?;
+    let angles = div(&mul(&add(&offset, &x.beside(|| axis_positions(tokens, 0, 2))?)?, scale)?, spans)?;
     computed_wide(x, |x| {
         let wave = |op| cast(&unary(op, &angles)?, x.dtype());
         let (cos, sin) = (wave(UnaryOp::Cos)?, wave(UnaryOp::Sin)?);
-        let (step, gap, axis) = if how.traditional { (2, 1, -1) } else { (1, pairs, -2) };
+        let (step, gap, axis) = if traditional { (2, 1, -1) } else { (1, pairs, -2) };
         let member = |start| spanned(x, last, Span { start, len: pairs, step });
         let (a, b) = (member(0)?, member(gap)?);
         let turned = [sub(&mul(&a, &cos)?, &mul(&b, &sin)?)?, add(&mul(&a, &sin)?, &mul(&b, &cos)?)?];

@@ -4,10 +4,10 @@ use super::derivatives::twins;
 use super::frames::Level;
 use super::tracer::{self, Role};
 use crate::Tensor;
-use crate::apply::apply_to;
+use crate::apply::{Results, alone, apply_all, apply_all_to, apply_to};
 use crate::ops::{self, broadcast_to, move_axis, reshaped, swap_axes};
 use corten_base::shape::join;
-use corten_base::{ConvolutionOp, Primitive, Result, Span, Strides, Term, ViewOp};
+use corten_base::{ConvolutionOp, Error, Primitive, Result, Span, Strides, Term, ViewOp};
 
 /// One value for each example, repeated without copying if `x` is the same for all.
 pub(super) fn examples_of(x: &Tensor, level: Level, size: usize) -> Result<Tensor> {
@@ -17,32 +17,17 @@ pub(super) fn examples_of(x: &Tensor, level: Level, size: usize) -> Result<Tenso
     }
 }
 
-pub(super) fn apply(level: Level, size: usize, primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+pub(super) fn apply(level: Level, size: usize, primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
     // Errors name the shapes of one example, which are the ones that the caller sees.
-    let (_, shape) = primitive.infer(inputs)?;
-    let batch = Batch { level, size, inputs, shape: &shape };
-    match primitive {
-        Primitive::GatherMatMul | Primitive::Moments | Primitive::BatchNorm { .. } => {
-            twins::compute(primitive, inputs)
-        }
-        Primitive::Linear(op) if op.shared_inputs().any(|at| batch.varies(at)) => {
-            twins::compute(primitive, inputs)
-        }
-        Primitive::QuantizedMatMul { .. } if inputs.len() > 4 || batch.varies_from(1) => {
-            twins::compute(primitive, inputs)
-        }
-        Primitive::Normalize { .. } | Primitive::WiredProduct { .. } if batch.varies_from(1) => {
-            twins::compute(primitive, inputs)
-        }
-        _ => Ok(tracer::batched(level, batch.run(primitive)?)),
-    }
+    let types = primitive.infer(inputs)?;
+    Batch { level, size, inputs, shape: &types[0].shape }.run(primitive)
 }
 
 struct Batch<'a> {
     level: Level,
     size: usize,
     inputs: &'a [&'a Tensor],
-    /// Of one example's result.
+    /// Of one example's first result.
     shape: &'a [usize],
 }
 
@@ -92,9 +77,25 @@ impl Batch<'_> {
         [Span::range(0, self.size)].into_iter().chain(spans.iter().copied()).collect()
     }
 
-    fn run(&self, primitive: &Primitive) -> Result<Tensor> {
+    #[deny(clippy::wildcard_enum_match_arm)]
+    fn run(&self, primitive: &Primitive) -> Result<Results> {
         use Primitive::*;
-        match *primitive {
+        let twin = || twins::compute(primitive, self.inputs);
+        let examples = match *primitive {
+            GatherMatMul
+            | MatMulTopK { .. }
+            | Rope(_)
+            | Moments
+            | BatchNorm { .. }
+            | BatchNormGradients { .. } => return twin(),
+            Linear(ref op)
+                if (0..self.inputs.len()).any(|input| self.varies(input) && !op.has_rows(input)) =>
+            {
+                return twin();
+            }
+            Convolution(ref op) if !op.epilogue.is_empty() => return twin(),
+            QuantizedMatMul { .. } if self.inputs.len() > 4 || self.varies_from(1) => return twin(),
+            Normalize { .. } | WiredProduct { .. } if self.varies_from(1) => return twin(),
             View(ref view) => self.view(view),
             Move(ref place) => self.on_examples(&Move(place.with_axis(|axis| Some(axis + 1)))),
             Unary(..)
@@ -149,26 +150,27 @@ impl Batch<'_> {
             QuantizedMatMul { .. } => {
                 self.unmerged(&self.with(primitive, |input| (input == 0).then(|| self.merged(0)))?)
             }
-            Linear(op) => {
-                let has_rows = |input: usize| !op.shared_inputs().contains(&input);
-                self.unmerged(&self.with(primitive, |input| has_rows(input).then(|| self.merged(input)))?)
+            Linear(ref op) => {
+                self.unmerged(&self.with(primitive, |input| op.has_rows(input).then(|| self.merged(input)))?)
             }
-            Factor(_) | Attention(_) => {
-                self.unmerged(&self.with(primitive, |input| Some(self.merged(input)))?)
+            Attention(_) => self.unmerged(&self.with(primitive, |input| Some(self.merged(input)))?),
+            Factor(_) => return self.with_merged_batches(primitive),
+            Fill { .. } | Iota { .. } | Synapses(_) => return apply_all(primitive, &[]),
+            NonZero { .. } => {
+                Err(Error::Trace("nonzero: under vmap each example would have its own shape".into()))
             }
-            Fill { .. }
-            | Iota { .. }
-            | Synapses(_)
-            | NonZero { .. }
-            | GatherMatMul
-            | MatMulTopK { .. }
-            | Rope(_)
-            | Moments
-            | BatchNorm { .. }
-            | BatchNormGradients { .. } => {
-                unreachable!("{} has no batched input here", primitive.name())
-            }
-        }
+        };
+        Ok(alone(tracer::batched(self.level, examples?)))
+    }
+
+    /// For inputs and results that all start with a batch axis of their own.
+    fn with_merged_batches(&self, primitive: &Primitive) -> Result<Results> {
+        let inputs = (0..self.inputs.len()).map(|input| self.merged(input)).collect::<Result<Results>>()?;
+        let unmerged = |x: &Tensor| reshaped(x, &join(&[&[self.size, self.shape[0]], &x.shape()[1..]]));
+        apply_all_to(primitive, &inputs)?
+            .iter()
+            .map(|x| Ok(tracer::batched(self.level, unmerged(x)?)))
+            .collect()
     }
 
     fn view(&self, view: &ViewOp) -> Result<Tensor> {

@@ -1,9 +1,8 @@
 //! Functions that are traced once for each signature, and then replayed.
 
-use super::program::Program;
-use super::staging::{self, Staged};
-use super::{Function, fusion};
+use super::Function;
 use crate::Tensor;
+use crate::program::{self, Staged};
 use corten_base::{Place, Result};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -21,12 +20,12 @@ pub struct Compiled(Mutex<Cache>);
 #[derive(Default)]
 struct Cache {
     /// Each with the time of its last use.
-    by_signature: HashMap<Signature, (u64, Arc<Version>)>,
+    by_signature: HashMap<Signature, (u64, Arc<Staged>)>,
     clock: u64,
 }
 
 impl Cache {
-    fn get(&mut self, signature: &Signature) -> Option<Arc<Version>> {
+    fn get(&mut self, signature: &Signature) -> Option<Arc<Staged>> {
         let (last_use, version) = self.by_signature.get_mut(signature)?;
         self.clock += 1;
         *last_use = self.clock;
@@ -34,13 +33,13 @@ impl Cache {
     }
 
     /// Keeps the last two whatever they hold, so that an epoch's short last batch costs no tracing.
-    fn insert(&mut self, signature: Signature, version: Arc<Version>) {
+    fn insert(&mut self, signature: Signature, version: Arc<Staged>) {
         self.clock += 1;
         self.by_signature.insert(signature, (self.clock, version));
         let mut uses: Vec<_> = self
             .by_signature
             .values()
-            .map(|(used, version)| (*used, version.staged.constant_bytes()))
+            .map(|(used, version)| (*used, version.traced.program.constant_bytes()))
             .collect();
         uses.sort_unstable_by(|a, b| b.cmp(a));
         let (most_bytes, mut bytes) = (MOST_CONSTANT_BYTES.min(crate::runtime::memory_limit() / 8), 0);
@@ -57,14 +56,19 @@ impl Cache {
 /// The dtypes and shapes of the arguments, and the positions and places of those away from the CPU.
 type Signature = (Vec<usize>, Vec<(usize, Place)>);
 
-struct Version {
-    staged: Staged,
-    fused: Program,
-}
-
 impl Compiled {
     /// Calls `function` only if no program is kept for arguments of these shapes, dtypes and places.
     pub fn call(&self, function: impl Function, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        let staged = self.version(function, arguments)?;
+        Ok(staged.finish(staged.traced.run(staged.inputs(arguments)?)?))
+    }
+
+    /// The program for such arguments as text. It is traced if need be, and not run.
+    pub fn describe(&self, function: impl Function, arguments: &[Tensor]) -> Result<String> {
+        Ok(self.version(function, arguments)?.to_string())
+    }
+
+    fn version(&self, function: impl Function, arguments: &[Tensor]) -> Result<Arc<Staged>> {
         let mut signature: Signature = (Vec::with_capacity(4 * arguments.len()), Vec::new());
         for (position, x) in arguments.iter().enumerate() {
             signature.0.extend([x.dtype() as usize, x.rank()].iter().chain(x.shape()));
@@ -73,21 +77,13 @@ impl Compiled {
             }
         }
         let known = self.0.lock().get(&signature);
-        let version = match known.filter(|version| version.staged.is_current()) {
-            Some(version) => version,
-            None => {
-                let staged = staging::stage(function, arguments)?;
-                let version = Arc::new(Version { fused: fusion::fuse(&staged.program), staged });
-                if version.staged.is_reusable() {
-                    self.0.lock().insert(signature, version.clone());
-                }
-                version
-            }
-        };
-        let inputs = version.staged.inputs(arguments)?;
-        // An outer transform must see each primitive.
-        let program =
-            if inputs.iter().all(Tensor::is_plain) { &version.fused } else { &*version.staged.program };
-        Ok(version.staged.finish(program.run(inputs)?))
+        if let Some(staged) = known.filter(|staged| staged.is_current()) {
+            return Ok(staged);
+        }
+        let staged = Arc::new(program::stage(function, arguments)?);
+        if staged.is_reusable() {
+            self.0.lock().insert(signature, staged.clone());
+        }
+        Ok(staged)
     }
 }

@@ -7,51 +7,52 @@ use super::derivatives;
 use super::forward::tangent_of;
 use super::frames::Level;
 use super::graph::{Origin, Step};
-use super::tracer::{self, Role, Tracer};
-use super::{Function, batching, staging, vmap};
+use super::tracer::{self, Handler};
+use super::{Function, batching, reverse, vmap};
+use crate::program::{self, Action};
 use crate::{Tensor, ops};
 use corten_base::{Error, Result, ensure};
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
-pub(super) struct Pull<'a> {
+pub(crate) struct Pull<'a> {
     pub inputs: &'a [Tensor],
     pub outputs: &'a [Tensor],
-    pub cotangents: &'a [Tensor],
+    /// None is zero.
+    pub cotangents: &'a [Option<Tensor>],
     pub wanted: &'a [bool],
 }
 
 /// Gives each wanted input a cotangent of its own type, or none for zero.
-pub(super) type Rule = Arc<dyn Fn(Pull) -> Result<Vec<Option<Tensor>>> + Send + Sync>;
+pub(crate) type Rule = Arc<dyn Fn(Pull) -> Result<Vec<Option<Tensor>>> + Send + Sync>;
 
-pub(super) fn attach(rule: &Rule, inputs: &[Tensor], outputs: &[Tensor]) -> Result<Vec<Tensor>> {
+pub(crate) fn attach(rule: &Rule, inputs: &[Tensor], outputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let (all, top) = tracer::innermost(inputs.iter().chain(outputs))?;
     let (inputs, outputs) = all.split_at(inputs.len());
-    let Some(&Tracer { level, ref role }) = top.filter(|_| inputs.iter().any(|x| x.tracer().is_some()))
-    else {
+    let Some(handler) = top.filter(|_| inputs.iter().any(|x| x.tracer().is_some())) else {
         return Ok(outputs.iter().copied().cloned().collect());
     };
-    let primals =
-        |tensors: &[&Tensor]| tensors.iter().map(|x| x.primal_at(level).clone()).collect::<Vec<_>>();
-    match role {
-        Role::Staged(_) => Ok(staging::attach(level, rule, inputs, outputs)),
-        Role::Batched(examples) => attach_to_batch(level, examples.shape()[0], rule, inputs, outputs),
-        Role::Reverse { .. } => {
-            let (inputs, parents) = (primals(inputs), all.iter().map(|x| Origin::of(x, level)).collect());
-            let outputs = attach(rule, &inputs, &primals(outputs))?;
+    match handler {
+        Handler::Stage(level) => {
+            Ok(program::record_step(level, Action::Attach(rule.clone()), &all, outputs.iter().copied()))
+        }
+        Handler::Batch(level, size) => attach_to_batch(level, size, rule, inputs, outputs),
+        Handler::Reverse(level) => {
+            let (inputs, parents) =
+                (primals(level, inputs), all.iter().map(|x| Origin::of(x, level)).collect());
+            let outputs = attach(rule, &inputs, &primals(level, outputs))?;
             let node =
                 Origin::new(parents, Step::Custom { rule: rule.clone(), inputs, outputs: outputs.clone() });
-            let record = |(at, x): (usize, Tensor)| {
-                if x.dtype().is_inexact() { tracer::recorded(level, x, node.sibling(at)) } else { x }
-            };
-            Ok(outputs.into_iter().enumerate().map(record).collect())
+            Ok(reverse::results_of(level, &node, outputs).collect())
         }
-        Role::Forward { .. } => {
+        Handler::Forward(level) => {
             let tangents: Vec<_> = inputs.iter().map(|x| tangent_of(x, level)).collect();
             let (inputs, wanted) =
-                (&primals(inputs), &tangents.iter().map(Option::is_some).collect::<Vec<_>>());
-            let results = attach(rule, inputs, &primals(outputs))?;
-            let pull = |cotangents: &[Tensor]| rule(Pull { inputs, outputs: &results, cotangents, wanted });
+                (&primals(level, inputs), &tangents.iter().map(Option::is_some).collect::<Vec<_>>());
+            let results = attach(rule, inputs, &primals(level, outputs))?;
+            let pull = |cotangents: &[Tensor]| {
+                rule(Pull { inputs, outputs: &results, cotangents: &present(cotangents), wanted })
+            };
             let pushed = derivatives::transpose(pull, &results, &tangents)?;
             let join = |((result, pushed), output): ((Tensor, Option<Tensor>), &&Tensor)| {
                 Ok(tracer::with_tangent(
@@ -65,6 +66,14 @@ pub(super) fn attach(rule: &Rule, inputs: &[Tensor], outputs: &[Tensor]) -> Resu
     }
 }
 
+pub(super) fn primals(level: Level, tensors: &[&Tensor]) -> Vec<Tensor> {
+    tensors.iter().map(|x| x.primal_at(level).clone()).collect()
+}
+
+pub(super) fn present(cotangents: &[Tensor]) -> Vec<Option<Tensor>> {
+    cotangents.iter().cloned().map(Some).collect()
+}
+
 fn attach_to_batch(
     level: Level,
     size: usize,
@@ -74,18 +83,18 @@ fn attach_to_batch(
 ) -> Result<Vec<Tensor>> {
     let each = rule.clone();
     let mapped: Rule = Arc::new(move |pull: Pull| {
-        let mut present = Vec::new();
+        let (mut found, cotangents) = (Vec::new(), derivatives::or_zeros(pull.cotangents, pull.outputs)?);
         let pull_one = |all: Vec<Tensor>| {
             let (inputs, rest) = all.split_at(pull.inputs.len());
             let (outputs, cotangents) = rest.split_at(pull.outputs.len());
-            let pulled = each(Pull { inputs, outputs, cotangents, ..pull })?;
-            present.extend(pulled.iter().map(Option::is_some));
+            let pulled = each(Pull { inputs, outputs, cotangents: &present(cotangents), ..pull })?;
+            found.extend(pulled.iter().map(Option::is_some));
             Ok(pulled.into_iter().flatten().collect())
         };
         let mut pulled =
-            vmap(pull_one, &[pull.inputs, pull.outputs, pull.cotangents].concat(), &[Some(0)], &[Some(0)])?
+            vmap(pull_one, &[pull.inputs, pull.outputs, &cotangents].concat(), &[Some(0)], &[Some(0)])?
                 .into_iter();
-        Ok(present.into_iter().map(|present| if present { pulled.next() } else { None }).collect())
+        Ok(found.into_iter().map(|found| if found { pulled.next() } else { None }).collect())
     });
     let examples = |tensors: &[&Tensor]| {
         tensors.iter().map(|x| batching::examples_of(x, level, size)).collect::<Result<Vec<_>>>()
@@ -109,7 +118,7 @@ pub fn custom_vjp(
 ) -> Result<Vec<Tensor>> {
     const OP: &str = "customVjp";
     let rule: Rule = Arc::new(move |Pull { inputs, outputs, cotangents, wanted }: Pull| {
-        let pulled = backward(inputs, outputs, cotangents)?;
+        let pulled = backward(inputs, outputs, &derivatives::or_zeros(cotangents, outputs)?)?;
         ensure!(
             pulled.len() == inputs.len(),
             OP,
@@ -130,12 +139,11 @@ pub fn custom_vjp(
 
 /// Calls a function and keeps none of its intermediates: differentiation computes them again.
 pub fn checkpoint(function: impl Function, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-    let staged = staging::stage(function, arguments)?;
-    let (inputs, program) = (staged.inputs(arguments)?, staged.program.clone());
-    let outputs = program.run(constants(&inputs)?)?;
+    let staged = program::stage(function, arguments)?;
+    let (inputs, traced) = (staged.inputs(arguments)?, staged.traced.clone());
+    let outputs = traced.program.run(constants(&inputs)?)?;
     let rule: Rule = Arc::new(move |pull: Pull| {
-        let cotangents: Vec<_> = pull.cotangents.iter().cloned().map(Some).collect();
-        derivatives::recompute(|inputs| program.run(inputs), pull.inputs, &cotangents, pull.wanted)
+        derivatives::recompute(|inputs| traced.program.run(inputs), pull.inputs, pull.cotangents, pull.wanted)
     });
     Ok(staged.finish(attach(&rule, &inputs, &outputs)?))
 }

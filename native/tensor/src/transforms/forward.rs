@@ -5,25 +5,30 @@ use super::frames::{self, Kind, Level};
 use super::tracer::{Role, with_tangent};
 use super::{Function, reverse};
 use crate::Tensor;
+use crate::apply::{Results, apply_all_to};
 use corten_base::{Primitive, Result, ensure};
 
 pub(super) fn tangent_of(x: &Tensor, level: Level) -> Option<Tensor> {
     if let Some(Role::Forward { tangent, .. }) = x.role_at(level) { Some(tangent.clone()) } else { None }
 }
 
-pub(super) fn apply(level: Level, primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+pub(super) fn apply(level: Level, primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
     if let Some(result) = derivatives::unfused(primitive, inputs) {
         return result;
     }
     let primals: Vec<Tensor> = inputs.iter().map(|x| x.primal_at(level).clone()).collect();
-    let output = crate::apply::apply_to(primitive, &primals)?;
-    if !derivatives::flows_through(primitive, &output) {
-        return Ok(output);
+    let outputs = apply_all_to(primitive, &primals)?;
+    if !outputs.iter().any(|output| derivatives::flows_through(primitive, output)) {
+        return Ok(outputs);
     }
-    let primals: Vec<Tensor> = primals.iter().map(|x| x.following(&output)).collect();
+    let primals: Vec<Tensor> = primals.iter().map(|x| x.following(&outputs[0])).collect();
     let tangents: Vec<_> = inputs.iter().map(|x| tangent_of(x, level)).collect();
-    let tangent = derivatives::jvp(Applied { primitive, inputs: &primals, output: &output }, &tangents)?;
-    Ok(with_tangent(level, output, tangent))
+    let pushed = derivatives::jvp(Applied { primitive, inputs: &primals, outputs: &outputs }, &tangents)?;
+    let join = |(output, tangent): (Tensor, Option<Tensor>)| {
+        let tangent = tangent.filter(|_| output.dtype().is_inexact());
+        with_tangent(level, output, tangent)
+    };
+    Ok(outputs.into_iter().zip(pushed).map(join).collect())
 }
 
 /// The function's results, and their derivatives along the tangents. An argument without a tangent is constant.

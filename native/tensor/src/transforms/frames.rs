@@ -1,9 +1,9 @@
 //! The transforms that are running on this thread, and the side effects that pass through them.
 
-use super::staging::{Source, Stage};
 use super::tracer::{self, Role};
 use crate::Tensor;
 use crate::cell::Shared;
+use crate::program::{Source, Stage};
 use corten_base::shape::join;
 use corten_base::{DType, Error, Place, Result};
 use std::cell::{Cell, RefCell};
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Each level takes native stack, whose overflow the JVM cannot survive.
-const MAX_DEPTH: usize = 32;
+pub(crate) const MAX_DEPTH: usize = 32;
 
 thread_local! {
     static FRAMES: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
@@ -49,13 +49,13 @@ impl Level {
     }
 }
 
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Derivative,
     Batch { size: usize, draws_differ: bool },
     Stage(Box<Stage>),
 }
 
-pub(super) struct Frame {
+pub(crate) struct Frame {
     pub level: Level,
     pub kind: Kind,
     /// Updates of variables. They take effect when the transform ends well, so no other thread sees a tracer.
@@ -82,7 +82,7 @@ impl Drop for Running {
 }
 
 /// Runs the body in a new frame, and returns that frame with its updates still to make.
-pub(super) fn run_apart<R>(kind: Kind, body: impl FnOnce(Level) -> Result<R>) -> Result<(R, Frame)> {
+pub(crate) fn run_apart<R>(kind: Kind, body: impl FnOnce(Level) -> Result<R>) -> Result<(R, Frame)> {
     if FRAMES.with_borrow(Vec::len) >= MAX_DEPTH {
         return Err(Error::Trace(format!("transforms nest at most {MAX_DEPTH} deep")));
     }
@@ -108,10 +108,22 @@ pub(super) fn run<R>(kind: Kind, body: impl FnOnce(Level) -> Result<R>) -> Resul
     Ok(result)
 }
 
-pub(super) fn with_stage<R>(level: Level, work: impl FnOnce(&mut Stage) -> R) -> R {
+pub(crate) fn with_stage<R>(level: Level, work: impl FnOnce(&mut Stage) -> R) -> R {
     FRAMES.with_borrow_mut(|frames| match frames.iter_mut().find(|frame| frame.level == level) {
         Some(Frame { kind: Kind::Stage(stage), .. }) => work(stage),
         _ => unreachable!("a staged tracer is checked to be live first"),
+    })
+}
+
+/// That of the innermost branch of a conditional that is being traced.
+#[inline]
+pub(super) fn branch() -> Level {
+    if Level::innermost() == Level::NONE {
+        return Level::NONE;
+    }
+    FRAMES.with_borrow(|frames| {
+        let is_branch = |frame: &&Frame| matches!(&frame.kind, Kind::Stage(stage) if stage.is_branch);
+        frames.iter().rfind(is_branch).map_or(Level::NONE, |frame| frame.level)
     })
 }
 

@@ -53,9 +53,9 @@ pub(super) enum Step {
     Primitive {
         primitive: Primitive,
         inputs: SmallVec<[Tensor; 2]>,
-        output: Tensor,
+        outputs: SmallVec<[Tensor; 2]>,
     },
-    /// The parents are those of the inputs, then those of the outputs.
+    /// The parents are those of the inputs, and then perhaps those of the outputs.
     Custom {
         rule: Rule,
         inputs: Vec<Tensor>,
@@ -170,16 +170,16 @@ pub(crate) fn walk_back(
                 let total = pending.total(parents[0].as_ref().expect("a recorded slice has a parent"));
                 derivatives::add_to_slice(total, &inputs[0], spans, &only())?;
             }
-            Step::Primitive { primitive, inputs, output } => {
+            Step::Primitive { primitive, inputs, outputs } => {
+                totals.resize(outputs.len(), None);
                 pending.add_all(
                     parents,
-                    derivatives::vjp(Applied { primitive, inputs, output }, &only(), &wanted)?,
+                    derivatives::vjp(Applied { primitive, inputs, outputs }, &totals, &wanted)?,
                 )?;
             }
             Step::Custom { rule, inputs, outputs } => {
                 totals.resize(outputs.len(), None);
-                let (wanted, cotangents) =
-                    (&wanted[..inputs.len()], &derivatives::or_zeros(&totals, outputs)?);
+                let (wanted, cotangents) = (&wanted[..inputs.len()], &totals);
                 if wanted.contains(&true) {
                     pending.add_all(parents, rule(Pull { inputs, outputs, cotangents, wanted })?)?;
                 }

@@ -17,21 +17,22 @@
 
 mod batching;
 mod compile;
-mod custom;
+pub(crate) mod control;
+pub(crate) mod custom;
 mod derivatives;
 mod forward;
 pub(crate) mod frames;
-mod fused;
-mod fusion;
+
 pub(crate) mod graph;
 mod jacobians;
-mod program;
+
 mod reverse;
-mod staging;
+
 pub(crate) mod tracer;
 mod vmap;
 
 pub use compile::Compiled;
+pub use control::{cond, scan, set_interrupt_check, while_loop};
 pub(crate) use custom::without_derivative;
 pub use custom::{checkpoint, custom_vjp};
 pub(crate) use derivatives::twins;

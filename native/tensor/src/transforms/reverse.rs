@@ -4,36 +4,46 @@ use super::derivatives::{self, Saved};
 use super::frames::{self, Kind, Level};
 use super::graph::{End, Origin, Step, walk_back};
 use super::{Function, tracer};
+use crate::apply::{Results, apply_all};
 use crate::{Tensor, ops};
 use corten_base::shape::Tuple;
 use corten_base::{Error, Primitive, Result, ensure};
 use smallvec::SmallVec;
 
-pub(super) fn apply(level: Level, primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
+pub(super) fn apply(level: Level, primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
     if let Some(result) = derivatives::unfused(primitive, inputs) {
         return result;
     }
     let primals: SmallVec<[&Tensor; 4]> = inputs.iter().map(|x| x.primal_at(level)).collect();
-    let output = crate::apply::apply(primitive, &primals)?;
-    if !derivatives::flows_through(primitive, &output) {
-        return Ok(output);
+    let outputs = apply_all(primitive, &primals)?;
+    if !outputs.iter().any(|output| derivatives::flows_through(primitive, output)) {
+        return Ok(outputs);
     }
     let saved = Saved::for_primitive(primitive);
     let keep = |x: &Tensor, needed: bool| if needed { x.clone() } else { x.type_only() };
     let input = |position: usize| match inputs[position].role_at(level) {
         Some(_) => keep(primals[position], saved.has_input(position)),
-        None => keep(&primals[position].following(&output), saved.has_input(position)),
+        None => keep(&primals[position].following(&outputs[0]), saved.has_input(position)),
     };
     let step = Step::Primitive {
         primitive: primitive.clone(),
         inputs: (0..inputs.len()).map(input).collect(),
-        output: keep(&output, saved.has_output()),
+        outputs: outputs.iter().map(|output| keep(output, saved.has_output())).collect(),
     };
-    Ok(tracer::recorded(
-        level,
-        output,
-        Origin::new(inputs.iter().map(|x| Origin::of(x, level)).collect(), step),
-    ))
+    Ok(results_of(level, &Origin::new(inputs.iter().map(|x| Origin::of(x, level)).collect(), step), outputs)
+        .collect())
+}
+
+/// The outputs as those of a node. Integers have no derivative, and stay as they are.
+pub(super) fn results_of(
+    level: Level,
+    node: &Origin,
+    outputs: impl IntoIterator<Item = Tensor>,
+) -> impl Iterator<Item = Tensor> {
+    let record = move |(at, x): (usize, Tensor)| {
+        if x.dtype().is_inexact() { tracer::recorded(level, x, node.sibling(at)) } else { x }
+    };
+    outputs.into_iter().enumerate().map(record)
 }
 
 /// Maps cotangents of a function's results to those of its chosen arguments.

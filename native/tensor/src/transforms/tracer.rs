@@ -1,9 +1,11 @@
 //! Tensors that belong to a transform, and the choice of the transform that handles a primitive.
 
-use super::frames::Level;
+use super::frames::{self, Level};
 use super::graph::Origin;
-use super::{batching, forward, reverse, staging};
+use super::{batching, forward, reverse};
 use crate::Tensor;
+use crate::apply::Results;
+use crate::program;
 use corten_base::{Error, Layout, Primitive, Result};
 use smallvec::SmallVec;
 
@@ -93,7 +95,9 @@ impl Tensor {
             None => return Ok(x),
             Some(Role::Reverse { primal, .. } | Role::Forward { primal, .. }) => return primal.concrete(),
             Some(Role::Batched(_)) => "under vmap it has other values for each example",
-            Some(Role::Staged(_)) => "under compile or checkpoint it has no values yet",
+            Some(Role::Staged(_)) => {
+                "under compile or checkpoint, in a loop or in a branch it has no values yet"
+            }
         };
         Err(Error::Trace(format!(
             "cannot read the traced array {x:?}, or let its values decide a shape: {reason}"
@@ -115,23 +119,41 @@ impl Tensor {
     }
 }
 
-/// The settled tensors, and the tracer of the innermost transform among them.
+/// The transform whose turn it is.
+#[derive(Clone, Copy)]
+pub(super) enum Handler {
+    Reverse(Level),
+    Forward(Level),
+    /// With the number of examples.
+    Batch(Level, usize),
+    Stage(Level),
+}
+
+/// The settled tensors, and the innermost transform among them.
 pub(super) fn innermost<'a>(
     tensors: impl IntoIterator<Item = &'a Tensor>,
-) -> Result<(SmallVec<[&'a Tensor; 4]>, Option<&'a Tracer>)> {
+) -> Result<(SmallVec<[&'a Tensor; 4]>, Option<Handler>)> {
     let settled = tensors.into_iter().map(Tensor::settled).collect::<Result<SmallVec<_>>>()?;
     let top = settled.iter().copied().filter_map(Tensor::tracer).max_by_key(|tracer| tracer.level);
-    Ok((settled, top))
+    let handler = top.map(|&Tracer { level, ref role }| match (role, frames::branch()) {
+        // Work on what a branch captures must not happen, or pass on gradients, unless the branch is taken.
+        (_, branch) if branch > level => Handler::Stage(branch),
+        (Role::Reverse { .. }, _) => Handler::Reverse(level),
+        (Role::Forward { .. }, _) => Handler::Forward(level),
+        (Role::Batched(examples), _) => Handler::Batch(level, examples.shape()[0]),
+        (Role::Staged(_), _) => Handler::Stage(level),
+    });
+    Ok((settled, handler))
 }
 
 /// A primitive of which some input is a tracer.
-pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
-    let (inputs, top) = innermost(inputs.iter().copied())?;
-    let Some(Tracer { level, role }) = top else { return crate::apply::apply(primitive, &inputs) };
-    match role {
-        Role::Reverse { .. } => reverse::apply(*level, primitive, &inputs),
-        Role::Forward { .. } => forward::apply(*level, primitive, &inputs),
-        Role::Batched(examples) => batching::apply(*level, examples.shape()[0], primitive, &inputs),
-        Role::Staged(_) => staging::apply(*level, primitive, &inputs),
+pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
+    let (inputs, handler) = innermost(inputs.iter().copied())?;
+    match handler {
+        None => crate::apply::apply_all(primitive, &inputs),
+        Some(Handler::Reverse(level)) => reverse::apply(level, primitive, &inputs),
+        Some(Handler::Forward(level)) => forward::apply(level, primitive, &inputs),
+        Some(Handler::Batch(level, size)) => batching::apply(level, size, primitive, &inputs),
+        Some(Handler::Stage(level)) => program::record_primitive(level, primitive, &inputs),
     }
 }

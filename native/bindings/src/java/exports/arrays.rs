@@ -12,6 +12,8 @@ natives! {
 
     /// Returns the code of a `DType`.
     fn dtype(array: Handle) -> i32 { Ok(array.peek()?.dtype().code()) }
+    /// Lets a model's parameter be held only in the form that its layer reads, until it is next written.
+    fn freeze(array: Handle) -> () { array.with_cell(|cell| { cell.freeze(); Ok(()) }) }
     fn duplicate(x: Tensor) -> Tensor { ops::copy(&x) }
     fn toType(x: Tensor, dtype: DType) -> Tensor { ops::cast(&x, dtype) }
 

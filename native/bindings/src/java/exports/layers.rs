@@ -13,7 +13,7 @@ natives! {
     fn softmax(x: Tensor, axes: Axes, log: bool) -> Tensor { ops::softmax(&x, &axes, log) }
 
     fn linear(x: Tensor, weight: Tensor, bias: Option<Tensor>, activation: Option<UnaryOp>, residual: Option<Tensor>) -> Tensor {
-        ops::linear(&x, &weight, Epilogue { bias: bias.as_ref(), activation, residual: residual.as_ref() })
+        ops::linear(&x, &weight, Epilogue::default().bias(&bias).activation(activation).residual(&residual))
     }
 
     fn layerNorm(x: Tensor, trailing: Option<Vec<i64>>, scale: Option<Tensor>, shift: Option<Tensor>, epsilon: f64) -> Tensor {
@@ -66,7 +66,7 @@ natives! {
     ) -> Tensor {
         let (stride, kernel_dilation, input_dilation) = (&*stride, &*kernel_dilation, &*input_dilation);
         let how = Convolution { stride, padding: [&before, &after], kernel_dilation, input_dilation, groups, flip };
-        ops::convolve(&x, &weight, bias.as_ref(), how)
+        ops::convolve(&x, &weight, how, Epilogue::default().bias(&bias))
     }
 
     fn deconvolve(

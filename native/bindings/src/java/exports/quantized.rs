@@ -27,6 +27,6 @@ natives! {
     fn int8Linear(
         x: Tensor, weight: Tensor, scales: Tensor, bias: Option<Tensor>, activation: Option<UnaryOp>, residual: Option<Tensor>,
     ) -> Tensor {
-        ops::int8_linear(&x, &weight, &scales, Epilogue { bias: bias.as_ref(), activation, residual: residual.as_ref() })
+        ops::int8_linear(&x, &weight, &scales, Epilogue::default().bias(&bias).activation(activation).residual(&residual))
     }
 }

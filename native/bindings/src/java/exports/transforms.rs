@@ -33,6 +33,26 @@ natives! {
         compiled.object::<Compiled>()?.call(function.on(env), &arguments)
     }
 
+    fn describeCompiled[env](function: Lambda, arguments: Vec<Tensor>, compiled: Handle) -> String {
+        compiled.object::<Compiled>()?.describe(function.on(env), &arguments)
+    }
+
+    /// The first arguments are carried, and the others scanned. A negative length stands for theirs.
+    fn scanLoop[env](body: Lambda, arguments: Vec<Tensor>, carried: i32, length: i64) -> Vec<Tensor> {
+        let (initial, sliced) = arguments.split_at_checked(carried as usize).ok_or_else(|| invalid!("scan", "cannot carry {carried} arrays"))?;
+        transforms::scan(body.on(env), initial, sliced, usize::try_from(length).ok())
+    }
+
+    /// The condition is the first of the arguments.
+    fn cond[env](if_true: Lambda, if_false: Lambda, arguments: Vec<Tensor>) -> Vec<Tensor> {
+        let (condition, arguments) = arguments.split_first().ok_or_else(|| invalid!("cond", "needs a condition"))?;
+        transforms::cond(condition, if_true.on(env), if_false.on(env), arguments)
+    }
+
+    fn whileLoop[env](test: Lambda, body: Lambda, initial: Vec<Tensor>) -> Vec<Tensor> {
+        transforms::while_loop(test.on(env), body.on(env), &initial)
+    }
+
     fn shareAll(arrays: Vec<Option<Tensor>>) -> Vec<Handle> {
         Handle::all(arrays.into_iter().map(|x| x.map_or(Ok(Handle(0)), Handle::new)))
     }

@@ -1,9 +1,9 @@
 //! A compact matrix, and how its lines are widened to float32.
 
 use crate::View;
-use crate::convert::convert;
-use crate::isa::prefetch;
-use crate::reader::Reader;
+use crate::arrays::convert::convert;
+use crate::arrays::reader::Reader;
+use crate::simd::isa::prefetch;
 use crate::simd::{F32s, Floats, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{DType, Quantization, Result};

@@ -5,7 +5,7 @@ mod lines;
 mod stream;
 
 use super::{Epilogue, Right, has_contiguous_rows, multiply_batch, pack::fill_panel};
-use crate::matrix::{Matrix, MatrixMut};
+use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::memory::Scratch;
 use crate::{Output, View, threads};
 use corten_base::{Quantization, Result};
@@ -50,18 +50,13 @@ pub(super) fn multiply(
             let fill = |steps, columns, panel: &mut [f32], width| {
                 widen_panel((lines, transposed), [steps, columns], panel, width)
             };
-            multiply_batch(1, |_| (input, Right::Made(&fill, 0)), epilogue, MatrixMut::new(results, columns))
+            multiply_batch(1, &|_| (input, Right::Made(&fill, 0)), epilogue, MatrixMut::new(results, columns))
         });
     }
-    let mut sums = Scratch::new(results.len())?;
+
     let product = if transposed { stream::dot_lines } else { weigh_lines };
-    product(input, matrix, MatrixMut::new(&mut sums, columns))?;
-    for (row, (sums, results)) in
-        sums.chunks_exact_mut(columns).zip(results.chunks_exact_mut(columns)).enumerate()
-    {
-        epilogue.block(row..row + 1, 0..columns).finish_row(sums, results);
-    }
-    Ok(())
+    product(input, matrix, MatrixMut::new(results, columns))?;
+    epilogue.finish_in_place(MatrixMut::new(results, columns))
 }
 
 fn widen_panel(
@@ -72,7 +67,7 @@ fn widen_panel(
 ) -> Result<()> {
     let (chosen, span) = if transposed { (columns, steps) } else { (steps, columns) };
     let aligned = span.start / ALIGNMENT * ALIGNMENT..span.end.next_multiple_of(ALIGNMENT).min(lines.len);
-    let pitch = crate::matrix::odd_pitch::<f32>(aligned.len());
+    let pitch = crate::arrays::matrix::odd_pitch::<f32>(aligned.len());
     let mut wide = Scratch::new(chosen.len() * pitch)?;
     for (line, target) in chosen.clone().zip(wide.chunks_exact_mut(pitch)) {
         lines.widen(line, aligned.start, &mut target[..aligned.len()]);

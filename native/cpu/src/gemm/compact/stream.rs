@@ -4,10 +4,10 @@
 //! order instead.
 
 use super::lines::{Compact, Lines};
+use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::dot_rows;
-use crate::isa::{Present, prefetch_near};
-use crate::matrix::{Matrix, MatrixMut};
 use crate::memory::Scratch;
+use crate::simd::isa::{Present, prefetch_near};
 use crate::simd::{BUNDLE, F32s, Floats, Simd};
 use crate::threads;
 use corten_base::{DType, Result};

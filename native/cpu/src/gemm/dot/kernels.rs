@@ -1,8 +1,8 @@
 //! Register tiles on the instructions that multiply the parts of 32-bit words and add them up.
 
+use crate::arrays::matrix::Matrix;
 use crate::gemm::tile::ROWS;
-use crate::isa::{Isa, prefetch};
-use crate::matrix::Matrix;
+use crate::simd::isa::{Isa, prefetch};
 #[cfg(target_arch = "aarch64")]
 use std::arch::aarch64::*;
 
@@ -26,6 +26,11 @@ pub(super) enum Parts {
 impl Parts {
     pub fn per_word(self) -> usize {
         if matches!(self, Parts::Bytes | Parts::SignedBytes) { 4 } else { 2 }
+    }
+
+    /// The bytes that a word of the right operand is held in.
+    pub fn held_size(self) -> usize {
+        if self == Parts::Shorts { 2 } else { 4 }
     }
 }
 

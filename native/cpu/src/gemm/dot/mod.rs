@@ -3,13 +3,13 @@
 mod kernels;
 mod words;
 
-use super::epilogue::{Epilogue, add};
+use super::Epilogue;
 use super::tile::ROWS;
-use crate::convert::convert;
-use crate::isa::prefetch;
-use crate::matrix::Matrix;
-use crate::memory::Scratch;
-use crate::reader::Reader;
+use crate::arrays::convert::convert;
+use crate::arrays::matrix::Matrix;
+use crate::arrays::reader::Reader;
+use crate::memory::{Buffer, Scratch};
+use crate::simd::isa::prefetch;
 use crate::simd::{F32s, Simd};
 use crate::threads::{self, Shared};
 use crate::{Output, View};
@@ -18,6 +18,7 @@ use corten_base::{DType, Result};
 pub(super) use kernels::Dot;
 use kernels::{Parts, Word};
 use std::ops::Range;
+pub(super) use words::Weight;
 use words::{Levels, Panels};
 
 /// Rows that are made into words at once, and stay in the L2 cache.
@@ -31,21 +32,27 @@ const WIDEST: usize = 64;
 
 /// Two matrices of one dtype. Bytes wrap, so their signs do not matter.
 pub(super) fn matmul(dot: Dot, left: View, right: View, results: &mut [u8]) -> Result<()> {
-    let product =
-        Product { left, panels: &Panels::new(dot, right)?, scaling: None, epilogue: Epilogue::NONE };
+    let product = Product {
+        left,
+        panels: &Panels::new(dot, right)?,
+        scaling: None,
+        bias: None,
+        epilogue: Epilogue::NONE,
+    };
     product.run(left.dtype, results)
 }
 
 /// With `scales`, the weight is int8 with a scale for each row, and the input's rows are rounded to bytes.
 pub(super) fn linear(
-    dot: Dot,
-    (input, weight, scales): (View, View, Option<&[f32]>),
-    epilogue: Epilogue<f32>,
+    input: View,
+    (weight, scales): (&Weight, Option<&[f32]>),
+    epilogue: &Epilogue<f32>,
     output: &mut Output,
 ) -> Result<()> {
-    let packed = words::packed_weight(dot, weight)?;
-    let scaling = scales.map(|scales| Scaling { scales, totals: &packed.totals });
-    Product { left: input, panels: &packed.panels, scaling, epilogue }.run(output.dtype, output.bytes)
+    let (scaling, mut epilogue) =
+        (scales.map(|scales| Scaling { scales, totals: &weight.totals }), *epilogue);
+    let bias = epilogue.take_bias();
+    Product { left: input, panels: &weight.panels, scaling, bias, epilogue }.run(output.dtype, output.bytes)
 }
 
 /// What each column's integers stand for, and their sum.
@@ -59,6 +66,8 @@ struct Product<'a> {
     left: View<'a>,
     panels: &'a Panels,
     scaling: Option<Scaling<'a>>,
+    /// Comes before the epilogue.
+    bias: Option<&'a [f32]>,
     epilogue: Epilogue<'a, f32>,
 }
 
@@ -88,7 +97,7 @@ impl Product<'_> {
         let per_task = if shares_rows { panels } else { panels.div_ceil(4 * threads::count()) };
         threads::for_each(blocks, if shares_rows { work(rows) } else { 0 }, |block| {
             let own = block * BLOCK_ROWS..rows.min((block + 1) * BLOCK_ROWS);
-            let pitch = crate::matrix::odd_pitch::<Word>(*depth);
+            let pitch = crate::arrays::matrix::odd_pitch::<Word>(*depth);
             let (mut words, mut levels) = (Scratch::new(own.len() * pitch)?, [Levels::default(); BLOCK_ROWS]);
             self.encode(own.start, words.chunks_exact_mut(pitch), &mut levels)?;
             let block = Block {
@@ -130,13 +139,15 @@ impl Product<'_> {
         let (rows, &Panels { dot, depth, .. }) = (block.words.rows(), self.panels);
         let pass_depth = depth.div_ceil(depth.div_ceil(MAX_DEPTH));
         let (mut sums, mut spare) = (Scratch::new(rows * dot.width)?, Scratch::new(ROWS * WIDEST)?);
+        let mut widened = Buffer::default();
         for column in panels.map(|panel| panel * dot.width) {
             let columns = column..target.columns.min(column + dot.width);
             for start in (0..depth).step_by(pass_depth) {
                 let steps = start..depth.min(start + pass_depth);
-                let panel = self.panels.block(column, steps.clone());
+                let held = self.panels.block(column, steps.clone());
+                let panel = self.panels.words(held, &mut widened)?;
                 // The tiles take turns to fetch what follows this part of the panel.
-                let pace = (dot.width * size_of::<Word>()).div_ceil(rows.div_ceil(ROWS)).min(64);
+                let pace = (dot.width * dot.parts.held_size()).div_ceil(rows.div_ceil(ROWS)).min(64);
                 for (turn, sums) in sums.chunks_mut(ROWS * dot.width).enumerate() {
                     let own = turn * ROWS..rows.min((turn + 1) * ROWS);
                     let place = block.first + own.start..block.first + own.end;
@@ -146,8 +157,7 @@ impl Product<'_> {
                     if steps.end == depth {
                         self.prefetch(place.clone(), &columns, target);
                     }
-                    let upcoming =
-                        panel.as_ptr_range().end.cast::<u8>().wrapping_add(turn * steps.len() * pace);
+                    let upcoming = held.as_ptr_range().end.wrapping_add(turn * steps.len() * pace);
                     dot.accumulate(
                         block.words.block(own.clone(), steps.clone()),
                         panel,
@@ -165,10 +175,11 @@ impl Product<'_> {
     }
 
     fn prefetch(&self, rows: Range<usize>, columns: &Range<usize>, target: &Target) {
+        let residual = self.epilogue.residual();
         for row in rows {
             for column in columns.clone().step_by(16) {
                 prefetch(target.bytes.address((row * target.columns + column) * target.dtype.size()));
-                self.epilogue.residual.inspect(|residual| prefetch(residual.address(row, column)));
+                residual.inspect(|residual| prefetch(residual.at(row, column)));
             }
         }
     }
@@ -176,12 +187,12 @@ impl Product<'_> {
     /// Turns a tile's sums into the product plus the bias.
     #[inline(always)]
     fn scale<S: Simd>(&self, simd: S, levels: &[Levels], columns: Range<usize>, sums: &mut [Word]) {
-        if self.scaling.is_none() && self.epilogue.bias.is_none() {
+        if self.scaling.is_none() && self.bias.is_none() {
             return;
         }
         let (lanes, width) = (F32s::<S>::LEN, self.panels.dot.width);
         for column in columns.clone().step_by(lanes) {
-            let bias = F32s::within(simd, self.epilogue.bias.map_or(&[], |bias| &bias[column..]));
+            let bias = F32s::within(simd, self.bias.map_or(&[], |bias| &bias[column..]));
             let [scales, totals] =
                 self.scaling.map_or([&[][..]; 2], |each| [&each.scales[column..], &each.totals[column..]]);
             let (scales, totals) = (F32s::within(simd, scales), F32s::within(simd, totals));
@@ -200,20 +211,12 @@ impl Product<'_> {
         &self,
         rows: Range<usize>,
         columns: Range<usize>,
-        [mut values, spare]: [&mut [Word]; 2],
+        [values, spare]: [&mut [Word]; 2],
         target: &Target,
     ) {
         let (Dot { parts, width, .. }, size) = (self.panels.dot, target.dtype.size());
-        let mut spare = &mut spare[..values.len()];
-        if let Some(kernel) = self.epilogue.activation {
-            (kernel.run)(&[cast_slice(values)], cast_slice_mut(spare));
-            (values, spare) = (spare, values);
-        }
-        if let Some(residual) = self.epilogue.residual {
-            dispatch!(_simd => for (row, values) in rows.clone().zip(values.chunks_exact_mut(width)) {
-                add(values, &residual.row(row)[columns.clone()]);
-            });
-        }
+        let (epilogue, spare) = (self.epilogue.at(rows.start, columns.start), &mut spare[..values.len()]);
+        let [values, spare] = epilogue.finish([values, spare], width, columns.len());
         let mut bytes: &[u8] = cast_slice(values);
         if target.dtype != DType::F32 {
             let held = if parts == Parts::Halves || self.scaling.is_some() { DType::F32 } else { DType::I32 };

@@ -1,15 +1,15 @@
 //! Operands as words: the right one in panels, and the left one in rows.
 
 use super::kernels::{Dot, Parts, Word};
-use crate::gemm::pack::fill_panel;
-use crate::isa::prefetch;
-use crate::matrix::Matrix;
-use crate::memory::{Derived, Scratch};
-use crate::reader::Reader;
+use crate::arrays::matrix::Matrix;
+use crate::arrays::reader::Reader;
+use crate::gemm::pack::{Cells, fill_panel};
+use crate::memory::{Buffer, Form, Scratch};
+use crate::simd::isa::prefetch;
 use crate::simd::{F32s, Simd};
 use crate::{View, threads};
 use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{DType, Layout, Result};
+use corten_base::Result;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -53,31 +53,66 @@ pub(super) fn round_to_bytes<S: Simd>(simd: S, row: &[f32], bytes: &mut [u8]) ->
     Levels { step: step + poison.reduce_sum(), zero }
 }
 
-/// A right operand. Each panel has a tile's worth of columns, with one row of words after another.
-pub(super) struct Panels {
-    pub dot: Dot,
+/// A right operand. Each panel has a tile's worth of columns, with one row of words after another. Words of
+/// [`Parts::Shorts`] are held as their two bytes, and widened as they are used.
+pub(in crate::gemm) struct Panels {
+    pub(super) dot: Dot,
     /// In words.
-    pub depth: usize,
-    words: Scratch<Word>,
+    pub(super) depth: usize,
+    bytes: Scratch<u8>,
 }
 
 impl Panels {
     /// From a `(depth, columns)` matrix.
-    pub fn new(dot: Dot, matrix: View) -> Result<Panels> {
-        let (len, columns) = (matrix.shape()[0], matrix.width());
+    pub(super) fn new(dot: Dot, matrix: View) -> Result<Panels> {
+        let (len, columns, size) = (matrix.shape()[0], matrix.width(), dot.parts.held_size());
         let depth = len.div_ceil(dot.parts.per_word());
-        let mut words = Scratch::new(depth * columns.next_multiple_of(dot.width))?;
-        threads::for_chunks(&mut words, depth * dot.width, len * columns, |start, panel| {
-            let own = start / depth..columns.min(start / depth + dot.width);
-            let fill = if matrix.layout.strides()[0] == 1 { transpose_columns } else { interleave_rows };
-            fill(dot, matrix, own, panel)
-        })?;
-        Ok(Panels { dot, depth, words })
+        let mut bytes = Scratch::new(depth * columns.next_multiple_of(dot.width) * size)?;
+        threads::for_chunks(
+            &mut bytes,
+            depth * dot.width * size,
+            len * columns,
+            |start, panel: &mut [u8]| {
+                let own = start / size / depth..columns.min(start / size / depth + dot.width);
+                let fill = if matrix.layout.strides()[0] == 1 { transpose_columns } else { interleave_rows };
+                if dot.parts != Parts::Shorts {
+                    return fill(dot, matrix, own, cast_slice_mut(panel));
+                }
+                let mut words = Scratch::new(depth * dot.width)?;
+                fill(dot, matrix, own, &mut words)?;
+                dispatch!(_simd => for (byte, &short) in panel.iter_mut().zip(cast_slice::<Word, i16>(&words)) {
+                    *byte = short as u8;
+                });
+                Ok(())
+            },
+        )?;
+        Ok(Panels { dot, depth, bytes })
     }
 
-    /// Some rows of the panel whose first column is `column`.
-    pub fn block(&self, column: usize, steps: Range<usize>) -> &[Word] {
-        &self.words[column * self.depth..][steps.start * self.dot.width..steps.end * self.dot.width]
+    /// Some rows of the panel whose first column is `column`, as they are held.
+    pub(super) fn block(&self, column: usize, steps: Range<usize>) -> &[u8] {
+        let size = self.dot.parts.held_size();
+        &self.bytes[column * self.depth * size..]
+            [steps.start * self.dot.width * size..steps.end * self.dot.width * size]
+    }
+
+    /// The words of such a block.
+    pub(super) fn words<'a>(&self, block: &'a [u8], room: &'a mut Buffer) -> Result<&'a [Word]> {
+        if self.dot.parts != Parts::Shorts {
+            return Ok(cast_slice(block));
+        }
+        let words = cast_slice_mut(room.reserve(2 * block.len())?);
+        encode(Parts::Shorts, true, block, words);
+        Ok(words)
+    }
+
+    pub fn cells(&self) -> Cells<'_> {
+        Cells {
+            bytes: &self.bytes,
+            size: self.dot.parts.held_size(),
+            depth: self.depth,
+            width: self.dot.width,
+        }
     }
 }
 
@@ -118,29 +153,25 @@ fn interleave_rows(dot: Dot, matrix: View, columns: Range<usize>, panel: &mut [W
     Ok(())
 }
 
-/// An `(out, in)` weight's panels, with the view of its storage that they were made from.
-pub(super) struct PackedWeight {
+/// An `(out, in)` weight's panels.
+pub(in crate::gemm) struct Weight {
     pub panels: Panels,
     /// For bytes, the sum of each row, and zeros up to a whole panel.
-    pub totals: Scratch<f32>,
-    source: (DType, Layout),
+    pub(super) totals: Scratch<f32>,
 }
 
-/// Kept beside the weight's storage for the next call.
-pub(super) fn packed_weight(dot: Dot, weight: View) -> Result<Arc<PackedWeight>> {
-    let fits = |kept: &PackedWeight| {
-        let (own, (dtype, layout)) = (kept.panels.dot, &kept.source);
-        (own.parts, own.width, *dtype, layout) == (dot.parts, dot.width, weight.dtype, weight.layout)
-    };
-    weight.derived.unwrap_or(&Derived::default()).get_or_make(fits, || {
-        let (rows, len) = (weight.shape()[0], weight.width());
-        let (mut totals, mut reader) =
-            (Scratch::zeroed(rows.next_multiple_of(dot.width))?, Reader::new(weight, weight.dtype));
-        for row in (0..rows).filter(|_| dot.parts != Parts::Halves) {
-            totals[row] =
-                reader.read::<i8>(row * len, len)?.iter().map(|&value| i32::from(value)).sum::<i32>() as f32;
-        }
-        let panels = Panels::new(dot, weight.with(&weight.layout.select([1, 0])))?;
-        Ok(PackedWeight { panels, totals, source: (weight.dtype, weight.layout.clone()) })
-    })
+impl Weight {
+    pub fn of(dot: Dot, weight: View) -> Result<Arc<Weight>> {
+        weight.derive(Form::Words { per_word: dot.parts.per_word(), width: dot.width }, || {
+            let (rows, len) = (weight.shape()[0], weight.width());
+            let (mut totals, mut reader) =
+                (Scratch::zeroed(rows.next_multiple_of(dot.width))?, Reader::new(weight, weight.dtype));
+            for row in (0..rows).filter(|_| dot.parts != Parts::Halves) {
+                totals[row] =
+                    reader.read::<i8>(row * len, len)?.iter().map(|&value| i32::from(value)).sum::<i32>()
+                        as f32;
+            }
+            Ok(Weight { panels: Panels::new(dot, weight.with(&weight.layout.select([1, 0])))?, totals })
+        })
+    }
 }

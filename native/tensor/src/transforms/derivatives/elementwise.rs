@@ -20,6 +20,13 @@ enum Slope {
     Where(Formula),
 }
 
+/// What the slope of a unary operation is computed from.
+enum Rule {
+    Fixed(Slope),
+    Output(fn(&Tensor) -> Slope),
+    Input(fn(&Tensor) -> Slope),
+}
+
 /// An input's tangent as a term of the output's, or if `backward` the output's cotangent as the input's.
 pub(super) fn scale(
     at: Applied,
@@ -31,11 +38,10 @@ pub(super) fn scale(
     let slope = match *at.primitive {
         Primitive::Unary(UnaryOp::Conj, _) => return t().conj().0.map(Some),
         Primitive::Unary(UnaryOp::Sign, DType::C64) => return turn(&at.inputs[0], derivative).0.map(Some),
-        Primitive::Unary(op, dtype) => match saved_by(op) {
-            Saved::Nothing if op == UnaryOp::Neg => Slope::MinusOne,
-            Saved::Nothing => Slope::Zero,
-            Saved::Output => slope_from_output(op, &wide(at.output, dtype)?),
-            _ => slope_from_input(op, &wide(&at.inputs[0], dtype)?),
+        Primitive::Unary(op, dtype) => match rule(op) {
+            Rule::Fixed(slope) => slope,
+            Rule::Output(slope) => slope(&wide(at.output(), dtype)?),
+            Rule::Input(slope) => slope(&wide(&at.inputs[0], dtype)?),
         },
         Primitive::Binary(BinaryOp::Sub, _) if input == 1 => Slope::MinusOne,
         Primitive::Binary(BinaryOp::Add | BinaryOp::Sub, _) => Slope::One,
@@ -60,78 +66,78 @@ pub(super) fn scale(
 }
 
 pub(super) fn saved_by(op: UnaryOp) -> Saved {
-    use UnaryOp::*;
-    match op {
-        Neg | Conj | Floor | Ceil | Round | Trunc => Saved::Nothing,
-        Reciprocal | Sqrt | Rsqrt | Cbrt | Exp | Tan | Tanh | Erfinv | Relu | Sigmoid => Saved::Output,
-        _ => Saved::FirstInput,
+    match rule(op) {
+        Rule::Fixed(_) => Saved::Nothing,
+        Rule::Output(_) => Saved::Output,
+        Rule::Input(_) => Saved::FirstInput,
     }
 }
 
-fn slope_from_output(op: UnaryOp, output: &Tensor) -> Slope {
-    use {Slope::*, UnaryOp::*};
-    let y = || of(output);
+fn rule(op: UnaryOp) -> Rule {
+    use {Rule::*, Slope::*, UnaryOp::*};
     match op {
-        Reciprocal => Times(-y().square()),
-        Sqrt => Over(y() * 2.0),
-        Rsqrt => Times(y().square() * y() * -0.5),
-        Cbrt => Over(y().square() * 3.0),
-        Exp => Times(y()),
-        Tan => Times(y().square() + 1.0),
-        Tanh => Times(1.0 - y().square()),
-        Erfinv => Times(y().square().map(Exp) / FRAC_2_SQRT_PI),
-        Relu => Where(y().combine(Neq, 0.0)),
-        Sigmoid => Times(y() * (1.0 - y())),
-        _ => unreachable!("the slope of {} needs its input", op.name()),
+        Neg => Fixed(MinusOne),
+        Conj => Fixed(One),
+        Floor | Ceil | Round | Trunc | IsNan | IsInfinite | LogicalNot => Fixed(Zero),
+        Reciprocal => Output(|y| Times(-of(y).square())),
+        Sqrt => Output(|y| Over(of(y) * 2.0)),
+        Rsqrt => Output(|y| Times(of(y).square() * y * -0.5)),
+        Cbrt => Output(|y| Over(of(y).square() * 3.0)),
+        Exp => Output(|y| Times(of(y))),
+        Tan => Output(|y| Times(of(y).square() + 1.0)),
+        Tanh => Output(|y| Times(1.0 - of(y).square())),
+        Erfinv => Output(|y| Times(of(y).square().map(Exp) / FRAC_2_SQRT_PI)),
+        Relu => Output(|y| Where(of(y).combine(Neq, 0.0))),
+        Sigmoid => Output(|y| Times(of(y) * (1.0 - of(y)))),
+        Abs => Input(|x| Times(of(x).map(Sign).conj())),
+        // The sign of a complex number turns with it.
+        Sign => Input(|_| Zero),
+        Square => Input(|x| Times(of(x) * 2.0)),
+        Expm1 => Input(|x| Times(of(x).map(Exp))),
+        Log => Input(|x| Over(of(x))),
+        Log2 => Input(|x| Over(of(x) * LN_2)),
+        Log10 => Input(|x| Over(of(x) * LN_10)),
+        Log1p => Input(|x| Over(of(x) + 1.0)),
+        Sin => Input(|x| Times(of(x).map(Cos))),
+        Cos => Input(|x| Times(-of(x).map(Sin))),
+        Asin => Input(|x| Times(((1.0 - of(x)) * (of(x) + 1.0)).map(Rsqrt))),
+        Acos => Input(|x| Times(-((1.0 - of(x)) * (of(x) + 1.0)).map(Rsqrt))),
+        Atan => Input(|x| Over(of(x).square() + 1.0)),
+        Sinh => Input(|x| Times(of(x).map(Cosh))),
+        Cosh => Input(|x| Times(of(x).map(Sinh))),
+        Asinh => Input(|x| match x.dtype() {
+            DType::C64 => Times((of(x).square() + 1.0).map(Rsqrt)),
+            _ => Over(of(x).combine(BinaryOp::Hypot, 1.0)),
+        }),
+        Acosh => Input(|x| Times((of(x) - 1.0).map(Rsqrt) * (of(x) + 1.0).map(Rsqrt))),
+        Atanh => Input(|x| Over((1.0 - of(x)) * (of(x) + 1.0))),
+        Erf => Input(|x| Times((-of(x).square()).map(Exp) * FRAC_2_SQRT_PI)),
+        Gammaln => Input(|x| Times(of(x).then(digamma))),
+        Silu => Input(|x| Times(gated(of(x), of(x)))),
+        Gelu => Input(|x| {
+            let density = (of(x).square() * -0.5).map(Exp) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+            Times(((of(x) * FRAC_1_SQRT_2).map(Erf) + 1.0 + of(x) * density) * 0.5)
+        }),
+        GeluTanh => Input(|x| Times(of(x).then(gelu_tanh_slope))),
+        Softplus => Input(|x| Times(of(x).map(Sigmoid))),
+        HardSwish => Input(|x| {
+            let rising = (of(x) / 3.0 + 0.5).only_if(of(x).combine(Lt, 3.0), 1.0);
+            Times(rising.only_if(of(x).combine(BinaryOp::Gt, -3.0), 0.0))
+        }),
     }
 }
 
-fn slope_from_input(op: UnaryOp, input: &Tensor) -> Slope {
-    use {Slope::*, UnaryOp::*};
-    let x = || of(input);
-    // The slope of x × sigmoid(u) is s + x × s × (1 - s) × the slope of u.
-    let gated =
-        |u: Formula, stretch: Formula| u.map(Sigmoid).then(|s| (((1.0 - of(s)) * stretch + 1.0) * s).0);
-    match op {
-        Abs => Times(x().map(Sign).conj()),
-        Sign => Zero,
-        Square => Times(x() * 2.0),
-        Expm1 => Times(x().map(Exp)),
-        Log => Over(x()),
-        Log2 => Over(x() * LN_2),
-        Log10 => Over(x() * LN_10),
-        Log1p => Over(x() + 1.0),
-        Sin => Times(x().map(Cos)),
-        Cos => Times(-x().map(Sin)),
-        Asin => Times(((1.0 - x()) * (x() + 1.0)).map(Rsqrt)),
-        Acos => Times(-((1.0 - x()) * (x() + 1.0)).map(Rsqrt)),
-        Atan => Over(x().square() + 1.0),
-        Sinh => Times(x().map(Cosh)),
-        Cosh => Times(x().map(Sinh)),
-        Asinh if input.dtype() != DType::C64 => Over(x().combine(BinaryOp::Hypot, 1.0)),
-        Asinh => Times((x().square() + 1.0).map(Rsqrt)),
-        Acosh => Times((x() - 1.0).map(Rsqrt) * (x() + 1.0).map(Rsqrt)),
-        Atanh => Over((1.0 - x()) * (x() + 1.0)),
-        Erf => Times((-x().square()).map(Exp) * FRAC_2_SQRT_PI),
-        Gammaln => Times(x().then(digamma)),
-        Silu => Times(gated(x(), x())),
-        Gelu => {
-            let density = (x().square() * -0.5).map(Exp) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
-            Times(((x() * FRAC_1_SQRT_2).map(Erf) + 1.0 + x() * density) * 0.5)
-        }
-        GeluTanh => {
-            const CUBIC: f64 = 0.044_715;
-            // The slope is flat long before the cube overflows.
-            let clipped = ops::clip(input, Some((-100).into()), Some(100.into()));
-            let Ok(clipped) = &clipped else { return Times(Formula(clipped)) };
-            let x = || of(clipped);
-            let inner =
-                |cubic: f64| (x().square() * cubic + 1.0) * x() * (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
-            Times(gated(inner(CUBIC), inner(3.0 * CUBIC)))
-        }
-        Softplus => Times(x().map(Sigmoid)),
-        _ => unreachable!("{} has no slope that needs its input", op.name()),
-    }
+/// The slope of x × sigmoid(u) is s + x × s × (1 - s) × the slope of u.
+fn gated(u: Formula, stretch: Formula) -> Formula {
+    u.map(UnaryOp::Sigmoid).then(|s| (((1.0 - of(s)) * stretch + 1.0) * s).0)
+}
+
+fn gelu_tanh_slope(x: &Tensor) -> Result<Tensor> {
+    const CUBIC: f64 = 0.044_715;
+    // The slope is flat long before the cube overflows.
+    let x = &ops::clip(x, Some((-100).into()), Some(100.into()))?;
+    let inner = |cubic: f64| (of(x).square() * cubic + 1.0) * x * (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+    gated(inner(CUBIC), inner(3.0 * CUBIC)).0
 }
 
 fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Slope {
@@ -146,6 +152,8 @@ fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Sl
         (of(own).combine(order, other).then(|wins| cast(wins, own.dtype()))) + a().combine(Eq, right) * 0.5
     };
     match (op, input) {
+        (Add, _) | (Sub, 0) => One,
+        (Sub, _) => MinusOne,
         (Mul, _) => Times(of(other)),
         (Div, 0) => Over(b()),
         (Div, _) => Ratio(-(a() / b()), b()),
@@ -167,7 +175,13 @@ fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Sl
                 a().combine(Neq, right).combine(LogicalOr, a().map(UnaryOp::Abs).combine(Lt, f64::INFINITY));
             Times((of(own) - other).only_if(has_difference, 0.0).map(UnaryOp::Sigmoid))
         }
-        _ => unreachable!("{} gives no floats", op.name()),
+        (LeakyRelu, 0) => Times(b().only_if(a().combine(Gt, 0.0).map(UnaryOp::LogicalNot), 1.0)),
+        (LeakyRelu, _) => Times(a().combine(Minimum, 0.0)),
+        (
+            Eq | Neq | Lt | Lte | Gt | Gte | LogicalAnd | LogicalOr | LogicalXor | BitwiseAnd | BitwiseOr
+            | BitwiseXor | LeftShift | RightShift,
+            _,
+        ) => Zero,
     }
 }
 

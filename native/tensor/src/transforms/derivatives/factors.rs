@@ -6,23 +6,31 @@ use super::formula::{Formula, of};
 use super::{Applied, Derivatives, transpose};
 use crate::Tensor;
 use crate::ops::{self, cast, narrowed, reshaped};
-use corten_base::shape::join;
+
 use corten_base::{BinaryOp, Factor, Result};
 
-pub(super) fn vjp(at: Applied, factor: Factor, g: &Tensor) -> Result<Derivatives> {
+/// `g` is the first of the cotangents.
+pub(super) fn vjp(
+    at: Applied,
+    factor: Factor,
+    g: &Tensor,
+    cotangents: &[Option<Tensor>],
+) -> Result<Derivatives> {
     let matrix = || of(&at.inputs[0]);
     Ok(match factor {
         Factor::Solve => {
-            let right = matrix().adjoint().solve(of(&reshaped(g, at.inputs[1].shape())?)).0?;
-            vec![Some((-of(&right).dot(of(&results(at, factor)?[0]).adjoint())).0?), Some(right)]
+            let right = matrix().adjoint().solve(of(g)).0?;
+            vec![Some((-of(&right).dot(of(at.output()).adjoint())).0?), Some(right)]
         }
-        Factor::Determinant => vec![Some((of(&cofactors(at)?).conj() * &ops::expand_dims(g, &[-1])?).0?)],
-        _ => transpose(|tangents| Ok(vec![Some(jvp(at, factor, tangents)?)]), at.inputs, &[Some(g.clone())])?,
+        Factor::Determinant => vec![Some((of(&cofactors(at)?).conj() * &ops::expand_dims(g, &[1, 2])?).0?)],
+        Factor::Cholesky | Factor::Qr | Factor::Svd { .. } | Factor::Eigh => {
+            transpose(|tangents| jvp(at, factor, tangents), at.inputs, cotangents)?
+        }
     })
 }
 
-pub(super) fn jvp(at: Applied, factor: Factor, tangents: &[Tensor]) -> Result<Tensor> {
-    let (x, tangent) = (results(at, factor)?, &tangents[0]);
+pub(super) fn jvp(at: Applied, factor: Factor, tangents: &[Tensor]) -> Result<Derivatives> {
+    let (x, tangent) = (at.outputs, &tangents[0]);
     let pushed = match factor {
         Factor::Solve => vec![of(&at.inputs[0]).solve(of(&tangents[1]) - of(tangent).dot(of(&x[0]))).0?],
         Factor::Determinant => {
@@ -33,24 +41,13 @@ pub(super) fn jvp(at: Applied, factor: Factor, tangents: &[Tensor]) -> Result<Te
         Factor::Svd { .. } => svd(&x[0], &x[1], &x[2], tangent)?,
         Factor::Eigh => eigh(&x[0], &x[1], &mirrored(tangent)?)?,
     };
-    let row =
-        |x: &Tensor| reshaped(&cast(x, at.output.dtype())?, &[x.shape()[0], x.shape()[1..].iter().product()]);
-    ops::concat(&pushed.iter().map(row).collect::<Result<Vec<_>>>()?, 1)
-}
-
-/// Cuts the rows of the primitive's output into the factors.
-fn results(at: Applied, factor: Factor) -> Result<Vec<Tensor>> {
-    let (shape, count) = (at.inputs[0].shape(), at.inputs[at.inputs.len() - 1].shape()[2]);
-    let shapes = factor.result_shapes(shape[1], shape[2], count);
-    let lengths: Vec<i64> = shapes.iter().map(|own| own.iter().product::<usize>() as i64).collect();
-    let pieces = ops::split_sizes(at.output, &lengths, 1)?;
-    pieces.iter().zip(shapes).map(|(piece, own)| reshaped(piece, &join(&[&shape[..1], &own]))).collect()
+    pushed.iter().zip(x).map(|(pushed, output)| cast(pushed, output.dtype()).map(Some)).collect()
 }
 
 fn cofactors(at: Applied) -> Result<Tensor> {
     // The cofactors may fit where the determinant or the inverse does not.
     let matrix = super::folds::for_products(&at.inputs[0])?;
-    let det = if matrix.dtype() == at.output.dtype() { at.output.clone() } else { ops::det(&matrix)? };
+    let det = if matrix.dtype() == at.output().dtype() { at.output().clone() } else { ops::det(&matrix)? };
     let inverse = ops::named("the derivative of det", ops::inverse(&matrix))?;
     (of(&inverse).transposed() * &reshaped(&det, &[det.size(), 1, 1])?).0
 }

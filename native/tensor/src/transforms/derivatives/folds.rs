@@ -18,12 +18,12 @@ pub(super) fn pull_reduce(at: Applied, op: Reduction, axes: &[usize], g: &Tensor
         Reduction::MeanSquare { count, root: false } => (of(x) * (of(&g) * 2.0 / count)).0,
         Reduction::MeanSquare { count, root: true } => {
             // At zero the slope is undefined, and as in PyTorch it counts as zero.
-            let root = &over.finish(x, axes, at.output)?;
+            let root = &over.finish(x, axes, at.output())?;
             (of(x) / of(root).only_if(of(root), 1.0) * (of(&g) / count).only_if(of(root), 0.0)).0
         }
         Reduction::Fold(ReduceOp::Prod) => (of(&products_of_others(x, axes)?).conj() * &g).0,
         Reduction::Fold(ReduceOp::Max | ReduceOp::Min) => {
-            let is_extreme = ops::same(x, &over.finish(x, axes, at.output)?, true)?;
+            let is_extreme = ops::same(x, &over.finish(x, axes, at.output())?, true)?;
             let count = ops::reduce_as(ReduceOp::Sum, &is_extreme, over, g.dtype().compute())?;
             (of(&g) / &count).only_if(of(&is_extreme), 0.0).0
         }
@@ -74,8 +74,8 @@ pub(super) fn pull_scatter(
             (others.only_if(read(of(&zeros)).combine(Eq, is_zero), 0.0).conj() * read(of(g))).0
         }
         (Some(ReduceOp::Max | ReduceOp::Min), _) => {
-            let stayed = ops::same(target, at.output, true)?;
-            let won = ops::same(updates, &read(of(at.output)).0?, true)?;
+            let stayed = ops::same(target, at.output(), true)?;
+            let won = ops::same(updates, &read(of(at.output())).0?, true)?;
             let share = of(g) / &written(cast(&stayed, g.dtype().compute())?, &won, Some(ReduceOp::Sum))?;
             if input == 0 { share.only_if(of(&stayed), 0.0).0 } else { read(share).only_if(of(&won), 0.0).0 }
         }

@@ -1,10 +1,10 @@
 //! The vjps of products, convolution, softmax and normalization.
 
+use super::Derivatives;
 use super::formula::of;
-use super::{Applied, Derivatives};
 use crate::Tensor;
-use crate::apply::apply;
-use crate::ops::{Over, cast, copy, narrowed, reduce_as, reshaped};
+use crate::apply::{apply, apply_several};
+use crate::ops::{Over, cast, reduce_as, reshaped};
 use corten_base::shape::with_size;
 use corten_base::{BinaryOp, ConvolutionOp, Primitive, Reduction, Result, UnaryOp};
 
@@ -30,7 +30,7 @@ pub(super) fn pull_convolution(
 ) -> Result<Tensor> {
     let (terms, wanted) = (op.wanted.among(g, [&inputs[0], &inputs[1]]), op.wanted.others()[input]);
     let others = wanted.others().map(|term| terms[term as usize]);
-    apply(&Primitive::Convolution(ConvolutionOp { wanted, ..op.clone() }), &others)
+    apply(&Primitive::Convolution(op.plain(wanted)), &others)
 }
 
 pub(super) fn pull_softmax(log: bool, output: &Tensor, g: &Tensor) -> Result<Tensor> {
@@ -42,15 +42,19 @@ pub(super) fn pull_softmax(log: bool, output: &Tensor, g: &Tensor) -> Result<Ten
     }
 }
 
-pub(super) fn pull_normalization(at: Applied, g: &Tensor, wanted: &[bool]) -> Result<Derivatives> {
-    let Primitive::Normalize { centered, epsilon, scale, .. } = *at.primitive else {
-        unreachable!("not a normalization")
-    };
-    let (x, g) = (&cast(&at.inputs[0], g.dtype().compute())?, &cast(g, g.dtype().compute())?);
+pub(super) fn pull_normalization(
+    inputs: &[Tensor],
+    centered: bool,
+    epsilon: f64,
+    scale: bool,
+    g: &Tensor,
+    wanted: &[bool],
+) -> Result<Derivatives> {
+    let (x, g) = (&cast(&inputs[0], g.dtype().compute())?, &cast(g, g.dtype().compute())?);
     let y = &apply(&Primitive::Normalize { centered, epsilon, scale: false, shift: false }, &[x])?;
     let pull = |input: usize| match input {
         0 => {
-            let g = &if scale { of(g) * &at.inputs[1] } else { of(g) }.0?;
+            let g = &if scale { of(g) * &inputs[1] } else { of(g) }.0?;
             let centred = if centered { of(g) - of(g).row_mean() } else { of(g) };
             let divisor = of(&row_deviations(x, centered)?).combine(BinaryOp::Hypot, epsilon.sqrt());
             ((centred - of(y) * (of(g) * y).row_mean()) / divisor).0
@@ -66,20 +70,11 @@ fn row_deviations(x: &Tensor, centered: bool) -> Result<Tensor> {
     let last = x.rank() - 1;
     let len = x.shape()[last];
     if centered && x.is_dense() && x.size() > 0 {
-        let moments = apply(&Primitive::Moments, &[&reshaped(x, &[1, x.size() / len, len])?])?;
-        return reshaped(&narrowed(&moments, 1, 1, 1)?, &with_size(x.shape(), last, 1));
+        let [_, deviations] =
+            apply_several(&Primitive::Moments, &[&reshaped(x, &[1, x.size() / len, len])?])?;
+        return reshaped(&deviations, &with_size(x.shape(), last, 1));
     }
     let deviations = if centered { of(x) - of(x).row_mean() } else { of(x) }.0?;
     let root_mean_square = Reduction::MeanSquare { count: len as f64, root: true };
     reduce_as(root_mean_square, &deviations, Over::axes(&[-1]).kept(), x.dtype())
-}
-
-/// For plain arrays. Under another transform the twin serves instead.
-pub(super) fn pull_batch_norm(epsilon: f64, inputs: &[Tensor], g: &Tensor) -> Result<Derivatives> {
-    let (x, channels) = (&inputs[0], inputs[1].size());
-    let all = apply(&Primitive::BatchNormGradients { epsilon }, &[x, g, &inputs[1], &inputs[3], &inputs[4]])?;
-    let pairs = reshaped(&narrowed(&all, 0, x.size(), 2 * channels)?, &[channels, 2])?;
-    // Copies, which do not keep the large gradient alive.
-    let column = |at: usize| copy(&reshaped(&narrowed(&pairs, 1, at, 1)?, &[channels])?).map(Some);
-    Ok(vec![Some(reshaped(&narrowed(&all, 0, 0, x.size())?, x.shape())?), column(0)?, column(1)?, None, None])
 }

@@ -16,7 +16,7 @@ pub(super) use arrangement::add_to_slice;
 
 use super::{Function, forward, reverse};
 use crate::Tensor;
-use crate::apply::{apply, apply_to};
+use crate::apply::{Results, apply, apply_several, apply_to};
 use crate::ops::{self, Over, broadcast_to, cast, reshaped};
 use corten_base::shape::Tuple;
 use corten_base::{BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Reduction, Result, ensure};
@@ -26,11 +26,18 @@ use corten_base::{BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Reduction
 pub(super) struct Applied<'a> {
     pub primitive: &'a Primitive,
     pub inputs: &'a [Tensor],
-    pub output: &'a Tensor,
+    pub outputs: &'a [Tensor],
+}
+
+impl<'a> Applied<'a> {
+    /// The first, or the only one.
+    fn output(&self) -> &'a Tensor {
+        &self.outputs[0]
+    }
 }
 
 /// One derivative for each of some tensors, where none means zero.
-type Derivatives = Vec<Option<Tensor>>;
+pub(super) type Derivatives = Vec<Option<Tensor>>;
 
 /// The values that a primitive's vjp reads.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,24 +89,29 @@ impl Saved {
     }
 }
 
-/// Whether the output has a derivative at all.
+/// Whether an output has a derivative at all.
 pub(super) fn flows_through(primitive: &Primitive, output: &Tensor) -> bool {
     output.dtype().is_inexact() && !matches!(primitive, Primitive::StopGradient)
 }
 
 /// Runs the twin in the first place, where the vjp needs intermediates that cost as much as the primitive.
-pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Tensor>> {
-    matches!(primitive, Primitive::Linear(_) | Primitive::Sort).then(|| twins::compute(primitive, inputs))
+pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Results>> {
+    use Primitive::*;
+    matches!(primitive, Linear(_) | Convolution(_) | Sort | Rope(_) | MatMulTopK { .. })
+        .then(|| twins::try_compute(primitive, inputs))?
 }
 
 fn twin(primitive: &Primitive) -> impl Function {
-    move |inputs: Vec<Tensor>| Ok(vec![twins::compute(primitive, &inputs.iter().collect::<Vec<_>>())?])
+    move |inputs: Vec<Tensor>| {
+        twins::compute(primitive, &inputs.iter().collect::<Vec<_>>()).map(Results::into_vec)
+    }
 }
 
 /// The cotangents of the wanted inputs, in their shapes and dtypes.
-pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<Derivatives> {
+#[deny(clippy::wildcard_enum_match_arm)]
+pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
     use Primitive::*;
-    let g = cotangent;
+    let g = &cotangents[0].clone().map_or_else(|| zeros_like(at.output()), Ok)?;
     let each = |rule: &dyn Fn(usize) -> Result<Option<Tensor>>| -> Result<Derivatives> {
         (0..wanted.len()).map(|input| if wanted[input] { rule(input) } else { Ok(None) }).collect()
     };
@@ -126,21 +138,48 @@ pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<De
         }
         Convolution(ref op) => each(&|input| layers::pull_convolution(op, at.inputs, input, g).map(Some))?,
         Pool(ref op) => {
-            let inputs = [g, &at.inputs[0], at.output];
+            let inputs = [g, &at.inputs[0], at.output()];
             vec![Some(apply(&Unpool(op.clone()), &inputs[..if op.is_max { 3 } else { 1 }])?)]
         }
         SparseMatMul { .. } => each(&|_| layers::pull_sparse_product(at.inputs, g).map(Some))?,
         WiredProduct { wiring, events } => {
             each(&|input| wired::pull(wiring, events, at.inputs, input, g).map(Some))?
         }
-        Softmax { log } => vec![Some(layers::pull_softmax(log, at.output, g)?)],
-        Normalize { .. } => layers::pull_normalization(at, g, wanted)?,
-        BatchNorm { epsilon, own_moments: true } if at.inputs.iter().chain([g]).all(Tensor::is_plain) => {
-            layers::pull_batch_norm(epsilon, at.inputs, g)?
+        Softmax { log } => vec![Some(layers::pull_softmax(log, at.output(), g)?)],
+        Normalize { centered, epsilon, scale, .. } => {
+            layers::pull_normalization(at.inputs, centered, epsilon, scale, g, wanted)?
         }
-        Factor(factor) => factors::vjp(at, factor, g)?,
+        BatchNorm { epsilon, own_moments: true } => {
+            let inputs = [&at.inputs[0], g, &at.inputs[1], &at.inputs[3], &at.inputs[4]];
+            apply_several::<3>(&BatchNormGradients { epsilon }, &inputs)?
+                .into_iter()
+                .map(Some)
+                .chain([None, None])
+                .collect()
+        }
+        Factor(factor) => factors::vjp(at, factor, g, cotangents)?,
         Random { .. } => return Err(no_derivative_of_draws()),
-        _ => recompute(twin(at.primitive), at.inputs, &[Some(g.clone())], wanted)?,
+        Scan { .. }
+        | Sort
+        | MatMulTopK { .. }
+        | Unpool(_)
+        | GatherMatMul
+        | BlockMatMul { .. }
+        | QuantizedMatMul { .. }
+        | Linear(_)
+        | Rope(_)
+        | Moments
+        | BatchNorm { .. }
+        | BatchNormGradients { .. }
+        | Attention(_) => recompute(twin(at.primitive), at.inputs, cotangents, wanted)?,
+        StopGradient
+        | Fill { .. }
+        | Iota { .. }
+        | Synapses(_)
+        | NonZero { .. }
+        | TopK { .. }
+        | ArgExtreme { .. }
+        | Partition { .. } => vec![None; wanted.len()],
     };
     let fit = |((pulled, input), &wanted): ((Option<Tensor>, &Tensor), &bool)| {
         pulled.filter(|_| wanted).map(|pulled| summed_to(&pulled, input)).transpose()
@@ -148,8 +187,9 @@ pub(super) fn vjp(at: Applied, cotangent: &Tensor, wanted: &[bool]) -> Result<De
     pulled.into_iter().zip(at.inputs).zip(wanted).map(fit).collect()
 }
 
-/// The tangent of the output, in its shape and dtype.
-pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Tensor>> {
+/// The tangents of the outputs, in their shapes and dtypes.
+#[deny(clippy::wildcard_enum_match_arm)]
+pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivatives> {
     use Primitive::*;
     let present =
         || tangents.iter().enumerate().filter_map(|(input, tangent)| Some((input, tangent.as_ref()?)));
@@ -162,7 +202,17 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Ten
         apply_to(at.primitive, &at.inputs.iter().zip(tangents).map(input).collect::<Result<Vec<_>>>()?)
             .map(Some)
     };
-    let pushed = match *at.primitive {
+    let fitted = |pushed: Derivatives| {
+        let fit = |pushed: Tensor, output: &Tensor| {
+            placed_like(broadcast_to(&cast(&pushed, output.dtype())?, output.shape())?, output)
+        };
+        pushed
+            .into_iter()
+            .zip(at.outputs)
+            .map(|(pushed, output)| pushed.map(|pushed| fit(pushed, output)).transpose())
+            .collect()
+    };
+    let only = match *at.primitive {
         Unary(..) | Binary(..) | Select(_) => total(
             present()
                 .map(|(input, t)| elementwise::scale(at, input, t, false))
@@ -191,16 +241,40 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Option<Ten
             total(present().map(term).collect::<Result<Vec<_>>>()?)?
         }
         WiredProduct { wiring, events } => wired::push(wiring, events, at.inputs, tangents)?,
-        Factor(factor) => Some(factors::jvp(at, factor, &or_zeros(tangents, at.inputs)?)?),
+        Factor(factor) => return fitted(factors::jvp(at, factor, &or_zeros(tangents, at.inputs)?)?),
         Reduce { .. } | Scatter { .. } | Softmax { .. } | Normalize { .. } => {
             let wanted: Vec<bool> = tangents.iter().map(Option::is_some).collect();
-            transpose(|g| vjp(at, &g[0], &wanted), std::slice::from_ref(at.output), tangents)?.remove(0)
+            transpose(|g| vjp(at, &[Some(g[0].clone())], &wanted), at.outputs, tangents)?.remove(0)
         }
         Random { .. } => return Err(no_derivative_of_draws()),
-        _ => forward::jvp(twin(at.primitive), at.inputs, tangents)?.1.pop(),
+        Scan { .. }
+        | Sort
+        | MatMulTopK { .. }
+        | Pool(_)
+        | Unpool(_)
+        | GatherMatMul
+        | BlockMatMul { .. }
+        | QuantizedMatMul { .. }
+        | Linear(_)
+        | Rope(_)
+        | Moments
+        | BatchNorm { .. }
+        | BatchNormGradients { .. }
+        | Attention(_) => {
+            return fitted(
+                forward::jvp(twin(at.primitive), at.inputs, tangents)?.1.into_iter().map(Some).collect(),
+            );
+        }
+        StopGradient
+        | Fill { .. }
+        | Iota { .. }
+        | Synapses(_)
+        | NonZero { .. }
+        | TopK { .. }
+        | ArgExtreme { .. }
+        | Partition { .. } => None,
     };
-    let fit = |pushed: Tensor| broadcast_to(&cast(&pushed, at.output.dtype())?, at.output.shape());
-    pushed.map(|pushed| placed_like(fit(pushed)?, at.output)).transpose()
+    fitted(vec![only])
 }
 
 fn no_derivative_of_draws() -> Error {
@@ -209,7 +283,7 @@ fn no_derivative_of_draws() -> Error {
 
 /// The input's dtype, if a bitcast only regroups the parts of complex numbers.
 fn regrouped(at: Applied) -> Result<DType> {
-    match (at.inputs[0].dtype(), at.output.dtype()) {
+    match (at.inputs[0].dtype(), at.output().dtype()) {
         (from @ (DType::F32 | DType::C64), DType::F32 | DType::C64) => Ok(from),
         (from, to) if from == to => Ok(from),
         _ => Err(Error::NoDerivative { op: "view", operand: "bits that it reads as another dtype" }),
@@ -284,7 +358,7 @@ pub(super) fn checked(op: &'static str, what: &str, derivative: &Tensor, primal:
     placed_like(cast(derivative.settled()?, primal.dtype())?, primal)
 }
 
-fn zeros_like(x: &Tensor) -> Result<Tensor> {
+pub(super) fn zeros_like(x: &Tensor) -> Result<Tensor> {
     ops::repeated_like(0, x)
 }
 

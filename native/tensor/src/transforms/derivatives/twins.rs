@@ -2,23 +2,37 @@
 
 use super::formula::{Formula, of};
 use crate::Tensor;
-use crate::apply::apply;
-use crate::ops::{self, Epilogue, Over, OwnMoments, cast, narrowed, reshaped};
+use crate::apply::{Results, alone, apply};
+use crate::ops::{self, Over, OwnMoments, cast, narrowed, reshaped};
 use crate::transforms::reverse;
-use corten_base::{AttentionOp, BinaryOp, DType, Primitive, ReduceOp, Reduction, Result, UnaryOp};
+use corten_base::{
+    AttentionOp, BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Reduction, Result, UnaryOp,
+};
 use std::slice;
 
-pub(crate) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
-    let x = inputs[0];
-    let result = match *primitive {
-        Primitive::Linear(op) => {
-            let [scales, bias, residual] = op.optional(inputs);
-            let epilogue = Epilogue { bias, activation: op.activation, residual };
-            return cast(&ops::linear_composite(x, (inputs[1], scales), epilogue)?, op.dtype);
-        }
-        Primitive::QuantizedMatMul { .. } => ops::quantized_composite(primitive, inputs)?,
-        Primitive::Normalize { centered, epsilon, scale, shift } => {
-            let plain = Primitive::Normalize { centered, epsilon, scale: false, shift: false };
+/// For a primitive that is known to have a twin.
+pub(crate) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
+    try_compute(primitive, inputs)
+        .unwrap_or_else(|| Err(Error::Internal(format!("{} has no twin", primitive.name()))))
+}
+
+/// None for a primitive without a twin.
+pub(crate) fn try_compute(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Results>> {
+    let narrow =
+        |wide: Results| wide.iter().zip(primitive.infer(inputs)?).map(|(x, of)| cast(x, of.dtype)).collect();
+    wide_results(primitive, inputs).transpose().map(|wide| wide.and_then(narrow))
+}
+
+#[deny(clippy::wildcard_enum_match_arm)]
+fn wide_results(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Option<Results>> {
+    use Primitive::*;
+    let Some(&x) = inputs.first() else { return Ok(None) };
+    let only = match *primitive {
+        Linear(ref op) => ops::linear_composite(op, inputs)?,
+        Convolution(ref op) if !op.epilogue.is_empty() => ops::convolution_composite(op, inputs)?,
+        QuantizedMatMul { .. } => ops::quantized_composite(primitive, inputs)?,
+        Normalize { centered, epsilon, scale, shift } if scale || shift => {
+            let plain = Normalize { centered, epsilon, scale: false, shift: false };
             let result = Formula(apply(&plain, &[&cast(x, x.dtype().compute())?]));
             let (scale, shift) = (scale.then(|| inputs[1]), shift.then(|| inputs[inputs.len() - 1]));
             shift
@@ -26,50 +40,97 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tenso
                 .fold(scale.into_iter().fold(result, |x, scale| x * scale), |x, shift| x + shift)
                 .0?
         }
-        Primitive::WiredProduct { wiring, events } => return super::wired::twin(wiring, events, inputs),
-        Primitive::Reduce { op, ref axes, .. } => return mean(op, x, axes),
-        Primitive::Sort => ops::take_along_axis(x, &ops::arg_sort(x, -1, true)?, -1)?,
-        Primitive::Scan { op, axis, reverse, inclusive, .. } => {
+        WiredProduct { wiring, events } => super::wired::twin(wiring, events, inputs)?,
+        Reduce { op: Reduction::Mean { count }, ref axes, .. } => mean(x, axes, count, None)?,
+        Reduce { op: Reduction::MeanSquare { count, root }, ref axes, .. } => {
+            mean(x, axes, count, Some(root))?
+        }
+        Sort => ops::take_along_axis(x, &ops::arg_sort(x, -1, true)?, -1)?,
+        Scan { op, axis, reverse, inclusive, .. } => {
             let directed = |x: &Tensor| if reverse { ops::flip(x, &[axis as i64]) } else { Ok(x.clone()) };
             directed(&ops::along_last(&directed(x)?, axis, |rows| scan(op, rows, inclusive))?)?
         }
-        Primitive::GatherMatMul => {
-            let picked = |x: &Tensor, indices: &Tensor| {
-                let (leading, matrix) = x.shape().split_at(x.rank() - 2);
-                ops::gathered(
-                    "gatherMm",
-                    &reshaped(x, &[leading.iter().product(), matrix[0], matrix[1]])?,
-                    0,
-                    slice::from_ref(indices),
-                )
-            };
-            ops::matmul(&picked(x, inputs[2])?, &picked(inputs[1], inputs[3])?)?
-        }
-        Primitive::BlockMatMul { block } => block_product(block, inputs)?,
-        Primitive::Moments => ops::stack(&OwnMoments::of(x)?.moments()?, 1)?,
-        Primitive::BatchNorm { epsilon, own_moments: true } => {
+        GatherMatMul => ops::matmul(&picked(x, inputs[2])?, &picked(inputs[1], inputs[3])?)?,
+        BlockMatMul { block } => block_product(block, inputs)?,
+        Rope(op) => ops::rope_composite(
+            [x, inputs[1], &Tensor::scalar(op.offset, DType::F64)?],
+            op.traditional,
+            op.scale,
+        )?,
+        BatchNorm { epsilon, own_moments: true } => {
             OwnMoments::of(x)?.normalized([inputs[1], inputs[2]], epsilon)?
         }
-        Primitive::BatchNorm { epsilon, own_moments: false } => {
-            ops::batch_norm_composite([x, inputs[1], inputs[2], inputs[3], inputs[4]], epsilon)?
+        BatchNorm { epsilon, own_moments: false } => {
+            ops::batch_norm_composite(x, [inputs[1], inputs[2], inputs[3], inputs[4]], 1, epsilon)?
         }
-        Primitive::Pool(ref op) => ops::pool_composite(op, x)?,
-        Primitive::Unpool(ref op) => {
-            let pooled = match inputs.get(1) {
-                Some(&pooled) => pooled.clone(),
-                None => x.beside(|| ops::repeated(0, x.dtype(), &primitive.infer(inputs)?.1))?,
-            };
-            let pool = |inputs: Vec<Tensor>| Ok(vec![ops::pool_composite(op, &inputs[0])?]);
-            reverse::vjp(pool, &[pooled], &[0])?.1.apply(&[Some(x.clone())])?.remove(0)
+        Pool(ref op) => ops::pool_composite(op, x)?,
+        Unpool(ref op) => unpool(op, inputs, &primitive.infer(inputs)?[0].shape)?,
+        Attention(ref op) => attention(op, inputs)?,
+        Moments => return Ok(Some(OwnMoments::of(x)?.moments()?.into())),
+        BatchNormGradients { epsilon } => return batch_norm_gradients(epsilon, inputs).map(Some),
+        MatMulTopK { k, largest } => {
+            let (values, columns) = ops::matmul_topk_composite(x, inputs[1], k as i64, largest)?;
+            return Ok(Some([values, columns].into()));
         }
-        Primitive::Attention(ref op) => attention(op, inputs)?,
-        _ => unreachable!("{} has rules of its own", primitive.name()),
+        View(_)
+        | Fill { .. }
+        | Iota { .. }
+        | Random { .. }
+        | Move(_)
+        | StopGradient
+        | Require(..)
+        | Bitcast(_)
+        | Cast(_)
+        | Unary(..)
+        | Binary(..)
+        | Select(_)
+        | Reduce { .. }
+        | Concat { .. }
+        | SliceUpdate(_)
+        | Gather { .. }
+        | Scatter { .. }
+        | NonZero { .. }
+        | TopK { .. }
+        | ArgExtreme { .. }
+        | Partition { .. }
+        | MatMul
+        | Convolution(_)
+        | SparseMatMul { .. }
+        | Factor(_)
+        | Fft { .. }
+        | Softmax { .. }
+        | Normalize { .. }
+        | Synapses(_) => return Ok(None),
     };
-    cast(&result, x.dtype())
+    Ok(Some(alone(only)))
 }
 
-/// A float64 mean from a plain sum, in a unit that keeps the sum and the squares in range.
-fn mean(op: Reduction, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+/// The matrices at row-major indices of the leading axes.
+fn picked(x: &Tensor, indices: &Tensor) -> Result<Tensor> {
+    let (leading, matrix) = x.shape().split_at(x.rank() - 2);
+    let matrices = reshaped(x, &[leading.iter().product(), matrix[0], matrix[1]])?;
+    ops::gathered("gatherMm", &matrices, 0, slice::from_ref(indices))
+}
+
+fn unpool(op: &PoolOp, inputs: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
+    let pooled = match inputs.get(1) {
+        Some(&pooled) => pooled.clone(),
+        None => inputs[0].beside(|| ops::repeated(0, inputs[0].dtype(), shape))?,
+    };
+    let pool = |inputs: Vec<Tensor>| Ok(vec![ops::pool_composite(op, &inputs[0])?]);
+    Ok(reverse::vjp(pool, &[pooled], &[0])?.1.apply(&[Some(inputs[0].clone())])?.remove(0))
+}
+
+/// The shifts do not matter to any gradient, so the scales stand in for them.
+fn batch_norm_gradients(epsilon: f64, inputs: &[&Tensor]) -> Result<Results> {
+    let normalize = |x: Vec<Tensor>| Ok(vec![OwnMoments::of(&x[0])?.normalized([&x[1], &x[2]], epsilon)?]);
+    let (_, pullback) = reverse::vjp(normalize, &[0, 2, 2].map(|at| inputs[at].clone()), &[0, 1, 2])?;
+    pullback.apply(&[Some(inputs[1].clone())]).map(Results::from_vec)
+}
+
+/// A float64 mean from a plain sum, in a unit that keeps the sum and the squares in range. If `squares` is given, it
+/// is the mean of those, or if true the root of that.
+fn mean(x: &Tensor, axes: &[usize], count: f64, squares: Option<bool>) -> Result<Tensor> {
     const UNIT: f64 = f64::from_bits((1023 + 600) << 52);
     let (x, signed) = (&cast(x, DType::F64)?, axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
     let over = Over::axes(&signed).kept();
@@ -80,13 +141,10 @@ fn mean(op: Reduction, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let unit = &where_past(BinaryOp::Gt, 1e120, UNIT, &ops::repeated_like(1, largest)?)?;
     let unit = &where_past(BinaryOp::Lt, 1e-120, UNIT.recip(), unit)?;
     let sum = |terms: Formula| terms.then(|terms| ops::sum(terms, over));
-    let result = match op {
-        Reduction::Mean { count } => sum(of(x) / unit) / count,
-        Reduction::MeanSquare { count, root: true } => {
-            (sum((of(x) / unit).square()) / count).map(UnaryOp::Sqrt)
-        }
-        Reduction::MeanSquare { count, root: false } => sum((of(x) / unit).square()) / count * unit,
-        Reduction::Fold(_) => unreachable!("a fold has no twin"),
+    let result = match squares {
+        None => sum(of(x) / unit) / count,
+        Some(true) => (sum((of(x) / unit).square()) / count).map(UnaryOp::Sqrt),
+        Some(false) => sum((of(x) / unit).square()) / count * unit,
     };
     Over::axes(&signed).finish(x, axes, &(result * unit).0?)
 }

@@ -1,7 +1,9 @@
 package dev.corten;
 
+import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 
+import dev.corten.internal.arrays.Calls;
 import dev.corten.internal.arrays.TracedFunction;
 import dev.corten.internal.bridge.Native;
 import dev.corten.internal.lifetimes.NativeObject;
@@ -43,6 +45,20 @@ public final class Compiled<T> implements UnaryOperator<T>, AutoCloseable {
                                                 arguments,
                                                 (lambda, h) ->
                                                         Native.callCompiled(lambda, h, own))));
+    }
+
+    /**
+     * Returns the program that runs for such arguments, with a line for each kernel or view. The
+     * function is traced if need be, but the program does not run. The text is for people, and may
+     * change.
+     */
+    public String describe(T argument) {
+        NDList arguments = form.toList().apply(argument);
+        return programs.use(
+                own ->
+                        Calls.value(
+                                h -> Native.describeCompiled(function.on(arguments), h, own),
+                                arguments.toArray(NDArray[]::new)));
     }
 
     @Override

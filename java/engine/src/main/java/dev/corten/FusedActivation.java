@@ -12,7 +12,8 @@ public enum FusedActivation {
     GELU_TANH(UnaryOp.GELU_TANH),
     SILU(UnaryOp.SILU),
     SIGMOID(UnaryOp.SIGMOID),
-    TANH(UnaryOp.TANH);
+    TANH(UnaryOp.TANH),
+    HARD_SWISH(UnaryOp.HARD_SWISH);
 
     final UnaryOp op;
 

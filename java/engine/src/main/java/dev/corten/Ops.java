@@ -322,6 +322,11 @@ public final class Ops {
         return Apply.unary(UnaryOp.SIGMOID, x);
     }
 
+    /** Returns {@code x × clip(x + 3, 0, 6) / 6}. */
+    public static NDArray hardSwish(NDArray x) {
+        return Apply.unary(UnaryOp.HARD_SWISH, x);
+    }
+
     /** Rounds the quotient down. Integers divided by zero throw. */
     public static NDArray floorDivide(NDArray x, NDArray y) {
         return Apply.binary(BinaryOp.FLOOR_DIVIDE, x, y);

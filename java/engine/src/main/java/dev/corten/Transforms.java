@@ -118,6 +118,58 @@ public final class Transforms {
         return new Compiled<>(Form.ARRAY, Form.ARRAY.onLists(function));
     }
 
+    /**
+     * Loops along the first axis of {@code scanned}. The body gets the carry and one slice, and
+     * returns the next carry, of the same shape and dtype, with an output. It is traced once.
+     */
+    public static Scanned<NDArray> scan(
+            BiFunction<NDArray, NDArray, Scanned<NDArray>> body, NDArray initial, NDArray scanned) {
+        Scanned<NDList> all =
+                OfList.scan(
+                        (carry, slice) -> {
+                            Scanned<NDArray> turn =
+                                    ControlFlow.returned(body.apply(carry.head(), slice.head()));
+                            return new Scanned<>(
+                                    new NDList(turn.carry()), new NDList(turn.output()));
+                        },
+                        new NDList(initial),
+                        new NDList(scanned));
+        return new Scanned<>(all.carry().head(), all.output().head());
+    }
+
+    /**
+     * Applies one of two functions, by a condition of one element. Under {@link #compile} and
+     * {@link #vmap} both are traced, and must give the same shape and dtype.
+     */
+    public static NDArray cond(
+            NDArray condition,
+            Function<NDArray, NDArray> ifTrue,
+            Function<NDArray, NDArray> ifFalse,
+            NDArray x) {
+        return OfList.cond(
+                        condition,
+                        Form.ARRAY.onLists(ifTrue),
+                        Form.ARRAY.onLists(ifFalse),
+                        new NDList(x))
+                .head();
+    }
+
+    /**
+     * Applies the body as long as the condition, of one element, holds. Both are traced once, and
+     * the body keeps the shape and dtype. An interrupt ends the loop with an {@link
+     * IllegalStateException}.
+     */
+    public static NDArray whileLoop(
+            Function<NDArray, NDArray> condition,
+            Function<NDArray, NDArray> body,
+            NDArray initial) {
+        return OfList.whileLoop(
+                        condition.compose(NDList::head),
+                        Form.ARRAY.onLists(body),
+                        new NDList(initial))
+                .head();
+    }
+
     private static UnaryOperator<NDArray> ofOne(UnaryOperator<NDList> function) {
         return x -> function.apply(new NDList(x)).head();
     }
@@ -231,6 +283,41 @@ public final class Transforms {
          */
         public static Compiled<NDList> compile(Function<NDList, NDList> function) {
             return new Compiled<>(Form.LIST, function);
+        }
+
+        /**
+         * Loops along the first axis of all the scanned arrays. Any list but theirs may be empty.
+         */
+        public static Scanned<NDList> scan(
+                BiFunction<NDList, NDList, Scanned<NDList>> body, NDList initial, NDList scanned) {
+            return ControlFlow.scan(body, initial, scanned, ControlFlow.AS_SCANNED);
+        }
+
+        /** Loops a number of times, with nothing to scan. */
+        public static Scanned<NDList> scan(
+                Function<NDList, Scanned<NDList>> body, NDList initial, long turns) {
+            if (turns < 0) {
+                throw new IllegalArgumentException("scan: there cannot be " + turns + " turns");
+            }
+            return ControlFlow.scan(
+                    (carry, none) -> body.apply(carry), initial, new NDList(), turns);
+        }
+
+        /** Applies one of two functions, by a condition of one element. */
+        public static NDList cond(
+                NDArray condition,
+                Function<NDList, NDList> ifTrue,
+                Function<NDList, NDList> ifFalse,
+                NDList arguments) {
+            return ControlFlow.cond(condition, ifTrue, ifFalse, arguments);
+        }
+
+        /** Applies the body as long as the condition, of one element, holds. */
+        public static NDList whileLoop(
+                Function<NDList, NDArray> condition,
+                Function<NDList, NDList> body,
+                NDList initial) {
+            return ControlFlow.whileLoop(condition, body, initial);
         }
 
         /** It gets the arguments, the results and the cotangents in one list. */

@@ -8,6 +8,7 @@ import static dev.corten.testing.Checks.assertValues;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.djl.engine.Engine;
 import ai.djl.ndarray.NDArray;
@@ -17,7 +18,12 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Activation;
+import ai.djl.nn.Block;
+import ai.djl.nn.SequentialBlock;
+import ai.djl.nn.convolutional.Conv2d;
+import ai.djl.nn.core.Linear;
 import ai.djl.nn.norm.BatchNorm;
+import ai.djl.training.ParameterStore;
 
 import dev.corten.testing.Checks;
 
@@ -83,6 +89,48 @@ class CompileTest extends WithManager {
                 IllegalStateException.class,
                 () -> twice.apply(x),
                 "the compiled function is closed");
+    }
+
+    /** The steps that are neither inputs nor views, without the numbers of values. */
+    private static List<String> kernels(UnaryOperator<NDArray> function, NDArray argument) {
+        try (Compiled<NDArray> compiled = compile(function)) {
+            assertClose(function.apply(argument), compiled.apply(argument), 1e-5);
+            return compiled.describe(argument)
+                    .lines()
+                    .map(line -> line.replaceAll(".* = |%\\d+,? ?", ""))
+                    .filter(step -> step.matches("(?!reshape|transpose|broadcast)\\w+\\(.*"))
+                    .toList();
+        }
+    }
+
+    @Test
+    void aLayerAndWhatFollowsItAreOneKernel() {
+        ParameterStore store = new ParameterStore(manager, false);
+        Block linear = Linear.builder().setUnits(5).build();
+        Block convolution =
+                new SequentialBlock()
+                        .add(
+                                Conv2d.builder()
+                                        .setFilters(4)
+                                        .setKernelShape(new Shape(3, 3))
+                                        .optPadding(new Shape(1, 1))
+                                        .build())
+                        .add(BatchNorm.builder().build());
+        for (Block block : List.of(linear, convolution)) {
+            NDArray input =
+                    manager.randomNormal(block == linear ? new Shape(3, 5) : new Shape(2, 4, 6, 6));
+            block.initialize(manager, DataType.FLOAT32, input.getShape());
+            List<String> steps =
+                    kernels(
+                            v ->
+                                    Activation.relu(
+                                            block.forward(store, new NDList(v), false)
+                                                    .head()
+                                                    .add(v)),
+                            input);
+            assertEquals(1, steps.size(), steps::toString);
+            assertTrue(steps.get(0).endsWith(".residual().relu()"), steps::toString);
+        }
     }
 
     /** Random graphs over dense, transposed and broadcast operands. */

@@ -334,6 +334,9 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
 
     @Override
     public <I, O> Predictor<I, O> newPredictor(Translator<I, O> translator, Device device) {
+        if (block != null) {
+            Freezing.freeze(block);
+        }
         if (block == null || folder == null || !contains(block, folder.block())) {
             return super.newPredictor(translator, device);
         }

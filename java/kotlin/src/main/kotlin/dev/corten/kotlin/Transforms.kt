@@ -5,6 +5,7 @@ import ai.djl.ndarray.NDList
 import ai.djl.ndarray.NDResource
 import dev.corten.Compiled
 import dev.corten.Pullback
+import dev.corten.Scanned
 import dev.corten.Transforms
 import dev.corten.Transforms.OfList
 import dev.corten.ValueAndDerivative
@@ -93,20 +94,47 @@ public fun compile(function: Binary): CompiledBinary = CompiledBinary(OfList.com
 /** Traces the function once for each triple of shapes and dtypes, and replays it fused. */
 public fun compile(function: Ternary): CompiledTernary = CompiledTernary(OfList.compile { NDList(function(it)) })
 
+/** Loops along the first axis of [scanned]: `val (last, outputs) = scan(initial, xs) { carry, x -> next to output }`. */
+public fun scan(
+    initial: NDArray,
+    scanned: NDArray,
+    body: (carry: NDArray, slice: NDArray) -> Pair<NDArray, NDArray>,
+): Pair<NDArray, NDArray> {
+    val all = Transforms.scan({ carry, x -> body(carry, x).run { Scanned(first, second) } }, initial, scanned)
+    return all.carry to all.output
+}
+
+/** Applies one of two functions to [x], by a [condition] of one element. */
+public fun cond(condition: NDArray, x: NDArray, ifTrue: Unary, ifFalse: Unary): NDArray =
+    Transforms.cond(condition, ifTrue, ifFalse, x)
+
+/** Applies the [body] as long as the [condition] holds. Both are traced once. */
+public fun whileLoop(initial: NDArray, condition: Unary, body: Unary): NDArray =
+    Transforms.whileLoop(condition, body, initial)
+
 /** A compiled function. Its programs are held until it is closed or unreachable. */
-public class CompiledUnary internal constructor(compiled: Compiled<NDArray>) :
+public class CompiledUnary internal constructor(private val compiled: Compiled<NDArray>) :
     Unary by compiled::apply,
-    AutoCloseable by compiled
+    AutoCloseable by compiled {
+    /** The program that runs for such arguments, as text. */
+    public fun describe(x: NDArray): String = compiled.describe(x)
+}
 
 /** A compiled function. Its programs are held until it is closed or unreachable. */
-public class CompiledBinary internal constructor(compiled: Compiled<NDList>) :
+public class CompiledBinary internal constructor(private val compiled: Compiled<NDList>) :
     Binary by binary(compiled::apply),
-    AutoCloseable by compiled
+    AutoCloseable by compiled {
+    /** The program that runs for such arguments, as text. */
+    public fun describe(a: NDArray, b: NDArray): String = compiled.describe(NDList(a, b))
+}
 
 /** A compiled function. Its programs are held until it is closed or unreachable. */
-public class CompiledTernary internal constructor(compiled: Compiled<NDList>) :
+public class CompiledTernary internal constructor(private val compiled: Compiled<NDList>) :
     Ternary by ternary(compiled::apply),
-    AutoCloseable by compiled
+    AutoCloseable by compiled {
+    /** The program that runs for such arguments, as text. */
+    public fun describe(a: NDArray, b: NDArray, c: NDArray): String = compiled.describe(NDList(a, b, c))
+}
 
 /** The gradient for a cotangent of the result. */
 public operator fun <T> Pullback<T>.invoke(cotangent: T): T = apply(cotangent)

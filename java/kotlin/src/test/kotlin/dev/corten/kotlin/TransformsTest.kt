@@ -59,6 +59,16 @@ class TransformsTest : WithManager() {
     }
 
     @Test
+    fun loopsAndConditionals() {
+        val (last, sums) = scan(x, rows) { total, row -> (total + row) to total.sum() }
+        assertValues(last, 5.0, 8.0)
+        assertValues(sums, 3.0, 6.0)
+        assertValues(vmap { v -> cond(v.gt(1), v, { it * 10 }, { -it }) }(x), -1.0, 20.0)
+        assertValues(whileLoop(x, { it.sum().lt(20) }) { it * 2 }, 8.0, 16.0)
+        compile { a, b -> a - b }.use { assertEquals(1, it.describe(x, y).lines().count { line -> "sub(" in line }) }
+    }
+
+    @Test
     fun compiledFunctionsTraceOnceAndClose() {
         var traces = 0
         val twice = compile { (it * 2).also { traces++ } }

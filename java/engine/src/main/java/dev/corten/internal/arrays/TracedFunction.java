@@ -29,12 +29,17 @@ public final class TracedFunction {
 
     /** The transform gets the function and the arguments' handles, and returns new handles. */
     public NDList call(NDList arguments, BiFunction<Lambda, long[], long[]> transform) {
-        NDArray[] operands = arguments.toArray(NDArray[]::new);
         long[] results =
                 Calls.value(
-                        handles -> transform.apply(traced -> run(traced, operands), handles),
-                        operands);
+                        handles -> transform.apply(on(arguments), handles),
+                        arguments.toArray(NDArray[]::new));
         return CortenNDArray.adoptAll(ownerFor(arguments), results);
+    }
+
+    /** For a native that is running, and calls the function on values like these arguments. */
+    public Lambda on(NDList arguments) {
+        NDArray[] originals = arguments.toArray(NDArray[]::new);
+        return traced -> run(traced, originals);
     }
 
     public NDManager ownerFor(NDList arguments) {

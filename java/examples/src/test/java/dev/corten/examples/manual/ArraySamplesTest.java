@@ -20,6 +20,7 @@ import dev.corten.Compiled;
 import dev.corten.ConvolutionOptions;
 import dev.corten.Corten;
 import dev.corten.Ops;
+import dev.corten.Scanned;
 import dev.corten.Sharding;
 import dev.corten.Transforms;
 import dev.corten.Transforms.OfList;
@@ -147,6 +148,24 @@ class ArraySamplesTest {
 
     private static NDArray loss(NDArray weights, NDArray batch) {
         return weights.sub(batch).square().sum();
+    }
+
+    @Test
+    void loops() {
+        NDArray start = floats(0, 4);
+        NDArray inputs = floats(2, 2, 6, 6).reshape(2, 2);
+        Scanned<NDArray> run =
+                Transforms.scan(
+                        (voltage, input) -> {
+                            NDArray next = voltage.mul(0.5f).add(input);
+                            return new Scanned<>(next, next.max());
+                        },
+                        start,
+                        inputs);
+        NDArray last = run.carry();
+        NDArray peaks = run.output();
+        assertValues(last, 7, 8);
+        assertValues(peaks, 4, 8);
     }
 
     @Test

@@ -11,6 +11,7 @@ import ai.djl.nn.Parameter;
 
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
+import dev.corten.internal.Freezing;
 import dev.corten.models.Precision;
 
 import java.util.ArrayList;
@@ -77,6 +78,7 @@ public final class Weight {
         boolean wasFloating = parts.size() == 1;
         boolean isFloating = packed.size() == 1;
         precision = Packing.precisionOf(packed, shape);
+        Freezing.freeze(packed.head());
         while (parts.size() > packed.size()) {
             parts.remove(parts.size() - 1).close();
         }
@@ -214,6 +216,7 @@ public final class Weight {
             case SILU -> Activation.swish(x, 1);
             case SIGMOID -> Ops.sigmoid(x);
             case TANH -> x.tanh();
+            case HARD_SWISH -> Ops.hardSwish(x);
         };
     }
 }

@@ -1,0 +1,72 @@
+//! Conversion of contiguous blocks between dtypes.
+
+use crate::simd::isa::{prefetch, prefetch_ahead};
+use crate::simd::{F32s, Floats, Simd};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{DType, Element, bf16, f16, with_element};
+
+pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
+    use DType::*;
+    match (from, to) {
+        _ if from == to => target.copy_from_slice(source),
+        (F16, F32) => dispatch!(simd => widen_halves(simd, cast_slice(source), cast_slice_mut(target))),
+        (F32, F16) => dispatch!(simd => narrow_to_halves(simd, cast_slice(source), cast_slice_mut(target))),
+        (BF16, F32) => vectorized(source, target, |bits: u16| u32::from(bits) << 16),
+        (F32, BF16) => vectorized(source, target, bf16::from_f32),
+        (Bool, F32) => vectorized(source, target, corten_base::Bool::cast::<f32>),
+        (U8, F32) => vectorized(source, target, u8::cast::<f32>),
+        (I32, F32) => vectorized(source, target, i32::cast::<f32>),
+        (I64, F32) => vectorized(source, target, i64::cast::<f32>),
+        (F64, F32) => vectorized(source, target, f64::cast::<f32>),
+        (F32, F64) => vectorized(source, target, f32::cast::<f64>),
+        (I32, I64) => vectorized(source, target, i32::cast::<i64>),
+        // The rarer pairs are compiled for the baseline CPU only, which keeps the library small.
+        _ => with_element!(from, A => with_element!(to, B => each(source, target, A::cast::<B>))),
+    }
+}
+
+#[inline(always)]
+fn widen_halves<S: Simd>(simd: S, source: &[f16], target: &mut [f32]) {
+    let (len, mut bits) = (Floats::<S, 2>::LEN, F32s::splat(simd, 0.0));
+    let (mut from, mut to) = (source.chunks_exact(len), target.chunks_exact_mut(len));
+    for (from, to) in from.by_ref().zip(to.by_ref()) {
+        prefetch_ahead(from);
+        cast_slice_mut(bits.as_mut_slice()).copy_from_slice(from);
+        Floats(simd.widen_halves(bits)).store_slice(to);
+    }
+    to.into_remainder().iter_mut().zip(from.remainder()).for_each(|(to, from)| *to = from.to_f32());
+}
+
+#[inline(always)]
+fn narrow_to_halves<S: Simd>(simd: S, source: &[f32], target: &mut [f16]) {
+    let len = Floats::<S, 2>::LEN;
+    let (mut from, mut to) = (source.chunks_exact(len), target.chunks_exact_mut(len));
+    for (from, to) in from.by_ref().zip(to.by_ref()) {
+        to.copy_from_slice(cast_slice(simd.narrow_to_halves(Floats::from_slice(simd, from).0).as_slice()));
+    }
+    to.into_remainder().iter_mut().zip(from.remainder()).for_each(|(to, &from)| *to = f16::from_f32(from));
+}
+
+fn vectorized<A: Element, B: Element>(source: &[u8], target: &mut [u8], cast: impl Fn(A) -> B) {
+    const GROUP: usize = 64;
+    let (from, to) = (GROUP * size_of::<A>(), GROUP * size_of::<B>());
+    let (whole, rest) = target.split_at_mut(target.len() / to * to);
+    dispatch!(_simd => {
+        for (source, target) in source.chunks_exact(from).zip(whole.chunks_exact_mut(to)) {
+            // The CPU's prefetcher loses its way while the caller works on each block.
+            for line in (0..from).step_by(64) {
+                prefetch(source.as_ptr().wrapping_add(line + 4096));
+            }
+            each(source, target, &cast);
+        }
+    });
+    each(&source[whole.len() / to * from..], rest, cast);
+}
+
+/// Maps a block of bytes to another, element by element.
+#[inline(always)]
+pub(crate) fn each<A: Element, B: Element>(source: &[u8], target: &mut [u8], function: impl Fn(A) -> B) {
+    for (result, &value) in cast_slice_mut(target).iter_mut().zip(cast_slice(source)) {
+        *result = function(value);
+    }
+}

@@ -1,0 +1,10 @@
+//! Strided elements as kernels read and write them, and the kernels that only move them.
+
+pub(crate) mod convert;
+pub(crate) mod copy;
+pub(crate) mod index;
+pub(crate) mod matrix;
+pub(crate) mod reader;
+pub(crate) mod rows;
+mod transpose;
+pub(crate) mod view;

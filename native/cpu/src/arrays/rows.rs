@@ -1,0 +1,36 @@
+use crate::arrays::reader::Reader;
+use crate::{View, threads};
+use corten_base::{Element, Result};
+
+/// Maps each row along the last axis to `width` results, spreading rows over threads. `new_worker` is called
+/// once per task, so a worker can own scratch memory. `work` is the cost of one input element.
+pub(crate) fn map_rows<T: Element, R: Element, W: FnMut(&[T], &mut [R])>(
+    input: View,
+    output: &mut [R],
+    (width, work): (usize, usize),
+    new_worker: impl Fn() -> Result<W> + Sync,
+) -> Result<()> {
+    map_groups(input, output, (width, work), 1, new_worker)
+}
+
+/// [`map_rows`] for a worker that takes up to `group` rows at once.
+pub(crate) fn map_groups<T: Element, R: Element, W: FnMut(&[T], &mut [R])>(
+    input: View,
+    output: &mut [R],
+    (width, work): (usize, usize),
+    group: usize,
+    new_worker: impl Fn() -> Result<W> + Sync,
+) -> Result<()> {
+    let input = input.untransposed()?;
+    let (input, rows) = (input.view(), output.len() / width);
+    let (len, row_work) = (input.width(), (input.width() + 16).saturating_mul(work));
+    let chunk_len = threads::items_per_task(rows, row_work).next_multiple_of(group) * width;
+    threads::for_chunks(output, chunk_len, rows.saturating_mul(row_work), |start, chunk| {
+        let (mut reader, mut worker) = (Reader::new(input, T::DTYPE), new_worker()?);
+        let end = (start + chunk.len()) / width;
+        for (row, results) in (start / width..).step_by(group).zip(chunk.chunks_mut(group * width)) {
+            worker(reader.read(row * len, group.min(end - row) * len)?, results);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,65 @@
+//! Row-major copies of column-major matrices.
+
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::math::number::Real;
+use crate::memory::Scratch;
+use crate::simd::stream::{self, Fence, STREAMED_BYTES};
+use crate::{View, threads};
+use bytemuck::cast_slice;
+use corten_base::Result;
+
+const STAGED_COLUMNS: usize = 128;
+
+/// Works in strips. Through the caches, a strip has few rows, so that they are
+/// written in order. Past the caches it has many, so that the source is read in order.
+pub(crate) fn transpose<T: Real>(input: View, output: &mut [T]) -> Result<()> {
+    let (size, columns) = (output.len(), input.width());
+    let rows = input.shape()[input.layout.rank() - 2];
+    let is_streamed = 2 * size_of_val(output) >= STREAMED_BYTES
+        && columns >= STAGED_COLUMNS
+        && cfg!(target_arch = "x86_64");
+    let height = if is_streamed { (rows / threads::count()).clamp(16, 512).next_multiple_of(16) } else { 16 };
+    let per_task = threads::items_per_task(rows.div_ceil(height), 2 * height * columns) * height * columns;
+    threads::for_chunks(output, rows * columns, 2 * size, |start, matrix| {
+        let source = Matrix::<T>::in_batch(input, start / (rows * columns));
+        threads::for_chunks(matrix, per_task, 2 * rows * columns, |start, chunk| {
+            let fence = is_streamed.then(|| Fence);
+            for (first, strip) in (start / columns..).step_by(height).zip(chunk.chunks_mut(height * columns))
+            {
+                let mut strip = MatrixMut::new(strip, columns);
+                let source = source.block(first..first + strip.rows(), 0..columns);
+                match &fence {
+                    Some(fence) if strip.can_stream() => strip.stream_from(fence, source),
+                    Some(fence) => stream_staged(fence, source, strip)?,
+                    None => strip.copy_from(source),
+                }
+            }
+            Ok(())
+        })
+    })
+}
+
+/// Transposes into a buffer first, whose rows are long enough to be streamed wherever they start.
+fn stream_staged<T: Real>(fence: &Fence, source: Matrix<T>, mut target: MatrixMut<T>) -> Result<()> {
+    let (rows, line) = (source.rows(), 64 / size_of::<T>());
+    let mut buffer = Scratch::new(rows * (STAGED_COLUMNS + line))?;
+    let mut staged = MatrixMut::new(&mut buffer, STAGED_COLUMNS + line);
+    for first in (0..source.columns()).step_by(STAGED_COLUMNS) {
+        // Pieces overlap, so that each row's can be cut at cache lines.
+        let end = source.columns().min(first + STAGED_COLUMNS + line);
+        staged.block(0..rows, 0..end - first).copy_from(source.block(0..rows, first..end));
+        for row in 0..rows {
+            let skew = target.address(row, first).align_offset(64).min(line);
+            let own =
+                if first == 0 { 0 } else { end.min(first + skew) }..end.min(first + skew + STAGED_COLUMNS);
+            let values = cast_slice(&staged.row(row)[own.start - first..own.end - first]);
+            stream::copy(
+                fence,
+                values,
+                bytemuck::cast_slice_mut(&mut target.row(row)[own]),
+                [values.as_ptr(); 2],
+            );
+        }
+    }
+    Ok(())
+}

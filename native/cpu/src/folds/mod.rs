@@ -1,0 +1,4 @@
+//! Reductions and running folds.
+
+pub(crate) mod reduce;
+pub(crate) mod scan;

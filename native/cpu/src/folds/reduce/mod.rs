@@ -1,0 +1,311 @@
+//! Sums, means, products, maxima and minima over any axes.
+//!
+//! Values are folded in segments of a fixed length, and the segments' results are folded again. That tree
+//! keeps rounding errors small, gives threads independent work, and does not depend on their number. Float results
+//! that may have overflowed or underflowed on the way are folded again, one value at a time.
+
+mod careful;
+
+use crate::arrays::reader::{BLOCK, Reader};
+use crate::elementwise::{Fused, FusedReader};
+use crate::math::number::Number;
+use crate::math::totals::{Inexact, Product, Squares, Sum};
+use crate::memory::Scratch;
+use crate::simd::isa::prefetch_ahead;
+use crate::{Output, View, threads};
+use careful::Careful;
+use corten_base::{Complex32, DType, Element, Layout, ReduceOp, Reduction, Result};
+
+const ROW_SEGMENT: usize = 4096;
+const COLUMN_SEGMENT: usize = 128;
+
+/// The two inner loops of one operation, from values of one type to totals of another.
+struct Fold<'a, T, A = T> {
+    identity: A,
+    /// Folds a run into one value.
+    along: &'a (dyn Fn(&[T]) -> A + Sync),
+    /// Folds a run into as many running values.
+    across: &'a (dyn Fn(&[T], &mut [A]) + Sync),
+}
+
+/// A [`Fold`] that combines a term of each value.
+macro_rules! fold {
+    ($identity:expr, $combine:expr, $term:expr) => {
+        Fold {
+            identity: $identity,
+            along: &|run| dispatch!(_simd => fold_terms(run, $identity, $term, $combine)),
+            across: &|run, totals| dispatch!(_simd => for (total, &value) in totals.iter_mut().zip(run) {
+                *total = $combine(*total, $term(value));
+            }),
+        }
+    };
+}
+
+/// The elements to fold, in the order that [`Layout::folding_order`] chose.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Stored(View<'a>),
+    Computed(&'a Fused, &'a [View<'a>], &'a [Layout]),
+}
+
+enum SourceReader<'a> {
+    Stored(Reader<'a>),
+    Computed(FusedReader<'a>),
+}
+
+impl<'a> Source<'a> {
+    fn size(self) -> usize {
+        match self {
+            Source::Stored(view) => view.layout.size(),
+            Source::Computed(_, _, layouts) => layouts[0].size(),
+        }
+    }
+
+    fn reader(self, dtype: DType) -> Result<SourceReader<'a>> {
+        Ok(match self {
+            Source::Stored(view) => SourceReader::Stored(Reader::new(view, dtype)),
+            Source::Computed(fused, inputs, layouts) => {
+                SourceReader::Computed(FusedReader::new(fused, inputs, layouts, dtype)?)
+            }
+        })
+    }
+}
+
+impl SourceReader<'_> {
+    #[inline]
+    fn read<T: Element>(&mut self, start: usize, len: usize) -> Result<&[T]> {
+        match self {
+            SourceReader::Stored(reader) => reader.read(start, len),
+            SourceReader::Computed(reader) => reader.read_bytes(start, len).map(bytemuck::cast_slice),
+        }
+    }
+}
+
+pub(crate) fn reduce(op: Reduction, axes: &[usize], input: View, output: &mut Output) -> Result<()> {
+    let (order, len, inner) = input.layout.folding_order(axes);
+    fold_source(op, Source::Stored(input.with(&input.layout.select(order))), (len, inner), output)
+}
+
+/// Reduces the only output of a chain without storing it. That output has `shape`, and the result's compute type.
+pub fn reduce_fused(
+    (op, axes): (Reduction, &[usize]),
+    (fused, shape): (&Fused, &[usize]),
+    inputs: &[View],
+    output: &mut Output,
+) -> Result<()> {
+    if output.bytes.is_empty() {
+        return Ok(());
+    }
+    let (order, len, inner) = Layout::row_major(shape).folding_order(axes);
+    let layouts: Vec<Layout> =
+        inputs.iter().map(|input| input.layout.broadcast(shape).select(order.clone())).collect();
+    fold_source(op, Source::Computed(fused, inputs, &layouts), (len, inner), output)
+}
+
+fn fold_source(op: Reduction, input: Source, sizes: (usize, usize), output: &mut Output) -> Result<()> {
+    let (dtype, len) = (output.dtype, sizes.0);
+    match op {
+        Reduction::Fold(ReduceOp::Sum) if dtype.is_inexact() => {
+            with_inexact!(dtype, T => output.write_as(|results| {
+                fold_plainly(ReduceOp::Sum, input, sizes, &mut Output::of(results, &[]))?;
+                // Two terms have no partial sum.
+                if len <= 2 { Ok(()) } else { redo_sums::<T>(input, sizes, 1.0, results) }
+            }))
+        }
+        Reduction::Fold(ReduceOp::Prod) if dtype.is_inexact() => products(input, sizes, output),
+        Reduction::Fold(op) => fold_plainly(op, input, sizes, output),
+        Reduction::Mean { count } => with_real!(dtype, T => output.write_as(|results: &mut [T]| {
+            fold_plainly(ReduceOp::Sum, input, sizes, &mut Output::of(results, &[]))?;
+            finish_each(results, |sum| sum / count as T);
+            redo_sums(input, sizes, count, results)
+        })),
+        Reduction::MeanSquare { count, root } => with_real!(dtype, T => output.write_as(|results: &mut [T]| {
+            let (squares, sums) = (fold!(0.0, T::plus, |x: T| x * x), fold!(0.0, T::plus, same::<T>));
+            squares.middle_axis(&sums, input, sizes, results)?;
+            // Below this, squares that underflowed may have mattered.
+            let least = T::MIN_POSITIVE * len as T;
+            finish_each(results, |sum| {
+                let mean = if sum < least { T::NAN } else { sum / count as T };
+                if root { mean.sqrt() } else { mean }
+            });
+            let careful = Careful {
+                start: Squares::default(),
+                step: |squares: Squares, x: T| squares.with(x.widen()),
+                finish: |squares: Squares| T::narrow(squares.over(count, root)),
+                skips_zeros: true,
+            };
+            careful.redo(input, sizes, results, T::is_finite)
+        })),
+    }
+}
+
+#[inline(always)]
+fn same<T>(value: T) -> T {
+    value
+}
+
+fn finish_each<T: Element>(results: &mut [T], finish: impl Fn(T) -> T + Sync) {
+    threads::in_pieces(results, 2, |_, piece| {
+        dispatch!(_simd => for result in piece {
+            *result = finish(*result);
+        })
+    });
+}
+
+fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut Output) -> Result<()> {
+    with_fold!(op, output.dtype, T, identity, combine => {
+        let fold = fold!(identity, combine, same::<T>);
+        output.write_as(|results| fold.middle_axis(&fold, input, sizes, results))
+    })
+}
+
+fn redo_sums<T: Inexact>(input: Source, sizes: (usize, usize), count: f64, results: &mut [T]) -> Result<()> {
+    let finish = |sum: Sum<T>| sum.over(count);
+    Careful { start: Sum::new(), step: Sum::with, finish, skips_zeros: true }.redo(
+        input,
+        sizes,
+        results,
+        T::is_bounded,
+    )
+}
+
+/// A product has the rounding errors of all its factors, whatever their order, so it is taken in float64.
+fn products(input: Source, sizes: (usize, usize), output: &mut Output) -> Result<()> {
+    /// A denormal has lost digits, which later factors would hide.
+    #[inline(always)]
+    fn times(a: f64, b: f64) -> f64 {
+        if (a * b).abs() < f64::MIN_POSITIVE { 0.0 } else { a * b }
+    }
+    fn redo<T: Inexact>(input: Source, sizes: (usize, usize), results: &mut [T]) -> Result<()> {
+        let careful = Careful {
+            start: Product::new(),
+            step: Product::with,
+            finish: Product::value,
+            skips_zeros: false,
+        };
+        careful.redo(input, sizes, results, T::has_all_digits)
+    }
+    if output.dtype == DType::C64 {
+        output.values().fill(Complex32::ZERO);
+        return redo::<Complex32>(input, sizes, output.values());
+    }
+    let of_totals = fold!(1.0, times, same::<f64>);
+    with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+        let mut wide = Scratch::new(results.len())?;
+        fold!(1.0, times, T::widen).middle_axis(&of_totals, input, sizes, &mut wide)?;
+        results.iter_mut().zip(&*wide).for_each(|(result, &product)| *result = T::narrow(product));
+        redo(input, sizes, results)
+    }))
+}
+
+impl<T: Element, A: Element> Fold<'_, T, A> {
+    /// Folds the middle axis of elements read as `(outer, len, inner)`. `rest` folds the segments' totals.
+    fn middle_axis(
+        &self,
+        rest: &Fold<A>,
+        input: Source,
+        (len, inner): (usize, usize),
+        results: &mut [A],
+    ) -> Result<()> {
+        let segments = len.div_ceil(if inner == 1 { ROW_SEGMENT } else { COLUMN_SEGMENT });
+        let fold_segments = |results: &mut [A]| match inner {
+            1 => self.rows(input, len, segments, results),
+            _ => self.columns(input, (len, inner), segments, results),
+        };
+        match segments {
+            0 => results.fill(self.identity),
+            1 => fold_segments(results)?,
+            _ => {
+                let mut partial = Scratch::new(results.len() * segments)?;
+                fold_segments(&mut partial)?;
+                let layout = Layout::row_major(&[partial.len()]);
+                rest.middle_axis(
+                    rest,
+                    Source::Stored(View::of(&partial, &layout)),
+                    (segments, inner),
+                    results,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rows(&self, input: Source, len: usize, segments: usize, results: &mut [A]) -> Result<()> {
+        let per_task = threads::items_per_task(results.len(), len.min(ROW_SEGMENT));
+        threads::for_chunks(results, per_task, input.size(), |first, chunk| {
+            let mut reader = input.reader(T::DTYPE)?;
+            for (index, result) in (first..).zip(chunk) {
+                let (row, start) = (index / segments, index % segments * ROW_SEGMENT);
+                *result = (self.along)(reader.read(row * len + start, ROW_SEGMENT.min(len - start))?);
+            }
+            Ok(())
+        })
+    }
+
+    fn columns(
+        &self,
+        input: Source,
+        (len, inner): (usize, usize),
+        segments: usize,
+        results: &mut [A],
+    ) -> Result<()> {
+        let per_task = threads::items_per_task(results.len(), len.min(COLUMN_SEGMENT));
+        let per_task = per_task.next_multiple_of(inner.min(4 * BLOCK));
+        threads::for_chunks(results, per_task, input.size(), |mut index, mut chunk| {
+            let mut reader = input.reader(T::DTYPE)?;
+            while !chunk.is_empty() {
+                let (line, column) = (index / inner, index % inner);
+                let (outer, start) = (line / segments, line % segments * COLUMN_SEGMENT);
+                let totals;
+                (totals, chunk) = chunk.split_at_mut((inner - column).min(4 * BLOCK).min(chunk.len()));
+                totals.fill(self.identity);
+                for row in start..len.min(start + COLUMN_SEGMENT) {
+                    (self.across)(reader.read((outer * len + row) * inner + column, totals.len())?, totals);
+                }
+                index += totals.len();
+            }
+            Ok(())
+        })
+    }
+}
+
+#[inline(always)]
+pub(crate) fn fold_run<T: Element>(run: &[T], identity: T, combine: impl Fn(T, T) -> T) -> T {
+    fold_terms(run, identity, same, combine)
+}
+
+/// Folds in a fixed number of independent chains, which the compiler turns into vectors of any width.
+#[inline(always)]
+fn fold_terms<T: Element, A: Copy>(
+    run: &[T],
+    identity: A,
+    term: impl Fn(T) -> A,
+    combine: impl Fn(A, A) -> A,
+) -> A {
+    #[inline(always)]
+    fn halve<T: Copy, const HALF: usize>(chains: &[T], combine: &impl Fn(T, T) -> T) -> [T; HALF] {
+        std::array::from_fn(|lane| combine(chains[lane], chains[lane + HALF]))
+    }
+    #[inline(always)]
+    fn absorb<'a, T: Copy, A: Copy, const N: usize>(
+        chains: &mut [A; N],
+        run: &'a [T],
+        term: &impl Fn(T) -> A,
+        combine: &impl Fn(A, A) -> A,
+    ) -> &'a [T] {
+        let (groups, rest) = run.as_chunks::<N>();
+        for group in groups {
+            prefetch_ahead(group);
+            for lane in 0..N {
+                chains[lane] = combine(chains[lane], term(group[lane]));
+            }
+        }
+        rest
+    }
+    let mut wide = [identity; 64];
+    let rest = absorb(&mut wide, run, &term, &combine);
+    let mut narrow = halve::<A, 16>(&halve::<A, 32>(&wide, &combine), &combine);
+    let rest = absorb(&mut narrow, rest, &term, &combine);
+    let [a, b] = halve::<A, 2>(&halve::<A, 4>(&halve::<A, 8>(&narrow, &combine), &combine), &combine);
+    rest.iter().fold(combine(a, b), |total, &value| combine(total, term(value)))
+}

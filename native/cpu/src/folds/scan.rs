@@ -1,0 +1,209 @@
+//! Running sums, products, maxima and minima.
+
+use crate::arrays::reader::{BLOCK, Reader};
+use crate::math::totals::{Inexact, Product, Sum};
+use crate::simd::isa::prefetch_ahead;
+use crate::simd::stream::{Fence, STREAMED_BYTES};
+use crate::simd::{Lanes, Simd};
+use crate::{Output, View, threads};
+use bytemuck::Zeroable;
+use corten_base::{DType, Element, Kind, ReduceOp, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Direction {
+    pub axis: usize,
+    pub reverse: bool,
+    pub inclusive: bool,
+}
+
+pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut Output) -> Result<()> {
+    let (len, dtype) = (input.shape()[direction.axis], output.dtype);
+    let inner: usize = input.shape()[direction.axis + 1..].iter().product();
+    if op == ReduceOp::Sum
+        && dtype.compute() == DType::F32
+        && inner == 1
+        && direction.inclusive
+        && !direction.reverse
+    {
+        return output.write_as(|results| for_blocks(input, results, len, &running_sums));
+    }
+    if dtype.is_inexact() && matches!(op, ReduceOp::Sum | ReduceOp::Prod) {
+        return with_inexact!(dtype, T => {
+            let kernel = if op == ReduceOp::Sum { wide_sums::<T> } else { wide_products::<T> };
+            output.write_as(|results| for_blocks(input, results, len * inner, &|block, results| {
+                kernel((direction, inner), block, results);
+            }))
+        });
+    }
+    with_fold!(op, dtype, T, identity, combine => {
+        // An exclusive scan shows its identity, which must be the narrow dtype's own extreme.
+        let identity: T = match (op, integer_range(dtype)) {
+            (ReduceOp::Max, Some((lowest, _))) => lowest.cast(),
+            (ReduceOp::Min, Some((_, highest))) => highest.cast(),
+            _ => identity,
+        };
+        output.write_as(|results: &mut [T]| for_blocks(input, results, len * inner, &|block, results| {
+            scan_block((direction, inner), identity, combine, |total| total, block, results);
+        }))
+    })
+}
+
+/// The range of a dtype that is narrower than its compute type.
+fn integer_range(dtype: DType) -> Option<(i64, i64)> {
+    (dtype.kind() == Kind::Integer && dtype != dtype.compute()).then(|| {
+        let count = 1i64 << (8 * dtype.size());
+        if dtype.is_unsigned() { (0, count - 1) } else { (-count / 2, count / 2 - 1) }
+    })
+}
+
+type BlockKernel<'a, T> = &'a (dyn Fn(&[T], &mut [T]) + Sync);
+
+fn for_blocks<T: Element>(input: View, results: &mut [T], len: usize, kernel: BlockKernel<T>) -> Result<()> {
+    let per_task = threads::items_per_task(results.len() / len, 4 * len);
+    threads::for_chunks(results, per_task * len, 4 * input.layout.size(), |start, chunk| {
+        let mut reader = Reader::new(input, T::DTYPE);
+        for (start, results) in (start..).step_by(len).zip(chunk.chunks_exact_mut(len)) {
+            kernel(reader.read(start, len)?, results);
+        }
+        Ok(())
+    })
+}
+
+fn wide_sums<T: Inexact>(how: (Direction, usize), block: &[T], results: &mut [T]) {
+    dispatch!(_simd => scan_block(how, T::Wide::zeroed(), |sum, x: T| sum + x.widen(), T::narrow, block, results));
+    // Only float64 can overflow in its wide type, and then it stays so until the last line.
+    let last = if how.0.reverse { &results[..how.1] } else { &results[results.len() - how.1..] };
+    if T::DTYPE == DType::F64 && !last.iter().all(|sum| sum.is_bounded()) {
+        scan_block(how, Sum::new(), Sum::with, |sum| sum.over(1.0), block, results);
+    }
+}
+
+fn wide_products<T: Inexact>(how: (Direction, usize), block: &[T], results: &mut [T]) {
+    let are_trusted = dispatch!(_simd => {
+        scan_block(how, T::ONE.widen(), |product, x: T| product * x.widen(), T::narrow, block, results);
+        results.iter().fold(true, |all, product| all & product.has_all_digits())
+    });
+    if !are_trusted {
+        scan_block(how, Product::new(), Product::with, Product::value, block, results);
+    }
+}
+
+/// Scans the outer axis of a `(len, inner)` block, with totals that may be of another type.
+#[inline(always)]
+fn scan_block<T: Element, A: Copy>(
+    (Direction { reverse, inclusive, .. }, inner): (Direction, usize),
+    identity: A,
+    combine: impl Fn(A, T) -> A,
+    finish: impl Fn(A) -> T,
+    block: &[T],
+    results: &mut [T],
+) {
+    // An exclusive scan is the inclusive one of the lines before, after a line of the identity.
+    let (kept, skipped) = if inclusive { (block.len(), 0) } else { (block.len() - inner, inner) };
+    let (block, (first, results)) = match reverse {
+        false => (&block[..kept], results.split_at_mut(skipped)),
+        true => {
+            let (rest, last) = results.split_at_mut(kept);
+            (&block[skipped..], (last, rest))
+        }
+    };
+    first.fill(finish(identity));
+    let step = |total: &mut A, value: T, result: &mut T| {
+        *total = combine(*total, value);
+        *result = finish(*total);
+    };
+    if inner == 1 {
+        let (mut total, pairs) = (identity, results.iter_mut().zip(block));
+        let each = |(result, &value): (&mut T, &T)| step(&mut total, value, result);
+        return if reverse { pairs.rev().for_each(each) } else { pairs.for_each(each) };
+    }
+    let (len, mut few, mut many) = (block.len() / inner, [identity; 32], Vec::new());
+    if inner > few.len() {
+        many.resize(inner.min(4 * BLOCK), identity);
+    }
+    let totals = if many.is_empty() { &mut few[..] } else { &mut many[..] };
+    for column in (0..inner).step_by(4 * BLOCK) {
+        let totals = &mut totals[..(4 * BLOCK).min(inner - column)];
+        totals.fill(identity);
+        for line in 0..len {
+            let start = if reverse { len - 1 - line } else { line } * inner + column;
+            for ((total, &value), result) in totals.iter_mut().zip(&block[start..]).zip(&mut results[start..])
+            {
+                step(total, value, result);
+            }
+        }
+    }
+}
+
+/// Sums float32 in float64, as PyTorch does. The order of the additions then shows only where terms some
+/// 2²⁹ times the result cancel, so a long row is summed in pieces that each start from the total before them.
+fn running_sums(row: &[f32], results: &mut [f32]) {
+    const PIECE: usize = 1 << 15;
+    if row.len() <= 2 * PIECE {
+        return dispatch!(simd => sum_from(simd, 0.0, row, results, None));
+    }
+    let is_streamed = 2 * size_of_val(row) >= STREAMED_BYTES;
+    let mut pieces: Vec<_> =
+        row.chunks(PIECE).zip(results.chunks_mut(PIECE)).map(|piece| (piece, 0.0)).collect();
+    threads::each(&mut pieces, row.len(), |((values, _), total)| {
+        *total = dispatch!(simd => wide_sum(simd, values))
+    });
+    let mut so_far = 0.0;
+    for (_, total) in &mut pieces {
+        (*total, so_far) = (so_far, so_far + *total);
+    }
+    threads::each(&mut pieces, row.len(), |((values, results), start)| {
+        let fence = is_streamed.then(|| Fence).filter(|_| results.as_ptr().addr().is_multiple_of(64));
+        dispatch!(simd => sum_from(simd, *start, values, results, fence.as_ref()))
+    });
+}
+
+#[inline(always)]
+fn wide_sum<S: Simd>(_: S, values: &[f32]) -> f64 {
+    let ((groups, rest), mut sums) = (values.as_chunks::<32>(), [0.0; 32]);
+    for group in groups {
+        prefetch_ahead(group);
+        for (sum, &value) in sums.iter_mut().zip(group) {
+            *sum += f64::from(value);
+        }
+    }
+    sums.into_iter().chain(rest.iter().map(|&value| value.into())).sum()
+}
+
+/// With a fence, the results start a cache line and are streamed.
+#[inline(always)]
+fn sum_from<S: Simd>(simd: S, start: f64, values: &[f32], results: &mut [f32], fence: Option<&Fence>) {
+    // Shifting known zeros in would compile to an expand, which on Zen waits for its register's last value.
+    let (lanes, zero) = (Lanes::<f64, S>::LEN, std::hint::black_box(Lanes::splat(simd, 0.0)));
+    let (mut from, mut to) = (values.chunks_exact(2 * lanes), results.chunks_exact_mut(2 * lanes));
+    let mut total = Lanes::splat(simd, start);
+    for (values, results) in from.by_ref().zip(to.by_ref()) {
+        prefetch_ahead(values);
+        // Only the sums of pairs run across the lanes.
+        let low = Lanes::from_fn(simd, |lane| f64::from(values[lane]));
+        let [even, odd] =
+            simd.deinterleave(low, Lanes::from_fn(simd, |lane| f64::from(values[lanes + lane])));
+        let mut sums = even + odd;
+        for distance in [1, 2, 4] {
+            if distance < lanes {
+                sums = sums + simd.shuffle(zero, sums, |lane| lanes + lane - distance);
+            }
+        }
+        let seconds = total + sums;
+        let firsts = simd.shuffle(total, seconds, |lane| lanes + lane - 1) + even;
+        let halves = simd.interleave(firsts, seconds);
+        let narrow =
+            Lanes::<f32, S>::from_fn(simd, |lane| halves[lane / lanes].as_slice()[lane % lanes] as f32);
+        match fence {
+            // SAFETY: a whole vector of the aligned results.
+            Some(_) => unsafe { simd.stream(narrow, results.as_mut_ptr()) },
+            None => narrow.store_slice(results),
+        }
+        total = total + simd.shuffle(sums, sums, |_| lanes - 1);
+    }
+    let mut total = total.as_slice()[0];
+    for (&value, result) in from.remainder().iter().zip(to.into_remainder()) {
+        total += f64::from(value);
+        *result = total as f32;
+    }
+}

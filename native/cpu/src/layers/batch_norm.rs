@@ -1,0 +1,149 @@
+//! Batch normalization of `(batch, channels, places)`. A channel's passes follow each other while it is cached.
+
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::arrays::view::Typed;
+use crate::elementwise::{Standardizing, gain};
+use crate::math::lanes;
+use crate::math::number::Real;
+use crate::math::totals::{is_doubtful_variance, mean_and_deviation};
+use crate::memory::Scratch;
+use crate::simd::{Lanes, Simd};
+use crate::{Output, View, threads};
+use corten_base::{Element, Result};
+
+/// One channel of every example.
+fn channel<'a, T: Real>(values: &'a [T], shape: &[usize], index: usize) -> Matrix<'a, T> {
+    Matrix::new(values, index * shape[2], [shape[0], shape[2]], [(shape[1] * shape[2]) as isize, 1])
+}
+
+fn all_dense<'a, T: Real>(inputs: &[View<'a>]) -> Result<Vec<Typed<'a, T>>> {
+    inputs.iter().map(|input| input.dense()).collect()
+}
+
+/// Computes two numbers for each channel, which go to the two outputs.
+fn write_pairs<T: Real>(
+    outputs: &mut [Output],
+    work: usize,
+    pair: impl Fn(usize) -> [T; 2] + Sync,
+) -> Result<()> {
+    let mut pairs = Scratch::<[T; 2]>::new(outputs[0].size())?;
+    threads::for_chunks(&mut pairs, 1, work, |channel, own| {
+        own[0] = pair(channel);
+        Ok(())
+    })?;
+    for (which, output) in outputs.iter_mut().enumerate() {
+        output.values().iter_mut().zip(pairs.iter()).for_each(|(value, pair)| *value = pair[which]);
+    }
+    Ok(())
+}
+
+/// See [`corten_base::Primitive::Moments`].
+pub(crate) fn moments(input: View, outputs: &mut [Output]) -> Result<()> {
+    #[inline(always)]
+    fn of_channel<T: Real, S: Simd>(simd: S, x: Matrix<T>) -> [T; 2] {
+        let (count, mut sum, mut squares) = ((x.rows() * x.columns()) as f64, 0.0, 0.0);
+        for row in 0..x.rows() {
+            sum += lanes::sum(simd, x.row(row));
+        }
+        let mean: T = (sum / count).cast();
+        for row in 0..x.rows() {
+            squares += lanes::sum_of(
+                simd,
+                x.row(row),
+                mean,
+                #[inline(always)]
+                |x| (x - mean) * (x - mean),
+            );
+        }
+        if is_doubtful_variance(squares / count, mean) {
+            let values = (0..x.rows()).flat_map(|row| x.row(row)).copied();
+            return mean_and_deviation(values, x.rows() * x.columns(), true).map(|moment| moment.cast());
+        }
+        [mean, (squares / count).sqrt().cast()]
+    }
+    with_real!(input.dtype, T => {
+        let x = input.dense::<T>()?;
+        let x = x.values();
+        write_pairs(outputs, 2 * x.len(), |index| dispatch!(simd => of_channel(simd, channel(x, input.shape(), index))))
+    })
+}
+
+/// See [`corten_base::Primitive::BatchNorm`].
+pub(crate) fn normalize(epsilon: f64, own_moments: bool, inputs: &[View], output: &mut Output) -> Result<()> {
+    /// With fewer places, a whole example is one row.
+    const SHORTEST_ROW: usize = 16;
+    let &[_, channels, places] = output.shape else { unreachable!("inference gives three axes") };
+    let is_short = places < SHORTEST_ROW;
+    let (len, copies) = if is_short { (channels * places, places) } else { (places, 1) };
+    with_real!(output.dtype, T => {
+        let (x, numbers) = (inputs[0].dense::<T>()?, Standardizing::<T>::new(&inputs[1..], own_moments, epsilon, copies)?);
+        let (x, [half_means, factors, shifts]) = (x.values(), numbers.terms());
+        let per_task = threads::items_per_task(x.len() / len, len) * len;
+        threads::for_chunks(output.values::<T>(), per_task, x.len(), |start, chunk| {
+            dispatch!(_simd => for (row, results) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
+                let pairs = results.iter_mut().zip(&x[row * len..]);
+                if is_short {
+                    for ((result, &value), ((half_mean, factor), shift)) in pairs.zip(half_means.iter().zip(factors).zip(shifts)) {
+                        *result = (value * 0.5 - half_mean) * factor + shift;
+                    }
+                } else {
+                    let at = row % channels;
+                    let (half_mean, factor, shift) = (half_means[at], factors[at], shifts[at]);
+                    for (result, &value) in pairs {
+                        *result = (value * 0.5 - half_mean) * factor + shift;
+                    }
+                }
+            });
+            Ok(())
+        })
+    })
+}
+
+/// See [`corten_base::Primitive::BatchNormGradients`].
+pub(crate) fn gradients(epsilon: f64, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
+    let (shape, (whole, of_channels)) = (inputs[0].shape(), outputs.split_at_mut(1));
+    with_real!(whole[0].dtype, T => {
+        let dense = all_dense::<T>(inputs)?;
+        let [x, g, scales, means, deviations] = [0, 1, 2, 3, 4].map(|input| dense[input].values());
+        let results = MatrixMut::new(whole[0].values::<T>(), shape[1] * shape[2]);
+        write_pairs(of_channels, 4 * x.len(), |at| {
+            // SAFETY: each task has its own channel.
+            let target = unsafe { results.share_block(0..shape[0], at * shape[2]..(at + 1) * shape[2]) };
+            let (arrays, gain) = ([channel(x, shape, at), channel(g, shape, at)], gain(deviations[at], true, epsilon));
+            dispatch!(simd => pull_channel(simd, arrays, (scales[at], means[at], gain), target))
+        })
+    })
+}
+
+/// Writes the input's gradient, and returns those of the scale and the shift.
+#[inline(always)]
+fn pull_channel<T: Real, S: Simd>(
+    simd: S,
+    [x, g]: [Matrix<T>; 2],
+    (scale, mean, gain): (T, T, f64),
+    mut target: MatrixMut<T>,
+) -> [T; 2] {
+    let (count, lanes, mut sum, mut product) =
+        ((x.rows() * x.columns()) as f64, Lanes::<T, S>::LEN, 0.0, 0.0);
+    let [half, half_mean, double_gain]: [T; 3] =
+        [0.5, mean.cast::<f64>() / 2.0, 2.0 * gain].map(|each| each.cast());
+    for row in 0..x.rows() {
+        sum += lanes::sum(simd, g.row(row));
+        for (x, g) in x.row(row).chunks(lanes::SUM_BLOCK).zip(g.row(row).chunks(lanes::SUM_BLOCK)) {
+            let mut products = Lanes::<T, S>::splat(simd, T::ZERO);
+            for (x, g) in x.chunks(lanes).zip(g.chunks(lanes)) {
+                let normal = (Lanes::<T, S>::padded(simd, x, mean) * half - half_mean) * double_gain;
+                products = products + normal * Lanes::within(simd, g);
+            }
+            product += products.reduce_sum().cast::<f64>();
+        }
+    }
+    let (centre, slope, factor): (T, T, T) =
+        ((sum / count).cast(), (product / count).cast(), gain.cast::<T>() * scale);
+    for row in 0..x.rows() {
+        for ((result, &x), &g) in target.row(row).iter_mut().zip(x.row(row)).zip(g.row(row)) {
+            *result = (g - centre - (x * half - half_mean) * double_gain * slope) * factor;
+        }
+    }
+    [product.cast(), sum.cast()]
+}

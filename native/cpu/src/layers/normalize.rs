@@ -1,0 +1,118 @@
+//! Layer norm and RMS norm.
+
+use crate::arrays::rows::map_groups;
+use crate::arrays::view::Typed;
+use crate::math::lanes;
+use crate::math::number::Real;
+use crate::math::totals::{is_doubtful_variance, mean_and_deviation};
+use crate::simd::isa::prefetch;
+use crate::simd::{Lanes, Simd};
+use crate::{Output, View};
+use corten_base::{Element, Result};
+
+/// Each step is taken for a few rows, so that their latencies overlap, as long as they fit the L1 cache.
+const GROUP: usize = 4;
+const GROUP_LEN: usize = 2048;
+
+pub(crate) struct Normalization<V> {
+    pub centered: bool,
+    pub epsilon: f64,
+    pub scale: Option<V>,
+    pub shift: Option<V>,
+}
+
+pub(crate) fn normalize(how: Normalization<View>, input: View, output: &mut Output) -> Result<()> {
+    with_real!(output.dtype, T => {
+        let scale = how.scale.map(View::dense::<T>).transpose()?;
+        let shift = how.shift.map(View::dense::<T>).transpose()?;
+        let (scale, shift) = (scale.as_ref().map(Typed::values), shift.as_ref().map(Typed::values));
+        let how = Normalization { centered: how.centered, epsilon: how.epsilon, scale, shift };
+        let (len, group) = (input.width(), (GROUP_LEN / input.width()).clamp(1, GROUP));
+        output.write_as(|results| map_groups(input, results, (len, 2), group, || {
+            Ok(|rows: &[T], results: &mut [T]| {
+                let doubtful = dispatch!(simd => normalize_rows(simd, &how, len, rows, results));
+                for at in (0..GROUP).filter(|&row| doubtful[row]).map(|row| row * len) {
+                    normalize_carefully(&how, &rows[at..at + len], &mut results[at..at + len]);
+                }
+            })
+        }))
+    })
+}
+
+/// The variance is taken around the mean in a second pass, which stays accurate when the mean is large. Returns
+/// which rows must be taken again.
+#[inline(always)]
+fn normalize_rows<T: Real, S: Simd>(
+    simd: S,
+    how: &Normalization<&[T]>,
+    len: usize,
+    rows: &[T],
+    results: &mut [T],
+) -> [bool; GROUP] {
+    let mut doubtful = [false; GROUP];
+    let (share, mut means, mut spreads) = ((len as f64).recip(), [T::ZERO; GROUP], [T::ZERO; GROUP]);
+    for (mean, row) in means.iter_mut().zip(rows.chunks(len)).filter(|_| how.centered) {
+        *mean = (lanes::sum(simd, row) * share).cast();
+    }
+    for (index, ((spread, &mean), row)) in spreads.iter_mut().zip(&means).zip(rows.chunks(len)).enumerate() {
+        let squares = lanes::sum_of(
+            simd,
+            row,
+            mean,
+            #[inline(always)]
+            |x| (x - mean) * (x - mean),
+        );
+        let variance = squares * share + how.epsilon;
+        *spread = variance.sqrt().recip().cast();
+        doubtful[index] = is_doubtful_variance(variance, mean);
+    }
+    for (index, (row, results)) in rows.chunks(len).zip(results.chunks_mut(len)).enumerate() {
+        rescale(simd, how, (means[index], spreads[index]), row, results);
+    }
+    doubtful
+}
+
+#[cold]
+#[inline(never)]
+fn normalize_carefully<T: Real>(how: &Normalization<&[T]>, row: &[T], results: &mut [T]) {
+    let [mean, deviation] = mean_and_deviation(row.iter().copied(), row.len(), how.centered);
+    let divisor = deviation.hypot(how.epsilon.sqrt());
+    for (at, (result, value)) in results.iter_mut().zip(row).enumerate() {
+        let plain: T = ((value.cast::<f64>() / 2.0 - mean / 2.0) / divisor * 2.0).cast();
+        let scaled = how.scale.map_or(plain, |scale| plain * scale[at]);
+        *result = how.shift.map_or(scaled, |shift| scaled + shift[at]);
+    }
+}
+
+#[inline(always)]
+fn rescale<T: Real, S: Simd>(
+    simd: S,
+    how: &Normalization<&[T]>,
+    (mean, spread): (T, T),
+    row: &[T],
+    results: &mut [T],
+) {
+    let (lanes, len) = (Lanes::<T, S>::LEN, row.len());
+    let (scale, shift) = (how.scale.map(|scale| &scale[..len]), how.shift.map(|shift| &shift[..len]));
+    macro_rules! rescaled {
+        ($load:ident, $range:expr) => {{
+            let mut values = (Lanes::$load(simd, &row[$range]) - mean) * spread;
+            if let Some(scale) = scale {
+                values = values * Lanes::$load(simd, &scale[$range]);
+            }
+            if let Some(shift) = shift {
+                values = values + Lanes::$load(simd, &shift[$range]);
+            }
+            values
+        }};
+    }
+    let (whole, results) = (len / lanes, &mut results[..len]);
+    for at in (0..whole).map(|vector| vector * lanes) {
+        prefetch(row.as_ptr().wrapping_add(at + GROUP_LEN));
+        prefetch(results.as_ptr().wrapping_add(at + GROUP_LEN));
+        rescaled!(from_slice, at..at + lanes).store_slice(&mut results[at..at + lanes]);
+    }
+    if whole * lanes < len {
+        rescaled!(within, whole * lanes..).store_first(&mut results[whole * lanes..]);
+    }
+}

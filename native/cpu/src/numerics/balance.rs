@@ -1,0 +1,113 @@
+//! Factorizations of matrices whose values are so large or small that their products leave the range of floats.
+//! Rows and columns are scaled by powers of two, which is exact, and the results are scaled back.
+
+use crate::math::totals::{Inexact, Product, exponent_of};
+use corten_numerics::{Factorization, Field};
+
+/// Element `(row, column)` is divided by two to the power of `rows[row] + columns[column]`.
+struct Balance {
+    rows: Vec<i32>,
+    columns: Vec<i32>,
+}
+
+fn exponent<T: Inexact>(value: T) -> Option<i32> {
+    exponent_of(T::size(value.widen()))
+}
+
+fn shift<T: Inexact>(values: &mut [T], width: usize, exponent: impl Fn(usize, usize) -> i32) {
+    for (at, value) in values.iter_mut().enumerate() {
+        *value = T::narrow(T::shifted(value.widen(), exponent(at / width, at % width)));
+    }
+}
+
+impl Balance {
+    /// None if the largest value of every row and column is moderate.
+    fn of<T: Inexact>(kind: Factorization, matrix: &[T], height: usize) -> Option<Balance> {
+        let width = matrix.len() / height;
+        let (mut of_rows, mut of_columns) = (vec![0f64; height], vec![0f64; width]);
+        for (row, (values, largest)) in matrix.chunks(width).zip(&mut of_rows).enumerate() {
+            let read = if kind == Factorization::Eigh { row + 1 } else { width };
+            for (value, of_column) in values[..read].iter().zip(&mut of_columns) {
+                let size = T::size(value.widen());
+                (*largest, *of_column) = (largest.max(size), of_column.max(size));
+            }
+        }
+        let exponents = |sizes: &[f64]| sizes.iter().map(|&size| exponent_of(size)).collect::<Vec<_>>();
+        let (rows, columns) = (exponents(&of_rows), exponents(&of_columns));
+        rows.iter().chain(&columns).flatten().find(|each| each.abs() > T::MAX_EXPONENT / 4)?;
+        let or_zero = |exponents: Vec<Option<i32>>| exponents.iter().map(|each| each.unwrap_or(0)).collect();
+        match kind {
+            Factorization::Cholesky => None,
+            Factorization::Qr => Some(Balance { rows: vec![0; height], columns: or_zero(columns) }),
+            Factorization::Svd { .. } | Factorization::Eigh => Some(Balance {
+                rows: vec![rows.into_iter().flatten().max()?; height],
+                columns: vec![0; width],
+            }),
+            Factorization::Solve | Factorization::Pivots => {
+                let rows: Vec<i32> = or_zero(rows);
+                let largest = |column: usize| {
+                    (0..height)
+                        .filter_map(|row| Some(exponent(matrix[row * width + column])? - rows[row]))
+                        .max()
+                };
+                Some(Balance { columns: or_zero((0..width).map(largest).collect()), rows })
+            }
+        }
+    }
+
+    fn apply<T: Inexact>(&self, matrix: &[T]) -> Vec<T> {
+        let mut scaled = matrix.to_vec();
+        shift(&mut scaled, self.columns.len(), |row, column| -self.rows[row] - self.columns[column]);
+        scaled
+    }
+
+    fn solve<T: Inexact + Field>(
+        &self,
+        matrix: &[T],
+        right: &[T],
+        results: &mut [T],
+    ) -> Result<(), &'static str> {
+        let (size, mut scaled) = (self.rows.len(), right.to_vec());
+        let count = right.len() / size;
+        // Each right-hand side gets the unit that leaves it most room in both directions.
+        let unit = |side: usize| {
+            let exponents =
+                (0..size).filter_map(|row| Some(exponent(right[row * count + side])? - self.rows[row]));
+            let (low, high) = (exponents.clone().min().unwrap_or(0), exponents.max().unwrap_or(0));
+            low.midpoint(high).max(high + 2 - T::MAX_EXPONENT)
+        };
+        let units: Vec<i32> = (0..count).map(unit).collect();
+        shift(&mut scaled, count, |row, side| -self.rows[row] - units[side]);
+        T::factor(Factorization::Solve, &self.apply(matrix), size, &scaled, &mut [results])?;
+        shift(results, count, |row, side| units[side] - self.columns[row]);
+        Ok(())
+    }
+}
+
+/// [`Field::factor`], but the pivots are multiplied into the determinant.
+pub(crate) fn factor<T: Inexact + Field>(
+    kind: Factorization,
+    matrix: &[T],
+    height: usize,
+    right: &[T],
+    results: &mut [&mut [T]],
+) -> Result<(), &'static str> {
+    let (balance, width) = (Balance::of(kind, matrix, height), matrix.len() / height);
+    if kind == Factorization::Pivots {
+        let (scaled, mut pivots) = (balance.as_ref().map(|own| own.apply(matrix)), vec![T::ZERO; height]);
+        T::factor(kind, scaled.as_deref().unwrap_or(matrix), height, right, &mut [&mut pivots])?;
+        let power =
+            balance.iter().flat_map(|own| own.rows.iter().chain(&own.columns)).map(|&each| i64::from(each));
+        results[0][0] = pivots.into_iter().fold(Product::of_power(power.sum()), Product::with).value();
+        return Ok(());
+    }
+    let Some(balance) = balance else { return T::factor(kind, matrix, height, right, results) };
+    if kind == Factorization::Solve {
+        return balance.solve(matrix, right, results[0]);
+    }
+    T::factor(kind, &balance.apply(matrix), height, right, results)?;
+    // R, the singular values or the eigenvalues.
+    let scaled = &mut *results[usize::from(kind != Factorization::Eigh)];
+    shift(scaled, width, |_, column| balance.rows[0] + balance.columns[column]);
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The position of each row's extreme.
+
+use crate::arrays::rows::map_rows;
+use crate::folds::reduce::fold_run;
+use crate::math::number::{Ordered, Real};
+use crate::simd::{Lanes, Simd};
+use crate::{Output, View};
+use corten_base::{Element, Kind, Result};
+
+/// Positions are held as floats, which count exactly up to here.
+const LONGEST_TRACKED: usize = 1 << 24;
+
+pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Result<()> {
+    if input.dtype.kind() == Kind::Float && (64..=LONGEST_TRACKED).contains(&input.width()) {
+        return with_real!(input.dtype, T => map_rows(input, output.values(), (1, 1), || {
+            Ok(|row: &[T], result: &mut [i64]| {
+                let found = dispatch!(simd => if largest { track::<T, _, true>(simd, row) } else { track::<T, _, false>(simd, row) });
+                result[0] = found.unwrap_or_else(|| search(row, largest)) as i64;
+            })
+        }));
+    }
+    with_ordered!(input.dtype, T => map_rows(input, output.values(), (1, 1), || {
+        Ok(|row: &[T], result: &mut [i64]| result[0] = search(row, largest) as i64)
+    }))
+}
+
+/// One pass without branches, over at least four vectors. None if the row may hold a NaN.
+#[inline(always)]
+fn track<T: Real, S: Simd, const LARGEST: bool>(simd: S, row: &[T]) -> Option<usize> {
+    let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
+    let worst = Lanes::splat(simd, if LARGEST { T::LOWEST } else { T::HIGHEST });
+    let (mut extremes, mut starts, mut sums) = ([worst; 4], [zero; 4], [zero; 4]);
+    for start in (0..row.len()).step_by(4 * lanes) {
+        // The last group overlaps the one before.
+        let start = start.min(row.len() - 4 * lanes);
+        let (group, here) = (&row[start..start + 4 * lanes], Lanes::splat(simd, (start as i32).cast()));
+        for chain in 0..4 {
+            let (values, old) = (Lanes::from_slice(simd, &group[chain * lanes..][..lanes]), extremes[chain]);
+            let (winner, loser) = if LARGEST { (values, old) } else { (old, values) };
+            starts[chain] = starts[chain].replace_where_above(winner, loser, here);
+            extremes[chain] = if LARGEST { old.max(values) } else { old.min(values) };
+            sums[chain] = sums[chain] + values;
+        }
+    }
+    if !LARGEST {
+        extremes = [zero - extremes[0], zero - extremes[1], zero - extremes[2], zero - extremes[3]];
+    }
+    let extreme =
+        Lanes::splat(simd, extremes[0].max(extremes[1]).max(extremes[2].max(extremes[3])).reduce_max());
+    let (none, mut negated) = (Lanes::splat(simd, T::LOWEST), Lanes::splat(simd, T::LOWEST));
+    for chain in 0..4 {
+        let offsets = Lanes::from_fn(simd, |lane| (-((chain * lanes + lane) as i32)).cast());
+        negated = negated.max((offsets - starts[chain]).replace_where_above(extreme, extremes[chain], none));
+    }
+    let is_clean = !((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum().is_nan();
+    is_clean.then_some(-negated.reduce_max().cast::<f64>() as usize)
+}
+
+fn search<T: Ordered>(row: &[T], largest: bool) -> usize {
+    dispatch!(_simd => find_extreme(row, largest))
+}
+
+/// Two vector passes, for the value and then its place.
+#[inline(always)]
+fn find_extreme<T: Ordered>(row: &[T], largest: bool) -> usize {
+    let extreme =
+        if largest { fold_run(row, T::LOWEST, T::larger) } else { fold_run(row, T::HIGHEST, T::smaller) };
+    let is_it = |value: T| (value == extreme) | value.is_nan();
+    let mut start = 0;
+    for group in row.as_chunks::<32>().0 {
+        let mut found = false;
+        for &value in group {
+            found |= is_it(value);
+        }
+        if found {
+            break;
+        }
+        start += group.len();
+    }
+    start + row[start..].iter().position(|&value| is_it(value)).expect("the extreme is in the row")
+}

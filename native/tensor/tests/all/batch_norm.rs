@@ -1,0 +1,63 @@
+//! The batch norm kernels against the separate operations that serve a last axis of channels.
+
+use crate::common::*;
+use corten::ops::{self, BatchNorm};
+use corten::transforms::{jvp, vjp, vmap};
+use corten::{DType, Result, Tensor};
+use proptest::prelude::*;
+
+/// Of an array, a scale and a shift: the result, and the new running values if there are any.
+fn normalized(inputs: &[Tensor], training: bool, channels_last: bool) -> Result<Vec<Tensor>> {
+    let moved = |x: &Tensor| if channels_last { ops::swap_axes(x, 1, 2) } else { Ok(x.clone()) };
+    let running = ops::full(inputs[1].shape(), 0.5, inputs[1].dtype())?;
+    let how = BatchNorm {
+        running: [&running; 2],
+        scale: Some(&inputs[1]),
+        shift: Some(&inputs[2]),
+        axis: if channels_last { 2 } else { 1 },
+        epsilon: 1e-3,
+        momentum: training.then_some(0.9),
+    };
+    let (result, updated) = ops::batch_norm(&moved(&inputs[0])?, how)?;
+    Ok([moved(&result)?].into_iter().chain(updated.into_iter().flatten()).collect())
+}
+
+/// The results under each transform, end to end.
+fn everything(inputs: &[Tensor], training: bool, channels_last: bool) -> Result<Tensor> {
+    let first = |inputs: Vec<Tensor>| Ok(normalized(&inputs, training, channels_last)?[..1].to_vec());
+    let weights = [Some(ops::cast(&random(4, inputs[0].shape(), DType::F32), inputs[0].dtype())?)];
+    // As means, so that the sums over a channel are of the size of the other results.
+    let as_mean = |gradient: &Tensor| ops::div(gradient, (inputs[0].size() / gradient.size()) as f64);
+    let gradients = |inputs: Vec<Tensor>| {
+        vjp(first, &inputs, &[0, 1, 2])?.1.apply(&weights)?.iter().map(as_mean).collect()
+    };
+    let tangents = [weights[0].clone(), Some(inputs[2].clone()), None];
+    let twice = [
+        ops::stack(&[inputs[0].clone(), ops::mul(&inputs[0], 2)?], 0)?,
+        inputs[1].clone(),
+        inputs[2].clone(),
+    ];
+    let all = [
+        normalized(inputs, training, channels_last)?,
+        gradients(inputs.to_vec())?,
+        jvp(gradients, inputs, &tangents)?.1,
+        vmap(first, &twice, &[Some(0), None, None], &[Some(0)])?,
+    ];
+    let flat = |x: &Tensor| ops::reshape(x, &[-1]);
+    ops::concat(&all.iter().flatten().map(flat).collect::<Result<Vec<_>>>()?, 0)
+}
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    #[test]
+    fn kernels_agree(batch in 1..4usize, channels in size(9), places in prop_oneof![16..70usize, 16..2500usize], training: bool,
+                     wide: bool, how in arrangement()) {
+        let dtype = if wide { DType::F64 } else { DType::F32 };
+        let inputs = [arranged(1, &[batch, channels, places], dtype, how), random(2, &[channels], dtype), random(3, &[channels], dtype)];
+        let exact = inputs.each_ref().map(|x| ops::cast(x, DType::F64).unwrap());
+        let expected = values(&everything(&exact, training, true).unwrap());
+
+        on_every_isa(|| everything(&inputs, training, false), |result| assert_close(result, &expected, 30.0));
+    }
+}

@@ -1,0 +1,104 @@
+//! Any list of steps after a product, against the same steps in f64 on the plain product.
+
+use crate::common::*;
+use corten::ops::{self, Convolution, Epilogue};
+use corten::{DType, Result, Tensor, UnaryOp};
+use proptest::prelude::*;
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Bias,
+    Scale,
+    Residual,
+    Clip,
+    LeakyRelu,
+    Function(UnaryOp),
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    use {Step::*, UnaryOp::*};
+    let functions = [Relu, HardSwish, Silu, Gelu, GeluTanh].map(Function);
+    prop::collection::vec(
+        prop::sample::select(
+            [&[Bias, Bias, Scale, Residual, Residual, Clip, LeakyRelu][..], &functions].concat(),
+        ),
+        1..5,
+    )
+}
+
+fn function(op: UnaryOp, x: f64) -> f64 {
+    match op {
+        UnaryOp::Relu => x.max(0.0),
+        UnaryOp::HardSwish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+        UnaryOp::Silu => x / (1.0 + (-x).exp()),
+        UnaryOp::Gelu => x * libm::erfc(-x / 2f64.sqrt()) / 2.0,
+        _ => x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh()) / 2.0,
+    }
+}
+
+/// The features lie along axis 1. `plain` is the product in a dtype that does not round its sums again.
+fn check(
+    steps: &[Step],
+    how: Arrangement,
+    dtype: DType,
+    plain: &Tensor,
+    fused: impl Fn(Epilogue) -> Result<Tensor>,
+) {
+    let (features, places) = (plain.shape()[1], plain.shape()[2..].iter().product::<usize>());
+    let operand = |(seed, step): (u64, &Step)| match step {
+        Step::Residual => arranged(seed, plain.shape(), dtype, how),
+        _ => random(seed, &[features], dtype),
+    };
+    let operands: Vec<Tensor> = (10..).zip(steps).map(operand).collect();
+    let (mut expected, mut epilogue) = (values(plain), Epilogue::default());
+    let scale =
+        expected.iter().fold(1f64, |most, value| most.max(value.abs())) * 4f64.powi(steps.len() as i32);
+    for (step, operand) in steps.iter().zip(&operands) {
+        let own = values(operand);
+        for (at, x) in expected.iter_mut().enumerate() {
+            *x = match *step {
+                Step::Bias => *x + own[at / places % features],
+                Step::Scale => *x * own[at / places % features],
+                Step::Residual => *x + own[at],
+                Step::Clip => x.clamp(-1.5, 6.0),
+                Step::LeakyRelu => x.max(*x * 0.125),
+                Step::Function(op) => function(op, *x),
+            };
+        }
+        epilogue = match *step {
+            Step::Bias => epilogue.bias(operand),
+            Step::Scale => epilogue.scale(operand),
+            Step::Residual => epilogue.residual(operand),
+            Step::Clip => epilogue.clip(-1.5, 6.0),
+            Step::LeakyRelu => epilogue.leaky_relu(0.125),
+            Step::Function(op) => epilogue.activation(op),
+        };
+    }
+    on_every_isa(|| fused(epilogue.clone()), |result| assert_close(result, &expected, scale));
+}
+
+fn wide(x: &Tensor) -> Tensor {
+    ops::cast(x, DType::F64).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    #[test]
+    fn linear(m in size(70), k in size(700), n in size(90), dtype in float(), steps in steps(), how in [arrangement(), arrangement()]) {
+        let (x, weight) = (random(1, &[m, k], dtype), arranged(2, &[n, k], dtype, how[0]));
+        let plain = ops::linear(&wide(&x), &wide(&weight), Epilogue::default()).unwrap();
+        check(&steps, how[1], dtype, &plain, |epilogue| ops::linear(&x, &weight, epilogue));
+    }
+
+    #[test]
+    fn convolution(batch in 1..4usize, groups in prop::sample::select(&[1, 1, 1, 3usize]), channels in prop::sample::select(&[1, 3, 16, 17usize]),
+                   filters in prop::sample::select(&[1, 5, 16, 31usize]), sides in [size(20), size(70)], stride in prop::sample::select(&[1, 1, 2i64]),
+                   kernel in prop::sample::select(&[1, 3, 3usize]), dtype in float(), steps in steps(), how in arrangement()) {
+        let x = random(1, &[batch, groups * channels, sides[0], sides[1]], dtype);
+        let weight = random(2, &[groups * filters, channels, kernel, kernel], dtype);
+        let settings = Convolution { stride: &[stride], padding: [&[1], &[1]], kernel_dilation: &[1], input_dilation: &[1], groups: groups as i64, flip: false };
+        let plain = ops::convolve(&wide(&x), &wide(&weight), settings, Epilogue::default()).unwrap();
+        check(&steps, how, dtype, &plain, |epilogue| ops::convolve(&x, &weight, settings, epilogue));
+    }
+}

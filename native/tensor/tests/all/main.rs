@@ -1,0 +1,17 @@
+//! The tests are one program, since each would compile the generic code of their libraries again.
+
+mod batch_norm;
+mod common;
+mod control;
+mod epilogues;
+mod events;
+mod imports;
+mod low_precision;
+mod order;
+mod products;
+mod programs;
+mod ranges;
+mod rows;
+mod vector_math;
+mod weights;
+mod windows;

@@ -1,0 +1,114 @@
+//! Sorting, running sums and the best columns of a product, against the standard library.
+
+use crate::common::*;
+use corten::ops::{self, Scan};
+use corten::{DType, ReduceOp, Tensor};
+use proptest::prelude::*;
+use std::cmp::Ordering;
+
+/// NaN is the largest value, and the zeros are equal.
+fn rising(a: f64, b: f64) -> Ordering {
+    a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()))
+}
+
+fn order(row: &[f64], largest: bool) -> Vec<usize> {
+    let mut positions: Vec<usize> = (0..row.len()).collect();
+    positions.sort_by(|&a, &b| if largest { rising(row[b], row[a]) } else { rising(row[a], row[b]) });
+    positions
+}
+
+/// Inputs that trouble a quicksort, or keys that are cut short.
+fn pattern(kind: usize, len: usize) -> Vec<f64> {
+    const SPECIAL: [f64; 8] =
+        [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0, 1e-45, -5e-324];
+    let value = |(at, noise): (usize, f64)| match kind {
+        0 => noise * 1e9,
+        1 => noise.round(),
+        2 => at as f64,
+        3 => -(at as f64),
+        4 => at.min(len - at) as f64,
+        5 => (at % 97) as f64,
+        6 => 7.0,
+        7 => noise.signum() + noise * 1e-13,
+        _ => SPECIAL.get((noise.abs() * 10.0) as usize).copied().unwrap_or(noise),
+    };
+    values(&random(1, &[len], DType::F64)).into_iter().enumerate().map(value).collect()
+}
+
+fn check_sorts(x: &Tensor, largest: bool) {
+    let (all, width) = (values(x), x.shape()[1]);
+    let rows = || all.chunks(width);
+    let sorted: Vec<f64> = rows().flat_map(|row| order(row, false).into_iter().map(|at| row[at])).collect();
+    let same = |result: &Tensor| values(result).into_iter().zip(&sorted).all(|(a, &b)| rising(a, b).is_eq());
+    on_every_isa(|| ops::sort(x, 1), |result| assert!(same(result)));
+    let positions: Vec<f64> = rows().flat_map(|row| order(row, largest)).map(|at| at as f64).collect();
+    on_every_isa(|| ops::arg_sort(x, 1, !largest), |result| assert!(values(result) == positions));
+}
+
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    #[test]
+    fn sorts(rows in 1..3usize, width in prop_oneof![size(600), size(30_000)], kind in 0..9usize, largest: bool,
+             dtype in prop_oneof![float(), prop::sample::select(&DType::ALL[..13])]) {
+        let x = Tensor::from_slice(&pattern(kind, rows * width), &[rows, width]).unwrap();
+        check_sorts(&ops::cast(&x, dtype).unwrap(), largest);
+    }
+
+    #[test]
+    fn running_sums_are_rounded_once(rows in 1..3usize, width in prop_oneof![size(300), size(200_000)], how in arrangement()) {
+        let x = arranged(1, &[rows, width], DType::F32, how);
+        let mut expected = values(&x);
+        expected.chunks_mut(width).for_each(|row| (1..width).for_each(|at| row[at] += row[at - 1]));
+        on_every_isa(|| ops::scan(ReduceOp::Sum, &x, Scan::along(1)), |result| assert_close(result, &expected, 1e-3));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(25))]
+
+    #[test]
+    fn best_columns(queries in prop_oneof![Just(1), size(40), 257..270usize], depth in size(40), items in 64..3000usize,
+                    k in 1..12usize, largest: bool, has_nan: bool, wide: bool) {
+        // Whole numbers, so that scores are exact and tie.
+        let whole = |seed, shape: &[usize]| values(&random(seed, shape, DType::F64)).into_iter().map(f64::round).collect::<Vec<_>>();
+        let (left, mut table) = (whole(1, &[queries, depth]), whole(2, &[items, depth]));
+        table[items / 2 * depth] = if has_nan { f64::NAN } else { 0.0 };
+        let (mut scores, mut columns) = (Vec::new(), Vec::new());
+        for query in left.chunks(depth) {
+            let row: Vec<f64> = table.chunks(depth).map(|item| item.iter().zip(query).map(|(a, b)| a * b).sum()).collect();
+            for &column in &order(&row, largest)[..k] {
+                scores.push(row[column]);
+                columns.push(column as f64);
+            }
+        }
+        let matrix = |values: &[f64]| {
+            ops::cast(&Tensor::from_slice(values, &[values.len() / depth, depth])?, if wide { DType::F64 } else { DType::F32 })
+        };
+        let best = || ops::matmul_topk(&matrix(&left)?, &ops::transpose(&matrix(&table)?, None)?, k as i64, largest);
+        on_every_isa(|| Ok(best()?.0), |result| assert_close(result, &scores, 0.0));
+        on_every_isa(|| Ok(best()?.1), |result| assert_eq!(values(result), columns));
+    }
+}
+
+#[test]
+fn sorting_keeps_the_bits_of_zeros_and_nans() {
+    let given = [0xffc0_0001, 0x8000_0000, 0x7fc0_0002, 0, 0xff80_0000u32];
+    let x = Tensor::from_slice(&given.map(f32::from_bits), &[5]).unwrap();
+    let bits =
+        |result: &Tensor| result.to_vec::<f32>().unwrap().into_iter().map(f32::to_bits).collect::<Vec<_>>();
+    on_every_isa(|| ops::sort(&x, 0), |result| assert_eq!(bits(result), [4, 1, 3, 2, 0].map(|at| given[at])));
+}
+
+#[test]
+fn the_widest_integers_are_told_apart() {
+    let given: Vec<i64> =
+        (0..1000).map(|at| if at % 2 == 0 { i64::MAX - at } else { i64::MIN + 999 - at }).collect();
+    let mut expected: Vec<i64> = (0..1000).collect();
+    expected.sort_by_key(|&at| given[at as usize]);
+    let x = Tensor::from_slice(&given, &[1000]).unwrap();
+    on_every_isa(
+        || ops::arg_sort(&x, 0, true),
+        |result| assert_eq!(result.to_vec::<i64>().unwrap(), expected),
+    );
+}

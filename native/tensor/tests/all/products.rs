@@ -1,0 +1,116 @@
+//! The GEMM and attention against plain loops in f64.
+
+use crate::common::*;
+use corten::ops::{self, Attention, Epilogue};
+use corten::{BinaryOp, DType, UnaryOp};
+use proptest::prelude::*;
+
+fn product(a: &[f64], b: &[f64], (m, k, n): (usize, usize, usize)) -> Vec<f64> {
+    let element = |at: usize| {
+        let (row, column) = (at / n, at % n);
+        (0..k).map(|step| a[row * k + step] * b[(row / m * k + step) * n + column]).sum()
+    };
+    (0..a.len() / k * n).map(element).collect()
+}
+
+fn check_matmul(batch: usize, (m, k, n): (usize, usize, usize), dtype: DType, how: [Arrangement; 2]) {
+    let (a, b) = (arranged(1, &[batch, m, k], dtype, how[0]), arranged(2, &[batch, k, n], dtype, how[1]));
+    let expected = product(&values(&a), &values(&b), (m, k, n));
+    on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, k as f64));
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn matmul(batch in 1..4usize, m in size(90), k in size(150), n in size(140), dtype in float(),
+              how in [arrangement(), arrangement()]) {
+        check_matmul(batch, (m, k, n), dtype, how);
+    }
+
+    #[test]
+    fn linear(m in size(220), k in size(600), n in size(140), dtype in float(), flags: [bool; 3],
+              how in [arrangement(), arrangement(), arrangement()]) {
+        let (x, weight) = (arranged(1, &[m, k], dtype, how[0]), arranged(2, &[n, k], dtype, how[1]));
+        let (bias, residual) = (random(3, &[n], dtype), arranged(4, &[m, n], dtype, how[2]));
+        let mut expected = product(&values(&x), &values(&ops::transpose(&weight, None).unwrap()), (m, k, n));
+        let (biases, residuals) = (values(&bias), values(&residual));
+        for (at, sum) in expected.iter_mut().enumerate() {
+            *sum += if flags[0] { biases[at % n] } else { 0.0 };
+            *sum *= if flags[1] { 0.5 * libm::erfc(-*sum / 2f64.sqrt()) } else { 1.0 };
+            *sum += if flags[2] { residuals[at] } else { 0.0 };
+        }
+        let epilogue = Epilogue::default().bias(flags[0].then_some(&bias)).activation(flags[1].then_some(UnaryOp::Gelu)).residual(flags[2].then_some(&residual));
+        on_every_isa(|| ops::linear(&x, &weight, epilogue.clone()), |result| assert_close(result, &expected, k as f64));
+    }
+
+    #[test]
+    fn attention(queries in size(270), keys in size(150), depth in size(40), width in size(40), group in 1..3usize,
+                 dtype in float(), flags: [bool; 3], how in arrangement()) {
+        let [causal, masked, packed] = flags;
+        let (keys, heads) = (if packed { queries } else { keys }, 2 * group);
+        let q = arranged(1, &[heads, queries, depth], dtype, how);
+        let (k, v) = (arranged(2, &[2, keys, depth], dtype, how), arranged(3, &[2, keys, width], dtype, how));
+        let mask = ops::binary(BinaryOp::Gt, &random(4, &[queries, keys], DType::F32), -1).unwrap();
+        let lengths = [queries / 3, 0, queries - queries / 3];
+        let [qs, ks, vs, allowed] = [&q, &k, &v, &mask].map(values);
+        let mut expected = Vec::new();
+        for (head, query) in (0..heads * queries).map(|row| (row / queries, row % queries)) {
+            let sees = |&key: &usize| {
+                (!causal || key + queries <= query + keys)
+                    && (!masked || allowed[query * keys + key] != 0.0)
+                    && (!packed || (key < lengths[0]) == (query < lengths[0]))
+            };
+            let weight = |row: usize| {
+                let score: f64 = (0..depth).map(|at| qs[(head * queries + query) * depth + at] * ks[row * depth + at]).sum();
+                (row, (score / (depth as f64).sqrt()).exp())
+            };
+            let weights: Vec<_> = (0..keys).filter(sees).map(|key| weight(head / group * keys + key)).collect();
+            let total: f64 = weights.iter().map(|pair| pair.1).sum();
+            let column = |at: usize| weights.iter().map(|&(row, weight)| weight / total * vs[row * width + at]).sum::<f64>();
+            expected.extend((0..width).map(column));
+        }
+        let options =
+            Attention { scale: None, mask: masked.then_some(&mask), causal, sequence_lengths: packed.then_some(&lengths) };
+        on_every_isa(|| ops::attention(&q, &k, &v, options), |result| assert_close(result, &expected, 8.0));
+    }
+}
+
+#[test]
+fn matmul_past_each_block_size() {
+    for sizes in [
+        (1600, 20, 70),
+        (13, 1100, 200),
+        (1, 5000, 70),
+        (70, 5000, 1),
+        (1, 9, 9000),
+        (520, 530, 17),
+        (1, 600, 4200),
+    ] {
+        for how in [Arrangement::Dense, Arrangement::Transposed] {
+            check_matmul(1, sizes, DType::F32, [how; 2]);
+        }
+    }
+}
+
+#[test]
+fn integer_products_are_exact() {
+    let odd = ops::add(&ops::iota(3).unwrap(), (1i64 << 30) + 1).unwrap();
+    let expected = odd.to_vec::<i64>().unwrap().iter().map(|value| value * value).sum::<i64>();
+    on_every_isa(
+        || ops::matmul(&odd, &odd),
+        |result| assert_eq!(result.to_vec::<i64>().unwrap(), [expected]),
+    );
+}
+
+#[test]
+fn a_write_drops_the_packed_weight() {
+    let (x, weight) = (random(1, &[5, 20], DType::F32), random(2, &[30, 20], DType::F32));
+    let difference = || {
+        let mut weight = ops::copy(&weight)?;
+        let before = ops::linear(&x, &weight, Epilogue::default())?;
+        ops::binary_in_place(BinaryOp::Mul, &mut weight, 2.into(), false)?;
+        ops::sub(&ops::linear(&x, &weight, Epilogue::default())?, &ops::mul(&before, 2)?)
+    };
+    on_every_isa(difference, |result| assert_close(result, &[0.0; 150], 0.0));
+}

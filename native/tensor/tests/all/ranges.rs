@@ -1,0 +1,72 @@
+//! Folds and normalizations of values at the ends of their dtype's range, against float64 arithmetic.
+
+use crate::common::*;
+use corten::ops::{self, Over, Scan};
+use corten::{DType, ReduceOp, Tensor};
+use proptest::prelude::*;
+
+/// The lines of a matrix along an axis.
+fn lines(x: &Tensor, axis: i64) -> Vec<Vec<f64>> {
+    let moved = ops::move_axis(x, axis, -1).unwrap();
+    values(&moved).chunks(moved.shape()[1]).map(<[f64]>::to_vec).collect()
+}
+
+fn mean(terms: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = terms.len() as f64;
+    terms.sum::<f64>() / count
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn each_line_keeps_its_own_size(
+        seed: u64, (rows, columns) in (size(150), size(1100)), axis in 0..2i64, is_transposed: bool,
+        dtype in prop::sample::select(&[DType::F32, DType::BF16]),
+    ) {
+        let mut units = [1, 1];
+        units[1 - axis as usize] = [rows, columns][1 - axis as usize];
+        let units = Tensor::from_fn(&units, |at| [1e37, 1.0, 1e-30, 0.0][(at + seed as usize % 4) % 4]).unwrap();
+        let x = ops::cast(&ops::mul(&random(seed, &[rows, columns], DType::F64), &units).unwrap(), dtype).unwrap();
+        let turned = |x: &Tensor| ops::transpose(x, None).unwrap();
+        let x = if is_transposed { turned(&ops::copy(&turned(&x)).unwrap()) } else { x };
+        let (lines, axes) = (lines(&x, axis), [axis]);
+        let over = Over::axes(&axes);
+        let each = |statistic: fn(&[f64]) -> f64| {
+            let (lines, units) = (&lines, values(&units));
+            move |actual: &Tensor| {
+                for (at, line) in (0..).zip(lines) {
+                    let own = ops::take(actual, &Tensor::scalar(at, DType::I64).unwrap(), None).unwrap();
+                    assert_close(&own, &[statistic(line)], units[at as usize]);
+                }
+            }
+        };
+        on_every_isa(|| ops::mean(&ops::unary(corten::UnaryOp::Abs, &x)?, over), each(|line| mean(line.iter().map(|x| x.abs()))));
+        on_every_isa(|| ops::variance(&x, over, 0, true), each(|line| {
+            let centre = mean(line.iter().copied());
+            mean(line.iter().map(|x| (x - centre).powi(2))).sqrt()
+        }));
+    }
+
+    #[test]
+    fn scans_match_float64(
+        seed: u64, shape in (size(40), prop_oneof![size(70), Just(4100)]), dtype in float(), how in arrangement(),
+        axis in 0..2i64, reverse: bool, inclusive: bool,
+    ) {
+        let x = arranged(seed, &[shape.0, shape.1], dtype, how);
+        let running = |mut line: Vec<f64>| {
+            let (mut total, len) = (0.0, line.len());
+            for at in (0..len).map(|at| if reverse { len - 1 - at } else { at }) {
+                let before = total;
+                total += line[at];
+                line[at] = if inclusive { total } else { before };
+            }
+            line
+        };
+        let expected: Vec<f64> = lines(&x, axis).into_iter().flat_map(running).collect();
+        on_every_isa(
+            || ops::move_axis(&ops::scan(ReduceOp::Sum, &x, Scan { reverse, inclusive, ..Scan::along(axis) })?, axis, -1),
+            |actual| assert_close(actual, &expected, 1.0),
+        );
+    }
+}

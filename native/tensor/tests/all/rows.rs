@@ -1,0 +1,169 @@
+//! Elementwise kernels and kernels along rows against plain loops in f64.
+
+use crate::common::*;
+use corten::ops::{self, Over};
+use corten::{BinaryOp, DType, ReduceOp, Tensor};
+use proptest::prelude::*;
+
+fn by_row(x: &Tensor, map: impl Fn(&[f64]) -> Vec<f64>) -> Vec<f64> {
+    values(x).chunks(x.shape()[x.rank() - 1]).flat_map(map).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn copies_follow_the_strides(rows in size(300), width in size(300), dtype in prop::sample::select(&DType::ALL)) {
+        let x = random(1, &[rows, width], dtype);
+        let all = values(&x);
+        let expected: Vec<f64> = (0..all.len()).map(|at| all[at % rows * width + at / rows]).collect();
+        on_every_isa(|| ops::copy(&ops::transpose(&x, None)?), |result| assert_eq!(values(result), expected));
+    }
+
+    #[test]
+    fn binary(rows in size(100), width in size(1500), dtype in float(), other in prop::sample::select(&DType::ALL[..13]),
+              how in [arrangement(), arrangement()], op in 0..4usize) {
+        type Exact = fn(f64, f64) -> f64;
+        let ops: [(_, Exact); 4] = [
+            (BinaryOp::Add, |a, b| a + b),
+            (BinaryOp::Mul, |a, b| a * b),
+            (BinaryOp::Maximum, f64::max),
+            (BinaryOp::Lt, |a, b| f64::from(a < b)),
+        ];
+        let (a, b) = (arranged(1, &[rows, width], dtype, how[0]), arranged(2, &[rows, width], other, how[1]));
+        let expected: Vec<f64> = values(&a).into_iter().zip(values(&b)).map(|(a, b)| ops[op].1(a, b)).collect();
+        on_every_isa(|| ops::binary(ops[op].0, &a, &b), |result| assert_close(result, &expected, 0.1));
+    }
+
+    #[test]
+    fn broadcasts(shape in [size(5), size(20), size(1500)], kept: [bool; 3], swapped: bool, dtype in float(), how in arrangement()) {
+        let own = [0, 1, 2].map(|axis| if kept[axis] { shape[axis] } else { 1 });
+        let (whole, part) = (random(1, &shape, dtype), arranged(2, &own, dtype, how));
+        let (a, b) = if swapped { (&part, &whole) } else { (&whole, &part) };
+        let [left, right] = [a, b].map(|x| values(&ops::broadcast_to(x, &shape).unwrap()));
+        let expected: Vec<f64> = left.into_iter().zip(right).map(|(a, b)| a - b).collect();
+        on_every_isa(|| ops::sub(a, b), |result| assert_close(result, &expected, 0.1));
+    }
+
+    #[test]
+    fn softmax(rows in size(100), width in size(2500), dtype in float(), how in arrangement(), log: bool) {
+        let x = arranged(1, &[rows, width], dtype, how);
+        let expected = by_row(&x, |row| {
+            let total: f64 = row.iter().map(|value| value.exp()).sum();
+            row.iter().map(|value| if log { value - total.ln() } else { value.exp() / total }).collect()
+        });
+        on_every_isa(|| ops::softmax(&x, &[-1], log), |result| assert_close(result, &expected, 2.0));
+    }
+
+    #[test]
+    fn layer_norm(rows in size(100), width in size(2500), dtype in float(), how in arrangement(), flags: [bool; 2]) {
+        let x = arranged(1, &[rows, width], dtype, how);
+        let (scale, shift) = (random(2, &[width], dtype), random(3, &[width], dtype));
+        let (scales, shifts) = (values(&scale), values(&shift));
+        let expected = by_row(&x, |row| {
+            let mean = row.iter().sum::<f64>() / width as f64;
+            let spread = (row.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / width as f64 + 0.01).sqrt();
+            let scaled = |at: usize| (row[at] - mean) / spread * if flags[0] { scales[at] } else { 1.0 };
+            (0..width).map(|at| scaled(at) + if flags[1] { shifts[at] } else { 0.0 }).collect()
+        });
+        let compute = || ops::layer_norm(&x, &[width], flags[0].then_some(&scale), flags[1].then_some(&shift), 0.01);
+        on_every_isa(compute, |result| assert_close(result, &expected, 10.0));
+    }
+
+    #[test]
+    fn top_k(rows in size(9), width in size(5000), share in 0.0..=1f64, few: bool, largest: bool, how in arrangement(),
+             dtype in prop::sample::select(&DType::ALL[..13])) {
+        let x = arranged(1, &[rows, width], dtype, how);
+        let k = (share * width.min(if few { 12 } else { width }) as f64).round() as usize;
+        let expected = by_row(&x, |row| {
+            let mut order: Vec<usize> = (0..width).collect();
+            order.sort_by(|&a, &b| if largest { row[b].partial_cmp(&row[a]) } else { row[a].partial_cmp(&row[b]) }.unwrap());
+            order[..k].iter().map(|&position| position as f64).collect()
+        });
+        on_every_isa(|| Ok(ops::topk(&x, k as i64, 1, largest)?.1), |result| assert_eq!(values(result), expected));
+    }
+
+    #[test]
+    fn extremes(rows in size(9), width in size(3000), largest: bool, coarse: bool, dtype in float(), how in arrangement()) {
+        let x = arranged(1, &[rows, width], dtype, how);
+        let x = if coarse { ops::round(&x, 1).unwrap() } else { x };
+        let expected = by_row(&x, |row| {
+            let extreme = row.iter().copied().reduce(if largest { f64::max } else { f64::min });
+            vec![row.iter().position(|&value| Some(value) == extreme).unwrap() as f64]
+        });
+        on_every_isa(|| ops::arg_extreme(&x, Some(1), largest), |result| assert_eq!(values(result), expected));
+    }
+
+    #[test]
+    fn reductions(shape in [size(9), size(300), size(70)], folded: [bool; 3], dtype in float(), how in arrangement(), max: bool) {
+        let x = arranged(1, &shape, dtype, how);
+        let kept = [0, 1, 2].map(|axis| if folded[axis] { 1 } else { shape[axis] });
+        let mut expected = vec![if max { f64::MIN } else { 0.0 }; kept.iter().product()];
+        for (at, value) in values(&x).into_iter().enumerate() {
+            let index = [at / shape[2] / shape[1], at / shape[2] % shape[1], at % shape[2]];
+            let total = &mut expected[(0..3).fold(0, |so_far, axis| so_far * kept[axis] + index[axis] % kept[axis])];
+            *total = if max { total.max(value) } else { *total + value };
+        }
+        let axes: Vec<i64> = (0..3).filter(|&axis| folded[axis as usize]).collect();
+        let (op, terms) = (if max { ReduceOp::Max } else { ReduceOp::Sum }, x.size() / expected.len());
+        on_every_isa(|| ops::reduce(op, &x, Over::axes(&axes)), |result| assert_close(result, &expected, terms as f64));
+    }
+}
+
+#[test]
+fn nan_is_the_largest_value_wherever_it_lies() {
+    for position in [0, 63, 64, 700, 1000] {
+        let mut row = random(1, &[1001], DType::F32).to_vec::<f32>().unwrap();
+        row[position] = f32::NAN;
+        let x = Tensor::from_slice(&row, &[1001]).unwrap();
+        on_every_isa(
+            || Ok(ops::topk(&x, 1, 0, true)?.1),
+            |result| assert_eq!(values(result), [position as f64]),
+        );
+        on_every_isa(
+            || ops::reduce(ReduceOp::Max, &x, Over::ALL),
+            |result| assert_close(result, &[f64::NAN], 0.0),
+        );
+        on_every_isa(|| ops::softmax(&x, &[0], false), |result| assert_close(result, &[f64::NAN; 1001], 0.0));
+        for largest in [false, true] {
+            on_every_isa(
+                || ops::arg_extreme(&x, None, largest),
+                |result| assert_eq!(values(result), [position as f64]),
+            );
+        }
+    }
+}
+
+#[test]
+fn softmax_of_minus_infinity_does_not_depend_on_the_tail() {
+    for len in [127, 128] {
+        let x = ops::full(&[len], f32::NEG_INFINITY, DType::F32).unwrap();
+        on_every_isa(
+            || ops::softmax(&x, &[0], false),
+            |result| assert_close(result, &vec![f64::NAN; len], 0.0),
+        );
+    }
+}
+
+#[test]
+fn results_that_bypass_the_caches_are_whole() {
+    for (rows, width) in [(3083, 2064), (1601, 2051)] {
+        let x = Tensor::from_fn(&[width, rows], |at| at as f32).unwrap();
+        let holds = |result: &Tensor, expected: &dyn Fn(usize) -> usize| {
+            assert!(
+                result
+                    .to_vec::<f32>()
+                    .unwrap()
+                    .into_iter()
+                    .enumerate()
+                    .all(|(at, value)| value == expected(at) as f32)
+            );
+        };
+        let row = Tensor::from_fn(&[rows], |at| at as f32).unwrap();
+        on_every_isa(|| ops::add(&x, &row), |result| holds(result, &|at| at + at % rows));
+        on_every_isa(
+            || ops::copy(&ops::transpose(&x, None)?),
+            |result| holds(result, &|at| at % width * rows + at / width),
+        );
+    }
+}

@@ -1,0 +1,201 @@
+//! Convolution and pooling, and their gradients, against plain loops in f64.
+
+use crate::common::*;
+use corten::ops::{self, Convolution, Pool, PoolWindows};
+use corten::transforms::vjp;
+use corten::{DType, Result, Tensor};
+use proptest::prelude::*;
+
+#[derive(Clone, Copy, Debug)]
+struct Axis {
+    len: usize,
+    size: usize,
+    stride: usize,
+    dilation: usize,
+    padding: [i64; 2],
+}
+
+impl Axis {
+    fn places(self) -> i64 {
+        let room = self.len as i64 + self.padding[0] + self.padding[1]
+            - ((self.size - 1) * self.dilation + 1) as i64;
+        room.div_euclid(self.stride as i64) + 1
+    }
+}
+
+fn axis(longest: usize) -> impl Strategy<Value = Axis> {
+    (2..=longest, 1..5usize, 1..4usize, 1..3usize, [-1..4i64, -1..4i64])
+        .prop_map(|(len, size, stride, dilation, padding)| Axis { len, size, stride, dilation, padding })
+        .prop_filter("the window must fit", |axis| axis.places() > 0)
+}
+
+fn axes() -> impl Strategy<Value = Vec<Axis>> {
+    use prop::collection::vec;
+    prop_oneof![vec(axis(700), 1), vec(axis(45), 2), vec(axis(45), 2), vec(axis(8), 3)]
+}
+
+fn list(axes: &[Axis], field: impl Fn(&Axis) -> i64) -> Vec<i64> {
+    axes.iter().map(field).collect()
+}
+
+fn shape(leading: [usize; 2], axes: &[Axis], field: impl Fn(&Axis) -> usize) -> Vec<usize> {
+    leading.into_iter().chain(axes.iter().map(field)).collect()
+}
+
+/// Every place, tap and element that meet, as row-major indices.
+fn meetings(axes: &[Axis]) -> Vec<[usize; 3]> {
+    axes.iter().fold(vec![[0; 3]], |outer, axis| {
+        let (places, mut all) = (axis.places() as usize, Vec::new());
+        for [place, tap, element] in outer {
+            for (at, step) in (0..places).flat_map(|at| (0..axis.size).map(move |step| (at, step))) {
+                let read = (at * axis.stride + step * axis.dilation) as i64 - axis.padding[0];
+                if (0..axis.len as i64).contains(&read) {
+                    all.push([
+                        place * places + at,
+                        tap * axis.size + step,
+                        element * axis.len + read as usize,
+                    ]);
+                }
+            }
+        }
+        all
+    })
+}
+
+fn convolve(x: &Tensor, weight: &Tensor, axes: &[Axis], groups: usize) -> Result<Tensor> {
+    let how = Convolution {
+        stride: &list(axes, |axis| axis.stride as i64),
+        padding: [&list(axes, |axis| axis.padding[0]), &list(axes, |axis| axis.padding[1])],
+        kernel_dilation: &list(axes, |axis| axis.dilation as i64),
+        input_dilation: &[1],
+        groups: groups as i64,
+        flip: false,
+    };
+    ops::convolve(x, weight, how, Default::default())
+}
+
+fn check_convolution(
+    axes: &[Axis],
+    [batch, groups, channels, filters]: [usize; 4],
+    dtype: DType,
+    how: Arrangement,
+) {
+    let terms = [
+        arranged(1, &shape([batch, groups * channels], axes, |axis| axis.len), dtype, how),
+        arranged(2, &shape([groups * filters, channels], axes, |axis| axis.size), dtype, how),
+        random(3, &shape([batch, groups * filters], axes, |axis| axis.places() as usize), dtype),
+    ];
+    let [plane, taps, places] = terms.each_ref().map(|term| term.shape()[2..].iter().product::<usize>());
+    let (given, meetings) = (terms.each_ref().map(values), meetings(axes));
+    let mut expected = terms.each_ref().map(|term| vec![0.0; term.size()]);
+    for (image, filter) in
+        (0..batch * groups).flat_map(|image| (0..filters).map(move |filter| (image, filter)))
+    {
+        for channel in 0..channels {
+            for &[place, tap, element] in &meetings {
+                let x = (image * channels + channel) * plane + element;
+                let w = ((image % groups * filters + filter) * channels + channel) * taps + tap;
+                let y = (image * filters + filter) * places + place;
+                expected[0][x] += given[1][w] * given[2][y];
+                expected[1][w] += given[0][x] * given[2][y];
+                expected[2][y] += given[0][x] * given[1][w];
+            }
+        }
+    }
+    let function = |inputs: Vec<Tensor>| Ok(vec![convolve(&inputs[0], &inputs[1], axes, groups)?]);
+    for (term, summed) in [filters * taps, batch * places, channels * taps].into_iter().enumerate() {
+        let compute = || match term {
+            2 => convolve(&terms[0], &terms[1], axes, groups),
+            _ => Ok(vjp(function, &terms[..2], &[term])?.1.apply(&[Some(terms[2].clone())])?.remove(0)),
+        };
+        on_every_isa(compute, |result| assert_close(result, &expected[term], summed as f64));
+    }
+}
+
+fn three_wide(len: usize, padding: [i64; 2]) -> Axis {
+    Axis { len, size: 3, stride: 1, dilation: 1, padding }
+}
+
+proptest! {
+    #![proptest_config(seeded(25))]
+
+    #[test]
+    fn convolution(axes in axes(), counts in (1..4usize, 1..3usize, size(20), size(30)), dtype in float(), how in arrangement()) {
+        check_convolution(&axes, counts.into(), dtype, how);
+    }
+
+    #[test]
+    fn winograd(lens in [7..12usize, 7..70usize], padding in [[-1..4i64, -1..4i64], [-1..4i64, -1..4i64]], batch in 1..4usize,
+                channels in 16..35usize, filters in 16..55usize, dtype in float(), how in arrangement()) {
+        let axes = [three_wide(lens[0], padding[0]), three_wide(lens[1], padding[1])];
+        check_convolution(&axes, [batch, 1, channels, filters], dtype, how);
+    }
+
+    #[test]
+    fn pooling(axes in axes(), planes in size(40), is_max: bool, wide: bool, how in arrangement()) {
+        let allowed = |axis: &Axis| Axis { dilation: 1, padding: [axis.padding[0].clamp(0, axis.size as i64 - 1); 2], ..*axis };
+        let (axes, dtype) = (axes.iter().map(allowed).collect::<Vec<_>>(), if wide { DType::F64 } else { DType::F32 });
+        prop_assume!(axes.iter().all(|axis| axis.places() > 0));
+        // Whole numbers, so that maxima tie.
+        let x = ops::round(&arranged(1, &shape([1, planes], &axes, |axis| axis.len), dtype, how), 0).unwrap();
+        let g = random(2, &shape([1, planes], &axes, |axis| axis.places() as usize), dtype);
+        let (given, cotangents, taps) = (values(&x), values(&g), axes.iter().map(|axis| axis.size as f64).product::<f64>());
+        let mut windows = vec![Vec::new(); g.size()];
+        for [place, _, element] in meetings(&axes) {
+            (0..planes).for_each(|plane| windows[plane * g.size() / planes + place].push(plane * x.size() / planes + element));
+        }
+        let (mut expected, mut gradient) = (Vec::new(), vec![0.0; x.size()]);
+        for (mut window, cotangent) in windows.into_iter().zip(cotangents) {
+            let inside = window.iter().map(|&at| given[at]);
+            let result = if is_max { inside.fold(f64::MIN, f64::max) } else { inside.sum::<f64>() / taps };
+            window.retain(|&at| !is_max || given[at] == result);
+            window.iter().for_each(|&at| gradient[at] += cotangent / if is_max { window.len() as f64 } else { taps });
+            expected.push(result);
+        }
+        let how = PoolWindows {
+            kernel: &list(&axes, |axis| axis.size as i64),
+            stride: &list(&axes, |axis| axis.stride as i64),
+            padding: &list(&axes, |axis| axis.padding[0]),
+            ceil: false,
+        };
+        let pool = |x: &Tensor| ops::pool(if is_max { Pool::Max } else { Pool::Average { counts_padding: true } }, x, how);
+        on_every_isa(|| pool(&x), |result| assert_close(result, &expected, 1.0));
+        let pullback = vjp(|inputs: Vec<Tensor>| Ok(vec![pool(&inputs[0])?]), &[x], &[0]).unwrap().1;
+        on_every_isa(|| Ok(pullback.apply(&[Some(g.clone())])?.remove(0)), |result| assert_close(result, &gradient, taps));
+    }
+}
+
+#[test]
+fn an_infinity_or_nan_reaches_its_own_windows_unchanged() {
+    for special in [f32::INFINITY, f32::NAN] {
+        let mut input = vec![1f32; 16 * 12 * 12];
+        input[5 * 12 + 6] = special;
+        let x = Tensor::from_slice(&input, &[1, 16, 12, 12]).unwrap();
+        let weight = ops::full(&[16, 16, 3, 3], 1, DType::F32).unwrap();
+        let sees_it = |at: usize| (3..=5).contains(&(at / 10 % 10)) && (4..=6).contains(&(at % 10));
+        let expected: Vec<f64> =
+            (0..1600).map(|at| if sees_it(at) { special.into() } else { 144.0 }).collect();
+        on_every_isa(
+            || convolve(&x, &weight, &[three_wide(12, [0; 2]); 2], 1),
+            |result| assert_close(result, &expected, 0.0),
+        );
+    }
+}
+
+#[test]
+fn padding_may_be_wider_than_a_vector() {
+    let axes = [three_wide(5, [3, 0]), three_wide(6, [37, 20])];
+    for dtype in [DType::F32, DType::F64] {
+        check_convolution(&axes, [1, 1, 16, 16], dtype, Arrangement::Dense);
+    }
+}
+
+#[test]
+fn large_windows_are_summed_accurately() {
+    let x = ops::full(&[1, 1, 300, 300], 0.1, DType::F32).unwrap();
+    let whole = PoolWindows { kernel: &[300, 300], stride: &[1], padding: &[0], ceil: false };
+    let average = || ops::pool(Pool::Average { counts_padding: true }, &x, whole);
+    on_every_isa(average, |result| assert_close(result, &[0.1], 0.2));
+    let axis = Axis { len: 201, size: 200, stride: 1, dilation: 1, padding: [0; 2] };
+    check_convolution(&[axis; 2], [1, 1, 1, 2], DType::F32, Arrangement::Dense);
+}
