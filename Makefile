@@ -26,7 +26,7 @@ export DIR QUERY
 
 .PHONY: build demo example test test-native test-java test-checkpoints cuda-check gpu-bundle soak fuzz fuzz-build guard
 .PHONY: test-c test-arm consumers library header bundle install install-c
-.PHONY: lint lint-native lint-java format bench bench-kernels references clean
+.PHONY: lint lint-native lint-java format bench sweep bench-kernels references clean
 
 build:
 	$(GRADLE) --quiet stage
@@ -188,6 +188,9 @@ bench: build $(PYTHON)
 	test -d .tools/llama || micromamba create --quiet --yes --prefix "$$PWD/.tools/llama" --channel conda-forge 'llama.cpp=9222=cpu*' || \
 		echo "llama.cpp did not install, and is left out." >&2
 	$(PYTHON) -m java.benchmarks.compare $(JAVA)
+
+sweep: build $(PYTHON)
+	$(PYTHON) -m java.benchmarks.compare.sweep $(JAVA)
 
 bench-kernels:
 	cargo bench --package corten --bench kernels -- $(ARGS)

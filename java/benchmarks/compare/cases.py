@@ -112,6 +112,8 @@ TENFOLD = [
 ]
 
 ONNX, TORCH = ("ONNX Runtime",), ("PyTorch", "DJL PyTorch")
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+IMAGES = "f32:8x3x224x224 labels:8"
 MINILM = "ids:32x128 ones:32x128"
 BATCH = f"miniLm {MINILM}"
 CHAIN = f"f32:{4 * M} f32:{4 * M}"
@@ -127,6 +129,9 @@ PROGRAMS = [
     Case(
         "training step, convolutions", "trainConvolutions f32:32x3x32x32 labels:32", peers=TORCH, target=1.3
     ),
+    Case("training step, ResNet-18", f"trainResNet {IMAGES}", peers=TORCH[:1]),
+    Case("training step, MobileNetV2", f"trainMobileNet {IMAGES}", peers=TORCH[:1]),
+    Case("training step, MiniLM", "trainMiniLm ids:16x128 labels:16", peers=TORCH[:1]),
     Case("compiled chain, 4M", f"chain {CHAIN}", peers=("JAX",), target=1),
     Case(
         "compiled chain, 4M, to eager", f"chain {CHAIN}", peers=(), baseline=f"eagerChain {CHAIN}", target=3

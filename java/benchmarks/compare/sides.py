@@ -25,6 +25,8 @@ AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
 
 
@@ -80,10 +82,14 @@ class Entrant:
         """Returns the seconds per call of one round."""
         return float(self.side.ask(f"run {self.number} {self.calls}")) / self.calls
 
-    def warm_up(self, seconds: float) -> None:
+    def warm_up(self, seconds: float, round_seconds: float = ROUND_SECONDS) -> float:
+        """Finds the calls that fill a round, and returns the last seconds per call."""
         end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            self.calls = min(10 * self.calls, math.ceil(ROUND_SECONDS / self.time()))
+        while True:
+            last = self.time()
+            self.calls = min(10 * self.calls, math.ceil(round_seconds / last))
+            if time.monotonic() > end:
+                return last
 
 
 def race(entrants: list[Entrant], warm_up: float = WARM_UP_SECONDS) -> list[float]:

@@ -67,15 +67,23 @@ def operand(seed: int, text: str) -> Operand:
 
 def samples(result: Any) -> list[float]:
     values = np.asarray(result)
-    return [float(values.flat[at * SPACING % values.size]) for at in range(SAMPLES)]
+    return [float(values.flat[at * SPACING % values.size]) for at in range(SAMPLES if values.size else 0)]
 
 
 def serve(description: str, prepare: Callable[[str, list[Operand]], Task | None]) -> None:
+    """For tasks that are an operation and its operands."""
+    serve_tasks(
+        description, lambda name, *texts: prepare(name, [operand(*each) for each in enumerate(texts)])
+    )
+
+
+def serve_tasks(description: str, prepare: Callable[..., Task | None]) -> None:
+    """`prepare` gets the words of a task."""
     print(description, flush=True)
     timers: list[Callable[[int], float]] = []
 
-    def add(operation: str, *texts: str) -> list[float] | str:
-        task = prepare(operation, [operand(seed, text) for seed, text in enumerate(texts)])
+    def add(*words: str) -> list[float] | str:
+        task = prepare(*words)
         if task is None:
             return "none"
         timers.append(task.seconds or timeit.Timer(task.expression, globals=task.names).timeit)
@@ -90,4 +98,4 @@ def serve(description: str, prepare: Callable[[str, list[Operand]], Task | None]
                 print(timers[int(number)](int(calls)), flush=True)
             case ["clear"]:
                 timers.clear()
-                print(gc.collect(), flush=True)
+                print(gc.collect(0), flush=True)

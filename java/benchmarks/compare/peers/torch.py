@@ -3,6 +3,7 @@ from torch import nn
 from torch.nn import functional
 
 from ..cases import DECODER, TOKENS
+from .networks import TRAINED
 from .serve import THREADS, Operand, Task, serve
 
 EXPRESSIONS = {
@@ -22,22 +23,6 @@ EXPRESSIONS = {
     "cumSum": "a.cumsum(0)",
     "conv": "functional.conv2d(a, b, padding='same')",
 }
-
-
-def perceptron() -> nn.Module:
-    return nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10))
-
-
-def convolutions() -> nn.Module:
-    def block(channels: int, filters: int) -> list[nn.Module]:
-        return [
-            nn.Conv2d(channels, filters, 3, padding=1),
-            nn.BatchNorm2d(filters),
-            nn.ReLU(),
-            nn.MaxPool2d(2),
-        ]
-
-    return nn.Sequential(*block(3, 32), *block(32, 64), nn.Flatten(), nn.Linear(64 * 8 * 8, 10))
 
 
 def training(model: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> Task:
@@ -75,7 +60,7 @@ def prepare(operation: str, operands: list[Operand]) -> Task | None:
         return decoding(dtype[operation]) if operation in dtype else None
     stored = [torch.tensor(each.stored) for each in operands]
     arrays = [x.T if each.is_transposed else x for x, each in zip(stored, operands, strict=True)]
-    if model := {"trainPerceptron": perceptron, "trainConvolutions": convolutions}.get(operation):
+    if model := TRAINED.get(operation):
         return training(model(), *arrays)
     if operation == "bfloat16Matmul":
         return Task("a @ b", {"a": arrays[0].bfloat16(), "b": arrays[1].bfloat16()}, torch.Tensor.float)

@@ -5,15 +5,7 @@ import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.types.Shape;
-import ai.djl.nn.Activation;
 import ai.djl.nn.Block;
-import ai.djl.nn.Blocks;
-import ai.djl.nn.SequentialBlock;
-import ai.djl.nn.convolutional.Conv2d;
-import ai.djl.nn.core.Linear;
-import ai.djl.nn.norm.BatchNorm;
-import ai.djl.nn.pooling.Pool;
 import ai.djl.training.DefaultTrainingConfig;
 import ai.djl.training.GradientCollector;
 import ai.djl.training.ParameterStore;
@@ -48,29 +40,11 @@ final class ModelTasks {
         }
     }
 
-    static Block perceptron() {
-        return new SequentialBlock()
-                .add(linear(256))
-                .add(Activation.reluBlock())
-                .add(linear(128))
-                .add(Activation.reluBlock())
-                .add(linear(10));
-    }
-
-    static Block convolutions() {
-        SequentialBlock block = new SequentialBlock();
-        for (int filters : new int[] {32, 64}) {
-            block.add(
-                            Conv2d.builder()
-                                    .setFilters(filters)
-                                    .setKernelShape(new Shape(3, 3))
-                                    .optPadding(new Shape(1, 1))
-                                    .build())
-                    .add(BatchNorm.builder().build())
-                    .add(Activation.reluBlock())
-                    .add(Pool.maxPool2dBlock(new Shape(2, 2)));
-        }
-        return block.add(Blocks.batchFlattenBlock()).add(linear(10));
+    /** Takes token ids and their labels. */
+    static Task trainMiniLm(NDList operands) throws IOException, MalformedModelException {
+        Model encoder = newModel(operands);
+        encoder.load(Hub.fetch(MINILM, null));
+        return training(Networks.classifier(encoder.getBlock()), operands);
     }
 
     /** Takes a batch and its labels. */
@@ -95,10 +69,6 @@ final class ModelTasks {
             }
             trainer.step();
         }
-    }
-
-    private static Block linear(int units) {
-        return Linear.builder().setUnits(units).build();
     }
 
     private static Model newModel(NDList operands) {

@@ -40,7 +40,9 @@ record Task(IntConsumer repeat, double... samples) {
     static double[] samplesOf(NDArray result) {
         try (NDScope scope = new NDScope()) {
             long[] positions =
-                    LongStream.range(0, SAMPLES).map(at -> at * SPACING % result.size()).toArray();
+                    LongStream.range(0, result.isEmpty() ? 0 : SAMPLES)
+                            .map(at -> at * SPACING % result.size())
+                            .toArray();
             return result.take(result.getManager().create(positions))
                     .toType(DataType.FLOAT64, true)
                     .toDoubleArray();

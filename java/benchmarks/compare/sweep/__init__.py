@@ -1,0 +1,1 @@
+"""Races every operation against PyTorch and NumPy, on operands that are drawn from a seed."""

@@ -1,0 +1,68 @@
+"""A peer's side. The arguments are its name and the seed, and a task is a case's name and size."""
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from ..peers.serve import THREADS, Task, serve_tasks
+from . import axes, elements, layers  # noqa: F401 (they fill the table)
+from .java import OPERANDS
+from .table import Case
+
+PEER, SEED = sys.argv[1], int(sys.argv[2])
+
+
+def stored(case: Case) -> list[np.ndarray]:
+    arrays = load_file(OPERANDS)
+    return [arrays[str(at)] for at in range(len(case.call.operands))]
+
+
+def added_at(totals: np.ndarray, positions: np.ndarray, values: np.ndarray) -> np.ndarray:
+    totals = totals.copy()
+    np.add.at(totals, positions, values)
+    return totals
+
+
+def in_numpy(case: Case) -> Task | None:
+    from scipy import special
+
+    operands = case.call.operands
+    if not case.call.numpy or case.is_backward or any(each.dtype == "bfloat16" for each in operands):
+        return None
+    arrays = [
+        x.astype(each.dtype).transpose(each.order) for x, each in zip(stored(case), operands, strict=True)
+    ]
+    names = {"np": np, "special": special, "rng": np.random.default_rng(), "added_at": added_at}
+    return Task(case.call.numpy, names | dict(zip("abcdef", arrays, strict=False)), np.real)
+
+
+def in_torch(case: Case) -> Task | None:
+    import torch
+
+    torch.set_num_threads(THREADS)
+    arrays = [
+        torch.tensor(x).to(getattr(torch, each.dtype)).permute(each.order)
+        for x, each in zip(stored(case), case.call.operands, strict=True)
+    ]
+    names: dict[str, Any] = {"torch": torch, "F": torch.nn.functional} | dict(
+        zip("abcdef", arrays, strict=False)
+    )
+    expression = case.call.torch
+    try:
+        result = eval(expression or "None", names)
+    except NotImplementedError:
+        return None
+    if case.is_backward:
+        names["wanted"] = [x.requires_grad_() for x in arrays[:3] if x.is_floating_point()]
+        names["g"] = result
+        expression = f"torch.autograd.grad({expression}, wanted, g)[0]"
+    return Task(expression, names, lambda result: result.detach().real.double()) if case.call.torch else None
+
+
+warnings.simplefilter("ignore")
+serve_tasks(
+    PEER, lambda name, size: (in_torch if PEER == "PyTorch" else in_numpy)(Case.drawn(SEED, name, size))
+)
