@@ -279,7 +279,7 @@ impl Cell {
 /// A program would not repeat the update.
 fn check_not_staging(made_under: Level) -> Result<()> {
     if frames::is_staging_above(made_under) {
-        let message = "cannot change a captured array while a function is traced for compile or checkpoint: use a Variable";
+        let message = "cannot change a captured array while a function is traced for compile, checkpoint, a loop or a branch: use a Variable";
         return Err(Error::Trace(message.into()));
     }
     Ok(())

@@ -14,10 +14,8 @@ pub use cond::cond;
 pub use scan::scan;
 pub use while_loop::while_loop;
 
-use super::custom::{self, Rule};
+use super::custom::with_rule;
 use super::frames::Level;
-use super::graph::{Origin, Step};
-use super::reverse;
 use super::tracer::{self, Handler};
 use crate::program::{self, Action, Traced};
 use crate::{Tensor, ops};
@@ -61,17 +59,6 @@ pub(crate) fn apply(control: Arc<dyn Control>, operands: Vec<Tensor>) -> Result<
             Ok(program::record_step(level, Action::Control(control), &operands, &types))
         }
     }
-}
-
-/// Gives the results of the operands' primals a derivative at this level.
-fn with_rule(level: Level, operands: &[&Tensor], results: Vec<Tensor>, rule: Rule) -> Vec<Tensor> {
-    let (inputs, outputs) =
-        (custom::primals(level, operands), results.iter().map(Tensor::type_only).collect());
-    let node = Origin::new(
-        operands.iter().map(|x| Origin::of(x, level)).collect(),
-        Step::Custom { rule, inputs, outputs },
-    );
-    reverse::results_of(level, &node, results).collect()
 }
 
 /// Spreads marks from the first `carries` of a loop's inputs to its results and back, until they stay as they are.

@@ -153,7 +153,7 @@ impl Control for While {
         }
         let operands: Vec<&Tensor> = operands.iter().collect();
         let results = super::apply(self, custom::primals(level, &operands))?;
-        let reason = "a reverse derivative needs the number of turns, which is not known under compile or vmap, or in another loop: use scan, or jvp";
+        let reason = "a reverse derivative needs the number of turns, which is not known inside compile, checkpoint, vmap or another loop: use scan, or jvp with no checkpoint";
         Ok(with_rule(
             level,
             &operands,

@@ -68,7 +68,9 @@ final class ControlFlow {
 
     static <T> T returned(T value) {
         if (value == null) {
-            throw new IllegalArgumentException("scan: the body returned null");
+            throw new IllegalArgumentException(
+                    "scan: the body returned null for its carry or its output. For no output, use"
+                        + " OfList.scan with an empty list.");
         }
         return value;
     }

@@ -130,7 +130,8 @@ public final class Transforms {
                             Scanned<NDArray> turn =
                                     ControlFlow.returned(body.apply(carry.head(), slice.head()));
                             return new Scanned<>(
-                                    new NDList(turn.carry()), new NDList(turn.output()));
+                                    new NDList(ControlFlow.returned(turn.carry())),
+                                    new NDList(ControlFlow.returned(turn.output())));
                         },
                         new NDList(initial),
                         new NDList(scanned));
