@@ -108,6 +108,14 @@ impl Primitive {
                 let columns = if *transposed { rows(1) } else { width(1) * how.per_word() };
                 (dtype(), join(&[if inputs.len() > 4 { shape(4) } else { &[] }, &[rows(0), columns]]))
             }
+            Primitive::RealFft { len, inverse: false } => (DType::C64, with_last(len / 2 + 1)),
+            Primitive::RealFft { len, inverse: true } => (DType::F32, with_last(*len)),
+            Primitive::Resample { axis } => (inputs[2].dtype(), with_size(shape(0), *axis, shape(1)[0])),
+            Primitive::Recurrence(gates) => {
+                let each_step = [width(1), (gates.count() + 1) * width(1)].map(with_last);
+                let last = inputs.get(4).map(|memory| memory.shape().into());
+                return each_step.into_iter().chain(last).map(|shape| checked((dtype(), shape))).collect();
+            }
             Primitive::Linear(op) => (op.dtype, with_last(shape(1)[0])),
             Primitive::Moments => return [channels(), channels()].into_iter().map(checked).collect(),
             Primitive::BatchNormGradients { .. } => {

@@ -27,7 +27,7 @@ pub enum Primitive {
     Require(&'static str, Requirement),
     /// The same bytes as another dtype, along the last axis.
     Bitcast(DType),
-    /// A row-major copy in the given dtype.
+    /// A copy in the given dtype. It is row-major if that is the input's own.
     Cast(DType),
     /// The input is converted to the dtype first.
     Unary(UnaryOp, DType),
@@ -83,6 +83,15 @@ pub enum Primitive {
     Factor(Factor),
     /// Unscaled, on complex numbers along the last axis.
     Fft { inverse: bool },
+    /// Along the last axis, from `len` float32 values to their frequencies from 0 up, or back with scaling. The length is
+    /// even.
+    RealFft { len: usize, inverse: bool },
+    /// Inputs: an array, then the int64 positions along its axis that each result sums, and their float weights, both as
+    /// `(results, taps)`. The result has the weights' dtype.
+    Resample { axis: usize },
+    /// Inputs, in one compute type: `(steps, batch, gates × size)` projected inputs, the state's weight and bias, and the
+    /// first states. Results: every step's hidden state, what [`Gates`] says is kept of each, and an LSTM's last memory.
+    Recurrence(Gates),
     /// Inputs: `(m, k)` rows, then a matrix's codes, scales and biases. With the two sets of indices of
     /// [`Primitive::GatherMatMul`] after those, all may have leading axes. Never float64, and `k` is above zero.
     QuantizedMatMul { how: Quantization, transposed: bool },
@@ -136,6 +145,20 @@ pub enum Requirement {
     Indices { lowest: i64, size: usize },
     /// Holds what a value stands for.
     NotNegative(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gates {
+    /// Reset, update and new. Kept are their values, and the state's term of the last.
+    Gru,
+    /// Input, forget, cell and output. Kept are their values, and the memory.
+    Lstm,
+}
+
+impl Gates {
+    pub const fn count(self) -> usize {
+        if matches!(self, Gates::Gru) { 3 } else { 4 }
+    }
 }
 
 /// A distribution. Those with parameters give float64.
@@ -324,6 +347,11 @@ impl Primitive {
             Primitive::SparseMatMul { .. } => "matmul",
             Primitive::Factor(factor) => factor.name(),
             Primitive::Fft { .. } => "fft",
+            Primitive::RealFft { inverse: false, .. } => "rfft",
+            Primitive::RealFft { inverse: true, .. } => "irfft",
+            Primitive::Resample { .. } => "resize",
+            Primitive::Recurrence(Gates::Gru) => "gru",
+            Primitive::Recurrence(Gates::Lstm) => "lstm",
             Primitive::Fill { .. } => "full",
             Primitive::Iota { .. } => "arange",
             Primitive::Cast(_) => "toType",

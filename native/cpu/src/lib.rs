@@ -15,7 +15,6 @@ mod arrays;
 
 mod elementwise;
 mod events;
-mod numerics;
 mod random;
 
 mod folds;
@@ -24,6 +23,7 @@ mod gemm;
 mod order;
 
 mod layers;
+mod numerics;
 mod windows;
 
 mod run;

@@ -1,20 +1,20 @@
 //! The kernel of each primitive.
 
-use crate::arrays::copy;
-use crate::arrays::index;
+use crate::arrays::{copy, index, nonzero, resample};
 use crate::elementwise::Plan;
 use crate::folds::reduce;
 use crate::folds::scan;
 use crate::layers::attention;
 use crate::layers::batch_norm;
 use crate::layers::normalize::{Normalization, normalize};
+use crate::layers::recurrence::recurrence;
 use crate::layers::rope;
 use crate::layers::softmax;
 use crate::order::extreme;
 use crate::order::sort;
 use crate::order::topk;
 use crate::{Output, View, events, gemm, numerics, random, windows};
-use corten_base::{Primitive, Result};
+use corten_base::{BinaryOp, Primitive, Result};
 
 /// Computes a primitive into outputs of the types that inference gave. A view, which normally
 /// needs no kernel, is copied.
@@ -29,6 +29,13 @@ pub fn run(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> Re
             Ok(())
         }
         Primitive::Unary(op, dtype) => Plan::unary(op, dtype).run(inputs, output),
+        // Loops take a number for a whole row only on their right.
+        Primitive::Binary(op @ (BinaryOp::Add | BinaryOp::Mul), dtype)
+            if inputs[0].shape().last().is_none_or(|&len| len == 1)
+                && inputs[1].shape().last() > Some(&1) =>
+        {
+            Plan::binary(op, dtype, inputs[0])?.run(&[inputs[1], inputs[0]], output)
+        }
         Primitive::Binary(op, dtype) => Plan::binary(op, dtype, inputs[1])?.run(inputs, output),
         _ => run_large(primitive, inputs, outputs),
     }
@@ -59,7 +66,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
             run_in_place(primitive, &inputs[1..], output)
         }
         Primitive::Gather { axis } => index::gather(axis, inputs[0], &inputs[1..], output),
-        Primitive::NonZero { .. } => index::nonzero(inputs[0], output),
+        Primitive::NonZero { .. } => nonzero::nonzero(inputs[0], output),
         Primitive::TopK { k, largest } => topk::topk(k, largest, inputs[0], output),
         Primitive::ArgExtreme { largest } => extreme::arg_extreme(largest, inputs[0], output),
         Primitive::Partition { kth } => topk::partition(kth, inputs[0], output),
@@ -76,6 +83,9 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::SparseMatMul { .. } => gemm::sparse::multiply(inputs, output),
         Primitive::Factor(factor) => numerics::factor(factor, inputs, outputs),
         Primitive::Fft { inverse } => numerics::fft(inverse, inputs[0], output),
+        Primitive::RealFft { len, inverse } => numerics::real_fft(len, inverse, inputs[0], output),
+        Primitive::Resample { axis } => resample::resample(axis, inputs, output),
+        Primitive::Recurrence(gates) => recurrence(gates, inputs, outputs),
         Primitive::QuantizedMatMul { how, transposed } => gemm::quantized(how, transposed, inputs, output),
         Primitive::Linear(ref op) => gemm::linear(op, inputs, output),
         Primitive::Rope(op) => rope::rope(op, inputs[0], inputs[1], output),

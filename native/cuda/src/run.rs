@@ -10,6 +10,7 @@ pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
     use Primitive::*;
     match primitive {
         GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => false,
+        RealFft { .. } | Resample { .. } | Recurrence(_) => false,
         Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
         Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => false,
         &Reduce { op, dtype, .. } => folds::can_reduce(op, dtype),
@@ -83,6 +84,9 @@ pub fn run(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result
         | SparseMatMul { .. }
         | MatMulTopK { .. }
         | Factor(_)
+        | RealFft { .. }
+        | Resample { .. }
+        | Recurrence(_)
         | Fft { .. } => unreachable!("{} has no kernel", primitive.name()),
     }
 }

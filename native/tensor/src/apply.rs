@@ -2,7 +2,7 @@
 //!
 //! [`apply_all`] takes any primitive on any tensors. The other entries take a shorter way for plain ones, or call it.
 
-use crate::{Tensor, devices, frozen, profile};
+use crate::{Tensor, devices, frozen, memory_order, profile};
 use corten_base::{BinaryOp, DType, Device, Layout, Primitive, Result, Type, ViewOp};
 use corten_cpu::{Output, View};
 use smallvec::SmallVec;
@@ -13,24 +13,28 @@ pub(crate) fn alone(result: Tensor) -> Results {
     smallvec::smallvec![result]
 }
 
-/// For a primitive with one result. Inlined, so that an elementwise operation on arrays of one shape skips the general
-/// inference.
-#[inline(always)]
+/// For a primitive with one result. An elementwise one on row-major arrays of one shape skips the general inference.
+#[inline(never)]
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     #[inline(never)]
     fn in_general(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
         apply_several(primitive, inputs).map(|[only]| only)
     }
-    match (primitive, inputs) {
-        _ if !inputs.iter().all(|x| x.is_dense()) || profile::is_on() => in_general(primitive, inputs),
-        (&Primitive::Unary(op, dtype), [x]) => {
-            compute(primitive, &[x.as_input()], op.result_dtype(dtype), x.shape())
+    let (views, dtype) = match (primitive, inputs) {
+        _ if !inputs.iter().all(|x| x.is_dense()) || profile::is_on() => {
+            return in_general(primitive, inputs);
         }
+        _ if !inputs.iter().all(|x| x.layout().is_contiguous()) => {
+            return memory_order::compute_alike(primitive, inputs)
+                .unwrap_or_else(|| in_general(primitive, inputs));
+        }
+        (&Primitive::Unary(op, dtype), [x]) => (&[x.as_input()][..], op.result_dtype(dtype)),
         (&Primitive::Binary(op, dtype), [x, y]) if y.rank() == 0 || x.shape().iter().eq(y.shape()) => {
-            compute(primitive, &[x.as_input(), y.as_input()], op.result_dtype(dtype), x.shape())
+            (&[x.as_input(), y.as_input()][..], op.result_dtype(dtype))
         }
-        _ => in_general(primitive, inputs),
-    }
+        _ => return in_general(primitive, inputs),
+    };
+    compute(primitive, views, dtype, inputs[0].shape())
 }
 
 /// For a primitive that is known to have `N` results.
@@ -70,7 +74,7 @@ pub(crate) fn apply_binary(op: BinaryOp, dtype: DType, x: &Tensor, y: &Tensor) -
     in_general(op, dtype, x, y)
 }
 
-/// [`apply`] for owned inputs, and out of line.
+/// [`apply`] for owned inputs.
 pub(crate) fn apply_to(primitive: &Primitive, inputs: &[Tensor]) -> Result<Tensor> {
     apply(primitive, &inputs.iter().collect::<SmallVec<[_; 4]>>())
 }
@@ -105,7 +109,6 @@ pub(crate) fn apply_all(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Res
     }
 }
 
-#[inline]
 pub(crate) fn on_cpu(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
     let types = primitive.infer(inputs)?;
     if let Primitive::View(op) = primitive
@@ -114,7 +117,10 @@ pub(crate) fn on_cpu(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Result
         return inputs[0].viewed_as(types[0].dtype, layout).map(alone);
     }
     let views = views(inputs);
-    profile::timed(primitive.name(), &views, || compute_all(primitive, &views, &types))
+    profile::timed(primitive.name(), &views, || match memory_order::compute(primitive, &views, &types[0]) {
+        Some(result) => result.map(alone),
+        None => compute_all(primitive, &views, &types),
+    })
 }
 
 pub(crate) fn compute_all(primitive: &Primitive, inputs: &[View], types: &[Type]) -> Result<Results> {
@@ -132,7 +138,12 @@ pub(crate) fn outputs(tensors: &mut [Tensor]) -> SmallVec<[Output<'_>; 2]> {
 }
 
 #[inline(always)]
-fn compute(primitive: &Primitive, inputs: &[View], dtype: DType, shape: &[usize]) -> Result<Tensor> {
+pub(crate) fn compute(
+    primitive: &Primitive,
+    inputs: &[View],
+    dtype: DType,
+    shape: &[usize],
+) -> Result<Tensor> {
     Tensor::written_by(
         dtype,
         shape,

@@ -9,8 +9,8 @@ use corten_base::{DType, LinearOp, Primitive, Result, Type};
 use corten_cpu::{Output, PackedWeight};
 use parking_lot::Mutex;
 
-/// Panels are padded to a whole tile of rows, which would outweigh a thinner weight.
-const FEWEST_ROWS: usize = 32;
+/// Panels are padded to 16 rows, which would outweigh a thinner weight.
+const FEWEST_ROWS: usize = 8;
 
 /// A weight that is unpacked so often, each time within a run of products, keeps both forms until such a run passes.
 const MOST_STRIKES: usize = 3;

@@ -18,6 +18,7 @@ pub mod events;
 pub mod files;
 mod frozen;
 mod host;
+mod memory_order;
 pub mod ops;
 pub mod optimizer;
 pub mod print;

@@ -2,6 +2,7 @@
 
 use crate::apply::apply;
 use crate::ops::{self, Over, add, cast, mul, narrowed, reshaped};
+use crate::transforms::map_at_once;
 use crate::{Tensor, devices};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{DType, Error, Kind, Law, Place, Primitive, Requirement, Result, Scalar, UnaryOp, ensure};
@@ -60,10 +61,20 @@ fn float(op: &'static str, dtype: DType) -> Result<DType> {
 pub fn uniform(low: f64, high: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
     const OP: &str = "randomUniform";
     ensure!(low <= high && low.is_finite() && high.is_finite(), OP, "cannot draw from {low} up to {high}");
-    let unit = draw(Law::Uniform(float(OP, dtype)?), shape, &[])?;
-    let values = cast(&ops::with_headroom(&unit, [low, high], |[low, high]| [low, high - low])?, dtype)?;
-    // Rounding can reach the excluded end.
-    ops::select(&ops::binary(corten_base::BinaryOp::Lt, &values, high)?, &values, low)
+    let units = units(shape, float(OP, dtype)?)?;
+    if (low, high, dtype) == (0.0, 1.0, units.dtype()) {
+        return Ok(units);
+    }
+    map_at_once(&units, move |units| {
+        let values = cast(&ops::with_headroom(units, [low, high], |[low, high]| [low, high - low])?, dtype)?;
+        // Rounding can reach the excluded end.
+        ops::select(&ops::binary(corten_base::BinaryOp::Lt, &values, high)?, &values, low)
+    })
+}
+
+/// From 0 up to 1, in float32 or float64.
+pub(crate) fn units(shape: &[usize], dtype: DType) -> Result<Tensor> {
+    draw(Law::Uniform(dtype), shape, &[])
 }
 
 fn check_scale(op: &'static str, scale: f64) -> Result<()> {
@@ -74,7 +85,12 @@ fn check_scale(op: &'static str, scale: f64) -> Result<()> {
 pub fn normal(mean: f64, scale: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
     check_scale("randomNormal", scale)?;
     let standard = draw(Law::Normal(float("randomNormal", dtype)?), shape, &[])?;
-    cast(&ops::with_headroom(&standard, [mean, scale], |line| line)?, dtype)
+    if (mean, scale) == (0.0, 1.0) {
+        return cast(&standard, dtype);
+    }
+    map_at_once(&standard, move |standard| {
+        cast(&ops::with_headroom(standard, [mean, scale], |line| line)?, dtype)
+    })
 }
 
 /// A normal distribution cut off at two standard deviations.
@@ -97,7 +113,12 @@ pub fn integers(low: i64, high: i64, shape: &[usize], dtype: DType) -> Result<Te
         OP,
         "{low} up to {high} is out of range for {dtype}"
     );
-    cast(&add(&draw(Law::Below(high.abs_diff(low)), shape, &[])?, low)?, dtype)
+    let offsets = draw(Law::Below(high.abs_diff(low)), shape, &[])?;
+    if low == 0 {
+        cast(&offsets, dtype)
+    } else {
+        map_at_once(&offsets, move |offsets| cast(&add(offsets, low)?, dtype))
+    }
 }
 
 pub fn permutation(len: usize) -> Result<Tensor> {

@@ -79,10 +79,10 @@ fn from_entries(
         let along = ops::required(op, along, Requirement::Indices { lowest: 0, size })?;
         positions = add(&mul(&positions, size as i64)?, &along)?;
     }
-    let distinct = ops::unique(&positions, None)?;
+    let distinct = ops::unique(&positions, None, true)?;
     let mut sums =
         values.beside(|| zeros(&shape::with_size(&expected, 0, distinct.values.size()), values.dtype()))?;
-    scatter_into(op, &mut sums, (0, &[distinct.inverse]), values, Some(ReduceOp::Sum))?;
+    scatter_into(op, &mut sums, (0, distinct.inverse.as_slice()), values, Some(ReduceOp::Sum))?;
     Ok(Tensor::from_sparse(shape, Sparse { format, positions: distinct.values, values: sums }))
 }
 

@@ -245,6 +245,10 @@ impl Tensor {
         Tensor::absent(self.dtype(), self.shape(), self.place().clone())
     }
 
+    pub(crate) fn is_absent(&self) -> bool {
+        matches!(self.0.value, Value::Absent)
+    }
+
     pub(crate) fn has_type_of(&self, other: &Tensor) -> bool {
         self.dtype() == other.dtype() && self.shape() == other.shape()
     }

@@ -5,6 +5,8 @@ use crate::simd::{F32s, Floats, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{DType, Element, bf16, f16, with_element};
 
+const INT32_END: f32 = (1u32 << 31) as f32;
+
 pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) {
     use DType::*;
     match (from, to) {
@@ -20,9 +22,33 @@ pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) 
         (F64, F32) => vectorized(source, target, f64::cast::<f32>),
         (F32, F64) => vectorized(source, target, f32::cast::<f64>),
         (I32, I64) => vectorized(source, target, i32::cast::<i64>),
+        (Bool, I64) => vectorized(source, target, corten_base::Bool::cast::<i64>),
+        (I32, F64) => vectorized(source, target, i32::cast::<f64>),
+        (I64, F64) => vectorized(source, target, i64::cast::<f64>),
+        (F32, I32) => vectorized(source, target, truncated),
+        (F32, I64) if are_small(cast_slice(source)) => {
+            vectorized(source, target, |x| i64::from(truncated(x)))
+        }
+        (F32, U8) => vectorized(source, target, |x| truncated(x).clamp(0, 255) as u8),
+        (F32, Bool) => vectorized(source, target, f32::cast::<corten_base::Bool>),
         // The rarer pairs are compiled for the baseline CPU only, which keeps the library small.
         _ => with_element!(from, A => with_element!(to, B => each(source, target, A::cast::<B>))),
     }
+}
+
+/// What `as` gives, which the compiler does not vectorize.
+#[inline(always)]
+fn truncated(value: f32) -> i32 {
+    let is_inside = value.abs() < INT32_END;
+    // SAFETY: this is a number within the range.
+    let inside: i32 = unsafe { if is_inside { value } else { 0.0 }.to_int_unchecked() };
+    let outside =
+        (if value >= INT32_END { i32::MAX } else { 0 }) | (if value <= -INT32_END { i32::MIN } else { 0 });
+    inside | outside
+}
+
+fn are_small(values: &[f32]) -> bool {
+    dispatch!(_simd => values.iter().fold(true, |all, value| all & (value.abs() < INT32_END)))
 }
 
 #[inline(always)]

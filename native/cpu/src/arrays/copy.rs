@@ -1,12 +1,14 @@
 //! Kernels that create or move elements without arithmetic.
 
 use crate::arrays::convert::convert;
-use crate::arrays::reader::{BLOCK, Reader, for_each_run, gather};
-use crate::arrays::transpose::transpose;
+use crate::arrays::reader::{BLOCK, Reader};
+use crate::arrays::runs::{for_each_run, gather};
+use crate::arrays::transpose::{transpose, transpose_narrow};
 use crate::threads::{self, Shared};
 use crate::{Output, View};
 use bytemuck::{Pod, cast_slice};
 use corten_base::{DType, Layout, Result, Scalar, Span, with_element};
+use smallvec::SmallVec;
 
 pub(crate) fn fill(value: Scalar, output: &mut Output) -> Result<()> {
     let mut pattern = [0u64];
@@ -15,7 +17,7 @@ pub(crate) fn fill(value: Scalar, output: &mut Output) -> Result<()> {
     with_bits!(output.dtype, T => {
         let value = cast_slice::<u64, T>(&pattern)[0];
         threads::for_chunks(output.values(), threads::items_per_task(size, 1), size, |_, chunk| {
-            chunk.fill(value);
+            dispatch!(_simd => chunk.fill(value));
             Ok(())
         })
     })
@@ -24,7 +26,9 @@ pub(crate) fn fill(value: Scalar, output: &mut Output) -> Result<()> {
 pub(crate) fn iota(output: &mut Output) -> Result<()> {
     let size = output.size();
     threads::for_chunks(output.values(), threads::items_per_task(size, 1), size, |start, chunk| {
-        chunk.iter_mut().zip(start as i64..).for_each(|(slot, index)| *slot = index);
+        dispatch!(_simd => for (at, slot) in chunk.iter_mut().enumerate() {
+        *slot = (start + at) as i64;
+        });
         Ok(())
     })
 }
@@ -34,17 +38,22 @@ pub(crate) fn cast(input: View, output: &mut Output) -> Result<()> {
     let (count, to, layout) = (output.size(), output.dtype, input.layout.coalesced());
     let input = input.with(&layout);
     if input.dtype == to && input.is_transposed() {
-        return if to.size() == 4 {
-            transpose::<f32>(input, output.values())
-        } else {
-            transpose::<f64>(input, output.values())
+        return match to.size() {
+            1 => transpose_narrow::<u8>(input, output.values()),
+            2 => transpose_narrow::<u16>(input, output.values()),
+            4 => transpose::<f32>(input, output.values()),
+            _ => transpose::<f64>(input, output.values()),
         };
     }
-    let chunk_len = threads::items_per_task(count, 1).next_multiple_of(BLOCK) * to.size();
-    threads::for_chunks(output.bytes, chunk_len, count, |start, chunk| {
+    let rows = input.untransposed()?;
+    let input = rows.view();
+    // Elements that lie apart are copied one by one.
+    let work = if layout.strides().last() == Some(&1) && input.width() >= 16 { 1 } else { 4 };
+    let chunk_len = threads::items_per_task(count, work).next_multiple_of(BLOCK) * to.size();
+    threads::for_chunks(output.bytes, chunk_len, count.saturating_mul(work), |start, chunk| {
         let start = start / to.size();
         if input.dtype == to {
-            gather(input.bytes, to, &layout, start, chunk);
+            gather(input.bytes, to, input.layout, start, chunk);
             return Ok(());
         }
         let mut reader = Reader::new(input, input.dtype);
@@ -65,12 +74,65 @@ pub(crate) fn bitcast(input: View, output: &mut Output) -> Result<()> {
 }
 
 pub(crate) fn concat(axis: usize, inputs: &[View], output: &mut Output) -> Result<()> {
+    let pitch: usize = output.shape[axis..].iter().product();
+    let is_ready = |input: &View| input.dtype == output.dtype && input.layout.is_contiguous();
+    if pitch == output.size() && pitch < threads::GRAIN && inputs.iter().all(is_ready) {
+        inputs.iter().filter_map(|input| input.contiguous_bytes()).fold(0, |start, bytes| {
+            output.bytes[start..][..bytes.len()].copy_from_slice(bytes);
+            start + bytes.len()
+        });
+        return Ok(());
+    }
+    if pitch <= BLOCK && inputs.len() <= 16 {
+        return with_bits!(output.dtype, T => concat_rows::<T>(inputs, pitch, output.values()));
+    }
     let (whole, mut start) = (Layout::row_major(output.shape), 0);
     for input in inputs {
         write_region(*input, &whole.narrow(axis, start, input.shape()[axis]), output)?;
         start += input.shape()[axis];
     }
     Ok(())
+}
+
+/// Writes a few whole rows of `pitch` elements at a time, so that short pieces of them share their cache lines.
+fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) -> Result<()> {
+    #[inline(always)]
+    fn place<T: Pod>(pieces: &[T], len: usize, rows: &mut [T], pitch: usize) {
+        for (at, piece) in pieces.chunks_exact(len).enumerate() {
+            rows[at * pitch..][..len].copy_from_slice(piece);
+        }
+    }
+    let (size, rows, group) = (results.len(), results.len() / pitch, 4 * BLOCK / pitch);
+    let filled = inputs.iter().filter(|input| input.layout.size() > 0);
+    let inputs = filled.map(|input| input.untransposed()).collect::<Result<SmallVec<[_; 4]>>>()?;
+    let work = pitch + 8 * inputs.len();
+    threads::for_chunks(
+        results,
+        threads::items_per_task(rows, work) * pitch,
+        size / pitch * work,
+        |start, chunk| {
+            let views = inputs.iter().map(|input| input.view());
+            let mut readers: Vec<_> =
+                views.map(|input| (Reader::new(input, input.dtype), input.layout.size() / rows)).collect();
+            for (row, block) in (start / pitch..).step_by(group).zip(chunk.chunks_mut(group * pitch)) {
+                let (count, mut column) = (block.len() / pitch, 0);
+                for (reader, len) in &mut readers {
+                    let (pieces, rows) =
+                        (cast_slice(reader.read_bytes(row * *len, count * *len)?), &mut block[column..]);
+                    // A known length needs no call.
+                    match *len {
+                        1 => place(pieces, 1, rows, pitch),
+                        2 => place(pieces, 2, rows, pitch),
+                        3 => place(pieces, 3, rows, pitch),
+                        4 => place(pieces, 4, rows, pitch),
+                        len => place(pieces, len, rows, pitch),
+                    }
+                    column += *len;
+                }
+            }
+            Ok(())
+        },
+    )
 }
 
 /// Overwrites one span of each axis, leaving the output's other elements alone.
@@ -97,7 +159,9 @@ fn write_region(values: View, region: &Layout, output: &mut Output) -> Result<()
             }
         });
     }
-    let per_task = threads::items_per_task(count, 1).next_multiple_of(BLOCK);
+    let (per_task, values) =
+        (threads::items_per_task(count, 1).next_multiple_of(BLOCK), values.untransposed()?);
+    let values = values.view();
     with_bits!(dtype, T => {
         let target = Shared::<T>::new(output.values());
         threads::for_each(count.div_ceil(per_task), count, |task| {

@@ -1,55 +1,101 @@
 //! Reading and updating elements at positions that index arrays give.
 
 use crate::arrays::convert::convert;
-use crate::arrays::reader::{BLOCK, Reader, gather as gather_run};
+use crate::arrays::reader::{BLOCK, Reader};
+use crate::arrays::runs::gather as gather_run;
 use crate::math::totals::Inexact;
 use crate::memory::Scratch;
 use crate::{Output, View, threads};
 use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{Bool, DType, Element, Layout, ReduceOp, Result, shape};
+use corten_base::{DType, Element, Layout, ReduceOp, Result, shape};
+use smallvec::SmallVec;
 
-/// The storage offset that each position of the index arrays names, on the axes from `axis` on.
-fn offsets(op: &'static str, layout: &Layout, axis: usize, indices: &[View]) -> Result<Scratch<isize>> {
-    let count = indices[0].layout.size();
-    let mut offsets = Scratch::<isize>::new(count)?;
-    let work = 8 * indices.len();
-    threads::for_chunks(&mut offsets, threads::items_per_task(count, work), count * work, |start, chunk| {
-        chunk.fill(0);
-        for (axis, index) in (axis..).zip(indices) {
-            let (size, stride) = (layout.shape()[axis], layout.strides()[axis]);
-            let mut reader = Reader::new(*index, DType::I64);
-            for (start, block) in (start..).step_by(BLOCK).zip(chunk.chunks_mut(BLOCK)) {
-                let values = reader.read(start, block.len())?;
-                for (offset, &value) in block.iter_mut().zip(values) {
-                    *offset += shape::index(op, value, size)? as isize * stride;
+/// Index arrays of one shape, for the axes of a layout from `axis` on.
+#[derive(Clone, Copy)]
+struct Indices<'a> {
+    op: &'static str,
+    arrays: &'a [View<'a>],
+    layout: &'a Layout,
+    axis: usize,
+}
+
+impl<'a> Indices<'a> {
+    fn count(self) -> usize {
+        self.arrays[0].layout.size()
+    }
+
+    fn readers(self) -> SmallVec<[Reader<'a>; 1]> {
+        self.arrays.iter().map(|&array| Reader::new(array, DType::I64)).collect()
+    }
+
+    /// The storage offsets that the positions from `start` on name.
+    fn read(self, readers: &mut [Reader], mut start: usize, mut offsets: &mut [isize]) -> Result<()> {
+        while !offsets.is_empty() {
+            let len = readers
+                .iter_mut()
+                .fold(BLOCK.min(offsets.len()), |len, reader| len.min(reader.natural_len(start)));
+            let block;
+            (block, offsets) = offsets.split_at_mut(len);
+            block.fill(0);
+            for (axis, reader) in (self.axis..).zip(&mut *readers) {
+                let (size, stride) = (self.layout.shape()[axis], self.layout.strides()[axis]);
+                let values: &[i64] = reader.read(start, len)?;
+                let is_outside = dispatch!(_simd => block.iter_mut().zip(values).fold(false, |any, (offset, &value)| {
+                    let position = value.wrapping_add(value >> 63 & size as i64);
+                    *offset = offset.wrapping_add((position as isize).wrapping_mul(stride));
+                    any | (position as u64 >= size as u64)
+                }));
+                if is_outside {
+                    values.iter().try_for_each(|&value| shape::index(self.op, value, size).map(drop))?;
                 }
             }
+            start += len;
         }
         Ok(())
-    })?;
-    Ok(offsets)
+    }
+
+    fn offsets(self) -> Result<Scratch<isize>> {
+        let (mut offsets, work) = (Scratch::new(self.count())?, 2 * self.arrays.len());
+        let per_task = threads::items_per_task(self.count(), work);
+        threads::for_chunks(&mut offsets, per_task, self.count().saturating_mul(work), |start, chunk| {
+            self.read(&mut self.readers(), start, chunk)
+        })?;
+        Ok(offsets)
+    }
 }
 
 pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut Output) -> Result<()> {
-    let offsets = &*offsets("gather", source.layout, axis, indices)?;
-    let size = output.size();
+    let (size, outer) = (output.size(), source.layout.select(0..axis));
+    let piece = source.layout.select(axis + indices.len()..source.layout.rank()).coalesced();
+    let indices = Indices { op: "gather", arrays: indices, layout: source.layout, axis };
+    // Offsets that serve once are used while they are in the cache.
+    let kept = (outer.size() > 1 || size == 0).then(|| indices.offsets()).transpose()?;
     if size == 0 {
         return Ok(());
     }
-    let outer = source.layout.select(0..axis);
-    let piece = source.layout.select(axis + indices.len()..source.layout.rank()).coalesced();
-    let per_task = threads::items_per_task(size / piece.size(), piece.size() + 8) * piece.size();
+    let (count, len, work) = (indices.count(), piece.size(), piece.size() + 8);
+    let per_task = threads::items_per_task(size / len, work) * len;
     with_bits!(source.dtype, T => {
         let storage = source.storage::<T>();
-        threads::for_chunks(output.values::<T>(), per_task, 2 * size, |start, mut chunk| {
-            let (mut row, mut first) = (start / piece.size() / offsets.len(), start / piece.size() % offsets.len());
+        threads::for_chunks(output.values::<T>(), per_task, size / len * work, |start, mut chunk| {
+            let (mut row, mut first) = (start / len / count, start / len % count);
+            let mut reading = match kept {
+                Some(_) => None,
+                None => Some((indices.readers(), Scratch::new(BLOCK.min(count))?)),
+            };
             while !chunk.is_empty() {
-                let run;
-                (run, chunk) = chunk.split_at_mut(chunk.len().min((offsets.len() - first) * piece.size()));
-                let base = outer.position(row);
-                let positions = offsets[first..].iter().map(|&offset| base.wrapping_add_signed(offset));
-                copy_pieces(storage, &piece, positions, run);
-                (row, first) = (row + 1, 0);
+                let (most, run) = ((count - first).min(chunk.len() / len), chunk);
+                let offsets = match &mut reading {
+                    Some((readers, block)) => {
+                        indices.read(readers, first, &mut block[..most.min(BLOCK)])?;
+                        &block[..most.min(BLOCK)]
+                    }
+                    None => &kept.as_deref().unwrap_or_default()[first..first + most],
+                };
+                let ((run, rest), base) = (run.split_at_mut(offsets.len() * len), outer.position(row));
+                copy_pieces(storage, &piece, offsets.iter().map(|&offset| base.wrapping_add_signed(offset)), run);
+                (row, first) = if first + offsets.len() == count { (row + 1, 0) } else { (row, first + offsets.len()) };
+                chunk = rest;
             }
             Ok(())
         })
@@ -63,15 +109,36 @@ fn copy_pieces<T: Element>(
     positions: impl Iterator<Item = usize>,
     target: &mut [T],
 ) {
-    if piece.size() == 1 {
-        return target.iter_mut().zip(positions).for_each(|(value, position)| *value = storage[position]);
+    #[inline(always)]
+    fn copy_runs<T: Element>(
+        storage: &[T],
+        len: usize,
+        positions: impl Iterator<Item = usize>,
+        target: &mut [T],
+    ) {
+        for (target, position) in target.chunks_exact_mut(len).zip(positions) {
+            target.copy_from_slice(&storage[position..position + len]);
+        }
     }
-    for (target, position) in target.chunks_exact_mut(piece.size()).zip(positions) {
-        if piece.is_contiguous() {
-            target.copy_from_slice(&storage[position..position + target.len()]);
-        } else {
-            let layout = Layout::new(piece.shape().into(), piece.strides().into(), position);
-            gather_run(cast_slice(storage), T::DTYPE, &layout, 0, cast_slice_mut(target));
+    // A known length needs no call.
+    match (piece.size(), piece.is_contiguous()) {
+        (1, _) => target.iter_mut().zip(positions).for_each(|(value, position)| *value = storage[position]),
+        (2, true) => copy_runs(storage, 2, positions, target),
+        (3, true) => copy_runs(storage, 3, positions, target),
+        (4, true) => copy_runs(storage, 4, positions, target),
+        (len, true) => copy_runs(storage, len, positions, target),
+        (len, false) if piece.rank() == 1 => {
+            for (target, position) in target.chunks_exact_mut(len).zip(positions) {
+                for (step, value) in (0..).zip(target) {
+                    *value = storage[position.wrapping_add_signed(step * piece.strides()[0])];
+                }
+            }
+        }
+        (len, false) => {
+            for (target, position) in target.chunks_exact_mut(len).zip(positions) {
+                let layout = Layout::new(piece.shape().into(), piece.strides().into(), position);
+                gather_run(cast_slice(storage), T::DTYPE, &layout, 0, cast_slice_mut(target));
+            }
         }
     }
 }
@@ -84,17 +151,19 @@ pub(crate) fn scatter(
     output: &mut Output,
 ) -> Result<()> {
     let (layout, dtype) = (Layout::row_major(output.shape), output.dtype);
-    let offsets = offsets("scatter", &layout, axis, indices)?;
+    let offsets = Indices { op: "scatter", arrays: indices, layout: &layout, axis }.offsets()?;
     if updates.layout.size() == 0 {
         return Ok(());
     }
+    let rows = updates.untransposed()?;
     let places = Places {
+        updates: rows.view(),
         offsets: &offsets,
         row_len: output.shape[axis..].iter().product(),
         piece_len: output.shape[axis + indices.len()..].iter().product(),
     };
     let Some(op) = fold else {
-        return with_bits!(dtype, T => places.update(Reader::new(updates, dtype), output.values(), |_, new: T| new));
+        return with_bits!(dtype, T => places.update(dtype, output.values(), |_, new: T| new));
     };
     /// Fewer updates to a place round no worse than a sum does.
     const CROWD: usize = 128;
@@ -103,16 +172,15 @@ pub(crate) fn scatter(
         _ => op == ReduceOp::Prod,
     };
     if is_wide && dtype.is_inexact() && dtype != DType::F64 {
-        return with_inexact!(dtype, T => places.update_widely::<T>(op, Reader::new(updates, T::DTYPE), output));
+        return with_inexact!(dtype, T => places.update_widely::<T>(op, output));
     }
     with_fold!(op, dtype, T, _identity, combine => {
-        let reader = Reader::new(updates, T::DTYPE);
         if dtype == T::DTYPE {
-            return places.update(reader, output.values::<T>(), combine);
+            return places.update(T::DTYPE, output.values::<T>(), combine);
         }
         let mut wide = Scratch::<T>::new(layout.size())?;
         convert(dtype, output.bytes, T::DTYPE, cast_slice_mut(&mut wide));
-        places.update(reader, &mut wide, combine)?;
+        places.update(T::DTYPE, &mut wide, combine)?;
         crate::arrays::copy::cast(View::of(&wide, &layout), output)
     })
 }
@@ -133,6 +201,7 @@ pub(crate) fn is_crowded<T: bytemuck::Pod>(places: &[T], crowd: usize) -> bool {
 
 /// Where updates land: in each row of the target, a contiguous piece at each offset.
 struct Places<'a> {
+    updates: View<'a>,
     offsets: &'a [isize],
     row_len: usize,
     piece_len: usize,
@@ -140,8 +209,16 @@ struct Places<'a> {
 
 impl Places<'_> {
     /// Folds in double precision, into a copy of the pieces that are named.
-    fn update_widely<T: Inexact>(&self, op: ReduceOp, updates: Reader, output: &mut Output) -> Result<()> {
+    fn update_widely<T: Inexact>(&self, op: ReduceOp, output: &mut Output) -> Result<()> {
         let (dtype, piece_len, slots) = (output.dtype, self.piece_len, self.row_len / self.piece_len);
+        if slots <= self.offsets.len() && dtype == T::DTYPE {
+            let (values, mut totals) =
+                (output.values::<T>(), Scratch::<T::Wide>::new(self.rows() * self.row_len)?);
+            totals.iter_mut().zip(&*values).for_each(|(total, value)| *total = value.widen());
+            self.fold_widely::<T>(op, &mut totals)?;
+            values.iter_mut().zip(&*totals).for_each(|(value, &total)| *value = T::narrow(total));
+            return Ok(());
+        }
         let mut named = Scratch::<isize>::new(slots.min(self.offsets.len()))?;
         let (mut count, mut renumbered) = (named.len(), None);
         if slots <= self.offsets.len() {
@@ -162,7 +239,7 @@ impl Places<'_> {
         }
         let offsets = renumbered.as_deref().unwrap_or(self.offsets);
         let (compact, rows) =
-            (Places { offsets, row_len: count * piece_len, piece_len }, output.size() / self.row_len);
+            (Places { offsets, row_len: count * piece_len, ..*self }, output.size() / self.row_len);
         let pieces = || {
             let starts = (0..rows)
                 .flat_map(|row| named[..count].iter().map(move |&at| row * self.row_len + at as usize));
@@ -174,10 +251,7 @@ impl Places<'_> {
             convert(dtype, &output.bytes[bytes], T::DTYPE, cast_slice_mut(&mut piece));
             totals.iter_mut().zip(&*piece).for_each(|(total, value)| *total = value.widen());
         }
-        match op {
-            ReduceOp::Sum => compact.update(updates, &mut totals, |total, value: T| total + value.widen())?,
-            _ => compact.update(updates, &mut totals, |total, value: T| total * value.widen())?,
-        }
+        compact.fold_widely::<T>(op, &mut totals)?;
         for (bytes, totals) in pieces().zip(totals.chunks(piece_len)) {
             piece.iter_mut().zip(totals).for_each(|(value, &total)| *value = T::narrow(total));
             convert(T::DTYPE, cast_slice(&piece), dtype, &mut output.bytes[bytes]);
@@ -185,39 +259,53 @@ impl Places<'_> {
         Ok(())
     }
 
-    fn update<T: Element, A: Copy>(
+    fn rows(&self) -> usize {
+        self.updates.layout.size() / (self.offsets.len() * self.piece_len)
+    }
+
+    fn fold_widely<T: Inexact>(&self, op: ReduceOp, totals: &mut [T::Wide]) -> Result<()> {
+        match op {
+            ReduceOp::Sum => self.update(T::DTYPE, totals, |total, value: T| total + value.widen()),
+            _ => self.update(T::DTYPE, totals, |total, value: T| total * value.widen()),
+        }
+    }
+
+    /// Reads the updates as a dtype. A task has its own rows, or its own places if the pieces are long.
+    fn update<T: Element, A: Copy + Send>(
         &self,
-        mut updates: Reader,
+        dtype: DType,
         target: &mut [A],
-        combine: impl Fn(A, T) -> A,
+        combine: impl Fn(A, T) -> A + Sync,
     ) -> Result<()> {
-        let mut done = 0;
-        for row in target.chunks_exact_mut(self.row_len) {
-            for offsets in self.offsets.chunks(BLOCK.div_ceil(self.piece_len)) {
-                let block: &[T] = cast_slice(updates.read_bytes(done, offsets.len() * self.piece_len)?);
-                for (&offset, piece) in offsets.iter().zip(block.chunks_exact(self.piece_len)) {
-                    for (old, &new) in row[offset as usize..][..self.piece_len].iter_mut().zip(piece) {
-                        *old = combine(*old, new);
+        const LONG_PIECE: usize = 32;
+        let &Places { updates, offsets, row_len, piece_len } = self;
+        let unit = if piece_len >= LONG_PIECE { piece_len } else { row_len };
+        let (per_task, work) =
+            ((target.len() / unit).div_ceil(threads::count()) * unit, 2 * updates.layout.size());
+        let together = if piece_len >= LONG_PIECE { 1 } else { BLOCK / piece_len };
+        threads::for_chunks(target, per_task, work, |start, own| {
+            let mut reader = Reader::new(updates, dtype);
+            for row in start / row_len..(start + own.len()).div_ceil(row_len) {
+                let base = (row * row_len).wrapping_sub(start);
+                for (first, some) in (row * offsets.len()..).step_by(together).zip(offsets.chunks(together)) {
+                    if base.wrapping_add_signed(some[0]) >= own.len() {
+                        continue;
+                    }
+                    let block: &[T] =
+                        cast_slice(reader.read_bytes(first * piece_len, some.len() * piece_len)?);
+                    let places = some.iter().map(|&offset| base.wrapping_add_signed(offset));
+                    if piece_len == 1 {
+                        places.zip(block).for_each(|(place, &new)| own[place] = combine(own[place], new));
+                        continue;
+                    }
+                    for (place, piece) in places.zip(block.chunks_exact(piece_len)) {
+                        for (old, &new) in own[place..][..piece_len].iter_mut().zip(piece) {
+                            *old = combine(*old, new);
+                        }
                     }
                 }
-                done += block.len();
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
-}
-
-pub(crate) fn nonzero(mask: View, output: &mut Output) -> Result<()> {
-    let (size, mut reader) = (mask.layout.size(), Reader::new(mask, DType::Bool));
-    let mut rows = output.values::<i64>().chunks_exact_mut(mask.layout.rank());
-    for start in (0..size).step_by(BLOCK) {
-        let block = reader.read::<Bool>(start, BLOCK.min(size - start))?;
-        for ((mut index, _), row) in (start..).zip(block).filter(|(_, value)| value.0 != 0).zip(&mut rows) {
-            for (coordinate, &len) in row.iter_mut().zip(mask.shape()).skip(1).rev() {
-                (*coordinate, index) = ((index % len) as i64, index / len);
-            }
-            row[0] = index as i64;
-        }
-    }
-    Ok(())
 }

@@ -2,6 +2,7 @@
 
 use crate::View;
 use crate::arrays::convert::convert;
+use crate::arrays::runs::gather;
 use crate::memory::Buffer;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use corten_base::{DType, Element, Layout, Result};
@@ -22,6 +23,8 @@ pub(crate) struct Reader<'a> {
     converted: Buffer,
     /// The position and count of the single value that the last block repeated, if it did.
     repeated: Option<(usize, usize)>,
+    /// Where all rows are the same short one, how many elements from the first on are ready.
+    ready: usize,
     row: Row,
 }
 
@@ -45,7 +48,17 @@ impl<'a> Reader<'a> {
         let (len, stride, pitch) =
             (layout.shape()[last], layout.strides()[last], layout.strides()[last.saturating_sub(1)]);
         let row = Row { len, stride, index: 0, position, followers: 0, pitch };
-        Reader { bytes: view.bytes, from: view.dtype, to, layout, gathered, converted, repeated: None, row }
+        Reader {
+            bytes: view.bytes,
+            from: view.dtype,
+            to,
+            layout,
+            gathered,
+            converted,
+            repeated: None,
+            ready: 0,
+            row,
+        }
     }
 
     /// Moves to the row of an element, and returns the element's column.
@@ -91,26 +104,32 @@ impl<'a> Reader<'a> {
         if in_one_row && self.row.stride == 1 && self.from == self.to {
             return Ok(&self.bytes[position * size..][..len * size]);
         }
+        if self.layout.rank() == 2 && self.row.pitch == 0 && self.row.len < LONG_ROW {
+            return self.cycle(column, len);
+        }
         self.copy_bytes(start, len, position, in_one_row)
+    }
+
+    fn cycle(&mut self, column: usize, len: usize) -> Result<&[u8]> {
+        if self.ready < column + len {
+            self.ready = (self.row.len + len).min(self.layout.size());
+            self.copy_bytes(0, self.ready, self.layout.offset(), false)?;
+        }
+        let block = if self.from == self.to { &self.gathered } else { &self.converted };
+        Ok(&block[column * self.to.size()..][..len * self.to.size()])
     }
 
     fn copy_bytes(&mut self, start: usize, len: usize, position: usize, in_one_row: bool) -> Result<&[u8]> {
         let (size, stride) = (self.from.size(), self.row.stride);
-        let repeats = in_one_row && stride == 0;
-        if repeats && self.repeated.is_some_and(|(last, count)| last == position && count >= len) {
-            let block = if self.from == self.to { &self.gathered } else { &self.converted };
-            return Ok(&block[..len * self.to.size()]);
+        if in_one_row && stride == 0 && len > 0 {
+            return self.repeat(position, len);
         }
-        self.repeated = repeats.then_some((position, len));
+        self.repeated = None;
         let source = if in_one_row && stride == 1 {
             &self.bytes[position * size..][..len * size]
         } else {
             let block = self.gathered.reserve(len * size)?;
-            if repeats {
-                with_bits!(self.from, T => repeat(cast_slice::<u8, T>(self.bytes)[position], cast_slice_mut(block)));
-            } else {
-                gather(self.bytes, self.from, &self.layout, start, block);
-            }
+            gather(self.bytes, self.from, &self.layout, start, block);
             block
         };
         if self.from == self.to {
@@ -120,66 +139,22 @@ impl<'a> Reader<'a> {
         convert(self.from, source, self.to, block);
         Ok(block)
     }
+
+    fn repeat(&mut self, position: usize, len: usize) -> Result<&[u8]> {
+        let is_ready = self.repeated.is_some_and(|(last, count)| last == position && count >= len);
+        let (size, block) = (self.from.size(), self.converted.reserve(len * self.to.size())?);
+        if !is_ready {
+            convert(self.from, &self.bytes[position * size..][..size], self.to, &mut block[..self.to.size()]);
+            with_bits!(self.to, T => spread_first::<T>(cast_slice_mut(block)));
+            self.repeated = Some((position, len));
+        }
+        Ok(block)
+    }
 }
 
-fn repeat<T: Pod>(value: T, target: &mut [T]) {
+fn spread_first<T: Pod>(target: &mut [T]) {
+    let value = target[0];
     dispatch!(_simd => for slot in target {
         *slot = value;
     });
-}
-
-/// Copies a layout's elements from the row-major index `start` on.
-pub(crate) fn gather(bytes: &[u8], dtype: DType, layout: &Layout, start: usize, target: &mut [u8]) {
-    with_bits!(dtype, T => gather_typed::<T>(cast_slice(bytes), layout, start, cast_slice_mut(target)));
-}
-
-fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
-    for_each_run(layout, start, target.len(), |done, len, position, stride| {
-        let run = &mut target[done..done + len];
-        match stride {
-            0 => run.fill(storage[position]),
-            1 if len > 4 => run.copy_from_slice(&storage[position..position + len]),
-            _ => {
-                for (step, value) in run.iter_mut().enumerate() {
-                    *value = storage[position.wrapping_add_signed(step as isize * stride)];
-                }
-            }
-        }
-    });
-}
-
-/// Walks `count` elements of a layout of rank 1 or more from the row-major index `start`, one run along the
-/// last axis at a time. `visit` gets the number of elements before the run, its length, position and stride.
-#[inline(always)]
-pub(crate) fn for_each_run(
-    layout: &Layout,
-    start: usize,
-    count: usize,
-    mut visit: impl FnMut(usize, usize, usize, isize),
-) {
-    if count == 0 {
-        return;
-    }
-    let (shape, strides, last) = (layout.shape(), layout.strides(), layout.rank() - 1);
-    if last == 0 {
-        return visit(0, count, layout.offset().wrapping_add_signed(start as isize * strides[0]), strides[0]);
-    }
-    let (row_len, stride, rows, row_stride) =
-        (shape[last], strides[last], shape[last - 1], strides[last - 1]);
-    let (mut column, mut row) = (start % row_len, start / row_len % rows);
-    let (mut row_position, mut done) = (layout.position(start - column), 0);
-    loop {
-        let len = (row_len - column).min(count - done);
-        visit(done, len, row_position.wrapping_add_signed(column as isize * stride), stride);
-        done += len;
-        if done == count {
-            return;
-        }
-        (column, row) = (0, row + 1);
-        if row == rows {
-            (row, row_position) = (0, layout.position(start + done));
-        } else {
-            row_position = row_position.wrapping_add_signed(row_stride);
-        }
-    }
 }

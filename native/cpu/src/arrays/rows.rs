@@ -2,6 +2,14 @@ use crate::arrays::reader::Reader;
 use crate::{View, threads};
 use corten_base::{Element, Result};
 
+/// Shorter rows are too short to repay a loop of their own, and are taken many at a time.
+pub(crate) const SHORT_ROW: usize = 160;
+
+/// How many short rows fit the L1 cache together, of so many elements in all.
+pub(crate) fn rows_at_once(len: usize, size: usize) -> usize {
+    (2048 / len).next_multiple_of(16).max(16).min(size / len)
+}
+
 /// Maps each row along the last axis to `width` results, spreading rows over threads. `new_worker` is called
 /// once per task, so a worker can own scratch memory. `work` is the cost of one input element.
 pub(crate) fn map_rows<T: Element, R: Element, W: FnMut(&[T], &mut [R])>(
@@ -23,7 +31,7 @@ pub(crate) fn map_groups<T: Element, R: Element, W: FnMut(&[T], &mut [R])>(
 ) -> Result<()> {
     let input = input.untransposed()?;
     let (input, rows) = (input.view(), output.len() / width);
-    let (len, row_work) = (input.width(), (input.width() + 16).saturating_mul(work));
+    let (len, row_work) = (input.width(), (input.width() + 16 / group.min(4)).saturating_mul(work));
     let chunk_len = threads::items_per_task(rows, row_work).next_multiple_of(group) * width;
     threads::for_chunks(output, chunk_len, rows.saturating_mul(row_work), |start, chunk| {
         let (mut reader, mut worker) = (Reader::new(input, T::DTYPE), new_worker()?);

@@ -6,7 +6,7 @@ use crate::memory::Scratch;
 use crate::simd::stream::{self, Fence, STREAMED_BYTES};
 use crate::{View, threads};
 use bytemuck::cast_slice;
-use corten_base::Result;
+use corten_base::{Element, Result};
 
 const STAGED_COLUMNS: usize = 128;
 
@@ -32,6 +32,33 @@ pub(crate) fn transpose<T: Real>(input: View, output: &mut [T]) -> Result<()> {
                     Some(fence) if strip.can_stream() => strip.stream_from(fence, source),
                     Some(fence) => stream_staged(fence, source, strip)?,
                     None => strip.copy_from(source),
+                }
+            }
+            Ok(())
+        })
+    })
+}
+
+/// For elements that are narrower than a vector's lanes. Each square is first copied row by row, since columns far
+/// apart would share a set of the cache.
+pub(crate) fn transpose_narrow<T: Element>(input: View, output: &mut [T]) -> Result<()> {
+    const SIDE: usize = 64;
+    let (size, columns, rows) = (output.len(), input.width(), input.shape()[input.layout.rank() - 2]);
+    let per_task = threads::items_per_task(rows.div_ceil(SIDE), 8 * SIDE * columns) * SIDE * columns;
+    threads::for_chunks(output, rows * columns, 8 * size, |start, matrix| {
+        let lines = Matrix::<T>::in_batch(input, start / (rows * columns)).transposed();
+        threads::for_chunks(matrix, per_task, 8 * rows * columns, |start, chunk| {
+            let mut square = [[T::zeroed(); SIDE]; SIDE];
+            for (first, strip) in (start / columns..).step_by(SIDE).zip(chunk.chunks_mut(SIDE * columns)) {
+                let height = strip.len() / columns;
+                for column in (0..columns).step_by(SIDE) {
+                    let own = column..columns.min(column + SIDE);
+                    for (line, held) in own.clone().zip(&mut square) {
+                        held[..height].copy_from_slice(&lines.row(line)[first..first + height]);
+                    }
+                    for (at, row) in (0..SIDE).zip(strip.chunks_exact_mut(columns)) {
+                        row[own.clone()].iter_mut().zip(&square).for_each(|(value, held)| *value = held[at]);
+                    }
                 }
             }
             Ok(())

@@ -20,7 +20,7 @@ impl<'a> View<'a> {
     }
 
     /// The same storage under another layout.
-    pub(crate) fn with(self, layout: &'a Layout) -> View<'a> {
+    pub fn with(self, layout: &'a Layout) -> View<'a> {
         View { layout, ..self }
     }
 
@@ -86,7 +86,7 @@ impl<'a> View<'a> {
 
     /// Whether this is made of column-major matrices that the blocked transpose can copy.
     pub(crate) fn is_transposed(&self) -> bool {
-        if self.layout.is_contiguous() || self.dtype.size() < 4 {
+        if self.layout.is_contiguous() {
             return false;
         }
         let layout = self.layout.coalesced();

@@ -7,21 +7,8 @@ use crate::math::number::{Number, Ordered};
 use crate::math::scalar::{self, narrow, widen};
 use corten_base::{BinaryOp, Bool, Complex32 as c64, DType, Kind, Result, ensure};
 
-/// Returns a kernel on a function of two f64s.
-macro_rules! through_f64 {
-    ($dtype:expr, $function:expr) => {
-        kernel!(
-            $dtype,
-            slow2[f32] | a,
-            b | $function(a.into(), b.into()) as f32,
-            slow2[f64] | a,
-            b | $function(a, b)
-        )
-    };
-}
-
 /// `dtype` is a compute type that the operation's dtype rule allows.
-#[inline(always)]
+#[inline(never)]
 pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
     use BinaryOp::*;
     match op {
@@ -35,36 +22,37 @@ pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
             kernel!(dtype, simple2 [f32, f64] |a, b| a / b, slow2 [c64] |a, b| narrow(widen(a) / widen(b)))
         }
         FloorDivide => {
-            through_f64!(dtype, scalar::floor_divide);
             kernel!(dtype,
                 slow2 [u8, u64] |a, b| a / b,
-                slow2 [i32, i64] |a, b| a.wrapping_div(b) - if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { 1 } else { 0 },
+                simple2 [i32] |a, b| floor_quotient(a, b),
+                slow2 [i64] |a, b| a.wrapping_div(b) - if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { 1 } else { 0 },
             );
         }
         Mod => {
-            through_f64!(dtype, scalar::floor_mod);
             kernel!(dtype,
                 slow2 [u8, u64] |a, b| a % b,
-                slow2 [i32, i64] |a, b| a.wrapping_rem(b) + if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { b } else { 0 },
+                simple2 [i32] |a, b| a.wrapping_sub(floor_quotient(a, b).wrapping_mul(b)),
+                slow2 [i64] |a, b| a.wrapping_rem(b) + if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { b } else { 0 },
             );
         }
-        Pow => kernel!(dtype,
-            slow2 [f32, f64] |a, b| a.powf(b),
-            slow2 [u8] |a, b| a.wrapping_pow(b.into()),
-            slow2 [i32] |a, b| a.wrapping_pow(b as u32),
-            slow2 [i64] |a, b| scalar::integer_pow(a as u64, b as u64) as i64,
-            slow2 [u64] |a, b| scalar::integer_pow(a, b),
-            slow2 [c64] |a, b| narrow(widen(a).powc(widen(b))),
+        Pow => kernel!(
+            dtype,
+            slow2[u8] | a,
+            b | a.wrapping_pow(b.into()),
+            slow2[i32] | a,
+            b | a.wrapping_pow(b as u32),
+            slow2[i64] | a,
+            b | scalar::integer_pow(a as u64, b as u64) as i64,
+            slow2[u64] | a,
+            b | scalar::integer_pow(a, b),
+            slow2[c64] | a,
+            b | narrow(widen(a).powc(widen(b))),
         ),
         Maximum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.larger(b)),
         Minimum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.smaller(b)),
-        Atan2 => kernel!(dtype, slow2 [f32, f64] |a, b| a.atan2(b)),
-        Hypot => kernel!(dtype, slow2 [f32, f64] |a, b| a.hypot(b)),
+        Atan2 | Hypot | Xlogy | LogAddExp => {}
         LeakyRelu => kernel!(dtype, simple2 [f32, f64] |a, b| if a > 0.0 { a } else { a * b }),
-        Xlogy => {
-            kernel!(dtype, slow2 [f32, f64] |a, b| if a == 0.0 && !b.is_nan() { 0.0 } else { a * b.ln() })
-        }
-        LogAddExp => through_f64!(dtype, scalar::log_add_exp),
+
         Eq => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| Bool::from(a == b)),
         Neq => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| Bool::from(a != b)),
         Lt => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| Bool::from(a < b)),
@@ -87,7 +75,16 @@ pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
         LeftShift => kernel!(dtype, simple2 [u8, i32, i64, u64] |a, b| a.unbounded_shl(shift_count(b))),
         RightShift => kernel!(dtype, simple2 [u8, i32, i64, u64] |a, b| a.unbounded_shr(shift_count(b))),
     }
-    unreachable!("{} has no kernel for {dtype}", op.name())
+    super::functions::binary(op, dtype)
+        .filter(|_| dtype.kind() == Kind::Float)
+        .unwrap_or_else(|| unreachable!("{} has no kernel for {dtype}", op.name()))
+}
+
+/// Through float64, where it is exact and has vector instructions.
+#[inline(always)]
+fn floor_quotient(a: i32, b: i32) -> i32 {
+    const ROUNDER: f64 = (3u64 << 51) as f64;
+    ((f64::from(a) / f64::from(b)).floor() + ROUNDER).to_bits() as i32
 }
 
 #[inline(always)]

@@ -4,8 +4,8 @@ use super::Plan;
 use crate::{Output, View, threads};
 use corten_base::Result;
 
-/// Shorter rows are gathered into blocks instead.
-const SHORTEST_ROW: usize = 64;
+/// Rows of fewer bytes are gathered into blocks instead.
+const SHORTEST_ROW: usize = 256;
 
 /// Where an operand has its values for each row of the result. Lengths are in elements.
 #[derive(Clone, Copy, Default)]
@@ -39,7 +39,10 @@ impl<'a> Direct<'a> {
                 else {
                     return None;
                 };
-                if len < SHORTEST_ROW || *width.get_or_insert(len) != len || !(0..=1).contains(&stride) {
+                if len * size.min(4) < SHORTEST_ROW
+                    || *width.get_or_insert(len) != len
+                    || !(0..=1).contains(&stride)
+                {
                     return None;
                 }
                 *rows = Rows { pitch, period, is_number: stride == 0, ..*rows };

@@ -20,7 +20,6 @@ pub(super) mod cost {
 
     pub const simple: Cost = Cost { work: 1, takes_float: false };
     pub const simple2: Cost = Cost { work: 1, takes_float: true };
-    pub const long: Cost = Cost { work: 16, takes_float: false };
     pub const slow: Cost = Cost { work: 64, takes_float: false };
     pub const slow2: Cost = slow;
 }
@@ -34,9 +33,6 @@ pub(super) const fn is_real<A: Element>() -> bool {
 pub(super) fn simple<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A) -> R) {
     dispatch!(_simd => each(inputs[0], output, body));
 }
-
-/// For bodies that the compiler can vectorize, and that are worth sharing among threads sooner.
-pub(super) use simple as long;
 
 /// For bodies that call a library, which gain nothing from a copy per instruction set.
 #[inline(always)]

@@ -23,6 +23,7 @@ macro_rules! kernel {
 mod binary;
 mod channels;
 mod direct;
+mod functions;
 mod fused;
 mod loops;
 pub(crate) mod optimizer;
@@ -85,6 +86,11 @@ pub(crate) struct Plan {
 impl Plan {
     #[inline]
     pub fn unary(op: UnaryOp, dtype: DType) -> Plan {
+        if matches!(dtype, DType::F16 | DType::BF16)
+            && let Some(kernel) = unary::on_sign_bit(op)
+        {
+            return Plan { kernel, operands: [dtype; 3], result: dtype };
+        }
         let dtype = dtype.compute();
         Plan { kernel: unary::kernel(op, dtype), operands: [dtype; 3], result: op.result_dtype(dtype) }
     }
@@ -146,8 +152,10 @@ impl Plan {
         let inputs = inputs.iter().map(|input| input.untransposed()).collect::<Result<SmallVec<[_; 3]>>>()?;
         let layouts: SmallVec<[Layout; 3]> =
             inputs.iter().map(|input| input.view().layout.broadcast(output.shape)).collect();
-        let (shift, work) = (dtype.size().ilog2(), size.saturating_mul(self.kernel.work));
-        let chunk_len = threads::items_per_task(size, self.kernel.work).next_multiple_of(BLOCK) << shift;
+        let converted = inputs.iter().zip(&self.operands[first..]).filter(|(x, to)| x.view().dtype != **to);
+        let each = self.kernel.work + converted.count() + usize::from(dtype != self.result);
+        let (shift, work) = (dtype.size().ilog2(), size.saturating_mul(each));
+        let chunk_len = threads::items_per_task(size, each).next_multiple_of(BLOCK) << shift;
         threads::for_chunks(output.bytes, chunk_len, work, |start, mut chunk| {
             let views = inputs.iter().zip(&layouts).map(|(input, layout)| input.view().with(layout));
             let mut readers: SmallVec<[Reader; 3]> =

@@ -4,7 +4,6 @@
 //! the arithmetic. Every step gives the same bits as its kernel.
 
 use super::fused::Place;
-use crate::math::vector;
 use crate::simd::isa::prefetch;
 use crate::simd::stream::Fence;
 use crate::simd::{Floats, Simd};
@@ -116,10 +115,10 @@ steps! {
         Rsqrt => Floats::splat(x.simd(), 1.0) / x.sqrt(),
         Reciprocal => Floats::splat(x.simd(), 1.0) / x,
         Relu => x.larger(Floats::splat(x.simd(), 0.0)),
-        Exp => vector::exp(x),
-        Log => vector::log(x),
-        Tanh => vector::tanh(x),
-        Sigmoid => vector::sigmoid(x),
+        Exp => x.exp(),
+        Log => x.log(),
+        Tanh => x.tanh(),
+        Sigmoid => x.sigmoid(),
     }
     binary {
         Add / AddTo => x + y,

@@ -1,53 +1,34 @@
 //! The CPU body of each unary operation.
 
 use super::Kernel;
-use super::loops::widened;
+use super::loops::{simple, widened};
 use crate::math::number::{Number, Ordered};
-use crate::math::{double, lanes, scalar, vector};
-use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{Bool, Complex32 as c64, DType, UnaryOp};
+use crate::math::scalar;
+use corten_base::{Bool, Complex32 as c64, DType, Kind, UnaryOp};
 
-/// Returns a kernel on a function of [`vector`] or [`double`] if `$dtype` is real.
-macro_rules! vector {
-    ($dtype:expr, $function:ident) => {{
-        #[inline(always)]
-        fn run<S: crate::simd::Simd>(simd: S, input: &[u8], output: &mut [u8]) {
-            lanes::map::<S>(simd, cast_slice(input), cast_slice_mut(output), #[inline(always)] |x| vector::$function(x));
-        }
-        if $dtype == DType::F32 {
-            return Kernel::new(|inputs, output| dispatch!(simd => run(simd, inputs[0], output)), 4);
-        }
-        kernel!($dtype, long [f64] |x| double::$function(x));
-    }};
-}
-
-/// Returns a kernel on the method of this name that real and complex numbers share.
-macro_rules! method {
-    ($dtype:expr, $name:ident) => {
-        kernel!($dtype, slow [f32, f64] |x| x.$name(), slow [c64] |z| widened(z, |z| z.$name()))
-    };
-}
-
-/// Returns a kernel on a function of one f64.
-macro_rules! through_f64 {
+/// Returns a kernel on a function of complex numbers in double precision.
+macro_rules! complex {
     ($dtype:expr, $function:expr) => {
-        kernel!($dtype, slow[f32] | x | $function(x.into()) as f32, slow[f64] | x | $function(x))
+        kernel!($dtype, slow[c64] | z | widened(z, $function))
     };
+}
+
+/// For 16-bit floats, which these need not widen.
+pub(super) fn on_sign_bit(op: UnaryOp) -> Option<Kernel> {
+    match op {
+        UnaryOp::Abs => Some(Kernel::new(|inputs, output| simple(inputs, output, |x: u16| x & 0x7fff), 1)),
+        UnaryOp::Neg => Some(Kernel::new(|inputs, output| simple(inputs, output, |x: u16| x ^ 0x8000), 1)),
+        _ => None,
+    }
 }
 
 /// `dtype` is a compute type that the operation's dtype rule allows.
 pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
     use UnaryOp::*;
-    match op {
-        Exp => vector!(dtype, exp),
-        Log => vector!(dtype, log),
-        Tanh => vector!(dtype, tanh),
-        Erf => vector!(dtype, erf),
-        Sigmoid => vector!(dtype, sigmoid),
-        Silu => vector!(dtype, silu),
-        Gelu => vector!(dtype, gelu),
-        GeluTanh => vector!(dtype, gelu_tanh),
-        _ => {}
+    if dtype.kind() == Kind::Float
+        && let Some(kernel) = super::functions::unary(op, dtype)
+    {
+        return kernel;
     }
     match op {
         Neg => kernel!(dtype, simple [f32, f64, c64] |x| -x, simple [u8, i32, i64, u64] |x| x.wrapping_neg()),
@@ -77,39 +58,26 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
             simple [f32, f64] |x| x.sqrt().recip(),
             slow [c64] |z| widened(z, |z| z.sqrt().inv()),
         ),
-        Cbrt => kernel!(dtype, slow [f32, f64] |x| x.cbrt()),
-        Exp => kernel!(dtype, slow[c64] | z | widened(z, |z| z.exp())),
-        Expm1 => kernel!(dtype, slow [f32, f64] |x| x.exp_m1(), slow [c64] |z| widened(z, |z| z.exp() - 1.0)),
-        Log => kernel!(dtype, slow[c64] | z | widened(z, |z| z.ln())),
-        Log2 => method!(dtype, log2),
-        Log10 => method!(dtype, log10),
-        Log1p => kernel!(dtype, slow [f32, f64] |x| x.ln_1p(), slow [c64] |z| widened(z, |z| (z + 1.0).ln())),
-        Sin => method!(dtype, sin),
-        Cos => method!(dtype, cos),
-        Tan => kernel!(dtype, slow [f32, f64] |x| x.tan(), slow [c64] |z| widened(z, scalar::complex_tan)),
-        Asin => method!(dtype, asin),
-        Acos => method!(dtype, acos),
-        Atan => method!(dtype, atan),
-        Sinh => method!(dtype, sinh),
-        Cosh => method!(dtype, cosh),
-        Tanh => kernel!(dtype, slow[c64] | z | widened(z, scalar::complex_tanh)),
-        Asinh => {
-            through_f64!(dtype, libm::asinh);
-            kernel!(dtype, slow[c64] | z | widened(z, |z| z.asinh()));
-        }
-        Acosh => {
-            through_f64!(dtype, libm::acosh);
-            kernel!(dtype, slow[c64] | z | widened(z, |z| z.acosh()));
-        }
-        Atanh => {
-            through_f64!(dtype, libm::atanh);
-            kernel!(dtype, slow[c64] | z | widened(z, |z| z.atanh()));
-        }
-        Erf | Sigmoid | Silu | Gelu | GeluTanh => {}
-        Erfinv => through_f64!(dtype, scalar::erfinv),
-        Gammaln => through_f64!(dtype, libm::lgamma),
+        Exp => complex!(dtype, |z| z.exp()),
+        Expm1 => complex!(dtype, |z| z.exp() - 1.0),
+        Log => complex!(dtype, |z| z.ln()),
+        Log2 => complex!(dtype, |z| z.log2()),
+        Log10 => complex!(dtype, |z| z.log10()),
+        Log1p => complex!(dtype, |z| (z + 1.0).ln()),
+        Sin => complex!(dtype, |z| z.sin()),
+        Cos => complex!(dtype, |z| z.cos()),
+        Tan => complex!(dtype, scalar::complex_tan),
+        Asin => complex!(dtype, |z| z.asin()),
+        Acos => complex!(dtype, |z| z.acos()),
+        Atan => complex!(dtype, |z| z.atan()),
+        Sinh => complex!(dtype, |z| z.sinh()),
+        Cosh => complex!(dtype, |z| z.cosh()),
+        Tanh => complex!(dtype, scalar::complex_tanh),
+        Asinh => complex!(dtype, |z| z.asinh()),
+        Acosh => complex!(dtype, |z| z.acosh()),
+        Atanh => complex!(dtype, |z| z.atanh()),
+        Cbrt | Erf | Erfinv | Gammaln | Sigmoid | Silu | Gelu | GeluTanh | Softplus => {}
         Relu => kernel!(dtype, simple [i32, i64, f32, f64] |x| x.larger(Number::ZERO)),
-        Softplus => through_f64!(dtype, |x| scalar::log_add_exp(x, 0.0)),
         HardSwish => kernel!(dtype, simple [f32, f64] |x| x * ((x + 3.0).larger(0.0).smaller(6.0) / 6.0)),
         IsNan => kernel!(dtype, simple [f32, f64, c64] |x| Bool::from(x.is_nan())),
         IsInfinite => kernel!(dtype,

@@ -3,17 +3,31 @@
 use super::epilogue::{Epilogue, add};
 use super::pack::{Packed, fill_panel};
 use super::tile::{self, Rows, Tile};
-use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::math::number::Real;
 use crate::memory::Buffer;
+use crate::simd::caches::caches;
 use crate::simd::isa::Present;
 use crate::simd::{Lanes, Simd};
 use bytemuck::cast_slice_mut;
 use corten_base::Result;
 use std::ops::Range;
 
-/// The inner axis is summed in passes of at most this depth, which keeps a panel in the L2 cache.
-const MAX_DEPTH: usize = 512;
+/// The inner axis is summed in passes of at most this depth. A narrow panel then takes half of the L1 cache, and a wide
+/// one stays in the L2 cache.
+pub(super) fn most_depth<T>(width: usize) -> usize {
+    match caches().first / 2 / (width * size_of::<T>()) {
+        fitting @ 256.. => fitting.min(512),
+        _ => 512,
+    }
+}
+
+/// Whether some rows fall into so few sets of the L2 cache that they do not stay there, although they would fit.
+fn collide<T: Real>(left: Matrix<T>) -> bool {
+    let spacing = 1 << (left.row_stride().unsigned_abs() * size_of::<T>()).trailing_zeros().min(16);
+    let room = caches().second / 2;
+    left.rows() * spacing > room && left.rows() * left.columns() * size_of::<T>() <= room
+}
 
 /// Rows that wait for their epilogue together.
 const STAGED_ROWS: usize = 4 * tile::ROWS;
@@ -67,17 +81,27 @@ fn multiply_panels<T: Real, S: Simd>(
 ) -> Result<()> {
     let (rows, depth, columns) = (target.rows(), left.columns(), target.columns());
     let (lanes, width) = (Lanes::<T, S>::LEN, tile::vectors::<S>() * Lanes::<T, S>::LEN);
-    let pass_depth = depth.div_ceil(depth.div_ceil(MAX_DEPTH));
-    let (mut own_panel, mut staging) = (Buffer::default(), Buffer::default());
+    let pass_depth = depth.div_ceil(depth.div_ceil(most_depth::<T>(width)));
+    let [mut own_panel, mut own_rows, mut staging]: [Buffer; 3] = Default::default();
     for start in (0..depth).step_by(pass_depth) {
         let steps = start..depth.min(start + pass_depth);
         let is_last = steps.end == depth;
         let mut epilogue = if is_last { *whole } else { Epilogue::NONE };
         epilogue.accumulate = whole.accumulate || start > 0;
+        let mut left = left.block(0..rows, steps.clone());
+        if columns >= 128 && rows > STAGED_ROWS && collide(left) {
+            let pitch = odd_pitch::<T>(steps.len());
+            let copy = cast_slice_mut(own_rows.reserve(rows * pitch * size_of::<T>())?);
+            MatrixMut::new(copy, pitch).block(0..rows, 0..steps.len()).copy_from(left);
+            left = Matrix::row_major(copy, rows, pitch).block(0..rows, 0..steps.len());
+        }
         for column in (0..columns).step_by(width) {
             let span = column..columns.min(column + width);
             let panel = match right {
-                Right::Packed(packed, first) => packed.panel(first + column).block(steps.clone(), 0..width),
+                Right::Packed(packed, first) => {
+                    let whole = packed.panel(first + column);
+                    whole.block(steps.clone(), 0..whole.columns())
+                }
                 Right::Panels(matrix) => {
                     matrix.block(steps.clone(), column..span.end.next_multiple_of(lanes))
                 }
@@ -100,7 +124,7 @@ fn multiply_panels<T: Real, S: Simd>(
                 }
             };
             let strip = Strip {
-                left: left.block(0..rows, steps.clone()),
+                left,
                 panel,
                 epilogue: epilogue.at(0, column),
                 next_panel: match right {

@@ -1,5 +1,6 @@
 //! Products with a single row or column. They read the matrix once, so they follow its memory order.
 
+use super::Pairs;
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::math::number::Real;
 use crate::memory::Scratch;
@@ -11,7 +12,7 @@ use corten_base::{Layout, ReduceOp, Result};
 const STREAMS: usize = 4;
 
 /// Terms summed before they join the total, which keeps long sums accurate.
-const SEGMENT: usize = 4096;
+pub(super) const SEGMENT: usize = 4096;
 const BAND: usize = SEGMENT / 16;
 
 /// Runs `count` products of one shape, in each of which the left has one row or the right one column.
@@ -32,12 +33,42 @@ pub(super) fn multiply_batch<'a, T: Real>(
     })
 }
 
+/// Products of one row and one column, of at most a segment, summed as [`dot_rows`] does.
+pub(super) fn dot_pairs<T: Real>(
+    [left, right]: [&[T]; 2],
+    depth: usize,
+    pairs: Pairs,
+    results: &mut [T],
+) -> Result<()> {
+    #[inline(always)]
+    fn dot<T: Real, S: Simd>(simd: S, a: &[T], b: &[T]) -> T {
+        let (mut sum, lanes) = (Lanes::<T, S>::splat(simd, T::ZERO), Lanes::<T, S>::LEN);
+        for (a, b) in a.chunks(lanes).zip(b.chunks(lanes)) {
+            sum = Lanes::within(simd, a).mul_add(Lanes::<T, S>::within(simd, b), sum);
+        }
+        sum.reduce_sum()
+    }
+    let (count, work) = (results.len(), depth + 32);
+    threads::for_chunks(results, threads::items_per_task(count, work), count * work, |start, chunk| {
+        dispatch!(simd => for (index, result) in (start..).zip(chunk) {
+            let [of_left, of_right] = pairs(index);
+            *result = dot(simd, &left[of_left * depth..][..depth], &right[of_right * depth..][..depth]);
+        });
+        Ok(())
+    })
+}
+
 fn multiply<T: Real>(row: Matrix<T>, matrix: Matrix<T>, results: &mut [T]) -> Result<()> {
     let (depth, len) = (matrix.rows(), results.len());
-    let mut vector = Scratch::new(depth)?;
-    MatrixMut::new(&mut vector, depth).copy_from(row);
+    let mut copy = Scratch::new(if row.has_contiguous_rows() { 0 } else { depth })?;
+    let vector = if row.has_contiguous_rows() {
+        row.row(0)
+    } else {
+        MatrixMut::new(&mut copy, depth).copy_from(row);
+        &copy
+    };
     if matrix.has_contiguous_rows() && len > 1 {
-        return weigh_bands(&vector, matrix, results);
+        return weigh_bands(vector, matrix, results);
     }
     threads::for_chunks(
         results,
@@ -47,13 +78,13 @@ fn multiply<T: Real>(row: Matrix<T>, matrix: Matrix<T>, results: &mut [T]) -> Re
             let block = matrix.block(0..depth, start..start + chunk.len());
             let lines = block.transposed();
             if lines.has_contiguous_rows() {
-                dispatch!(simd => dot_rows(simd, &vector, lines, chunk));
+                dispatch!(simd => dot_rows(simd, vector, lines, chunk));
                 return Ok(());
             }
             let mut copy = Scratch::new(depth)?;
             for (line, result) in chunk.chunks_exact_mut(1).enumerate() {
                 MatrixMut::new(&mut copy, depth).copy_from(lines.block(line..line + 1, 0..depth));
-                dispatch!(simd => dot_rows(simd, &vector, Matrix::row_major(&copy, 1, depth), result));
+                dispatch!(simd => dot_rows(simd, vector, Matrix::row_major(&copy, 1, depth), result));
             }
             Ok(())
         },

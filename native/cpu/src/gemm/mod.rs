@@ -14,6 +14,7 @@ mod gemv;
 mod linear;
 pub(crate) mod masked;
 mod pack;
+mod small;
 pub(crate) mod sparse;
 mod tile;
 
@@ -21,12 +22,14 @@ use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::math::number::Real;
 use crate::simd::isa::Present;
 
-use crate::memory::Keep;
+use crate::memory::{Keep, Scratch};
+use crate::simd::caches::caches;
 use crate::{Output, View, threads};
 pub(crate) use best::best_columns;
 pub(crate) use block::{Right, multiply_block};
+use bytemuck::cast_slice;
 pub(crate) use compact::quantized;
-use corten_base::{DType, Kind, Layout, Result, shape};
+use corten_base::{DType, Kind, Layout, ReduceOp, Result, shape};
 pub(crate) use epilogue::{Epilogue, Features, add};
 pub(crate) use gemv::dot_rows;
 pub use linear::PackedWeight;
@@ -43,6 +46,9 @@ const FEWEST_ROWS: usize = 24;
 /// From this many rows on, a right operand of up to this many elements is packed whole before the product.
 const ROWS_WORTH_PACKING: usize = 512;
 const MOST_PACKED: usize = 1 << 24;
+
+/// From this depth on, a product with few results is shared out along its depth.
+const DEEP: usize = 8192;
 
 /// The batch indices of the left and right matrices that make each result.
 type Pairs<'a> = &'a (dyn Fn(usize) -> [usize; 2] + Sync);
@@ -79,6 +85,15 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
     let (rows, columns) = (output.shape[output.shape.len() - 2], right.width());
     let count = output.size() / (rows * columns);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+        let sizes = small::Sizes { rows, depth: left.width(), columns };
+        if sizes.are_small() && (count > 1 || rows.min(columns) > 1) {
+            let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
+            return small::multiply(sizes, [left.values(), right.values()], pairs, results);
+        }
+        if rows * columns == 1 && sizes.depth <= gemv::SEGMENT {
+            let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
+            return gemv::dot_pairs([left.values(), right.values()], sizes.depth, pairs, results);
+        }
         if count == 1 {
             let [of_left, of_right] = pairs(0);
             let (own_left, own_right) = (matrix_at(left, of_left), matrix_at(right, of_right));
@@ -109,6 +124,13 @@ fn multiply<T: Real>(
     results: &mut [T],
 ) -> Result<()> {
     let (rows, columns, size) = (left.shape()[0], right.width(), right.layout.size());
+    if !is_weight
+        && left.width() >= DEEP
+        && rows * columns <= if rows.min(columns) == 1 { 16 } else { 1 << 14 }
+    {
+        multiply_deep(left, right, results)?;
+        return epilogue.finish_in_place(MatrixMut::new(results, columns));
+    }
     // One row reads each weight once, so packing could only add to the cost, unless it saves converting.
     let is_vector = (rows == 1 || columns == 1) && (right.dtype == T::DTYPE || !is_weight);
     let bytes = (right.shape()[0] * columns.next_multiple_of(panel_width::<T>(Present::current())))
@@ -134,6 +156,50 @@ fn multiply<T: Real>(
         return epilogue.finish_in_place(MatrixMut::new(results, columns));
     }
     multiply_batch(1, &|_| (left, Right::Plain(right)), epilogue, MatrixMut::new(results, columns))
+}
+
+/// The slabs' depth follows from the shapes alone, so their sum does not depend on the threads.
+fn multiply_deep<T: Real>(left: View, right: View, results: &mut [T]) -> Result<()> {
+    let (rows, depth, columns) = (left.shape()[0], left.width(), right.width());
+    let (left, right) =
+        (left.typed::<T>(|layout| columns == 1 || has_contiguous_rows(layout))?, right.typed::<T>(|_| true)?);
+    let narrow =
+        left.view().contiguous_bytes().zip(right.view().contiguous_bytes()).filter(|_| columns <= 16);
+    let (left, right) = (Matrix::in_batch(left.view(), 0), Matrix::in_batch(right.view(), 0));
+    let len = (depth / 64).max(DEEP / 4).next_multiple_of(64);
+    let (slabs, size) = (depth.div_ceil(len), results.len());
+    let operands = |slab: usize| {
+        let own = slab * len..depth.min((slab + 1) * len);
+        (left.block(0..rows, own.clone()), right.block(own, 0..columns))
+    };
+    let mut partial = Scratch::<T>::new(slabs * size)?;
+    if rows.min(columns) == 1 {
+        gemv::multiply_batch(slabs, &operands, &mut partial)?;
+    } else if let Some((left, right)) = narrow {
+        // A panel would be mostly padding.
+        let (left, right): (&[T], &[T]) = (cast_slice(left), cast_slice(right));
+        threads::for_chunks(&mut partial, size, rows * depth, |start, sums| {
+            let first = start / size * len;
+            let sizes = small::Sizes { rows, depth: len.min(depth - first), columns };
+            dispatch!(simd => small::multiply_one(simd, sizes, (&left[first..], depth), &right[first * columns..], sums));
+            Ok(())
+        })?;
+    } else {
+        let operands = |slab| (operands(slab).0, Right::Plain(operands(slab).1));
+        multiply_batch(slabs, &operands, &Epilogue::NONE, MatrixMut::new(&mut partial, columns))?;
+    }
+    let all = Layout::row_major(&[slabs, size]);
+    crate::folds::reduce::reduce(
+        ReduceOp::Sum.into(),
+        &[0],
+        View::of(&partial, &all),
+        &mut Output::of(results, &[size]),
+    )
+}
+
+/// `target += left × right`, where `left` has contiguous rows.
+pub(crate) fn accumulate<T: Real>(left: Matrix<T>, right: Matrix<T>, target: MatrixMut<T>) -> Result<()> {
+    multiply_batch(1, &|_| (left, Right::Plain(right)), &Epilogue::ACCUMULATE, target)
 }
 
 fn multiply_packed<T: Real>(
@@ -194,7 +260,7 @@ pub(crate) fn has_contiguous_rows(layout: &Layout) -> bool {
     layout.strides().last() == Some(&1) || layout.shape().last() == Some(&1)
 }
 
-/// Runs `count` products of one shape, whose results lie one below the other.
+/// Runs `count` products that differ at most in depth, whose results lie one below the other.
 fn multiply_batch<'a, T: Real>(
     count: usize,
     operands: &(dyn Fn(usize) -> (Matrix<'a, T>, Right<'a, T>) + Sync),
@@ -204,7 +270,10 @@ fn multiply_batch<'a, T: Real>(
     let (left, right) = operands(0);
     let (rows, depth, columns) = (left.rows(), left.columns(), results.columns());
     let (isa, most_rows) = match right {
-        Right::Packed(packed, _) => (packed.isa(), ROWS_FOR_PACKED),
+        Right::Packed(packed, _) => {
+            let row_bytes = depth.min(block::most_depth::<T>(packed.width())) * size_of::<T>();
+            (packed.isa(), (caches().second / 2 / row_bytes).clamp(FEWEST_ROWS, ROWS_FOR_PACKED))
+        }
         _ => (Present::current(), ROWS_FOR_PLAIN),
     };
     // Fewer rows than a tile take as long, since they wait for memory.
@@ -235,6 +304,12 @@ fn multiply_batch<'a, T: Real>(
             results.share_block(index * rows + row..index * rows + row_range.end, column_range.clone())
         };
         let epilogue = epilogue.at(row, column);
-        multiply_block(isa, left.block(row_range, 0..depth), right.columns(column_range), &epilogue, target)
+        multiply_block(
+            isa,
+            left.block(row_range, 0..left.columns()),
+            right.columns(column_range),
+            &epilogue,
+            target,
+        )
     })
 }

@@ -10,6 +10,9 @@ use bytemuck::{Pod, cast_slice};
 use corten_base::Result;
 use std::sync::Arc;
 
+/// The last panel is only as wide as a multiple of this, so that a thin weight takes about its own size.
+const NARROWEST: usize = 16;
+
 /// A whole matrix as panels for one instruction set.
 pub(crate) struct Packed<T> {
     values: Scratch<T>,
@@ -21,9 +24,9 @@ pub(crate) struct Packed<T> {
 impl<T: Real> Packed<T> {
     pub fn new(isa: Present, matrix: Matrix<T>) -> Result<Packed<T>> {
         let (depth, columns, width) = (matrix.rows(), matrix.columns(), tile::panel_width::<T>(isa));
-        let mut values = Scratch::new(depth * columns.next_multiple_of(width))?;
+        let mut values = Scratch::new(depth * columns.next_multiple_of(width.min(NARROWEST)))?;
         threads::for_chunks(&mut values, depth * width, 2 * depth * columns, |start, panel| {
-            let column = start / depth;
+            let (column, width) = (start / depth, panel.len() / depth);
             fill_panel(matrix.block(0..depth, column..columns.min(column + width)), panel, width);
             Ok(())
         })?;
@@ -55,7 +58,9 @@ impl<T: Real> Packed<T> {
     #[inline(always)]
     pub(super) fn panel(&self, column: usize) -> Matrix<'_, T> {
         debug_assert!(column.is_multiple_of(self.width));
-        Matrix::row_major(&self.values[column * self.depth..], self.depth, self.width)
+        let rest = &self.values[column * self.depth..];
+        let width = if rest.len() < self.depth * self.width { rest.len() / self.depth } else { self.width };
+        Matrix::row_major(rest, self.depth, width)
     }
 }
 
@@ -81,9 +86,11 @@ impl Cells<'_> {
     /// The target may end within the last cell.
     pub fn read_column(self, column: usize, target: &mut [u8]) {
         fn copy<C: Pod>(cells: Cells, column: usize, target: &mut [u8]) {
-            let first = column / cells.width * cells.width * cells.depth + column % cells.width;
-            let mut own =
-                cast_slice::<u8, C>(cells.bytes)[first..].iter().step_by(cells.width).map(bytemuck::bytes_of);
+            let panel = &cast_slice::<u8, C>(cells.bytes)[column / cells.width * cells.width * cells.depth..];
+            let mut own = panel[column % cells.width..]
+                .iter()
+                .step_by(cells.width.min(panel.len() / cells.depth))
+                .map(bytemuck::bytes_of);
             let mut slots = target.chunks_exact_mut(size_of::<C>());
             slots.by_ref().zip(own.by_ref()).for_each(|(slot, cell)| slot.copy_from_slice(cell));
             slots.into_remainder().iter_mut().zip(own.flatten()).for_each(|(slot, &byte)| *slot = byte);

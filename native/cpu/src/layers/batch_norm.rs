@@ -128,13 +128,21 @@ fn pull_channel<T: Real, S: Simd>(
     let [half, half_mean, double_gain]: [T; 3] =
         [0.5, mean.cast::<f64>() / 2.0, 2.0 * gain].map(|each| each.cast());
     for row in 0..x.rows() {
-        sum += lanes::sum(simd, g.row(row));
         for (x, g) in x.row(row).chunks(lanes::SUM_BLOCK).zip(g.row(row).chunks(lanes::SUM_BLOCK)) {
-            let mut products = Lanes::<T, S>::splat(simd, T::ZERO);
-            for (x, g) in x.chunks(lanes).zip(g.chunks(lanes)) {
-                let normal = (Lanes::<T, S>::padded(simd, x, mean) * half - half_mean) * double_gain;
-                products = products + normal * Lanes::within(simd, g);
+            let (mut sums, mut products) =
+                (Lanes::<T, S>::splat(simd, T::ZERO), Lanes::<T, S>::splat(simd, T::ZERO));
+            let (mut xs, mut gs) = (x.chunks_exact(lanes), g.chunks_exact(lanes));
+            macro_rules! absorb {
+                ($x:expr, $g:expr) => {{
+                    let (x, g): (Lanes<T, S>, Lanes<T, S>) = ($x, $g);
+                    (sums, products) = (sums + g, products + (x * half - half_mean) * double_gain * g);
+                }};
             }
+            for (x, g) in xs.by_ref().zip(gs.by_ref()) {
+                absorb!(Lanes::from_slice(simd, x), Lanes::from_slice(simd, g));
+            }
+            absorb!(Lanes::padded(simd, xs.remainder(), mean), Lanes::padded(simd, gs.remainder(), T::ZERO));
+            sum += sums.reduce_sum().cast::<f64>();
             product += products.reduce_sum().cast::<f64>();
         }
     }

@@ -3,5 +3,6 @@
 pub(crate) mod attention;
 pub(crate) mod batch_norm;
 pub(crate) mod normalize;
+pub(crate) mod recurrence;
 pub(crate) mod rope;
 pub(crate) mod softmax;

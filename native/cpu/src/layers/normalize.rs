@@ -1,10 +1,11 @@
 //! Layer norm and RMS norm.
 
-use crate::arrays::rows::map_groups;
+use crate::arrays::rows::{SHORT_ROW, map_groups, rows_at_once};
 use crate::arrays::view::Typed;
-use crate::math::lanes;
+use crate::math::lanes::{self, RowFold, fold_each_row, map_short_rows};
 use crate::math::number::Real;
 use crate::math::totals::{is_doubtful_variance, mean_and_deviation};
+use crate::memory::Scratch;
 use crate::simd::isa::prefetch;
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View};
@@ -28,6 +29,13 @@ pub(crate) fn normalize(how: Normalization<View>, input: View, output: &mut Outp
         let (scale, shift) = (scale.as_ref().map(Typed::values), shift.as_ref().map(Typed::values));
         let how = Normalization { centered: how.centered, epsilon: how.epsilon, scale, shift };
         let (len, group) = (input.width(), (GROUP_LEN / input.width()).clamp(1, GROUP));
+        if len < SHORT_ROW {
+            let group = rows_at_once(len, output.size());
+            return output.write_as(|results| map_groups(input, results, (len, 3), group, || {
+                let (how, mut room) = (&how, Scratch::new(3 * group)?);
+                Ok(move |rows: &[T], results: &mut [T]| normalize_short_rows(how, (rows, len), results, &mut room))
+            }));
+        }
         output.write_as(|results| map_groups(input, results, (len, 2), group, || {
             Ok(|rows: &[T], results: &mut [T]| {
                 let doubtful = dispatch!(simd => normalize_rows(simd, &how, len, rows, results));
@@ -37,6 +45,49 @@ pub(crate) fn normalize(how: Normalization<View>, input: View, output: &mut Outp
             })
         }))
     })
+}
+
+/// The steps of [`normalize_rows`], each for all the rows.
+fn normalize_short_rows<T: Real>(
+    how: &Normalization<&[T]>,
+    rows @ (all, len): (&[T], usize),
+    results: &mut [T],
+    room: &mut [T],
+) {
+    let (count, share) = (all.len() / len, (len as f64).recip());
+    let (means, room) = room.split_at_mut(count);
+    let (squares, spreads) = room[..2 * count].split_at_mut(count);
+    if how.centered {
+        fold_each_row(RowFold::Sum, rows, means);
+        means.iter_mut().for_each(|mean| *mean = (mean.cast::<f64>() * share).cast());
+        dispatch!(simd => map_short_rows(simd, rows, results, #[inline(always)] |x, row, _| x - means[row]));
+    } else {
+        means.fill(T::ZERO);
+    }
+    fold_each_row(RowFold::Squares, (if how.centered { results } else { all }, len), squares);
+    let variance = |squares: T| squares.cast::<f64>() * share + how.epsilon;
+    let any_doubt = dispatch!(simd => {
+        let mut any_doubt = false;
+        for (spread, (&squares, &mean)) in spreads.iter_mut().zip(squares.iter().zip(&*means)) {
+            *spread = variance(squares).sqrt().recip().cast();
+            any_doubt |= is_doubtful_variance(variance(squares), mean);
+        }
+        map_short_rows(simd, rows, results, #[inline(always)] |x, row, column| {
+            let mut values = (x - means[row]) * spreads[row];
+            if let Some(scale) = how.scale {
+                values = values * Lanes::within(simd, &scale[column..]);
+            }
+            if let Some(shift) = how.shift {
+                values = values + Lanes::within(simd, &shift[column..]);
+            }
+            values
+        });
+        any_doubt
+    });
+    for row in (0..count).filter(|&row| any_doubt && is_doubtful_variance(variance(squares[row]), means[row]))
+    {
+        normalize_carefully(how, &all[row * len..][..len], &mut results[row * len..][..len]);
+    }
 }
 
 /// The variance is taken around the mean in a second pass, which stays accurate when the mean is large. Returns

@@ -1,23 +1,97 @@
-use crate::arrays::rows::map_rows;
-use crate::math::lanes;
+use crate::arrays::rows::{SHORT_ROW, map_groups, map_rows, rows_at_once};
+use crate::elementwise::unary_kernel;
+use crate::math::lanes::{self, RowFold, fold_each_row, map_short_rows};
 use crate::math::number::Real;
+use crate::memory::Scratch;
 use crate::simd::isa::prefetch;
-use crate::simd::{BUNDLE, Lanes, Simd};
-use crate::{Output, View};
-use corten_base::{Element, Result};
+use crate::simd::{BUNDLE, Floats, Lanes, Simd};
+use crate::threads::Shared;
+use crate::{Output, View, threads};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{Element, Result, UnaryOp};
+
+/// From this length on, threads share a row, a piece each.
+const LONG_ROW: usize = 1 << 17;
+const PIECE: usize = 1 << 13;
 
 pub(crate) fn softmax(log: bool, input: View, output: &mut Output) -> Result<()> {
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
-        map_rows(input, results, (input.width(), 5), || {
+        let len = input.width();
+        if len < SHORT_ROW {
+            let group = rows_at_once(len, results.len());
+            return map_groups(input, results, (len, 5), group, || {
+                let mut room = Scratch::new(group * (len + 3))?;
+                Ok(move |rows: &[T], results: &mut [T]| softmax_short_rows(log, (rows, len), results, &mut room))
+            });
+        }
+        if len >= LONG_ROW {
+            let all = input.dense::<T>()?;
+            let mut rows = all.values().chunks(len).zip(results.chunks_mut(len));
+            return rows.try_for_each(|(row, results)| softmax_long_row(log, row, results));
+        }
+        map_rows(input, results, (len, 5), || {
             Ok(|row: &[T], results: &mut [T]| dispatch!(simd => softmax_row(simd, log, row, results)))
         })
     }))
+}
+
+/// Takes each step for all the rows, so that no lanes lie idle in the exponentials.
+fn softmax_short_rows<T: Real>(
+    log: bool,
+    rows @ (all, len): (&[T], usize),
+    results: &mut [T],
+    room: &mut [T],
+) {
+    let (count, (powers, room)) = (all.len() / len, room.split_at_mut(all.len()));
+    let (maxima, room) = room.split_at_mut(count);
+    let (sums, factors) = room[..2 * count].split_at_mut(count);
+    let map = |op, from: &[T], to: &mut [T]| {
+        (unary_kernel(op, T::DTYPE).run)(&[cast_slice(from)], cast_slice_mut(to))
+    };
+    fold_each_row(RowFold::Max, rows, maxima);
+    dispatch!(simd => map_short_rows(simd, rows, results, #[inline(always)] |x, row, _| x - maxima[row]));
+    map(UnaryOp::Exp, results, powers);
+    fold_each_row(RowFold::Sum, (powers, len), sums);
+    map(if log { UnaryOp::Log } else { UnaryOp::Reciprocal }, sums, factors);
+    dispatch!(simd => if log {
+        map_short_rows(simd, rows, results, #[inline(always)] |x, row, _| x - maxima[row] - factors[row])
+    } else {
+        map_short_rows(simd, (powers, len), results, #[inline(always)] |x, row, _| x * factors[row])
+    })
+}
+
+fn softmax_long_row<T: Real>(log: bool, row: &[T], results: &mut [T]) -> Result<()> {
+    let (count, piece) =
+        (row.len().div_ceil(PIECE), |index: usize| &row[index * PIECE..row.len().min((index + 1) * PIECE)]);
+    let (mut maxima, mut totals) = (Scratch::<T>::new(count)?, Scratch::<f64>::new(count)?);
+    threads::for_chunks(&mut maxima, 1, row.len(), |index, max| {
+        max[0] = dispatch!(simd => lanes::max(simd, piece(index)));
+        Ok(())
+    })?;
+    let (max, powers) = (dispatch!(simd => lanes::max(simd, &maxima)), Shared::new(results));
+    threads::for_chunks(&mut totals, 1, 4 * row.len(), |index, total| {
+        // SAFETY: each task has its own piece.
+        let powers = unsafe { powers.slice(index * PIECE, piece(index).len()) };
+        total[0] = dispatch!(simd => exponentiate::<T, _, false>(simd, piece(index), max, powers));
+        Ok(())
+    })?;
+    let total = totals.iter().sum();
+    threads::for_chunks(results, PIECE, row.len(), |start, powers| {
+        dispatch!(_simd => normalize(log, piece(start / PIECE), (max, total), powers));
+        Ok(())
+    })
 }
 
 #[inline(always)]
 fn softmax_row<T: Real, S: Simd>(simd: S, log: bool, row: &[T], results: &mut [T]) {
     let max = lanes::max(simd, row);
     let total = exponentiate::<T, S, true>(simd, row, max, results);
+    normalize(log, row, (max, total), results);
+}
+
+/// The results hold the exponentials so far.
+#[inline(always)]
+fn normalize<T: Real>(log: bool, row: &[T], (max, total): (T, f64), results: &mut [T]) {
     if log {
         let log_total: T = total.ln().cast();
         for (result, &value) in results.iter_mut().zip(row) {
@@ -73,7 +147,7 @@ fn exponentiate_bundle<T: Real, S: Simd>(
     results: &mut [T],
 ) -> [Lanes<T, S>; BUNDLE] {
     let [a, b, c, d] = lanes::load_bundle(simd, values, max);
-    let powers = T::exp_bundle([a - max, b - max, c - max, d - max]);
+    let powers = Floats([a - max, b - max, c - max, d - max]).exp_of_bounded().0;
     lanes::store_bundle(powers, results);
     powers
 }

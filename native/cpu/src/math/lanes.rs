@@ -1,8 +1,9 @@
 //! Loops over slices, a few vectors at a time. A tail is padded, so it takes the same instructions.
 
 use crate::math::number::Real;
-use crate::simd::isa::prefetch_ahead;
+use crate::simd::isa::prefetch_near;
 use crate::simd::{BUNDLE, Floats, Lanes, Simd};
+use corten_base::Element;
 
 /// Values that are summed in their own type, before the sum joins one in f64.
 pub(crate) const SUM_BLOCK: usize = 2048;
@@ -38,25 +39,37 @@ pub(crate) fn store_bundle<T: Real, S: Simd>(vectors: [Lanes<T, S>; BUNDLE], val
     }
 }
 
+/// Applies a function of `K` operands, each as long as the output or a single value. Returns whether all its results
+/// are finite.
 #[inline(always)]
-pub(crate) fn map<S: Simd>(
+pub(crate) fn map<T: Real, S: Simd, const K: usize>(
     simd: S,
-    input: &[f32],
-    output: &mut [f32],
-    function: impl Fn(Floats<S, BUNDLE>) -> Floats<S, BUNDLE>,
-) {
-    let step = Floats::<S, BUNDLE>::LEN;
-    let (mut inputs, mut outputs) = (input.chunks_exact(step), output.chunks_exact_mut(step));
-    for (from, to) in inputs.by_ref().zip(outputs.by_ref()) {
-        prefetch_ahead(from);
-        prefetch_ahead(to);
-        function(Floats::from_slice(simd, from)).store_slice(to);
+    inputs: [&[T]; K],
+    output: &mut [T],
+    function: impl Fn([Floats<S, BUNDLE, T>; K]) -> Floats<S, BUNDLE, T>,
+) -> bool {
+    let (step, mut poison) = (Floats::<S, BUNDLE, T>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
+    for (index, results) in output.chunks_mut(step).enumerate() {
+        let mut operands = [Floats::splat(simd, T::ONE); K];
+        for (operand, input) in operands.iter_mut().zip(inputs) {
+            *operand = match *input {
+                [number] if K > 1 => Floats::splat(simd, number),
+                _ => Floats(load_bundle(simd, &input[index * step..][..results.len()], input[0])),
+            };
+            prefetch_bundle::<T, S>(input.as_ptr().wrapping_add(index * step));
+        }
+        prefetch_bundle::<T, S>(results.as_ptr());
+        let Floats(values @ [a, b, c, d]) = function(operands);
+        poison = ((a + b) + (c + d)).mul_add(T::ZERO, poison);
+        store_bundle(values, results);
     }
-    if !inputs.remainder().is_empty() {
-        store_bundle(
-            function(Floats(load_bundle(simd, inputs.remainder(), 1.0))).0,
-            outputs.into_remainder(),
-        );
+    !poison.reduce_sum().is_nan()
+}
+
+#[inline(always)]
+fn prefetch_bundle<T: Real, S: Simd>(start: *const T) {
+    for line in 0..(BUNDLE * size_of::<S::f32s>()).div_ceil(64) {
+        prefetch_near(start.wrapping_byte_add(2048 + 64 * line));
     }
 }
 
@@ -86,6 +99,89 @@ fn fold<T: Real, S: Simd>(
         chains[1] = combine(chains[1], term(Lanes::padded(simd, rest.remainder(), padding)));
     }
     combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]))
+}
+
+/// Folds each row of `len` values, as many rows at a time as a vector has lanes. The identity is its own term.
+#[inline(always)]
+fn fold_rows<T: Real, S: Simd>(
+    simd: S,
+    (rows, len): (&[T], usize),
+    results: &mut [T],
+    identity: T,
+    term: impl Fn(Lanes<T, S>) -> Lanes<T, S> + Copy,
+    combine: impl Fn(Lanes<T, S>, Lanes<T, S>) -> Lanes<T, S> + Copy,
+) {
+    let lanes = Lanes::<T, S>::LEN;
+    let (numbers, last) = (
+        Lanes::<T, S>::from_fn(simd, |lane| (lane as i32).cast()),
+        Lanes::splat(simd, (len as i32 - 1).cast()),
+    );
+    for (index, results) in results.chunks_mut(lanes).enumerate() {
+        let (group, nothing) = (&rows[index * lanes * len..], Lanes::<T, S>::splat(simd, identity));
+        let mut totals = [nothing; 16];
+        if len <= lanes {
+            // Masked loads are slow to come from memory.
+            for (row, total) in totals[..results.len()].iter_mut().enumerate() {
+                *total = term(
+                    Lanes::within(simd, &group[row * len..]).replace_where_above(numbers, last, nothing),
+                );
+            }
+        } else {
+            for (row, total) in totals[..results.len()].iter_mut().enumerate() {
+                *total = fold(simd, &group[row * len..][..len], (identity, identity), term, combine);
+            }
+        }
+        // Each round halves the vectors, and the lanes that a row takes in them.
+        for round in 1..=lanes.ilog2() {
+            for pair in 0..lanes >> round {
+                let [even, odd] = simd.deinterleave(totals[2 * pair], totals[2 * pair + 1]);
+                totals[pair] = combine(even, odd);
+            }
+        }
+        totals[0].store_within(results);
+    }
+}
+
+/// Each row's sum, sum of squares or extreme. NaN wins.
+pub(crate) fn fold_each_row<T: Real>(how: RowFold, rows: (&[T], usize), results: &mut [T]) {
+    macro_rules! folded {
+        ($identity:expr, |$x:ident| $term:expr, |$a:ident, $b:ident| $combine:expr) => {
+            dispatch!(simd => fold_rows(simd, rows, results, $identity, #[inline(always)] |$x| $term, #[inline(always)] |$a, $b| $combine))
+        };
+    }
+    match how {
+        RowFold::Sum => folded!(T::ZERO, |x| x, |a, b| a + b),
+        RowFold::Squares => folded!(T::ZERO, |x| x * x, |a, b| a + b),
+        RowFold::Max => folded!(T::LOWEST, |x| x, |a, b| a.larger(b)),
+        RowFold::Min => folded!(T::HIGHEST, |x| x, |a, b| Floats([a]).smaller(Floats([b])).0[0]),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum RowFold {
+    Sum,
+    Squares,
+    Max,
+    Min,
+}
+
+/// Maps each vector of some rows of `len` values, given its row and its column. A row's last vector runs on into the
+/// next rows, which are written later.
+#[inline(always)]
+pub(crate) fn map_short_rows<T: Real, S: Simd>(
+    simd: S,
+    (rows, len): (&[T], usize),
+    results: &mut [T],
+    function: impl Fn(Lanes<T, S>, usize, usize) -> Lanes<T, S>,
+) {
+    for row in 0..rows.len() / len {
+        let mut column = 0;
+        while column < len {
+            let at = row * len + column;
+            function(Lanes::within(simd, &rows[at..]), row, column).store_within(&mut results[at..]);
+            column += Lanes::<T, S>::LEN;
+        }
+    }
 }
 
 /// The sum of `term` over the values, where the term of `padding` is zero. Blocks are added up in f64, so

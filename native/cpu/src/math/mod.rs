@@ -5,7 +5,6 @@ pub(crate) mod number;
 #[macro_use]
 pub(crate) mod totals;
 
-pub(crate) mod double;
 pub(crate) mod lanes;
 pub(crate) mod scalar;
-pub(crate) mod vector;
+mod vector;

@@ -1,8 +1,8 @@
 //! Arithmetic on the few types that kernels compute in.
 
-use crate::simd::{BUNDLE, F32s, Floats, Lane, Lanes, Simd};
+use crate::simd::Lane;
 use corten_base::{Bool, Complex32, Element};
-use std::ops::{Add, AddAssign, Mul, MulAssign, Sub};
+use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Sub};
 
 pub(crate) trait Number: Element {
     const ZERO: Self;
@@ -41,30 +41,20 @@ pub(crate) trait Ordered: Number + PartialOrd {
 }
 
 pub(crate) trait Real:
-    Ordered + Lane + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + AddAssign + MulAssign
+    Ordered
+    + Lane
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + AddAssign
+    + MulAssign
 {
-    /// Of values that are not positive.
-    fn exp_bundle<S: Simd>(x: [Lanes<Self, S>; BUNDLE]) -> [Lanes<Self, S>; BUNDLE];
 }
 
-impl Real for f32 {
-    #[inline(always)]
-    fn exp_bundle<S: Simd>(x: [F32s<S>; BUNDLE]) -> [F32s<S>; BUNDLE] {
-        crate::math::vector::exp_of_bounded(Floats(x)).0
-    }
-}
+impl Real for f32 {}
 
-impl Real for f64 {
-    #[inline(always)]
-    fn exp_bundle<S: Simd>(mut x: [Lanes<f64, S>; BUNDLE]) -> [Lanes<f64, S>; BUNDLE] {
-        for vector in &mut x {
-            for value in vector.as_mut_slice() {
-                *value = crate::math::double::exp(*value);
-            }
-        }
-        x
-    }
-}
+impl Real for f64 {}
 
 macro_rules! numbers {
     ($($type:ty: $zero:expr, $one:expr, |$a:ident, $b:ident| $plus:expr, $times:expr;)*) => {$(

@@ -1,7 +1,8 @@
 //! Functions of one number that neither the standard library nor libm has.
 
-use corten_base::Complex32;
+use corten_base::{Complex32, Element};
 use num_complex::Complex64;
+use num_traits::Float;
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, PI, SQRT_2};
 
 /// The tanh form of GELU is `x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x³)`.
@@ -27,6 +28,10 @@ pub(crate) fn erfinv(y: f64) -> f64 {
 
 pub(crate) fn log_add_exp(a: f64, b: f64) -> f64 {
     if a == b { a + LN_2 } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
+}
+
+pub(crate) fn softplus(x: f64) -> f64 {
+    log_add_exp(x, 0.0)
 }
 
 /// Far from the imaginary axis, the usual quotient has infinities above and below.
@@ -55,6 +60,33 @@ pub(crate) fn floor_divide(a: f64, b: f64) -> f64 {
     let rest = a % b;
     let borrow = rest != 0.0 && (rest < 0.0) != (b < 0.0);
     (((a - rest) / b).round() - f64::from(borrow)).copysign(a / b)
+}
+
+/// The exponents that [`short_power`] takes without a logarithm.
+pub(crate) const SHORT_POWERS: [f64; 7] = [-2.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0];
+
+/// For one of [`SHORT_POWERS`], doubled.
+#[inline(always)]
+pub(crate) fn short_power<T: Float>(x: T, doubled: i32) -> T {
+    let root = || if x == T::neg_infinity() { -x } else { x.sqrt() + T::zero() };
+    match doubled {
+        -4 => x.recip() * x.recip(),
+        -2 => x.recip(),
+        -1 => root().recip(),
+        1 => root(),
+        2 => x,
+        4 => x * x,
+        _ => x * x * x,
+    }
+}
+
+pub(crate) fn power<T: Float + Element>(x: T, y: T) -> T {
+    let exponent = y.cast::<f64>();
+    if SHORT_POWERS.contains(&exponent) {
+        short_power(x, (2.0 * exponent) as i32)
+    } else {
+        x.cast::<f64>().powf(exponent).cast()
+    }
 }
 
 /// Wraps on overflow.

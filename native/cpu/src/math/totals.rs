@@ -216,7 +216,7 @@ pub(crate) fn is_doubtful_variance<T: Real>(variance: f64, mean: T) -> bool {
         _ => (f64::MIN_POSITIVE, f64::EPSILON),
     };
     let noise = 1024.0 * epsilon * mean.cast::<f64>();
-    !(least + noise * noise..f64::INFINITY).contains(&variance)
+    !((variance >= least + noise * noise) & (variance < f64::INFINITY))
 }
 
 /// The mean, or zero unless `centered`, and the root of the mean square around that.

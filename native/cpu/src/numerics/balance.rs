@@ -1,8 +1,10 @@
 //! Factorizations of matrices whose values are so large or small that their products leave the range of floats.
 //! Rows and columns are scaled by powers of two, which is exact, and the results are scaled back.
 
-use crate::math::totals::{Inexact, Product, exponent_of};
+use super::{Outcome, factor_one};
+use crate::math::totals::{Inexact, Product, exponent_of, power_of_two};
 use corten_numerics::{Factorization, Field};
+use smallvec::{SmallVec, smallvec};
 
 /// Element `(row, column)` is divided by two to the power of `rows[row] + columns[column]`.
 struct Balance {
@@ -23,6 +25,12 @@ fn shift<T: Inexact>(values: &mut [T], width: usize, exponent: impl Fn(usize, us
 impl Balance {
     /// None if the largest value of every row and column is moderate.
     fn of<T: Inexact>(kind: Factorization, matrix: &[T], height: usize) -> Option<Balance> {
+        let limit = power_of_two(i64::from(T::MAX_EXPONENT / 4));
+        let is_moderate = |size: f64| (size <= limit) & ((size * limit >= 1.0) | (size == 0.0));
+        if dispatch!(_simd => matrix.iter().fold(true, |all, value| all & is_moderate(T::size(value.widen()))))
+        {
+            return None;
+        }
         let width = matrix.len() / height;
         let (mut of_rows, mut of_columns) = (vec![0f64; height], vec![0f64; width]);
         for (row, (values, largest)) in matrix.chunks(width).zip(&mut of_rows).enumerate() {
@@ -61,12 +69,7 @@ impl Balance {
         scaled
     }
 
-    fn solve<T: Inexact + Field>(
-        &self,
-        matrix: &[T],
-        right: &[T],
-        results: &mut [T],
-    ) -> Result<(), &'static str> {
+    fn solve<T: Inexact + Field>(&self, matrix: &[T], right: &[T], results: &mut [T]) -> Outcome {
         let (size, mut scaled) = (self.rows.len(), right.to_vec());
         let count = right.len() / size;
         // Each right-hand side gets the unit that leaves it most room in both directions.
@@ -78,36 +81,38 @@ impl Balance {
         };
         let units: Vec<i32> = (0..count).map(unit).collect();
         shift(&mut scaled, count, |row, side| -self.rows[row] - units[side]);
-        T::factor(Factorization::Solve, &self.apply(matrix), size, &scaled, &mut [results])?;
+        let outcome = factor_one(Factorization::Solve, &self.apply(matrix), size, &scaled, &mut [results]);
         shift(results, count, |row, side| units[side] - self.columns[row]);
-        Ok(())
+        outcome
     }
 }
 
-/// [`Field::factor`], but the pivots are multiplied into the determinant.
+/// [`factor_one`], but the pivots are multiplied into the determinant.
 pub(crate) fn factor<T: Inexact + Field>(
     kind: Factorization,
     matrix: &[T],
     height: usize,
     right: &[T],
     results: &mut [&mut [T]],
-) -> Result<(), &'static str> {
+) -> Outcome {
     let (balance, width) = (Balance::of(kind, matrix, height), matrix.len() / height);
     if kind == Factorization::Pivots {
-        let (scaled, mut pivots) = (balance.as_ref().map(|own| own.apply(matrix)), vec![T::ZERO; height]);
-        T::factor(kind, scaled.as_deref().unwrap_or(matrix), height, right, &mut [&mut pivots])?;
+        let (scaled, mut pivots): (_, SmallVec<[T; 16]>) =
+            (balance.as_ref().map(|own| own.apply(matrix)), smallvec![T::ZERO; height]);
+        let outcome =
+            factor_one(kind, scaled.as_deref().unwrap_or(matrix), height, right, &mut [&mut pivots]);
         let power =
             balance.iter().flat_map(|own| own.rows.iter().chain(&own.columns)).map(|&each| i64::from(each));
         results[0][0] = pivots.into_iter().fold(Product::of_power(power.sum()), Product::with).value();
-        return Ok(());
+        return outcome;
     }
-    let Some(balance) = balance else { return T::factor(kind, matrix, height, right, results) };
+    let Some(balance) = balance else { return factor_one(kind, matrix, height, right, results) };
     if kind == Factorization::Solve {
         return balance.solve(matrix, right, results[0]);
     }
-    T::factor(kind, &balance.apply(matrix), height, right, results)?;
+    let outcome = factor_one(kind, &balance.apply(matrix), height, right, results);
     // R, the singular values or the eigenvalues.
     let scaled = &mut *results[usize::from(kind != Factorization::Eigh)];
     shift(scaled, width, |_, column| balance.rows[0] + balance.columns[column]);
-    Ok(())
+    outcome
 }

@@ -1,25 +1,44 @@
-//! Spreads the factorizations and FFTs of `corten_numerics` over batches.
+//! Factorizations and FFTs of batches. Those that are not written here come from `corten_numerics`.
 
 mod balance;
+mod elimination;
+mod fourier;
+mod tiny;
 
-use crate::arrays::rows::map_rows;
-use crate::memory::{Scratch, check_room};
+use crate::math::totals::Inexact;
+use crate::memory::check_room;
 use crate::threads::Shared;
-
 use crate::{Output, View, threads};
-use corten_base::{Complex32, Factor, Result, invalid};
-use corten_numerics::{Factorization, Fourier};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{Factor, Kind, Result, invalid};
+use corten_numerics::{Factorization, Field};
+pub(crate) use fourier::{fft, real_fft};
 use smallvec::SmallVec;
 
-pub(crate) fn fft(inverse: bool, input: View, output: &mut Output) -> Result<()> {
-    // A plan for a prime length holds several padded copies of a row.
-    check_room(input.width() as u128 * 16 * size_of::<Complex32>() as u128)?;
-    let plan = Fourier::new(input.width(), inverse);
-    map_rows(input, output.values(), (input.width(), 20), || {
-        let (plan, mut scratch) = (&plan, Scratch::new(plan.scratch_len())?);
-        Ok(move |row: &[Complex32], results: &mut [Complex32]| {
-            results.copy_from_slice(row);
-            plan.transform(results, &mut scratch);
+/// Or what is wrong with the matrix.
+type Outcome = Result<Result<(), &'static str>>;
+
+/// [`Field::factor`], by elimination where that serves.
+fn factor_one<T: Inexact + Field>(
+    kind: Factorization,
+    matrix: &[T],
+    rows: usize,
+    right: &[T],
+    results: &mut [&mut [T]],
+) -> Outcome {
+    let is_eliminated =
+        matches!(kind, Factorization::Solve | Factorization::Pivots | Factorization::Cholesky)
+            && T::DTYPE.kind() == Kind::Float
+            && dispatch!(_simd => matrix.iter().fold(true, |all, value| all & value.is_bounded()));
+    if !is_eliminated {
+        return Ok(T::factor(kind, matrix, rows, right, results));
+    }
+    corten_base::with_type!(T::DTYPE, [F32: f32, F64: f64], R => {
+        let (matrix, result): (&[R], _) = (cast_slice(matrix), cast_slice_mut(results[0]));
+        Ok(match kind {
+            Factorization::Solve => elimination::solve(matrix, rows, cast_slice(right), result)?.then_some(()).ok_or("the matrix is singular"),
+            Factorization::Pivots => Ok(elimination::pivots(matrix, rows, result)?),
+            _ => elimination::cholesky(matrix, rows, result)?.then_some(()).ok_or("the matrix is not positive definite"),
         })
     })
 }
@@ -44,15 +63,17 @@ pub(crate) fn factor(factor: Factor, inputs: &[View], outputs: &mut [Output]) ->
         check_room((lens.iter().sum::<usize>() as u128 + (operands[0].len() / batch) as u128) * matrices)?;
         let work = operands[0].len().saturating_mul(rows + 100);
         let shared: Vec<Shared<T>> = outputs.iter_mut().map(|output| Shared::new(output.values())).collect();
-        threads::for_each(batch, work, |index| {
-            let own = |operand: usize| operands.get(operand).and_then(|all| all.chunks(all.len() / batch).nth(index));
-            // SAFETY: each task has the results of its own matrix.
+        let per_task = threads::items_per_task(batch, work / batch);
+        let right = operands.get(1).copied().unwrap_or_default();
+        let (len, right_len) = (operands[0].len() / batch, right.len() / batch);
+        threads::for_each(batch.div_ceil(per_task), work, |task| (task * per_task..batch.min((task + 1) * per_task)).try_for_each(|index| {
+            // SAFETY: each task has the results of its own matrices.
             let results = shared.iter().zip(&lens).map(|(all, &len)| unsafe { all.slice(index * len, len) });
-            let results = &mut results.collect::<SmallVec<[_; 3]>>();
-            balance::factor(kind, own(0).unwrap_or_default(), rows, own(1).unwrap_or_default(), results).map_err(|reason| match batch {
+            let (results, right) = (&mut results.collect::<SmallVec<[_; 3]>>(), &right[index * right_len..][..right_len]);
+            balance::factor(kind, &operands[0][index * len..][..len], rows, right, results)?.map_err(|reason| match batch {
                 1 => invalid!(factor.name(), "{reason}"),
                 _ => invalid!(factor.name(), "{reason} (number {index} of {batch})"),
             })
-        })
+        }))
     })
 }

@@ -1,21 +1,32 @@
 //! The position of each row's extreme.
 
-use crate::arrays::rows::map_rows;
+use crate::arrays::rows::{map_groups, map_rows, rows_at_once};
 use crate::folds::reduce::fold_run;
 use crate::math::number::{Ordered, Real};
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View};
 use corten_base::{Element, Kind, Result};
+use std::hint::select_unpredictable;
 
 /// Positions are held as floats, which count exactly up to here.
 const LONGEST_TRACKED: usize = 1 << 24;
 
 pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Result<()> {
-    if input.dtype.kind() == Kind::Float && (64..=LONGEST_TRACKED).contains(&input.width()) {
-        return with_real!(input.dtype, T => map_rows(input, output.values(), (1, 1), || {
-            Ok(|row: &[T], result: &mut [i64]| {
-                let found = dispatch!(simd => if largest { track::<T, _, true>(simd, row) } else { track::<T, _, false>(simd, row) });
-                result[0] = found.unwrap_or_else(|| search(row, largest)) as i64;
+    let len = input.width();
+    if input.dtype.kind() == Kind::Float && (16..=LONGEST_TRACKED).contains(&len) {
+        let group = if len < 256 { rows_at_once(len, input.layout.size()) } else { 1 };
+        return with_real!(input.dtype, T => map_groups(input, output.values(), (1, 1), group, || {
+            Ok(|rows: &[T], results: &mut [i64]| dispatch!(simd => for (row, result) in rows.chunks_exact(len).zip(results) {
+                let found = if largest { track::<T, _, true>(simd, row) } else { track::<T, _, false>(simd, row) };
+                *result = found.unwrap_or_else(|| search(row, largest)) as i64;
+            }))
+        }));
+    }
+    if len < 48 {
+        let (group, flip) = (rows_at_once(len, input.layout.size()), if largest { 0 } else { u64::MAX });
+        return with_ordered!(input.dtype, T => map_groups(input, output.values(), (1, 6), group, || {
+            Ok(|rows: &[T], results: &mut [i64]| {
+                rows.chunks_exact(len).zip(results).for_each(|(row, result)| *result = scan(row, flip) as i64)
             })
         }));
     }
@@ -24,18 +35,18 @@ pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Re
     }))
 }
 
-/// One pass without branches, over at least four vectors. None if the row may hold a NaN.
+/// One pass without branches, over at least one vector. None if the row may hold a NaN.
 #[inline(always)]
 fn track<T: Real, S: Simd, const LARGEST: bool>(simd: S, row: &[T]) -> Option<usize> {
     let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
     let worst = Lanes::splat(simd, if LARGEST { T::LOWEST } else { T::HIGHEST });
     let (mut extremes, mut starts, mut sums) = ([worst; 4], [zero; 4], [zero; 4]);
     for start in (0..row.len()).step_by(4 * lanes) {
-        // The last group overlaps the one before.
-        let start = start.min(row.len() - 4 * lanes);
-        let (group, here) = (&row[start..start + 4 * lanes], Lanes::splat(simd, (start as i32).cast()));
         for chain in 0..4 {
-            let (values, old) = (Lanes::from_slice(simd, &group[chain * lanes..][..lanes]), extremes[chain]);
+            // The last vectors overlap those before.
+            let start = (start + chain * lanes).min(row.len() - lanes);
+            let (values, old) = (Lanes::from_slice(simd, &row[start..][..lanes]), extremes[chain]);
+            let here = Lanes::splat(simd, (start as i32).cast());
             let (winner, loser) = if LARGEST { (values, old) } else { (old, values) };
             starts[chain] = starts[chain].replace_where_above(winner, loser, here);
             extremes[chain] = if LARGEST { old.max(values) } else { old.min(values) };
@@ -48,12 +59,23 @@ fn track<T: Real, S: Simd, const LARGEST: bool>(simd: S, row: &[T]) -> Option<us
     let extreme =
         Lanes::splat(simd, extremes[0].max(extremes[1]).max(extremes[2].max(extremes[3])).reduce_max());
     let (none, mut negated) = (Lanes::splat(simd, T::LOWEST), Lanes::splat(simd, T::LOWEST));
+    let offsets = Lanes::from_fn(simd, |lane| (-(lane as i32)).cast());
     for chain in 0..4 {
-        let offsets = Lanes::from_fn(simd, |lane| (-((chain * lanes + lane) as i32)).cast());
         negated = negated.max((offsets - starts[chain]).replace_where_above(extreme, extremes[chain], none));
     }
     let is_clean = !((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum().is_nan();
     is_clean.then_some(-negated.reduce_max().cast::<f64>() as usize)
+}
+
+/// For a short row, without branches. `flip` is all ones for the smallest value.
+#[inline(always)]
+fn scan<T: Ordered>(row: &[T], flip: u64) -> usize {
+    let (mut best, mut position) = (0, 0);
+    for (at, &value) in row.iter().enumerate() {
+        let key = select_unpredictable(value.is_nan(), u64::MAX, value.key() ^ flip);
+        (best, position) = (best.max(key), select_unpredictable(key > best, at, position));
+    }
+    position
 }
 
 fn search<T: Ordered>(row: &[T], largest: bool) -> usize {

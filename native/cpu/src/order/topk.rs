@@ -1,6 +1,6 @@
 //! The positions of the first `k` values of each row, in order.
 
-use crate::arrays::rows::map_rows;
+use crate::arrays::rows::{map_groups, map_rows, rows_at_once};
 use crate::math::number::Ordered;
 use crate::memory::Scratch;
 use crate::order::sort;
@@ -10,6 +10,9 @@ use corten_base::Result;
 
 /// Values tested against the threshold at once.
 const GROUP: usize = 64;
+
+/// The longest rows in which comparing all pairs is quicker than sorting.
+const COUNTED: usize = 12;
 
 /// A value's key above its position, so that comparing integers breaks ties by position.
 trait Entry: Pod + Ord {
@@ -41,7 +44,9 @@ impl Entry for [u64; 2] {
 }
 
 pub(crate) fn topk(k: usize, largest: bool, input: View, output: &mut Output) -> Result<()> {
-    with_ordered!(input.dtype, T => if 8 * k > input.width() {
+    with_ordered!(input.dtype, T => if input.width() <= COUNTED {
+        count_ranks::<T>(k, largest, input, output.values())
+    } else if 8 * k > input.width() {
         sort_rows::<T>(k, largest, input, output.values())
     } else if size_of::<T>() <= 4 && u32::try_from(input.width()).is_ok() {
         rank_rows::<T, u64>(k, largest, input, output.values())
@@ -59,6 +64,28 @@ pub(crate) fn partition(kth: usize, input: View, output: &mut Output) -> Result<
             positions.iter_mut().zip(entries.iter()).for_each(|(slot, entry)| *slot = entry.position() as i64);
         })
     }))
+}
+
+/// Each value's rank is the number of those before it.
+fn count_ranks<T: Ordered>(k: usize, largest: bool, input: View, positions: &mut [i64]) -> Result<()> {
+    let (len, flip) = (input.width(), if largest { u64::MAX } else { 0 });
+    map_groups(input, positions, (k, 8 + 2 * len), rows_at_once(len, input.layout.size()), || {
+        Ok(|rows: &[T], positions: &mut [i64]| {
+            for (row, positions) in rows.chunks_exact(len).zip(positions.chunks_exact_mut(k)) {
+                let (mut keys, mut ranks, mut order) = ([0; COUNTED], [0; COUNTED], [0; COUNTED]);
+                for (at, value) in row.iter().enumerate() {
+                    let (key, mut rank) = (value.key() ^ flip, at);
+                    for (&earlier, its_rank) in keys[..at].iter().zip(&mut ranks) {
+                        let overtakes = usize::from(key < earlier);
+                        (*its_rank, rank) = (*its_rank + overtakes, rank - overtakes);
+                    }
+                    (keys[at], ranks[at]) = (key, rank);
+                }
+                (0..).zip(&ranks[..len]).for_each(|(at, &rank)| order[rank] = at);
+                positions.iter_mut().zip(order).for_each(|(position, at): (_, u8)| *position = at.into());
+            }
+        })
+    })
 }
 
 /// For so large a share of each row that sorting all of it is quicker than selecting first.

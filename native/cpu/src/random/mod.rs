@@ -1,5 +1,7 @@
 //! Counter-based random numbers. An element's value depends only on the key and its own index.
 
+use crate::math::lanes;
+use crate::simd::Simd;
 use crate::{Output, View, threads};
 use corten_base::{DType, Element, Law, Result, invalid};
 use rand_distr::{Binomial, Distribution, Gamma, Poisson};
@@ -61,21 +63,72 @@ impl rand_core::TryRng for Stream {
     }
 }
 
-/// From 0 up to 1, with this many random bits.
+/// From 0 up to 1, with 53 random bits. Few CPUs can convert vectors of 64-bit integers.
 #[inline(always)]
-fn unit(word: u64, bits: u32) -> f64 {
-    (word >> (64 - bits)) as i64 as f64 / (1u64 << bits) as f64
+fn unit(word: u64) -> f64 {
+    let last_bit = if word & 1 << 11 == 0 { 0.0 } else { f64::EPSILON / 2.0 };
+    (f64::from_bits(word >> 12 | 1f64.to_bits()) - 1.0) + last_bit
+}
+
+/// Elements whose first numbers are made side by side.
+const BATCH: usize = 64;
+
+/// Each element's first pair of words.
+type Words = [[u64; BATCH]; 2];
+
+/// The first [`Stream::next_pair`] of the elements from `first` on, in a form that the compiler vectorizes. Each half of
+/// a word has 64 bits to itself, as the multiplying instructions want.
+#[inline(always)]
+fn first_words(key: u64, first: u64) -> Words {
+    const HALF: u64 = u32::MAX as u64;
+    let mut words = [[0; BATCH]; 2];
+    let [lows, highs] = &mut words;
+    for (index, (low, high)) in lows.iter_mut().zip(highs).enumerate() {
+        let index = first + index as u64;
+        let mut counter = [index, index >> 32, 1, 0];
+        macro_rules! rounds {
+            ($($round:literal)*) => {$(
+                let (first, second) = (0xd251_1f53 * (counter[0] & HALF), 0xcd9e_8d57 * (counter[2] & HALF));
+                let keys = [key.wrapping_add($round * 0x9e37_79b9), (key >> 32).wrapping_add($round * 0xbb67_ae85)];
+ counter = [(second >> 32) ^ counter[1] ^ keys[0], second, (first >> 32) ^ counter[3] ^ keys[1], first];
+            )*};
+        }
+        rounds!(0 1 2 3 4 5 6 7 8 9);
+        (*low, *high) = (counter[1] << 32 | counter[0] & HALF, counter[3] << 32 | counter[2] & HALF);
+    }
+    words
 }
 
 /// By the method of Box and Muller.
-fn normal(stream: &mut Stream) -> f64 {
-    let [radius, angle] = stream.next_pair().map(|word| unit(word, 53));
-    (-2.0 * (1.0 - radius).ln()).sqrt() * (TAU * angle).cos()
+fn normals([radii, angles]: &Words, results: &mut [f64]) {
+    #[inline(always)]
+    fn transform<S: Simd>(simd: S, inputs: [&[f64]; 2], results: &mut [f64]) {
+        if const { S::FUSED } {
+            lanes::map(
+                simd,
+                inputs,
+                results,
+                #[inline(always)]
+                |[radius, angle]| (radius.log() * -2.0).sqrt() * angle.cos(),
+            );
+        } else {
+            for (at, result) in results.iter_mut().enumerate() {
+                *result = (-2.0 * inputs[0][at].ln()).sqrt() * inputs[1][at].cos();
+            }
+        }
+    }
+    dispatch!(simd => {
+        let mut inputs = [[0.0; BATCH]; 2];
+        for at in 0..BATCH {
+            (inputs[0][at], inputs[1][at]) = (1.0 - unit(radii[at]), TAU * unit(angles[at]));
+        }
+        transform(simd, [&inputs[0][..results.len()], &inputs[1][..results.len()]], results)
+    })
 }
 
 /// Scales 128 bits to the bound, so the bias is below 2⁻⁶⁴.
-fn below(stream: &mut Stream, bound: u64) -> i64 {
-    let [low, high] = stream.next_pair().map(|word| u128::from(word) * u128::from(bound));
+fn below(pair: [u64; 2], bound: u64) -> i64 {
+    let [low, high] = pair.map(|word| u128::from(word) * u128::from(bound));
     ((high + (low >> 64)) >> 64) as i64
 }
 
@@ -85,13 +138,27 @@ pub(crate) fn draw(law: Law, keys: View, parameters: &[View], output: &mut Outpu
     let parameters = parameters.iter().map(|view| view.dense::<f64>()).collect::<Result<Vec<_>>>()?;
     let parameters: Vec<&[f64]> = parameters.iter().map(|each| each.values()).collect();
     match law {
-        Law::Uniform(DType::F32) => {
-            each(keys, output, |stream, _| Ok(unit(stream.next_pair()[0], 24) as f32))
-        }
-        Law::Uniform(_) => each(keys, output, |stream, _| Ok(unit(stream.next_pair()[0], 53))),
-        Law::Normal(DType::F32) => each(keys, output, |stream, _| Ok(normal(stream) as f32)),
-        Law::Normal(_) => each(keys, output, |stream, _| Ok(normal(stream))),
-        Law::Below(bound) => each(keys, output, |stream, _| Ok(below(stream, bound))),
+        Law::Uniform(DType::F32) => in_batches(keys, output, &|[words, _], results: &mut [f32]| {
+            dispatch!(_simd => for (result, word) in results.iter_mut().zip(words) {
+                *result = (word >> 40) as i32 as f32 / (1 << 24) as f32;
+            })
+        }),
+        Law::Uniform(_) => in_batches(keys, output, &|[words, _], results: &mut [f64]| {
+            dispatch!(_simd => for (result, &word) in results.iter_mut().zip(words) {
+                *result = unit(word);
+            })
+        }),
+        Law::Normal(DType::F32) => in_batches(keys, output, &|words, results: &mut [f32]| {
+            let wide = &mut [0.0; BATCH][..results.len()];
+            normals(words, wide);
+            results.iter_mut().zip(wide).for_each(|(result, value)| *result = *value as f32);
+        }),
+        Law::Normal(_) => in_batches(keys, output, &normals),
+        Law::Below(bound) => in_batches(keys, output, &|[lows, highs], results: &mut [i64]| {
+            for (result, (&low, &high)) in results.iter_mut().zip(lows.iter().zip(highs)) {
+                *result = below([low, high], bound);
+            }
+        }),
         Law::Poisson => each(keys, output, |stream, at| match parameters[0][at] {
             0.0 => Ok(0.0),
             mean => Poisson::new(mean)
@@ -113,34 +180,66 @@ pub(crate) fn draw(law: Law, keys: View, parameters: &[View], output: &mut Outpu
     }
 }
 
-/// Each key, a seed and a number of earlier draws, fills an equal part of the output.
-fn each<T: Element>(
+/// Each key, a seed and a number of earlier draws, fills an equal part of the output. `fill` gets the mixed key, the
+/// position of some results within their part, and that within the output.
+fn for_parts<T: Element>(
     keys: &[[u64; 2]],
     output: &mut Output,
-    sample: impl Fn(&mut Stream, usize) -> Result<T> + Sync,
+    work: usize,
+    fill: impl Fn(u64, [usize; 2], &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
-    const WORK: usize = 100;
-    let size = output.size();
-    threads::for_chunks(
-        output.values(),
-        threads::items_per_task(size, WORK),
-        size.saturating_mul(WORK),
-        |start, chunk| {
-            let (per_key, mut slots) = (size / keys.len(), (start..).zip(chunk).peekable());
-            while let Some(&(first, _)) = slots.peek() {
-                let [seed, call] = keys[first / per_key];
-                let key = mix(seed, [call, 0])[0];
-                for (within, (index, slot)) in (first % per_key..per_key).zip(&mut slots) {
-                    *slot = sample(&mut Stream { key, counter: [within as u64, 0] }, index)?;
-                }
-            }
-            Ok(())
-        },
-    )
+    let (size, per_key) = (output.size(), output.size() / keys.len());
+    let per_task = threads::items_per_task(size, work).next_multiple_of(BATCH);
+    threads::for_chunks(output.values(), per_task, size.saturating_mul(work), |mut start, mut chunk| {
+        while !chunk.is_empty() {
+            let ([seed, call], within, part) = (keys[start / per_key], start % per_key, chunk);
+            let (part, rest) = part.split_at_mut(part.len().min(per_key - within));
+            fill(mix(seed, [call, 0])[0], [within, start], part)?;
+            (start, chunk) = (start + part.len(), rest);
+        }
+        Ok(())
+    })
+}
+
+/// For the laws that take one pair of words for each element.
+fn in_batches<T: Element>(
+    keys: &[[u64; 2]],
+    output: &mut Output,
+    convert: &(dyn Fn(&Words, &mut [T]) + Sync),
+) -> Result<()> {
+    for_parts(keys, output, 16, |key, [within, _], part| {
+        for (first, results) in (within as u64..).step_by(BATCH).zip(part.chunks_mut(BATCH)) {
+            convert(&dispatch!(_simd => first_words(key, first)), results);
+        }
+        Ok(())
+    })
+}
+
+fn each(
+    keys: &[[u64; 2]],
+    output: &mut Output,
+    sample: impl Fn(&mut Stream, usize) -> Result<f64> + Sync,
+) -> Result<()> {
+    for_parts(keys, output, 100, |key, [within, start], part| {
+        for (at, slot) in part.iter_mut().enumerate() {
+            *slot = sample(&mut Stream { key, counter: [(within + at) as u64, 0] }, start + at)?;
+        }
+        Ok(())
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_batch_has_the_first_numbers_of_its_streams() {
+        let (key, first) = (0x0123_4567_89ab_cdef, u64::from(u32::MAX) - 7);
+        let [lows, highs] = super::first_words(key, first);
+        for (at, (low, high)) in (first..).zip(lows.into_iter().zip(highs)) {
+            assert_eq!([low, high], super::Stream { key, counter: [at, 0] }.next_pair());
+            assert_eq!(super::unit(low), (low >> 11) as f64 / (1u64 << 53) as f64);
+        }
+    }
+
     #[test]
     fn philox_gives_the_published_answers() {
         assert_eq!(super::philox([0; 4], [0; 2]), [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]);

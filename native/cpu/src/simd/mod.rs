@@ -3,7 +3,8 @@
 #[macro_use]
 pub(crate) mod isa;
 
-mod float32;
+mod bundles;
+pub(crate) mod caches;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod sets;
@@ -12,8 +13,8 @@ pub(crate) mod tables;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub(crate) use bundles::{BUNDLE, Floats, Mask, Operand};
 use bytemuck::Pod;
-pub(crate) use float32::{BUNDLE, Floats};
 use pulp::MemMask;
 pub(crate) use sets::Simd;
 use std::ops::{Add, Div, Mul, Range, Sub};
@@ -29,6 +30,16 @@ macro_rules! lane_trait {
         /// A float that vectors hold, with pulp's functions for it under names that do not mention it.
         pub(crate) trait Lane: Pod {
             type Raw<S: Simd>: Pod;
+            type Mask<S: Simd>: Copy;
+
+            const IS_SINGLE: bool = size_of::<Self>() == 4;
+
+            fn nearest(value: f64) -> Self;
+            fn equal_lanes<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Mask<S>;
+            fn lanes_above<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Mask<S>;
+            fn lanes_at_least<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Mask<S>;
+            fn choose<S: Simd>(simd: S, mask: Self::Mask<S>, yes: Self::Raw<S>, no: Self::Raw<S>) -> Self::Raw<S>;
+            fn root<S: Simd>(simd: S, a: Self::Raw<S>) -> Self::Raw<S>;
 
             fn splat<S: Simd>(simd: S, value: Self) -> Self::Raw<S>;
             /// # Safety
@@ -36,7 +47,6 @@ macro_rules! lane_trait {
             unsafe fn load_lanes<S: Simd>(simd: S, start: *const Self, lanes: Range<usize>, padding: Self::Raw<S>) -> Self::Raw<S>;
             fn keep_first<S: Simd>(simd: S, count: usize, values: Self::Raw<S>) -> Self::Raw<S>;
             fn larger_lanes<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Raw<S>;
-            fn choose_above<S: Simd>(simd: S, compared: [Self::Raw<S>; 2], choices: [Self::Raw<S>; 2]) -> Self::Raw<S>;
             fn where_largest<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>, values: Self::Raw<S>) -> Self::Raw<S>;
             fn store_first<S: Simd>(simd: S, tail: &mut [Self], values: Self::Raw<S>);
             fn fuse<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>, c: Self::Raw<S>) -> Self::Raw<S>;
@@ -50,10 +60,41 @@ lane_trait!([add_lanes sub_lanes mul_lanes div_lanes max_lanes min_lanes], [redu
 
 macro_rules! lane {
     ($type:ty: $raw:ident, $splat:ident, $fuse:ident, $between:ident, $select:ident, $equal:ident, $above:ident,
-     $load:ident, $store:ident,
+     $load:ident, $store:ident, $mask:ident, $at_least:ident, $root:ident,
      [$($binary:ident: $pulp_binary:ident),*], [$($fold:ident: $pulp_fold:ident),*]) => {
         impl Lane for $type {
             type Raw<S: Simd> = S::$raw;
+            type Mask<S: Simd> = S::$mask;
+
+            #[inline(always)]
+            fn nearest(value: f64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn equal_lanes<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$mask {
+                simd.$equal(a, b)
+            }
+
+            #[inline(always)]
+            fn lanes_above<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$mask {
+                simd.$above(a, b)
+            }
+
+            #[inline(always)]
+            fn lanes_at_least<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$mask {
+                simd.$at_least(a, b)
+            }
+
+            #[inline(always)]
+            fn choose<S: Simd>(simd: S, mask: S::$mask, yes: S::$raw, no: S::$raw) -> S::$raw {
+                simd.$select(mask, yes, no)
+            }
+
+            #[inline(always)]
+            fn root<S: Simd>(simd: S, a: S::$raw) -> S::$raw {
+                simd.$root(a)
+            }
 
             #[inline(always)]
             fn splat<S: Simd>(simd: S, value: Self) -> S::$raw {
@@ -67,10 +108,7 @@ macro_rules! lane {
                 simd.$select(mask, unsafe { simd.$load(MemMask::new(mask), start) }, padding)
             }
 
-            #[inline(always)]
-            fn choose_above<S: Simd>(simd: S, [a, b]: [S::$raw; 2], [yes, no]: [S::$raw; 2]) -> S::$raw {
-                simd.$select(simd.$above(a, b), yes, no)
-            }
+
 
             #[inline(always)]
             fn larger_lanes<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$raw {
@@ -118,12 +156,12 @@ macro_rules! lane {
 }
 
 lane!(f32: f32s, splat_f32s, mul_add_f32s, mask_between_m32s, select_f32s, equal_f32s, greater_than_f32s,
-    mask_load_ptr_f32s, mask_store_ptr_f32s,
+    mask_load_ptr_f32s, mask_store_ptr_f32s, m32s, greater_than_or_equal_f32s, sqrt_f32s,
     [add_lanes: add_f32s, sub_lanes: sub_f32s, mul_lanes: mul_f32s, div_lanes: div_f32s,
      max_lanes: max_f32s, min_lanes: min_f32s],
     [reduce_sum: reduce_sum_f32s, reduce_max: reduce_max_f32s]);
 lane!(f64: f64s, splat_f64s, mul_add_f64s, mask_between_m64s, select_f64s, equal_f64s, greater_than_f64s,
-    mask_load_ptr_f64s, mask_store_ptr_f64s,
+    mask_load_ptr_f64s, mask_store_ptr_f64s, m64s, greater_than_or_equal_f64s, sqrt_f64s,
     [add_lanes: add_f64s, sub_lanes: sub_f64s, mul_lanes: mul_f64s, div_lanes: div_f64s,
      max_lanes: max_f64s, min_lanes: min_f64s],
     [reduce_sum: reduce_sum_f64s, reduce_max: reduce_max_f64s]);
@@ -247,7 +285,7 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     /// With `other` in the lanes where `a` is above `b`.
     #[inline(always)]
     pub fn replace_where_above(self, a: Self, b: Self, other: Self) -> Self {
-        self.with(T::choose_above(self.0, [a.1, b.1], [other.1, self.1]))
+        self.with(T::choose(self.0, T::lanes_above(self.0, a.1, b.1), other.1, self.1))
     }
 
     /// Unlike `max`, lets NaN win on every CPU.

@@ -63,13 +63,13 @@ pub(crate) trait Simd: pulp::Simd {
 
     /// Times two to a power that is rounded down, if there is an instruction for that.
     #[inline(always)]
-    fn scaled(self, _values: F32s<Self>, _power: F32s<Self>) -> Option<F32s<Self>> {
+    fn scaled<T: Lane>(self, _values: Lanes<T, Self>, _power: Lanes<T, Self>) -> Option<Lanes<T, Self>> {
         None
     }
 
-    /// The entries that the lowest five bits of each lane pick, if there is an instruction for that.
+    /// The entries that the lowest five bits of each float32 pick, if there is an instruction for that.
     #[inline(always)]
-    fn look_up(self, _table: &Table, _bits: F32s<Self>) -> Option<F32s<Self>> {
+    fn look_up<T: Lane>(self, _table: &Table, _bits: Lanes<T, Self>) -> Option<Lanes<T, Self>> {
         None
     }
 

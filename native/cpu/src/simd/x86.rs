@@ -44,14 +44,17 @@ impl Simd for pulp::x86::V4 {
     }
 
     #[inline(always)]
-    fn scaled(self, values: F32s<Self>, power: F32s<Self>) -> Option<F32s<Self>> {
-        Some(values.with_raw(self.avx512f._mm512_scalef_ps(values.raw(), power.raw())))
+    fn scaled<T: Lane>(self, values: Lanes<T, Self>, power: Lanes<T, Self>) -> Option<Lanes<T, Self>> {
+        Some(match T::IS_SINGLE {
+            true => values.with_raw(self.avx512f._mm512_scalef_ps(values.raw(), power.raw())),
+            false => values.with_raw(self.avx512f._mm512_scalef_pd(values.raw(), power.raw())),
+        })
     }
 
     #[inline(always)]
-    fn look_up(self, table: &Table, bits: F32s<Self>) -> Option<F32s<Self>> {
+    fn look_up<T: Lane>(self, table: &Table, bits: Lanes<T, Self>) -> Option<Lanes<T, Self>> {
         let [low, high] = cast(*table);
-        Some(bits.with_raw(self.avx512f._mm512_permutex2var_ps(low, bits.raw(), high)))
+        T::IS_SINGLE.then_some(bits.with_raw(self.avx512f._mm512_permutex2var_ps(low, bits.raw(), high)))
     }
 
     #[inline(always)]

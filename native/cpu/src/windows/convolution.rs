@@ -1,12 +1,12 @@
 //! Each of a convolution's three terms from the other two, as products with unfolded windows.
 
+use super::depthwise::{Depthwise, are_finite};
 use super::{Sizes, Unfolding, share, winograd};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::folds::reduce;
 use crate::gemm::{Epilogue, Features, Right, dot_rows, multiply_block, panel_width};
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::simd::Simd;
 use crate::simd::isa::Present;
 use crate::threads::{self, Shared};
 use crate::{Output, View};
@@ -21,6 +21,9 @@ const CHUNK: usize = 256;
 
 /// Partial sums of a weight. The number is fixed, so that results do not depend on the threads.
 const MOST_SLABS: usize = 16;
+
+/// Fewer would leave most lanes of a tile idle.
+const FEWEST_FILTERS: usize = 4;
 
 /// `channels` and `filters` count those of one group, and `images` every group of the batch.
 #[derive(Clone, Copy)]
@@ -70,6 +73,13 @@ impl Problem<'_> {
         (self.images * self.sizes.places).saturating_mul(self.depth()).saturating_mul(self.filters + 8) / 6
     }
 
+    /// Whether the input is its own unfolding.
+    fn is_pointwise(self) -> bool {
+        self.slides
+            .iter()
+            .all(|slide| (slide.size, slide.stride, slide.before, slide.places) == (1, 1, 0, slide.len))
+    }
+
     fn chunk(self, index: usize, len: usize) -> Range<usize> {
         index * len..self.sizes.places.min((index + 1) * len)
     }
@@ -79,16 +89,13 @@ impl Problem<'_> {
         (ROWS_BYTES / size_of::<T>() / pitch / self.sizes.taps).clamp(1, self.channels)
     }
 
-    /// Unfolds channels of an image, one below the other.
-    fn unfold<T: Real>(self, how: &Unfolding, planes: &[T], rows: &mut [T]) {
-        #[inline(always)]
-        fn each<T: Real, S: Simd>(simd: S, how: &Unfolding, planes: &[T], rows: &mut [T], plane: usize) {
-            let block = rows.len() / (planes.len() / plane);
-            for (plane, rows) in planes.chunks_exact(plane).zip(rows.chunks_exact_mut(block)) {
-                how.unfold(simd, plane, rows);
-            }
-        }
-        dispatch!(self.isa, simd => each(simd, how, planes, rows, self.sizes.plane));
+    /// Unfolds channels of an image, one below the other, from a column on.
+    fn unfold<T: Real>(self, how: &Unfolding, planes: &[T], rows: &mut [T], column: usize) {
+        let pairs =
+            planes.chunks_exact(self.sizes.plane).zip(rows.chunks_exact_mut(self.sizes.taps * how.pitch));
+        dispatch!(self.isa, simd => for (plane, rows) in pairs {
+            how.unfold(simd, plane, &mut rows[column..]);
+        });
     }
 
     /// `epilogue(weight × unfolded input)`.
@@ -99,6 +106,9 @@ impl Problem<'_> {
         epilogue: &Epilogue<T>,
         results: &mut [T],
     ) -> Result<()> {
+        if let Some(depthwise) = Depthwise::of(self) {
+            return depthwise.output(input, weight.dense()?.values(), epilogue, results);
+        }
         if winograd::convolve(self, input, (weight, false), epilogue, results)? {
             return Ok(());
         }
@@ -116,23 +126,28 @@ impl Problem<'_> {
         threads::for_each(slabs * chunks * blocks, self.work(), |task| {
             let (places, own) =
                 (self.chunk(task / blocks % chunks, len), share(filters, blocks, task % blocks));
-            let mut rows = Scratch::<T>::zeroed(depth.saturating_mul(pitch))?;
-            let how = Unfolding::new(self.slides, places.clone(), pitch)?;
+            let how = (!self.is_pointwise())
+                .then(|| Unfolding::new(self.slides, places.clone(), pitch))
+                .transpose()?;
+            let mut rows = Scratch::<T>::zeroed(if how.is_some() { depth.saturating_mul(pitch) } else { 0 })?;
             for image in share(images, slabs, task / blocks / chunks) {
-                self.unfold(
-                    &how,
-                    &input[image * channels * sizes.plane..][..channels * sizes.plane],
-                    &mut rows,
-                );
+                let planes = &input[image * channels * sizes.plane..][..channels * sizes.plane];
+                let right = match &how {
+                    Some(how) => {
+                        self.unfold(how, planes, &mut rows, 0);
+                        Right::Panels(Matrix::row_major(&rows, depth, pitch))
+                    }
+                    None => Right::Plain(
+                        Matrix::row_major(planes, depth, sizes.plane).block(0..depth, places.clone()),
+                    ),
+                };
                 let after = |blocks: usize| blocks * filters + own.start..blocks * filters + own.end;
                 // SAFETY: each task has its own places of its own filters of its own images.
                 let mut target = unsafe { results.share_block(after(image), places.clone()) };
-                let (left, right) =
-                    (weight.block(after(image % groups), 0..depth), Matrix::row_major(&rows, depth, pitch));
                 multiply_block(
                     self.isa,
-                    left,
-                    Right::Panels(right),
+                    weight.block(after(image % groups), 0..depth),
+                    right,
                     &Epilogue::NONE,
                     target.block(0..own.len(), 0..places.len()),
                 )?;
@@ -146,6 +161,12 @@ impl Problem<'_> {
     /// `weightᵀ × output`, folded.
     fn input<T: Real>(self, weight: View, output: &[T], results: &mut [T]) -> Result<()> {
         let Problem { sizes, images, groups, channels, filters, .. } = self;
+        if let Some(depthwise) = Depthwise::of(self)
+            && let weight = weight.dense::<T>()?
+            && are_finite(weight.values())
+        {
+            return depthwise.input(weight.values(), output, results);
+        }
         let slides: Vec<Slide> = self.slides.iter().map(|slide| slide.reversed()).collect();
         let reversed = Problem {
             slides: &slides,
@@ -165,6 +186,26 @@ impl Problem<'_> {
             (Matrix::row_major(output, images * filters, sizes.places), CHUNK.min(sizes.places));
         let blocks = channels.div_ceil(self.channels_at_once::<T>(pitch));
         let slabs = (8 * threads::count()).div_ceil(blocks).min(images);
+        if self.is_pointwise() {
+            let (results, chunks) = (MatrixMut::new(results, sizes.plane), sizes.places.div_ceil(pitch));
+            return threads::for_each(images * chunks * blocks, self.work(), |task| {
+                let (image, own) = (task / blocks / chunks, share(channels, blocks, task % blocks));
+                let (places, after) = (self.chunk(task / blocks % chunks, pitch), |count: usize| {
+                    count * channels + own.start..count * channels + own.end
+                });
+                let right =
+                    Right::Plain(output.block(image * filters..(image + 1) * filters, places.clone()));
+                // SAFETY: each task has its own places of its own channels of its own image.
+                let target = unsafe { results.share_block(after(image), places) };
+                multiply_block(
+                    self.isa,
+                    weight.block(after(image % groups), 0..filters),
+                    right,
+                    &Epilogue::NONE,
+                    target,
+                )
+            });
+        }
         let results = Shared::new(results);
         threads::for_each(slabs * blocks, self.work(), |task| {
             let own = share(channels, blocks, task % blocks);
@@ -203,11 +244,19 @@ impl Problem<'_> {
     /// The transpose of `unfolded input × outputᵀ`, summed over the batch.
     fn weight<T: Real>(self, input: &[T], output: &[T], results: &mut [T]) -> Result<()> {
         let Problem { sizes, images, groups, channels, filters, .. } = self;
+        if let Some(depthwise) = Depthwise::of(self)
+            && depthwise.weight(input, output, results)?
+        {
+            return Ok(());
+        }
         let (batch, depth, len) = (images / groups, self.depth(), CHUNK.min(sizes.places));
+        // Small planes lie side by side, so that each product is deep enough.
+        let together = if filters >= FEWEST_FILTERS { (CHUNK / len).min(batch) } else { 1 };
         let (output, pitch) =
-            (Matrix::row_major(output, images * filters, sizes.places), odd_pitch::<T>(len));
-        let blocks = channels.div_ceil(self.channels_at_once::<T>(pitch / 2));
-        let items = sizes.places.div_ceil(len) * batch;
+            (Matrix::row_major(output, images * filters, sizes.places), odd_pitch::<T>(together * len));
+        let (blocks, sets) =
+            (channels.div_ceil(self.channels_at_once::<T>(pitch / 2)), batch.div_ceil(together));
+        let (items, is_in_place) = (sizes.places.div_ceil(len) * sets, self.is_pointwise() && together == 1);
         let slabs = MOST_SLABS.div_ceil(groups * blocks).min(items);
         let mut sums = Scratch::<T>::zeroed(slabs * results.len())?;
         let partial = MatrixMut::new(&mut sums, filters);
@@ -216,27 +265,55 @@ impl Problem<'_> {
             let (first, count) = (task / blocks * depth + own.start * sizes.taps, own.len() * sizes.taps);
             // SAFETY: each task has its own channels of its own group in its own slab.
             let mut target = unsafe { partial.share_block(first..first + count, 0..filters) };
-            let (mut rows, mut dots) =
-                (Scratch::<T>::new(count.saturating_mul(pitch))?, Scratch::<T>::new(count)?);
+            let (mut rows, mut dots) = (
+                Scratch::<T>::new(if is_in_place { 0 } else { count.saturating_mul(pitch) })?,
+                Scratch::<T>::new(count)?,
+            );
+            let width = odd_pitch::<T>(filters);
+            let mut turned = Scratch::<T>::zeroed(if together > 1 { together * len * width } else { 0 })?;
             let items = share(items, slabs, task / blocks / groups);
-            for chunk in items.start / batch..items.end.div_ceil(batch) {
+            for chunk in items.start / sets..items.end.div_ceil(sets) {
                 let places = self.chunk(chunk, len);
                 let how = Unfolding::new(self.slides, places.clone(), pitch)?;
                 rows.fill(T::ZERO);
-                for item in items.start.max(chunk * batch)..items.end.min((chunk + 1) * batch) {
-                    let image = item % batch * groups + group;
-                    let planes =
-                        &input[(image * channels + own.start) * sizes.plane..][..own.len() * sizes.plane];
-                    self.unfold(&how, planes, &mut rows);
-                    let left = Matrix::row_major(&rows, count, pitch).block(0..count, 0..places.len());
-                    let lines = output.block(image * filters..(image + 1) * filters, places.clone());
-                    if filters >= 4 {
-                        let (right, target) =
-                            (Right::Plain(lines.transposed()), target.block(0..count, 0..filters));
-                        multiply_block(self.isa, left, right, &Epilogue::ACCUMULATE, target)?;
+                for item in items.start.max(chunk * sets)..items.end.min((chunk + 1) * sets) {
+                    let examples = item % sets * together..batch.min((item % sets + 1) * together);
+                    let operands = |example: usize| {
+                        let image = example * groups + group;
+                        let planes =
+                            &input[(image * channels + own.start) * sizes.plane..][..own.len() * sizes.plane];
+                        (planes, output.block(image * filters..(image + 1) * filters, places.clone()))
+                    };
+                    for (column, (planes, lines)) in
+                        (0..).step_by(len).zip(examples.clone().map(operands)).filter(|_| !is_in_place)
+                    {
+                        self.unfold(&how, planes, &mut rows, column);
+                        if together > 1 {
+                            MatrixMut::new(&mut turned, width)
+                                .block(column..column + len, 0..filters)
+                                .copy_from(lines.transposed());
+                        }
+                    }
+                    let ((planes, lines), span) = (operands(examples.start), examples.len() * places.len());
+                    let left = match is_in_place {
+                        true => Matrix::row_major(planes, count, sizes.plane).block(0..count, places.clone()),
+                        false => Matrix::row_major(&rows, count, pitch).block(0..count, 0..span),
+                    };
+                    if filters >= FEWEST_FILTERS {
+                        let right = if together > 1 {
+                            Right::Panels(Matrix::row_major(&turned, span, width))
+                        } else {
+                            Right::Plain(lines.transposed())
+                        };
+                        multiply_block(
+                            self.isa,
+                            left,
+                            right,
+                            &Epilogue::ACCUMULATE,
+                            target.block(0..count, 0..filters),
+                        )?;
                         continue;
                     }
-                    // So few filters, as a depthwise convolution has, would leave most lanes of a tile idle.
                     for filter in 0..filters {
                         dispatch!(self.isa, simd => dot_rows(simd, lines.row(filter), left, &mut dots));
                         (0..count).for_each(|row| target.row(row)[filter] += dots[row]);
@@ -245,15 +322,18 @@ impl Problem<'_> {
             }
             Ok(())
         })?;
-        let mut totals = Scratch::<T>::new(results.len())?;
-        let (all, len) = (Layout::row_major(&[slabs, results.len()]), [results.len()]);
-        reduce::reduce(
-            ReduceOp::Sum.into(),
-            &[0],
-            View::of(&sums, &all),
-            &mut Output::of(&mut totals, &len),
-        )?;
+        if slabs > 1 {
+            let (all, len) = (Layout::row_major(&[slabs, results.len()]), [results.len()]);
+            let mut totals = Scratch::<T>::new(results.len())?;
+            reduce::reduce(
+                ReduceOp::Sum.into(),
+                &[0],
+                View::of(&sums, &all),
+                &mut Output::of(&mut totals, &len),
+            )?;
+            sums = totals;
+        }
         let turned = Layout::row_major(&[groups, depth, filters]).select([0, 2, 1]);
-        crate::arrays::copy::cast(View::of(&totals, &turned), &mut Output::of(results, turned.shape()))
+        crate::arrays::copy::cast(View::of(&sums, &turned), &mut Output::of(results, turned.shape()))
     }
 }

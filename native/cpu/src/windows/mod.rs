@@ -4,6 +4,7 @@
 //! those rows while they are in the cache.
 
 pub(crate) mod convolution;
+mod depthwise;
 pub(crate) mod pooling;
 mod winograd;
 
@@ -60,12 +61,9 @@ impl Unfolding {
         memory::check_room((lines.len() * taps * last.size) as u128 * size_of::<Run>() as u128)?;
         let mut runs: Vec<Run> = Vec::with_capacity(lines.len() * taps * last.size);
         for line in lines {
-            let (first, mut rest) = (line * last.places, line);
+            let (first, stops) = (line * last.places, stops_of(outer, line));
             let own = places.start.saturating_sub(first)..last.places.min(places.end - first);
-            let mut stops: Dims = outer.iter().map(|_| 0).collect();
-            for (stop, slide) in stops.iter_mut().zip(outer).rev() {
-                (*stop, rest) = (rest % slide.places, rest / slide.places);
-            }
+
             for (outer_tap, start) in (0..taps).filter_map(|tap| Some((tap, line_start(outer, &stops, tap)?)))
             {
                 for tap in 0..last.size {
@@ -177,6 +175,15 @@ fn copy_run<T: Real, S: Simd>(simd: S, source: &[T], target: &mut [T]) {
         }
         at = last.min(at + lanes);
     }
+}
+
+/// Where the window stands along each axis, at a row-major place.
+fn stops_of(slides: &[Slide], mut place: usize) -> Dims {
+    let mut stops: Dims = slides.iter().map(|_| 0).collect();
+    for (stop, slide) in stops.iter_mut().zip(slides).rev() {
+        (*stop, place) = (place % slide.places, place / slide.places);
+    }
+    stops
 }
 
 /// The number of the plane's line that a tap of the outer axes reads, unless that is padding.

@@ -1,11 +1,11 @@
 //! The maximum or the scaled sum of each window, and the way back for their cotangents.
 
-use super::{Sizes, Unfolding};
+use super::{Sizes, Unfolding, line_start, stops_of};
 use crate::math::number::{Number, Ordered, Real};
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
-use corten_base::{PoolOp, Result};
+use corten_base::{Element, PoolOp, Result, Slide};
 use std::ops::Range;
 
 /// Elements of unfolded rows that a task aims to hold, inside the L1 cache.
@@ -47,6 +47,9 @@ pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> 
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let input = input.dense::<T>()?;
         let input = input.values();
+        if let [outer @ .., last, channels] = &op.slides[..] && (channels.size, channels.stride, channels.before, channels.places) == (1, 1, 0, channels.len) && channels.len >= 8 {
+            return pool_pixels(op, (outer, last, channels.len), input, results);
+        }
         for_chunks(op, (results, sizes.places), |chunk, first, results| {
             dispatch!(simd => for (plane, results) in (first..).zip(results.chunks_exact_mut(sizes.places)) {
                 chunk.how.unfold(simd, &input[plane * sizes.plane..][..sizes.plane], &mut chunk.rows);
@@ -54,6 +57,52 @@ pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> 
             })
         })
     }))
+}
+
+/// For windows that leave the last axis alone. Its elements go through together, from where they lie.
+fn pool_pixels<T: Real>(
+    op: &PoolOp,
+    (outer, last, channels): (&[Slide], &Slide, usize),
+    input: &[T],
+    results: &mut [T],
+) -> Result<()> {
+    let (of_outer, len, share): (_, _, T) =
+        (Sizes::of(outer), last.places * channels, op.divisor().recip().cast());
+    let (lines, work) = (results.len() / len, len.saturating_mul(op.taps()));
+    threads::for_chunks(
+        results,
+        threads::items_per_task(lines, work) * len,
+        lines.saturating_mul(work),
+        |start, chunk| {
+            let (mut starts, mut sources) = (Vec::new(), Vec::new());
+            for (line, results) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
+                let (stops, first) =
+                    (stops_of(outer, line % of_outer.places), line / of_outer.places * of_outer.plane);
+                starts.clear();
+                starts.extend(
+                    (0..of_outer.taps)
+                        .filter_map(|tap| Some((first + line_start(outer, &stops, tap)?) * last.len)),
+                );
+                dispatch!(simd => for place in 0..last.places {
+                    sources.clear();
+                    for start in &starts {
+                        let inside = (0..last.size).map(|tap| last.position(place, tap) as usize).filter(|&at| at < last.len);
+                        sources.extend(inside.map(|at| (start + at) * channels));
+                    }
+                    for channel in (0..channels).step_by(Lanes::<T, _>::splat(simd, share).as_slice().len()) {
+                        let mut total = Lanes::splat(simd, if op.is_max { T::LOWEST } else { T::ZERO });
+                        for source in &sources {
+                            let values = Lanes::within(simd, &input[source + channel..]);
+                            total = if op.is_max { total.larger(values) } else { total + values * share };
+                        }
+                        // The last vector runs on into the next places, which are written later.
+                        total.store_within(&mut results[place * channels + channel..]);
+                    }
+                });
+            }
+            Ok(())
+        },
+    )
 }
 
 /// The inputs are the cotangent, and for a maximum the pooled array and its result.

@@ -24,7 +24,7 @@ const POINTS: usize = 16;
 /// With fewer channels, filters or tiles in an image, the transforms cost more than they save.
 const FEWEST: usize = 16;
 
-/// Filters whose products are held at once.
+/// The fewest filters whose products are held at once.
 const FILTERS: usize = 24;
 
 /// Elements in the widest vector. Transforms read and write this far past the end of a row.
@@ -53,6 +53,8 @@ pub(super) fn convolve<T: Real>(
     let weight = Matrix::row_major(&kept.values, POINTS * filters, kept.pitch);
     let chunks = tiles.div_ceil(width);
     let blocks = (2 * threads::count() / chunks).min(filters / FILTERS).max(1);
+    // With many channels the tiles' points outgrow the cache, and are read again for each group of filters.
+    let group = FILTERS * (channels / 128).clamp(1, 4);
     let (results, is_finite) = (Shared::new(results), AtomicBool::new(true));
     threads::for_each(chunks * blocks, problem.work() / 2, |task| {
         let own = task / blocks * width..tiles.min((task / blocks + 1) * width);
@@ -65,7 +67,7 @@ pub(super) fn convolve<T: Real>(
         };
         let stride = odd_pitch::<T>(POINTS * strip.pitch);
         let (mut points, mut products) =
-            (Scratch::<T>::new(channels * stride)?, Scratch::<T>::new(FILTERS * stride)?);
+            (Scratch::<T>::new(channels * stride)?, Scratch::<T>::new(group * stride)?);
         dispatch!(isa, simd => for (channel, points) in points.chunks_exact_mut(stride).enumerate() {
             for line in (0..stride).step_by(64 / size_of::<T>()) {
                 prefetch_near(points.as_ptr().wrapping_add(stride + line));
@@ -75,10 +77,10 @@ pub(super) fn convolve<T: Real>(
         let (points, own_filters) =
             (Matrix::row_major(&points, channels, stride), share(filters, blocks, task % blocks));
         // For each filter, the upper and then the lower rows of all tiles.
-        let (pitch, mut rows) = (4 * width, Scratch::<T>::new(2 * FILTERS * 4 * width)?);
+        let (pitch, mut rows) = (4 * width, Scratch::<T>::new(2 * group * 4 * width)?);
         let segments = strip.segments(2 * width, filters);
-        for first in own_filters.clone().step_by(FILTERS) {
-            let count = FILTERS.min(own_filters.end - first);
+        for first in own_filters.clone().step_by(group) {
+            let count = group.min(own_filters.end - first);
             for point in 0..POINTS {
                 let (row, column) = (point * filters + first, point * strip.pitch);
                 multiply_block(

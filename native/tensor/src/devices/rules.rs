@@ -155,6 +155,7 @@ impl Leader<'_> {
             | Softmax { .. }
             | Normalize { .. }
             | Fft { .. }
+            | RealFft { .. }
             | Bitcast(_)
             | WiredProduct { .. }
                 if is_first && !is_last =>
@@ -195,6 +196,7 @@ impl Leader<'_> {
                 )
             }
             Pool(ref op) if axis + op.slides.len() < x.rank() => (every, axis),
+            Resample { axis: along } if is_first && along != axis => (self.own_cut(), axis),
             Attention(_) if axis == 0 => (every, 0),
             Gather { axis: first } if !is_first => {
                 (self.cuts(|input| (input > 0).then_some(axis)), first + axis)
@@ -230,6 +232,7 @@ impl Leader<'_> {
             | SparseMatMul { .. }
             | Factor(_)
             | Fft { .. }
+            | RealFft { .. }
             | QuantizedMatMul { .. }
             | Linear(_)
             | Rope(_)
@@ -239,6 +242,8 @@ impl Leader<'_> {
             | BatchNorm { .. }
             | BatchNormGradients { .. }
             | Attention(_)
+            | Recurrence(_)
+            | Resample { .. }
             | WiredProduct { .. }
             | Synapses(_) => return None,
         };

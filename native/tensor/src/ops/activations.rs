@@ -1,6 +1,7 @@
 //! Activations beyond the elementwise table's, and dropout.
 
 use super::*;
+use crate::transforms::{at_once, map_at_once};
 use crate::{Tensor, random};
 use corten_base::shape::{self, Tuple};
 use corten_base::{BinaryOp, DType, Dims, Kind, Result, UnaryOp, ensure};
@@ -9,8 +10,15 @@ fn is_positive(x: &Tensor) -> Result<Tensor> {
     binary(BinaryOp::Gt, x, 0)
 }
 
+fn wide_at_once(
+    x: &Tensor,
+    function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
+) -> Result<Tensor> {
+    map_at_once(x, move |x| computed_wide(x, &function))
+}
+
 pub fn soft_sign(x: &Tensor) -> Result<Tensor> {
-    computed_wide(x, |x| div(x, &add(&unary(UnaryOp::Abs, x)?, 1)?))
+    wide_at_once(x, |x| div(x, &add(&unary(UnaryOp::Abs, x)?, 1)?))
 }
 
 pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {
@@ -21,14 +29,15 @@ pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {
 pub fn prelu(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
     let slopes =
         if slopes.size() == 1 { reshaped(slopes, &[])? } else { per_channel("prelu", slopes, x, 1)? };
-    select(&is_positive(x)?, x, &mul(x, &slopes)?)
+    at_once(&[x.clone(), slopes], |all| select(&is_positive(&all[0])?, &all[0], &mul(&all[0], &all[1])?))
 }
 
 /// `scale` times ELU.
 pub fn elu(x: &Tensor, alpha: f64, scale: f64) -> Result<Tensor> {
-    computed_wide(x, |x| {
+    wide_at_once(x, move |x| {
         let is_left = binary(BinaryOp::Lte, x, 0)?;
-        mul(&select(&is_left, &mul(&unary(UnaryOp::Expm1, &select(&is_left, x, 0)?)?, alpha)?, x)?, scale)
+        let result = select(&is_left, &mul(&unary(UnaryOp::Expm1, &select(&is_left, x, 0)?)?, alpha)?, x)?;
+        if scale == 1.0 { Ok(result) } else { mul(&result, scale) }
     })
 }
 
@@ -40,12 +49,12 @@ pub fn swish(x: &Tensor, beta: f64) -> Result<Tensor> {
     if beta == 1.0 && x.dtype().kind() == Kind::Float {
         return unary(UnaryOp::Silu, x);
     }
-    computed_wide(x, |x| mul(x, &unary(UnaryOp::Sigmoid, &mul(x, beta)?)?))
+    wide_at_once(x, move |x| mul(x, &unary(UnaryOp::Sigmoid, &mul(x, beta)?)?))
 }
 
 /// DJL's Mish, which takes the logarithm to base 2. Models trained on its other engines depend on that.
 pub fn mish(x: &Tensor) -> Result<Tensor> {
-    computed_wide(x, |x| {
+    wide_at_once(x, |x| {
         mul(x, &unary(UnaryOp::Tanh, &mul(&unary(UnaryOp::Softplus, x)?, std::f64::consts::LOG2_E)?)?)
     })
 }
@@ -56,8 +65,9 @@ pub fn dropout(x: &Tensor, rate: f64) -> Result<Tensor> {
     if rate == 0.0 {
         return Ok(x.clone());
     }
-    let kept = binary(BinaryOp::Gte, &x.beside(|| random::uniform(0.0, 1.0, x.shape(), DType::F32))?, rate)?;
-    select(&kept, &mul(x, if rate < 1.0 { (1.0 - rate).recip() } else { 0.0 })?, 0)
+    let kept = binary(BinaryOp::Gte, &x.beside(|| random::units(x.shape(), DType::F32))?, rate)?;
+    let scale = if rate < 1.0 { (1.0 - rate).recip() } else { 0.0 };
+    at_once(&[x.clone(), kept], move |all| select(&all[1], &mul(&all[0], scale)?, 0))
 }
 
 /// A vector with one value per channel, shaped to broadcast along that axis of `x`.

@@ -2,6 +2,7 @@
 
 use super::{Over, add, all, as_complex, as_real, binary, cast, common_dtype, mul, select, sub, unary};
 use crate::Tensor;
+use crate::transforms::map_at_once;
 use corten_base::{BinaryOp, DType, Kind, Result, UnaryOp, bf16, f16};
 
 /// True where the elements are equal, or if `equal_nan` are both NaN.
@@ -51,7 +52,9 @@ pub fn nan_to_num(x: &Tensor, nan: f64, positive: Option<f64>, negative: Option<
         DType::F64 => f64::MAX,
         _ => return Ok(x.clone()),
     };
-    let result = select(&binary(BinaryOp::Eq, x, x)?, x, nan)?;
-    let result = select(&binary(BinaryOp::Neq, x, f64::INFINITY)?, &result, positive.unwrap_or(largest))?;
-    select(&binary(BinaryOp::Neq, x, f64::NEG_INFINITY)?, &result, negative.unwrap_or(-largest))
+    map_at_once(x, move |x| {
+        let result = select(&binary(BinaryOp::Eq, x, x)?, x, nan)?;
+        let result = select(&binary(BinaryOp::Neq, x, f64::INFINITY)?, &result, positive.unwrap_or(largest))?;
+        select(&binary(BinaryOp::Neq, x, f64::NEG_INFINITY)?, &result, negative.unwrap_or(-largest))
+    })
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{ConvolutionOp, Dims, Kind, Primitive, Result, Span, Term, ensure};
+use corten_base::{ConvolutionOp, Dims, Kind, Primitive, Result, Slide, Span, Term, ensure};
 
 /// The most elements of windows that are copied out at once.
 const WINDOW_BUDGET: usize = 1 << 21;
@@ -179,6 +179,41 @@ pub fn deconvolve(
         .collect();
     let after: Vec<i64> =
         before.iter().zip(extra).map(|(before, extra)| before.saturating_add(extra)).collect();
+    let slide = |axis: usize| {
+        let (places, size) = (x.shape()[2 + axis], weight.shape()[2 + axis]);
+        let reach = (places as i128 - 1) * i128::from(stride[axis]) + 1;
+        let len = reach + i128::from(after[axis]) - i128::from(padding[axis]);
+        let (stride, dilation, before) =
+            (stride[axis] as usize, dilation[axis] as usize, padding[axis] as isize);
+        (1..=i32::MAX.into()).contains(&len).then_some(Slide {
+            len: len as usize,
+            places,
+            size,
+            stride,
+            dilation,
+            before,
+        })
+    };
+    // Spreading the input out would multiply mostly zeros.
+    let dtype = common_dtype([x, weight].into_iter().chain(bias));
+    let is_sparse =
+        stride.iter().any(|&step| step > 1) && dtype.kind() == Kind::Float && x.size().min(weight.size()) > 0;
+    if is_sparse
+        && weight.size() / weight.shape()[1] <= LARGEST_FILTER
+        && let Some(slides) = (0..axes).map(slide).collect()
+    {
+        let op = ConvolutionOp {
+            wanted: Term::Input,
+            slides,
+            groups: groups as usize,
+            epilogue: Default::default(),
+        };
+        let result = named(OP, convolve_backwards(op, &cast(x, dtype.compute())?, weight))?;
+        return cast(
+            &bias.map_or(Ok(result.clone()), |bias| add(&result, &per_channel(OP, bias, &result, 1)?))?,
+            dtype,
+        );
+    }
     let how = Convolution {
         stride: &[1],
         padding: [&before, &after],
@@ -188,4 +223,13 @@ pub fn deconvolve(
         flip: true,
     };
     named(OP, convolve(x, weight, how, Epilogue::default().bias(bias)))
+}
+
+/// Takes `x` for the output of a convolution whose weight has the two kinds of channels swapped.
+fn convolve_backwards(op: ConvolutionOp, x: &Tensor, weight: &Tensor) -> Result<Tensor> {
+    let (filters, channels, kernel) =
+        (weight.shape()[0] / op.groups, weight.shape()[1], &weight.shape()[2..]);
+    let grouped = reshaped(&cast(weight, x.dtype())?, &join(&[&[op.groups, filters, channels], kernel]))?;
+    let swapped = reshaped(&swap_axes(&grouped, 1, 2)?, &join(&[&[op.groups * channels, filters], kernel]))?;
+    apply(&Primitive::Convolution(op), &[&swapped, x])
 }

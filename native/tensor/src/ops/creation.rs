@@ -3,6 +3,7 @@
 use super::{add, binary, broadcast_arrays, cast, mul, reshaped, select};
 use crate::Tensor;
 use crate::apply::apply;
+use crate::transforms::map_at_once;
 use corten_base::{BinaryOp, DType, Dims, Kind, Primitive, Result, Scalar, ensure};
 
 pub fn full(shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Tensor> {
@@ -38,11 +39,10 @@ pub fn arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Result
     } else {
         (steps.ceil() as usize, DType::F64)
     };
-    let mut values = cast(&iota(len)?, exact)?;
-    for (op, operand) in [(BinaryOp::Mul, step), (BinaryOp::Add, start)] {
-        super::binary_in_place(op, &mut values, operand.into(), false)?;
+    if [start, step].map(|value| value.to::<f64>()) == [0.0, 1.0] {
+        return cast(&iota(len)?, dtype);
     }
-    cast(&values, dtype)
+    map_at_once(&iota(len)?, move |counts| cast(&add(&mul(&cast(counts, exact)?, step)?, start)?, dtype))
 }
 
 /// `offset + x × scale`, for the two that `line` makes of some parameters. Near the end of the dtype's range that is

@@ -1,8 +1,7 @@
 //! Diagonals and triangles.
 
 use super::{
-    Over, add, axis_positions, binary, cast, iota, reshaped, scatter_into, select, step_along, sum, view_of,
-    zeros,
+    Over, add, binary, cast, iota, scatter_into, select, step_along, sum, swap_axes, view_of, zeros,
 };
 use crate::Tensor;
 use corten_base::shape::{self, Tuple};
@@ -43,12 +42,13 @@ pub fn diag(x: &Tensor, offset: i64) -> Result<Tensor> {
 
 /// Compares each element's column with its row plus the offset.
 fn band(comparison: BinaryOp, rows: usize, columns: usize, offset: i64) -> Result<Tensor> {
+    shape::checked_size("eye", &[rows, columns])?;
     let offset = offset.clamp(-(rows as i64) - 1, columns as i64 + 1);
-    binary(
-        comparison,
-        &reshaped(&iota(columns)?, &[1, columns])?,
-        &add(&axis_positions(rows, 0, 2)?, offset)?,
-    )
+    // One value for each diagonal.
+    let line =
+        binary(comparison, &iota(rows.saturating_add(columns))?, offset.saturating_add(rows as i64 - 1))?;
+    let (start, shape) = (smallvec![rows.saturating_sub(1)], smallvec![rows, columns]);
+    view_of(&line, ViewOp::Walk { start, shape, steps: vec![smallvec![-1], smallvec![1]] })
 }
 
 pub fn eye(rows: usize, columns: usize, offset: i64, dtype: DType) -> Result<Tensor> {
@@ -64,5 +64,8 @@ pub fn tri(rows: usize, columns: usize, offset: i64, dtype: DType) -> Result<Ten
 pub fn triangle(x: &Tensor, offset: i64, upper: bool) -> Result<Tensor> {
     let (op, comparison) = if upper { ("triu", BinaryOp::Gte) } else { ("tril", BinaryOp::Lte) };
     let (rows, columns) = super::matrix_sizes(op, x)?;
+    if x.is_dense() && rows.min(columns) > 1 && matches!(x.layout().strides(), [.., 1, (2..)]) {
+        return swap_axes(&triangle(&swap_axes(x, -1, -2)?, offset.saturating_neg(), !upper)?, -1, -2);
+    }
     select(&x.beside(|| band(comparison, rows, columns, offset))?, x, &Tensor::scalar(0, x.dtype())?)
 }

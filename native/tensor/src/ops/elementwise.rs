@@ -3,6 +3,7 @@
 use super::{broadcast_to, cast};
 use crate::Tensor;
 use crate::apply::{apply, apply_binary, apply_in_place};
+use crate::transforms::at_once;
 use corten_base::shape::check_broadcasts_to;
 use corten_base::{BinaryOp, DType, Kind, Primitive, Result, Scalar, UnaryOp, ensure};
 
@@ -93,12 +94,18 @@ pub fn unary(op: UnaryOp, x: &Tensor) -> Result<Tensor> {
     apply(&Primitive::Unary(op, op.operand_dtype(x.dtype())?), &[x])
 }
 
-#[inline(always)]
+#[inline]
 pub fn binary<'a>(op: BinaryOp, x: &Tensor, other: impl Into<Operand<'a>>) -> Result<Tensor> {
+    combine(op, x, other.into())
+}
+
+/// One copy serves every caller, which keeps the build short.
+#[inline(never)]
+fn combine(op: BinaryOp, x: &Tensor, other: Operand) -> Result<Tensor> {
     with_operand(
         op,
         x.dtype(),
-        other.into(),
+        other,
         #[inline(always)]
         |dtype, other| {
             if op.is_comparison()
@@ -184,16 +191,21 @@ pub fn select<'a>(condition: &Tensor, x: &Tensor, other: impl Into<Operand<'a>>)
 pub fn clip(x: &Tensor, low: Option<Operand>, high: Option<Operand>) -> Result<Tensor> {
     let dtype =
         super::real("clip", low.iter().chain(&high).fold(x.dtype(), |dtype, bound| bound.promote(dtype)))?;
-    let mut result = cast(x, dtype)?;
+    let (mut inputs, mut ops) = (vec![x.clone()], Vec::new());
     for (op, bound, is_low) in [(BinaryOp::Maximum, low, true), (BinaryOp::Minimum, high, false)] {
         match bound {
             // A bound beyond the dtype's own range limits nothing.
             Some(Operand::Number(number)) if !number.fits(dtype) && (number.to::<f64>() < 0.0) == is_low => {}
-            Some(bound) => result = binary(op, &result, &bound.to_tensor("clip", dtype)?)?,
+            Some(bound) => {
+                inputs.push(bound.to_tensor("clip", dtype)?);
+                ops.push(op);
+            }
             None => {}
         }
     }
-    Ok(result)
+    at_once(&inputs, move |all| {
+        ops.iter().zip(&all[1..]).try_fold(cast(&all[0], dtype)?, |x, (&op, bound)| binary(op, &x, bound))
+    })
 }
 
 /// Rounds half to even at a decimal place, which lies before the point if negative.

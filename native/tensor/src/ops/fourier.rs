@@ -8,24 +8,27 @@ use corten_base::{DType, Primitive, Result, Span, UnaryOp, ensure};
 
 /// Cuts the last axis, or fills it up with zeros.
 fn with_length(x: &Tensor, len: i64) -> Result<Tensor> {
-    pad(x, &[[0, len - x.shape()[x.rank() - 1] as i64]], Padding::Constant(0.into()))
+    match len - x.shape()[x.rank() - 1] as i64 {
+        0 => Ok(x.clone()),
+        missing => pad(x, &[[0, missing]], Padding::Constant(0.into())),
+    }
 }
 
-/// Checks the arguments, and lets `compute` work along the last axis of complex rows.
+/// Checks the arguments, and lets `compute` work along the last axis of rows of a dtype.
 fn transform(
     op: &'static str,
-    x: &Tensor,
+    (x, dtype): (&Tensor, DType),
     len: i64,
     axis: i64,
     compute: impl FnOnce(&Tensor) -> Result<Tensor>,
 ) -> Result<Tensor> {
     ensure!((1..=i64::from(i32::MAX)).contains(&len), op, "the length must be from 1 to 2^31 - 1, not {len}");
-    along_last(&cast(x, DType::C64)?, shape::axis(op, axis, x.rank())?, compute)
+    along_last(&cast(x, dtype)?, shape::axis(op, axis, x.rank())?, compute)
 }
 
 /// The transform of length `len`, to which the axis is cut or padded.
 pub fn fft(x: &Tensor, len: i64, axis: i64, inverse: bool) -> Result<Tensor> {
-    transform(if inverse { "ifft" } else { "fft" }, x, len, axis, |rows| {
+    transform(if inverse { "ifft" } else { "fft" }, (x, DType::C64), len, axis, |rows| {
         let spectrum = apply(&Primitive::Fft { inverse }, &[&with_length(rows, len)?])?;
         if inverse { mul(&spectrum, (len as f64).recip()) } else { Ok(spectrum) }
     })
@@ -41,19 +44,35 @@ pub fn fft_over(x: &Tensor, lengths: &[i64], axes: &[i64], inverse: bool) -> Res
 /// The frequencies from 0 up, of real values.
 pub fn rfft(x: &Tensor, len: i64, axis: i64) -> Result<Tensor> {
     real("rfft", x.dtype())?;
-    transform("rfft", x, len, axis, |rows| with_length(&fft(rows, len, -1, false)?, len / 2 + 1))
+    transform("rfft", (x, DType::F32), len, axis, |rows| real_fft(&with_length(rows, len)?, len, false))
 }
 
 /// The `len` real values whose [`rfft`] is `x`.
 pub fn irfft(x: &Tensor, len: i64, axis: i64) -> Result<Tensor> {
-    transform("irfft", x, len, axis, |rows| {
-        let (half, missing) = (with_length(rows, len / 2 + 1)?, (len as usize - 1) / 2);
-        let mirror = unary(
-            UnaryOp::Conj,
-            &spanned(&half, half.rank() - 1, Span { start: missing, len: missing, step: -1 })?,
-        )?;
-        cast(&fft(&concat(&[half, mirror], -1)?, len, -1, true)?, DType::F32)
+    transform("irfft", (x, DType::C64), len, axis, |rows| {
+        real_fft(&with_length(rows, len / 2 + 1)?, len, true)
     })
+}
+
+fn real_fft(rows: &Tensor, len: i64, inverse: bool) -> Result<Tensor> {
+    if len % 2 == 0 {
+        apply(&Primitive::RealFft { len: len as usize, inverse }, &[rows])
+    } else {
+        real_fft_composite(rows, len, inverse)
+    }
+}
+
+/// [`Primitive::RealFft`] through a complex transform of the whole length, which may be odd.
+pub(crate) fn real_fft_composite(rows: &Tensor, len: i64, inverse: bool) -> Result<Tensor> {
+    if !inverse {
+        return with_length(&fft(rows, len, -1, false)?, len / 2 + 1);
+    }
+    let missing = (len as usize - 1) / 2;
+    let mirror = unary(
+        UnaryOp::Conj,
+        &spanned(rows, rows.rank() - 1, Span { start: missing, len: missing, step: -1 })?,
+    )?;
+    cast(&fft(&concat(&[rows.clone(), mirror], -1)?, len, -1, true)?, DType::F32)
 }
 
 #[derive(Clone, Copy)]

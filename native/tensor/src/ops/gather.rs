@@ -89,7 +89,32 @@ pub(crate) fn indices_along(
 /// Picks along one axis, with the other axes of `x` and `indices` broadcast against each other.
 pub fn take_along_axis(x: &Tensor, indices: &Tensor, axis: i64) -> Result<Tensor> {
     const OP: &str = "takeAlongAxis";
-    gathered(OP, x, 0, &indices_along(OP, x.shape(), indices, shape::axis(OP, axis, x.rank())?)?)
+    let axis = shape::axis(OP, axis, x.rank())?;
+    let are_plain = [x, indices].iter().all(|each| each.is_dense() && each.layout().is_contiguous());
+    // Every axis costs an array of positions, so those on each side become one.
+    if are_plain
+        && x.rank() > 2
+        && x.rank() == indices.rank()
+        && *shape::with_size(x.shape(), axis, indices.shape()[axis]) == *indices.shape()
+    {
+        let merged = |x: &Tensor| {
+            let sides = [&x.shape()[..axis], &x.shape()[axis..=axis], &x.shape()[axis + 1..]];
+            reshaped(
+                x,
+                &sides
+                    .iter()
+                    .filter(|side| !side.is_empty())
+                    .map(|side| side.iter().product())
+                    .collect::<Dims>(),
+            )
+        };
+        let (rows, own) = (merged(x)?, merged(indices)?);
+        return reshaped(
+            &gathered(OP, &rows, 0, &indices_along(OP, rows.shape(), &own, axis.min(1))?)?,
+            indices.shape(),
+        );
+    }
+    gathered(OP, x, 0, &indices_along(OP, x.shape(), indices, axis)?)
 }
 
 /// The coordinates of the non-zero elements, one row each. A scalar counts as a vector.

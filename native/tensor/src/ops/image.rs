@@ -1,20 +1,25 @@
 //! Conversions of, and random changes to, images of `(..., height, width, channels)`.
 
 use super::*;
+use crate::transforms::map_at_once;
 use crate::{Tensor, random};
 use corten_base::shape::{Tuple, join};
 use corten_base::{BinaryOp, DType, Kind, Result, UnaryOp, ensure};
 
 /// Computes in floats, and returns to the image's dtype. Integers are rounded, and saturate.
 pub(super) fn in_floats(image: &Tensor, compute: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    let dtype = image.dtype();
-    let wide = if dtype.kind() == Kind::Integer && dtype.size() >= 4 {
-        DType::F64
-    } else {
-        dtype.inexact().compute()
-    };
-    let result = compute(&cast(image, wide)?)?;
-    cast(&if dtype.kind() < Kind::Float { unary(UnaryOp::Round, &result)? } else { result }, dtype)
+    from_floats(&compute(&cast(image, float_for(image.dtype()))?)?, image.dtype())
+}
+
+pub(super) fn float_for(dtype: DType) -> DType {
+    if dtype.kind() == Kind::Integer && dtype.size() >= 4 { DType::F64 } else { dtype.inexact().compute() }
+}
+
+pub(super) fn from_floats(image: &Tensor, dtype: DType) -> Result<Tensor> {
+    if dtype.kind() >= Kind::Float {
+        return cast(image, dtype);
+    }
+    map_at_once(image, move |x| cast(&unary(UnaryOp::Round, x)?, dtype))
 }
 
 /// The axes before each image's own.
@@ -26,7 +31,7 @@ pub(super) fn batch_axes<'a>(op: &'static str, images: &'a Tensor) -> Result<&'a
 /// To float32 `(..., channels, height, width)`, divided by 255.
 pub fn image_to_tensor(images: &Tensor) -> Result<Tensor> {
     batch_axes("toTensor", images)?;
-    div(&cast(&move_axis(images, -1, -3)?, DType::F32)?, 255)
+    move_axis(&map_at_once(images, |x| div(&cast(x, DType::F32)?, 255))?, -1, -3)
 }
 
 /// One uniform draw for each image.

@@ -158,6 +158,15 @@ fn pick_positions(shape: &[usize], positions: &Tensor, axis: usize) -> Result<Te
 
 /// `x[items]`, which is a view unless an item is an array.
 pub fn get(x: &Tensor, items: &[Index]) -> Result<Tensor> {
+    // One position for each element is less to list than all its coordinates.
+    if let [Index::Array(mask)] = items
+        && mask.dtype() == DType::Bool
+        && mask.rank() > 1
+        && x.shape().starts_with(mask.shape())
+    {
+        let rows = reshaped(x, &join(&[&[mask.size()], &x.shape()[mask.rank()..]]))?;
+        return get(&rows, &[Index::Array(reshaped(mask, &[mask.size()])?)]);
+    }
     let selection = Selection::new("get", x.shape(), items)?;
     let region = selection.region(x)?;
     if selection.indices.is_empty() {

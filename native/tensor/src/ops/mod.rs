@@ -63,6 +63,7 @@ pub use elementwise::{
 };
 pub use epilogue::Epilogue;
 pub(crate) use epilogue::epilogue_composite;
+pub(crate) use fourier::real_fft_composite;
 pub use fourier::{Stft, fft, fft_over, irfft, rfft, stft};
 pub(crate) use gather::{as_indices, axis_positions, gathered, indices_along, named, scatter_into};
 pub use gather::{nonzero, take, take_along_axis};
@@ -82,12 +83,14 @@ pub use products::{add_mm, block_masked_mm, dot, gather_mm, inner, matmul, matmu
 pub(crate) use products::{batch_of, matmul_topk_composite, matrix_indices};
 pub use quantized::{Quantized, dequantize, gather_qmm, quantize, quantize_rows, quantized_matmul};
 pub(crate) use quantized::{quantized_composite, rounded_to_levels};
+pub(crate) use recurrent::recurrence_composite;
 pub use recurrent::{Cell, Recurrent, recurrent};
 pub(crate) use reduction::reduce_as;
 pub use reduction::{Over, all, any, mean, normalize, reduce, sum, vector_norm};
 pub(crate) use repetition::owners;
 pub use repetition::{Padding, Repetition, pad, repeat_each, roll};
 pub(crate) use requirements::{check, required};
+pub(crate) use resampling::resample_composite;
 pub use resampling::{Resampling, interpolate, resize};
 pub(crate) use rope::rope_composite;
 pub use rope::{Rope, rope};

@@ -51,8 +51,10 @@ pub fn arg_partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
     })
 }
 
+/// Sorting the values with vectors is quicker than selecting their positions.
 pub fn partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
-    take_along_axis(x, &arg_partition(x, kth, axis)?, axis)
+    shape::axis("partition", axis, x.rank())?;
+    reordered("partition", x, axis, |len| shape::index("partition", kth, len).map(|_| Primitive::Sort))
 }
 
 /// The position of the first largest or smallest value, or of the first NaN. Without an axis, it is row-major.

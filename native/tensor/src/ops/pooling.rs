@@ -76,10 +76,34 @@ fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
     const MOST_TAPS: usize = 64;
     let op = PoolOp { is_max, slides };
     if x.dtype().kind() == Kind::Float && op.taps() <= MOST_TAPS {
-        apply(&Primitive::Pool(op), &[x])
+        if is_channels_last(x, op.slides.len()) {
+            pool_channels_last(op, x)
+        } else {
+            apply(&Primitive::Pool(op), &[x])
+        }
     } else {
         pool_composite(&op, x)
     }
+}
+
+/// Whether the axis before the last few is the innermost in memory, and fills vectors.
+fn is_channels_last(x: &Tensor, axes: usize) -> bool {
+    let channels = x.rank().checked_sub(axes + 1).filter(|_| x.is_dense() && !x.layout().is_contiguous());
+    channels.is_some_and(|axis| x.shape()[axis] >= 8 && x.layout().strides()[axis] == 1)
+}
+
+/// The channels become a last axis, along which the window is one element.
+fn pool_channels_last(mut op: PoolOp, x: &Tensor) -> Result<Tensor> {
+    let axis = x.rank() - op.slides.len() - 1;
+    op.slides.push(Slide {
+        len: x.shape()[axis],
+        places: x.shape()[axis],
+        size: 1,
+        stride: 1,
+        dilation: 1,
+        before: 0,
+    });
+    along_last(x, axis, |pixels| apply(&Primitive::Pool(op), &[pixels]))
 }
 
 /// [`Primitive::Pool`] from separate operations, for transforms and what its kernel does not take.

@@ -2,8 +2,9 @@
 
 use super::*;
 use crate::Tensor;
+use crate::apply::{Results, apply_all};
 use corten_base::shape::Tuple;
-use corten_base::{Result, UnaryOp, ensure};
+use corten_base::{Gates, Primitive, Result, UnaryOp, ensure};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cell {
@@ -42,27 +43,70 @@ impl Cell {
         }
     }
 
-    /// The next states. `input` is already projected.
-    fn step(self, input: &Tensor, states: &[Tensor], recurrence: Affine) -> Result<Vec<Tensor>> {
-        let (hidden, sigmoid) = (&states[0], |x: &Tensor| unary(UnaryOp::Sigmoid, x));
-        match self {
+    /// Every step's hidden state, and then the last states. The inputs are already projected.
+    fn run(self, inputs: &Tensor, states: &[Tensor], (weight, bias): Affine) -> Result<Vec<Tensor>> {
+        let (steps, dtype) = (inputs.shape()[0], inputs.dtype());
+        let gates = match self {
+            Cell::Gru => Gates::Gru,
+            Cell::Lstm => Gates::Lstm,
             Cell::Simple(activation) => {
-                Ok(vec![unary(activation, &project(hidden, recurrence, Some(input))?)?])
+                let mut hidden = states.to_vec();
+                for step in 0..steps {
+                    hidden.push(unary(
+                        activation,
+                        &project(&hidden[step], (weight, bias), Some(&row(inputs, step)?))?,
+                    )?);
+                }
+                return Ok(vec![stack(&hidden[1..], 0)?, hidden[steps].clone()]);
             }
-            Cell::Gru => {
-                let (new, old) = (split(input, 3, 1)?, split(&project(hidden, recurrence, None)?, 3, 1)?);
-                let (reset, update) = (sigmoid(&add(&new[0], &old[0])?)?, sigmoid(&add(&new[1], &old[1])?)?);
-                let candidate = unary(UnaryOp::Tanh, &add(&new[2], &mul(&reset, &old[2])?)?)?;
-                Ok(vec![add(&candidate, &mul(&update, &sub(hidden, &candidate)?)?)?])
-            }
-            Cell::Lstm => {
-                let gates = split(&project(hidden, recurrence, Some(input))?, 4, 1)?;
-                let written = mul(&sigmoid(&gates[0])?, &unary(UnaryOp::Tanh, &gates[2])?)?;
-                let memory = add(&mul(&sigmoid(&gates[1])?, &states[1])?, &written)?;
-                Ok(vec![mul(&sigmoid(&gates[3])?, &unary(UnaryOp::Tanh, &memory)?)?, memory])
-            }
-        }
+        };
+        let width = weight.shape()[0];
+        let bias = bias.map_or_else(|| inputs.beside(|| zeros(&[width], dtype)), |bias| cast(bias, dtype))?;
+        ensure!(
+            bias.shape() == [width],
+            self.describe().0,
+            "a bias of {} does not fit {width} outputs",
+            Tuple(bias.shape())
+        );
+        let weight = cast(weight, dtype)?;
+        let results = apply_all(
+            &Primitive::Recurrence(gates),
+            &[inputs, &weight, &bias].into_iter().chain(states).collect::<Vec<_>>(),
+        )?;
+        Ok([&results[0], &row(&results[0], steps - 1)?].into_iter().chain(results.get(2)).cloned().collect())
     }
+}
+
+fn row(x: &Tensor, index: usize) -> Result<Tensor> {
+    get(x, &[Index::At(index as i64)])
+}
+
+/// [`Primitive::Recurrence`] from separate operations.
+pub(crate) fn recurrence_composite(gates: Gates, inputs: &[&Tensor]) -> Result<Results> {
+    let (recurrence, sigmoid) = ((inputs[1], Some(inputs[2])), |x: &Tensor| unary(UnaryOp::Sigmoid, x));
+    let (mut hidden, mut memory, mut kept) =
+        (vec![inputs[3].clone()], inputs.get(4).copied().cloned(), Vec::new());
+    for step in 0..inputs[0].shape()[0] {
+        let (given, previous) = (row(inputs[0], step)?, &hidden[step]);
+        let (next, own) = if let (Gates::Lstm, Some(memory)) = (gates, &mut memory) {
+            let sums = split(&project(previous, recurrence, Some(&given))?, 4, 1)?;
+            let (input, forget, cell, output) =
+                (sigmoid(&sums[0])?, sigmoid(&sums[1])?, unary(UnaryOp::Tanh, &sums[2])?, sigmoid(&sums[3])?);
+            *memory = add(&mul(&forget, &*memory)?, &mul(&input, &cell)?)?;
+            (mul(&output, &unary(UnaryOp::Tanh, memory)?)?, vec![input, forget, cell, output, memory.clone()])
+        } else {
+            let (new, old) = (split(&given, 3, 1)?, split(&project(previous, recurrence, None)?, 3, 1)?);
+            let (reset, update) = (sigmoid(&add(&new[0], &old[0])?)?, sigmoid(&add(&new[1], &old[1])?)?);
+            let candidate = unary(UnaryOp::Tanh, &add(&new[2], &mul(&reset, &old[2])?)?)?;
+            (
+                add(&candidate, &mul(&update, &sub(previous, &candidate)?)?)?,
+                vec![reset, update, candidate, old[2].clone()],
+            )
+        };
+        hidden.push(next);
+        kept.push(concat(&own, 1)?);
+    }
+    Ok([stack(&hidden[1..], 0)?, stack(&kept, 0)?].into_iter().chain(memory).collect())
 }
 
 /// Returns the outputs, then the final states. A state is `(layers × directions, batch, hidden)`.
@@ -102,7 +146,6 @@ pub fn recurrent(
     let fit = states.len() == state_count && states.iter().all(|state| state.shape() == state_shape);
     ensure!(fit, op, "needs {state_count} states of {}, not {states:?}", Tuple(&state_shape));
 
-    let row = |x: &Tensor, index: usize| get(x, &[Index::At(index as i64)]);
     let mut finals = vec![Vec::new(); state_count];
     for (layer, own) in parameters.chunks(per_layer).enumerate() {
         sequence = if layer > 0 { dropout(&sequence, how.dropout)? } else { sequence };
@@ -120,26 +163,16 @@ pub fn recurrent(
                     Tuple(&expected)
                 );
             }
-            let inputs = project(&sequence, entry, None)?;
+            let directed = |x: &Tensor| if direction == 0 { Ok(x.clone()) } else { flip(x, &[0]) };
             let initial =
                 |state: &Tensor| cast(&row(state, layer * directions + direction)?, dtype.compute());
-            let (mut current, mut hidden) =
-                (states.iter().map(initial).collect::<Result<Vec<_>>>()?, Vec::new());
-            for step in 0..steps {
-                current = how.cell.step(
-                    &row(&inputs, if direction == 0 { step } else { steps - 1 - step })?,
-                    &current,
-                    recurrence,
-                )?;
-                hidden.push(current[0].clone());
-            }
-            if direction == 1 {
-                hidden.reverse();
-            }
-            outputs.push(stack(&hidden, 0)?);
-            finals.iter_mut().zip(current).for_each(|(all, state)| all.push(state));
+            let initial = states.iter().map(initial).collect::<Result<Vec<_>>>()?;
+            let mut results =
+                how.cell.run(&directed(&project(&sequence, entry, None)?)?, &initial, recurrence)?;
+            outputs.push(directed(&results.remove(0))?);
+            finals.iter_mut().zip(results).for_each(|(all, state)| all.push(state));
         }
-        sequence = concat(&outputs, 2)?;
+        sequence = if directions == 1 { outputs.remove(0) } else { concat(&outputs, 2)? };
     }
     [time_major(&sequence)]
         .into_iter()

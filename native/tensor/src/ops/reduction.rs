@@ -3,6 +3,7 @@
 use super::*;
 use crate::Tensor;
 use crate::apply::apply;
+use crate::transforms::at_once;
 use corten_base::shape::Tuple;
 use corten_base::{BinaryOp, DType, Dims, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure};
 
@@ -142,7 +143,6 @@ pub fn normalize(x: &Tensor, p: f64, axis: i64, epsilon: f64) -> Result<Tensor> 
     // A power of two, by which the norm cannot pass the largest element.
     let count = over.count("normalize", x)?.max(1) as f64;
     let divisor = if p > 0.0 { (count.log2() / p).ceil().min(32.0).exp2() } else { 1.0 };
-    let mut result = div(&wide, &maximum(&norm_over(&wide, p, over, divisor)?, epsilon / divisor)?)?;
-    binary_in_place(BinaryOp::Mul, &mut result, divisor.recip().into(), false)?;
-    cast(&result, dtype)
+    let norms = maximum(&norm_over(&wide, p, over, divisor)?, epsilon / divisor)?;
+    at_once(&[wide, norms], move |all| cast(&mul(&div(&all[0], &all[1])?, divisor.recip())?, dtype))
 }

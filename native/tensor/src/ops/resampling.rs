@@ -1,10 +1,11 @@
 //! Changing the size of images and signals.
 
-use super::image::{batch_axes, in_floats};
+use super::image::{batch_axes, float_for, from_floats};
 use super::*;
 use crate::Tensor;
+use crate::apply::apply;
 use corten_base::shape::{Tuple, join};
-use corten_base::{BinaryOp, Result, ensure};
+use corten_base::{BinaryOp, DType, Kind, Primitive, Result, ensure};
 
 /// The meanings are those of PyTorch's `interpolate`, with `antialias` unless corners are aligned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,7 +74,7 @@ impl Filter {
         taps
     }
 
-    /// The positions and the weights, as `(taps, to)`. Where taps are to spare, they share the heaviest one's weight.
+    /// The positions and the weights, as `(to, taps)`. Where taps are to spare, they share the heaviest one's weight.
     fn table(self) -> Result<[Tensor; 2]> {
         corten_cpu::memory::check_room(256 * (self.to as u128 + self.from as u128))?;
         let mut all: Vec<Vec<Tap>> = (0..self.to).map(|at| self.taps(at)).collect();
@@ -86,27 +87,40 @@ impl Filter {
             let share = *heaviest;
             taps.resize(count, share);
         }
-        let tap = |index: usize| all[index % self.to][index / self.to];
+        let tap = |index: usize| all[index / count][index % count];
         Ok([
-            Tensor::from_fn(&[count, self.to], |index| tap(index).position as i64)?,
-            Tensor::from_fn(&[count, self.to], |index| tap(index).weight)?,
+            Tensor::from_fn(&[self.to, count], |index| tap(index).position as i64)?,
+            Tensor::from_fn(&[self.to, count], |index| tap(index).weight)?,
         ])
     }
 
-    fn along(self, x: &Tensor, axis: usize) -> Result<Tensor> {
+    /// Sums are taken in the `wide` dtype.
+    fn along(self, x: &Tensor, axis: usize, wide: DType) -> Result<Tensor> {
         if self.from == self.to {
             return Ok(x.clone());
         }
         let [positions, weights] = self.table()?;
-        let mut terms = gathered("resize", x, axis, &[to_device(&positions, x.device())?])?;
-        if positions.shape()[0] == 1 {
-            return squeeze(&terms, Some(&[axis as i64]));
+        let positions = to_device(&positions, x.device())?;
+        if positions.shape()[1] == 1 {
+            return gathered("resize", x, axis, &[reshaped(&positions, &[self.to])?]);
         }
-        let weights = reshaped(&weights, &join(&[weights.shape(), &vec![1; x.rank() - axis - 1]]))?;
-        let weights = to_device(&cast(&weights, x.dtype())?, x.device())?;
-        binary_in_place(BinaryOp::Mul, &mut terms, (&weights).into(), false)?;
-        sum(&terms, Over::axes(&[axis as i64]))
+        let inputs = [x, &positions, &to_device(&cast(&weights, wide)?, x.device())?];
+        if wide.kind() == Kind::Float {
+            apply(&Primitive::Resample { axis }, &inputs)
+        } else {
+            resample_composite(axis, &inputs)
+        }
     }
+}
+
+/// [`Primitive::Resample`] from separate operations.
+pub(crate) fn resample_composite(axis: usize, inputs: &[&Tensor]) -> Result<Tensor> {
+    let [positions, weights] = [inputs[1], inputs[2]].map(|table| swap_axes(table, 0, 1));
+    let (x, weights) = (inputs[0], weights?);
+    let mut terms = gathered("resize", &cast(x, weights.dtype())?, axis, &[positions?])?;
+    let weights = reshaped(&weights, &join(&[weights.shape(), &vec![1; x.rank() - axis - 1]]))?;
+    binary_in_place(BinaryOp::Mul, &mut terms, (&weights).into(), false)?;
+    sum(&terms, Over::axes(&[axis as i64]))
 }
 
 /// Resamples the axes from `first` on to these sizes.
@@ -125,12 +139,18 @@ fn resampled(
         op,
         "only bilinear and bicubic resampling align corners"
     );
-    let resample = |x: &Tensor| {
-        (first..).zip(sizes).try_fold(x.clone(), |x, (axis, &to)| {
-            Filter { how, from: x.shape()[axis], to: to as usize, align_corners }.along(&x, axis)
-        })
+    let filter = |(axis, &to): (usize, &i64)| {
+        (axis, Filter { how, from: x.shape()[axis], to: to as usize, align_corners })
     };
-    if how == Resampling::Nearest { resample(x) } else { in_floats(x, resample) }
+    let mut filters: Vec<_> = (first..).zip(sizes).map(filter).collect();
+    // An inner axis is the slower, so it goes where there is least to do.
+    if filters.first().is_some_and(|(_, outer)| outer.to > outer.from) {
+        filters.reverse();
+    }
+    let result = filters
+        .iter()
+        .try_fold(x.clone(), |so_far, (axis, filter)| filter.along(&so_far, *axis, float_for(x.dtype())))?;
+    if result.dtype() == x.dtype() { Ok(result) } else { from_floats(&result, x.dtype()) }
 }
 
 /// Resamples the trailing axes.

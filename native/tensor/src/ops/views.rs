@@ -6,7 +6,12 @@ use corten_base::shape::{self, Tuple, join};
 use corten_base::{Dims, Primitive, Result, Span, Spans, ViewOp, ensure, invalid};
 
 pub(crate) fn view_of(x: &Tensor, op: ViewOp) -> Result<Tensor> {
-    apply(&Primitive::View(op), &[x])
+    match op {
+        // These cannot fail, and the general way costs more than they do.
+        ViewOp::Permute(axes) if x.is_dense() => x.viewed_as(x.dtype(), x.layout().select(axes)),
+        ViewOp::Slice(spans) if x.is_dense() => x.viewed_as(x.dtype(), x.layout().slice(&spans)),
+        op => apply(&Primitive::View(op), &[x]),
+    }
 }
 
 /// To a shape that is known to have the same size.

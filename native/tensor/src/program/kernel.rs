@@ -3,6 +3,7 @@
 use crate::Tensor;
 use crate::apply::{self, Results, apply};
 use crate::devices::{self, gpu};
+use crate::memory_order::MemoryOrder;
 use corten_base::{Chain, Device, Dims, Primitive, Reduction, Result, Type};
 use corten_cpu::{Fused, View};
 use corten_cuda::Gpu;
@@ -25,6 +26,9 @@ impl Kernel {
             *input = input.thawed()?;
         }
         if inputs.iter().all(Tensor::is_dense) {
+            if let Some(results) = self.in_memory_order(&inputs) {
+                return results;
+            }
             let fits = |&input: &usize| {
                 self.reduction.is_none() && self.fused.can_overwrite(input, self.results[0].dtype)
             };
@@ -79,6 +83,23 @@ impl Kernel {
             None => Ok(values[output].clone()),
         };
         outputs.iter().zip(&self.results).map(finish).collect()
+    }
+
+    /// None where the results are best computed row by row.
+    fn in_memory_order(&self, inputs: &[Tensor]) -> Option<Result<Results>> {
+        let inputs: SmallVec<[View; 8]> = inputs.iter().map(Tensor::as_input).collect();
+        let order = MemoryOrder::among(&inputs, &self.shape).filter(|_| self.reduction.is_none())?;
+        let layouts: Vec<_> = inputs.iter().map(|input| order.broadcast(input.layout, &self.shape)).collect();
+        let views: Vec<_> = inputs.iter().zip(&layouts).map(|(input, layout)| input.with(layout)).collect();
+        Some(crate::profile::timed("fused", &inputs, || {
+            let mut results = self
+                .results
+                .iter()
+                .map(|of| Tensor::unwritten(&order.of_type(of)))
+                .collect::<Result<Results>>()?;
+            self.fused.run(&views, &mut apply::outputs(&mut results), None)?;
+            results.iter().map(|result| order.restore(result)).collect()
+        }))
     }
 
     fn on_cpu(&self, inputs: &mut [Tensor], reused: Option<usize>) -> Result<Results> {

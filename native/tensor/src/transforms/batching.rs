@@ -87,7 +87,9 @@ impl Batch<'_> {
             | Rope(_)
             | Moments
             | BatchNorm { .. }
-            | BatchNormGradients { .. } => return twin(),
+            | BatchNormGradients { .. }
+            | Resample { .. }
+            | Recurrence(_) => return twin(),
             Linear(ref op)
                 if (0..self.inputs.len()).any(|input| self.varies(input) && !op.has_rows(input)) =>
             {
@@ -109,6 +111,7 @@ impl Batch<'_> {
             | Partition { .. }
             | Sort
             | Fft { .. }
+            | RealFft { .. }
             | Softmax { .. }
             | Pool(_)
             | Unpool(_)

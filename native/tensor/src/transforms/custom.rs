@@ -66,6 +66,16 @@ pub(crate) fn attach(rule: &Rule, inputs: &[Tensor], outputs: &[Tensor]) -> Resu
     }
 }
 
+/// Gives the results of the operands' primals a derivative at this level.
+pub(super) fn with_rule(level: Level, operands: &[&Tensor], results: Vec<Tensor>, rule: Rule) -> Vec<Tensor> {
+    let (inputs, outputs) = (primals(level, operands), results.iter().map(Tensor::type_only).collect());
+    let node = Origin::new(
+        operands.iter().map(|x| Origin::of(x, level)).collect(),
+        Step::Custom { rule, inputs, outputs },
+    );
+    reverse::results_of(level, &node, results).collect()
+}
+
 pub(super) fn primals(level: Level, tensors: &[&Tensor]) -> Vec<Tensor> {
     tensors.iter().map(|x| x.primal_at(level).clone()).collect()
 }

@@ -15,6 +15,7 @@
 //! # Ok::<(), corten::Error>(())
 //! ```
 
+mod at_once;
 mod batching;
 mod compile;
 pub(crate) mod control;
@@ -31,6 +32,7 @@ mod reverse;
 pub(crate) mod tracer;
 mod vmap;
 
+pub(crate) use at_once::{at_once, map_at_once};
 pub use compile::Compiled;
 pub use control::{cond, scan, set_interrupt_check, while_loop};
 pub(crate) use custom::without_derivative;

@@ -135,6 +135,20 @@ fn nan_is_the_largest_value_wherever_it_lies() {
 }
 
 #[test]
+fn threads_share_a_long_softmax() {
+    let masked = |at: usize| if at < 20_000 { f32::NEG_INFINITY } else { (at % 1009) as f32 / 99.0 };
+    let x = Tensor::from_fn(&[2, 140_001], masked).unwrap();
+    for log in [false, true] {
+        let expected = by_row(&x, |row| {
+            let total: f64 = row.iter().map(|value| value.exp()).sum();
+            row.iter().map(|value| if log { value - total.ln() } else { 1e5 * value.exp() / total }).collect()
+        });
+        let scaled = || ops::mul(&ops::softmax(&x, &[-1], log)?, if log { 1.0 } else { 1e5 });
+        on_every_isa(scaled, |result| assert_close(result, &expected, 20.0));
+    }
+}
+
+#[test]
 fn softmax_of_minus_infinity_does_not_depend_on_the_tail() {
     for len in [127, 128] {
         let x = ops::full(&[len], f32::NEG_INFINITY, DType::F32).unwrap();

@@ -125,6 +125,17 @@ proptest! {
     }
 
     #[test]
+    fn depthwise(axes in axes(), batch in 1..4usize, groups in 1..6usize, dtype in float(), how in arrangement()) {
+        check_convolution(&axes, [batch, groups, 1, 1], dtype, how);
+    }
+
+    #[test]
+    fn pointwise(lens in [1..24usize, 2..24usize], counts in (1..7usize, 1..3usize, size(20), size(20)), dtype in float(), how in arrangement()) {
+        let axes = lens.map(|len| Axis { len, size: 1, stride: 1, dilation: 1, padding: [0; 2] });
+        check_convolution(&axes, counts.into(), dtype, how);
+    }
+
+    #[test]
     fn winograd(lens in [7..12usize, 7..70usize], padding in [[-1..4i64, -1..4i64], [-1..4i64, -1..4i64]], batch in 1..4usize,
                 channels in 16..35usize, filters in 16..55usize, dtype in float(), how in arrangement()) {
         let axes = [three_wide(lens[0], padding[0]), three_wide(lens[1], padding[1])];

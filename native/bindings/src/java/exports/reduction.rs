@@ -49,8 +49,8 @@ natives! {
     fn countNonzero(x: Tensor, axes: Option<Axes>) -> Tensor { ops::sum(&ops::cast(&x, DType::Bool)?, over(&axes, false)) }
 
     fn unique(x: Tensor, has_axis: bool, axis: i64, inverse: bool, counts: bool) -> Vec<Tensor> {
-        let (distinct, nothing) = (ops::unique(&x, has_axis.then_some(axis))?, ops::iota(0)?);
-        let wanted = |is_wanted: bool, result: Tensor| if is_wanted { result } else { nothing.clone() };
-        Ok(vec![distinct.values, wanted(inverse, distinct.inverse), wanted(counts, distinct.counts)])
+        let (distinct, nothing) = (ops::unique(&x, has_axis.then_some(axis), inverse)?, ops::iota(0)?);
+        let counts = if counts { distinct.counts } else { nothing.clone() };
+        Ok(vec![distinct.values, distinct.inverse.unwrap_or(nothing), counts])
     }
 }

@@ -8,24 +8,30 @@ mod careful;
 
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::elementwise::{Fused, FusedReader};
+use crate::math::lanes::{RowFold, fold_each_row};
 use crate::math::number::Number;
 use crate::math::totals::{Inexact, Product, Squares, Sum};
 use crate::memory::Scratch;
 use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
-use corten_base::{Complex32, DType, Element, Layout, ReduceOp, Reduction, Result};
+use corten_base::{Complex32, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
 
 const ROW_SEGMENT: usize = 4096;
 const COLUMN_SEGMENT: usize = 128;
 
+/// Shorter rows of floats are folded side by side.
+const LONG_ROW: usize = 1024;
+
+type Loop<'a, T, A> = &'a (dyn Fn(&[T], &mut [A]) + Sync);
+
 /// The two inner loops of one operation, from values of one type to totals of another.
 struct Fold<'a, T, A = T> {
     identity: A,
-    /// Folds a run into one value.
-    along: &'a (dyn Fn(&[T]) -> A + Sync),
-    /// Folds a run into as many running values.
-    across: &'a (dyn Fn(&[T], &mut [A]) + Sync),
+    /// Folds runs of one length, each into one value.
+    along: Loop<'a, T, A>,
+    /// Folds runs into as many running values as each has elements.
+    across: Loop<'a, T, A>,
 }
 
 /// A [`Fold`] that combines a term of each value.
@@ -33,9 +39,19 @@ macro_rules! fold {
     ($identity:expr, $combine:expr, $term:expr) => {
         Fold {
             identity: $identity,
-            along: &|run| dispatch!(_simd => fold_terms(run, $identity, $term, $combine)),
-            across: &|run, totals| dispatch!(_simd => for (total, &value) in totals.iter_mut().zip(run) {
-                *total = $combine(*total, $term(value));
+            along: &|runs, results| {
+                let len = runs.len() / results.len();
+                dispatch!(_simd => for (result, run) in results.iter_mut().zip(runs.chunks_exact(len)) {
+                    *result = match len {
+                        ..128 => run.iter().fold($identity, |total, &value| $combine(total, $term(value))),
+                        _ => fold_terms(run, $identity, $term, $combine),
+                    };
+                })
+            },
+            across: &|runs, totals| dispatch!(_simd => for run in runs.chunks_exact(totals.len()) {
+                for (total, &value) in totals.iter_mut().zip(run) {
+                    *total = $combine(*total, $term(value));
+                }
             }),
         }
     };
@@ -82,8 +98,17 @@ impl SourceReader<'_> {
 }
 
 pub(crate) fn reduce(op: Reduction, axes: &[usize], input: View, output: &mut Output) -> Result<()> {
-    let (order, len, inner) = input.layout.folding_order(axes);
+    let (order, len, inner) = folding_order(input.layout, axes);
     fold_source(op, Source::Stored(input.with(&input.layout.select(order))), (len, inner), output)
+}
+
+/// Rows that lie end to end are folded where they lie, however short.
+fn folding_order(layout: &Layout, axes: &[usize]) -> (Dims, usize, usize) {
+    let first = layout.rank() - axes.len();
+    if layout.is_contiguous() && axes.first().is_some_and(|&axis| axis == first) {
+        return ((0..layout.rank()).collect(), layout.shape()[first..].iter().product(), 1);
+    }
+    layout.folding_order(axes)
 }
 
 /// Reduces the only output of a chain without storing it. That output has `shape`, and the result's compute type.
@@ -96,7 +121,7 @@ pub fn reduce_fused(
     if output.bytes.is_empty() {
         return Ok(());
     }
-    let (order, len, inner) = Layout::row_major(shape).folding_order(axes);
+    let (order, len, inner) = folding_order(&Layout::row_major(shape), axes);
     let layouts: Vec<Layout> =
         inputs.iter().map(|input| input.layout.broadcast(shape).select(order.clone())).collect();
     fold_source(op, Source::Computed(fused, inputs, &layouts), (len, inner), output)
@@ -116,15 +141,17 @@ fn fold_source(op: Reduction, input: Source, sizes: (usize, usize), output: &mut
         Reduction::Fold(op) => fold_plainly(op, input, sizes, output),
         Reduction::Mean { count } => with_real!(dtype, T => output.write_as(|results: &mut [T]| {
             fold_plainly(ReduceOp::Sum, input, sizes, &mut Output::of(results, &[]))?;
-            finish_each(results, |sum| sum / count as T);
+            finish_each(results, move |sum| sum / count as T);
             redo_sums(input, sizes, count, results)
         })),
         Reduction::MeanSquare { count, root } => with_real!(dtype, T => output.write_as(|results: &mut [T]| {
             let (squares, sums) = (fold!(0.0, T::plus, |x: T| x * x), fold!(0.0, T::plus, same::<T>));
-            squares.middle_axis(&sums, input, sizes, results)?;
+            let side_by_side = |rows: &[T], results: &mut [T]| fold_each_row(RowFold::Squares, (rows, len), results);
+            let along: Loop<T, T> = if len < LONG_ROW { &side_by_side } else { squares.along };
+            Fold { along, ..squares }.middle_axis(&sums, input, sizes, results)?;
             // Below this, squares that underflowed may have mattered.
             let least = T::MIN_POSITIVE * len as T;
-            finish_each(results, |sum| {
+            finish_each(results, move |sum| {
                 let mean = if sum < least { T::NAN } else { sum / count as T };
                 if root { mean.sqrt() } else { mean }
             });
@@ -144,15 +171,29 @@ fn same<T>(value: T) -> T {
     value
 }
 
-fn finish_each<T: Element>(results: &mut [T], finish: impl Fn(T) -> T + Sync) {
+fn finish_each<T: Element>(results: &mut [T], finish: impl Fn(T) -> T + Copy + Sync) {
     threads::in_pieces(results, 2, |_, piece| {
-        dispatch!(_simd => for result in piece {
-            *result = finish(*result);
+        dispatch!(_simd => {
+            // What a borrowed closure holds would be read again after every store.
+            let own = finish;
+            piece.iter_mut().for_each(|result| *result = own(*result));
         })
     });
 }
 
 fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut Output) -> Result<()> {
+    let how = match op {
+        _ if output.dtype.kind() != Kind::Float || sizes.1 > 1 || sizes.0 >= LONG_ROW => None,
+        ReduceOp::Sum => Some(RowFold::Sum),
+        ReduceOp::Max => Some(RowFold::Max),
+        ReduceOp::Min => Some(RowFold::Min),
+        ReduceOp::Prod => None,
+    };
+    if let Some(how) = how.filter(|_| sizes.0 > 0) {
+        return with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+            fold_rows(&|rows, results| fold_each_row(how, (rows, sizes.0), results), input, sizes.0, results)
+        }));
+    }
     with_fold!(op, output.dtype, T, identity, combine => {
         let fold = fold!(identity, combine, same::<T>);
         output.write_as(|results| fold.middle_axis(&fold, input, sizes, results))
@@ -209,7 +250,8 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
     ) -> Result<()> {
         let segments = len.div_ceil(if inner == 1 { ROW_SEGMENT } else { COLUMN_SEGMENT });
         let fold_segments = |results: &mut [A]| match inner {
-            1 => self.rows(input, len, segments, results),
+            1 if segments == 1 => fold_rows(self.along, input, len, results),
+            1 => self.segments(input, len, segments, results),
             _ => self.columns(input, (len, inner), segments, results),
         };
         match segments {
@@ -230,13 +272,16 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
         Ok(())
     }
 
-    fn rows(&self, input: Source, len: usize, segments: usize, results: &mut [A]) -> Result<()> {
+    fn segments(&self, input: Source, len: usize, segments: usize, results: &mut [A]) -> Result<()> {
         let per_task = threads::items_per_task(results.len(), len.min(ROW_SEGMENT));
         threads::for_chunks(results, per_task, input.size(), |first, chunk| {
             let mut reader = input.reader(T::DTYPE)?;
             for (index, result) in (first..).zip(chunk) {
                 let (row, start) = (index / segments, index % segments * ROW_SEGMENT);
-                *result = (self.along)(reader.read(row * len + start, ROW_SEGMENT.min(len - start))?);
+                (self.along)(
+                    reader.read(row * len + start, ROW_SEGMENT.min(len - start))?,
+                    std::slice::from_mut(result),
+                );
             }
             Ok(())
         })
@@ -259,14 +304,36 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
                 let totals;
                 (totals, chunk) = chunk.split_at_mut((inner - column).min(4 * BLOCK).min(chunk.len()));
                 totals.fill(self.identity);
-                for row in start..len.min(start + COLUMN_SEGMENT) {
-                    (self.across)(reader.read((outer * len + row) * inner + column, totals.len())?, totals);
+                let end = len.min(start + COLUMN_SEGMENT);
+                // Whole lines follow each other, and short ones are read together.
+                let together = if totals.len() == inner && inner < 128 { BLOCK / inner } else { 1 };
+                for row in (start..end).step_by(together) {
+                    let count = together.min(end - row) * totals.len();
+                    (self.across)(reader.read((outer * len + row) * inner + column, count)?, totals);
                 }
                 index += totals.len();
             }
             Ok(())
         })
     }
+}
+
+/// For rows of at most one segment.
+fn fold_rows<T: Element, A: Element>(
+    along: Loop<T, A>,
+    input: Source,
+    len: usize,
+    results: &mut [A],
+) -> Result<()> {
+    let group = if len < LONG_ROW { (ROW_SEGMENT / len).next_multiple_of(16) } else { 1 };
+    let per_task = threads::items_per_task(results.len(), len + 4).next_multiple_of(group);
+    threads::for_chunks(results, per_task, input.size() + 4 * input.size() / len, |first, chunk| {
+        let mut reader = input.reader(T::DTYPE)?;
+        for (row, results) in (first..).step_by(group).zip(chunk.chunks_mut(group)) {
+            along(reader.read(row * len, results.len() * len)?, results);
+        }
+        Ok(())
+    })
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Register tiles on the instructions that multiply the parts of 32-bit words and add them up.
 
-use crate::arrays::matrix::Matrix;
+use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::tile::ROWS;
 use crate::simd::isa::{Isa, prefetch};
 #[cfg(target_arch = "aarch64")]
@@ -48,6 +48,8 @@ struct Tile {
     left: [*const Word; ROWS],
     panel: *const Word,
     sums: *mut Word,
+    /// Between the rows of the sums.
+    pitch: usize,
     upcoming: (*const u8, usize),
 }
 
@@ -57,10 +59,14 @@ macro_rules! dot {
         $(#[$features])?
         #[allow(clippy::needless_range_loop)]
         unsafe fn run<const N: usize>(tile: &Tile) {
-            let (panel, target) = (tile.panel.cast::<[$vector; $count]>(), tile.sums.cast::<[[$vector; $count]; N]>());
+            let panel = tile.panel.cast::<[$vector; $count]>();
+            let target = |row: usize| tile.sums.wrapping_add(row * tile.pitch).cast::<[$vector; $count]>();
             // SAFETY: `Dot::accumulate` checks the sizes of the operands and the sums.
             unsafe {
-                let (mut sums, (mut upcoming, pace)) = (target.read_unaligned(), tile.upcoming);
+                let (mut sums, (mut upcoming, pace)) = ([target(0).read_unaligned(); N], tile.upcoming);
+                for row in 1..N {
+                    sums[row] = target(row).read_unaligned();
+                }
                 for at in 0..tile.depth {
                     prefetch(upcoming);
                     upcoming = upcoming.wrapping_add(pace);
@@ -72,7 +78,9 @@ macro_rules! dot {
                         }
                     }
                 }
-                target.write_unaligned(sums);
+                for row in 0..N {
+                    target(row).write_unaligned(sums[row]);
+                }
             }
         }
         let tiles = [run::<1>, run::<2>, run::<3>, run::<4>, run::<5>, run::<6>];
@@ -131,6 +139,11 @@ impl Dot {
                 _mm512_set1_epi32,
                 _mm512_dpbusd_epi32
             ),
+            // A CPU that is held to AVX2 stands for those that have no more.
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 if !is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avxvnni") => {
+                Dot::with_avx_vnni()
+            }
             // Without VNNI the product of bytes saturates, so it cannot serve.
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512 => dot!(
@@ -166,22 +179,43 @@ impl Dot {
         }
     }
 
+    /// Only for a CPU that has it.
+    #[cfg(target_arch = "x86_64")]
+    fn with_avx_vnni() -> Dot {
+        use std::arch::x86_64::*;
+        assert!(is_x86_feature_detected!("avxvnni"));
+        dot!(
+            Bytes,
+            #[target_feature(enable = "avx2,avxvnni")]
+            [__m256i; 2],
+            _mm256_set1_epi32,
+            _mm256_dpbusd_avx_epi32
+        )
+    }
+
     /// Adds a few rows times a panel to `sums`, and meanwhile fetches `upcoming.1` bytes at each step.
     pub(super) fn accumulate(
         &self,
         left: Matrix<Word>,
         panel: &[Word],
-        sums: &mut [Word],
+        sums: MatrixMut<Word>,
         upcoming: (*const u8, usize),
     ) {
         let (rows, depth) = (left.rows(), left.columns());
         assert!(
             left.has_contiguous_rows()
                 && panel.len() == depth * self.width
-                && sums.len() == rows * self.width
+                && (sums.rows(), sums.columns()) == (rows, self.width)
         );
         let left = std::array::from_fn(|row| left.address(row, 0));
-        let tile = Tile { depth, left, panel: panel.as_ptr(), sums: sums.as_mut_ptr(), upcoming };
+        let tile = Tile {
+            depth,
+            left,
+            panel: panel.as_ptr(),
+            sums: sums.address(0, 0),
+            pitch: sums.row_stride(),
+            upcoming,
+        };
         // SAFETY: the sizes are asserted above, and a `Dot` is only made for instructions that were detected.
         unsafe { self.tiles[rows - 1](&tile) }
     }
@@ -194,4 +228,40 @@ fn add_products(mut sums: [i32; 4], left: [i16; 2], right: [i32; 4]) -> [i32; 4]
             .wrapping_add(i32::from(left[0]) * i32::from(pair[0]) + i32::from(left[1]) * i32::from(pair[1]));
     }
     sums
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+    use bytemuck::cast_slice;
+
+    /// No setting picks it on a CPU that also has AVX-512.
+    #[test]
+    fn avx_vnni_sums_bytes_without_saturating() {
+        if !is_x86_feature_detected!("avxvnni") {
+            return;
+        }
+        let (dot, depth) = (Dot::with_avx_vnni(), 5);
+        let words = |count: usize, last: u8| -> Vec<Word> {
+            (0..count).map(|at| f32::from_le_bytes([255, (at * 37) as u8, last, (at * 101) as u8])).collect()
+        };
+        let (left, panel, mut sums) =
+            (words(ROWS * depth, 255), words(depth * dot.width, 128), vec![0.0; ROWS * dot.width]);
+        let upcoming = (std::ptr::null(), 0);
+        dot.accumulate(
+            Matrix::row_major(&left, ROWS, depth),
+            &panel,
+            MatrixMut::new(&mut sums, dot.width),
+            upcoming,
+        );
+        for (at, &sum) in cast_slice::<Word, i32>(&sums).iter().enumerate() {
+            let product = |byte: usize| {
+                let right =
+                    cast_slice::<Word, i8>(&panel)[4 * (byte / 4 * dot.width + at % dot.width) + byte % 4];
+                i32::from(cast_slice::<Word, u8>(&left)[4 * depth * (at / dot.width) + byte])
+                    * i32::from(right)
+            };
+            assert_eq!(sum, (0..4 * depth).map(product).sum::<i32>());
+        }
+    }
 }

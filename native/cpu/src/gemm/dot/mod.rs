@@ -6,7 +6,7 @@ mod words;
 use super::Epilogue;
 use super::tile::ROWS;
 use crate::arrays::convert::convert;
-use crate::arrays::matrix::Matrix;
+use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::reader::Reader;
 use crate::memory::{Buffer, Scratch};
 use crate::simd::isa::prefetch;
@@ -27,7 +27,7 @@ const BLOCK_ROWS: usize = 16 * ROWS;
 /// The inner axis is summed in passes of at most this many words, which keeps a panel in the L2 cache.
 const MAX_DEPTH: usize = 768;
 
-/// The columns of the widest tile.
+/// The columns of the widest tile. Narrower ones are finished in groups of this width.
 const WIDEST: usize = 64;
 
 /// Two matrices of one dtype. Bytes wrap, so their signs do not matter.
@@ -94,7 +94,11 @@ impl Product<'_> {
         let work = |rows: usize| ((rows + ROWS) * target.columns).saturating_mul(depth + 16) / 6;
         // A few blocks take turns, and the threads share the columns of each.
         let shares_rows = blocks >= 8 * threads::count();
-        let per_task = if shares_rows { panels } else { panels.div_ceil(4 * threads::count()) };
+        let per_task = if shares_rows {
+            panels
+        } else {
+            panels.div_ceil(4 * threads::count()).next_multiple_of(WIDEST / dot.width)
+        };
         threads::for_each(blocks, if shares_rows { work(rows) } else { 0 }, |block| {
             let own = block * BLOCK_ROWS..rows.min((block + 1) * BLOCK_ROWS);
             let pitch = crate::arrays::matrix::odd_pitch::<Word>(*depth);
@@ -138,33 +142,36 @@ impl Product<'_> {
     fn multiply(&self, block: &Block, panels: Range<usize>, target: &Target) -> Result<()> {
         let (rows, &Panels { dot, depth, .. }) = (block.words.rows(), self.panels);
         let pass_depth = depth.div_ceil(depth.div_ceil(MAX_DEPTH));
-        let (mut sums, mut spare) = (Scratch::new(rows * dot.width)?, Scratch::new(ROWS * WIDEST)?);
-        let mut widened = Buffer::default();
-        for column in panels.map(|panel| panel * dot.width) {
-            let columns = column..target.columns.min(column + dot.width);
+        let (mut sums, mut spare) = (Scratch::new(rows * WIDEST)?, Scratch::new(ROWS * WIDEST)?);
+        let (mut widened, group) = (Buffer::default(), WIDEST / dot.width);
+        for at in panels.clone() {
+            let (column, within) = (at * dot.width, (at - panels.start) % group * dot.width);
+            let columns = column - within..target.columns.min(column + dot.width);
+            let ends_group = within + dot.width == group * dot.width || at + 1 == panels.end;
             for start in (0..depth).step_by(pass_depth) {
                 let steps = start..depth.min(start + pass_depth);
                 let held = self.panels.block(column, steps.clone());
-                let panel = self.panels.words(held, &mut widened)?;
+                let (panel, is_last) =
+                    (self.panels.words(held, &mut widened)?, ends_group && steps.end == depth);
                 // The tiles take turns to fetch what follows this part of the panel.
                 let pace = (dot.width * dot.parts.held_size()).div_ceil(rows.div_ceil(ROWS)).min(64);
-                for (turn, sums) in sums.chunks_mut(ROWS * dot.width).enumerate() {
+                for (turn, sums) in sums.chunks_mut(ROWS * WIDEST).enumerate() {
                     let own = turn * ROWS..rows.min((turn + 1) * ROWS);
                     let place = block.first + own.start..block.first + own.end;
-                    if start == 0 {
+                    if start == 0 && within == 0 {
                         sums.fill(0.0);
                     }
-                    if steps.end == depth {
+                    if is_last {
                         self.prefetch(place.clone(), &columns, target);
                     }
                     let upcoming = held.as_ptr_range().end.wrapping_add(turn * steps.len() * pace);
                     dot.accumulate(
                         block.words.block(own.clone(), steps.clone()),
                         panel,
-                        sums,
+                        MatrixMut::new(sums, WIDEST).block(0..own.len(), within..within + dot.width),
                         (upcoming, pace),
                     );
-                    if steps.end == depth {
+                    if is_last {
                         dispatch!(simd => self.scale(simd, &block.levels[own], columns.clone(), sums));
                         self.finish(place, columns.clone(), [sums, &mut spare], target);
                     }
@@ -190,14 +197,14 @@ impl Product<'_> {
         if self.scaling.is_none() && self.bias.is_none() {
             return;
         }
-        let (lanes, width) = (F32s::<S>::LEN, self.panels.dot.width);
+        let lanes = F32s::<S>::LEN;
         for column in columns.clone().step_by(lanes) {
             let bias = F32s::within(simd, self.bias.map_or(&[], |bias| &bias[column..]));
             let [scales, totals] =
                 self.scaling.map_or([&[][..]; 2], |each| [&each.scales[column..], &each.totals[column..]]);
             let (scales, totals) = (F32s::within(simd, scales), F32s::within(simd, totals));
             for (row, &Levels { step, zero }) in levels.iter().enumerate() {
-                let sums = &mut sums[row * width + column - columns.start..][..lanes];
+                let sums = &mut sums[row * WIDEST + column - columns.start..][..lanes];
                 let mut values = F32s::from_slice(simd, sums);
                 if self.scaling.is_some() {
                     values = (simd.integers_to_floats(values) - totals * zero) * (scales * step);
@@ -214,9 +221,9 @@ impl Product<'_> {
         [values, spare]: [&mut [Word]; 2],
         target: &Target,
     ) {
-        let (Dot { parts, width, .. }, size) = (self.panels.dot, target.dtype.size());
+        let (parts, size) = (self.panels.dot.parts, target.dtype.size());
         let (epilogue, spare) = (self.epilogue.at(rows.start, columns.start), &mut spare[..values.len()]);
-        let [values, spare] = epilogue.finish([values, spare], width, columns.len());
+        let [values, spare] = epilogue.finish([values, spare], WIDEST, columns.len());
         let mut bytes: &[u8] = cast_slice(values);
         if target.dtype != DType::F32 {
             let held = if parts == Parts::Halves || self.scaling.is_some() { DType::F32 } else { DType::I32 };
@@ -224,7 +231,7 @@ impl Product<'_> {
             convert(held, bytes, target.dtype, narrow);
             bytes = narrow;
         }
-        for (row, bytes) in rows.zip(bytes.chunks_exact(width * size)) {
+        for (row, bytes) in rows.zip(bytes.chunks_exact(WIDEST * size)) {
             // SAFETY: each task has its own columns of its own rows.
             let results = unsafe {
                 target.bytes.slice((row * target.columns + columns.start) * size, columns.len() * size)

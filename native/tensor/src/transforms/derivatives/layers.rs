@@ -5,6 +5,7 @@ use super::formula::of;
 use crate::Tensor;
 use crate::apply::{apply, apply_several};
 use crate::ops::{Over, cast, reduce_as, reshaped};
+use crate::transforms::at_once::fused;
 use corten_base::shape::with_size;
 use corten_base::{BinaryOp, ConvolutionOp, Primitive, Reduction, Result, UnaryOp};
 
@@ -34,12 +35,16 @@ pub(super) fn pull_convolution(
 }
 
 pub(super) fn pull_softmax(log: bool, output: &Tensor, g: &Tensor) -> Result<Tensor> {
-    let (y, g) = (&cast(output, g.dtype().compute())?, &cast(g, g.dtype().compute())?);
-    if log {
-        (of(g) - of(y).map(UnaryOp::Exp) * of(g).row_sum()).0
-    } else {
-        ((of(g) - (of(g) * y).row_sum()) * y).0
-    }
+    let pulled = fused(&[output.clone(), g.clone()], &|all| {
+        let (y, g) = (&cast(&all[0], g.dtype().compute())?, &cast(&all[1], g.dtype().compute())?);
+        let pulled = if log {
+            of(g) - of(y).map(UnaryOp::Exp) * of(g).row_sum()
+        } else {
+            (of(g) - (of(g) * y).row_sum()) * y
+        };
+        Ok(vec![Some(pulled.0?)])
+    });
+    Ok(pulled?.remove(0).expect("just given"))
 }
 
 pub(super) fn pull_normalization(

@@ -9,11 +9,13 @@ mod factors;
 mod folds;
 mod formula;
 mod layers;
+mod recurrence;
 pub(crate) mod twins;
 mod wired;
 
 pub(super) use arrangement::add_to_slice;
 
+use super::at_once::fused;
 use super::{Function, forward, reverse};
 use crate::Tensor;
 use crate::apply::{Results, apply, apply_several, apply_to};
@@ -70,7 +72,7 @@ impl Saved {
             Scatter { fold: None | Some(ReduceOp::Sum), .. } => Saved::InputsFrom(2),
             Softmax { .. } => Saved::Output,
             Pool(PoolOp { is_max: false, .. }) => Saved::Nothing,
-            Reduce { .. } | Scatter { .. } | Factor(_) | Pool(_) => Saved::All,
+            Reduce { .. } | Scatter { .. } | Factor(_) | Pool(_) | Recurrence(_) => Saved::All,
             _ => Saved::InputsFrom(0),
         }
     }
@@ -97,8 +99,11 @@ pub(super) fn flows_through(primitive: &Primitive, output: &Tensor) -> bool {
 /// Runs the twin in the first place, where the vjp needs intermediates that cost as much as the primitive.
 pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Results>> {
     use Primitive::*;
-    matches!(primitive, Linear(_) | Convolution(_) | Sort | Rope(_) | MatMulTopK { .. })
-        .then(|| twins::try_compute(primitive, inputs))?
+    matches!(
+        primitive,
+        Linear(_) | Convolution(_) | Sort | Rope(_) | MatMulTopK { .. } | RealFft { .. } | Resample { .. }
+    )
+    .then(|| twins::try_compute(primitive, inputs))?
 }
 
 fn twin(primitive: &Primitive) -> impl Function {
@@ -116,7 +121,17 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         (0..wanted.len()).map(|input| if wanted[input] { rule(input) } else { Ok(None) }).collect()
     };
     let pulled = match *at.primitive {
-        Unary(..) | Binary(..) | Select(_) => each(&|input| elementwise::scale(at, input, g, true))?,
+        Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, _) | Select(_) => {
+            each(&|input| elementwise::scale(at, input, g, true))?
+        }
+        Unary(..) | Binary(..) => {
+            fused(&[at.inputs, at.outputs, std::slice::from_ref(g)].concat(), &|all| {
+                let (inputs, rest) = all.split_at(at.inputs.len());
+                each(&|input| {
+                    elementwise::scale(Applied { inputs, outputs: &rest[..1], ..at }, input, &rest[1], true)
+                })
+            })?
+        }
         Move(_) | Cast(_) | Require(..) => vec![Some(g.clone())],
         Bitcast(_) => vec![Some(ops::bitcast(g, regrouped(at)?)?)],
         View(ref view) => vec![Some(arrangement::pull_view(view, &at.inputs[0], g)?)],
@@ -157,6 +172,9 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
                 .chain([None, None])
                 .collect()
         }
+        Recurrence(gates) if cotangents[1].is_none() => {
+            recurrence::pull(gates, at, g, cotangents.get(2).cloned().flatten())?
+        }
         Factor(factor) => factors::vjp(at, factor, g, cotangents)?,
         Random { .. } => return Err(no_derivative_of_draws()),
         Scan { .. }
@@ -171,6 +189,9 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         | Moments
         | BatchNorm { .. }
         | BatchNormGradients { .. }
+        | RealFft { .. }
+        | Resample { .. }
+        | Recurrence(_)
         | Attention(_) => recompute(twin(at.primitive), at.inputs, cotangents, wanted)?,
         StopGradient
         | Fill { .. }
@@ -260,6 +281,9 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivative
         | Moments
         | BatchNorm { .. }
         | BatchNormGradients { .. }
+        | RealFft { .. }
+        | Resample { .. }
+        | Recurrence(_)
         | Attention(_) => {
             return fitted(
                 forward::jvp(twin(at.primitive), at.inputs, tangents)?.1.into_iter().map(Some).collect(),

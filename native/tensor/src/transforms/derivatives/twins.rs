@@ -66,6 +66,9 @@ fn wide_results(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Option<Resu
         Pool(ref op) => ops::pool_composite(op, x)?,
         Unpool(ref op) => unpool(op, inputs, &primitive.infer(inputs)?[0].shape)?,
         Attention(ref op) => attention(op, inputs)?,
+        RealFft { len, inverse } => ops::real_fft_composite(x, len as i64, inverse)?,
+        Resample { axis } => ops::resample_composite(axis, inputs)?,
+        Recurrence(gates) => return ops::recurrence_composite(gates, inputs).map(Some),
         Moments => return Ok(Some(OwnMoments::of(x)?.moments()?.into())),
         BatchNormGradients { epsilon } => return batch_norm_gradients(epsilon, inputs).map(Some),
         MatMulTopK { k, largest } => {

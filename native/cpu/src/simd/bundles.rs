@@ -1,22 +1,23 @@
-//! Several float32 vectors as one, with the comparisons and bits that the vector maths needs.
+//! Several vectors as one, with the comparisons and bits that the vector maths needs.
 //!
 //! A polynomial is one long chain of dependent steps. Taking each step on four vectors fills the pipelines.
 
-use super::{F32s, Lanes, Simd};
+use super::{F32s, Lane, Lanes, Simd};
 use crate::simd::tables::Table;
-use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Shl, Shr, Sub};
+use bytemuck::cast;
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Shl, Shr, Sub};
 
 /// The most vectors in a [`Floats`].
 pub(crate) const BUNDLE: usize = 4;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Floats<S: Simd, const N: usize>(pub [F32s<S>; N]);
+pub(crate) struct Floats<S: Simd, const N: usize, T: Lane = f32>(pub [Lanes<T, S>; N]);
 
 /// A comparison's result in each lane.
 #[derive(Clone, Copy)]
-pub(crate) struct Mask<S: Simd, const N: usize>([S::m32s; N]);
+pub(crate) struct Mask<S: Simd, const N: usize, T: Lane>([T::Mask<S>; N]);
 
-/// The bits of each lane. Arithmetic wraps.
+/// The lanes' bits, as 32-bit words. Arithmetic wraps, and stays within a word.
 #[derive(Clone, Copy)]
 pub(crate) struct Bits<S: Simd, const N: usize>(S, [S::u32s; N]);
 
@@ -39,27 +40,34 @@ macro_rules! each {
 }
 
 /// Vectors, or a number that stands for itself in every lane.
-pub(crate) trait Operand<S: Simd>: Copy {
-    fn at(self, simd: S, index: usize) -> F32s<S>;
+pub(crate) trait Operand<S: Simd, T: Lane>: Copy {
+    fn at(self, simd: S, index: usize) -> Lanes<T, S>;
 }
 
-impl<S: Simd> Operand<S> for f32 {
+impl<S: Simd, T: Lane> Operand<S, T> for f32 {
     #[inline(always)]
-    fn at(self, simd: S, _: usize) -> F32s<S> {
-        Lanes::splat(simd, self)
+    fn at(self, simd: S, _: usize) -> Lanes<T, S> {
+        Lanes::splat(simd, T::nearest(self.into()))
     }
 }
 
-impl<S: Simd, const N: usize> Operand<S> for Floats<S, N> {
+impl<S: Simd, T: Lane> Operand<S, T> for f64 {
     #[inline(always)]
-    fn at(self, _: S, index: usize) -> F32s<S> {
+    fn at(self, simd: S, _: usize) -> Lanes<T, S> {
+        Lanes::splat(simd, T::nearest(self))
+    }
+}
+
+impl<S: Simd, const N: usize, T: Lane> Operand<S, T> for Floats<S, N, T> {
+    #[inline(always)]
+    fn at(self, _: S, index: usize) -> Lanes<T, S> {
         self.0[index]
     }
 }
 
 macro_rules! operators {
     ($($trait:ident $method:ident,)*) => {$(
-        impl<S: Simd, const N: usize, R: Operand<S>> $trait<R> for Floats<S, N> {
+        impl<S: Simd, const N: usize, T: Lane, R: Operand<S, T>> $trait<R> for Floats<S, N, T> {
             type Output = Self;
 
             #[inline(always)]
@@ -77,41 +85,41 @@ operators! {
     Div div,
 }
 
-impl<S: Simd, const N: usize> Neg for Floats<S, N> {
+impl<S: Simd, const N: usize, T: Lane> Neg for Floats<S, N, T> {
     type Output = Self;
 
     #[inline(always)]
     fn neg(self) -> Self {
-        Floats(each!(i => self.0[i].with(self.simd().neg_f32s(self.0[i].1))))
+        (self.to_bits() ^ self.constant(-0.0).to_bits()).to_float()
     }
 }
 
 macro_rules! comparisons {
     ($($name:ident $function:ident,)*) => {$(
         #[inline(always)]
-        pub fn $name(self, other: impl Operand<S>) -> Mask<S, N> {
-            Mask(each!(i => self.simd().$function(self.0[i].1, other.at(self.simd(), i).1)))
+        pub fn $name(self, other: impl Operand<S, T>) -> Mask<S, N, T> {
+            Mask(each!(i => T::$function(self.simd(), self.0[i].1, other.at(self.simd(), i).1)))
         }
     )*};
 }
 
-impl<S: Simd, const N: usize> Floats<S, N> {
-    pub const LEN: usize = N * F32s::<S>::LEN;
+impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
+    pub const LEN: usize = N * Lanes::<T, S>::LEN;
 
     #[inline(always)]
-    pub fn splat(simd: S, value: f32) -> Self {
+    pub fn splat(simd: S, value: T) -> Self {
         Floats([Lanes::splat(simd, value); N])
     }
 
     /// From exactly [`Self::LEN`] values.
     #[inline(always)]
-    pub fn from_slice(simd: S, values: &[f32]) -> Self {
-        Floats(each!(i => Lanes::from_slice(simd, &values[i * F32s::<S>::LEN..][..F32s::<S>::LEN])))
+    pub fn from_slice(simd: S, values: &[T]) -> Self {
+        Floats(each!(i => Lanes::from_slice(simd, &values[i * Lanes::<T, S>::LEN..][..Lanes::<T, S>::LEN])))
     }
 
     #[inline(always)]
-    pub fn store_slice(self, values: &mut [f32]) {
-        for (vector, values) in self.0.iter().zip(values[..Self::LEN].chunks_exact_mut(F32s::<S>::LEN)) {
+    pub fn store_slice(self, values: &mut [T]) {
+        for (vector, values) in self.0.iter().zip(values[..Self::LEN].chunks_exact_mut(Lanes::<T, S>::LEN)) {
             vector.store_slice(values);
         }
     }
@@ -122,36 +130,46 @@ impl<S: Simd, const N: usize> Floats<S, N> {
     }
 
     comparisons! {
-        equals equal_f32s,
-        is_below less_than_f32s,
-        is_above greater_than_f32s,
-        is_at_least greater_than_or_equal_f32s,
+        equals equal_lanes,
+        is_above lanes_above,
+        is_at_least lanes_at_least,
     }
 
     #[inline(always)]
-    pub fn mul_add(self, factor: impl Operand<S>, term: impl Operand<S>) -> Self {
+    pub fn is_below(self, other: impl Operand<S, T>) -> Mask<S, N, T> {
+        self.constant(other).is_above(self)
+    }
+
+    /// As many vectors of another value.
+    #[inline(always)]
+    pub fn constant(self, value: impl Operand<S, T>) -> Self {
+        Floats(each!(i => value.at(self.simd(), i)))
+    }
+
+    #[inline(always)]
+    pub fn mul_add(self, factor: impl Operand<S, T>, term: impl Operand<S, T>) -> Self {
         Floats(each!(i => self.0[i].mul_add(factor.at(self.simd(), i), term.at(self.simd(), i))))
     }
 
     /// Either operand where one is NaN, depending on the CPU.
     #[inline(always)]
-    pub fn min(self, other: impl Operand<S>) -> Self {
+    pub fn min(self, other: impl Operand<S, T>) -> Self {
         Floats(each!(i => self.0[i].min(other.at(self.simd(), i))))
     }
 
     #[inline(always)]
-    pub fn max(self, other: impl Operand<S>) -> Self {
+    pub fn max(self, other: impl Operand<S, T>) -> Self {
         Floats(each!(i => self.0[i].max(other.at(self.simd(), i))))
     }
 
     #[inline(always)]
     pub fn abs(self) -> Self {
-        Floats(each!(i => self.0[i].with(self.simd().abs_f32s(self.0[i].1))))
+        (self.to_bits() & (self.constant(-0.0).to_bits() ^ u32::MAX)).to_float()
     }
 
     #[inline(always)]
     pub fn sqrt(self) -> Self {
-        Floats(each!(i => self.0[i].with(self.simd().sqrt_f32s(self.0[i].1))))
+        Floats(each!(i => self.0[i].with(T::root(self.simd(), self.0[i].1))))
     }
 
     /// Times two to a power that is rounded down, where the instruction set can do that in one step.
@@ -164,12 +182,6 @@ impl<S: Simd, const N: usize> Floats<S, N> {
     #[inline(always)]
     pub fn look_up(self, table: &Table) -> Option<Self> {
         Some(Floats(each!(i => self.simd().look_up(table, self.0[i])?)))
-    }
-
-    /// Each vector's lanes in the order of the integers in `sources`.
-    #[inline(always)]
-    pub fn permuted(self, sources: F32s<S>) -> Self {
-        Floats(each!(i => self.simd().permute(self.0[i], sources)))
     }
 
     /// Lets NaN win on every CPU.
@@ -185,32 +197,40 @@ impl<S: Simd, const N: usize> Floats<S, N> {
 
     #[inline(always)]
     pub fn copysign(self, sign: Self) -> Self {
-        (self.abs().to_bits() | (sign.to_bits() & 1 << 31)).to_float()
+        (self.abs().to_bits() | (sign.to_bits() & self.constant(-0.0).to_bits())).to_float()
     }
 
     #[inline(always)]
     pub fn to_bits(self) -> Bits<S, N> {
-        Bits(self.simd(), each!(i => self.simd().transmute_u32s_f32s(self.0[i].1)))
+        Bits(self.simd(), each!(i => cast(self.0[i].1)))
     }
 
     /// These values, with `other` in the lanes where the mask holds.
     #[inline(always)]
-    pub fn replace(self, mask: Mask<S, N>, other: impl Operand<S>) -> Self {
+    pub fn replace(self, mask: Mask<S, N, T>, other: impl Operand<S, T>) -> Self {
         let simd = self.simd();
-        Floats(each!(i => self.0[i].with(simd.select_f32s(mask.0[i], other.at(simd, i).1, self.0[i].1))))
+        Floats(each!(i => self.0[i].with(T::choose(simd, mask.0[i], other.at(simd, i).1, self.0[i].1))))
+    }
+}
+
+impl<S: Simd, const N: usize> Floats<S, N> {
+    /// Each vector's lanes in the order of the integers in `sources`.
+    #[inline(always)]
+    pub fn permuted(self, sources: F32s<S>) -> Self {
+        Floats(each!(i => self.simd().permute(self.0[i], sources)))
     }
 }
 
 impl<S: Simd, const N: usize> Bits<S, N> {
     #[inline(always)]
-    pub fn to_float(self) -> Floats<S, N> {
-        Floats(each!(i => Lanes(self.0, self.0.transmute_f32s_u32s(self.1[i]))))
+    pub fn to_float<T: Lane>(self) -> Floats<S, N, T> {
+        Floats(each!(i => Lanes(self.0, cast(self.1[i]))))
     }
 
     /// The values that the bits have as int32s.
     #[inline(always)]
     pub fn as_integers(self) -> Floats<S, N> {
-        let bits = self.to_float();
+        let bits = self.to_float::<f32>();
         Floats(each!(i => self.0.integers_to_floats(bits.0[i])))
     }
 }
@@ -242,6 +262,7 @@ bit_operators! {
     Sub sub sub_u32s,
     BitAnd bitand and_u32s,
     BitOr bitor or_u32s,
+    BitXor bitxor xor_u32s,
     Shl shl wrapping_dyn_shl_u32s,
     Shr shr shift_right,
 }

@@ -1,0 +1,121 @@
+//! Walks the elements of a layout in row-major order.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use corten_base::{DType, Layout};
+
+/// Shorter rows cost more to walk to than to copy.
+const SHORTEST_RUN: usize = 12;
+
+/// The most elements in a pattern of short axes.
+const PATTERN: usize = 256;
+
+/// Copies a layout's elements from the row-major index `start` on.
+pub(crate) fn gather(bytes: &[u8], dtype: DType, layout: &Layout, start: usize, target: &mut [u8]) {
+    with_bits!(dtype, T => gather_typed::<T>(cast_slice(bytes), layout, start, cast_slice_mut(target)));
+}
+
+/// The last axes, if they are short, make a pattern that is repeated along the others.
+fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
+    let (shape, mut split) = (layout.shape(), layout.rank() - 1);
+    let mut unit = shape[split];
+    if split == 0 || unit >= SHORTEST_RUN || target.len() < 48 {
+        return gather_runs(storage, layout, start, target);
+    }
+    while split > 1
+        && shape[split - 1] < SHORTEST_RUN
+        && unit * shape[split - 1] <= PATTERN.min(target.len() / 4)
+    {
+        (split, unit) = (split - 1, unit * shape[split - 1]);
+    }
+    let (mut pattern, mut known) = ([0; PATTERN], 1);
+    for (&len, &stride) in shape[split..].iter().zip(&layout.strides()[split..]).rev() {
+        (known..known * len).for_each(|at| pattern[at] = pattern[at - known] + stride);
+        known *= len;
+    }
+    let (head, rest) = target.split_at_mut(start.next_multiple_of(unit) - start);
+    let (body, tail) = rest.split_at_mut(rest.len() / unit * unit);
+    gather_runs(storage, layout, start, head);
+    gather_runs(storage, layout, start + head.len() + body.len(), tail);
+    for_each_run(
+        &layout.select(0..split),
+        start.div_ceil(unit),
+        body.len() / unit,
+        |done, len, first, stride| {
+            let run = &mut body[done * unit..][..len * unit];
+            // The commonest patterns are unrolled.
+            match unit {
+                2 => repeat_pattern(storage, &pattern[..2], (first, stride), run),
+                3 => repeat_pattern(storage, &pattern[..3], (first, stride), run),
+                4 => repeat_pattern(storage, &pattern[..4], (first, stride), run),
+                _ => repeat_pattern(storage, &pattern[..unit], (first, stride), run),
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn repeat_pattern<T: Pod>(
+    storage: &[T],
+    pattern: &[isize],
+    (mut position, stride): (usize, isize),
+    target: &mut [T],
+) {
+    for piece in target.chunks_exact_mut(pattern.len()) {
+        piece
+            .iter_mut()
+            .zip(pattern)
+            .for_each(|(value, &offset)| *value = storage[position.wrapping_add_signed(offset)]);
+        position = position.wrapping_add_signed(stride);
+    }
+}
+
+fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
+    for_each_run(layout, start, target.len(), |done, len, position, stride| {
+        let run = &mut target[done..done + len];
+        match stride {
+            0 => run.fill(storage[position]),
+            1 if len > 4 => run.copy_from_slice(&storage[position..position + len]),
+            _ => {
+                for (step, value) in run.iter_mut().enumerate() {
+                    *value = storage[position.wrapping_add_signed(step as isize * stride)];
+                }
+            }
+        }
+    });
+}
+
+/// Walks `count` elements of a layout of rank 1 or more from the row-major index `start`, one run along the
+/// last axis at a time. `visit` gets the number of elements before the run, its length, position and stride.
+#[inline(always)]
+pub(crate) fn for_each_run(
+    layout: &Layout,
+    start: usize,
+    count: usize,
+    mut visit: impl FnMut(usize, usize, usize, isize),
+) {
+    if count == 0 {
+        return;
+    }
+    let (shape, strides, last) = (layout.shape(), layout.strides(), layout.rank() - 1);
+    if last == 0 {
+        return visit(0, count, layout.offset().wrapping_add_signed(start as isize * strides[0]), strides[0]);
+    }
+    let (row_len, stride, rows, row_stride) =
+        (shape[last], strides[last], shape[last - 1], strides[last - 1]);
+    let (mut column, mut row) = (start % row_len, start / row_len % rows);
+    let (mut row_position, mut done) = (layout.position(start - column), 0);
+    loop {
+        let len = (row_len - column).min(count - done);
+        visit(done, len, row_position.wrapping_add_signed(column as isize * stride), stride);
+        done += len;
+        if done == count {
+            return;
+        }
+        (column, row) = (0, row + 1);
+        if row == rows {
+            (row, row_position) = (0, layout.position(start + done));
+        } else {
+            row_position = row_position.wrapping_add_signed(row_stride);
+        }
+    }
+}

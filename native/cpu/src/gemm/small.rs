@@ -1,0 +1,98 @@
+//! Products so small that choosing tiles and panels for each would take longer than its arithmetic.
+
+use super::Pairs;
+use crate::math::number::Real;
+use crate::simd::{Lanes, Simd};
+use crate::threads;
+use corten_base::Result;
+
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+}
+
+impl Sizes {
+    pub fn are_small(self) -> bool {
+        let area = self.depth.saturating_mul(self.columns);
+        self.depth <= 64 && (area <= 32 || self.rows.saturating_mul(area) <= 1 << 14)
+    }
+}
+
+/// Of dense operands. Each result is summed in the order of the tiles.
+pub(super) fn multiply<T: Real>(
+    sizes: Sizes,
+    [left, right]: [&[T]; 2],
+    pairs: Pairs,
+    results: &mut [T],
+) -> Result<()> {
+    let Sizes { rows, depth, columns } = sizes;
+    let (count, work) = (results.len() / columns, 8 + depth * columns.div_ceil(8));
+    threads::for_chunks(
+        results,
+        threads::items_per_task(count, work) * columns,
+        count * work,
+        |start, chunk| {
+            let (mut index, mut row, mut done) = (start / columns / rows, start / columns % rows, 0);
+            dispatch!(simd => while done < chunk.len() {
+                let [of_left, of_right] = pairs(index);
+                let (lefts, right) = (&left[(of_left * rows + row) * depth..], &right[of_right * depth * columns..]);
+                let rows = if (rows - row) * columns <= chunk.len() - done { rows - row } else { (chunk.len() - done) / columns };
+                multiply_one(simd, Sizes { rows, ..sizes }, (lefts, depth), right, &mut chunk[done..]);
+                (index, row, done) = (index + 1, 0, done + rows * columns);
+            });
+            Ok(())
+        },
+    )
+}
+
+/// The left rows lie a pitch apart. Results past the product's own may be overwritten.
+#[inline(always)]
+pub(super) fn multiply_one<T: Real, S: Simd>(
+    simd: S,
+    sizes: Sizes,
+    (left, pitch): (&[T], usize),
+    right: &[T],
+    results: &mut [T],
+) {
+    let mut row = 0;
+    while row < sizes.rows {
+        let (left, results) = ((&left[row * pitch..], pitch), &mut results[row * sizes.columns..]);
+        row += match sizes.rows - row {
+            1 => multiply_rows::<T, S, 1>(simd, sizes, left, right, results),
+            2 => multiply_rows::<T, S, 2>(simd, sizes, left, right, results),
+            3 => multiply_rows::<T, S, 3>(simd, sizes, left, right, results),
+            4..8 => multiply_rows::<T, S, 4>(simd, sizes, left, right, results),
+            _ => multiply_rows::<T, S, 8>(simd, sizes, left, right, results),
+        };
+    }
+}
+
+/// A row's last vector runs on into the next rows, so it goes first. Returns `ROWS`.
+#[inline(always)]
+fn multiply_rows<T: Real, S: Simd, const ROWS: usize>(
+    simd: S,
+    Sizes { depth, columns, .. }: Sizes,
+    (left, pitch): (&[T], usize),
+    right: &[T],
+    results: &mut [T],
+) -> usize {
+    let (lanes, mut rows) = (Lanes::<T, S>::LEN, [&left[..depth]; ROWS]);
+    for (at, row) in rows.iter_mut().enumerate() {
+        *row = &left[at * pitch..][..depth];
+    }
+    for column in (0..columns.div_ceil(lanes)).rev().map(|vector| vector * lanes) {
+        let mut sums = [Lanes::<T, S>::splat(simd, T::ZERO); ROWS];
+        for step in 0..depth {
+            let line = Lanes::within(simd, &right[step * columns + column..]);
+            for (sum, row) in sums.iter_mut().zip(rows) {
+                *sum = line.mul_add(row[step], *sum);
+            }
+        }
+        for (at, sum) in sums.into_iter().enumerate() {
+            sum.store_within(&mut results[at * columns + column..]);
+        }
+    }
+    ROWS
+}

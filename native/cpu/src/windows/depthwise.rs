@@ -1,0 +1,318 @@
+//! Convolutions of one or two axes in which each channel has one filter of its own.
+//!
+//! A plane is padded, and split into one plane for each phase of the strides. All have one pitch, so a tap reads a single
+//! run of memory for every result at once, however short the rows are. The few results between the rows are dropped.
+
+use super::convolution::Problem;
+use crate::arrays::matrix::MatrixMut;
+use crate::gemm::Epilogue;
+use crate::math::number::Real;
+use crate::memory::Scratch;
+use crate::simd::{BUNDLE, Floats, Lanes, Simd};
+use crate::threads;
+use corten_base::{Element, Result, Slide};
+
+/// Elements in the widest bundle. Runs are read and written this far past their end.
+const SLACK: usize = 16 * BUNDLE;
+
+/// Terms that are summed in their own type.
+const SEGMENT: usize = 4096;
+
+#[derive(Clone, Copy)]
+struct Tap {
+    /// In the filter.
+    index: usize,
+    phase: usize,
+    /// From a result to what the tap reads, within the phase.
+    shift: usize,
+}
+
+pub(super) struct Depthwise<'a> {
+    problem: Problem<'a>,
+    down: Slide,
+    across: Slide,
+    pitch: usize,
+    height: usize,
+    /// The largest shift.
+    margin: usize,
+    /// From one phase to the next.
+    spacing: usize,
+    taps: Vec<Tap>,
+}
+
+impl<'a> Depthwise<'a> {
+    /// None for other convolutions, and where padding or strides would dwarf the plane.
+    pub fn of(problem: Problem<'a>) -> Option<Depthwise<'a>> {
+        const LINE: Slide = Slide { len: 1, places: 1, size: 1, stride: 1, dilation: 1, before: 0 };
+        let (down, across) = match *problem.slides {
+            _ if problem.channels > 1 || problem.filters > 1 => return None,
+            [across] => (LINE, across),
+            [down, across] => (down, across),
+            _ => return None,
+        };
+        let reach = |slide: Slide| (slide.size - 1) * slide.dilation / slide.stride;
+        let (height, pitch) = (down.places + reach(down), across.places + reach(across));
+        let padded = height
+            .checked_mul(pitch)?
+            .checked_add(SLACK)?
+            .checked_mul(down.stride.checked_mul(across.stride)?)?;
+        if padded > 4 * (problem.sizes.plane + problem.sizes.places) + 32 * SLACK {
+            return None;
+        }
+        let tap = |index: usize| {
+            let (y, x) = (index / across.size * down.dilation, index % across.size * across.dilation);
+            let phase = y % down.stride * across.stride + x % across.stride;
+            Tap { index, phase, shift: y / down.stride * pitch + x / across.stride }
+        };
+        let (margin, spacing) = (reach(down) * pitch + reach(across), height * pitch + reach(across) + SLACK);
+        let taps = (0..problem.sizes.taps).map(tap).collect();
+        Some(Depthwise { problem, down, across, pitch, height, margin, spacing, taps })
+    }
+
+    fn phases(&self) -> usize {
+        self.down.stride * self.across.stride
+    }
+
+    /// Of a plane's results with their pitch, in whole bundles.
+    fn run(&self) -> usize {
+        (self.down.places * self.pitch).next_multiple_of(SLACK)
+    }
+
+    fn work(&self) -> usize {
+        self.run() * (4 + self.taps.len() / 2) + 64 * self.height
+    }
+
+    fn filter<'w, T>(&self, weights: &'w [T], image: usize) -> &'w [T] {
+        &weights[image % self.problem.groups * self.taps.len()..][..self.taps.len()]
+    }
+
+    /// Each tap's start among the phases.
+    fn reads(&self) -> Vec<[usize; 2]> {
+        self.taps.iter().map(|tap| [tap.phase * self.spacing + tap.shift, tap.index]).collect()
+    }
+
+    pub fn output<T: Real>(
+        &self,
+        input: &[T],
+        weights: &[T],
+        epilogue: &Epilogue<T>,
+        results: &mut [T],
+    ) -> Result<()> {
+        let (Problem { sizes, images, isa, .. }, reads) = (self.problem, self.reads());
+        let (per_task, together) =
+            (threads::items_per_task(images, self.work()), SEGMENT.div_ceil(sizes.places));
+        threads::for_chunks(
+            results,
+            per_task * sizes.places,
+            images.saturating_mul(self.work()),
+            |start, chunk| {
+                let (mut phases, mut sums) =
+                    (Scratch::zeroed(self.phases() * self.spacing)?, Scratch::new(self.run())?);
+                for (first, planes) in
+                    (start / sizes.places..).step_by(together).zip(chunk.chunks_mut(together * sizes.places))
+                {
+                    dispatch!(isa, simd => for at in 0..planes.len() / sizes.places {
+                        self.split(simd, &input[(first + at) * sizes.plane..][..sizes.plane], &mut phases);
+                        weigh(simd, &phases, &reads, self.filter(weights, first + at), &mut sums);
+                        for row in 0..self.down.places {
+                            let target = &mut planes[at * sizes.places + row * self.across.places..];
+                            copy_row(simd, &sums, (row * self.pitch) as isize, self.across.places, target);
+                        }
+                    });
+                    epilogue.at(first, 0).finish_in_place(MatrixMut::new(planes, sizes.places))?;
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// The weights must be finite, since they also meet the zeros between the rows.
+    pub fn input<T: Real>(&self, weights: &[T], output: &[T], results: &mut [T]) -> Result<()> {
+        let (Problem { sizes, images, isa, .. }, len) =
+            (self.problem, (self.height * self.pitch).next_multiple_of(SLACK));
+        let of_phase = |phase| self.taps.iter().filter(move |tap| tap.phase == phase);
+        let reads: Vec<Vec<_>> = (0..self.phases())
+            .map(|phase| of_phase(phase).map(|tap| [self.margin - tap.shift, tap.index]).collect())
+            .collect();
+        let per_task = threads::items_per_task(images, self.work());
+        threads::for_chunks(
+            results,
+            per_task * sizes.plane,
+            images.saturating_mul(self.work()),
+            |start, chunk| {
+                let (mut spread, mut phases) = (
+                    Scratch::zeroed(self.margin + len + SLACK)?,
+                    Scratch::new(self.phases() * self.spacing)?,
+                );
+                let mut line = Scratch::new(self.across.stride * (self.pitch + SLACK))?;
+                dispatch!(isa, simd => for at in 0..chunk.len() / sizes.plane {
+                    let image = start / sizes.plane + at;
+                    self.spread(simd, &output[image * sizes.places..][..sizes.places], &mut spread[self.margin..]);
+                    for (phase, reads) in phases.chunks_exact_mut(self.spacing).zip(&reads) {
+                        weigh(simd, &spread, reads, self.filter(weights, image), &mut phase[..len]);
+                    }
+                    self.join(simd, &phases, &mut line, &mut chunk[at * sizes.plane..]);
+                });
+                Ok(())
+            },
+        )
+    }
+
+    /// Returns whether the results are finite. Otherwise a zero between the rows may have met an infinity.
+    pub fn weight<T: Real>(&self, input: &[T], output: &[T], results: &mut [T]) -> Result<bool> {
+        let (Problem { sizes, images, groups, isa, .. }, reads) = (self.problem, self.reads());
+        let per_task = threads::items_per_task(groups, images / groups * self.work());
+        threads::for_chunks(
+            results,
+            per_task * sizes.taps,
+            images.saturating_mul(self.work()),
+            |start, chunk| {
+                let (mut phases, mut spread) =
+                    (Scratch::zeroed(self.phases() * self.spacing)?, Scratch::zeroed(self.run() + SLACK)?);
+                let mut totals = Scratch::<f64>::new(sizes.taps)?;
+                for (group, filter) in (start / sizes.taps..).zip(chunk.chunks_exact_mut(sizes.taps)) {
+                    totals.fill(0.0);
+                    dispatch!(isa, simd => for image in (group..images).step_by(groups) {
+                        self.split(simd, &input[image * sizes.plane..][..sizes.plane], &mut phases);
+                        self.spread(simd, &output[image * sizes.places..][..sizes.places], &mut spread);
+                        for (first, segment) in (0..).step_by(SEGMENT).zip(spread[..self.run()].chunks(SEGMENT)) {
+                            for (total, [start, _]) in totals.iter_mut().zip(&reads) {
+                                *total += dot(simd, segment, &phases[start + first..]).cast::<f64>();
+                            }
+                        }
+                    });
+                    filter.iter_mut().zip(&*totals).for_each(|(result, total)| *result = total.cast());
+                }
+                Ok(())
+            },
+        )?;
+        Ok(are_finite(results))
+    }
+
+    #[inline(always)]
+    fn split<T: Real, S: Simd>(&self, simd: S, plane: &[T], phases: &mut [T]) {
+        let (&Depthwise { down, across, pitch, spacing, .. }, lanes) = (self, Lanes::<T, S>::LEN);
+        for row in 0..self.height {
+            for phase in 0..down.stride {
+                let at = ((row * down.stride + phase) as isize - down.before) as usize;
+                let line = if at < down.len { &plane[at * across.len..][..across.len] } else { &[] };
+                let target = &mut phases[phase * across.stride * spacing + row * pitch..];
+                match across.stride {
+                    1 => copy_row(simd, line, -across.before, pitch, target),
+                    2 => {
+                        let mut column = 0;
+                        while column < pitch {
+                            let start = 2 * column as isize - across.before;
+                            let [even, odd] = simd.deinterleave(
+                                load(simd, line, start),
+                                load(simd, line, start + lanes as isize),
+                            );
+                            even.store_slice(&mut target[column..][..lanes]);
+                            odd.store_slice(&mut target[spacing + column..][..lanes]);
+                            column += lanes;
+                        }
+                    }
+                    stride => {
+                        for at in 0..stride * pitch {
+                            let value = line.get((at as isize - across.before) as usize);
+                            target[at % stride * spacing + at / stride] = value.copied().unwrap_or(T::ZERO);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// The opposite of [`Self::split`]. `line` has room for a row of every phase.
+    #[inline(always)]
+    fn join<T: Real, S: Simd>(&self, simd: S, phases: &[T], line: &mut [T], plane: &mut [T]) {
+        let (&Depthwise { down, across, pitch, spacing, .. }, lanes) = (self, Lanes::<T, S>::LEN);
+        for row in 0..down.len {
+            let at = (row as isize + down.before) as usize;
+            let joined = if at < self.height * down.stride {
+                let (number, phase) =
+                    if down.stride == 1 { (at, 0) } else { (at / down.stride, at % down.stride) };
+                let first = &phases[phase * across.stride * spacing + number * pitch..];
+                match across.stride {
+                    1 => &first[..pitch],
+                    2 => {
+                        let mut column = 0;
+                        while column < pitch {
+                            let (even, odd) =
+                                (&first[column..][..lanes], &first[spacing + column..][..lanes]);
+                            let pair =
+                                simd.interleave(Lanes::from_slice(simd, even), Lanes::from_slice(simd, odd));
+                            Floats(pair).store_slice(&mut line[2 * column..]);
+                            column += lanes;
+                        }
+                        &line[..2 * pitch]
+                    }
+                    stride => {
+                        (0..stride * pitch)
+                            .for_each(|at| line[at] = first[at % stride * spacing + at / stride]);
+                        &line[..stride * pitch]
+                    }
+                }
+            } else {
+                &[]
+            };
+            copy_row(simd, joined, across.before, across.len, &mut plane[row * across.len..]);
+        }
+    }
+
+    /// Gives a plane of results the pitch, with zeros between its rows.
+    #[inline(always)]
+    fn spread<T: Real, S: Simd>(&self, simd: S, results: &[T], target: &mut [T]) {
+        for (row, values) in results.chunks_exact(self.across.places).enumerate() {
+            copy_row(simd, values, 0, self.pitch, &mut target[row * self.pitch..]);
+        }
+    }
+}
+
+pub(super) fn are_finite<T: Real>(values: &[T]) -> bool {
+    values.iter().all(|&value| !(value * T::ZERO).is_nan())
+}
+
+/// With zeros outside the line.
+#[inline(always)]
+fn load<T: Real, S: Simd>(simd: S, line: &[T], start: isize) -> Lanes<T, S> {
+    match line.get(start as usize..).and_then(|rest| rest.get(..Lanes::<T, S>::LEN)) {
+        Some(whole) => Lanes::from_slice(simd, whole),
+        None => Lanes::overlapping(simd, line, start),
+    }
+}
+
+/// The last vector runs on into the next rows, which are written later.
+#[inline(always)]
+fn copy_row<T: Real, S: Simd>(simd: S, line: &[T], start: isize, len: usize, target: &mut [T]) {
+    let mut column = 0;
+    while column < len {
+        load(simd, line, start + column as isize).store_within(&mut target[column..]);
+        column += Lanes::<T, S>::LEN;
+    }
+}
+
+/// Sums runs of the values, each from a start and times a weight of the filter.
+#[inline(always)]
+fn weigh<T: Real, S: Simd>(simd: S, values: &[T], reads: &[[usize; 2]], filter: &[T], sums: &mut [T]) {
+    let len = Floats::<S, BUNDLE, T>::LEN;
+    for (index, sums) in sums.chunks_exact_mut(len).enumerate() {
+        let mut total = Floats::<S, BUNDLE, T>::splat(simd, T::ZERO);
+        for &[start, tap] in reads {
+            total = Floats::from_slice(simd, &values[start + index * len..][..len])
+                .mul_add(Floats::<S, BUNDLE, T>::splat(simd, filter[tap]), total);
+        }
+        total.store_slice(sums);
+    }
+}
+
+/// Over the first, which is whole bundles.
+#[inline(always)]
+fn dot<T: Real, S: Simd>(simd: S, first: &[T], second: &[T]) -> T {
+    let (len, mut total) = (Floats::<S, BUNDLE, T>::LEN, Floats::<S, BUNDLE, T>::splat(simd, T::ZERO));
+    for (a, b) in first.chunks_exact(len).zip(second[..first.len()].chunks_exact(len)) {
+        total = Floats::from_slice(simd, a).mul_add(Floats::<S, BUNDLE, T>::from_slice(simd, b), total);
+    }
+    let [a, b, c, d] = total.0;
+    ((a + b) + (c + d)).reduce_sum()
+}

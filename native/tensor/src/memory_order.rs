@@ -1,0 +1,119 @@
+//! Results that lie in memory as their operands do. Work on a transposed or channels-last array then reads and writes in
+//! order, and a network changes its layout once.
+
+use crate::Tensor;
+use crate::apply::{self, compute_all};
+use crate::ops::inverse_order;
+use corten_base::{Dims, Layout, Primitive, Result, Type};
+use corten_cpu::View;
+use smallvec::{SmallVec, smallvec};
+use std::cmp::Reverse;
+
+/// The axes, from the outermost in memory.
+#[derive(PartialEq)]
+pub(crate) struct MemoryOrder(Dims);
+
+impl MemoryOrder {
+    /// Axes of one element keep their places.
+    fn of(layout: &Layout) -> Option<MemoryOrder> {
+        let places = (0..layout.rank()).filter(|&axis| layout.shape()[axis] > 1);
+        let (mut sorted, mut order): (Dims, Dims) = (places.clone().collect(), (0..layout.rank()).collect());
+        sorted.sort_by_key(|&axis| Reverse(layout.strides()[axis].unsigned_abs()));
+        places.zip(sorted).for_each(|(place, axis)| order[place] = axis);
+        (!order.is_sorted()).then_some(MemoryOrder(order))
+    }
+
+    /// The order on which all these layouts agree. Those that repeat elements have no say.
+    fn shared<'a>(layouts: impl Iterator<Item = &'a Layout>) -> Option<MemoryOrder> {
+        let repeats = |layout: &Layout| {
+            layout.shape().iter().zip(layout.strides()).any(|(&len, &stride)| len > 1 && stride == 0)
+        };
+        let mut orders = layouts.filter(|layout| !repeats(layout)).map(MemoryOrder::of);
+        let first = orders.next()??;
+        orders.all(|order| order.as_ref() == Some(&first)).then_some(first)
+    }
+
+    /// For elementwise work with results of a shape.
+    pub fn among(inputs: &[View], shape: &[usize]) -> Option<MemoryOrder> {
+        if inputs.iter().all(|input| input.layout.is_contiguous()) {
+            return None;
+        }
+        MemoryOrder::shared(inputs.iter().map(|input| input.layout).filter(|layout| layout.shape() == shape))
+    }
+
+    /// An input of such work, with its axes in this order.
+    pub fn broadcast(&self, layout: &Layout, shape: &[usize]) -> Layout {
+        if layout.size() == 1 { layout.clone() } else { self.arrange(&layout.broadcast(shape)) }
+    }
+
+    fn arrange(&self, layout: &Layout) -> Layout {
+        layout.select(self.0.iter().copied())
+    }
+
+    pub fn of_type(&self, of: &Type) -> Type {
+        Type { dtype: of.dtype, shape: self.0.iter().map(|&axis| of.shape[axis]).collect() }
+    }
+
+    /// Gives a result that was computed in this order its own axes.
+    pub fn restore(&self, result: &Tensor) -> Result<Tensor> {
+        result.viewed_as(result.dtype(), result.layout().select(inverse_order(&self.0)))
+    }
+}
+
+/// The short way for elementwise work on dense arrays that have one layout, without gaps, and on numbers.
+#[inline(never)]
+pub(crate) fn compute_alike(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Tensor>> {
+    let dtype = match *primitive {
+        Primitive::Unary(op, dtype) => op.result_dtype(dtype),
+        Primitive::Binary(op, dtype) => op.result_dtype(dtype),
+        _ => return None,
+    };
+    let (first, last) = (inputs[0], inputs[inputs.len() - 1]);
+    let (shape, strides) = (first.shape(), first.layout().strides());
+    let is_alike = last.rank() == 0 || (last.shape(), last.layout().strides()) == (shape, strides);
+    if !is_alike {
+        return None;
+    }
+    let mut next = 1;
+    while next < first.size() {
+        next *= shape.iter().zip(strides).find(|&(&len, &stride)| len > 1 && stride == next as isize)?.0;
+    }
+    let flat = |x: &Tensor| Layout::new(smallvec![x.size()], smallvec![1], x.layout().offset());
+    let layouts = [flat(first), flat(last)];
+    let views = [first.as_input().with(&layouts[0]), last.as_input().with(&layouts[1])];
+    let result = apply::compute(primitive, &views[..inputs.len()], dtype, &[first.size()]);
+    Some(result.and_then(|result| result.viewed_as(dtype, Layout::new(shape.into(), strides.into(), 0))))
+}
+
+/// None where the result is best computed row by row.
+pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Option<Result<Tensor>> {
+    let arranged = |order: &MemoryOrder| inputs.iter().map(|input| order.arrange(input.layout)).collect();
+    let (primitive, layouts, order): (_, SmallVec<[Layout; 3]>, _) = match *primitive {
+        Primitive::Cast(dtype) if dtype == inputs[0].dtype => return None,
+        Primitive::Unary(..) | Primitive::Binary(..) | Primitive::Select(_) | Primitive::Cast(_) => {
+            let order = MemoryOrder::among(inputs, &of.shape)?;
+            (
+                primitive.clone(),
+                inputs.iter().map(|input| order.broadcast(input.layout, &of.shape)).collect(),
+                order,
+            )
+        }
+        Primitive::Concat { axis } if !inputs[0].layout.is_contiguous() => {
+            let order = MemoryOrder::shared(inputs.iter().map(|input| input.layout))?;
+            (Primitive::Concat { axis: inverse_order(&order.0)[axis] }, arranged(&order), order)
+        }
+        Primitive::Reduce { op, ref axes, dtype }
+            if of.shape.len() > 1 && !inputs[0].layout.is_contiguous() =>
+        {
+            let order = MemoryOrder::shared([inputs[0].layout].into_iter())?;
+            let kept = order.0.iter().filter(|axis| !axes.contains(axis));
+            let kept = kept.map(|&axis| axis - axes.iter().filter(|&&gone| gone < axis).count()).collect();
+            let axes = (0..order.0.len()).filter(|&at| axes.contains(&order.0[at])).collect();
+            (Primitive::Reduce { op, axes, dtype }, arranged(&order), MemoryOrder(kept))
+        }
+        _ => return None,
+    };
+    let views: SmallVec<[View; 3]> =
+        inputs.iter().zip(&layouts).map(|(input, layout)| input.with(layout)).collect();
+    Some(compute_all(&primitive, &views, &[order.of_type(of)]).and_then(|results| order.restore(&results[0])))
+}

@@ -1,0 +1,92 @@
+//! Operations that are composed of elementwise ones, run as one pass over large arrays.
+
+use super::custom::{self, Pull};
+use super::derivatives::{self, Derivatives};
+use super::tracer::{self, Handler};
+use crate::{Tensor, program};
+use corten_base::Result;
+use std::sync::Arc;
+
+/// With fewer elements, tracing a function costs more than its passes.
+const FEWEST: usize = 1 << 17;
+
+fn are_worth_fusing<'a>(mut inputs: impl Iterator<Item = &'a Tensor> + Clone) -> bool {
+    inputs.clone().any(|x| x.size() >= FEWEST) && inputs.all(Tensor::is_dense)
+}
+
+/// Gives what the function does. Its gradient is one pass too, and keeps only the inputs.
+pub(crate) fn at_once(
+    inputs: &[Tensor],
+    function: impl Fn(&[Tensor]) -> Result<Tensor> + Send + Sync + 'static,
+) -> Result<Tensor> {
+    if inputs.iter().all(|x| x.size() < FEWEST) {
+        function(inputs)
+    } else {
+        with_gradient(inputs, Arc::new(function))
+    }
+}
+
+/// [`at_once`] for a function of one array.
+pub(crate) fn map_at_once(
+    x: &Tensor,
+    function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
+) -> Result<Tensor> {
+    at_once(std::slice::from_ref(x), move |all| function(&all[0]))
+}
+
+type Composite = Arc<dyn Fn(&[Tensor]) -> Result<Tensor> + Send + Sync>;
+
+fn with_gradient(inputs: &[Tensor], function: Composite) -> Result<Tensor> {
+    let (settled, handler) = tracer::innermost(inputs)?;
+    let forward = |inputs: &[Tensor]| {
+        Ok(fused(inputs, &|all| Ok(vec![Some(function(all)?)]))?.remove(0).expect("just given"))
+    };
+    let Some(Handler::Reverse(level)) = handler else { return forward(inputs) };
+    let primals = custom::primals(level, &settled);
+    if !are_worth_fusing(primals.iter()) {
+        return function(inputs);
+    }
+    let result = forward(&primals)?;
+    if !result.dtype().is_inexact() {
+        return Ok(result);
+    }
+    let rule = move |pull: Pull| {
+        let all = [pull.inputs, &derivatives::or_zeros(pull.cotangents, pull.outputs)?].concat();
+        fused(&all, &|all| {
+            let (inputs, cotangent) = all.split_at(pull.inputs.len());
+            derivatives::recompute(
+                |inputs: Vec<Tensor>| Ok(vec![function(&inputs)?]),
+                inputs,
+                &custom::present(cotangent),
+                pull.wanted,
+            )
+        })
+    };
+    Ok(custom::with_rule(level, &settled, vec![result], Arc::new(rule)).remove(0))
+}
+
+/// Runs a function as a program where that is quicker. An input that is only a type is handed on as it is.
+pub(super) fn fused(
+    inputs: &[Tensor],
+    function: &dyn Fn(&[Tensor]) -> Result<Derivatives>,
+) -> Result<Derivatives> {
+    let present = || inputs.iter().filter(|x| !x.is_absent());
+    if !are_worth_fusing(present()) {
+        return function(inputs);
+    }
+    let (arguments, mut are_given): (Vec<Tensor>, _) = (present().cloned().collect(), Vec::new());
+    let traced = |arguments: Vec<Tensor>| {
+        let mut arguments = arguments.into_iter();
+        let all: Vec<Tensor> = inputs
+            .iter()
+            .filter_map(|x| if x.is_absent() { Some(x.clone()) } else { arguments.next() })
+            .collect();
+        let results = function(&all)?;
+        are_given.extend(results.iter().map(Option::is_some));
+        Ok(results.into_iter().flatten().collect())
+    };
+    // The transforms around this may leave no room for another.
+    let Ok(staged) = program::stage(traced, &arguments) else { return function(inputs) };
+    let mut results = staged.traced.run(staged.inputs(&arguments)?)?.into_iter();
+    Ok(are_given.into_iter().map(|is_given| if is_given { results.next() } else { None }).collect())
+}

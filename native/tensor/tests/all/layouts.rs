@@ -1,0 +1,129 @@
+//! Operations on permuted and short axes, against the same on row-major copies or plain loops.
+
+use crate::common::*;
+use corten::ops::{self, Index, Over, Pool, PoolWindows};
+use corten::transforms::vjp;
+use corten::{BinaryOp, DType, ReduceOp, Result, Tensor, UnaryOp};
+use proptest::prelude::*;
+
+/// A shape, and the order in which its axes are stored.
+fn permuted_shape() -> impl Strategy<Value = (Vec<usize>, Vec<usize>)> {
+    let shape = prop::collection::vec(prop_oneof![1..5usize, 1..5usize, 5..40usize, 60..150usize], 2..5);
+    shape.prop_filter("too large", |shape| shape.iter().product::<usize>() < 60_000).prop_flat_map(|shape| {
+        let order = Just((0..shape.len()).collect::<Vec<_>>()).prop_shuffle();
+        (Just(shape), order)
+    })
+}
+
+fn stored(seed: u64, shape: &[usize], order: &[usize], dtype: DType) -> Tensor {
+    let x = random(seed, &order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>(), DType::F64);
+    let back: Vec<i64> =
+        (0..shape.len()).map(|axis| order.iter().position(|&each| each == axis).unwrap() as i64).collect();
+    ops::transpose(&ops::cast(&ops::mul(&x, 20).unwrap(), dtype).unwrap(), Some(&back)).unwrap()
+}
+
+fn dtypes() -> impl Strategy<Value = DType> {
+    prop::sample::select(&[DType::F32, DType::F64, DType::BF16, DType::I8, DType::I64])
+}
+
+/// The coordinates of a row-major index.
+fn coordinates(mut index: usize, shape: &[usize]) -> Vec<usize> {
+    let mut all = shape.to_vec();
+    all.iter_mut().rev().for_each(|len| (*len, index) = (index % *len, index / *len));
+    all
+}
+
+proptest! {
+    #![proptest_config(seeded(30))]
+
+    #[test]
+    fn a_copy_has_every_element_in_its_place((shape, order) in permuted_shape(), dtype in dtypes()) {
+        let x = stored(1, &shape, &order, dtype);
+        let memory = values(&ops::transpose(&x, Some(&order.iter().map(|&axis| axis as i64).collect::<Vec<_>>())).unwrap());
+        let element = |index| {
+            let at = coordinates(index, &shape);
+            memory[order.iter().fold(0, |position, &axis| position * shape[axis] + at[axis])]
+        };
+        let expected: Vec<f64> = (0..x.size()).map(element).collect();
+        on_every_isa(|| ops::copy(&x), |copy| assert!(values(copy) == expected));
+    }
+
+    #[test]
+    fn results_do_not_depend_on_the_order_in_memory((shape, order) in permuted_shape(), dtype in dtypes(), axis in 0..4usize) {
+        let (axis, mut narrow) = (axis % shape.len(), shape.clone());
+        narrow[axis] = 1;
+        let inputs = [stored(1, &shape, &order, dtype), stored(2, &shape, &order, dtype), random(3, &narrow, DType::F32), random(4, &shape[shape.len() - 1..], dtype)];
+        let axis = axis as i64;
+        let compute = |x: &[Tensor]| -> Result<Tensor> {
+            let mask = ops::binary(BinaryOp::Lt, &x[0], &x[1])?;
+            let mut results = vec![
+                ops::unary(UnaryOp::Sin, &x[0])?,
+                ops::select(&mask, &ops::mul(&x[0], &x[2])?, &ops::sub(&x[3], &x[1])?)?,
+                ops::concat(&[x[0].clone(), x[1].clone(), x[0].clone()], axis)?,
+                ops::reduce(ReduceOp::Max, &x[0], Over::axes(&[axis]))?,
+                ops::get(&x[0], &[Index::Array(mask.clone())])?,
+                ops::nonzero(&mask)?,
+            ];
+            if dtype.is_inexact() {
+                let sizes = &vec![2; shape.len() - 1][..(shape.len() - 1).min(2)];
+                results.push(ops::pool(Pool::Max, &x[0], PoolWindows { kernel: sizes, stride: &[1], padding: &[1], ceil: false })?);
+            }
+            ops::concat(&results.iter().map(|x| ops::reshape(&ops::cast(x, DType::F64)?, &[-1])).collect::<Result<Vec<_>>>()?, 0)
+        };
+        let copies = inputs.each_ref().map(|x| ops::copy(x).unwrap());
+        on_every_isa(|| compute(&inputs), |result| assert!(bytes(result) == bytes(&compute(&copies).unwrap())));
+    }
+
+    #[test]
+    fn indexing_equals_its_loops((shape, order) in permuted_shape(), axis in 0..4usize) {
+        let (axis, x) = (axis % shape.len(), stored(1, &shape, &order, DType::I64));
+        let positions = ops::binary(BinaryOp::Mod, &stored(2, &shape, &order, DType::I64), shape[axis] as i64).unwrap();
+        let (given, named, inner) = (values(&x), values(&positions), shape[axis + 1..].iter().product::<usize>());
+        let place = |index: usize, to: f64| index - index / inner % shape[axis] * inner + to as usize * inner;
+        let expected: Vec<f64> = (0..x.size()).map(|index| given[place(index, named[index])]).collect();
+        on_every_isa(|| ops::take_along_axis(&x, &positions, axis as i64), |result| assert!(values(result) == expected));
+
+        let line = ops::binary(BinaryOp::Mod, &stored(3, &shape[axis..=axis], &[0], DType::I64), shape[axis] as i64).unwrap();
+        let (mut sums, named) = (given.clone(), values(&line));
+        (0..x.size()).for_each(|index| sums[place(index, named[index / inner % shape[axis]])] += given[index]);
+        let items = [vec![Index::ALL; axis], vec![Index::Array(line)]].concat();
+        for dtype in [DType::I64, DType::F32] {
+            let added = || {
+                let mut target = ops::cast(&x, dtype)?;
+                ops::set(&mut target, &items, (&x).into(), Some(ReduceOp::Sum)).map(|()| target)
+            };
+            on_every_isa(added, |result| assert!(values(result) == sums));
+        }
+
+        let places = (0..x.size()).filter(|&index| given[index] != 0.0);
+        let expected: Vec<f64> = places.flat_map(|index| coordinates(index, &shape)).map(|at| at as f64).collect();
+        on_every_isa(|| ops::nonzero(&x), |result| assert!(values(result) == expected));
+    }
+}
+
+/// Large arrays take one pass, and their rows the separate operations.
+#[test]
+fn composed_operations_and_their_gradients_do_not_depend_on_the_size() {
+    let functions: [fn(&Tensor) -> Result<Tensor>; 6] = [
+        |x| ops::clip(x, Some((-1).into()), Some(6.into())),
+        ops::selu,
+        ops::soft_sign,
+        |x| ops::nan_to_num(&ops::unary(UnaryOp::Log, x)?, 3.0, None, None),
+        |x| ops::unary(UnaryOp::Gelu, x),
+        |x| ops::binary(BinaryOp::Atan2, x, &ops::unary(UnaryOp::Cos, x)?),
+    ];
+    for (dtype, order) in [(DType::F32, [0, 1]), (DType::F32, [1, 0]), (DType::BF16, [0, 1])] {
+        let x = stored(1, &[2, 70_000], &order, dtype);
+        for function in functions {
+            let both = |x: &Tensor| {
+                let (results, pullback) =
+                    vjp(|x: Vec<Tensor>| Ok(vec![function(&x[0])?]), std::slice::from_ref(x), &[0])?;
+                ops::concat(&[results[0].clone(), pullback.apply(&[Some(x.clone())])?.remove(0)], 1)
+            };
+            let _settings = settings();
+            let rows: Vec<Tensor> =
+                ops::split(&x, 2, 0).unwrap().iter().map(|row| both(row).unwrap()).collect();
+            assert_close(&both(&x).unwrap(), &values(&ops::concat(&rows, 0).unwrap()), 0.0);
+        }
+    }
+}

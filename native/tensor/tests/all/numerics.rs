@@ -1,0 +1,109 @@
+//! Elimination, real Fourier transforms and products of unusual shapes, against their definitions.
+
+use crate::common::*;
+use corten::ops::{self, Over};
+use corten::{DType, Tensor, UnaryOp};
+use proptest::prelude::*;
+use std::f64::consts::TAU;
+
+/// Of the matrices in the last two axes, in plain loops.
+fn product(a: &Tensor, b: &Tensor) -> Vec<f64> {
+    let (rows, depth, columns) = (a.shape()[a.rank() - 2], a.shape()[a.rank() - 1], b.shape()[b.rank() - 1]);
+    let (count, a, b) = (a.size() / depth * columns, values(a), values(b));
+    let element = |at: usize| {
+        let (row, first) = (at / columns, at / columns / rows * depth);
+        (0..depth).map(|step| a[row * depth + step] * b[(first + step) * columns + at % columns]).sum()
+    };
+    (0..count).map(element).collect()
+}
+
+fn wide() -> impl Strategy<Value = DType> {
+    prop::sample::select(&[DType::F32, DType::F64])
+}
+
+fn largest(x: &Tensor) -> f64 {
+    values(x).iter().fold(0.0, |largest, value| value.abs().max(largest))
+}
+
+proptest! {
+    #![proptest_config(seeded(16))]
+
+    #[test]
+    fn a_solution_solves(batch in 1..3usize, len in size(110), count in size(70), dtype in wide(), how in arrangement()) {
+        let (a, b) = (arranged(1, &[batch, len, len], dtype, how), random(2, &[batch, len, count], dtype));
+        on_every_isa(|| ops::solve(&a, &b), |x| assert_close(&b, &product(&a, x), len as f64 * largest(x)));
+    }
+
+    #[test]
+    fn a_cholesky_factor_gives_its_matrix_and_determinant(len in size(240), dtype in wide()) {
+        let (root, turned) = (ops::div(&random(1, &[len, len], dtype), len as f64).unwrap(), |x: &Tensor| ops::swap_axes(x, 0, 1).unwrap());
+        let a = ops::add(&ops::matmul(&root, &turned(&root)).unwrap(), &ops::eye(len, len, 0, dtype).unwrap()).unwrap();
+        on_every_isa(|| ops::cholesky(&ops::triangle(&a, 0, false)?, false), |lower| {
+            assert_eq!(largest(&ops::triangle(lower, 1, true).unwrap()), 0.0);
+            assert_close(&a, &values(&ops::matmul(&ops::cast(lower, DType::F64).unwrap(), &turned(lower)).unwrap()), 8.0);
+            let determinant = values(&ops::diag(lower, 0).unwrap()).iter().product::<f64>().powi(2);
+            // Reversing the rows takes half as many swaps as there are.
+            let sign = if len / 2 % 2 == 0 { 1.0 } else { -1.0 };
+            assert_close(&ops::det(&ops::flip(&a, &[0]).unwrap()).unwrap(), &[sign * determinant], len as f64 * determinant);
+        });
+    }
+
+    #[test]
+    fn a_real_spectrum_is_its_sums(rows in 1..4usize, half in size(150), how in arrangement()) {
+        let (len, x) = (2 * half, arranged(1, &[rows, 2 * half], DType::F32, how));
+        let mut expected = Vec::new();
+        for (row, k) in values(&x).chunks(len).flat_map(|row| (0..=half).map(move |k| (row, k))) {
+            let sum = |wave: fn(f64) -> f64| (0..len).map(|at| row[at] * wave(-TAU * (at * k) as f64 / len as f64)).sum::<f64>();
+            expected.extend([sum(f64::cos), sum(f64::sin)]);
+        }
+        let spectrum = || ops::rfft(&x, len as i64, -1);
+        on_every_isa(|| ops::as_real(&spectrum()?), |parts| assert_close(parts, &expected, len as f64));
+        on_every_isa(|| ops::irfft(&spectrum()?, len as i64, -1), |again| assert_close(again, &values(&x), 16.0));
+    }
+
+    #[test]
+    fn many_small_products(batch in size(200), sizes in [1..20usize, 1..20usize, 1..36usize], dtype in float(), how in arrangement()) {
+        let (a, b) = (arranged(1, &[batch, sizes[0], sizes[1]], dtype, how), arranged(2, &[batch, sizes[1], sizes[2]], dtype, how));
+        let expected = product(&a, &b);
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, 4.0 * sizes[1] as f64));
+    }
+
+    #[test]
+    fn many_dot_products(batch in size(900), depth in size(300), dtype in float(), how in arrangement()) {
+        let (a, b) = (arranged(1, &[batch, 1, depth], dtype, how), arranged(2, &[batch, depth, 1], dtype, how));
+        let expected = product(&a, &b);
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, 4.0 * depth as f64));
+    }
+
+    #[test]
+    fn deep_products(rows in 1..8usize, depth in 8000..14_000usize, columns in 1..8usize, dtype in wide(), how in arrangement()) {
+        let (a, b) = (arranged(1, &[rows, depth], dtype, how), arranged(2, &[depth, columns], dtype, how));
+        let expected = product(&a, &b);
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, depth as f64 / 8.0));
+    }
+}
+
+#[test]
+fn tiny_matrices_have_the_solutions_and_determinants_of_complex_ones() {
+    for (len, dtype) in (1..9).flat_map(|len| [(len, DType::F32), (len, DType::F64)]) {
+        let (a, b) = (random(1, &[40, len, len], dtype), random(2, &[40, len, 2], dtype));
+        let x = ops::solve(&a, &b).unwrap();
+        assert_close(&b, &product(&a, &x), len as f64 * largest(&x));
+        let expected = ops::as_real(&ops::det(&ops::cast(&a, DType::C64).unwrap()).unwrap()).unwrap();
+        let determinants = ops::cast(&ops::det(&a).unwrap(), DType::F32).unwrap();
+        let real_parts: Vec<f64> = values(&expected).into_iter().step_by(2).collect();
+        assert_close(&determinants, &real_parts, 8.0 * largest(&expected));
+        assert!(ops::solve(&ops::zeros(&[len, len], dtype).unwrap(), &random(2, &[len, 1], dtype)).is_err());
+    }
+}
+
+#[test]
+fn rows_that_collide_in_the_cache_are_multiplied_alike() {
+    let (wide, b) = (random(1, &[100, 8192], DType::F32), random(2, &[40, 1600], DType::F32));
+    let a = ops::slice(&wide, ops::Slices { starts: &[0, 0], stops: &[100, 40], steps: None }).unwrap();
+    let difference = || ops::sub(&ops::matmul(&a, &b)?, &ops::matmul(&ops::copy(&a)?, &b)?);
+    on_every_isa(
+        || ops::sum(&ops::unary(UnaryOp::Abs, &difference()?)?, Over::ALL),
+        |total| assert_eq!(values(total), [0.0]),
+    );
+}
