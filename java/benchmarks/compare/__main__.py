@@ -76,21 +76,21 @@ def main() -> None:
             describe_machine(field)
         kernels = table(field, "Kernels", cases.KERNELS, report.ALL_PEERS, report.with_all_peers)
         summarize(kernels)
-        table(field, "Programs", cases.PROGRAMS, report.TARGETS, report.with_target)
+        table(field, "Programs", cases.PROGRAMS, report.BEST_PEER, report.with_best_peer)
         if is_chosen("Memory: "):
             compare_memory(field)
-        table(field, "Low precision", cases.LOW_PRECISION, report.TARGETS, report.with_target)
+        table(field, "Low precision", cases.LOW_PRECISION, report.BEST_PEER, report.with_best_peer)
         table(field, "Decoding", cases.DECODING, report.RATES, report.with_rates)
         if is_chosen("Quality: "):
             compare_quality(field)
-        table(field, "Events", cases.EVENTS, report.TARGETS, report.with_target)
+        table(field, "Events", cases.EVENTS, report.BEST_PEER, report.with_best_peer)
         table(field, "Limits", cases.BOUNDED, report.SHARES, report.with_share)
         summarize(table(field, "Neighbours", cases.NEIGHBOURS, report.BEST_PEER, report.with_best_peer))
         table(field, "Tenfold", cases.TENFOLD, report.GROWTH, report.with_growth)
         has_avx2 = "avx" in field.side("Corten").description
         versions = "; ".join(side.description for side in field.sides.values())
     if has_avx2:
-        held = [replace(case, peers=("PyTorch",), limit="", target=1) for case in cases.KERNELS]
+        held = [replace(case, peers=("PyTorch",), limit="") for case in cases.KERNELS]
         with Field(JAVA, AVX2) as field:
             summarize(table(field, "AVX2", held, report.BEST_PEER, report.with_best_peer))
     say(f"\n{versions}.")

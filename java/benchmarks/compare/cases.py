@@ -21,7 +21,6 @@ class Case:
     peers: tuple[str, ...] = LIBRARIES
     baseline: str = ""
     """Another task for Corten, to compare with."""
-    target: float = 0.95
     warm_up: float = WARM_UP_SECONDS
     tolerance: float = 1e-3
     """How far the peers' results may be from Corten's, as a share of the largest."""
@@ -99,16 +98,15 @@ NEIGHBOURS = [
     Case("conv 1×1, 256→64, 56×56", "conv f32:1x256x56x56 f32:64x256x1x1"),
 ]
 
-# The target of each of these is the growth that its algorithm needs.
 TENFOLD = [
-    Case("add, 160M", f"add f32:{160 * M} f32:{160 * M}", baseline=KERNELS[2].task, target=10),
-    Case("softmax (10240,1024)", "softmax f32:10240x1024", baseline=KERNELS[6].task, target=10),
-    Case("sum, 160M", f"sum f32:{160 * M}", baseline=KERNELS[8].task, target=10),
-    Case("(10240,1024)×1024²", "matmul f32:10240x1024 f32:1024x1024", baseline=KERNELS[14].task, target=10),
-    Case("top 10 of (64,1000000)", "top10 f32:64x1000000", baseline=KERNELS[18].task, target=10),
-    Case("sort, 10M", f"sort f32:{10 * M}", baseline=KERNELS[19].task, target=11.7),
-    Case("cumSum, 40M", f"cumSum f32:{40 * M}", baseline=KERNELS[21].task, target=10),
-    Case("conv, batch of 10", "conv f32:10x64x56x56 f32:64x64x3x3", baseline=KERNELS[22].task, target=10),
+    Case("add, 160M", f"add f32:{160 * M} f32:{160 * M}", baseline=KERNELS[2].task),
+    Case("softmax (10240,1024)", "softmax f32:10240x1024", baseline=KERNELS[6].task),
+    Case("sum, 160M", f"sum f32:{160 * M}", baseline=KERNELS[8].task),
+    Case("(10240,1024)×1024²", "matmul f32:10240x1024 f32:1024x1024", baseline=KERNELS[14].task),
+    Case("top 10 of (64,1000000)", "top10 f32:64x1000000", baseline=KERNELS[18].task),
+    Case("sort, 10M", f"sort f32:{10 * M}", baseline=KERNELS[19].task),
+    Case("cumSum, 40M", f"cumSum f32:{40 * M}", baseline=KERNELS[21].task),
+    Case("conv, batch of 10", "conv f32:10x64x56x56 f32:64x64x3x3", baseline=KERNELS[22].task),
 ]
 
 ONNX, TORCH = ("ONNX Runtime",), ("PyTorch", "DJL PyTorch")
@@ -120,28 +118,23 @@ CHAIN = f"f32:{4 * M} f32:{4 * M}"
 PERCEPTRON = "f32:16x32 f32:32 f32:256x16 f32:256"
 
 PROGRAMS = [
-    Case("add and close, 16 elements", KERNELS[0].task, peers=("NumPy",), target=4),
-    Case("the same on two threads", "addOnTwoThreads f32:16", peers=(), baseline=KERNELS[0].task, target=1.8),
-    Case("MiniLM, 32 × 128 tokens", BATCH, peers=ONNX, target=1.15),
-    Case("MiniLM, 1 × 16 tokens", "miniLm ids:1x16 ones:1x16", peers=ONNX, target=1.25),
-    Case("MiniLM, 32 × 128, 40% real", "miniLm ids:32x128 ragged:32x128", peers=ONNX, target=2.5),
-    Case("training step, perceptron", "trainPerceptron f32:64x784 labels:64", peers=TORCH, target=1.3),
-    Case(
-        "training step, convolutions", "trainConvolutions f32:32x3x32x32 labels:32", peers=TORCH, target=1.3
-    ),
+    Case("add and close, 16 elements", KERNELS[0].task, peers=("NumPy",)),
+    Case("the same on two threads", "addOnTwoThreads f32:16", peers=(), baseline=KERNELS[0].task),
+    Case("MiniLM, 32 × 128 tokens", BATCH, peers=ONNX),
+    Case("MiniLM, 1 × 16 tokens", "miniLm ids:1x16 ones:1x16", peers=ONNX),
+    Case("MiniLM, 32 × 128, 40% real", "miniLm ids:32x128 ragged:32x128", peers=ONNX),
+    Case("training step, perceptron", "trainPerceptron f32:64x784 labels:64", peers=TORCH),
+    Case("training step, convolutions", "trainConvolutions f32:32x3x32x32 labels:32", peers=TORCH),
     Case("training step, ResNet-18", f"trainResNet {IMAGES}", peers=TORCH[:1]),
     Case("training step, MobileNetV2", f"trainMobileNet {IMAGES}", peers=TORCH[:1]),
     Case("training step, MiniLM", "trainMiniLm ids:16x128 labels:16", peers=TORCH[:1]),
-    Case("compiled chain, 4M", f"chain {CHAIN}", peers=("JAX",), target=1),
-    Case(
-        "compiled chain, 4M, to eager", f"chain {CHAIN}", peers=(), baseline=f"eagerChain {CHAIN}", target=3
-    ),
+    Case("compiled chain, 4M", f"chain {CHAIN}", peers=("JAX",)),
+    Case("compiled chain, 4M, to eager", f"chain {CHAIN}", peers=(), baseline=f"eagerChain {CHAIN}"),
     Case(
         "vmap of grad, to a loop",
         f"mappedGradients {PERCEPTRON}",
         peers=(),
         baseline=f"loopedGradients {PERCEPTRON}",
-        target=10,
     ),
 ]
 
@@ -153,19 +146,15 @@ LOW_PRECISION = [
         "MiniLM in bfloat16, to float32",
         f"miniLm/bfloat16 {MINILM}",
         peers=ONNX,
-        target=2,
         warm_up=4,
         tolerance=0.05,
     ),
-    Case(
-        "MiniLM in int8, to int8", f"miniLm/int8 {MINILM}", peers=ONNX, target=1.3, warm_up=4, tolerance=0.4
-    ),
+    Case("MiniLM in int8, to int8", f"miniLm/int8 {MINILM}", peers=ONNX, warm_up=4, tolerance=0.4),
     Case(
         "4-bit (1,4096)×(4096,4096), to float32",
         "fourBitMatmul f32:1x4096 f32:4096x4096",
         peers=(),
         baseline=KERNELS[16].task,
-        target=4,
     ),
     Case(
         "bfloat16 matmul 1024²",
@@ -185,14 +174,13 @@ BYTES_PER_WEIGHT = {
     "q4": 0.5 + 4 / 32,
 }
 
-# The limit is that of one token, and the target is its share.
+# The limit is that of one token.
 DECODING = [
     Case(
         precision,
         f"decode/{precision}",
         f"read {round(DECODER_WEIGHTS * size)}",
         ("PyTorch", "llama.cpp"),
-        target=0.8 if precision in ("bfloat16", "q8") else 0,
         warm_up=3,
     )
     for precision, size in BYTES_PER_WEIGHT.items()
@@ -200,13 +188,10 @@ DECODING = [
 
 ROWS = "f32:384x1000000:T"
 
-# The target of each of these is its share of the machine's limit.
 BOUNDED = [
-    Case("matmul 2048²", "matmul f32:2048x2048 f32:2048x2048", product(2 * K, 2 * K, 2 * K), (), target=0.9),
-    Case("matMulTopK, 1 query", f"matMulTop10 f32:1x384 {ROWS}", read(384 * 10**6), (), target=0.8),
-    Case(
-        "matMulTopK, 256 queries", f"matMulTop10 f32:256x384 {ROWS}", product(256, 384, 10**6), (), target=0.8
-    ),
+    Case("matmul 2048²", "matmul f32:2048x2048 f32:2048x2048", product(2 * K, 2 * K, 2 * K), ()),
+    Case("matMulTopK, 1 query", f"matMulTop10 f32:1x384 {ROWS}", read(384 * 10**6), ()),
+    Case("matMulTopK, 256 queries", f"matMulTop10 f32:256x384 {ROWS}", product(256, 384, 10**6), ()),
 ]
 
 WORKING_SETS = [64 * K, 768 * K, 4 * M, 16 * M, 64 * M, 1024 * M]
@@ -215,10 +200,8 @@ BRAIN = ("BrainPy",)
 
 EVENTS = [
     *(
-        Case(f"100,000², {law} weights", f"{law}Events f32:100000", peers=BRAIN, target=5, tolerance=0.02)
+        Case(f"100,000², {law} weights", f"{law}Events f32:100000", peers=BRAIN, tolerance=0.02)
         for law in ("constant", "uniform", "normal")
     ),
-    Case(
-        "1 s of 4,000 neurons", "balancedNetwork f32:4000", peers=BRAIN, target=3, warm_up=4, tolerance=0.15
-    ),
+    Case("1 s of 4,000 neurons", "balancedNetwork f32:4000", peers=BRAIN, warm_up=4, tolerance=0.15),
 ]

@@ -27,12 +27,9 @@ def head(*cells: str) -> str:
     return f"{row(cells)}\n{'|---' * len(cells)}|"
 
 
-def marked(text: str, is_met: bool) -> str:
-    return text if is_met else f"**{text}**"
-
-
 def speed_up(outcome: Outcome) -> str:
-    return marked(f"{outcome.speed_up:.2f}×", outcome.speed_up >= outcome.case.target)
+    text = f"{outcome.speed_up:.2f}×"
+    return text if outcome.speed_up >= 1 else f"**{text}**"
 
 
 def share(outcome: Outcome) -> str:
@@ -51,34 +48,22 @@ def with_all_peers(outcome: Outcome) -> str:
     return row([outcome.case.title, duration(outcome.corten), *peers, speed_up(outcome), share(outcome)])
 
 
-BEST_PEER = head("Case", "Corten", "Best peer", "Its time", "Speed-up")
-
-
-def best_peer_cells(outcome: Outcome) -> list[str]:
-    peer = outcome.best_peer if outcome.peers else "Corten"
-    theirs = outcome.peers.get(peer, outcome.baseline)
-    return [outcome.case.title, duration(outcome.corten), peer, duration(theirs), speed_up(outcome)]
+BEST_PEER = head("Case", "Corten", "Against", "Its time", "Speed-up")
 
 
 def with_best_peer(outcome: Outcome) -> str:
-    return row(best_peer_cells(outcome))
+    peer = outcome.best_peer if outcome.peers else "Corten"
+    theirs = outcome.peers.get(peer, outcome.baseline)
+    return row([outcome.case.title, duration(outcome.corten), peer, duration(theirs), speed_up(outcome)])
 
 
-TARGETS = head("Case", "Corten", "Against", "Its time", "Speed-up", "Target")
-
-
-def with_target(outcome: Outcome) -> str:
-    return row([*best_peer_cells(outcome), f"{outcome.case.target:g}×"])
-
-
-SHARES = head("Case", "Corten", "Limit", "Its time", "Share", "Target")
+SHARES = head("Case", "Corten", "Limit", "Its time", "Share")
 
 
 def with_share(outcome: Outcome) -> str:
     case = outcome.case
-    cells = [case.title, duration(outcome.corten), case.limit.split()[0], duration(outcome.limit)]
-    is_met = outcome.limit / outcome.corten >= case.target
-    return row([*cells, marked(share(outcome), is_met), f"{case.target:.0%}"])
+    limit = [case.limit.split()[0], duration(outcome.limit)]
+    return row([case.title, duration(outcome.corten), *limit, share(outcome)])
 
 
 RATES = head("Precision", "Weights", "Tokens/s", "Of read bandwidth", "transformers", "llama.cpp")
@@ -89,15 +74,15 @@ def with_rates(outcome: Outcome) -> str:
     times = (outcome.peers.get(peer) for peer in case.peers)
     peers = (f"{TOKENS / each:.0f} ({each / outcome.corten:.2f}×)" if each else "" for each in times)
     own = [size(int(case.limit.split()[1])), f"{TOKENS / outcome.corten:.0f}"]
-    return row([case.title, *own, marked(f"{read:.0%}", read >= case.target), *peers])
+    return row([case.title, *own, f"{read:.0%}", *peers])
 
 
-GROWTH = head("Case", "Corten", "Growth", "The algorithm's", "Speed-up")
+GROWTH = head("Case", "Corten", "Growth", "Speed-up")
 
 
 def with_growth(outcome: Outcome) -> str:
-    growth = [f"{outcome.corten / outcome.baseline:.1f}×", f"{outcome.case.target:g}×"]
-    return row([outcome.case.title, duration(outcome.corten), *growth, f"{outcome.speed_up:.2f}×"])
+    growth = f"{outcome.corten / outcome.baseline:.1f}×"
+    return row([outcome.case.title, duration(outcome.corten), growth, speed_up(outcome)])
 
 
 def draw(outcomes: list[Outcome], path: Path) -> None:

@@ -137,7 +137,8 @@ def pooling(name: str) -> None:
     @row("pooling", f"{name}Pool")
     def _(draw: Draw) -> Call:
         sizes = draw.choice([(2, 2, 0), (3, 2, 1), (3, 1, 1)])
-        java = f"Pool.{name}Pool2d(a, {', '.join(f'new Shape({each}, {each})' for each in sizes)}, false{', true' * (name == 'avg')})"
+        shapes = ", ".join(f"new Shape({each}, {each})" for each in sizes)
+        java = f"Pool.{name}Pool2d(a, {shapes}, false{', true' * (name == 'avg')})"
         return Call(java, f"F.{name}_pool2d(a, *{sizes})", "", [draw.array(WIDE, draw.images())])
 
     @row("pooling", f"global{name.title()}Pool")
@@ -203,7 +204,8 @@ def recurrent(name: str, gates: int) -> None:
             *(Operand("float32", s, -0.1, 0.1) for s in shapes),
         ]
         state, pair = ("new NDList(e, e)", "(e, e)") if name == "lstm" else ("e", "e")
-        java = f"a.getNDArrayInternal().{name}(a, {state}, new NDList(b, c, d, d), true, 1, 0, true, false, false)"
+        arguments = f"a, {state}, new NDList(b, c, d, d), true, 1, 0, true, false, false"
+        java = f"a.getNDArrayInternal().{name}({arguments})"
         torch = f"torch.{name}(a, {pair}, (b, c, d, d), True, 1, 0.0, a.requires_grad, False, False)[0]"
         return Call(java, torch, "", operands)
 
