@@ -75,7 +75,8 @@ struct Channel {
     Long operator()(Long at) const { return (at / places * channels + number) * places + at % places; }
 };
 
-template <class T, class In> KERNEL moments(Long count, Long channels, Long places, T* means, T* deviations, const In& in) {
+template <class T, class In>
+KERNEL moments(Long count, Long channels, Long places, T* means, T* deviations, const In& in) {
     FOR_EACH (number, channels, BLOCK) {
         auto x = [&](Long at) { return convert<T>(in[Channel{number, channels, places}(at)]); };
         Moments own = moments_of<BLOCK, T>(count, true, 0, x);
@@ -94,9 +95,10 @@ KERNEL batch_norm(Long size, Long channels, Long places, Long own_moments, doubl
     }
 }
 
-
 template <class T, class In, class Cotangent>
-KERNEL batch_norm_gradients(Long count, Long channels, Long places, double epsilon, T* of_scales, T* of_shifts, T* out, const T* scales, const T* means, const T* deviations, const In& in, const Cotangent& cotangent) {
+KERNEL batch_norm_gradients(Long count, Long channels, Long places, double epsilon, T* of_scales, T* of_shifts, T* out,
+                          const T* scales, const T* means, const T* deviations, const In& in,
+                          const Cotangent& cotangent) {
     FOR_EACH (number, channels, BLOCK) {
         Channel index{number, channels, places};
         T deviation = op::hypot(deviations[number], sqrt(T(epsilon)));
