@@ -70,7 +70,7 @@ final class ControlFlow {
         if (value == null) {
             throw new IllegalArgumentException(
                     "scan: the body returned null for its carry or its output. For no output, use"
-                        + " OfList.scan with an empty list.");
+                            + " OfList.scan with an empty list.");
         }
         return value;
     }
