@@ -53,10 +53,18 @@ CHECKED := cargo test --release --locked --config .cargo/checked.toml
 test-native: lint-native
 	$(CHECKED) --workspace
 
-test-java: $(ZIG)
-	$(GRADLE) $(LINT_JAVA) test testNewestDjl stage centralBundle $(if $(NEWEST_JDK),-PotherJdk="$(abspath $(NEWEST_JDK))")
+SHIM := target/cuda/shim/libcuda.so
+NVRTC_PYTHON := .tools/nvrtc/bin/python
+COMPILE_KERNELS := $(NVRTC_PYTHON) tests/cuda/compile.py target/cuda/kernels
+on-linux = $(if $(filter Linux,$(SYSTEM)),$(1))
+
+# Most suites use one core, so the modules run side by side.
+test-java: $(ZIG) $(call on-linux,$(SHIM) $(NVRTC_PYTHON))
+	$(GRADLE) --parallel $(LINT_JAVA) test $(call on-linux,testCuda) testNewestDjl stage centralBundle \
+		$(if $(NEWEST_JDK),-PotherJdk="$(abspath $(NEWEST_JDK))")
 	$(CHECK_BUNDLE)
-	$(MAKE) --assume-old=build test-c $(if $(filter Linux,$(SYSTEM)),cuda-check)
+	$(MAKE) --assume-old=build test-c
+	$(call on-linux,$(COMPILE_KERNELS))
 
 C_FLAGS := -Wall -Wextra -Werror -pedantic -Inative/bindings/include
 C_TESTS := $(addprefix target/c/,$(basename $(notdir $(filter %.c,$(C_SOURCES)))))
@@ -97,12 +105,9 @@ test-arm: $(ARM_RUST)
 consumers:
 	tests/consumers/run
 
-SHIM := target/cuda/shim/libcuda.so
-NVRTC_PYTHON := .tools/nvrtc/bin/python
-
 cuda-check: $(SHIM) $(NVRTC_PYTHON)
 	$(GRADLE) testCuda $(if $(CASES),-Pcases=$(CASES))
-	$(NVRTC_PYTHON) tests/cuda/compile.py target/cuda/kernels
+	$(COMPILE_KERNELS)
 
 # Kernels that an older shim built, or that are of older sources, go with it.
 $(SHIM): $(CXX_SOURCES) $(wildcard native/cuda/src/*)
