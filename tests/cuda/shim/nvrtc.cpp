@@ -57,6 +57,7 @@ int nvrtcCompileProgram(Program* program, int count, const char* const* options)
     // A GPU faults on a misaligned access. The C library is the process's own, since linking it is slow.
     std::string command = COMPILER
                           " -std=c++17 -shared -fPIC -pipe -w -ffp-contract=off -fno-exceptions -nostdlib"
+                          " -fno-use-linker-plugin"
                           " -fno-asynchronous-unwind-tables -fsanitize=alignment -fsanitize-undefined-trap-on-error"
                           " -include '" SHIM_FOLDER "/language.h' -x c++ '" +
                           own + ".text' -lgcc -o '" + own + "' 2>&1";

@@ -1,10 +1,12 @@
 //! Several vectors as one, with the comparisons and bits that the vector maths needs.
 //!
 //! A polynomial is one long chain of dependent steps. Taking each step on four vectors fills the pipelines.
+//!
+//! These functions are inlined thousands of times before anything simplifies them, so their size decides how long the
+//! crate takes to compile.
 
-use super::{F32s, Lane, Lanes, Simd};
+use super::{F32s, Lane, Lanes, Simd, cast, reinterpret};
 use crate::simd::tables::Table;
-use bytemuck::cast;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Shl, Shr, Sub};
 
 /// The most vectors in a [`Floats`].
@@ -21,68 +23,82 @@ pub(crate) struct Mask<S: Simd, const N: usize, T: Lane>([T::Mask<S>; N]);
 #[derive(Clone, Copy)]
 pub(crate) struct Bits<S: Simd, const N: usize>(S, [S::u32s; N]);
 
-/// An array of the body's value for each vector.
+/// An array of the body's value for each vector. It has no loop, which the compiler would have to unroll at every use.
 macro_rules! each {
     ($index:ident => $body:expr) => {
         each!($index => $body; 1 2 3)
     };
     ($index:ident => $body:expr; $($value:literal)+) => {{
-        const { assert!(N <= BUNDLE) };
         let $index = 0;
         let first = $body;
-        let mut all = [first; N];
-        $(if let Some(slot) = all.get_mut($value) {
-            let $index: usize = $value % N;
-            *slot = $body;
-        })+
-        all
+        leading([first, $(if const { $value < N } {
+            let $index: usize = const { $value % N };
+            $body
+        } else {
+            first
+        }),+])
     }};
 }
 
+#[inline(always)]
+fn leading<X: Copy, const N: usize>(all: [X; BUNDLE]) -> [X; N] {
+    // SAFETY: the start of an array is a shorter one.
+    unsafe { reinterpret(all) }
+}
+
 /// Vectors, or a number that stands for itself in every lane.
-pub(crate) trait Operand<S: Simd, T: Lane>: Copy {
-    fn at(self, simd: S, index: usize) -> Lanes<T, S>;
+pub(crate) trait Operand<S: Simd, const N: usize, T: Lane>: Copy {
+    fn spread(self, simd: S) -> Floats<S, N, T>;
 }
 
-impl<S: Simd, T: Lane> Operand<S, T> for f32 {
+impl<S: Simd, const N: usize, T: Lane> Operand<S, N, T> for f32 {
     #[inline(always)]
-    fn at(self, simd: S, _: usize) -> Lanes<T, S> {
-        Lanes::splat(simd, T::nearest(self.into()))
+    fn spread(self, simd: S) -> Floats<S, N, T> {
+        Floats::splat(simd, T::nearest(self as f64))
     }
 }
 
-impl<S: Simd, T: Lane> Operand<S, T> for f64 {
+impl<S: Simd, const N: usize, T: Lane> Operand<S, N, T> for f64 {
     #[inline(always)]
-    fn at(self, simd: S, _: usize) -> Lanes<T, S> {
-        Lanes::splat(simd, T::nearest(self))
+    fn spread(self, simd: S) -> Floats<S, N, T> {
+        Floats::splat(simd, T::nearest(self))
     }
 }
 
-impl<S: Simd, const N: usize, T: Lane> Operand<S, T> for Floats<S, N, T> {
+impl<S: Simd, const N: usize, T: Lane> Operand<S, N, T> for Floats<S, N, T> {
     #[inline(always)]
-    fn at(self, _: S, index: usize) -> Lanes<T, S> {
-        self.0[index]
+    fn spread(self, _: S) -> Self {
+        self
     }
+}
+
+/// One of [`Lane`]'s functions of each pair of vectors.
+macro_rules! pairwise {
+    ($self:ident, $other:ident, $function:ident) => {{
+        let simd = $self.simd();
+        let other = $other.spread(simd);
+        each!(i => T::$function(simd, $self.0[i].1, other.0[i].1))
+    }};
 }
 
 macro_rules! operators {
-    ($($trait:ident $method:ident,)*) => {$(
-        impl<S: Simd, const N: usize, T: Lane, R: Operand<S, T>> $trait<R> for Floats<S, N, T> {
+    ($($trait:ident $method:ident $function:ident,)*) => {$(
+        impl<S: Simd, const N: usize, T: Lane, R: Operand<S, N, T>> $trait<R> for Floats<S, N, T> {
             type Output = Self;
 
             #[inline(always)]
             fn $method(self, other: R) -> Self {
-                Floats(each!(i => self.0[i].$method(other.at(self.simd(), i))))
+                Self::from_raw(self.simd(), pairwise!(self, other, $function))
             }
         }
     )*};
 }
 
 operators! {
-    Add add,
-    Sub sub,
-    Mul mul,
-    Div div,
+    Add add add_lanes,
+    Sub sub sub_lanes,
+    Mul mul mul_lanes,
+    Div div div_lanes,
 }
 
 impl<S: Simd, const N: usize, T: Lane> Neg for Floats<S, N, T> {
@@ -97,8 +113,8 @@ impl<S: Simd, const N: usize, T: Lane> Neg for Floats<S, N, T> {
 macro_rules! comparisons {
     ($($name:ident $function:ident,)*) => {$(
         #[inline(always)]
-        pub fn $name(self, other: impl Operand<S, T>) -> Mask<S, N, T> {
-            Mask(each!(i => T::$function(self.simd(), self.0[i].1, other.at(self.simd(), i).1)))
+        pub fn $name(self, other: impl Operand<S, N, T>) -> Mask<S, N, T> {
+            Mask(pairwise!(self, other, $function))
         }
     )*};
 }
@@ -108,7 +124,14 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
 
     #[inline(always)]
     pub fn splat(simd: S, value: T) -> Self {
-        Floats([Lanes::splat(simd, value); N])
+        let vector = T::splat(simd, value);
+        Self::from_raw(simd, leading([vector, vector, vector, vector]))
+    }
+
+    #[inline(always)]
+    fn from_raw(_: S, vectors: [T::Raw<S>; N]) -> Self {
+        // SAFETY: the proof of an instruction set has no size, or this would not compile, and the caller has one.
+        unsafe { reinterpret(vectors) }
     }
 
     /// From exactly [`Self::LEN`] values.
@@ -136,30 +159,35 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
     }
 
     #[inline(always)]
-    pub fn is_below(self, other: impl Operand<S, T>) -> Mask<S, N, T> {
+    pub fn is_below(self, other: impl Operand<S, N, T>) -> Mask<S, N, T> {
         self.constant(other).is_above(self)
     }
 
     /// As many vectors of another value.
     #[inline(always)]
-    pub fn constant(self, value: impl Operand<S, T>) -> Self {
-        Floats(each!(i => value.at(self.simd(), i)))
+    pub fn constant(self, value: impl Operand<S, N, T>) -> Self {
+        value.spread(self.simd())
     }
 
     #[inline(always)]
-    pub fn mul_add(self, factor: impl Operand<S, T>, term: impl Operand<S, T>) -> Self {
-        Floats(each!(i => self.0[i].mul_add(factor.at(self.simd(), i), term.at(self.simd(), i))))
+    pub fn mul_add(self, factor: impl Operand<S, N, T>, term: impl Operand<S, N, T>) -> Self {
+        if const { !S::FUSED } {
+            return self * factor + term;
+        }
+        let simd = self.simd();
+        let (factor, term) = (factor.spread(simd), term.spread(simd));
+        Self::from_raw(simd, each!(i => T::fuse(simd, self.0[i].1, factor.0[i].1, term.0[i].1)))
     }
 
     /// Either operand where one is NaN, depending on the CPU.
     #[inline(always)]
-    pub fn min(self, other: impl Operand<S, T>) -> Self {
-        Floats(each!(i => self.0[i].min(other.at(self.simd(), i))))
+    pub fn min(self, other: impl Operand<S, N, T>) -> Self {
+        Self::from_raw(self.simd(), pairwise!(self, other, min_lanes))
     }
 
     #[inline(always)]
-    pub fn max(self, other: impl Operand<S, T>) -> Self {
-        Floats(each!(i => self.0[i].max(other.at(self.simd(), i))))
+    pub fn max(self, other: impl Operand<S, N, T>) -> Self {
+        Self::from_raw(self.simd(), pairwise!(self, other, max_lanes))
     }
 
     #[inline(always)]
@@ -187,7 +215,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
     /// Lets NaN win on every CPU.
     #[inline(always)]
     pub fn larger(self, other: Self) -> Self {
-        Floats(each!(i => self.0[i].larger(other.0[i])))
+        Self::from_raw(self.simd(), pairwise!(self, other, larger_lanes))
     }
 
     #[inline(always)]
@@ -202,14 +230,16 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
 
     #[inline(always)]
     pub fn to_bits(self) -> Bits<S, N> {
-        Bits(self.simd(), each!(i => cast(self.0[i].1)))
+        // SAFETY: vectors are plain bits.
+        Bits(self.simd(), unsafe { reinterpret(self.0) })
     }
 
     /// These values, with `other` in the lanes where the mask holds.
     #[inline(always)]
-    pub fn replace(self, mask: Mask<S, N, T>, other: impl Operand<S, T>) -> Self {
+    pub fn replace(self, mask: Mask<S, N, T>, other: impl Operand<S, N, T>) -> Self {
         let simd = self.simd();
-        Floats(each!(i => self.0[i].with(T::choose(simd, mask.0[i], other.at(simd, i).1, self.0[i].1))))
+        let other = other.spread(simd);
+        Self::from_raw(simd, each!(i => T::choose(simd, mask.0[i], other.0[i].1, self.0[i].1)))
     }
 }
 
@@ -224,7 +254,7 @@ impl<S: Simd, const N: usize> Floats<S, N> {
 impl<S: Simd, const N: usize> Bits<S, N> {
     #[inline(always)]
     pub fn to_float<T: Lane>(self) -> Floats<S, N, T> {
-        Floats(each!(i => Lanes(self.0, cast(self.1[i]))))
+        Floats::from_raw(self.0, cast(self.1))
     }
 
     /// The values that the bits have as int32s.
@@ -251,7 +281,8 @@ macro_rules! bit_operators {
 
             #[inline(always)]
             fn $method(self, other: u32) -> Self {
-                self.$method(Bits(self.0, [self.0.splat_u32s(other); N]))
+                let other = self.0.splat_u32s(other);
+                Bits(self.0, each!(i => self.0.$function(self.1[i], other)))
             }
         }
     )*};

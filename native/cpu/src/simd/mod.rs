@@ -25,6 +25,32 @@ pub(crate) struct Lanes<T: Lane, S: Simd>(S, T::Raw<S>);
 
 pub(crate) type F32s<S> = Lanes<f32, S>;
 
+#[repr(C, packed)]
+struct Unaligned<X>(X);
+
+/// The first bytes of a value as another type. The standard functions for this leave far more code to optimize away.
+///
+/// # Safety
+/// They must be a valid `B`.
+#[inline(always)]
+unsafe fn reinterpret<A: Copy, B: Copy>(from: A) -> B {
+    #[repr(C)]
+    union Either<A: Copy, B: Copy> {
+        from: A,
+        to: B,
+    }
+    const { assert!(size_of::<B>() <= size_of::<A>()) };
+    // SAFETY: the caller's promise.
+    unsafe { Either { from }.to }
+}
+
+#[inline(always)]
+pub(crate) fn cast<A: Pod, B: Pod>(from: A) -> B {
+    const { assert!(size_of::<B>() == size_of::<A>()) };
+    // SAFETY: both are plain bits.
+    unsafe { reinterpret(from) }
+}
+
 macro_rules! lane_trait {
     ([$($binary:ident)*], [$($fold:ident)*]) => {
         /// A float that vectors hold, with pulp's functions for it under names that do not mention it.
@@ -196,7 +222,9 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     /// From exactly [`Self::LEN`] values.
     #[inline(always)]
     pub fn from_slice(simd: S, values: &[T]) -> Self {
-        Lanes(simd, bytemuck::pod_read_unaligned(bytemuck::cast_slice(values)))
+        assert!(values.len() == Self::LEN);
+        // SAFETY: the slice is as large as the vector.
+        unsafe { Self::read(simd, values.as_ptr()) }
     }
 
     /// # Safety
@@ -204,7 +232,7 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     #[inline(always)]
     pub unsafe fn read(simd: S, address: *const T) -> Self {
         // SAFETY: the caller's promise.
-        Lanes(simd, unsafe { address.cast::<T::Raw<S>>().read_unaligned() })
+        Lanes(simd, unsafe { (*(address as *const Unaligned<T::Raw<S>>)).0 })
     }
 
     /// From fewer values than there are lanes.
@@ -261,9 +289,9 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     /// Into exactly [`Self::LEN`] values.
     #[inline(always)]
     pub fn store_slice(self, values: &mut [T]) {
-        assert_eq!(values.len(), Self::LEN);
+        assert!(values.len() == Self::LEN);
         // SAFETY: the slice is as large as the vector.
-        unsafe { values.as_mut_ptr().cast::<T::Raw<S>>().write_unaligned(self.1) };
+        unsafe { *(values.as_mut_ptr() as *mut Unaligned<T::Raw<S>>) = Unaligned(self.1) };
     }
 
     /// Into fewer values than there are lanes.
@@ -310,13 +338,13 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]
     pub fn raw<R: Pod>(self) -> R {
-        bytemuck::cast(self.1)
+        cast(self.1)
     }
 
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]
     pub fn with_raw(self, raw: impl Pod) -> Self {
-        self.with(bytemuck::cast(raw))
+        self.with(cast(raw))
     }
 
     #[inline(always)]
@@ -326,7 +354,7 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
 
     #[inline(always)]
     pub fn mul_add(self, factor: impl Spread<T, S>, term: impl Spread<T, S>) -> Self {
-        if !S::FUSED {
+        if const { !S::FUSED } {
             return self * factor + term;
         }
         self.with(T::fuse(self.0, self.1, factor.spread(self.0), term.spread(self.0)))

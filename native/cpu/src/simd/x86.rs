@@ -1,8 +1,7 @@
 //! What AVX-512 and AVX2 do in fewer steps than the portable code.
 
-use super::{F32s, Lane, Lanes, Simd};
+use super::{F32s, Lane, Lanes, Simd, cast};
 use crate::simd::tables::Table;
-use bytemuck::cast;
 use std::arch::asm;
 use std::arch::x86_64::{__m128i, __m256};
 
@@ -45,7 +44,7 @@ impl Simd for pulp::x86::V4 {
 
     #[inline(always)]
     fn scaled<T: Lane>(self, values: Lanes<T, Self>, power: Lanes<T, Self>) -> Option<Lanes<T, Self>> {
-        Some(match T::IS_SINGLE {
+        Some(match const { T::IS_SINGLE } {
             true => values.with_raw(self.avx512f._mm512_scalef_ps(values.raw(), power.raw())),
             false => values.with_raw(self.avx512f._mm512_scalef_pd(values.raw(), power.raw())),
         })

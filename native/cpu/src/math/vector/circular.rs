@@ -47,7 +47,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
             ),
             1.0,
         );
-        [if T::IS_SINGLE { count } else { count.rounded(0.25).mul_add(-4.0, count) }, sine, cosine]
+        [if const { T::IS_SINGLE } { count } else { count.rounded(0.25).mul_add(-4.0, count) }, sine, cosine]
     }
 
     /// -1 where a bit of this small integer is set, and otherwise 1.

@@ -45,7 +45,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
     /// Keeps NaN on every CPU.
     #[inline(always)]
     fn at_most(self, limit: f64) -> Self {
-        if S::SECOND_WINS {
+        if const { S::SECOND_WINS } {
             self.constant(limit).min(self)
         } else {
             self.replace(self.is_above(limit), limit)
@@ -54,7 +54,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
 
     #[inline(always)]
     fn at_least(self, limit: f64) -> Self {
-        if S::SECOND_WINS {
+        if const { S::SECOND_WINS } {
             self.constant(limit).max(self)
         } else {
             self.replace(self.is_below(limit), limit)
@@ -75,7 +75,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
 
     /// The exact error of a product.
     #[inline(always)]
-    fn product_error(self, factor: impl Operand<S, T>, product: Self) -> Self {
+    fn product_error(self, factor: impl Operand<S, N, T>, product: Self) -> Self {
         self.mul_add(factor, -product)
     }
 
