@@ -35,3 +35,4 @@ pub use folds::reduce::reduce_fused;
 pub use gemm::PackedWeight;
 pub use run::{run, run_in_place};
 pub use simd::isa::Isa;
+pub use windows::pixels::{convolve_pixels, prefers_pixels};

@@ -4,8 +4,8 @@
 use crate::Tensor;
 use crate::apply::{self, compute_all};
 use crate::ops::inverse_order;
-use corten_base::{Dims, Layout, Primitive, Result, Type};
-use corten_cpu::View;
+use corten_base::{ConvolutionOp, Dims, Layout, Primitive, Result, Term, Type};
+use corten_cpu::{Output, View};
 use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
 
@@ -111,9 +111,35 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
             let axes = (0..order.0.len()).filter(|&at| axes.contains(&order.0[at])).collect();
             (Primitive::Reduce { op, axes, dtype }, arranged(&order), MemoryOrder(kept))
         }
+        Primitive::Convolution(ref op)
+            if op.wanted == Term::Output && has_pixels(inputs[0].layout, inputs[1].layout.shape()) =>
+        {
+            return Some(convolve_channels_last(op, inputs, of));
+        }
         _ => return None,
     };
     let views: SmallVec<[View; 3]> =
         inputs.iter().zip(&layouts).map(|(input, layout)| input.with(layout)).collect();
     Some(compute_all(&primitive, &views, &[order.of_type(of)]).and_then(|results| order.restore(&results[0])))
+}
+
+fn has_pixels(input: &Layout, weight: &[usize]) -> bool {
+    input.size().min(weight[0]) > 0
+        && input.strides()[1] == 1
+        && corten_cpu::prefers_pixels(input.shape()[1], [weight[0], weight[1]])
+}
+
+fn convolve_channels_last(op: &ConvolutionOp, inputs: &[View], of: &Type) -> Result<Tensor> {
+    let order = MemoryOrder([0].into_iter().chain(2..of.shape.len()).chain([1]).collect());
+    let is_image = |at: usize| at == 0 || at > 1 && op.epilogue.is_residual(at - 2);
+    let arranged = |(at, input): (usize, &View)| {
+        if is_image(at) { order.arrange(input.layout) } else { input.layout.clone() }
+    };
+    let layouts: SmallVec<[Layout; 4]> = inputs.iter().enumerate().map(arranged).collect();
+    let views: SmallVec<[View; 4]> =
+        inputs.iter().zip(&layouts).map(|(input, layout)| input.with(layout)).collect();
+    let Type { dtype, ref shape } = order.of_type(of);
+    let write =
+        |bytes: &mut [u8]| corten_cpu::convolve_pixels(op, &views, &mut Output { bytes, dtype, shape });
+    order.restore(&Tensor::written_by(dtype, shape, write)?)
 }

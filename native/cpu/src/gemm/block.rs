@@ -2,7 +2,7 @@
 
 use super::epilogue::{Epilogue, add};
 use super::pack::{Packed, fill_panel};
-use super::tile::{self, Rows, Tile};
+use super::tile::{self, Bounds, Rows, Tile};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::math::number::Real;
 use crate::memory::Buffer;
@@ -162,8 +162,10 @@ impl<T: Real> Strip<'_, T> {
         assert!(panel.has_contiguous_rows() && panel.rows() == depth && panel.columns() >= width);
         // Part of a vector cannot be read or stored in place.
         let (is_whole, residual, mut addends) = (width == columns, epilogue.residual(), [None; 2]);
+        let mut bounds = Bounds(None, None);
         if is_whole && !epilogue.is_empty() {
             addends = [epilogue.take_addend(all_rows, columns), epilogue.take_addend(all_rows, columns)];
+            bounds = epilogue.take_bounds();
         }
         let is_staged = !is_whole || !epilogue.is_empty();
         let staged_len = if is_staged { STAGED_ROWS.min(all_rows) * width } else { 0 };
@@ -190,6 +192,7 @@ impl<T: Real> Strip<'_, T> {
                     below(addends[0]),
                     below(addends[1]),
                 ],
+                bounds,
                 target: if is_staged {
                     Rows(sums[waiting * width..][..rows * width].as_mut_ptr(), width as isize)
                 } else {

@@ -1,6 +1,6 @@
 //! The steps that finish a product while it is in the cache. Each gives the same bits as its own kernel would.
 
-use super::tile::Rows;
+use super::tile::{Bounds, Rows};
 use crate::View;
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::view::Typed;
@@ -9,7 +9,7 @@ use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
 use bytemuck::{bytes_of, cast_slice, cast_slice_mut};
-use corten_base::{Finish, Result};
+use corten_base::{BinaryOp, Finish, Result, UnaryOp};
 use smallvec::SmallVec;
 
 /// Elements that are finished at once where they lie.
@@ -23,6 +23,8 @@ enum Step<'a, T> {
     BatchNorm([&'a [T]; 3]),
     /// With its right operand, if it takes one.
     Map(Kernel, T),
+    AtLeast(Kernel, T),
+    AtMost(Kernel, T),
 }
 
 /// Where the features lie in the matrix of results.
@@ -68,7 +70,9 @@ impl<'a, T: Real> Epilogue<'a, T> {
                 (Finish::BatchNorm { epsilon }, _) => {
                     Held::Channels(Standardizing::new(own, false, epsilon, 1)?)
                 }
-                (Finish::Residual, [matrix]) if features == Features::Columns => {
+                (Finish::Residual, [matrix])
+                    if features == Features::Columns && matrix.layout.rank() == 2 =>
+                {
                     Held::Values(matrix.typed(super::has_contiguous_rows)?)
                 }
                 (_, [values]) => Held::Values(values.dense()?),
@@ -78,14 +82,25 @@ impl<'a, T: Real> Epilogue<'a, T> {
         let mut steps: SmallVec<[Step<T>; 3]> = SmallVec::new();
         for (&step, held) in epilogue.0.iter().zip(&held) {
             steps.push(match (step, held, features) {
+                (Finish::Activation(UnaryOp::Relu), ..) => {
+                    Step::AtLeast(unary_kernel(UnaryOp::Relu, T::DTYPE), T::ZERO)
+                }
                 (Finish::Activation(op), ..) => Step::Map(unary_kernel(op, T::DTYPE), T::ZERO),
                 (Finish::WithNumber(op, number), ..) => {
                     let kernel = binary_kernel(op, T::DTYPE);
                     assert!(kernel.takes_number, "{} cannot be part of an epilogue", op.name());
-                    Step::Map(kernel, corten_base::Element::cast(number))
+                    match (op, corten_base::Element::cast::<T>(number)) {
+                        (BinaryOp::Maximum, low) if !low.is_nan() => Step::AtLeast(kernel, low),
+                        (BinaryOp::Minimum, high) if !high.is_nan() => Step::AtMost(kernel, high),
+                        (_, number) => Step::Map(kernel, number),
+                    }
                 }
                 (Finish::Bias, Held::Values(values), _) => Step::Bias(values.values()),
                 (Finish::Scale, Held::Values(values), _) => Step::Scale(values.values()),
+                (_, Held::Values(all), Features::Columns) if all.view().layout.rank() > 2 => {
+                    let columns = all.view().width();
+                    Step::Residual(Matrix::row_major(all.values(), all.values().len() / columns, columns))
+                }
                 (_, Held::Values(matrix), Features::Columns) => {
                     Step::Residual(Matrix::in_batch(matrix.view(), 0))
                 }
@@ -112,7 +127,7 @@ impl<'a, T: Real> Epilogue<'a, T> {
 
     /// Takes off a first step that adds a bias to the columns.
     #[inline(always)]
-    pub(super) fn take_bias(&mut self) -> Option<&'a [T]> {
+    pub fn take_bias(&mut self) -> Option<&'a [T]> {
         let ([Step::Bias(bias), rest @ ..], Features::Columns) = (self.steps, self.features) else {
             return None;
         };
@@ -130,6 +145,19 @@ impl<'a, T: Real> Epilogue<'a, T> {
         assert!(own.has_contiguous_rows());
         self.steps = rest;
         Some(Rows(own.address(0, 0), own.row_stride()))
+    }
+
+    /// Takes off the first steps that only limit the values.
+    #[inline(always)]
+    pub fn take_bounds(&mut self) -> Bounds<T> {
+        let mut bounds = Bounds(None, None);
+        if let [Step::AtLeast(_, low), rest @ ..] = self.steps {
+            (bounds.0, self.steps) = (Some(*low), rest);
+        }
+        if let [Step::AtMost(_, high), rest @ ..] = self.steps {
+            (bounds.1, self.steps) = (Some(*high), rest);
+        }
+        bounds
     }
 
     /// Where the first residual lies, for fetching it early.
@@ -166,7 +194,7 @@ impl<'a, T: Real> Epilogue<'a, T> {
     ) -> [&'v mut [T]; 2] {
         for step in self.steps {
             match *step {
-                Step::Map(kernel, number) => {
+                Step::Map(kernel, number) | Step::AtLeast(kernel, number) | Step::AtMost(kernel, number) => {
                     (kernel.run)(&[cast_slice(values), bytes_of(&number)], cast_slice_mut(spare));
                     (values, spare) = (spare, values);
                 }

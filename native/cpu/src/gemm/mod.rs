@@ -35,7 +35,7 @@ pub(crate) use gemv::dot_rows;
 pub use linear::PackedWeight;
 pub(crate) use linear::linear;
 pub(crate) use pack::Packed;
-pub(crate) use tile::panel_width;
+pub(crate) use tile::{Bounds, panel_width};
 
 /// Rows per task. Packed panels are free to reuse, so those tasks keep their rows in the L2 cache; other
 /// tasks pack for themselves, and spread that cost over more rows.
@@ -209,8 +209,17 @@ fn multiply_packed<T: Real>(
     results: &mut [T],
 ) -> Result<()> {
     let (columns, left) = (results.len() / left.shape()[0], left.typed::<T>(has_contiguous_rows)?);
-    let left = Matrix::in_batch(left.view(), 0);
-    multiply_batch(1, &|_| (left, Right::Packed(right, 0)), epilogue, MatrixMut::new(results, columns))
+    multiply_by_panels(Matrix::in_batch(left.view(), 0), right, epilogue, MatrixMut::new(results, columns))
+}
+
+/// For a `left` with contiguous rows.
+pub(crate) fn multiply_by_panels<T: Real>(
+    left: Matrix<T>,
+    right: &Packed<T>,
+    epilogue: &Epilogue<T>,
+    target: MatrixMut<T>,
+) -> Result<()> {
+    multiply_batch(1, &|_| (left, Right::Packed(right, 0)), epilogue, target)
 }
 
 /// For narrow dtypes and sizes that have a quicker way than widening both operands.

@@ -2,7 +2,7 @@
 
 use crate::arrays::matrix::store;
 use crate::math::number::Real;
-use crate::simd::isa::{Present, prefetch};
+use crate::simd::isa::{Present, once, prefetch};
 use crate::simd::{Lanes, Simd};
 
 pub(super) const ROWS: usize = 6;
@@ -46,12 +46,31 @@ impl<T> Rows<T> {
     }
 }
 
-/// `target = left × right + addends`.
+/// The lowest and the highest value of a result. NaN stays.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds<T>(pub Option<T>, pub Option<T>);
+
+impl<T: Real> Bounds<T> {
+    #[inline(always)]
+    pub fn limit<S: Simd>(self, simd: S, mut values: Lanes<T, S>) -> Lanes<T, S> {
+        if let Some(low) = self.0 {
+            values = values.larger(Lanes::splat(simd, low));
+        }
+        if let Some(high) = self.1 {
+            let high = Lanes::splat(simd, high);
+            values = values.replace_where_above(values, high, high);
+        }
+        values
+    }
+}
+
+/// `target = left × right + addends`, within bounds.
 pub(super) struct Tile<T> {
     pub depth: usize,
     pub left: Rows<T>,
     pub right: Rows<T>,
     pub addends: [Option<Rows<T>>; 3],
+    pub bounds: Bounds<T>,
     pub target: Rows<T>,
     /// Memory that a later tile needs, and the bytes of it to fetch at every second step: at most 256.
     pub upcoming: (*const u8, usize),
@@ -84,16 +103,16 @@ impl<T: Real> Tile<T> {
     #[inline(never)]
     unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
         // SAFETY: the promise made to `run`.
-        simd.vectorize(
+        simd.vectorize(once(
             #[inline(always)]
             || unsafe { self.accumulate::<S, ROWS, VECTORS>(simd) },
-        );
+        ));
     }
 
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
     unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
-        let Tile { depth, left, right, addends, target, upcoming: (mut upcoming, pace) } = *self;
+        let Tile { depth, left, right, addends, bounds, target, upcoming: (mut upcoming, pace) } = *self;
         let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
         let mut sums = [[zero; VECTORS]; ROWS];
         // Hiding how the rows are related gives each a register, where the compiler would add strides at every step.
@@ -154,6 +173,13 @@ impl<T: Real> Tile<T> {
         add!(addends[0]);
         add!(addends[1]);
         add!(addends[2]);
+        if bounds.0.is_some() || bounds.1.is_some() {
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    sums[row][vector] = bounds.limit(simd, sums[row][vector]);
+                }
+            }
+        }
         for row in 0..ROWS {
             for vector in 0..VECTORS {
                 // SAFETY: inside the target.

@@ -36,6 +36,19 @@ pub(crate) enum Form {
         per_word: usize,
         width: usize,
     },
+    /// For channels-last convolutions: each group's panels, Winograd's transform as panels, and depthwise filters by tap.
+    PixelPanels {
+        dtype: DType,
+        isa: Present,
+        groups: usize,
+    },
+    PixelWinograd {
+        dtype: DType,
+        isa: Present,
+    },
+    Taps {
+        dtype: DType,
+    },
     Winograd {
         dtype: DType,
         reversed: bool,

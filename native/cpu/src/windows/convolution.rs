@@ -43,15 +43,7 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
         return Ok(());
     }
     let [input, weight, _] = op.wanted.among(output.shape, [inputs[0].shape(), inputs[1].shape()]);
-    let problem = Problem {
-        slides: &op.slides,
-        sizes: Sizes::of(&op.slides),
-        images: input[0] * op.groups,
-        groups: op.groups,
-        channels: weight[1],
-        filters: weight[0] / op.groups,
-        isa: Present::current(),
-    };
+    let problem = Problem::of(op, input[0], weight);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| match op.wanted {
         Term::Output => {
             let features = Features::Rows { places: problem.sizes.places };
@@ -64,8 +56,22 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
     }))
 }
 
-impl Problem<'_> {
-    fn depth(self) -> usize {
+impl<'a> Problem<'a> {
+    pub fn of(op: &'a ConvolutionOp, batch: usize, weight: &[usize]) -> Problem<'a> {
+        let (slides, groups) = (&op.slides, op.groups);
+        let (images, channels, filters) = (batch * groups, weight[1], weight[0] / groups);
+        Problem {
+            slides,
+            sizes: Sizes::of(slides),
+            images,
+            groups,
+            channels,
+            filters,
+            isa: Present::current(),
+        }
+    }
+
+    pub fn depth(self) -> usize {
         self.channels * self.sizes.taps
     }
 
@@ -74,7 +80,7 @@ impl Problem<'_> {
     }
 
     /// Whether the input is its own unfolding.
-    fn is_pointwise(self) -> bool {
+    pub fn is_pointwise(self) -> bool {
         self.slides
             .iter()
             .all(|slide| (slide.size, slide.stride, slide.before, slide.places) == (1, 1, 0, slide.len))

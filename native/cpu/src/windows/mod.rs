@@ -5,6 +5,7 @@
 
 pub(crate) mod convolution;
 mod depthwise;
+pub(crate) mod pixels;
 pub(crate) mod pooling;
 mod winograd;
 

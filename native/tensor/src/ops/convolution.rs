@@ -124,6 +124,24 @@ pub(crate) fn convolution_composite(op: &ConvolutionOp, inputs: &[&Tensor]) -> R
     epilogue_composite(product, op.slides.len(), &op.epilogue, &inputs[2..])
 }
 
+/// Whether axis 1 is the innermost in memory, and others follow it.
+pub fn is_channels_last(x: &Tensor) -> bool {
+    x.is_dense() && x.rank() > 2 && !x.layout().is_contiguous() && x.layout().strides()[1] == 1
+}
+
+/// The same values, laid out channels-last if a convolution with this weight is quicker on that.
+pub fn channels_last_for(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
+    let gains = x.is_dense() && x.dtype().kind() == Kind::Float && weight.is_dense() && !is_channels_last(x);
+    match (x.shape(), weight.shape()) {
+        ([_, channels, _, ..], [filters, own, ..])
+            if gains && corten_cpu::prefers_pixels(*channels, [*filters, *own]) =>
+        {
+            move_axis(&contiguous(&move_axis(x, 1, -1)?)?, -1, 1)
+        }
+        _ => Ok(x.clone()),
+    }
+}
+
 /// Puts `step - 1` zeros between neighbours along the spatial axes.
 fn dilated(x: &Tensor, steps: &[i64]) -> Result<Tensor> {
     if steps.iter().all(|&step| step == 1) {

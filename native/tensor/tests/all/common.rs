@@ -64,6 +64,7 @@ pub enum Arrangement {
     Stepped,
     Flipped,
     Broadcast,
+    ChannelsLast,
 }
 
 pub fn arrangement() -> impl Strategy<Value = Arrangement> {
@@ -93,6 +94,9 @@ pub fn arranged(seed: u64, shape: &[usize], dtype: DType, how: Arrangement) -> T
         Arrangement::Stepped => sliced(resized(|len| 2 * len), None, 2),
         Arrangement::Flipped => sliced(resized(|len| len), None, -1),
         Arrangement::Broadcast => ops::broadcast_to(&random(seed, &shape[1..], dtype), shape),
+        Arrangement::ChannelsLast => {
+            ops::move_axis(&random(seed, &[&shape[..1], &shape[2..], &shape[1..2]].concat(), dtype), -1, 1)
+        }
         Arrangement::Transposed => {
             let (last, before) = (shape.len() - 1, shape.len().saturating_sub(2));
             let mut swapped = shape.to_vec();

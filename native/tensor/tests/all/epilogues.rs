@@ -101,4 +101,15 @@ proptest! {
         let plain = ops::convolve(&wide(&x), &wide(&weight), settings, Epilogue::default()).unwrap();
         check(&steps, how, dtype, &plain, |epilogue| ops::convolve(&x, &weight, settings, epilogue));
     }
+
+    #[test]
+    fn channels_last(counts in prop::sample::select(&[[1, 3, 16], [1, 16, 70], [1, 17, 5], [2, 4, 16], [21, 1, 1usize]]), sides in [size(14), size(20)],
+                   kernel in prop::sample::select(&[1, 3, 3usize]), dtype in float(), steps in steps(), how in prop_oneof![arrangement(), Just(Arrangement::ChannelsLast)]) {
+        let ([groups, channels, filters], padding) = (counts, &[kernel as i64 / 2][..]);
+        let x = arranged(1, &[2, groups * channels, sides[0], sides[1]], dtype, Arrangement::ChannelsLast);
+        let weight = random(2, &[groups * filters, channels, kernel, kernel], dtype);
+        let settings = Convolution { stride: &[1], padding: [padding; 2], kernel_dilation: &[1], input_dilation: &[1], groups: groups as i64, flip: false };
+        let plain = ops::convolve(&ops::copy(&wide(&x)).unwrap(), &wide(&weight), settings, Epilogue::default()).unwrap();
+        check(&steps, how, dtype, &plain, |epilogue| ops::convolve(&x, &weight, settings, epilogue));
+    }
 }

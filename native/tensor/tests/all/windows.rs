@@ -143,6 +143,23 @@ proptest! {
     }
 
     #[test]
+    fn channels_last(axes in axes(), counts in (1..3usize, 1..3usize, size(20), size(30)), dtype in float()) {
+        check_convolution(&axes, counts.into(), dtype, Arrangement::ChannelsLast);
+    }
+
+    #[test]
+    fn depthwise_channels_last(axes in axes(), batch in 1..3usize, groups in 16..40usize, dtype in float()) {
+        check_convolution(&axes, [batch, groups, 1, 1], dtype, Arrangement::ChannelsLast);
+    }
+
+    #[test]
+    fn winograd_channels_last(lens in [9..16usize, 11..30usize], padding in [[0..3i64, -1..3i64], [-1..3i64, 0..3i64]], batch in 1..3usize,
+                channels in 16..20usize, filters in prop::sample::select(&[16, 17, 24, 70usize]), dtype in float()) {
+        let axes = [three_wide(lens[0], padding[0]), three_wide(lens[1], padding[1])];
+        check_convolution(&axes, [batch, 1, channels, filters], dtype, Arrangement::ChannelsLast);
+    }
+
+    #[test]
     fn pooling(axes in axes(), planes in size(40), is_max: bool, wide: bool, how in arrangement()) {
         let allowed = |axis: &Axis| Axis { dilation: 1, padding: [axis.padding[0].clamp(0, axis.size as i64 - 1); 2], ..*axis };
         let (axes, dtype) = (axes.iter().map(allowed).collect::<Vec<_>>(), if wide { DType::F64 } else { DType::F32 });
@@ -186,10 +203,14 @@ fn an_infinity_or_nan_reaches_its_own_windows_unchanged() {
         let sees_it = |at: usize| (3..=5).contains(&(at / 10 % 10)) && (4..=6).contains(&(at % 10));
         let expected: Vec<f64> =
             (0..1600).map(|at| if sees_it(at) { special.into() } else { 144.0 }).collect();
-        on_every_isa(
-            || convolve(&x, &weight, &[three_wide(12, [0; 2]); 2], 1),
-            |result| assert_close(result, &expected, 0.0),
-        );
+        let channels_last =
+            ops::move_axis(&ops::copy(&ops::move_axis(&x, 1, -1).unwrap()).unwrap(), -1, 1).unwrap();
+        for x in [x, channels_last] {
+            on_every_isa(
+                || convolve(&x, &weight, &[three_wide(12, [0; 2]); 2], 1),
+                |result| assert_close(result, &expected, 0.0),
+            );
+        }
     }
 }
 

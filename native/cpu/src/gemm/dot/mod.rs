@@ -121,13 +121,18 @@ impl Product<'_> {
         rows: impl Iterator<Item = &'a mut [Word]>,
         levels: &mut [Levels],
     ) -> Result<()> {
-        let (len, is_rounded) = (self.left.width(), self.scaling.is_some());
+        let (len, is_rounded) = (self.left.width(), self.scaling.is_some() && self.left.dtype != DType::U8);
         let mut reader = Reader::new(self.left, if is_rounded { DType::F32 } else { self.left.dtype });
-        let mut rounded = Scratch::<u8>::new(if is_rounded { len } else { 0 })?;
+        let mut rounded = Scratch::<u8>::new(if self.scaling.is_some() { len } else { 0 })?;
         for ((row, words), levels) in (first..).zip(rows).zip(levels) {
             let mut bytes = reader.read_bytes(row * len, len)?;
-            if is_rounded {
-                *levels = dispatch!(simd => words::round_to_bytes(simd, cast_slice(bytes), &mut rounded));
+            if self.scaling.is_some() {
+                *levels = if is_rounded {
+                    dispatch!(simd => words::round_to_bytes(simd, cast_slice(bytes), &mut rounded))
+                } else {
+                    rounded.copy_from_slice(bytes);
+                    Levels { step: 1.0, zero: 0.0 }
+                };
                 if self.panels.dot.parts == Parts::SignedBytes {
                     rounded.iter_mut().for_each(|byte| *byte = byte.wrapping_sub(128));
                     levels.zero -= 128.0;

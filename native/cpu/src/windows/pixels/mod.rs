@@ -1,0 +1,154 @@
+//! Convolutions of channels-last arrays, whose results lie that way too.
+//!
+//! A pixel is a row of the product, so a pointwise filter reads the input where it lies, and the others copy whole
+//! pixels. The weight is packed once.
+
+mod depthwise;
+mod winograd;
+
+use super::convolution::Problem;
+use super::{Sizes, copy_run, line_start, share, stops_of};
+use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
+use crate::gemm::{Epilogue, Features, Packed, multiply_by_panels};
+use crate::math::number::Real;
+use crate::memory::{Form, Scratch};
+use crate::simd::Simd;
+use crate::{Output, View, threads};
+use corten_base::{ConvolutionOp, Result};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Elements in the widest vector. The kernels that take vectors of channels need one.
+const FEWEST_CHANNELS: usize = 16;
+
+/// Smaller groups would leave most lanes of a tile idle.
+const FEWEST_FILTERS: usize = 8;
+
+/// Bytes of unfolded pixels that a task aims to hold.
+const ROWS_BYTES: usize = 256 << 10;
+
+/// Whether a convolution of so many channels is best done pixel by pixel, given the first two sizes of its weight.
+pub fn prefers_pixels(channels: usize, [filters, own]: [usize; 2]) -> bool {
+    let is_depthwise = own == 1 && filters == channels && channels >= FEWEST_CHANNELS;
+    channels > 1
+        && (own == channels || filters.saturating_mul(own) / channels >= FEWEST_FILTERS || is_depthwise)
+}
+
+/// The input, any residual and the output have their channels as the last axis. The weight has its usual axes.
+pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output) -> Result<()> {
+    let (problem, weight) = (Problem::of(op, inputs[0].shape()[0], inputs[1].shape()), inputs[1]);
+    with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+        let input = inputs[0].dense::<T>()?;
+        Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
+            if problem.groups > 1 && problem.filters == 1 {
+                depthwise::convolve(problem, input.values(), weight, epilogue, results)
+            } else if winograd::convolve(problem, input.values(), weight, epilogue, results)? {
+                Ok(())
+            } else {
+                multiply(problem, input.values(), weight, epilogue, results)
+            }
+        })
+    }))
+}
+
+/// The starts of vectors that cover a length. The last overlaps the one before.
+#[inline(always)]
+fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(lanes)).map(move |index| (index * lanes).min(len - lanes))
+}
+
+/// For each group, a matrix of taps and channels by filters.
+fn packed_groups<T: Real>(problem: Problem, weight: View) -> Result<Arc<Vec<Packed<T>>>> {
+    let Problem { groups, filters, isa, .. } = problem;
+    weight.derive(Form::PixelPanels { dtype: T::DTYPE, isa, groups }, || {
+        let by_pixel = weight.layout.with_axis_last(1);
+        let rows = weight.with(&by_pixel).dense::<T>()?;
+        let pack = |own| Packed::new(isa, Matrix::row_major(own, filters, problem.depth()).transposed());
+        rows.values().chunks(filters * problem.depth()).map(pack).collect()
+    })
+}
+
+fn multiply<T: Real>(
+    problem: Problem,
+    input: &[T],
+    weight: View,
+    epilogue: &Epilogue<T>,
+    results: &mut [T],
+) -> Result<()> {
+    let (Problem { groups, channels, filters, .. }, depth) = (problem, problem.depth());
+    let (packed, pixels) = (packed_groups::<T>(problem, weight)?, results.len() / (groups * filters));
+    let chunks = pixels.div_ceil((ROWS_BYTES / size_of::<T>() / depth).clamp(48, 192));
+    // With few chunks the threads share each step of one instead.
+    let is_whole = groups == 1 && (problem.is_pointwise() || chunks < 4 * threads::count());
+    let (chunks, results) = (if is_whole { 1 } else { chunks }, MatrixMut::new(results, groups * filters));
+    threads::for_each(chunks * groups, problem.work(), |task| {
+        let (own, group) = (share(pixels, chunks, task / groups), task % groups);
+        // SAFETY: each task has its own pixels of its own group.
+        let target = unsafe { results.share_block(own.clone(), group * filters..(group + 1) * filters) };
+        let epilogue = epilogue.at(own.start, group * filters);
+        if problem.is_pointwise() {
+            let left = Matrix::row_major(input, pixels, groups * channels);
+            let left = left.block(own, group * channels..(group + 1) * channels);
+            return multiply_by_panels(left, &packed[group], &epilogue, target);
+        }
+        let pitch = odd_pitch::<T>(depth);
+        let mut rows = Scratch::<T>::new(own.len().saturating_mul(pitch))?;
+        let per_task = threads::items_per_task(own.len(), if is_whole { depth } else { 1 });
+        threads::for_chunks(&mut rows, per_task * pitch, own.len() * depth, |start, rows| {
+            let some = own.start + start / pitch..own.start + (start + rows.len()) / pitch;
+            dispatch!(problem.isa, simd => unfold(simd, problem, &input[group * channels..], some, rows, pitch));
+            Ok(())
+        })?;
+        let left = Matrix::row_major(&rows, own.len(), pitch).block(0..own.len(), 0..depth);
+        multiply_by_panels(left, &packed[group], &epilogue, target)
+    })
+}
+
+/// Writes a row for each of some pixels of the result, with the channels under each tap of its window.
+#[inline(always)]
+fn unfold<T: Real, S: Simd>(
+    simd: S,
+    problem: Problem,
+    input: &[T],
+    pixels: Range<usize>,
+    rows: &mut [T],
+    pitch: usize,
+) {
+    let (last, outer) = problem.slides.split_last().expect("a window has an axis");
+    let (of_outer, channels, spacing) =
+        (Sizes::of(outer), problem.channels, problem.groups * problem.channels);
+    let len = last.size * channels;
+    // There the taps of a line are one run of memory.
+    let in_one_run = match last.dilation * problem.groups {
+        1 => last.places_inside(0).start..last.places_inside(last.size - 1).end,
+        _ => 0..0,
+    };
+    for line in pixels.start / last.places..pixels.end.div_ceil(last.places) {
+        let (first, stops) = (line * last.places, stops_of(outer, line % of_outer.places));
+        for outer_tap in 0..of_outer.taps {
+            let start =
+                line_start(outer, &stops, outer_tap).map(|own| line / of_outer.places * of_outer.plane + own);
+            let source = start.map(|start| &input[start * last.len * spacing..]);
+            for place in pixels.start.saturating_sub(first)..last.places.min(pixels.end - first) {
+                let target = &mut rows[(first + place - pixels.start) * pitch + outer_tap * len..][..len];
+                let Some(source) = source else {
+                    target.fill(T::ZERO);
+                    continue;
+                };
+                if in_one_run.contains(&place) {
+                    copy_run(simd, &source[last.position(place, 0) as usize * spacing..], target);
+                    continue;
+                }
+                for tap in 0..last.size {
+                    let (at, target) =
+                        (last.position(place, tap) as usize, &mut target[tap * channels..][..channels]);
+                    if at < last.len {
+                        copy_run(simd, &source[at * spacing..], target)
+                    } else {
+                        target.fill(T::ZERO)
+                    }
+                }
+            }
+        }
+    }
+}
