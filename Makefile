@@ -50,8 +50,10 @@ test: test-java test-native
 # Lints Corten's crates as it compiles them, on the libraries of the release build.
 CHECKED := cargo test --release --locked --config .cargo/checked.toml
 
-test-native: lint-native
+# The tests come first, so that they run while the release build holds Cargo's lock.
+test-native:
 	$(CHECKED) --workspace
+	$(MAKE) lint-native
 
 SHIM := target/cuda/shim/libcuda.so
 NVRTC_PYTHON := .tools/nvrtc/bin/python
@@ -109,12 +111,19 @@ cuda-check: $(SHIM) $(NVRTC_PYTHON)
 	$(GRADLE) testCuda $(if $(CASES),-Pcases=$(CASES))
 	$(COMPILE_KERNELS)
 
+# A GPU faults on a misaligned access.
+KERNEL_CXX := $(CXX) -std=c++17 -fPIC -w -ffp-contract=off -fno-exceptions -fno-asynchronous-unwind-tables \
+	-fsanitize=alignment -fsanitize-undefined-trap-on-error
+LANGUAGE := $(CURDIR)/target/cuda/shim/language.h
+
 # Kernels that an older shim built, or that are of older sources, go with it.
 $(SHIM): $(CXX_SOURCES) $(wildcard native/cuda/src/*)
 	rm -rf target/cuda
 	mkdir -p target/cuda/shim target/cuda/kernels
-	$(CXX) -std=c++17 -O2 -Wall -Wextra -Werror -shared -fPIC -o $@ tests/cuda/shim/*.cpp -ldl -DCOMPILER='"$(CXX)"' \
-		-DSHIM_FOLDER='"$(CURDIR)/tests/cuda/shim"' -DKERNEL_FOLDER='"$(CURDIR)/target/cuda/kernels"'
+	$(CXX) -std=c++17 -O2 -Wall -Wextra -Werror -shared -fPIC -o $@ tests/cuda/shim/*.cpp -ldl -DCOMPILER='"$(KERNEL_CXX)"' \
+		-DLANGUAGE='"$(LANGUAGE)"' -DKERNEL_FOLDER='"$(CURDIR)/target/cuda/kernels"'
+	echo '#include "$(CURDIR)/tests/cuda/shim/language.h"' > '$(LANGUAGE)'
+	$(KERNEL_CXX) -x c++-header '$(LANGUAGE)' -o '$(LANGUAGE).gch'
 	ln -s libcuda.so target/cuda/shim/libnvrtc.so
 	ln -s libcuda.so target/cuda/shim/libcublasLt.so
 

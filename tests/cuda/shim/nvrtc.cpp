@@ -54,12 +54,8 @@ int nvrtcCompileProgram(Program* program, int count, const char* const* options)
                                  << "extern \"C\" const Kernel shim_kernel = describe<" << name << ">(" << name
                                  << ");\n#endif\n";
 
-    // A GPU faults on a misaligned access. The C library is the process's own, since linking it is slow.
-    std::string command = COMPILER
-                          " -std=c++17 -shared -fPIC -pipe -w -ffp-contract=off -fno-exceptions -nostdlib"
-                          " -fno-use-linker-plugin"
-                          " -fno-asynchronous-unwind-tables -fsanitize=alignment -fsanitize-undefined-trap-on-error"
-                          " -include '" SHIM_FOLDER "/language.h' -x c++ '" +
+    // The C library is the process's own, since linking it is slow.
+    std::string command = COMPILER " -shared -nostdlib -fno-use-linker-plugin -pipe -include '" LANGUAGE "' -x c++ '" +
                           own + ".text' -lgcc -o '" + own + "' 2>&1";
     FILE* compiler = popen(command.c_str(), "r");
     REQUIRE(compiler, "the C++ compiler did not start");
