@@ -182,6 +182,8 @@ operations! {
         RightShift "rightShift": Integer -> Same,
         Hypot "hypot": Float -> Same,
         LeakyRelu "leakyRelu": Float -> Same = "a > 0 ? a : a * b",
+        ReplaceNan "replaceNaN": Float -> Same = "a == a ? a : b",
+        ReplaceInfinity "replaceInfinity": Float -> Same = "a - a == 0 || a != a ? a : a > 0 ? b : -b",
     }
 }
 

@@ -43,6 +43,7 @@ pub struct Layout {
 }
 
 impl Layout {
+    #[inline]
     pub fn new(shape: Dims, strides: Strides, offset: usize) -> Layout {
         assert_eq!(shape.len(), strides.len());
         let (mut size, mut contiguous) = (1, true);
@@ -125,7 +126,11 @@ impl Layout {
 
     /// The listed axes in the listed order. Axes left out stay at index 0.
     pub fn select(&self, axes: impl IntoIterator<Item = usize>) -> Layout {
-        let (shape, strides) = axes.into_iter().map(|axis| (self.shape[axis], self.strides[axis])).unzip();
+        let (mut shape, mut strides) = (Dims::new(), Strides::new());
+        for axis in axes {
+            shape.push(self.shape()[axis]);
+            strides.push(self.strides()[axis]);
+        }
         Layout::new(shape, strides, self.offset)
     }
 

@@ -91,7 +91,9 @@ pub fn check_broadcasts_to(op: &'static str, from: &[usize], to: &[usize]) -> Re
 
 /// Joins pieces of shapes.
 pub fn join(pieces: &[&[usize]]) -> Dims {
-    pieces.iter().flat_map(|piece| piece.iter().copied()).collect()
+    let mut joined = Dims::new();
+    pieces.iter().for_each(|piece| piece.iter().for_each(|&size| joined.push(size)));
+    joined
 }
 
 /// A copy of a shape with another size along one axis.

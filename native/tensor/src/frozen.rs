@@ -1,13 +1,14 @@
 //! Weights that stay in memory once: as plain rows, or as the panels that their linear layer reads.
 //!
-//! The layer's first product packs the weight and lets the rows go. Any other primitive but a lookup of rows brings
-//! them back, and lets the panels go. The values never change, so nothing else can tell.
+//! The layer's first product packs the weight and lets the rows go. Any other primitive but a lookup of rows or a
+//! transpose brings them back, and lets the panels go. The values never change, so nothing else can tell.
 
 use crate::apply::{Results, alone, apply_all_to, views};
 use crate::{Tensor, profile};
-use corten_base::{DType, LinearOp, Primitive, Result, Type};
+use corten_base::{DType, LinearOp, Primitive, Result, Type, ViewOp};
 use corten_cpu::{Output, PackedWeight};
 use parking_lot::Mutex;
+use std::sync::Arc;
 
 /// Panels are padded to 16 rows, which would outweigh a thinner weight.
 const FEWEST_ROWS: usize = 8;
@@ -16,7 +17,11 @@ const FEWEST_ROWS: usize = 8;
 const MOST_STRIKES: usize = 3;
 const QUIET_RUN: usize = 8;
 
-pub(crate) struct Frozen(Mutex<State>);
+pub(crate) struct Frozen {
+    state: Arc<Mutex<State>>,
+    /// Whether this stands for the transpose of the rows. A weight of `(in, out)` is held so.
+    is_turned: bool,
+}
 
 struct State {
     held: Held,
@@ -34,20 +39,28 @@ impl Tensor {
     /// The same values, as a parameter that is not expected to change. Only matrices on the CPU are affected.
     pub fn freeze(&self) -> Tensor {
         let can_pack = matches!(self.dtype(), DType::F32 | DType::F64 | DType::BF16 | DType::I8);
+        let is_matrix = matches!(self.shape(), [(FEWEST_ROWS..), (2..)]) && self.is_dense();
         if !(can_pack
-            && matches!(self.shape(), [(FEWEST_ROWS..), (2..)])
-            && self.is_dense()
-            && self.layout().is_contiguous())
+            && is_matrix
+            && (self.layout().is_contiguous() || self.layout().select([1, 0]).is_contiguous()))
         {
             return self.clone();
         }
         let state = State { held: Held::Rows(self.clone()), products: 0, strikes: 0 };
-        Tensor::from_frozen(self.dtype(), self.shape(), Frozen(Mutex::new(state)))
+        Tensor::from_frozen(
+            self.dtype(),
+            self.shape(),
+            Frozen { state: Arc::new(Mutex::new(state)), is_turned: false },
+        )
     }
 
     /// The rows of a frozen tensor, and any other as it is.
     pub(crate) fn thawed(&self) -> Result<Tensor> {
-        self.frozen().map_or_else(|| Ok(self.clone()), |frozen| frozen.0.lock().rows(self))
+        match self.frozen() {
+            None => Ok(self.clone()),
+            Some(frozen) if frozen.is_turned => crate::ops::permuted(&frozen.turned(self).thawed()?, &[1, 0]),
+            Some(frozen) => frozen.state.lock().rows(self),
+        }
     }
 
     /// The number of rows, and the bytes in each.
@@ -90,14 +103,23 @@ impl State {
 impl Frozen {
     /// See [`Tensor::buffers`].
     pub fn buffers(&self) -> Vec<[usize; 2]> {
-        match &self.0.lock().held {
+        match &self.state.lock().held {
             Held::Rows(rows) => rows.buffers(),
             Held::Panels(panels) => vec![[panels.bytes().as_ptr().addr(), panels.bytes().len()]],
         }
     }
 
+    fn turned(&self, like: &Tensor) -> Tensor {
+        let twin = Frozen { state: self.state.clone(), is_turned: !self.is_turned };
+        Tensor::from_frozen(like.dtype(), &[like.shape()[1], like.shape()[0]], twin)
+    }
+
     fn if_packed(&self) -> Option<PackedWeight> {
-        if let Held::Panels(panels) = &self.0.lock().held { Some(panels.clone()) } else { None }
+        if let (Held::Panels(panels), false) = (&self.state.lock().held, self.is_turned) {
+            Some(panels.clone())
+        } else {
+            None
+        }
     }
 }
 
@@ -110,11 +132,16 @@ pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results
     };
     match (primitive, inputs) {
         (Primitive::StopGradient, [x]) => return Ok(alone((*x).clone())),
+        (Primitive::View(ViewOp::Permute(order)), [x]) if order[..] == [1, 0] => {
+            return Ok(alone(x.frozen().expect("it is the only input").turned(x)));
+        }
         (Primitive::Linear(op), [x, weight, rest @ ..])
-            if x.size() > 0 && rest.iter().chain([x]).all(|x| x.is_dense()) =>
+            if x.size() > 0
+                && weight.frozen().is_some_and(|own| !own.is_turned)
+                && rest.iter().chain([x]).all(|x| x.is_dense()) =>
         {
             let frozen = weight.frozen().expect("the other inputs are not frozen");
-            let panels = frozen.0.lock().panels(weight, op, x.dtype())?;
+            let panels = frozen.state.lock().panels(weight, op, x.dtype())?;
             if let Some(panels) = panels {
                 return written(&|output| panels.linear(op, x.as_input(), &views(rest), output));
             }

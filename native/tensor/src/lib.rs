@@ -43,6 +43,6 @@ pub mod runtime {
         Account, cached_bytes, limit as memory_limit, live_bytes, out_of_memory, peak_bytes, release_cache,
         reset_peak, set_limit as set_memory_limit,
     };
-    pub use corten_cpu::threads::{count as threads, set_count as set_threads};
+    pub use corten_cpu::threads::{count as threads, each as in_parallel, set_count as set_threads};
     pub use corten_cuda::{Gpu, allow_tf32, device_count as gpu_count, is_tf32_allowed, set_kernel_cache};
 }

@@ -3,6 +3,7 @@
 use corten_base::Typed;
 use corten_base::shape::Tuple;
 use parking_lot::Mutex;
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
@@ -16,6 +17,10 @@ const PRINTED_OPERANDS: usize = 3;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static RECORD: Mutex<BTreeMap<String, Operation>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    static LABEL: RefCell<String> = RefCell::default();
+}
 
 #[derive(Default)]
 struct Operation {
@@ -51,6 +56,18 @@ pub(crate) fn is_on() -> bool {
     IS_ON.load(Relaxed)
 }
 
+/// Names the kernels that this thread runs for some work.
+pub fn labelled<R>(label: &str, work: impl FnOnce() -> R) -> R {
+    struct Restore(String);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            LABEL.set(std::mem::take(&mut self.0));
+        }
+    }
+    let _restore = is_on().then(|| Restore(LABEL.replace(format!("{label}: "))));
+    work()
+}
+
 pub(crate) fn timed<R>(name: impl Display, operands: &[impl Typed], work: impl FnOnce() -> R) -> R {
     let start = is_on().then(Instant::now);
     let result = work();
@@ -67,6 +84,7 @@ fn record<T: Typed>(name: String, time: Duration, operands: &[T]) {
     let more = (operands.len() > PRINTED_OPERANDS).then(|| "...".into());
     let operands =
         operands.iter().take(PRINTED_OPERANDS).map(describe).chain(more).collect::<Vec<_>>().join(", ");
+    let operands = LABEL.with_borrow(|label| format!("{label}{operands}"));
     let mut record = RECORD.lock();
     let Operation { total, by_operands } = record.entry(name).or_default();
     total.add(time);

@@ -258,6 +258,11 @@ impl Tensor {
         self.has_type_of(other) && self.place() == other.place()
     }
 
+    /// Whether this is a clone of the other.
+    pub fn is_same(&self, other: &Tensor) -> bool {
+        self.address() == other.address()
+    }
+
     /// The same for all clones, and for nothing else while they live.
     pub(crate) fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()

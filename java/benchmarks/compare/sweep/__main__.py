@@ -45,9 +45,6 @@ class Outcome:
 
 
 def agree(case: Case, ours: list[float], theirs: list[float]) -> bool:
-    # The cotangent is the result itself, so this gradient is zero but for rounding.
-    if case.is_backward and case.name == "normalize":
-        return True
     is_coarse = (
         any(each.dtype.endswith("float16") for each in case.call.operands) or "float16" in case.call.torch
     )

@@ -57,7 +57,7 @@ def in_torch(case: Case) -> Task | None:
         return None
     if case.is_backward:
         names["wanted"] = [x.requires_grad_() for x in arrays[:3] if x.is_floating_point()]
-        names["g"] = result
+        names["g"] = result if result.is_complex() else result.abs()
         expression = f"torch.autograd.grad({expression}, wanted, g)[0]"
     return Task(expression, names, lambda result: result.detach().real.double()) if case.call.torch else None
 

@@ -53,6 +53,10 @@ pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
         Atan2 | Hypot | Xlogy | LogAddExp => {}
         LeakyRelu => kernel!(dtype, simple2 [f32, f64] |a, b| if a > 0.0 { a } else { a * b }),
 
+        ReplaceNan => kernel!(dtype, simple2 [f32, f64] |a, b| if a.is_nan() { b } else { a }),
+        ReplaceInfinity => {
+            kernel!(dtype, simple2 [f32, f64] |a, b| if !a.is_infinite() { a } else if a > 0.0 { b } else { -b })
+        }
         Eq => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| Bool::from(a == b)),
         Neq => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64, c64] |a, b| Bool::from(a != b)),
         Lt => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| Bool::from(a < b)),

@@ -219,6 +219,9 @@ pub(super) fn pivots<T: Real + Float>(matrix: &[T], size: usize, results: &mut [
 pub(super) fn cholesky<T: Real + Float>(matrix: &[T], size: usize, results: &mut [T]) -> Result<bool> {
     /// Rows of the triangle that one product updates.
     const STRIP: usize = 192;
+    if size <= tiny::LARGEST {
+        return Ok(tiny::cholesky(matrix, size, results));
+    }
     // The factor is built as its transpose. What lies below the diagonal is never read.
     let (mut rows, mut factors) = (Rows::<T>::new(size, 0)?, [T::ZERO; 64]);
     let pitch = rows.pitch;

@@ -84,3 +84,20 @@ pub(super) fn pivots<T: Real + Float>(matrix: &[T], size: usize, results: &mut [
     }
     with_size!(size, sized(matrix, results))
 }
+
+/// Returns whether the matrix, of which only the lower triangle is read, is positive definite.
+pub(super) fn cholesky<T: Real + Float>(matrix: &[T], size: usize, results: &mut [T]) -> bool {
+    fn sized<T: Real + Float, const N: usize>(matrix: &[T], results: &mut [T]) -> bool {
+        let mut lower = [[T::ZERO; N]; N];
+        for row in 0..N {
+            for column in 0..=row {
+                let rest = (0..column)
+                    .fold(matrix[row * N + column], |rest, at| rest - lower[row][at] * lower[column][at]);
+                lower[row][column] = if column < row { rest / lower[column][column] } else { rest.sqrt() };
+            }
+        }
+        results.copy_from_slice(lower.as_flattened());
+        (0..N).all(|row| lower[row][row] > T::ZERO)
+    }
+    with_size!(size, sized(matrix, results))
+}

@@ -52,9 +52,16 @@ pub fn nan_to_num(x: &Tensor, nan: f64, positive: Option<f64>, negative: Option<
         DType::F64 => f64::MAX,
         _ => return Ok(x.clone()),
     };
+    let (positive, negative) = (positive.unwrap_or(largest), negative.unwrap_or(-largest));
     map_at_once(x, move |x| {
-        let result = select(&binary(BinaryOp::Eq, x, x)?, x, nan)?;
-        let result = select(&binary(BinaryOp::Neq, x, f64::INFINITY)?, &result, positive.unwrap_or(largest))?;
-        select(&binary(BinaryOp::Neq, x, f64::NEG_INFINITY)?, &result, negative.unwrap_or(-largest))
+        if positive.to_bits() == (-negative).to_bits() && !positive.is_nan() {
+            return binary(BinaryOp::ReplaceNan, &binary(BinaryOp::ReplaceInfinity, x, positive)?, nan);
+        }
+        let result = select(
+            &binary(BinaryOp::Neq, x, f64::INFINITY)?,
+            &binary(BinaryOp::ReplaceNan, x, nan)?,
+            positive,
+        )?;
+        select(&binary(BinaryOp::Neq, x, f64::NEG_INFINITY)?, &result, negative)
     })
 }

@@ -15,6 +15,7 @@ pub fn copy(x: &Tensor) -> Result<Tensor> {
 }
 
 pub fn contiguous(x: &Tensor) -> Result<Tensor> {
+    let x = &x.thawed()?;
     if x.layout().is_contiguous() { crate::sparse::to_dense(x) } else { copy(x) }
 }
 

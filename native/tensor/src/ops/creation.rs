@@ -40,9 +40,21 @@ pub fn arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Result
         (steps.ceil() as usize, DType::F64)
     };
     if [start, step].map(|value| value.to::<f64>()) == [0.0, 1.0] {
-        return cast(&iota(len)?, dtype);
+        return counted(len, dtype);
     }
     map_at_once(&iota(len)?, move |counts| cast(&add(&mul(&cast(counts, exact)?, step)?, start)?, dtype))
+}
+
+/// `0..len` in a dtype. A long run is a sum of rows and columns, both exact, which spares an int64 array of its length.
+fn counted(len: usize, dtype: DType) -> Result<Tensor> {
+    const ROW: usize = 1024;
+    if !matches!(dtype, DType::I32 | DType::F32 | DType::F64) || !(16 * ROW..1 << 31).contains(&len) {
+        return cast(&iota(len)?, dtype);
+    }
+    let rows =
+        reshaped(&cast(&mul(&iota(len.div_ceil(ROW))?, ROW as i64)?, dtype)?, &[len.div_ceil(ROW), 1])?;
+    let all = add(&rows, &cast(&iota(ROW)?, dtype)?)?;
+    super::narrowed(&reshaped(&all, &[all.size()])?, 0, 0, len)
 }
 
 /// `offset + x × scale`, for the two that `line` makes of some parameters. Near the end of the dtype's range that is

@@ -12,8 +12,8 @@ pub fn linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue) -> Result<Tensor>
     layer("linear", x, (weight, None), epilogue)
 }
 
-/// [`linear`] for an int8 weight with a scale for each row. Each row of `x` is rounded to 8 bits, and the products are
-/// summed as integers.
+/// [`linear`] for an int8 weight with a scale for each row. Each row of `x` is rounded to 8 bits, unless it is uint8,
+/// and the products are summed as integers.
 pub fn int8_linear(x: &Tensor, weight: &Tensor, scales: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
     const OP: &str = "int8Linear";
     /// Longer sums could pass an int32.
@@ -65,7 +65,11 @@ fn layer(
 /// [`Primitive::Linear`] from separate operations, for transforms, sparse operands and the dtypes that its kernel lacks.
 pub(crate) fn linear_composite(op: &LinearOp, inputs: &[&Tensor]) -> Result<Tensor> {
     let (x, weight, (scales, operands)) = (inputs[0], inputs[1], op.split(&inputs[2..]));
-    let x = if op.scales && x.size() > 0 { rounded_to_levels(x)? } else { cast(x, op.dtype.compute())? };
+    let x = if op.scales && x.size() > 0 && x.dtype() != DType::U8 {
+        rounded_to_levels(x)?
+    } else {
+        cast(x, op.dtype.compute())?
+    };
     let product = matmul(&x, &permuted(weight, &[1, 0])?)?;
     let product = if let Some(&scales) = scales { mul(&product, scales)? } else { product };
     let result = epilogue_composite(product, 0, &op.epilogue, operands)?;

@@ -50,7 +50,7 @@ pub use conversion::{
     as_complex, as_real, bitcast, cast, check_device, contiguous, copy, stop_gradient, to_device,
 };
 pub(crate) use conversion::{common_dtype, common_float, computed_wide, real};
-pub use convolution::{Convolution, convolve, deconvolve};
+pub use convolution::{Convolution, channels_last_for, convolve, deconvolve, is_channels_last};
 pub(crate) use convolution::{convolution_composite, per_axis};
 pub use creation::{arange, full, iota, linspace, meshgrid, zeros};
 pub(crate) use creation::{repeated, repeated_like, with_headroom};
@@ -78,10 +78,12 @@ pub use linalg::{cholesky, det, eigh, inverse, norm, qr, solve, svd};
 pub use order::{arg_extreme, arg_partition, arg_sort, partition, sort, topk};
 pub use pieces::{concat, split, split_at, split_sizes, stack};
 pub(crate) use pooling::pool_composite;
-pub use pooling::{Pool, PoolWindows, global_pool, pool};
+pub use pooling::{Pool, PoolWindows, Sliding, global_pool, pool, pool_along, unfold};
 pub use products::{add_mm, block_masked_mm, dot, gather_mm, inner, matmul, matmul_topk, outer, tensor_dot};
 pub(crate) use products::{batch_of, matmul_topk_composite, matrix_indices};
-pub use quantized::{Quantized, dequantize, gather_qmm, quantize, quantize_rows, quantized_matmul};
+pub use quantized::{
+    Quantized, dequantize, gather_qmm, quantize, quantize_rows, quantized_matmul, to_levels,
+};
 pub(crate) use quantized::{quantized_composite, rounded_to_levels};
 pub(crate) use recurrent::recurrence_composite;
 pub use recurrent::{Cell, Recurrent, recurrent};
@@ -91,7 +93,7 @@ pub(crate) use repetition::owners;
 pub use repetition::{Padding, Repetition, pad, repeat_each, roll};
 pub(crate) use requirements::{check, required};
 pub(crate) use resampling::resample_composite;
-pub use resampling::{Resampling, interpolate, resize};
+pub use resampling::{Resampling, interpolate, resample, resize};
 pub(crate) use rope::rope_composite;
 pub use rope::{Rope, rope};
 pub use scans::{Scan, diff, scan};

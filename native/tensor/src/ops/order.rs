@@ -1,10 +1,10 @@
 //! Sorting and selecting. NaN is the largest value, and ties go to the lowest position.
 
-use super::{along_last, real, reshaped, squeeze, take_along_axis};
+use super::{along_last, real, reshaped, squeeze, take_along_axis, zeros};
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple};
-use corten_base::{Primitive, Result, ensure};
+use corten_base::{DType, Primitive, Result, ensure};
 
 /// The positions of the first `k` elements along an axis, in order.
 fn ranked(op: &'static str, x: &Tensor, k: usize, axis: usize, largest: bool) -> Result<Tensor> {
@@ -32,6 +32,9 @@ fn reordered(
     let rows = if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() };
     let axis = shape::axis(op, axis, rows.rank())?;
     let primitive = primitive(rows.shape()[axis])?;
+    if rows.shape()[axis] == 1 && x.is_dense() {
+        return if primitive == Primitive::Sort { Ok(x.clone()) } else { zeros(x.shape(), DType::I64) };
+    }
     reshaped(&along_last(&rows, axis, |rows| apply(&primitive, &[rows]))?, x.shape())
 }
 

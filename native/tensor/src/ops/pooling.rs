@@ -38,28 +38,75 @@ pub fn pool(kind: Pool, x: &Tensor, how: PoolWindows) -> Result<Tensor> {
     );
     let (kernel, stride) =
         (per_axis(OP, "kernel", how.kernel, axes, 1)?, per_axis(OP, "stride", how.stride, axes, 1)?);
-    let (padding, space) = (per_axis(OP, "padding", how.padding, axes, 0)?, &x.shape()[x.rank() - axes..]);
-    let mut slides = Vec::new();
-    for (axis, &len) in space.iter().enumerate() {
-        let (len, size, stride, padding) = (len as i64, kernel[axis], stride[axis], padding[axis]);
+    let padding = per_axis(OP, "padding", how.padding, axes, 0)?;
+    let sliding = |axis: usize| {
+        let (size, padding) = (kernel[axis], padding[axis]);
         ensure!(padding < size, OP, "a padding of {padding} would fill whole windows of {size}");
-        let overhang = (size - len - 2 * padding).rem_euclid(stride);
-        let starts_inside = len + 2 * padding + overhang - size < len + padding;
-        let widths = [padding, padding + if how.ceil && starts_inside { overhang } else { 0 }];
-        let window = Window { size: size as usize, stride: stride as usize, dilation: 1 };
-        slides.push(window.slide(OP, (x, x.rank() - axes + axis), widths)?);
+        Ok(Sliding { size, stride: stride[axis], dilation: 1, padding: [padding; 2] })
+    };
+    pool_along(kind, x, &(0..axes).map(sliding).collect::<Result<Vec<_>>>()?, how.ceil)
+}
+
+/// A window along one axis.
+#[derive(Clone, Copy)]
+pub struct Sliding {
+    pub size: i64,
+    pub stride: i64,
+    pub dilation: i64,
+    /// Before and after.
+    pub padding: [i64; 2],
+}
+
+impl Sliding {
+    /// The distance from its first element to just past its last.
+    pub fn reach(self) -> i64 {
+        (self.size - 1).saturating_mul(self.dilation).saturating_add(1)
     }
+}
+
+/// For the trailing axes. See [`PoolWindows::ceil`].
+fn slides(x: &Tensor, axes: &[Sliding], ceil: bool) -> Result<Vec<Slide>> {
+    ensure!((1..=x.rank()).contains(&axes.len()), OP, "{} axes do not fit {}", axes.len(), Tuple(x.shape()));
+    let slide = |(axis, &own): (usize, &Sliding)| {
+        let (Sliding { size, stride, dilation, padding: [before, after] }, len) =
+            (own, x.shape()[axis] as i64);
+        per_axis(OP, "size, stride and dilation", &[size, stride, dilation], 3, 1)?;
+        per_axis(OP, "padding", &own.padding, 2, 0)?;
+        let overhang = (own.reach() - len - before - after).rem_euclid(stride);
+        let starts_inside = after + overhang < own.reach();
+        let window = Window { size: size as usize, stride: stride as usize, dilation: dilation as usize };
+        window.slide(OP, (x, axis), [before, after + if ceil && starts_inside { overhang } else { 0 }])
+    };
+    (x.rank() - axes.len()..).zip(axes).map(slide).collect()
+}
+
+/// Pads the trailing axes, and replaces them by the places of their windows and the positions within a window.
+pub fn unfold(x: &Tensor, axes: &[Sliding], ceil: bool, filler: Scalar) -> Result<Tensor> {
+    windows(x, &slides(x, axes, ceil)?, filler)
+}
+
+/// [`pool`] for any windows along the trailing axes.
+pub fn pool_along(kind: Pool, x: &Tensor, axes: &[Sliding], ceil: bool) -> Result<Tensor> {
+    let slides = slides(x, axes, ceil)?;
     match kind {
         Pool::Max => pooled(x, true, slides),
-        Pool::Norm(p) => {
-            vector_norm(&windows(x, &slides, 0.into())?, positive_norm(p)?, Over::axes(&last_axes(axes)))
-        }
+        Pool::Norm(p) => vector_norm(
+            &windows(x, &slides, 0.into())?,
+            positive_norm(p)?,
+            Over::axes(&last_axes(axes.len())),
+        ),
         Pool::Average { counts_padding } => computed_wide(x, |x| {
             // The overhang never counts.
-            let with_padding =
-                |&slide: &Slide| Slide { len: slide.len + 2 * slide.before as usize, before: 0, ..slide };
-            let counted: Vec<Slide> =
-                if counts_padding { slides.iter().map(with_padding).collect() } else { slides.clone() };
+            let with_padding = |(&slide, own): (&Slide, &Sliding)| Slide {
+                len: slide.len + (own.padding[0] + own.padding[1]) as usize,
+                before: 0,
+                ..slide
+            };
+            let counted: Vec<Slide> = if counts_padding {
+                slides.iter().zip(axes).map(with_padding).collect()
+            } else {
+                slides.clone()
+            };
             let ones =
                 x.beside(|| full(&counted.iter().map(|slide| slide.len).collect::<Dims>(), 1, x.dtype()))?;
             div(&pooled(x, false, slides.clone())?, &pooled(&ones, false, counted)?)
@@ -76,7 +123,7 @@ fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
     const MOST_TAPS: usize = 64;
     let op = PoolOp { is_max, slides };
     if x.dtype().kind() == Kind::Float && op.taps() <= MOST_TAPS {
-        if is_channels_last(x, op.slides.len()) {
+        if has_pixels(x, op.slides.len()) {
             pool_channels_last(op, x)
         } else {
             apply(&Primitive::Pool(op), &[x])
@@ -87,7 +134,7 @@ fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
 }
 
 /// Whether the axis before the last few is the innermost in memory, and fills vectors.
-fn is_channels_last(x: &Tensor, axes: usize) -> bool {
+fn has_pixels(x: &Tensor, axes: usize) -> bool {
     let channels = x.rank().checked_sub(axes + 1).filter(|_| x.is_dense() && !x.layout().is_contiguous());
     channels.is_some_and(|axis| x.shape()[axis] >= 8 && x.layout().strides()[axis] == 1)
 }

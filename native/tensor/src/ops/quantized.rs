@@ -240,6 +240,18 @@ pub fn quantize_rows(x: &Tensor) -> Result<[Tensor; 2]> {
     Ok([reshaped(&codes, x.shape())?, reshaped(&scales, &x.shape()[..x.rank() - 1])?])
 }
 
+/// `x / scale` rounded half to even, plus `zero`, and held within the range of that integer dtype. All three broadcast.
+pub fn to_levels(x: &Tensor, scale: &Tensor, zero: &Tensor) -> Result<Tensor> {
+    let (dtype, count) = (zero.dtype(), 2f64.powi(8 * zero.dtype().size() as i32));
+    ensure!(dtype.kind() == Kind::Integer, "toLevels", "the zero must be an integer, not {dtype}");
+    let low = if dtype.is_unsigned() { 0.0 } else { -count / 2.0 };
+    let inputs = [x, scale, zero].map(|each| cast(each, x.dtype().inexact().compute()));
+    crate::transforms::at_once(&inputs.into_iter().collect::<Result<Vec<_>>>()?, move |all| {
+        let levels = add(&round(&div(&all[0], &all[1])?, 0)?, &all[2])?;
+        cast(&minimum(&maximum(&levels, low)?, low + count - 1.0)?, dtype)
+    })
+}
+
 /// What an int8 layer makes of its input: each row on 256 levels that span it and zero. Derivatives pass unchanged.
 pub(crate) fn rounded_to_levels(x: &Tensor) -> Result<Tensor> {
     let x = cast(x, DType::F32)?;

@@ -100,16 +100,36 @@ impl Filter {
             return Ok(x.clone());
         }
         let [positions, weights] = self.table()?;
-        let positions = to_device(&positions, x.device())?;
-        if positions.shape()[1] == 1 {
-            return gathered("resize", x, axis, &[reshaped(&positions, &[self.to])?]);
-        }
-        let inputs = [x, &positions, &to_device(&cast(&weights, wide)?, x.device())?];
-        if wide.kind() == Kind::Float {
-            apply(&Primitive::Resample { axis }, &inputs)
-        } else {
-            resample_composite(axis, &inputs)
-        }
+        weighed(x, axis, [&positions, &weights], wide)
+    }
+}
+
+/// Replaces an axis by weighted sums of its elements. Their positions and weights are `(results, taps)` tables on the CPU,
+/// and a lone tap has all the weight. Integers are rounded.
+pub fn resample(x: &Tensor, axis: usize, positions: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    let fits =
+        axis < x.rank() && matches!(positions.shape(), [_, (1..)]) && positions.shape() == weights.shape();
+    ensure!(fits, "resize", "tables of {positions:?} and {weights:?} do not fit axis {axis} of {x:?}");
+    let inside = corten_base::Requirement::Indices { lowest: 0, size: x.shape()[axis] };
+    let result = weighed(
+        x,
+        axis,
+        [&required("resize", &cast(positions, DType::I64)?, inside)?, weights],
+        float_for(x.dtype()),
+    )?;
+    if result.dtype() == x.dtype() { Ok(result) } else { from_floats(&result, x.dtype()) }
+}
+
+fn weighed(x: &Tensor, axis: usize, [positions, weights]: [&Tensor; 2], wide: DType) -> Result<Tensor> {
+    let positions = to_device(positions, x.device())?;
+    if let [len, 1] = *positions.shape() {
+        return gathered("resize", x, axis, &[reshaped(&positions, &[len])?]);
+    }
+    let inputs = [x, &positions, &to_device(&cast(weights, wide)?, x.device())?];
+    if wide.kind() == Kind::Float {
+        apply(&Primitive::Resample { axis }, &inputs)
+    } else {
+        resample_composite(axis, &inputs)
     }
 }
 

@@ -76,6 +76,11 @@ fn indices_as_torch(op: &'static str, x: &Tensor, index: &Tensor, axis: i64) -> 
 }
 
 pub fn gather_along(x: &Tensor, index: &Tensor, axis: i64) -> Result<Tensor> {
+    let along = shape::axis("gather", axis, x.rank())?;
+    if index.rank() == x.rank() && *shape::with_size(x.shape(), along, index.shape()[along]) == *index.shape()
+    {
+        return named("gather", take_along_axis(x, index, axis));
+    }
     gathered("gather", x, 0, &indices_as_torch("gather", x, index, axis)?)
 }
 
@@ -177,6 +182,19 @@ pub fn select_rows(condition: &Tensor, x: &Tensor, other: &Tensor) -> Result<Ten
 /// Appends an axis of `depth` that holds `on` at each index. An index outside the depth gives only `off`.
 pub fn one_hot(x: &Tensor, depth: usize, [on, off]: [Scalar; 2], dtype: DType) -> Result<Tensor> {
     let indices = expand_dims(&as_indices("oneHot", std::slice::from_ref(x))?[0], &[-1])?;
+    // Writing one element in each long row is quicker than comparing them all.
+    if indices.is_dense() && depth >= 32 && x.size().saturating_mul(depth) >= 1 << 13 {
+        let (inside, flat) = (clip(&indices, Some(0.into()), Some((depth as i64 - 1).into()))?, [x.size()]);
+        let values = select(
+            &binary(BinaryOp::Eq, &inside, &indices)?,
+            &Tensor::scalar(on, dtype)?,
+            &Tensor::scalar(off, dtype)?,
+        )?;
+        let (mut rows, places) =
+            (full(&[x.size(), depth], off, dtype)?, [iota(x.size())?, reshaped(&inside, &flat)?]);
+        scatter_into("oneHot", &mut rows, (0, &places), &reshaped(&values, &flat)?, None)?;
+        return reshaped(&rows, &join(&[x.shape(), &[depth]]));
+    }
     select(
         &binary(BinaryOp::Eq, &indices, &x.beside(|| iota(depth))?)?,
         &Tensor::scalar(on, dtype)?,

@@ -34,7 +34,7 @@ mod vmap;
 
 pub(crate) use at_once::{at_once, map_at_once};
 pub use compile::Compiled;
-pub use control::{cond, scan, set_interrupt_check, while_loop};
+pub use control::{Watch, cond, scan, set_interrupt_check, while_loop};
 pub(crate) use custom::without_derivative;
 pub use custom::{checkpoint, custom_vjp};
 pub(crate) use derivatives::twins;

@@ -70,3 +70,15 @@ proptest! {
         );
     }
 }
+
+#[test]
+fn long_counts_and_wide_one_hot_rows_have_every_element() {
+    for dtype in [DType::I32, DType::F32, DType::F64] {
+        let counts = ops::arange(0.into(), 20_001.into(), 1.into(), dtype).unwrap();
+        assert_eq!(values(&counts), (0..20_001).map(f64::from).collect::<Vec<_>>());
+    }
+    let indices = Tensor::from_fn(&[3, 50], |at| at as i64 - 20).unwrap();
+    let rows = ops::one_hot(&indices, 100, [5.into(), (-1).into()], DType::F32).unwrap();
+    let expected = (0..15_000).map(|at| if at / 100 - 20 == at % 100 { 5.0 } else { -1.0 });
+    assert_eq!((rows.shape(), values(&rows)), (&[3, 50, 100][..], expected.collect()));
+}

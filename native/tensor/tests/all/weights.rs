@@ -118,3 +118,30 @@ fn a_constant_operand_gives_the_same_product_until_it_is_written() {
     };
     on_every_isa(products, |_| ());
 }
+
+#[test]
+fn a_frozen_weight_of_inputs_by_outputs_is_held_once_and_keeps_its_values() {
+    let _settings = settings();
+    let (x, weight) = (random(1, &[5, 40], DType::F32), random(2, &[40, 32], DType::F32));
+    let turned = |x: &Tensor| ops::transpose(x, None).unwrap();
+    let (frozen, expected) = (turned(&turned(&weight).freeze()), values(&ops::matmul(&x, &weight).unwrap()));
+    for _ in 0..2 {
+        assert_close(&ops::linear(&x, &turned(&frozen), Default::default()).unwrap(), &expected, 40.0);
+        assert_ne!(frozen.buffers(), weight.buffers());
+        assert_eq!(values(&frozen), values(&weight));
+    }
+    assert_eq!(values(&turned(&weight).freeze()), values(&turned(&weight)));
+}
+
+#[test]
+fn an_int8_layer_takes_uint8_inputs_as_they_are() {
+    let x = Tensor::from_fn(&[7, 50], |at| (at * 37 % 200) as u8).unwrap();
+    let weight = Tensor::from_fn(&[20, 50], |at| (at * 91) as i8).unwrap();
+    let exact =
+        ops::matmul(&ops::cast(&x, DType::F64).unwrap(), &ops::transpose(&weight, None).unwrap()).unwrap();
+    let scales = ops::full(&[20], 1, DType::F32).unwrap();
+    on_every_isa(
+        || ops::int8_linear(&x, &weight, &scales, Default::default()),
+        |result| assert_eq!(values(result), values(&exact)),
+    );
+}

@@ -233,7 +233,20 @@ fn products(input: Source, sizes: (usize, usize), output: &mut Output) -> Result
     let of_totals = fold!(1.0, times, same::<f64>);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let mut wide = Scratch::new(results.len())?;
-        fold!(1.0, times, T::widen).middle_axis(&of_totals, input, sizes, &mut wide)?;
+        let of_values = fold!(1.0, times, T::widen);
+        // A short row is one chain of dependent steps, so several go side by side.
+        let side_by_side = |rows: &[T], results: &mut [f64]| {
+            let (len, (groups, rest)) = (sizes.0, results.as_chunks_mut::<8>());
+            for (totals, rows) in groups.iter_mut().zip(rows.chunks_exact(8 * len)) {
+                let step = |so_far: [f64; 8], at: usize| std::array::from_fn(|row| times(so_far[row], rows[row * len + at].widen()));
+                *totals = (0..len).fold([1.0; 8], step);
+            }
+            if !rest.is_empty() {
+                (of_values.along)(&rows[8 * len * groups.len()..], rest);
+            }
+        };
+        let along: Loop<T, f64> = if sizes.0 < 128 { &side_by_side } else { of_values.along };
+        Fold { along, ..of_values }.middle_axis(&of_totals, input, sizes, &mut wide)?;
         results.iter_mut().zip(&*wide).for_each(|(result, &product)| *result = T::narrow(product));
         redo(input, sizes, results)
     }))

@@ -133,15 +133,15 @@ pub fn set_interrupt_check(is_interrupted: fn() -> bool) {
     let _ = INTERRUPT_CHECK.set(is_interrupted);
 }
 
-/// When a loop last asked.
-struct Watch(Instant);
+/// Lets a loop be interrupted. It holds when the loop last asked.
+pub struct Watch(Instant);
 
 impl Watch {
-    fn start() -> Watch {
+    pub fn start() -> Watch {
         Watch(Instant::now())
     }
 
-    fn check(&mut self, op: &str) -> Result<()> {
+    pub fn check(&mut self, op: &str) -> Result<()> {
         if self.0.elapsed() > Duration::from_millis(20) {
             *self = Watch::start();
             if INTERRUPT_CHECK.get().is_some_and(|is_interrupted| is_interrupted()) {

@@ -175,6 +175,10 @@ fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Sl
                 a().combine(Neq, right).combine(LogicalOr, a().map(UnaryOp::Abs).combine(Lt, f64::INFINITY));
             Times((of(own) - other).only_if(has_difference, 0.0).map(UnaryOp::Sigmoid))
         }
+        (ReplaceNan, 0) => Where(a().combine(Eq, left)),
+        (ReplaceNan, _) => Where(a().map(UnaryOp::IsNan)),
+        (ReplaceInfinity, 0) => Where(a().map(UnaryOp::IsInfinite).map(UnaryOp::LogicalNot)),
+        (ReplaceInfinity, _) => Times(a().map(UnaryOp::Sign).only_if(a().map(UnaryOp::IsInfinite), 0.0)),
         (LeakyRelu, 0) => Times(b().only_if(a().combine(Gt, 0.0).map(UnaryOp::LogicalNot), 1.0)),
         (LeakyRelu, _) => Times(a().combine(Minimum, 0.0)),
         (

@@ -85,14 +85,16 @@ public final class SweepTimer {
         return result instanceof NDList list ? list.head() : (NDArray) result;
     }
 
-    /** Both passes. The result serves as its own cotangent. */
+    /** Both passes. The cotangent is the size of the result, for which no gradient cancels out. */
     private static Supplier<NDResource> backward(Expression expression, NDArray[] x) {
         int[] wanted =
                 IntStream.range(0, DIFFERENTIATED)
                         .filter(at -> x[at] != null && x[at].getDataType().isFloating())
                         .toArray();
         NDList arguments = new NDList(Arrays.stream(wanted).mapToObj(at -> x[at]).toList());
-        NDList cotangent = new NDList(head(apply(expression, x)));
+        NDArray result = head(apply(expression, x));
+        NDList cotangent =
+                new NDList(result.getDataType() == DataType.COMPLEX64 ? result : result.abs());
         Function<NDList, NDList> function =
                 traced -> {
                     NDArray[] all = x.clone();
