@@ -23,6 +23,10 @@
     <allow pkg="dev.corten.internal.(bridge|lifetimes|arrays|files|training)" regex="true"/>
     <disallow pkg="dev.corten"/>
   </subpackage>
+  <subpackage name="internal.onnx">
+    <allow pkg="dev.corten.internal.(bridge|lifetimes|arrays|files|onnx)" regex="true"/>
+    <disallow pkg="dev.corten"/>
+  </subpackage>
 
   <subpackage name="models.internal.checkpoints">
     <allow pkg="dev.corten.models.internal.(checkpoints)" regex="true"/>

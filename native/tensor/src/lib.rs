@@ -40,8 +40,8 @@ pub use tensor::Tensor;
 pub mod runtime {
     pub use corten_cpu::Isa;
     pub use corten_cpu::memory::{
-        Account, cached_bytes, limit as memory_limit, live_bytes, out_of_memory, peak_bytes, release_cache,
-        reset_peak, set_limit as set_memory_limit,
+        Account, cached_bytes, check_room, limit as memory_limit, live_bytes, out_of_memory, peak_bytes,
+        release_cache, reset_peak, set_limit as set_memory_limit,
     };
     pub use corten_cpu::threads::{count as threads, each as in_parallel, set_count as set_threads};
     pub use corten_cuda::{Gpu, allow_tf32, device_count as gpu_count, is_tf32_allowed, set_kernel_cache};

@@ -304,6 +304,11 @@ impl Tensor {
         matches!(self.0.value, Value::Dense(_) | Value::View(_) | Value::Away(_))
     }
 
+    /// Whether a transform or a gradient collector follows this, so that nothing computed from it may be kept.
+    pub fn is_traced(&self) -> bool {
+        self.tracer().is_some()
+    }
+
     /// Whether this has no clones.
     pub(crate) fn is_only_owner(&mut self) -> bool {
         self.0.is_unique()

@@ -181,3 +181,16 @@ into_java! {
         Ok(array)
     };
 }
+
+/// An `Object[]`, for a native that has several results.
+pub(super) fn parts<'local, const N: usize>(
+    env: &mut JNIEnv<'local>,
+    values: [JObject; N],
+) -> Result<JObjectArray<'local>> {
+    let all = env.new_object_array(N as i32, "java/lang/Object", JObject::null()).map_err(jni_error)?;
+    (0..)
+        .zip(values)
+        .try_for_each(|(index, value)| env.set_object_array_element(&all, index, value))
+        .map_err(jni_error)?;
+    Ok(all)
+}

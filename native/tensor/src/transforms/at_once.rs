@@ -15,7 +15,7 @@ fn are_worth_fusing<'a>(mut inputs: impl Iterator<Item = &'a Tensor> + Clone) ->
 }
 
 /// Gives what the function does. Its gradient is one pass too, and keeps only the inputs.
-pub(crate) fn at_once(
+pub fn at_once(
     inputs: &[Tensor],
     function: impl Fn(&[Tensor]) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Result<Tensor> {
@@ -27,7 +27,7 @@ pub(crate) fn at_once(
 }
 
 /// [`at_once`] for a function of one array.
-pub(crate) fn map_at_once(
+pub fn map_at_once(
     x: &Tensor,
     function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Result<Tensor> {

@@ -19,6 +19,8 @@ open module dev.corten {
             dev.corten.models;
     exports dev.corten.internal.files to
             dev.corten.models;
+    exports dev.corten.internal.onnx to
+            dev.corten.models;
     exports dev.corten.internal.lifetimes to
             dev.corten.kotlin,
             dev.corten.models;

@@ -1,11 +1,10 @@
 //! Files of named arrays.
 
-use crate::java::convert::{IntoJava, into_java};
-use crate::java::errors::jni_error;
+use crate::java::convert::{IntoJava, into_java, parts};
 use corten::files::{self, Archive, Entry};
 use corten::{Result, Tensor};
 use jni::JNIEnv;
-use jni::objects::{JObject, JObjectArray};
+use jni::objects::JObjectArray;
 use std::path::Path;
 
 into_java! {
@@ -13,17 +12,8 @@ into_java! {
         let (names, is_text, tensors): (Vec<String>, Vec<i64>, Vec<Tensor>) =
             archive.arrays.into_iter().map(|entry| (entry.name, i64::from(entry.is_text), entry.tensor)).collect();
         let metadata: Vec<String> = archive.metadata.into_iter().flat_map(<[String; 2]>::from).collect();
-        let parts = env.new_object_array(4, "java/lang/Object", JObject::null()).map_err(jni_error)?;
-        let values: [JObject; 4] = [
-            names.into_java(env)?.into(),
-            metadata.into_java(env)?.into(),
-            is_text.into_java(env)?.into(),
-            tensors.into_java(env)?.into(),
-        ];
-        for (index, value) in (0..).zip(values) {
-            env.set_object_array_element(&parts, index, value).map_err(jni_error)?;
-        }
-        Ok(parts)
+        let all = [names.into_java(env)?.into(), metadata.into_java(env)?.into(), is_text.into_java(env)?.into(), tensors.into_java(env)?.into()];
+        parts(env, all)
     };
 }
 

@@ -13,6 +13,7 @@ mod images;
 mod indexing;
 mod layers;
 mod memory;
+mod onnx;
 mod products;
 mod quantized;
 mod random;
@@ -35,6 +36,7 @@ pub(super) fn all() -> Vec<super::load::Native> {
         indexing::natives,
         layers::natives,
         memory::natives,
+        onnx::natives,
         products::natives,
         quantized::natives,
         random::natives,

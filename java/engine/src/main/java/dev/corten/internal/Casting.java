@@ -5,6 +5,8 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
 
+import dev.corten.internal.onnx.OnnxBlock;
+
 import java.util.ArrayList;
 import java.util.List;
 
@@ -28,6 +30,10 @@ public final class Casting {
     }
 
     private static void plan(Block block, DataType type, List<Runnable> steps) {
+        if (block instanceof OnnxBlock own) {
+            steps.add(own.planCast(type));
+            return;
+        }
         if (block instanceof Castable own) {
             steps.add(own.planCast(type));
             return;

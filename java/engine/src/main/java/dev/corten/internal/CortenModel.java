@@ -18,8 +18,10 @@ import ai.djl.util.PairList;
 
 import dev.corten.internal.files.ParamsFiles;
 import dev.corten.internal.files.SavedWeights;
+import dev.corten.internal.onnx.OnnxBlock;
 import dev.corten.internal.training.CortenTrainer;
 
+import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -27,6 +29,7 @@ import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.ServiceLoader;
@@ -36,11 +39,11 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 
-/** A model: a Hugging Face folder, or a block built in Java with its {@code .params} file. */
+/** A model: an ONNX file, a Hugging Face folder, or a block built in Java with its {@code .params} file. */
 public final class CortenModel extends BaseModel implements CortenTrainer.Replacing {
 
     /** The property of a {@code .params} file that says where its model's settings are. */
-    private static final String SETTINGS = "corten.settings";
+    static final String SETTINGS = "corten.settings";
 
     private static final String EPOCH = "Epoch";
 
@@ -101,8 +104,14 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
                         .toList();
         FolderLoader loader =
                 loaders.stream().filter(each -> each.accepts(modelDir)).findFirst().orElse(null);
-        if (block != null
-                && (!isOfFolder()
+        OnnxLoader onnx =
+                block == null || isOfFolder()
+                        ? OnnxLoader.find(absolute, modelDir, prefix, modelName, saved, loader != null)
+                        : null;
+        if (onnx != null && !(block != null && onnx.isSaved() && keepsBlock(saved.file(), options))) {
+            loadFolder(onnx, onnx.isSaved() ? saved : SavedWeights.NONE, true, options);
+        } else if (block != null
+                && (!isOfFolder() || onnx != null
                         || saved.isNamed()
                                 && (loader == null || keepsBlock(saved.file(), options)))) {
             if (saved.isNamed()) {
@@ -228,33 +237,34 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
             throw needsBlock(
                     modelDir + " has .params files, and nothing that describes their block");
         }
-        if (loaders.isEmpty()) {
+                List<String> lacks = new ArrayList<>(loaders.stream().map(FolderLoader::wants).toList());
+        lacks.add(OnnxLoader.WANTS);
+        String message = "cannot load " + modelDir + ": " + String.join(", and ", lacks);
+        if (loaders.isEmpty() && Files.exists(modelDir.resolve("config.json"))) {
             throw new MalformedModelException(
-                    "cannot load "
-                            + modelDir
-                            + ": add dev.corten:corten-models for a Hugging Face model, or call"
-                            + " setBlock first for a .params file");
+                    message + ". Add dev.corten:corten-models for a Hugging Face model");
         }
-        throw new FileNotFoundException(
-                "cannot load "
-                        + modelDir
-                        + ": "
-                        + String.join(
-                                ", and ", loaders.stream().map(FolderLoader::wants).toList()));
+        throw new FileNotFoundException(message);
     }
 
-    @Override
-    public void load(InputStream parameters, Map<String, ?> options)
+@Override
+        public void load(InputStream given, Map<String, ?> options)
             throws IOException, MalformedModelException {
-        if (block == null) {
-            throw new MalformedModelException(
-                    "a stream can only hold a .params file: call setBlock first");
+        try (InputStream in = new BufferedInputStream(given)) {
+            boolean isParams = ParamsFiles.beginsAsOne(in);
+            if (block == null && isParams) {
+                throw needsBlock("the stream holds a .params file");
+            }
+            if (block == null || !isParams && block instanceof OnnxBlock) {
+                loadFolder(OnnxLoader.of(in), SavedWeights.NONE, true, options == null ? Map.of() : options);
+            } else {
+                ParamsFiles.read(in, this::takeOver);
+            }
         }
-        ParamsFiles.read(parameters, this::takeOver);
         wasLoaded = true;
     }
 
-    private Void takeOver(ParamsFiles.Header header, DataInputStream parameters)
+private Void takeOver(ParamsFiles.Header header, DataInputStream parameters)
             throws IOException, MalformedModelException {
         if (isOfFolder()) {
             folder.readWhole(parameters);
@@ -385,6 +395,9 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
     /** Asks the block, where DJL would run it on inputs whose sizes may be unknown. */
     @Override
     public PairList<String, Shape> describeOutput() {
+        if (block instanceof OnnxBlock onnx) {
+            return onnx.describeOutput();
+        }
         PairList<String, Shape> outputs = new PairList<>();
         for (Shape shape : block.getOutputShapes(describeInput().valueArray(new Shape[0]))) {
             outputs.add("output" + outputs.size(), shape);

@@ -117,7 +117,7 @@ public final class Archives {
     }
 
     /** One at a time, so that the host's memory is freed as the device's fills. */
-    private static void moveToDevice(NDManager manager, NDList arrays) {
+    public static void moveToDevice(NDManager manager, NDList arrays) {
         if (!(manager instanceof OwningManager) || manager.getDevice().equals(Device.cpu())) {
             return;
         }

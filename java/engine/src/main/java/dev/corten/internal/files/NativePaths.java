@@ -15,7 +15,7 @@ import java.util.function.Function;
  * Gives native code the name of a file. A path that no text names to the operating system, such as
  * one in a zip file, passes through a temporary copy.
  */
-final class NativePaths {
+public final class NativePaths {
 
     /** Native code spells names in UTF-8, or on Windows in UTF-16. */
     private static final boolean SPELLS_ALIKE =
@@ -24,7 +24,7 @@ final class NativePaths {
 
     private NativePaths() {}
 
-    static <T> T read(Path path, Function<String, T> reader) throws IOException {
+    public static <T> T read(Path path, Function<String, T> reader) throws IOException {
         if (hasText(path)) {
             return reader.apply(path.toAbsolutePath().toString());
         }
@@ -66,7 +66,7 @@ final class NativePaths {
         return String.valueOf(failure.getMessage()).replace(copy.toString(), path.toString());
     }
 
-    private static boolean hasText(Path path) {
+    public static boolean hasText(Path path) {
         if (path.getFileSystem() != FileSystems.getDefault()) {
             return false;
         }

@@ -81,6 +81,14 @@ public final class ParamsFiles {
         }
     }
 
+    /** Leaves a stream that supports marks as it was. */
+    public static boolean beginsAsOne(InputStream in) throws IOException {
+        in.mark(MAGIC.length());
+        byte[] start = in.readNBytes(MAGIC.length());
+        in.reset();
+        return MAGIC.equals(new String(start, StandardCharsets.US_ASCII));
+    }
+
     /** Closes the stream. */
     public static <T> T read(InputStream file, Reader<T> reader)
             throws IOException, MalformedModelException {

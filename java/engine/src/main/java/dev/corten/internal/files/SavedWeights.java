@@ -20,6 +20,8 @@ import java.util.SortedMap;
  */
 public record SavedWeights(Path file, boolean isNamed, Set<String> names) {
 
+    public static final SavedWeights NONE = new SavedWeights(null, false, Set.of());
+
     /** These pick the weights that a Hugging Face folder came with. */
     private static final List<String> ORIGINAL = List.of("model.safetensors", "config.json");
 
@@ -32,8 +34,8 @@ public record SavedWeights(Path file, boolean isNamed, Set<String> names) {
             Path path, Path folder, String prefix, String modelName, Map<String, ?> options)
             throws IOException {
         String picked = Files.isDirectory(path) ? prefix : path.getFileName().toString();
-        if (!areWanted(options) || picked != null && ORIGINAL.contains(picked)) {
-            return new SavedWeights(null, false, Set.of());
+        if (!areWanted(options) || picked != null && (ORIGINAL.contains(picked) || picked.endsWith(".onnx"))) {
+            return NONE;
         }
         SortedMap<String, Integer> epochs = ParamsFiles.lastEpochs(folder);
         if (!Files.isDirectory(path) && picked.endsWith(".params")) {

@@ -1,0 +1,260 @@
+//! Convolutions, and the windows that they share with pooling.
+
+use super::products::{Ending, Outline};
+use super::*;
+use corten::ops::{Convolution, Index, Sliding};
+use corten::{ReduceOp, UnaryOp};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Margin {
+    Listed,
+    /// So that the size is divided by the stride. An odd element goes after, or before.
+    SameAfter,
+    SameBefore,
+}
+
+pub(super) struct Windows {
+    kernel: Option<Vec<i64>>,
+    strides: Vec<i64>,
+    dilations: Vec<i64>,
+    pads: Vec<i64>,
+    margin: Margin,
+}
+
+/// The sizes after the batch and the channels.
+pub(super) fn space(x: &Tensor) -> Result<&[usize]> {
+    need!(x.rank() > 2, "needs (batch, channels, ...) with a spatial axis, not {}", Tuple(x.shape()));
+    Ok(&x.shape()[2..])
+}
+
+impl Margin {
+    fn shared(self, total: i64) -> [i64; 2] {
+        let half = total.div_euclid(2);
+        if self == Margin::SameAfter { [half, total - half] } else { [total - half, half] }
+    }
+}
+
+impl Windows {
+    pub fn read(b: &Build) -> Result<Windows> {
+        use Margin::*;
+        let margins = [
+            ("NOTSET", Some(Listed)),
+            ("", Some(Listed)),
+            ("VALID", None),
+            ("SAME_UPPER", Some(SameAfter)),
+            ("SAME_LOWER", Some(SameBefore)),
+        ];
+        let (margin, kernel) = (b.choice("auto_pad", &margins)?, b.ints("kernel_shape"));
+        let [strides, dilations, pads] =
+            ["strides", "dilations", "pads"].map(|name| b.ints(name).unwrap_or_default());
+        for &step in strides.iter().chain(&dilations).chain(kernel.iter().flatten()) {
+            positive(step, "a size, a stride or a dilation")?;
+        }
+        pads.iter().try_for_each(|&pad| count(pad, "a padding").map(drop))?;
+        Ok(Windows {
+            kernel,
+            strides,
+            dilations,
+            pads: margin.map_or(Vec::new(), |_| pads),
+            margin: margin.unwrap_or(Listed),
+        })
+    }
+
+    /// With the padding as it is listed. The filter's sizes may be given beside the attribute.
+    pub fn listed(&self, filter: Option<&[usize]>) -> Result<Vec<Sliding>> {
+        let kernel = filter
+            .map(signed)
+            .or(self.kernel.clone())
+            .ok_or_else(|| bad!("lacks the attribute kernel_shape"))?;
+        need!(
+            self.kernel.as_ref().is_none_or(|own| *own == kernel),
+            "its kernel_shape is not the weight's {}",
+            Tuple(&kernel)
+        );
+        let axes = kernel.len();
+        let lists = [(&self.strides, axes), (&self.dilations, axes), (&self.pads, 2 * axes)];
+        need!(
+            lists.iter().all(|(list, len)| list.is_empty() || list.len() == *len),
+            "its strides, dilations or pads do not fit {axes} axes"
+        );
+        let item = |list: &[i64], at: usize, default| list.get(at).copied().unwrap_or(default);
+        let sliding = |axis: usize| Sliding {
+            size: kernel[axis],
+            stride: item(&self.strides, axis, 1),
+            dilation: item(&self.dilations, axis, 1),
+            padding: [axis, axes + axis].map(|at| item(&self.pads, at, 0)),
+        };
+        Ok((0..axes).map(sliding).collect())
+    }
+
+    pub fn over(&self, x: &Tensor, filter: Option<&[usize]>) -> Result<Vec<Sliding>> {
+        let (mut axes, space) = (self.listed(filter)?, space(x)?);
+        need!(axes.len() == space.len(), "a window of {} axes does not fit {}", axes.len(), Tuple(x.shape()));
+        for (own, &len) in axes.iter_mut().zip(space).filter(|_| self.margin != Margin::Listed) {
+            let places = len.div_ceil(own.stride as usize) as i64;
+            own.padding = self.margin.shared(((places - 1) * own.stride + own.reach() - len as i64).max(0));
+        }
+        Ok(axes)
+    }
+}
+
+pub(super) struct Convolver {
+    windows: Windows,
+    groups: i64,
+    ending: Ending,
+}
+
+fn each(axes: &[Sliding], setting: impl Fn(&Sliding) -> i64) -> Vec<i64> {
+    axes.iter().map(setting).collect()
+}
+
+impl Convolver {
+    /// The operands of an ending follow the bias.
+    pub fn read(b: &Build) -> Result<Convolver> {
+        let first_operand = if b.op() == "corten.Conv" { 3 } else { usize::MAX };
+        Ok(Convolver {
+            windows: Windows::read(b)?,
+            groups: positive(b.int("group", 1), "group")? as i64,
+            ending: Ending::read(b, first_operand)?,
+        })
+    }
+
+    pub fn run(&self, c: &Call, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+        let axes = self.windows.over(x, Some(space(weight)?))?;
+        let places = |(own, &len): (&Sliding, &usize)| {
+            ((len as i64 + own.padding[0] + own.padding[1] - own.reach()).max(0) / own.stride + 1) as usize
+        };
+        let shape: Vec<usize> = [x.shape()[0], weight.shape()[0]]
+            .into_iter()
+            .chain(axes.iter().zip(space(x)?).map(places))
+            .collect();
+        let how = Convolution {
+            stride: &each(&axes, |own| own.stride),
+            padding: [&each(&axes, |own| own.padding[0]), &each(&axes, |own| own.padding[1])],
+            kernel_dilation: &each(&axes, |own| own.dilation),
+            input_dilation: &[1],
+            groups: self.groups,
+            flip: false,
+        };
+        let x = ops::channels_last_for(x, weight)?;
+        self.ending.run(c, Outline { shape: &shape, feature_axis: 1, dtype: x.dtype() }, bias, |epilogue| {
+            ops::convolve(&x, weight, how, epilogue)
+        })
+    }
+}
+
+pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
+    Ok(Some(match b.op() {
+        "Conv" | "corten.Conv" => {
+            let convolver = Convolver::read(b)?;
+            one(move |c| convolver.run(c, &c.input(0)?, &c.input(1)?, c.optional(2)?.as_ref()))
+        }
+        "corten.FoldNorm" => {
+            let epsilon = b.float("epsilon", 1e-5);
+            many(move |c| {
+                let (weight, [scale, shift, mean, variance]) =
+                    (c.input(0)?, [c.input(2)?, c.input(3)?, c.input(4)?, c.input(5)?]);
+                let factor = ops::mul(&scale, &ops::unary(UnaryOp::Rsqrt, &ops::add(&variance, epsilon)?)?)?;
+                let centre = c.optional(1)?.map_or(Ok(mean.clone()), |bias| ops::sub(&mean, &bias))?;
+                let folded = [
+                    ops::mul(&weight, &along(&factor, 0, weight.rank())?)?,
+                    ops::sub(&shift, &ops::mul(&centre, &factor)?)?,
+                ];
+                folded.iter().map(|each| ops::cast(each, weight.dtype())).collect()
+            })
+        }
+        "ConvTranspose" => {
+            let (windows, groups) = (Windows::read(b)?, positive(b.int("group", 1), "group")?);
+            let (extra, wanted) = (b.ints("output_padding").unwrap_or_default(), b.ints("output_shape"));
+            extra
+                .iter()
+                .chain(wanted.iter().flatten())
+                .try_for_each(|&len| count(len, "a size").map(drop))?;
+            one(move |c| transposed(c, &windows, groups, &extra, wanted.as_deref()))
+        }
+        "Col2Im" => {
+            let windows = Windows::read(b)?;
+            one(move |c| {
+                let (x, image, block) =
+                    (c.input(0)?, ops::sizes(crate::OP, &c.ints(1)?)?, ops::sizes(crate::OP, &c.ints(2)?)?);
+                let ([batch, rows, places], pixels) =
+                    (sizes(&x)?, corten::shape::checked_size(crate::OP, &image)?);
+                // Padding lands in one more pixel, which is cut off.
+                let positions = ops::unfold(
+                    &shaped(&c.iota(pixels)?, &image)?,
+                    &windows.listed(Some(&block))?,
+                    false,
+                    (pixels as i64).into(),
+                )?;
+                let taps = block.iter().product();
+                let positions = ops::transpose(&shaped(&positions, &[places, taps])?, None)?;
+                let mut result = c.full(&[batch, rows / taps, pixels + 1], 0, &x)?;
+                let columns = shaped(&x, &[batch, rows / taps, taps, places])?;
+                ops::set(
+                    &mut result,
+                    &[Index::ALL, Index::ALL, Index::Array(positions)],
+                    (&columns).into(),
+                    Some(ReduceOp::Sum),
+                )?;
+                shaped(&part(&result, 2, 0, pixels)?, &[&[batch, rows / taps], &image[..]].concat())
+            })
+        }
+        _ => return Ok(None),
+    }))
+}
+
+fn transposed(
+    c: &Call,
+    windows: &Windows,
+    groups: usize,
+    extra: &[i64],
+    wanted: Option<&[i64]>,
+) -> Result<Tensor> {
+    let [x, weight] = c.inputs()?;
+    let (mut axes, space) = (windows.listed(Some(space(&weight)?))?, space(&x)?);
+    let fits = axes.len() == space.len()
+        && wanted.is_none_or(|own| own.len() >= axes.len())
+        && [0, axes.len()].contains(&extra.len());
+    need!(fits, "its weight of {} or its attributes do not fit {}", Tuple(weight.shape()), Tuple(x.shape()));
+    let mut cuts = Vec::new();
+    for (axis, own) in axes.iter_mut().enumerate() {
+        let extra = extra.get(axis).copied().unwrap_or(0);
+        let whole = (space[axis] as i64 - 1) * own.stride + own.reach() + extra;
+        let len = match (wanted, windows.margin) {
+            (Some(wanted), _) => Some(wanted[wanted.len() - space.len() + axis]),
+            (None, Margin::Listed) => None,
+            _ => Some((space[axis] as i64 * own.stride).min(whole)),
+        };
+        let [before, after] = match len {
+            Some(len) if len > whole => [0, whole - len],
+            Some(len) => windows.margin.shared(whole - len),
+            None => own.padding,
+        };
+        // The operation pads both ends alike, and can lengthen the far one. The rest is cut afterwards.
+        own.padding = [before, (extra + before - after).max(0)];
+        cuts.push([0, (extra + before - after).min(0)]);
+    }
+    let swapped = c.derived(&[1], || {
+        let (inputs, outputs, filter) = (weight.shape()[0] / groups, weight.shape()[1], &weight.shape()[2..]);
+        let grouped = shaped(&weight, &[&[groups, inputs, outputs], filter].concat())?;
+        Ok(vec![shaped(&ops::swap_axes(&grouped, 1, 2)?, &[&[groups * outputs, inputs], filter].concat())?])
+    })?;
+    let settings = [
+        each(&axes, |own| own.stride),
+        each(&axes, |own| own.padding[0]),
+        each(&axes, |own| own.padding[1]),
+        each(&axes, |own| own.dilation),
+    ];
+    let result = ops::deconvolve(
+        &x,
+        &swapped[0],
+        c.optional(2)?.as_ref(),
+        settings.each_ref().map(Vec::as_slice),
+        groups as i64,
+    )?;
+    if cuts.iter().all(|&cut| cut == [0; 2]) {
+        Ok(result)
+    } else {
+        ops::pad(&result, &cuts, ops::Padding::Edge)
+    }
+}

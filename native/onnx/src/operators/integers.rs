@@ -1,0 +1,232 @@
+//! Products and convolutions of quantized operands.
+
+use super::convolution::Convolver;
+use super::products::Ending;
+use super::quantized::{centred, dynamically, requantized};
+use super::*;
+use corten::ops::{Epilogue, Over, add, cast, matmul, mul, sub};
+use corten::{DType, UnaryOp};
+
+/// The longest sum that `int8_linear` takes.
+const DEEPEST: usize = 1 << 16;
+
+/// The same differences, with the values and the zero point in the dtype of the other sign.
+fn with_sign(x: Tensor, zero: Option<Tensor>, dtype: DType) -> Result<[Tensor; 2]> {
+    let zero = cast(&zero.map_or(Tensor::scalar(0, x.dtype()), Ok)?, DType::F32)?;
+    if x.dtype() == dtype {
+        return Ok([x, zero]);
+    }
+    let flipped = ops::binary(corten::BinaryOp::BitwiseXor, &ops::bitcast(&x, DType::U8)?, 128)?;
+    Ok([ops::bitcast(&flipped, dtype)?, add(&zero, if dtype == DType::U8 { 128 } else { -128 })?])
+}
+
+/// `(x - zero) × (weight - its zero) × scale + bias` in float32. The weight and its zero point are inputs.
+pub(super) fn scaled_product(
+    c: &Call,
+    [x, scale]: [Tensor; 2],
+    zero: Option<Tensor>,
+    [weight_at, zero_at]: [usize; 2],
+    bias: Option<Tensor>,
+    ending: Option<&Ending>,
+) -> Result<Tensor> {
+    let (weight, weight_zero) = (c.input(weight_at)?, c.optional(zero_at)?);
+    let is_byte = |x: &Tensor| matches!(x.dtype(), DType::U8 | DType::I8);
+    let is_simple = is_byte(&x)
+        && is_byte(&weight)
+        && zero.as_ref().is_none_or(|own| own.size() == 1)
+        && scale.rank() < 2;
+    let outputs = match *weight.shape() {
+        [1..=DEEPEST, outputs] if is_simple && [1, outputs].contains(&scale.size()) => outputs,
+        _ => {
+            let product = mul(
+                &matmul(&centred(&x, zero.as_ref(), -2)?, &centred(&weight, weight_zero.as_ref(), -1)?)?,
+                &scale,
+            )?;
+            let sum = bias.map_or(Ok(product.clone()), |bias| add(&product, &bias))?;
+            return ending.map_or(Ok(sum.clone()), |ending| ending.after(c, sum));
+        }
+    };
+    let kept = c.derived(&[weight_at, zero_at], || {
+        let [rows, zero] = with_sign(ops::transpose(&weight, None)?, weight_zero, DType::I8)?;
+        let sums = sub(
+            &cast(&ops::sum(&rows, Over::axes(&[1]))?, DType::F32)?,
+            &mul(&zero, weight.shape()[0] as i64)?,
+        )?;
+        let is_offset = ops::any(&zero, Over::ALL)?.item()?.to::<i64>() != 0;
+        Ok([rows.freeze(), ops::unary(UnaryOp::Neg, &sums)?]
+            .into_iter()
+            .chain(is_offset.then_some(zero))
+            .collect())
+    })?;
+    let ([x, zero], scales) =
+        (with_sign(x, zero, DType::U8)?, ops::broadcast_to(&cast(&scale, DType::F32)?, &[outputs])?);
+    let offsets = mul(&mul(&kept[1], &shaped(&zero, &[])?)?, &scales)?;
+    let offsets = bias.map_or(Ok(offsets.clone()), |bias| add(&offsets, &bias))?;
+    let product = |epilogue: Epilogue| ops::int8_linear(&x, &kept[0], &scales, epilogue);
+    match (kept.get(2), ending) {
+        (None, Some(ending)) => ending.of_layer(c, (&x, outputs), DType::F32, Some(&offsets), product),
+        (None, None) => product(Epilogue::default().bias(&offsets)),
+        (Some(weight_zero), _) => {
+            let totals = cast(&ops::sum(&x, Over::axes(&[-1]).kept())?, DType::F32)?;
+            let excess = mul(&totals, &ops::unary(UnaryOp::Neg, &mul(weight_zero, &scales)?)?)?;
+            let sum = product(Epilogue::default().bias(&offsets).residual(&excess))?;
+            ending.map_or(Ok(sum.clone()), |ending| ending.after(c, sum))
+        }
+    }
+}
+
+/// In a float dtype that holds the sums exactly.
+fn convolved(
+    c: &Call,
+    convolver: &Convolver,
+    [weight, x_zero, weight_zero]: [usize; 3],
+    dtype: DType,
+    bias: Option<Tensor>,
+) -> Result<Tensor> {
+    let kept = c.derived(&[weight, weight_zero], || {
+        Ok(vec![cast(&centred(&c.input(weight)?, c.optional(weight_zero)?.as_ref(), 0)?, dtype)?])
+    })?;
+    convolver.run(
+        c,
+        &cast(&centred(&c.input(0)?, c.optional(x_zero)?.as_ref(), 1)?, dtype)?,
+        &kept[0],
+        bias.as_ref(),
+    )
+}
+
+fn in_blocks(b: &Build) -> Result<Kernel> {
+    // It only allows less exact arithmetic.
+    b.ignore(&["accuracy_level"]);
+    let (depth, outputs, block, bits) =
+        (b.positive("K")?, b.positive("N")?, b.positive("block_size")?, b.int("bits", 4));
+    need!(
+        [2, 4, 8].contains(&bits) && block.is_power_of_two() && block >= 16,
+        "{bits} bits in blocks of {block} are not supported"
+    );
+    need!(!b.has_input(4), "the input g_idx is not supported");
+    let (blocks, group) = (depth.div_ceil(block), block.min(128));
+    let unpacked = move |c: &Call, bytes: &Tensor, len: usize| {
+        let shifts = cast(&mul(&c.iota(8 / bits as usize)?, bits)?, DType::U8)?;
+        let shifted = ops::binary(
+            corten::BinaryOp::RightShift,
+            &ops::reshape(bytes, &[outputs as i64, -1, 1])?,
+            &shifts,
+        )?;
+        part(
+            &ops::flatten(&ops::binary(corten::BinaryOp::BitwiseAnd, &shifted, (1 << bits) - 1)?, 1, 2)?,
+            1,
+            0,
+            len,
+        )
+    };
+    Ok(one(move |c| {
+        let kept = c.derived(&[1, 2, 3], || {
+            let scales = cast(&shaped(&c.input(2)?, &[outputs, blocks])?, DType::F32)?;
+            let zeros = match c.optional(3)? {
+                Some(own) if own.dtype() == DType::U8 => unpacked(c, &own, blocks)?,
+                Some(own) => shaped(&own, &[outputs, blocks])?,
+                None => Tensor::scalar(1 << (bits - 1), DType::F32)?,
+            };
+            let biases = ops::unary(UnaryOp::Neg, &mul(&scales, &zeros)?)?;
+            let repeated =
+                |own: &Tensor, count: usize| ops::Repetition::Repeat.along(own, count as i64, Some(1));
+            if block < 32 {
+                return Ok(vec![
+                    add(
+                        &mul(&unpacked(c, &c.input(1)?, blocks * block)?, &repeated(&scales, block)?)?,
+                        &repeated(&biases, block)?,
+                    )?
+                    .freeze(),
+                ]);
+            }
+            let codes = ops::bitcast(
+                &shaped(&c.input(1)?, &[outputs, blocks * block * bits as usize / 8])?,
+                DType::U32,
+            )?;
+            Ok(vec![codes, repeated(&scales, block / group)?, repeated(&biases, block / group)?])
+        })?;
+        let mut x = c.input(0)?;
+        if depth < blocks * block {
+            x = ops::pad(&x, &[[0, (blocks * block - depth) as i64]], ops::Padding::Constant(0.into()))?;
+        }
+        let product = match &kept[..] {
+            [codes, scales, biases] => ops::quantized_matmul(
+                &x,
+                ops::Quantized { codes, scales, biases, group: group as i64, bits },
+                true,
+            )?,
+            plain => ops::linear(&x, &plain[0], Epilogue::default())?,
+        };
+        cast(&c.optional(5)?.map_or(Ok(product.clone()), |bias| add(&product, &bias))?, x.dtype())
+    }))
+}
+
+pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
+    Ok(Some(match b.op() {
+        "MatMulInteger" => one(|c| {
+            let exact =
+                |at, axis| cast(&centred(&c.input(at)?, c.optional(at + 2)?.as_ref(), axis)?, DType::F64);
+            cast(&matmul(&exact(0, -2)?, &exact(1, -1)?)?, DType::I32)
+        }),
+        "corten.IntegerLinear" => {
+            let ending = Ending::read(b, 5)?;
+            one(move |c| {
+                scaled_product(c, [c.input(0)?, c.input(4)?], c.optional(2)?, [1, 3], None, Some(&ending))
+            })
+        }
+        "QLinearMatMul" => one(|c| {
+            let scale = mul(&cast(&c.input(1)?, DType::F32)?, &c.input(4)?)?;
+            need!(c.input(1)?.size() == 1, "a scale for each row is not supported");
+            requantized(c, &scaled_product(c, [c.input(0)?, scale], c.optional(2)?, [3, 5], None, None)?, 6)
+        }),
+        "com.microsoft.MatMulIntegerToFloat" => one(|c| {
+            let scale = mul(&c.input(2)?, &c.input(3)?)?;
+            cast(
+                &scaled_product(
+                    c,
+                    [c.input(0)?, scale.clone()],
+                    c.optional(4)?,
+                    [1, 5],
+                    c.optional(6)?,
+                    None,
+                )?,
+                scale.dtype(),
+            )
+        }),
+        "com.microsoft.DynamicQuantizeMatMul" => one(|c| {
+            let [levels, scale, zero] = dynamically(&c.input(0)?)?;
+            scaled_product(c, [levels, mul(&scale, &c.input(2)?)?], Some(zero), [1, 3], c.optional(4)?, None)
+        }),
+        "com.microsoft.QGemm" => {
+            let (alpha, turns) = (b.float("alpha", 1.0), [b.flag("transA"), b.flag("transB")]);
+            one(move |c| {
+                let factor = |at: usize| {
+                    centred(
+                        &ops::swap_axes(&c.input(3 * at)?, 0, turns[at].into())?,
+                        c.optional(3 * at + 2)?.as_ref(),
+                        1,
+                    )
+                };
+                let product = matmul(&factor(0)?, &c.derived(&[3, 5], || Ok(vec![factor(1)?]))?[0])?;
+                let sum = c.optional(6)?.map_or(Ok(product.clone()), |bias| add(&product, &bias))?;
+                let result = mul(&sum, &mul(&mul(&c.input(1)?, &c.input(4)?)?, alpha)?)?;
+                if c.has(7) { requantized(c, &result, 7) } else { Ok(result) }
+            })
+        }
+        "com.microsoft.MatMulNBits" => in_blocks(b)?,
+        "ConvInteger" => {
+            let convolver = Convolver::read(b)?;
+            one(move |c| {
+                cast(&ops::round(&convolved(c, &convolver, [1, 2, 3], DType::F64, None)?, 0)?, DType::I32)
+            })
+        }
+        "QLinearConv" => {
+            let convolver = Convolver::read(b)?;
+            one(move |c| {
+                let sums = convolved(c, &convolver, [3, 2, 5], DType::F32, c.optional(8)?)?;
+                requantized(c, &mul(&sums, &along(&mul(&c.input(1)?, &c.input(4)?)?, 1, sums.rank())?)?, 6)
+            })
+        }
+        _ => return Ok(None),
+    }))
+}

@@ -1,0 +1,54 @@
+//! The rewrites of a graph. None knows a shape but the weights', so a fused node checks at run time that its
+//! operands suit its kernel, and otherwise does what the nodes that it replaced did.
+
+mod activations;
+mod attention;
+mod cleaning;
+mod constants;
+mod editor;
+mod elements;
+mod norms;
+mod precision;
+mod products;
+mod sizes;
+
+use crate::Port;
+use crate::graph::{Graph, Values};
+pub(crate) use cleaning::{remove_identities, take_static};
+use corten::Result;
+use editor::{Rule, apply};
+pub use precision::Precision;
+
+/// In order: each finds what those before it left.
+const FUSIONS: &[Rule] = &[
+    norms::normalization,
+    norms::affine,
+    activations::gelu,
+    activations::gated,
+    attention::attention,
+    products::folded_norm,
+    products::padded_convolution,
+    products::linear,
+    products::integer_linear,
+    products::ending,
+];
+
+pub(crate) fn rewrite(
+    graph: &mut Graph,
+    values: &mut Values,
+    inputs: &[Port],
+    precision: Precision,
+) -> Result<()> {
+    elements::remove_idle_casts(graph, values, inputs);
+    constants::fold(graph, values);
+    cleaning::merge_repeats(graph, values);
+    sizes::gather(graph, values);
+    cleaning::remove_dead_code(graph);
+    for &rule in FUSIONS {
+        apply(graph, values, rule);
+        cleaning::remove_dead_code(graph);
+    }
+    precision::store(graph, values, precision)?;
+    cleaning::remove_dead_code(graph);
+    Ok(())
+}

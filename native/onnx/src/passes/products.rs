@@ -1,0 +1,138 @@
+//! Linear layers and convolutions take in the nodes around them.
+
+use super::editor::{Editor, copy, either, node};
+use crate::graph::{ABSENT, Attribute, Id, Node};
+use corten::Kind;
+
+/// An epilogue is short, and each step copies the node.
+const MOST_STEPS: usize = 8;
+
+/// A batch norm after a convolution changes its weight and its bias.
+pub(super) fn folded_norm(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let is_inference =
+        own.op == "BatchNormalization" && own.inputs.len() == 5 && own.int("training_mode").unwrap_or(0) == 0;
+    let mut fused = copy(editor.only_from(own.input(0), "Conv").filter(|_| is_inference)?);
+    let inputs = [&[fused.input(1), fused.input(2)], &own.inputs[1..]].concat();
+    inputs.iter().all(|&id| editor.values.is_static(id)).then_some(())?;
+    let outputs = vec![
+        editor.values.add(&format!("{}.weight", own.name)),
+        editor.values.add(&format!("{}.bias", own.name)),
+    ];
+    fused.inputs = [&[fused.input(0)], &outputs[..]].concat();
+    let folding = node("corten.FoldNorm", inputs)
+        .with("epsilon", Attribute::Float(own.float("epsilon").unwrap_or(1e-5f32.into())));
+    editor.push(Node { name: own.name.clone(), outputs, ..folding });
+    Some(fused)
+}
+
+/// Zeros around an image become the convolution's own padding.
+pub(super) fn padded_convolution(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let is_default = |own: &Node, name, default| {
+        own.attribute(name).is_none_or(|given| matches!(given, Attribute::Text(text) if text == default))
+    };
+    let pad =
+        editor.only_from(own.input(0), "Pad").filter(|pad| own.op == "Conv" && pad.input(3) == ABSENT)?;
+    let is_zero = pad.float("value").unwrap_or(0.0) == 0.0
+        && (pad.input(2) == ABSENT || editor.values.number(pad.input(2)) == Some(0.0));
+    let widths = pad.ints("pads").map(Vec::from).or_else(|| editor.values.ints(pad.input(1)))?;
+    let ([0, 0, before @ ..], [0, 0, after @ ..]) = widths.split_at(widths.len() / 2) else { return None };
+    let (added, listed) = ([before, after].concat(), own.ints("pads"));
+    let fits = listed.is_none_or(|own| own.len() == added.len())
+        && added.iter().all(|width| (0..1 << 16).contains(width));
+    (is_zero && fits && is_default(pad, "mode", "constant") && is_default(own, "auto_pad", "NOTSET"))
+        .then_some(())?;
+    let sums = added.iter().enumerate().map(|(at, width)| width + listed.map_or(0, |own| own[at])).collect();
+    let mut fused = copy(own);
+    fused.inputs[0] = pad.input(0);
+    fused.attributes.retain(|(name, _)| name != "pads");
+    Some(fused.with("pads", Attribute::Ints(sums)))
+}
+
+/// A product with a matrix that is stored in the file.
+pub(super) fn linear(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let is_plain = ["alpha", "beta"].iter().all(|name| own.float(name).unwrap_or(1.0) == 1.0)
+        && own.int("transA").unwrap_or(0) == 0;
+    let mut weight = Some(own.input(1)).filter(|_| own.op == "MatMul" || own.op == "Gemm" && is_plain)?;
+    editor.stored_shape(weight).filter(|shape| shape.len() == 2)?;
+    let mut is_turned = own.int("transB").unwrap_or(0) == 0;
+    if let Some(transpose) = editor.made_by(weight, "Transpose") {
+        (weight, is_turned) = (transpose.input(0), !is_turned);
+    }
+    editor.values.stored(weight).is_none_or(|x| x.dtype().kind() == Kind::Float).then_some(())?;
+    let layer =
+        node("corten.Linear", vec![own.input(0), weight]).with("turned", Attribute::Int(is_turned.into()));
+    Some(if own.input(2) == ABSENT { layer } else { then(layer, "Add", &[own.input(2)], &[]) })
+}
+
+/// An integer product that is scaled to floats at once.
+pub(super) fn integer_linear(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let found = |[sums, scale]: [Id; 2]| {
+        let cast = editor.only_from(sums, "Cast").filter(|cast| cast.int("to") == Some(1))?;
+        let product = editor.only_from(cast.input(0), "MatMulInteger")?;
+        let inputs = (0..4).map(|at| product.input(at)).chain([scale]).collect();
+        Some(Node { name: product.name.clone(), ..node("corten.IntegerLinear", inputs) })
+    };
+    either(own).filter(|_| own.op == "Mul").find_map(found)
+}
+
+fn then(mut product: Node, step: &str, operands: &[Id], numbers: &[f64]) -> Node {
+    for (name, empty) in [("then", Attribute::Texts(Vec::new())), ("numbers", Attribute::Floats(Vec::new()))]
+    {
+        if product.attribute(name).is_none() && (name == "then" || !numbers.is_empty()) {
+            product = product.with(name, empty);
+        }
+    }
+    for (name, value) in &mut product.attributes {
+        match (&**name, value) {
+            ("then", Attribute::Texts(steps)) => steps.push(step.into()),
+            ("numbers", Attribute::Floats(all)) => all.extend(numbers),
+            _ => {}
+        }
+    }
+    product.inputs.extend(operands);
+    product
+}
+
+/// A bias, a scale, a residual or an activation joins the product before it.
+pub(super) fn ending(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let product = |id: Id| {
+        let maker = editor.maker(id).filter(|_| editor.is_used_once(id))?;
+        let has_room =
+            !matches!(maker.attribute("then"), Some(Attribute::Texts(steps)) if steps.len() >= MOST_STEPS);
+        match &*maker.op {
+            "Conv" => Some(Node {
+                op: "corten.Conv".into(),
+                inputs: (0..3).map(|at| maker.input(at)).collect(),
+                ..copy(maker)
+            }),
+            "corten.Conv" | "corten.Linear" | "corten.IntegerLinear" if has_room => Some(copy(maker)),
+            _ => None,
+        }
+    };
+    let bound = |name, at, default| {
+        own.float(name).or_else(|| {
+            if own.input(at) == ABSENT { Some(default) } else { editor.values.number(own.input(at)) }
+        })
+    };
+    match &*own.op {
+        "Add" | "Mul" => either(own)
+            .filter(|&[_, other]| own.op == "Add" || editor.stored_shape(other).is_some())
+            .find_map(|[sums, other]| Some(then(product(sums)?, &own.op, &[other], &[]))),
+        "Clip" => Some(then(
+            product(own.input(0))?,
+            "Clip",
+            &[],
+            &[bound("min", 1, f64::NEG_INFINITY)?, bound("max", 2, f64::INFINITY)?],
+        )),
+        "LeakyRelu" => Some(then(
+            product(own.input(0))?,
+            "LeakyRelu",
+            &[],
+            &[own.float("alpha").unwrap_or(0.01f32.into())],
+        )),
+        "Relu" | "Sigmoid" | "Tanh" | "HardSwish" | "corten.Silu" | "corten.Gelu" | "corten.GeluTanh" => {
+            Some(then(product(own.input(0))?, &own.op, &[], &[]))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,1 @@
+"""ONNX models with inputs and the outputs that they must give."""
