@@ -24,7 +24,7 @@ override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
 override QUERY := $(value QUERY)
 export DIR QUERY
 
-.PHONY: build demo example test test-native test-java test-checkpoints cuda-check gpu-bundle soak fuzz fuzz-build guard
+.PHONY: build demo example test test-native test-java test-checkpoints test-networks cuda-check gpu-bundle soak fuzz fuzz-build guard
 .PHONY: test-c test-arm consumers library header bundle install install-c
 .PHONY: lint lint-native lint-java format bench sweep bench-kernels references clean
 
@@ -60,9 +60,19 @@ NVRTC_PYTHON := .tools/nvrtc/bin/python
 COMPILE_KERNELS := $(NVRTC_PYTHON) tests/cuda/compile.py target/cuda/kernels
 on-linux = $(if $(filter Linux,$(SYSTEM)),$(1))
 
+NODES := target/onnx/nodes
+NETWORKS_FOLDER := target/onnx/networks
+
+$(NODES): tests/generate/graphs/nodes.py tests/generate/graphs/cases.py
+	python3 -m venv .tools/onnx
+	.tools/onnx/bin/pip install --quiet $$(grep -E '^(onnx|numpy)==' tests/requirements.txt)
+	rm -rf $@ $@.part
+	.tools/onnx/bin/python -m tests.generate.graphs.nodes $@.part
+	mv $@.part $@
+
 # Most suites use one core, so the modules run side by side.
-test-java: $(ZIG) $(call on-linux,$(SHIM) $(NVRTC_PYTHON))
-	$(GRADLE) --parallel $(LINT_JAVA) test $(call on-linux,testCuda) testNewestDjl stage centralBundle \
+test-java: $(ZIG) $(NODES) $(call on-linux,$(SHIM) $(NVRTC_PYTHON))
+	$(GRADLE) --parallel $(LINT_JAVA) test $(call on-linux,testCuda) testNewestDjl stage centralBundle -Pnodes=$(NODES) \
 		$(if $(NEWEST_JDK),-PotherJdk="$(abspath $(NEWEST_JDK))")
 	$(CHECK_BUNDLE)
 	$(MAKE) --assume-old=build test-c
@@ -136,6 +146,10 @@ gpu-bundle:
 test-checkpoints:
 	$(GRADLE) testCheckpoints
 
+test-networks: $(PYTHON)
+	$(PYTHON) -m tests.generate.graphs.networks $(NETWORKS_FOLDER)
+	$(GRADLE) :corten-engine:test --tests '*.onnx.ReferencesTest.networks' -Pnetworks=$(NETWORKS_FOLDER) --rerun
+
 MINUTES ?= 10
 
 soak:
@@ -145,7 +159,7 @@ soak:
 HOST = $(shell rustc --print host-tuple)
 COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table trace-compares)
 
-fuzz: fuzz-files fuzz-indexing
+fuzz: fuzz-files fuzz-indexing fuzz-onnx
 
 fuzz-build:
 	RUSTFLAGS='$(COVERAGE) --cfg fuzzing' cargo build --locked --package corten-checks --features fuzz --target $(HOST) --target-dir target/fuzz
@@ -217,6 +231,7 @@ references: $(PYTHON)
 	$(PYTHON) tests/generate/files.py
 	$(PYTHON) tests/generate/training.py
 	$(PYTHON) -m tests.generate.operations
+	$(PYTHON) -m tests.generate.graphs
 
 clean:
 	cargo clean

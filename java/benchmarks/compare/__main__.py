@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -56,6 +57,23 @@ def compare_memory(field: Field) -> None:
     say(f"\n## Memory\n\nOn the MiniLM batch, the whole JVM peaks at {ours}, ONNX Runtime at {theirs}.")
 
 
+def compare_networks(field: Field) -> None:
+    """`NETWORKS` may list others of those that the tests export."""
+    names = os.environ["NETWORKS"].split(",") if "NETWORKS" in os.environ else cases.NETWORKS
+    runs = [cases.network(name, run) for name in names for run in (0, 1)]
+    if is_chosen("ONNX: ") or is_chosen("ONNX loading: ") or is_chosen("ONNX memory: "):
+        exporter = [sys.executable, "-m", "tests.generate.graphs.networks"]
+        subprocess.run([*exporter, cases.NETWORKS_FOLDER, "|".join(names)], check=True)
+    summarize(table(field, "ONNX", runs, report.BEST_PEER, report.with_best_peer))
+    loads = [cases.loading(name) for name in names]
+    summarize(table(field, "ONNX loading", loads, report.BEST_PEER, report.with_best_peer))
+    if is_chosen("ONNX memory: "):
+        say(f"\n## ONNX memory\n\n{report.head('Case', 'The whole JVM', 'ONNX Runtime')}")
+        for case in runs[1::2]:
+            peaks = (field.peak_memory(name, case.task) for name in ("Corten", "ONNX Runtime"))
+            say(report.row([case.title, *map(report.size, peaks)]))
+
+
 def compare_quality(field: Field) -> None:
     say("\n## Quality\n")
     say(report.head("Precision", "MiniLM, mean cosine", "Least cosine", "SmolLM2, perplexity"))
@@ -79,6 +97,7 @@ def main() -> None:
         table(field, "Programs", cases.PROGRAMS, report.BEST_PEER, report.with_best_peer)
         if is_chosen("Memory: "):
             compare_memory(field)
+        compare_networks(field)
         table(field, "Low precision", cases.LOW_PRECISION, report.BEST_PEER, report.with_best_peer)
         table(field, "Decoding", cases.DECODING, report.RATES, report.with_rates)
         if is_chosen("Quality: "):

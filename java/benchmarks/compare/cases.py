@@ -194,6 +194,21 @@ BOUNDED = [
     Case("matMulTopK, 256 queries", f"matMulTop10 f32:256x384 {ROWS}", product(256, 384, 10**6), ()),
 ]
 
+NETWORKS_FOLDER = "target/onnx/networks"
+NETWORKS = ["minilm", "minilm-quantized", "resnet50", "mobilenetv3", "vit", "detr", "whisper-encoder"]
+NETWORKS += ["whisper-decoder", "gpt2", "piper", "forest", "boosting"]
+
+
+def network(name: str, run: int) -> Case:
+    """`tests/generate/graphs/networks.py` writes the model and the inputs of its runs."""
+    task, tolerance = f"network {NETWORKS_FOLDER}/{name} {run}", 0.2 if "quantized" in name else 2e-3
+    return Case(f"{name}, batch {[1, 8][run]}", task, peers=ONNX, warm_up=2, tolerance=tolerance)
+
+
+def loading(name: str) -> Case:
+    return Case(name, f"loadNetwork {NETWORKS_FOLDER}/{name}", peers=ONNX)
+
+
 WORKING_SETS = [64 * K, 768 * K, 4 * M, 16 * M, 64 * M, 1024 * M]
 
 BRAIN = ("BrainPy",)

@@ -23,11 +23,19 @@ mod print;
 mod resolve;
 mod value;
 
+pub use file::data_files;
 pub use model::Model;
 pub use parameters::{Parameter, Role};
 pub use passes::Precision;
 pub use port::{Port, Size};
 pub use value::{Element, Text, Value};
+
+fn of_file(path: &std::path::Path, error: corten::Error) -> corten::Error {
+    match error {
+        corten::Error::OutOfMemory { .. } => error,
+        other => corten::Error::File { path: path.into(), reason: reason(&other) },
+    }
+}
 
 /// An error's message, without this crate's name in front.
 fn reason(error: &corten::Error) -> String {

@@ -3,7 +3,7 @@
 use crate::graph::{Entry, Graph, Id, Source, Values};
 use crate::plan::{Frame, Plan, Shared};
 use crate::{Parameter, Port, Precision, Value, file, operators, parameters, passes, print, resolve};
-use corten::{Device, Error, Result, Tensor, ops};
+use corten::{Device, Result, Tensor, ops};
 use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::path::Path;
@@ -46,11 +46,8 @@ impl Model {
         precision: Precision,
         tuned: Vec<(Id, Tensor)>,
     ) -> Result<(Model, Vec<Parameter>)> {
-        Model::read(path, has_folder, precision, tuned).map_err(|error| match error {
-            Error::OutOfMemory { .. } => error,
-            other => Error::File { path: path.into(), reason: crate::reason(&other) },
-        })
-    }
+        Model::read(path, has_folder, precision, tuned).map_err(|error| crate::of_file(path, error))
+}
 
     fn read(
         path: &Path,

@@ -20,9 +20,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
+from .builder import RANDOM
 from .cases import Feed
 
-RANDOM = np.random.default_rng(0)
 FEATURES = 8
 CITIES = np.array(["Zürich", "東京", "São Paulo", "Oslo"], object)
 
@@ -40,7 +40,7 @@ def fitted(model: Any, classes: int, rows: int, missing: float) -> Any:
 
 
 def feeds(missing: float = 0) -> list[Feed]:
-    return [{"x": examples(rows, missing)[0]} for rows in (1, 8, 150)]
+    return [{"x": examples(rows, missing)[0]} for rows in (1, 8, 70)]
 
 
 def of_sklearn(model: Any, classes: int, path: Path) -> list[Feed]:

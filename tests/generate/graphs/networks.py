@@ -1,9 +1,8 @@
-"""Writes whole networks into a folder, each with runs at two sizes. `NETWORKS` is a regular expression for their names.
+"""Writes whole networks into a folder, each with three runs. A second argument is a pattern for their names.
 
 The published ones are downloaded. The others get random weights, and go through PyTorch's two exporters in turn.
 """
 
-import os
 import re
 import shutil
 import sys
@@ -20,14 +19,10 @@ import transformers
 from huggingface_hub import hf_hub_download
 
 from . import classical
+from .builder import RANDOM, floats
 from .cases import Feed, write_runs
 
 Writer = Callable[[Path], list[Feed]]
-RANDOM = np.random.default_rng(0)
-
-
-def floats(*shape: int) -> np.ndarray:
-    return RANDOM.standard_normal(shape, np.float32)
 
 
 def tokens(batch: int, length: int, padding: int = 0) -> Feed:
@@ -225,15 +220,15 @@ OTHERS: dict[str, Writer] = {
 }
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, chosen: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     for name, write in (PUBLISHED | OTHERS).items():
         path = folder / f"{name}.onnx"
-        if re.fullmatch(os.environ.get("NETWORKS", ".*"), name) and not path.with_suffix(".2.npz").exists():
+        if re.fullmatch(chosen, name) and not path.with_suffix(".2.npz").exists():
             torch.manual_seed(0)
             write_runs(path, write(path))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2] if sys.argv[2:] else ".*")

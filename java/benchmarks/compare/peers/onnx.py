@@ -5,7 +5,7 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-from .serve import THREADS, Operand, Task, serve
+from .serve import THREADS, Operand, Task, operand, serve_tasks
 
 # In ONNX's text format, from the operands a, b and c to y. `all` is the size of the last axis.
 GRAPHS = {
@@ -85,7 +85,26 @@ def one_operation(operation: str, operands: list[Operand]) -> Task:
     return task(model.SerializeToString(), inputs)
 
 
-def prepare(operation: str, operands: list[Operand]) -> Task | None:
+def network(name: str, run: str) -> Task:
+    with np.load(f"{name}.{run}.npz") as arrays:
+        inputs = {key.split(" ", 2)[2]: arrays[key] for key in arrays if key.startswith("input")}
+    running = task(f"{name}.onnx", {key: x.astype(object) if x.dtype.kind == "U" else x for key, x in inputs.items()})
+    if running.names["session"].get_outputs()[0].type != "tensor(float)":
+        running.checked = None
+    return running
+
+
+def run_once(name: str) -> None:
+    running = network(name, "0")
+    eval(running.expression, running.names)
+
+
+def prepare(operation: str, *words: str) -> Task | None:
+    if operation == "network":
+        return network(*words)
+    if operation == "loadNetwork":
+        return Task("once(name)", {"once": run_once, "name": words[0]}, None)
+    operands = [operand(*each) for each in enumerate(words)]
     if operation == "similarity/int8":
         return similarity()
     if operation.startswith("miniLm"):
@@ -99,4 +118,4 @@ def prepare(operation: str, operands: list[Operand]) -> Task | None:
         return None
 
 
-serve(f"ONNX Runtime {onnxruntime.__version__}", prepare)
+serve_tasks(f"ONNX Runtime {onnxruntime.__version__}", prepare)

@@ -79,9 +79,21 @@ struct Parser {
 }
 
 pub(crate) fn read(path: &Path, has_folder: bool) -> Result<FileModel> {
+    parse(path, has_folder.then(|| Surroundings::of(path)).transpose()?)
+}
+
+/// Where a model says that its external data lies, which need not be there yet.
+pub fn data_files(path: &Path) -> Result<Vec<String>> {
+    let listed = Surroundings::of(path).and_then(|mut around| {
+        around.is_listing = true;
+        parse(path, Some(around))
+    });
+    Ok(listed.map_err(|error| crate::of_file(path, error))?.data_files)
+}
+
+fn parse(path: &Path, around: Option<Surroundings>) -> Result<FileModel> {
     let file = File::open(path).map_err(unreadable)?;
     let whole = Field::Bytes(0..file.metadata().map_err(unreadable)?.len());
-    let around = has_folder.then(|| Surroundings::of(path)).transpose()?;
     let parser = Parser { around, nodes: Cell::new(0), spread: Cell::new(0) };
     let (mut model, mut graph) = (FileModel::default(), None);
     Reader::new(file).fields(&whole, &mut |reader, number, field| {

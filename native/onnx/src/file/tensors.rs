@@ -32,6 +32,8 @@ pub(super) struct Surroundings {
     /// The bytes taken from each file, and the names by which the model knows the files.
     seen: RefCell<HashMap<PathBuf, u64>>,
     pub locations: RefCell<BTreeSet<String>>,
+    /// Only the locations are wanted, and no tensor is read.
+    pub is_listing: bool,
 }
 
 impl Surroundings {
@@ -40,7 +42,7 @@ impl Surroundings {
         let folder = parent(std::path::absolute(model).map_err(unreadable)?);
         let real_folders =
             [folder.canonicalize().map_err(unreadable)?, parent(model.canonicalize().map_err(unreadable)?)];
-        Ok(Surroundings { folder, real_folders, seen: RefCell::default(), locations: RefCell::default() })
+        Ok(Surroundings { folder, real_folders, seen: RefCell::default(), locations: RefCell::default(), is_listing: false })
     }
 
     /// Returns the file, at the tensor's first byte.
@@ -115,6 +117,10 @@ pub(super) fn tensor(reader: &mut Reader, message: &Field, around: Option<&Surro
         Ok(())
     })?;
     let (name, is_widened) = (std::mem::take(&mut parts.name), matches!(parts.code, UINT4 | INT4));
+    if let Some(around) = around.filter(|around| around.is_listing) {
+        around.locations.borrow_mut().extend(parts.external.remove("location").filter(|_| parts.is_external));
+        return Ok(Stored::default());
+    }
     match parts.value(reader, around) {
         Ok(value) => Ok(Stored { name, value, is_widened }),
         Err(error @ corten::Error::OutOfMemory { .. }) => Err(error),
@@ -187,6 +193,9 @@ pub(super) fn sparse_tensor(
         }
         Ok(())
     })?;
+    if around.is_some_and(|around| around.is_listing) {
+        return Ok(values);
+    }
     let (shape, own, positions) =
         (ops::sizes(crate::OP, &sizes)?, values.value.tensor()?, positions.value.tensor()?);
     spread.set(spread.get().saturating_add(checked_size(crate::OP, &shape)?));

@@ -91,14 +91,18 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
         "Dropout" => {
             // Without a third input it drops nothing.
             b.ignore(&["ratio"]);
-            let (is_seeded, is_old) = (b.maybe_int("seed").is_some(), b.version() < 10);
+            // As for the other draws, a seed that matters is left unread.
+            if !b.has_input(2) {
+                b.ignore(&["seed"]);
+            }
+            let is_old = b.version() < 10;
             many(move |c| {
                 let (x, ratio) = (c.input(0)?, c.scalar_or(1, 0.5)?.to::<f64>());
                 if c.scalar_or(2, 0)?.to::<i64>() == 0 || ratio == 0.0 {
                     let mask = Tensor::scalar(1, if is_old { x.dtype() } else { DType::Bool })?;
                     return Ok(vec![x.clone(), ops::broadcast_to(&mask, x.shape())?]);
                 }
-                need!(!is_seeded, "training with the attribute seed is not supported");
+                
                 let mask = ops::binary(BinaryOp::Gte, &chances(c, x.shape())?, ratio)?;
                 Ok(vec![ops::select(&mask, &ops::div(&x, 1.0 - ratio)?, 0)?, mask])
             })

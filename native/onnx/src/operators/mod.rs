@@ -97,6 +97,9 @@ pub(crate) fn build(node: &Node, values: &Values) -> Result<Kernel> {
     let found =
         FAMILIES.iter().find_map(|family| family(&b).transpose()).ok_or_else(|| bad!("the operator {op}"))?;
     let kernel = found.map_err(|error| bad!("{op}: {}", crate::reason(&error)))?;
+    if op == "Dropout" && values.number(node.input(2)) == Some(0.0) {
+        b.ignore(&["seed"]);
+    }
     let unread = b.unread();
     need!(unread.is_empty(), "{op} with the attribute {}", unread.join(" and "));
     let takes_4_bits = op.ends_with("DequantizeLinear");

@@ -22,7 +22,13 @@ pub(super) fn average(b: &Build) -> Pool {
 pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     let norm = || Pool::Norm(b.int("p", 2) as f64);
     Ok(Some(match b.op() {
-        "AveragePool" => mapping(pooler(b, average(b))?),
+        "AveragePool" => {
+            // The standard's reference and ONNX Runtime divide the last windows by different counts.
+            let is_dilated = b.ints("dilations").is_some_and(|all| all.iter().any(|&own| own > 1));
+            let is_disputed = is_dilated && b.flag("ceil_mode") && b.flag("count_include_pad");
+            need!(!is_disputed, "dilations with ceil_mode and count_include_pad are not supported");
+            mapping(pooler(b, average(b))?)
+        }
         "LpPool" => mapping(pooler(b, norm())?),
         "MaxPool" if b.gives(1) => {
             let (windows, ceil, is_column_major) =

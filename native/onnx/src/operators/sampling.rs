@@ -1,6 +1,6 @@
 //! Sampling an image at the points of a grid.
 
-use super::convolution::space;
+use super::convolution::{Windows, space};
 use super::*;
 use corten::ops::{add, binary, cast, div, mul, select, sub, unary};
 use corten::{BinaryOp, DType, UnaryOp};
@@ -18,6 +18,8 @@ struct Sampler {
     taps: usize,
     outside: Outside,
     aligns_corners: bool,
+    /// Otherwise coordinates run from -1 to 1.
+    is_in_pixels: bool,
 }
 
 /// For each point, an element's position and its weight.
@@ -57,7 +59,10 @@ impl Sampler {
 
     fn taps(self, coordinate: &Tensor, len: usize) -> Result<Vec<Tap>> {
         let span = if self.aligns_corners { len as f64 - 1.0 } else { len as f64 };
-        let mut x = div(&sub(&mul(&add(coordinate, 1)?, span)?, i64::from(!self.aligns_corners))?, 2)?;
+        let mut x = match self.is_in_pixels {
+true => coordinate.clone(),
+false => div(&sub(&mul(&add(coordinate, 1)?, span)?, i64::from(!self.aligns_corners))?, 2)?,
+};
         if self.outside != Outside::Zeros && self.taps < 4 {
             x = self.brought_inside(&x, len)?;
         }
@@ -134,6 +139,36 @@ fn affine_grid(c: &Call, aligns_corners: bool) -> Result<Tensor> {
     shaped(&points, &[&shape[..1], space, &[space.len()]].concat())
 }
 
+/// A convolution whose taps are each moved by an offset, which a group of channels shares.
+fn deformed(c: &Call, windows: &Windows, groups: usize, offset_groups: usize) -> Result<Tensor> {
+    let [x, weight, offsets] = c.inputs()?;
+    let (filter, places) = (space(&weight)?, space(&offsets)?);
+    let axes = windows.over(&x, Some(filter))?;
+    let (batch, channels, rank) = (x.shape()[0], x.shape()[1], axes.len());
+    need!(places.len() == rank, "offsets of {} do not fit {}", Tuple(offsets.shape()), Tuple(x.shape()));
+    let (images, taps) = (batch * offset_groups, filter.iter().product::<usize>());
+    let offsets = shaped(&offsets, &[&[images], filter, &[rank], places].concat())?;
+    let coordinate = |axis: usize| {
+        let steps = |len, step: i64, at| along(&mul(&c.iota(len)?, step)?, at, 1 + 2 * rank);
+        let own = &axes[axis];
+        let usual = add(&steps(filter[axis], own.dilation, 1 + axis)?, &steps(places[axis], own.stride, 1 + rank + axis)?)?;
+        let moved = pick(&offsets, 1 + rank, axis as i64)?;
+        add(&cast(&moved, moved.dtype().compute())?, &sub(&usual, own.padding[0])?)
+    };
+    let grid = ops::stack(&(0..rank).rev().map(coordinate).collect::<Result<Vec<_>>>()?, -1)?;
+    let sampler = Sampler { taps: 2, outside: Outside::Zeros, aligns_corners: true, is_in_pixels: true };
+    let parts = shaped(&x, &[&[images, channels / offset_groups], space(&x)?].concat())?;
+    let mut columns = sampler.sample(c, &parts, &ops::flatten(&grid, 1, rank as i64 + 1)?)?;
+    if let Some(mask) = c.optional(4)? {
+        columns = mul(&columns, &shaped(&mask, &corten::shape::with_size(columns.shape(), 1, 1))?)?;
+    }
+    let (filters, depth) = (weight.shape()[0], channels / groups * taps);
+    let columns = shaped(&columns, &[batch, groups, depth, places.iter().product()])?;
+    let sums = ops::matmul(&shaped(&weight, &[groups, filters / groups, depth])?, &columns)?;
+    let sums = shaped(&sums, &[&[batch, filters], places].concat())?;
+    c.optional(3)?.map_or(Ok(sums.clone()), |bias| add(&sums, &along(&bias, 1, sums.rank())?))
+}
+
 pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     Ok(Some(match b.op() {
         "GridSample" | "com.microsoft.GridSample" => {
@@ -150,9 +185,14 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                         ("reflection", Outside::Reflection),
                     ],
                 )?,
-                aligns_corners: b.flag("align_corners"),
+                aligns_corners: b.flag("align_corners"), is_in_pixels: false,
             };
             one(move |c| sampler.sample(c, &c.input(0)?, &c.input(1)?))
+        }
+        "DeformConv" => {
+            let (windows, groups) = (Windows::read(b)?, positive(b.int("group", 1), "group")?);
+            let offset_groups = positive(b.int("offset_group", 1), "offset_group")?;
+            one(move |c| deformed(c, &windows, groups, offset_groups))
         }
         "AffineGrid" => {
             let aligns_corners = b.flag("align_corners");

@@ -119,6 +119,9 @@ natives! {
         with_model(model, |model| model.metadata.iter().cloned().flat_map(<[String; 2]>::from).collect())
     }
 
+    /// The external data that a model's file names. A bad file is an `EngineException`.
+    fn listOnnxData(path: String) -> Vec<String> { corten_onnx::data_files(Path::new(&path)) }
+
     fn onnxDataFiles(model: Handle) -> Vec<String> { with_model(model, |model| model.data_files.clone()) }
     fn onnxText(model: Handle) -> String { with_model(model, |model| model.text.clone()) }
 

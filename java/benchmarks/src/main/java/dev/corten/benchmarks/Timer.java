@@ -23,6 +23,12 @@ public final class Timer {
     private static Task prepare(NDManager manager, List<String> words)
             throws IOException, MalformedModelException {
         String operation = words.get(0);
+        if (operation.equals("network")) {
+            return OnnxTasks.running(manager, words.get(1), words.get(2));
+        }
+        if (operation.equals("loadNetwork")) {
+            return OnnxTasks.loading(manager, words.get(1));
+        }
         NDList operands = Operands.create(manager, words.subList(1, words.size()));
         String[] parts = operation.split("/");
         Precision precision = parts.length > 1 ? Precision.of(parts[1]) : Precision.FLOAT32;

@@ -39,7 +39,10 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 
-/** A model: an ONNX file, a Hugging Face folder, or a block built in Java with its {@code .params} file. */
+/**
+ * A model: an ONNX file, a Hugging Face folder, or a block built in Java with its {@code .params}
+ * file.
+ */
 public final class CortenModel extends BaseModel implements CortenTrainer.Replacing {
 
     /** The property of a {@code .params} file that says where its model's settings are. */
@@ -106,12 +109,15 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
                 loaders.stream().filter(each -> each.accepts(modelDir)).findFirst().orElse(null);
         OnnxLoader onnx =
                 block == null || isOfFolder()
-                        ? OnnxLoader.find(absolute, modelDir, prefix, modelName, saved, loader != null)
+                        ? OnnxLoader.find(
+                                absolute, modelDir, prefix, modelName, saved, loader != null)
                         : null;
-        if (onnx != null && !(block != null && onnx.isSaved() && keepsBlock(saved.file(), options))) {
+        if (onnx != null
+                && !(block != null && onnx.isSaved() && keepsBlock(saved.file(), options))) {
             loadFolder(onnx, onnx.isSaved() ? saved : SavedWeights.NONE, true, options);
         } else if (block != null
-                && (!isOfFolder() || onnx != null
+                && (!isOfFolder()
+                        || onnx != null
                         || saved.isNamed()
                                 && (loader == null || keepsBlock(saved.file(), options)))) {
             if (saved.isNamed()) {
@@ -237,7 +243,7 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
             throw needsBlock(
                     modelDir + " has .params files, and nothing that describes their block");
         }
-                List<String> lacks = new ArrayList<>(loaders.stream().map(FolderLoader::wants).toList());
+        List<String> lacks = new ArrayList<>(loaders.stream().map(FolderLoader::wants).toList());
         lacks.add(OnnxLoader.WANTS);
         String message = "cannot load " + modelDir + ": " + String.join(", and ", lacks);
         if (loaders.isEmpty() && Files.exists(modelDir.resolve("config.json"))) {
@@ -247,8 +253,8 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
         throw new FileNotFoundException(message);
     }
 
-@Override
-        public void load(InputStream given, Map<String, ?> options)
+    @Override
+    public void load(InputStream given, Map<String, ?> options)
             throws IOException, MalformedModelException {
         try (InputStream in = new BufferedInputStream(given)) {
             boolean isParams = ParamsFiles.beginsAsOne(in);
@@ -256,7 +262,11 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
                 throw needsBlock("the stream holds a .params file");
             }
             if (block == null || !isParams && block instanceof OnnxBlock) {
-                loadFolder(OnnxLoader.of(in), SavedWeights.NONE, true, options == null ? Map.of() : options);
+                loadFolder(
+                        OnnxLoader.of(in),
+                        SavedWeights.NONE,
+                        true,
+                        options == null ? Map.of() : options);
             } else {
                 ParamsFiles.read(in, this::takeOver);
             }
@@ -264,7 +274,7 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
         wasLoaded = true;
     }
 
-private Void takeOver(ParamsFiles.Header header, DataInputStream parameters)
+    private Void takeOver(ParamsFiles.Header header, DataInputStream parameters)
             throws IOException, MalformedModelException {
         if (isOfFolder()) {
             folder.readWhole(parameters);

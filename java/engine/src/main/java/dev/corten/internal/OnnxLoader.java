@@ -29,14 +29,26 @@ import java.util.stream.Stream;
  */
 record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
 
-    static final String WANTS = "no .onnx file has the prefix, the model's name, the folder's name or the name 'model'";
+    static final String WANTS =
+            "no .onnx file has the prefix, the model's name, the folder's name or the name 'model'";
 
-    /** Saved weights describe their model as this, their precision, a colon and the file's place. */
+    /**
+     * Saved weights describe their model as this, their precision, a colon and the file's place.
+     */
     private static final String KIND = "onnx:";
 
-    /** Options that would change what runs. Those that only tune ONNX Runtime have no meaning here. */
+    /**
+     * Options that would change what runs. Those that only tune ONNX Runtime have no meaning here.
+     */
     private static final List<String> REFUSED =
-            List.of("sessionOptions", "customOpLibrary", "ortDevice", "profilerOutput", "head", "labels", "dropout");
+            List.of(
+                    "sessionOptions",
+                    "customOpLibrary",
+                    "ortDevice",
+                    "profilerOutput",
+                    "head",
+                    "labels",
+                    "dropout");
 
     static OnnxLoader of(InputStream stream) {
         return new OnnxLoader(null, stream);
@@ -47,36 +59,63 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
      *
      * @param hasRival whether another loader accepts the folder
      */
-    static OnnxLoader find(Path path, Path folder, String prefix, String modelName, SavedWeights saved, boolean hasRival)
+    static OnnxLoader find(
+            Path path,
+            Path folder,
+            String prefix,
+            String modelName,
+            SavedWeights saved,
+            boolean hasRival)
             throws IOException {
         boolean isFile = Files.isRegularFile(path);
         String picked = isFile ? path.getFileName().toString() : prefix;
-        if ((saved.isNamed() && !isFile || picked == null || picked.endsWith(".params")) && areOfOnnx(saved.file())) {
+        if ((saved.isNamed() && !isFile || picked == null || picked.endsWith(".params"))
+                && areOfOnnx(saved.file())) {
             return new OnnxLoader(null, null);
         }
-        List<String> usual = List.of(modelName, String.valueOf(folder.getFileName()), "model");
+        List<String> usual =
+                List.of(modelName, String.valueOf(folder.getFileName()), "model", "onnx/model");
         boolean rivalHasWeights =
-                hasRival && (saved.file() != null || Stream.of("", ".index.json").anyMatch(end -> Files.exists(folder.resolve("model.safetensors" + end))));
-        if (picked != null && picked.matches(".*\\.(params|safetensors|json)") || rivalHasWeights && (picked == null || usual.contains(picked))) {
+                hasRival
+                        && (saved.file() != null
+                                || Stream.of("", ".index.json")
+                                        .anyMatch(
+                                                end ->
+                                                        Files.exists(
+                                                                folder.resolve(
+                                                                        "model.safetensors"
+                                                                                + end))));
+        if (picked != null && picked.matches(".*\\.(params|safetensors|json)")
+                || rivalHasWeights && (picked == null || usual.contains(picked))) {
             return null;
         }
         Path found =
-                isFile ? path
-                        : (picked == null ? usual : List.of(picked)).stream()
-                                .flatMap(name -> Stream.of(name, name + ".onnx"))
-                                .map(folder::resolve)
-                                .filter(Files::isRegularFile)
-                                .findFirst()
-                                .orElse(null);
+                isFile
+                        ? path
+                        : (picked == null ? usual : List.of(picked))
+                                .stream()
+                                        .flatMap(name -> Stream.of(name, name + ".onnx"))
+                                        .map(folder::resolve)
+                                        .filter(Files::isRegularFile)
+                                        .findFirst()
+                                        .orElse(null);
         if (found == null && picked != null && picked.endsWith(".onnx")) {
             throw new FileNotFoundException(folder.resolve(picked) + " does not exist");
         }
-        return found == null || rivalHasWeights && !found.toString().endsWith(".onnx") ? null : new OnnxLoader(found, null);
+        return found == null || rivalHasWeights && !found.toString().endsWith(".onnx")
+                ? null
+                : new OnnxLoader(found, null);
     }
 
     private static boolean areOfOnnx(Path saved) throws IOException {
         try {
-            return saved != null && ParamsFiles.read(saved, (header, in) -> header.properties().getOrDefault(CortenModel.SETTINGS, "")).startsWith(KIND);
+            return saved != null
+                    && ParamsFiles.read(
+                                    saved,
+                                    (header, in) ->
+                                            header.properties()
+                                                    .getOrDefault(CortenModel.SETTINGS, ""))
+                            .startsWith(KIND);
         } catch (MalformedModelException e) {
             // Whoever reads the file next says what is wrong with it.
             return false;
@@ -107,18 +146,23 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
             throws IOException, MalformedModelException {
         for (String option : REFUSED) {
             if (options.get(option) != null) {
-                throw new IllegalArgumentException("the option " + option + " does not apply to an ONNX model in Corten");
+                throw new IllegalArgumentException(
+                        "the option " + option + " does not apply to an ONNX model in Corten");
             }
         }
         Object given = options.get("precision");
         String precision = given == null ? null : given.toString().toLowerCase(Locale.ROOT);
         if (saved == null) {
             OnnxSource source = file == null ? OnnxSource.of(stream) : OnnxSource.of(file);
-            return new Loaded(OnnxBlock.load(source, precision == null ? OnnxBlock.AS_STORED : precision, manager), manager);
+            return new Loaded(
+                    OnnxBlock.load(
+                            source, precision == null ? OnnxBlock.AS_STORED : precision, manager),
+                    manager);
         }
         Description stated = Description.read(folder, saved.settings());
         if (!Files.isRegularFile(stated.graph)) {
-            throw new FileNotFoundException(stated.graph + " is missing, which has the graph of the saved weights");
+            throw new FileNotFoundException(
+                    stated.graph + " is missing, which has the graph of the saved weights");
         }
         OnnxBlock block = OnnxBlock.load(OnnxSource.of(stated.graph), stated.precision, manager);
         Loaded loaded = new Loaded(block, manager);
@@ -131,8 +175,10 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
 
         static Description read(Path folder, String settings) throws MalformedModelException {
             String[] parts = settings.split(":", 3);
-            if (parts.length < 3 || !folder.resolve(parts[2]).normalize().startsWith(folder.normalize())) {
-                throw new MalformedModelException("the saved weights name no graph in " + folder + ": " + settings);
+            if (parts.length < 3
+                    || !folder.resolve(parts[2]).normalize().startsWith(folder.normalize())) {
+                throw new MalformedModelException(
+                        "the saved weights name no graph in " + folder + ": " + settings);
             }
             return new Description(parts[1], folder.resolve(parts[2]));
         }
@@ -146,7 +192,8 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
         }
 
         @Override
-        public void readWhole(DataInputStream parameters) throws IOException, MalformedModelException {
+        public void readWhole(DataInputStream parameters)
+                throws IOException, MalformedModelException {
             onnx.loadParameters(manager, parameters);
         }
 
@@ -156,8 +203,10 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
         }
 
         @Override
-        public boolean isDescribedIn(Path folder, String settings) throws IOException, MalformedModelException {
-            return settings.startsWith(KIND + onnx.precision() + ':') && onnx.isOf(Description.read(folder, settings).graph);
+        public boolean isDescribedIn(Path folder, String settings)
+                throws IOException, MalformedModelException {
+            return settings.startsWith(KIND + onnx.precision() + ':')
+                    && onnx.isOf(Description.read(folder, settings).graph);
         }
 
         @Override
@@ -166,7 +215,8 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
         }
 
         @Override
-        public <I, O> Translator<I, O> serve(Translator<I, O> given, Map<String, String> arguments, boolean isWrapped) {
+        public <I, O> Translator<I, O> serve(
+                Translator<I, O> given, Map<String, String> arguments, boolean isWrapped) {
             return given;
         }
     }

@@ -29,11 +29,16 @@ record Case(Path file) {
 
     static final Path REFERENCES = Path.of(System.getProperty("corten.references", ""), "onnx");
 
+    static final Tolerance CLOSE = new Tolerance(1e-4, 1e-6, 1e-5);
+
     record Run(NDList inputs, NDList outputs) {}
 
     static List<Case> in(Path folder) throws IOException {
         try (Stream<Path> files = Files.list(folder)) {
-            return files.filter(file -> file.toString().endsWith(".onnx")).sorted().map(Case::new).toList();
+            return files.filter(file -> file.toString().endsWith(".onnx"))
+                    .sorted()
+                    .map(Case::new)
+                    .toList();
         }
     }
 
@@ -42,7 +47,8 @@ record Case(Path file) {
     }
 
     static NDList forward(Model model, NDList inputs) {
-        return model.getBlock().forward(new ParameterStore(model.getNDManager(), false), inputs, false);
+        return model.getBlock()
+                .forward(new ParameterStore(model.getNDManager(), false), inputs, false);
     }
 
     Model load(Map<String, ?> options) throws IOException, MalformedModelException {
@@ -98,7 +104,10 @@ record Case(Path file) {
             } else if (wanted.getDataType().isFloating()) {
                 compare(name, doubles(wanted), doubles(got), tolerance);
             } else {
-                assertEquals(wanted.toByteBuffer(), got.toByteBuffer(), () -> name + ": " + wanted + got);
+                assertEquals(
+                        wanted.toByteBuffer(),
+                        got.toByteBuffer(),
+                        () -> name + ": " + wanted + got);
             }
         }
     }
@@ -108,12 +117,27 @@ record Case(Path file) {
     }
 
     private static void compare(String name, double[] wanted, double[] got, Tolerance tolerance) {
-        double largest = Arrays.stream(wanted).map(Math::abs).filter(Double::isFinite).max().orElse(0);
+        double largest =
+                Arrays.stream(wanted).map(Math::abs).filter(Double::isFinite).max().orElse(0);
         for (int at = 0; at < wanted.length; at++) {
-            double allowed = tolerance.absolute + tolerance.ofLargest * largest + tolerance.relative * Math.abs(wanted[at]);
-            boolean isNear = Double.isFinite(wanted[at]) && Math.abs(wanted[at] - got[at]) <= allowed;
+            double allowed =
+                    tolerance.absolute
+                            + tolerance.ofLargest * largest
+                            + tolerance.relative * Math.abs(wanted[at]);
+            boolean isNear =
+                    Double.isFinite(wanted[at]) && Math.abs(wanted[at] - got[at]) <= allowed;
             if (!isNear && Double.compare(wanted[at], got[at]) != 0) {
-                fail(name + " at " + at + " is " + got[at] + ", not " + wanted[at] + " (the largest is " + largest + ')');
+                fail(
+                        name
+                                + " at "
+                                + at
+                                + " is "
+                                + got[at]
+                                + ", not "
+                                + wanted[at]
+                                + " (the largest is "
+                                + largest
+                                + ')');
             }
         }
     }

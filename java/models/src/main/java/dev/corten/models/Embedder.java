@@ -46,12 +46,12 @@ public final class Embedder implements AutoCloseable {
 
     /** Weights that {@code Model.save} wrote into the folder are read, in their own precision. */
     public static Embedder load(Path folder) throws IOException, MalformedModelException {
-        return TextModel.load(folder, null, WITHOUT_HEAD, Embedder::new);
+        return TextModel.loadEncoder(folder, null, WITHOUT_HEAD, Embedder::new);
     }
 
     public static Embedder load(Path folder, Precision precision)
             throws IOException, MalformedModelException {
-        return TextModel.load(
+        return TextModel.loadEncoder(
                 folder,
                 Objects.requireNonNull(precision, "precision"),
                 WITHOUT_HEAD,

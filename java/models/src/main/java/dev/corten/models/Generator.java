@@ -70,12 +70,12 @@ public final class Generator implements AutoCloseable {
 
     /** Loads a model such as "HuggingFaceTB/SmolLM2-135M-Instruct" through {@link Hub}. */
     public static Generator load(String name) throws IOException, MalformedModelException {
-        return load(Hub.fetchToLoad(name));
+        return load(Hub.fetchToLoad(name, TextModel::checkArchitecture));
     }
 
     public static Generator load(String name, Precision precision)
             throws IOException, MalformedModelException {
-        return load(Hub.fetchToLoad(name), precision);
+        return load(Hub.fetchToLoad(name, TextModel::checkArchitecture), precision);
     }
 
     /** Weights that {@code Model.save} wrote into the folder are read, in their own precision. */

@@ -52,6 +52,21 @@ public final class Hub {
         return new ModelFetch(name, progress).folder();
     }
 
+    /** Returns one file of a repository, showing a progress bar if it has to be downloaded. */
+    public static Path fetchFile(String name, String file) throws IOException {
+        return fetchFile(name, file, usualProgress());
+    }
+
+    /**
+     * Returns one file of a repository, such as "onnx/model_quantized.onnx". An ONNX file comes
+     * with its external data. It is cached as a model is.
+     *
+     * @param progress told of each file's bytes, or null for silence
+     */
+    public static Path fetchFile(String name, String file, Progress progress) throws IOException {
+        return new ModelFetch(name, progress).file(file);
+    }
+
     /**
      * Returns the name with the commit that {@link #fetch} would give here, as "owner/name@commit",
      * which means the same files on every machine. It downloads nothing. The name comes back as it
@@ -63,8 +78,13 @@ public final class Hub {
 
     /** For the text classes. A model refused on its way is as malformed as one in a folder. */
     static Path fetchToLoad(String name) throws IOException, MalformedModelException {
+        return fetchToLoad(name, TextModel::check);
+    }
+
+    static Path fetchToLoad(String name, ModelFetch.Check check)
+            throws IOException, MalformedModelException {
         try {
-            return new ModelFetch(name, usualProgress()).folder(TextModel::check);
+            return new ModelFetch(name, usualProgress()).folder(check);
         } catch (IOException e) {
             if (e.getCause() instanceof MalformedModelException) {
                 throw new MalformedModelException(e.getMessage(), e);

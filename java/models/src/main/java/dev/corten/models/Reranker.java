@@ -54,12 +54,12 @@ public final class Reranker implements AutoCloseable {
 
     /** Weights that {@code Model.save} wrote into the folder are read, in their own precision. */
     public static Reranker load(Path folder) throws IOException, MalformedModelException {
-        return TextModel.load(folder, null, Map.of(), Reranker::new);
+        return TextModel.loadEncoder(folder, null, Map.of(), Reranker::new);
     }
 
     public static Reranker load(Path folder, Precision precision)
             throws IOException, MalformedModelException {
-        return TextModel.load(
+        return TextModel.loadEncoder(
                 folder, Objects.requireNonNull(precision, "precision"), Map.of(), Reranker::new);
     }
 

@@ -34,7 +34,8 @@ public record SavedWeights(Path file, boolean isNamed, Set<String> names) {
             Path path, Path folder, String prefix, String modelName, Map<String, ?> options)
             throws IOException {
         String picked = Files.isDirectory(path) ? prefix : path.getFileName().toString();
-        if (!areWanted(options) || picked != null && (ORIGINAL.contains(picked) || picked.endsWith(".onnx"))) {
+        if (!areWanted(options)
+                || picked != null && (ORIGINAL.contains(picked) || picked.endsWith(".onnx"))) {
             return NONE;
         }
         SortedMap<String, Integer> epochs = ParamsFiles.lastEpochs(folder);

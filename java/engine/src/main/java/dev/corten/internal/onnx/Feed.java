@@ -10,7 +10,8 @@ import java.util.List;
 /**
  * A call's arrays in the order of the graph's inputs.
  *
- * @param counts how many of them each input takes: a sequence any number, and an optional perhaps none
+ * @param counts how many of them each input takes: a sequence any number, and an optional perhaps
+ *     none
  */
 record Feed(List<NDArray> arrays, long[] counts) {
 
@@ -41,7 +42,10 @@ record Feed(List<NDArray> arrays, long[] counts) {
         boolean fits = feed.arrays.size() == given.size();
         for (int at = 0; at < ports.size(); at++) {
             Port port = ports.get(at);
-            fits &= port.isSequence() || feed.counts[at] == 1 || feed.counts[at] == 0 && port.isOptional();
+            fits &=
+                    port.isSequence()
+                            || feed.counts[at] == 1
+                            || feed.counts[at] == 0 && port.isOptional();
         }
         if (!fits) {
             throw refusal("got the inputs " + given.stream().map(NDArray::getName).toList(), ports);
@@ -55,7 +59,10 @@ record Feed(List<NDArray> arrays, long[] counts) {
         Arrays.fill(counts, 1);
         int surplus = given.size() - ports.size();
         if (surplus != 0) {
-            List<Port> free = ports.stream().filter(port -> port.isSequence() || port.isOptional() && surplus < 0).toList();
+            List<Port> free =
+                    ports.stream()
+                            .filter(port -> port.isSequence() || port.isOptional() && surplus < 0)
+                            .toList();
             if (free.size() != 1 || surplus < -1) {
                 throw refusal("got " + given.size() + " inputs", ports);
             }
@@ -66,6 +73,9 @@ record Feed(List<NDArray> arrays, long[] counts) {
 
     private static IllegalArgumentException refusal(String reason, List<Port> ports) {
         return new IllegalArgumentException(
-                "onnx: " + reason + ", and the model takes " + ports.stream().map(Port::name).toList());
+                "onnx: "
+                        + reason
+                        + ", and the model takes "
+                        + ports.stream().map(Port::name).toList());
     }
 }

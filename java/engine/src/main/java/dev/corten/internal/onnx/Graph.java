@@ -42,7 +42,8 @@ final class Graph implements AutoCloseable {
         model = new NativeObject("the ONNX model", handles[0]);
         home = manager.getDevice();
         try {
-            NDList weights = CortenNDArray.adoptAll(manager, Arrays.copyOfRange(handles, 1, handles.length));
+            NDList weights =
+                    CortenNDArray.adoptAll(manager, Arrays.copyOfRange(handles, 1, handles.length));
             Archives.moveToDevice(manager, weights);
             Set<String> taken = new HashSet<>();
             for (String own : (String[]) loaded[0]) {
@@ -51,7 +52,12 @@ final class Graph implements AutoCloseable {
                 String name = taken.add(own) ? own : own + '#' + at;
                 boolean isTrained = ((long[]) loaded[1])[at] != 0;
                 Parameter.Type type = isTrained ? Parameter.Type.WEIGHT : Parameter.Type.OTHER;
-                parameters.add(Parameter.builder().setName(name).setType(type).optRequiresGrad(isTrained).build());
+                parameters.add(
+                        Parameter.builder()
+                                .setName(name)
+                                .setType(type)
+                                .optRequiresGrad(isTrained)
+                                .build());
                 parameters.get(at).setArray(weights.get(at));
             }
             inputs = model.use(handle -> Port.of(handle, false));
@@ -65,7 +71,10 @@ final class Graph implements AutoCloseable {
     NDList run(ParameterStore store, NDList given, boolean isTraining) {
         Feed feed = Feed.of(inputs, given);
         NDManager owner = given.isEmpty() ? store.getManager() : given.head().getManager();
-        Device device = given.isEmpty() || given.head().getDevice().equals(Device.cpu()) ? home : given.head().getDevice();
+        Device device =
+                given.isEmpty() || given.head().getDevice().equals(Device.cpu())
+                        ? home
+                        : given.head().getDevice();
         int count = feed.arrays().size();
         NDArray[] arrays = feed.arrays().toArray(new NDArray[count + parameters.size()]);
         for (int at = 0; at < parameters.size(); at++) {
@@ -84,7 +93,22 @@ final class Graph implements AutoCloseable {
             }
             String[] texts = words.toArray(String[]::new);
             int code = Devices.code(device);
-            return results(owner, model.use(own -> Pressure.retrying(() -> Calls.value(h -> Native.runOnnx(own, code, h, feed.counts(), areText, texts), arrays))));
+            return results(
+                    owner,
+                    model.use(
+                            own ->
+                                    Pressure.retrying(
+                                            () ->
+                                                    Calls.value(
+                                                            h ->
+                                                                    Native.runOnnx(
+                                                                            own,
+                                                                            code,
+                                                                            h,
+                                                                            feed.counts(),
+                                                                            areText,
+                                                                            texts),
+                                                            arrays))));
         }
     }
 
@@ -95,7 +119,8 @@ final class Graph implements AutoCloseable {
         for (int at = 0; at < results.size(); at++) {
             if (kinds[2 * at + 1] != 0) {
                 Shape shape = results.get(at).getShape();
-                String[] own = Arrays.copyOfRange((String[]) parts[0], word, word + (int) shape.size());
+                String[] own =
+                        Arrays.copyOfRange((String[]) parts[0], word, word + (int) shape.size());
                 word += own.length;
                 results.set(at, StringArray.create(owner, own, shape)).close();
             }

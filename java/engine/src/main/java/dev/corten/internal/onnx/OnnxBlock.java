@@ -50,7 +50,8 @@ public final class OnnxBlock extends AbstractSymbolBlock implements AutoCloseabl
     public static OnnxBlock load(OnnxSource source, String precision, NDManager manager)
             throws IOException, MalformedModelException {
         manager.attachInternal(NDManager.nextUid(), source);
-        Object[] loaded = source.read((path, hasFolder) -> Native.loadOnnx(path, hasFolder, precision));
+        Object[] loaded =
+                source.read((path, hasFolder) -> Native.loadOnnx(path, hasFolder, precision));
         OnnxBlock block = new OnnxBlock(source, manager, new Graph(loaded, precision, manager));
         manager.attachInternal(NDManager.nextUid(), block);
         return block;
@@ -71,7 +72,10 @@ public final class OnnxBlock extends AbstractSymbolBlock implements AutoCloseabl
 
     @Override
     protected NDList forwardInternal(
-            ParameterStore store, NDList inputs, boolean training, PairList<String, Object> params) {
+            ParameterStore store,
+            NDList inputs,
+            boolean training,
+            PairList<String, Object> params) {
         return graph.run(store, inputs, training);
     }
 
@@ -86,7 +90,8 @@ public final class OnnxBlock extends AbstractSymbolBlock implements AutoCloseabl
     }
 
     private static PairList<String, Shape> described(List<Port> ports) {
-        return new PairList<>(ports.stream().map(Port::name).toList(), ports.stream().map(Port::shape).toList());
+        return new PairList<>(
+                ports.stream().map(Port::name).toList(), ports.stream().map(Port::shape).toList());
     }
 
     /** What an input is declared to hold. */
@@ -97,7 +102,8 @@ public final class OnnxBlock extends AbstractSymbolBlock implements AutoCloseabl
     /** Runs the model on zeros, unless a size is unknown. */
     @Override
     public Shape[] getOutputShapes(Shape[] shapes) {
-        if (shapes.length != graph.inputs.size() || Arrays.stream(shapes).anyMatch(shape -> shape.size() < 0)) {
+        if (shapes.length != graph.inputs.size()
+                || Arrays.stream(shapes).anyMatch(shape -> shape.size() < 0)) {
             return describeOutput().valueArray(new Shape[0]);
         }
         try (NDManager scratch = manager.newSubManager()) {
@@ -106,7 +112,10 @@ public final class OnnxBlock extends AbstractSymbolBlock implements AutoCloseabl
                 DataType type = inputType(zeros.size());
                 zeros.add(
                         type == DataType.STRING
-                                ? scratch.create(Collections.nCopies((int) shape.size(), "").toArray(String[]::new), shape)
+                                ? scratch.create(
+                                        Collections.nCopies((int) shape.size(), "")
+                                                .toArray(String[]::new),
+                                        shape)
                                 : scratch.zeros(shape, type));
             }
             return graph.run(new ParameterStore(scratch, false), zeros, false).getShapes();
@@ -151,20 +160,33 @@ public final class OnnxBlock extends AbstractSymbolBlock implements AutoCloseabl
 
     /** Nothing changes unless every weight is there and fits. */
     @Override
-    public void loadParameters(NDManager owner, DataInputStream in) throws IOException, MalformedModelException {
+    public void loadParameters(NDManager owner, DataInputStream in)
+            throws IOException, MalformedModelException {
         List<Parameter> parameters = graph.parameters;
         if (!begins(in) || in.readInt() != parameters.size()) {
-            throw new MalformedModelException("the weights are not those of this ONNX model in " + precision());
+            throw new MalformedModelException(
+                    "the weights are not those of this ONNX model in " + precision());
         }
         try (NDManager staging = manager.newSubManager()) {
             NDList stored = new NDList();
             for (Parameter parameter : parameters) {
-                Parameter next = Parameter.builder().setName(parameter.getName()).setType(parameter.getType()).build();
+                Parameter next =
+                        Parameter.builder()
+                                .setName(parameter.getName())
+                                .setType(parameter.getType())
+                                .build();
                 next.load(staging, in);
                 NDArray own = parameter.getArray();
-                if (!next.isInitialized() || !next.getArray().getShape().equals(own.getShape()) || next.getArray().getDataType() != own.getDataType()) {
+                if (!next.isInitialized()
+                        || !next.getArray().getShape().equals(own.getShape())
+                        || next.getArray().getDataType() != own.getDataType()) {
                     throw new MalformedModelException(
-                            "the saved " + parameter.getName() + " is not " + own.getDataType() + ' ' + own.getShape());
+                            "the saved "
+                                    + parameter.getName()
+                                    + " is not "
+                                    + own.getDataType()
+                                    + ' '
+                                    + own.getShape());
                 }
                 stored.add(next.getArray());
             }
@@ -180,7 +202,16 @@ public final class OnnxBlock extends AbstractSymbolBlock implements AutoCloseabl
         if (!precision.equals(old.precision)) {
             checkCanChange(precision);
             Object[] loaded =
-                    source.read((path, hasFolder) -> old.model.use(own -> Calls.value(h -> Native.reloadOnnx(path, hasFolder, precision, own, h), old.weights())));
+                    source.read(
+                            (path, hasFolder) ->
+                                    old.model.use(
+                                            own ->
+                                                    Calls.value(
+                                                            h ->
+                                                                    Native.reloadOnnx(
+                                                                            path, hasFolder,
+                                                                            precision, own, h),
+                                                            old.weights())));
             graph = new Graph(loaded, precision, manager);
             old.close();
         }
@@ -189,14 +220,19 @@ public final class OnnxBlock extends AbstractSymbolBlock implements AutoCloseabl
     private void checkCanChange(String precision) {
         if (!precision.equals(precision()) && !AS_STORED.equals(precision())) {
             throw new IllegalArgumentException(
-                    "precision: weights that are rounded to " + precision() + " cannot become " + precision);
+                    "precision: weights that are rounded to "
+                            + precision()
+                            + " cannot become "
+                            + precision);
         }
     }
 
     /** Returns what casts the block, or throws if it cannot be. */
     public Runnable planCast(DataType type) {
-        if (!List.of(DataType.FLOAT32, DataType.FLOAT16, DataType.BFLOAT16, DataType.INT8).contains(type)) {
-            throw new IllegalArgumentException("cast: an ONNX model takes float32, float16, bfloat16 or int8, not " + type);
+        if (!List.of(DataType.FLOAT32, DataType.FLOAT16, DataType.BFLOAT16, DataType.INT8)
+                .contains(type)) {
+            throw new IllegalArgumentException(
+                    "cast: an ONNX model takes float32, float16, bfloat16 or int8, not " + type);
         }
         String precision = type.name().toLowerCase(Locale.ROOT);
         checkCanChange(precision);

@@ -5,6 +5,7 @@ import ai.djl.engine.EngineException;
 
 import dev.corten.internal.bridge.Codes.Failure;
 import dev.corten.internal.bridge.Failures;
+import dev.corten.internal.bridge.Native;
 import dev.corten.internal.files.NativePaths;
 import dev.corten.internal.files.WholeFiles;
 
@@ -19,8 +20,13 @@ import java.util.List;
 import java.util.zip.CRC32C;
 import java.util.zip.CheckedInputStream;
 
-/** The file that a model came from. Saved weights need its graph, and so does a change of precision. */
+/**
+ * The file that a model came from. Saved weights need its graph, and so does a change of precision.
+ */
 public final class OnnxSource implements AutoCloseable {
+
+    /** Where a Hugging Face repository has its model. */
+    public static final List<String> USUAL_PLACES = List.of("model.onnx", "onnx/model.onnx");
 
     /** A native that reads the file. */
     interface Reader {
@@ -58,6 +64,11 @@ public final class OnnxSource implements AutoCloseable {
         }
     }
 
+    /** Where a file says that its external data lies, from its own folder on. */
+    public static List<String> dataNamedIn(Path file) throws IOException, MalformedModelException {
+        return List.of((String[]) of(file).read((path, hasFolder) -> Native.listOnnxData(path)));
+    }
+
     Object[] read(Reader reader) throws IOException, MalformedModelException {
         checkUnchanged();
         boolean hasFolder = !isOfStream && NativePaths.hasText(file);
@@ -67,22 +78,31 @@ public final class OnnxSource implements AutoCloseable {
             if (Failures.is(Failure.OUT_OF_MEMORY, e)) {
                 throw e;
             }
-            throw new MalformedModelException(isOfStream ? e.getMessage().replace(file.toString(), "the stream") : e.getMessage());
+            throw new MalformedModelException(
+                    isOfStream
+                            ? e.getMessage().replace(file.toString(), "the stream")
+                            : e.getMessage());
         }
     }
 
     private void checkUnchanged() throws IOException {
-        if (!Files.exists(file) || Files.size(file) != size || !Files.getLastModifiedTime(file).equals(modified)) {
+        if (!Files.exists(file)
+                || Files.size(file) != size
+                || !Files.getLastModifiedTime(file).equals(modified)) {
             throw new IOException(file + " has changed or gone since the model was loaded from it");
         }
     }
 
-    /** Sees that a folder has the file and its external data, and returns where the file is in it. */
+    /**
+     * Sees that a folder has the file and its external data, and returns where the file is in it.
+     */
     String copyInto(Path folder, List<String> dataFiles) throws IOException {
         checkUnchanged();
         Path top = folder.toAbsolutePath().normalize();
         if (!isOfStream && file.normalize().startsWith(top)) {
-            return top.relativize(file.normalize()).toString().replace(top.getFileSystem().getSeparator(), "/");
+            return top.relativize(file.normalize())
+                    .toString()
+                    .replace(top.getFileSystem().getSeparator(), "/");
         }
         // In a folder of its own, no other runtime takes it for the model with the saved weights.
         String own = "graph-" + checksum(dataFiles) + '/';

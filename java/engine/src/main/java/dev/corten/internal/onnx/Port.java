@@ -31,7 +31,9 @@ record Port(String name, boolean isSequence, boolean isOptional, DataType type, 
                             types[at] != 0,
                             types[at + 1] != 0,
                             types[at + 2] < 0 ? DataType.STRING : DataTypes.of((int) types[at + 2]),
-                            rank < 0 ? new Shape(-1) : new Shape(Arrays.copyOfRange(types, at + 4, end))));
+                            rank < 0
+                                    ? new Shape(-1)
+                                    : new Shape(Arrays.copyOfRange(types, at + 4, end))));
             at = end;
         }
         return List.copyOf(ports);

@@ -27,6 +27,9 @@ import dev.corten.models.Precision;
 import dev.corten.models.Reranker;
 import dev.corten.models.Sampling;
 import dev.corten.models.Tokenizer;
+import dev.corten.testing.Checks;
+import ai.djl.translate.NoopTranslator;
+import ai.djl.ndarray.types.Shape;
 
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -56,6 +59,22 @@ class ModelSamplesTest {
     @AfterEach
     void restore() {
         System.setOut(console);
+    }
+
+    @Test
+    void onnx() throws Exception {
+        Path file = Checks.reference("onnx/network.onnx");
+        try (NDManager manager = NDManager.newBaseManager()) {
+            NDArray images = manager.ones(new Shape(2, 2, 4, 4));
+            try (Model model = Model.newInstance("classifier", "Corten")) {
+                model.load(file);
+                try (Predictor<NDList, NDList> predictor = model.newPredictor(new NoopTranslator())) {
+                    NDArray logits = predictor.predict(new NDList(images)).get("logits");
+                    System.out.println(logits.argMax(1));
+                }
+            }
+        }
+        assertTrue(output.toString(StandardCharsets.UTF_8).contains("(2) cpu() int64"), output::toString);
     }
 
     private String printed() {

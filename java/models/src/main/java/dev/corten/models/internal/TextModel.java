@@ -7,8 +7,12 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.training.ParameterStore;
 
 import dev.corten.Corten;
+import dev.corten.internal.files.ParamsFiles;
+import dev.corten.internal.onnx.OnnxBlock;
 import dev.corten.models.Precision;
 import dev.corten.models.internal.architectures.Architecture;
+import dev.corten.models.internal.architectures.LoadOptions;
+import dev.corten.models.internal.architectures.OnnxEncoder;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.Pretrained;
 import dev.corten.models.internal.text.RowTask;
@@ -55,6 +59,26 @@ public final class TextModel implements AutoCloseable {
     public static <T> T load(
             Path folder, Precision precision, Map<String, String> options, Setup<T> setup)
             throws IOException, MalformedModelException {
+        return load(folder, null, precision, options, setup);
+    }
+
+    /**
+     * Where Corten lacks the architecture or the folder its weights, the folder's ONNX file serves.
+     */
+    public static <T> T loadEncoder(
+            Path folder, Precision precision, Map<String, String> options, Setup<T> setup)
+            throws IOException, MalformedModelException {
+        Path graph = Files.isDirectory(folder) ? OnnxEncoder.fileIn(folder) : null;
+        return load(folder, graph, precision, graph == null ? options : Map.of(), setup);
+    }
+
+    private static <T> T load(
+            Path folder,
+            Path graph,
+            Precision precision,
+            Map<String, String> options,
+            Setup<T> setup)
+            throws IOException, MalformedModelException {
         if (Files.isRegularFile(folder)
                 && !folder.getFileName().toString().matches("model\\.safetensors|.*\\.params")) {
             throw new FileNotFoundException(
@@ -66,8 +90,18 @@ public final class TextModel implements AutoCloseable {
         String name = String.valueOf(folder.toAbsolutePath().getFileName());
         TextModel loaded = new TextModel(Model.newInstance(name, Corten.ENGINE_NAME));
         try {
-            loaded.model.load(folder, null, all);
-            loaded.pretrained = LoadedFolder.in(loaded.model);
+            boolean takesGraph = graph != null && ParamsFiles.lastEpochs(folder).isEmpty();
+            loaded.model.load(takesGraph ? graph : folder, null, all);
+            if (loaded.model.getBlock() instanceof OnnxBlock onnx) {
+                ModelFolder files = ModelFolder.read(folder);
+                loaded.pretrained =
+                        new Pretrained(
+                                files,
+                                OnnxEncoder.of(onnx, files, loaded.manager()),
+                                loaded.manager());
+            } else {
+                loaded.pretrained = LoadedFolder.in(loaded.model);
+            }
             return setup.finish(loaded);
         } catch (IOException | MalformedModelException | RuntimeException e) {
             loaded.close();
@@ -80,6 +114,12 @@ public final class TextModel implements AutoCloseable {
         ModelFolder folder = ModelFolder.read(path);
         SentenceModules.checkTypes(folder);
         new TextSettings(folder, Architecture.maxTokens(folder.config())).readTokenizer().close();
+    }
+
+    /** As {@link #check}, for what no ONNX file can stand in for. */
+    public static void checkArchitecture(Path path) throws IOException, MalformedModelException {
+        Architecture.read(ModelFolder.read(path).config(), LoadOptions.NONE);
+        check(path);
     }
 
     public Pretrained pretrained() {

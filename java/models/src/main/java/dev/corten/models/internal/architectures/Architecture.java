@@ -77,11 +77,23 @@ public record Architecture(String type, String classPrefix, String weightPrefix,
         return row.reader.read(row, config, options);
     }
 
+    /** Whether Corten has the architecture, with these settings. */
+    public static boolean canRead(ModelConfig config) {
+        try {
+            read(config, LoadOptions.NONE);
+            return true;
+        } catch (MalformedModelException e) {
+            return false;
+        }
+    }
+
     /** The most tokens that a model reads. A tokenizer may come with any model, or with none. */
     public static int maxTokens(ModelConfig config) throws MalformedModelException {
-        return find(typeIn(config)).isPresent()
+        return canRead(config)
                 ? read(config, LoadOptions.NONE).limits().maxTokens()
-                : config.size("max_position_embeddings", ModelConfig.MAX_SIZE);
+                : config.size(
+                        "max_position_embeddings",
+                        config.size("n_positions", ModelConfig.MAX_SIZE));
     }
 
     /** The class of transformers that has a head. */

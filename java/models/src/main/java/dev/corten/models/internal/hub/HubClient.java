@@ -4,6 +4,8 @@ import java.io.IOException;
 import java.net.HttpURLConnection;
 import java.net.MalformedURLException;
 import java.net.URL;
+import java.net.URLEncoder;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -66,7 +68,9 @@ final class HubClient {
                                 model.repository(),
                                 "resolve",
                                 model.encodedRevision(),
-                                file));
+                                URLEncoder.encode(file, StandardCharsets.UTF_8)
+                                        .replace("+", "%20")
+                                        .replace("%2F", "/")));
         String commit = null;
         Checksum checksum = Checksum.NONE;
         long size = -1;

@@ -43,7 +43,7 @@ final class ModelCache {
             return Optional.of(folder(model));
         }
         for (Path folder : list(models)) {
-            if (folder.getFileName().toString().split("@")[0].equals(model.flatRepository())
+            if (folder.getFileName().toString().split("@")[0].equals(model.cacheName())
                     && Files.isDirectory(folder)
                     && commitOf(folder).equals(Optional.of(model.revision()))) {
                 return Optional.of(folder);
@@ -76,7 +76,7 @@ final class ModelCache {
         } catch (FileSystemException e) {
             throw unwritable(e);
         }
-        return CacheLock.take(state.resolve(model.flatRepository() + ".lock"));
+        return CacheLock.take(state.resolve(model.cacheName() + ".lock"));
     }
 
     private IOException unwritable(FileSystemException cause) {

@@ -4,7 +4,6 @@ import ai.djl.MalformedModelException;
 import ai.djl.util.Progress;
 import ai.djl.util.Utils;
 
-import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 
 import java.io.FileNotFoundException;
@@ -28,10 +27,12 @@ public final class ModelFetch {
     private final PythonCache python;
     private Optional<Token> token = Optional.empty();
     private HubClient client;
-    private Check check = folder -> {};
+    private Check check = Check.NONE;
 
     /** May refuse a folder that has everything but its weights. */
     public interface Check {
+        Check NONE = folder -> {};
+
         void accept(Path folder) throws IOException, MalformedModelException;
     }
 
@@ -45,7 +46,11 @@ public final class ModelFetch {
     }
 
     ModelFetch(String name, Progress progress, Retries.Sleep sleep) {
-        model = ModelName.parse(name);
+        this(ModelName.parse(name), progress, sleep);
+    }
+
+    private ModelFetch(ModelName model, Progress progress, Retries.Sleep sleep) {
+        this.model = model;
         python = new PythonCache(model);
         this.progress = progress;
         this.sleep = sleep;
@@ -54,6 +59,11 @@ public final class ModelFetch {
     public Path folder(Check beforeWeights) throws IOException {
         check = beforeWeights;
         return folder();
+    }
+
+    /** One file of the repository, in a folder of its own. */
+    public Path file(String file) throws IOException {
+        return new ModelFetch(model.only(file), progress, sleep).folder().resolve(file);
     }
 
     public Path folder() throws IOException {
@@ -136,7 +146,8 @@ public final class ModelFetch {
 
     private String commitOnHub(Retries retries) throws IOException {
         String code = null;
-        for (String file : ModelFolder.SIGNS) {
+        List<String> signs = model.file() == null ? ModelFolder.SIGNS : List.of(model.file());
+        for (String file : signs) {
             try (HubClient.Answer answer = client.head(model, file, retries)) {
                 if (!answer.isMissing()) {
                     return checked(answer.commit());
@@ -147,7 +158,7 @@ public final class ModelFetch {
         throw new FileNotFoundException(
                 switch (String.valueOf(code)) {
                     case "RevisionNotFound" -> "it has no revision " + model.revision();
-                    case "EntryNotFound" -> "it has no " + ModelConfig.FILE;
+                    case "EntryNotFound" -> "it has no " + signs.get(0);
                     default -> "the Hub has no model named " + model;
                 });
     }
@@ -176,6 +187,7 @@ public final class ModelFetch {
         Set<String> asked = new LinkedHashSet<>();
         try {
             ModelFiles.gather(
+                    model,
                     file ->
                             Files.exists(partial.resolve(file))
                                     || asked.add(file) && bring(pinned, file, others, partial),
@@ -208,7 +220,7 @@ public final class ModelFetch {
             return false;
         }
         // Most commits leave the weights as they were.
-        if (local.isEmpty() && file.endsWith(".safetensors") && python.hasBlobs()) {
+        if (local.isEmpty() && file.matches(".*\\.(safetensors|onnx.*)") && python.hasBlobs()) {
             Retries retries = new Retries(sleep);
             try (HubClient.Answer answer = retries.run(() -> client.head(pinned, file, retries))) {
                 local = python.blob(answer.checksum());

@@ -1,8 +1,11 @@
 package dev.corten.models.internal.hub;
 
 import ai.djl.MalformedModelException;
+import ai.djl.engine.Engine;
 
+import dev.corten.Corten;
 import dev.corten.internal.files.WholeFiles;
+import dev.corten.internal.onnx.OnnxSource;
 import dev.corten.models.internal.architectures.Architecture;
 import dev.corten.models.internal.architectures.LoadOptions;
 import dev.corten.models.internal.checkpoints.Checkpoint;
@@ -27,16 +30,21 @@ final class ModelFiles {
 
     private ModelFiles() {}
 
-    /** The weights come last, and only for a config that Corten can honour. */
-    static void gather(Source source, Path folder, ModelFetch.Check check)
+    /**
+     * The weights come last: safetensors for a config that Corten can honour, or else an ONNX file.
+     */
+    static void gather(ModelName model, Source source, Path folder, ModelFetch.Check check)
             throws IOException, MalformedModelException {
+        if (model.file() != null) {
+            requireWithData(source, folder, model.file());
+            return;
+        }
         for (String file : ModelFolder.SIGNS) {
             source.bring(file);
         }
         List<ModelFolder.Module> modules = ModelFolder.modules(folder);
         String inside = ModelFolder.encoderPath(modules);
         require(source, inside + ModelConfig.FILE);
-        Architecture.read(ModelFolder.read(folder).config(), LoadOptions.NONE);
         for (String file : ModelFolder.ENCODER_FILES) {
             source.bring(inside + file);
         }
@@ -52,15 +60,52 @@ final class ModelFiles {
             }
         }
         check.accept(folder);
-        if (source.bring(inside + Checkpoint.SINGLE_FILE)) {
+        ModelConfig config = ModelFolder.read(folder).config();
+        if (Architecture.canRead(config) && bringCheckpoint(source, folder, inside)) {
             return;
         }
+        for (String graph : OnnxSource.USUAL_PLACES) {
+            if (source.bring(inside + graph)) {
+                requireWithData(source, folder, inside + graph);
+                return;
+            }
+        }
+        Architecture.read(config, LoadOptions.NONE);
+        throw new FileNotFoundException("it has no safetensors weights, and no ONNX file");
+    }
+
+    private static void requireWithData(Source source, Path folder, String file)
+            throws IOException, MalformedModelException {
+        require(source, file);
+        if (file.endsWith(".onnx")) {
+            Engine.getEngine(Corten.ENGINE_NAME);
+            for (String data : OnnxSource.dataNamedIn(folder.resolve(file))) {
+                String place = data.replaceFirst("^(\\./)+", "");
+                if (!ModelName.isInside(place)) {
+                    throw new MalformedModelException(
+                            "the external data '"
+                                    + data
+                                    + "' of "
+                                    + file
+                                    + " lies outside its folder");
+                }
+                require(source, file.substring(0, file.lastIndexOf('/') + 1) + place);
+            }
+        }
+    }
+
+    private static boolean bringCheckpoint(Source source, Path folder, String inside)
+            throws IOException, MalformedModelException {
+        if (source.bring(inside + Checkpoint.SINGLE_FILE)) {
+            return true;
+        }
         if (!source.bring(inside + Checkpoint.INDEX_FILE)) {
-            throw new FileNotFoundException("it has no safetensors weights");
+            return false;
         }
         for (String shard : Checkpoint.shardNames(folder.resolve(inside))) {
             require(source, inside + shard);
         }
+        return true;
     }
 
     /** Early checkpoints have only a vocabulary, and DJL's translators read only tokenizer.json. */

@@ -33,7 +33,7 @@ final class Snapshot {
     /** Looks for the model's files, and returns why they will not do, or null. */
     String lack() {
         try {
-            ModelFiles.gather(this::has, folder, whole -> {});
+            ModelFiles.gather(commit, this::has, folder, ModelFetch.Check.NONE);
             return null;
         } catch (IOException | MalformedModelException e) {
             return "The files in " + folder + " will not do: " + e.getMessage();

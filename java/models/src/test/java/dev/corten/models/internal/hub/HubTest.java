@@ -13,7 +13,6 @@ import ai.djl.util.Utils;
 
 import dev.corten.models.Embedder;
 import dev.corten.models.Hub;
-import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.Test;
@@ -128,9 +127,7 @@ class HubTest extends WithHub {
     void anUnknownArchitectureIsRefusedBeforeItsWeights() throws IOException {
         files.put("config.json", bytes("{\"model_type\": \"t5\"}"));
         assertRefused(IOException.class, () -> fetch(NAME), NAME, "'t5'");
-        assertEquals(
-                ModelFolder.SIGNS,
-                hub.requests.stream().map(LocalHub.Request::file).distinct().toList());
+        assertTrue(hub.requests.stream().noneMatch(request -> request.file().equals(WEIGHTS)));
         assertEquals(List.of(), names(models()));
     }
 

@@ -1,0 +1,145 @@
+"""The operators and the settings that ONNX's node cases leave out."""
+
+import numpy as np
+
+from .builder import Builder, floats, integers
+
+
+def fused(g: Builder) -> None:
+    x, image = g.input(floats(2, 3, 8)), g.input(floats(1, 2, 5, 5))
+    g.check("ms.Gelu", x)
+    g.check("ms.BiasGelu", x, floats(8))
+    g.check("ms.FastGelu", x, floats(8))
+    g.check("ms.QuickGelu", x)
+    g.check("ms.FusedMatMul", x, floats(4, 8), transB=1, alpha=0.5)
+    matrix = g.input(floats(3, 8))
+    g.check("ms.FusedGemm", matrix, floats(8, 4), floats(4), activation="LeakyRelu", activation_alpha=0.2)
+    g.check("ms.FusedConv", image, floats(3, 2, 3, 3), floats(3), floats(1, 3, 3, 3), activation="Relu")
+    g.check("ms.FusedConv", image, floats(3, 2, 1, 1), activation="Clip", activation_params=[0.0, 1.0])
+    g.check("SimplifiedLayerNormalization", x, floats(8), epsilon=1e-3)
+    g.check("ms.SkipLayerNormalization", x, floats(2, 3, 8), floats(8), floats(8), floats(8))
+    g.check("ms.SkipSimplifiedLayerNormalization", x, floats(2, 3, 8), floats(8))
+    ids, mask = g.input(integers(np.int32, 0, 5, 2, 3)), np.array([[1, 1, 0], [1, 1, 1]], np.int32)
+    tables = floats(5, 8), floats(6, 8), floats(2, 8)
+    types = integers(np.int32, 0, 2, 2, 3)
+    g.check("ms.EmbedLayerNormalization", ids, types, *tables, floats(8), floats(8), mask, count=2)
+
+
+def attention(g: Builder) -> None:
+    x, weight, bias = g.input(floats(2, 3, 8)), floats(8, 24) / 3, floats(24)
+    flags = np.array([[1, 1, 0], [1, 1, 1]], np.int32)
+    for mask in [None, flags, np.array([2, 3], np.int32), np.array([3, 3, 1, 0], np.int32)]:
+        g.check("ms.Attention", x, weight, bias, mask, num_heads=2)
+    g.check("ms.Attention", x, weight, bias, None, floats(2, 2, 2, 4, 4), num_heads=2, unidirectional=1, count=2)
+    g.check("ms.Attention", x, weight, bias, flags, None, floats(2, 2, 3, 3), num_heads=2, scale=0.3)
+    g.check("ms.Attention", x, weight, bias, num_heads=2, qkv_hidden_sizes=[4, 4, 16])
+    keys, values = floats(2, 5, 8), floats(2, 5, 8)
+    g.check("ms.MultiHeadAttention", x, keys, values, bias, np.array([4, 5], np.int32), num_heads=2)
+    g.check("ms.MultiHeadAttention", x, floats(2, 2, 5, 4), floats(2, 2, 5, 4), num_heads=2)
+    past = None, None, None, floats(2, 2, 4, 4), floats(2, 2, 4, 4)
+    g.check("ms.MultiHeadAttention", x, x, x, *past, num_heads=2, unidirectional=1, count=3)
+    waves = floats(9, 2), floats(9, 2)
+    g.check("ms.RotaryEmbedding", x, integers(np.int64, 0, 9, 2, 3), *waves)
+    g.check("ms.RotaryEmbedding", x, np.array([2]), *waves, interleaved=1)
+
+
+def groups(g: Builder) -> None:
+    heads, waves = {"num_heads": 2, "kv_num_heads": 1, "count": 3}, (floats(9, 8), floats(9, 8))
+    for tokens, past in [(4, 0), (1, 5), (2, 3)]:
+        all_three = [g.input(floats(1, tokens, width)) for width in (32, 16, 16)]
+        lengths = np.array([past + tokens - 1], np.int32), np.array(past + tokens, np.int32)
+        rest = g.input(floats(1, 1, past, 16)), g.input(floats(1, 1, past, 16)), *lengths
+        g.check("ms.GroupQueryAttention", *all_three, *rest, **heads)
+        g.check("ms.GroupQueryAttention", *all_three, *rest, local_window_size=2, softcap=2.0, **heads)
+        packed = g.input(floats(1, tokens, 64))
+        g.check("ms.GroupQueryAttention", packed, None, None, *rest, *waves, do_rotary=1, **heads)
+
+
+def weights(*shape: int) -> np.ndarray:
+    """Of 7 bits, since ONNX Runtime's sums saturate on some CPUs."""
+    return integers(np.int8, -64, 64, *shape)
+
+
+def quantized(g: Builder) -> None:
+    x, image = g.input(floats(2, 3, 32)), g.input(integers(np.uint8, 0, 256, 1, 4, 5, 5))
+    levels, scale, zero = g.several(3, "DynamicQuantizeLinear", x)
+    scales = abs(floats(6)) / 50
+    for weight, own in [(weights(32, 6), np.int8(0)), (integers(np.uint8, 0, 256, 32, 6), np.uint8(120))]:
+        sums = g("Cast", g("MatMulInteger", levels, weight, zero, own), to=1)
+        g.check("Relu", g("Add", g("Mul", sums, g("Mul", scale, scales)), floats(6)))
+        g.check("ms.DynamicQuantizeMatMul", x, weight, 0.01, own, floats(6))
+        g.check("ms.MatMulIntegerToFloat", levels, weight, scale, 0.01, zero, own)
+    g.check("MatMul", x, g("DequantizeLinear", weights(32, 6), scales, np.zeros(6, np.int8)))
+    g.check("ms.QAttention", levels, weights(32, 12), floats(12), scale, 0.003, None, zero, num_heads=2)
+    given, wanted = (image, 0.021, np.uint8(110)), (0.053, np.uint8(90))
+    filters = weights(6, 2, 3, 3), scales / 3, np.zeros(6, np.int8)
+    g.check("QLinearConv", *given, *filters, *wanted, integers(np.int32, -999, 999, 6), group=2, pads=[1] * 4)
+    g.check("ConvInteger", image, integers(np.uint8, 0, 256, 3, 4, 2, 2), np.uint8(9), np.uint8(130))
+    for op in ["Add", "Mul"]:
+        g.check(f"ms.QLinear{op}", *given, image, 0.0137, np.uint8(7), *wanted)
+    for op in ["Sigmoid", "LeakyRelu", "GlobalAveragePool"]:
+        g.check(f"ms.QLinear{op}", *given, *wanted)
+    g.check("ms.QLinearAveragePool", *given, *wanted, kernel_shape=[2, 2])
+    g.check("ms.QLinearConcat", *wanted, *given, *given, axis=1)
+    matrix = g.input(integers(np.uint8, 0, 256, 3, 32)), *given[1:]
+    g.check("ms.QGemm", *matrix, weights(6, 32), 0.01, np.int8(0), integers(np.int32, -99, 99, 6), transB=1)
+
+
+def blocks(g: Builder) -> None:
+    for bits, block, depth in [(4, 32, 64), (4, 16, 40), (8, 32, 96), (4, 256, 256)]:
+        count, x = -(-depth // block), g.input(floats(3, depth))
+        codes, scales = integers(np.uint8, 0, 256, 5, count, block * bits // 8), floats(5 * count) / 20
+        for zeros in [None, integers(np.uint8, 0, 256, 5 * -(-count * bits // 8))]:
+            g.check("ms.MatMulNBits", x, codes, scales, zeros, K=depth, N=5, bits=bits, block_size=block)
+
+
+def windows(g: Builder) -> None:
+    image, line = g.input(floats(1, 16, 7, 6)), g.input(floats(2, 4, 9))
+    pixels = g("Conv", image, floats(16, 16, 1, 1) / 4)
+    for x in [image, pixels]:
+        for counts in [0, 1]:
+            rounded = {"ceil_mode": 1, "count_include_pad": counts, "strides": [2, 2]}
+            g.check("AveragePool", x, kernel_shape=[3, 3], pads=[1, 0, 0, 1], **rounded)
+        g.check("AveragePool", x, kernel_shape=[2, 2], dilations=[2, 2], strides=[2, 2], ceil_mode=1)
+        g.check("MaxPool", x, kernel_shape=[3, 4], strides=[2, 3], auto_pad="SAME_LOWER")
+        g.check("InstanceNormalization", x, floats(16), floats(16))
+        g.check("Resize", x, None, np.array([1, 1, 2, 0.5], np.float32))
+        g.check("Resize", x, None, None, [1, 16, 3, 8], mode="linear")
+        g.check("ConvTranspose", x, floats(16, 1, 3, 2), group=2, strides=[2, 1], pads=[1, 0, 0, 1])
+    g.check("Conv", line, floats(6, 2, 3), floats(6), group=2, dilations=[2], auto_pad="NOTSET", pads=[3, 1])
+    g.check("ConvTranspose", line, floats(4, 3, 8), floats(3), strides=[4], pads=[2, 2])
+
+
+def rewritten(g: Builder) -> None:
+    """Patterns that the rewrites find, on operands that their kernels do not take."""
+    x, image = g.input(floats(2, 4, 4)), g.input(floats(1, 3, 4, 4))
+    g.check("Add", g("Relu", g("MatMul", x, floats(4, 4))), floats(3, 1, 4, 1))
+    g.check("Mul", g("Add", g("MatMul", x, floats(4, 4)), floats(4, 1)), floats(4, 1))
+    convolved = g("Conv", g("Pad", image, [0, 0, 1, 0, 0, 0, 1, 2]), floats(4, 3, 3, 3))
+    normalized = g("BatchNormalization", convolved, floats(4), floats(4), floats(4), abs(floats(4)))
+    g.check("Clip", g("Add", normalized, floats(4)), 0.0, 6.0)
+    centred = g("Sub", image, g("ReduceMean", image, [1]))
+    deviation = g("Sqrt", g("Add", g("ReduceMean", g("Pow", centred, 2.0), [1]), 1e-3))
+    g.check("Add", g("Mul", g("Div", centred, deviation), floats(3, 1, 1)), floats(4))
+    lowest = np.finfo(np.float32).min
+    # Every score of a row that is all padding rounds to the same number.
+    masks = [np.float32([[[0, 0, lowest, lowest]], [[lowest] * 4]]), floats(3, 1, 1, 4), np.float32([0, -1e4, 0, 0])]
+    for mask, axis in zip(masks, [-1, -1, 1], strict=True):
+        scores = g("Add", g("Div", g("MatMul", x, g.input(floats(2, 4, 4))), 2.0), g.input(mask))
+        g.check("MatMul", g("Softmax", scores, axis=axis), x)
+
+
+def old(g: Builder) -> None:
+    g.versions[""] = 7
+    x = g.input(floats(1, 2, 3, 4))
+    g.check("Softmax", x, axis=2)
+    g.check("Upsample", x, scales=[1.0, 1.0, 2.0, 1.5], mode="linear")
+    g.check("Slice", x, starts=[1], ends=[-1], axes=[3])
+    g.check("Pad", x, pads=[0, 0, 1, 0, 0, 0, 0, 2], mode="reflect")
+    g.check("Clip", g("Dropout", x, ratio=0.3), min=-0.5)
+    g.check("Squeeze", g("ReduceSum", x, axes=[2]), axes=[0])
+    g.check("Split", x, axis=3, split=[1, 3], count=2)
+    g.check("TopK", x, k=2, count=2)
+
+
+ALL = [fused, attention, groups, quantized, blocks, windows, rewritten, old]
