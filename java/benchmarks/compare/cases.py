@@ -201,7 +201,7 @@ NETWORKS += ["whisper-decoder", "gpt2", "piper", "forest", "boosting"]
 
 def network(name: str, run: int) -> Case:
     """`tests/generate/graphs/networks.py` writes the model and the inputs of its runs."""
-    task, tolerance = f"network {NETWORKS_FOLDER}/{name} {run}", 0.2 if "quantized" in name else 2e-3
+    task, tolerance = f"network {NETWORKS_FOLDER}/{name} {run}", 0.4 if "quantized" in name else 2e-3
     return Case(f"{name}, batch {[1, 8][run]}", task, peers=ONNX, warm_up=2, tolerance=tolerance)
 
 

@@ -147,7 +147,7 @@ operations! {
         IsNan "isNaN": Any -> Bool,
         IsInfinite "isInfinite": Any -> Bool,
         LogicalNot "logicalNot": Truth -> Bool,
-        HardSwish "hardSwish": Float -> Same = "x * (minimum(maximum(x + 3, T(0)), T(6)) / 6)",
+        HardSwish "hardSwish": Float -> Same = "x * (minimum(maximum(x + 3, T(0)), T(6)) * (T(1) / 6))",
     }
 }
 

@@ -4,6 +4,7 @@ use crate::operators::Kernel;
 use crate::{Port, Role, Value};
 use corten::Tensor;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 pub(crate) type Id = usize;
 
@@ -17,7 +18,8 @@ pub(crate) enum Attribute {
     Text(String),
     Ints(Vec<i64>),
     Floats(Vec<f64>),
-    Texts(Vec<String>),
+    /// Shared, since a forest has one for each of its nodes.
+    Texts(Arc<Vec<String>>),
     Value(Value),
     /// A kind that no operator reads.
     Other,

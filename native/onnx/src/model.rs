@@ -47,7 +47,7 @@ impl Model {
         tuned: Vec<(Id, Tensor)>,
     ) -> Result<(Model, Vec<Parameter>)> {
         Model::read(path, has_folder, precision, tuned).map_err(|error| crate::of_file(path, error))
-}
+    }
 
     fn read(
         path: &Path,

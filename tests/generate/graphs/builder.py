@@ -12,6 +12,11 @@ from .cases import Feed, write_runs
 RANDOM = np.random.default_rng(0)
 
 
+def reseed() -> None:
+    """So that a change to one model leaves the others as they are."""
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def floats(*shape: int) -> np.ndarray:
     return RANDOM.standard_normal(shape, np.float32)
 

@@ -44,7 +44,9 @@ def feeds(missing: float = 0) -> list[Feed]:
 
 
 def of_sklearn(model: Any, classes: int, path: Path) -> list[Feed]:
-    converted = convert_sklearn(fitted(model, classes, 120, 0), "model", [("x", FloatTensorType([None, FEATURES]))])
+    converted = convert_sklearn(
+        fitted(model, classes, 120, 0), "model", [("x", FloatTensorType([None, FEATURES]))]
+    )
     path.write_bytes(converted.SerializeToString())
     return feeds()
 

@@ -10,7 +10,12 @@ from .cases import write_runs
 from .networks import export, tokens
 
 SIZES = {"vocab_size": 900, "hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1}
-SIZES |= {"intermediate_size": 12, "max_position_embeddings": 32, "initializer_range": 0.3, "use_cache": False}
+SIZES |= {
+    "intermediate_size": 12,
+    "max_position_embeddings": 32,
+    "initializer_range": 0.3,
+    "use_cache": False,
+}
 
 
 def compacted(path: Path) -> None:

@@ -1,6 +1,6 @@
 """Writes whole networks into a folder, each with three runs. A second argument is a pattern for their names.
 
-The published ones are downloaded. The others get random weights, and go through PyTorch's two exporters in turn.
+The published ones are downloaded. The others get random weights, and go through PyTorch's two exporters.
 """
 
 import re
@@ -50,7 +50,11 @@ class Wrapped(torch.nn.Module):
 
 
 def export(
-    path: Path, model: torch.nn.Module, feeds: list[Feed], is_new: bool, call: Callable[..., Any] | None = None
+    path: Path,
+    model: torch.nn.Module,
+    feeds: list[Feed],
+    is_new: bool,
+    call: Callable[..., Any] | None = None,
 ) -> list[Feed]:
     """The axes along which the feeds differ are dynamic."""
     names = list(feeds[0])
@@ -84,7 +88,9 @@ def from_timm(name: str, is_new: bool, side: int = 224, other: int = 160, pretra
     return write
 
 
-def from_transformers(kind: str, is_new: bool, feeds: Callable[[], list[Feed]] = texts, **settings: Any) -> Writer:
+def from_transformers(
+    kind: str, is_new: bool, feeds: Callable[[], list[Feed]] = texts, **settings: Any
+) -> Writer:
     def write(path: Path) -> list[Feed]:
         config = transformers.AutoConfig.for_model(kind, **settings, use_cache=False)
         return export(path, transformers.AutoModel.from_config(config), feeds(), is_new)
@@ -114,7 +120,11 @@ def phonemes() -> list[Feed]:
     # Without noise, a voice says the same each time.
     scales = np.array([0, 1, 0], np.float32)
     return [
-        {"input": RANDOM.integers(1, 120, shape), "input_lengths": np.full(shape[0], shape[1]), "scales": scales}
+        {
+            "input": RANDOM.integers(1, 120, shape),
+            "input_lengths": np.full(shape[0], shape[1]),
+            "scales": scales,
+        }
         for shape in [(1, 60), (8, 60), (1, 23)]
     ]
 
@@ -149,7 +159,9 @@ def whisper_decoder(path: Path) -> list[Feed]:
 
     def feed(batch: int, past: int) -> Feed:
         lengths = dict(zip(parts, [past, past, 1500, 1500], strict=True))
-        cache = {f"{part}_{layer}": floats(batch, 6, lengths[part], 64) for layer in range(4) for part in parts}
+        cache = {
+            f"{part}_{layer}": floats(batch, 6, lengths[part], 64) for layer in range(4) for part in parts
+        }
         return {"input_ids": RANDOM.integers(10, 900, (batch, 1))} | cache
 
     def step(model: Any, ids: torch.Tensor, *held: torch.Tensor) -> Any:

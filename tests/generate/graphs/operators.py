@@ -30,7 +30,9 @@ def attention(g: Builder) -> None:
     flags = np.array([[1, 1, 0], [1, 1, 1]], np.int32)
     for mask in [None, flags, np.array([2, 3], np.int32), np.array([3, 3, 1, 0], np.int32)]:
         g.check("ms.Attention", x, weight, bias, mask, num_heads=2)
-    g.check("ms.Attention", x, weight, bias, None, floats(2, 2, 2, 4, 4), num_heads=2, unidirectional=1, count=2)
+    g.check(
+        "ms.Attention", x, weight, bias, None, floats(2, 2, 2, 4, 4), num_heads=2, unidirectional=1, count=2
+    )
     g.check("ms.Attention", x, weight, bias, flags, None, floats(2, 2, 3, 3), num_heads=2, scale=0.3)
     g.check("ms.Attention", x, weight, bias, num_heads=2, qkv_hidden_sizes=[4, 4, 16])
     keys, values = floats(2, 5, 8), floats(2, 5, 8)
@@ -105,6 +107,8 @@ def windows(g: Builder) -> None:
         g.check("InstanceNormalization", x, floats(16), floats(16))
         g.check("Resize", x, None, np.array([1, 1, 2, 0.5], np.float32))
         g.check("Resize", x, None, None, [1, 16, 3, 8], mode="linear")
+        g.check("ConvTranspose", x, floats(16, 3, 4, 3), floats(3), strides=[2, 3], pads=[1, 0, 1, 2])
+        g.check("Relu", g("BatchNormalization", x, floats(16), floats(16), floats(16), abs(floats(16))))
         g.check("ConvTranspose", x, floats(16, 1, 3, 2), group=2, strides=[2, 1], pads=[1, 0, 0, 1])
     g.check("Conv", line, floats(6, 2, 3), floats(6), group=2, dilations=[2], auto_pad="NOTSET", pads=[3, 1])
     g.check("ConvTranspose", line, floats(4, 3, 8), floats(3), strides=[4], pads=[2, 2])
@@ -123,7 +127,11 @@ def rewritten(g: Builder) -> None:
     g.check("Add", g("Mul", g("Div", centred, deviation), floats(3, 1, 1)), floats(4))
     lowest = np.finfo(np.float32).min
     # Every score of a row that is all padding rounds to the same number.
-    masks = [np.float32([[[0, 0, lowest, lowest]], [[lowest] * 4]]), floats(3, 1, 1, 4), np.float32([0, -1e4, 0, 0])]
+    masks = [
+        np.float32([[[0, 0, lowest, lowest]], [[lowest] * 4]]),
+        floats(3, 1, 1, 4),
+        np.float32([0, -1e4, 0, 0]),
+    ]
     for mask, axis in zip(masks, [-1, -1, 1], strict=True):
         scores = g("Add", g("Div", g("MatMul", x, g.input(floats(2, 4, 4))), 2.0), g.input(mask))
         g.check("MatMul", g("Softmax", scores, axis=axis), x)

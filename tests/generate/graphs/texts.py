@@ -10,23 +10,29 @@ from .builder import floats
 from .cases import write_runs
 
 HEAD = '<ir_version: 10, opset_import: ["": 21, "own": 1], metadata_props: ["größe": "東京"]>'
-LOOP = "turn (int64 at, bool goes, float[2] sum) => (bool still, float[2] next) { still = Identity(goes) next = Add(sum, x) }"
+OWN = '<domain: "own", opset_import: ["own": 1]>'
 
 SOUND = {
-    "sum": "g (float[n, 2] a, float[n, 2] b) => (float[n, 2] sum, float[n, 2] rest) { sum = Add(a, b) rest = Sub(a, b) }",
-    "endless": f'g (float[2] x) => (y) {{ go = Constant <value = bool {{1}}> () y = Loop <body = {LOOP}> ("", go, x) }}',
+    "sum": """g (float[n, 2] a, float[n, 2] b) => (float[n, 2] sum, float[n, 2] rest) {
+        sum = Add(a, b)
+        rest = Sub(a, b)
+    }""",
+    "endless": """g (float[2] x) => (y) {
+        go = Constant <value = bool {1}> ()
+        y = Loop <body = turn (int64 at, bool goes, float[2] sum) => (bool still, float[2] next) {
+            still = Identity(goes)
+            next = Add(sum, x)
+        }> ("", go, x)
+    }""",
 }
 
 BAD = {
     "lacking": "g (float[2] x) => (y) { a = own.Fancy(x) b = Relu <leak = 1> (a) y = Unheard(b) }",
     "cycle": "g (float[2] x) => (y) { a = Add(x, y) y = Relu(a) }",
     "undefined": "g (float[2] x) => (y) { y = Add(x, ghost) }",
-    "recursive": 'g (float[2] x) => (y) { y = own.F(x) } <domain: "own", opset_import: ["own": 1]> F (a) => (b) { b = own.F(a) }',
+    "recursive": f"g (float[2] x) => (y) {{ y = own.F(x) }} {OWN} F (a) => (b) {{ b = own.F(a) }}",
     "doubling": "g (float[2] x) => (y) { y = own.F0(x) }"
-    + "".join(
-        f'<domain: "own", opset_import: ["own": 1]> F{at} (a) => (b) {{ c = own.F{at + 1}(a) b = own.F{at + 1}(c) }}'
-        for at in range(22)
-    ),
+    + "".join(f"{OWN} F{at} (a) => (b) {{ c = own.F{at + 1}(a) b = own.F{at + 1}(c) }}" for at in range(22)),
 }
 
 

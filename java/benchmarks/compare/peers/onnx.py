@@ -88,7 +88,9 @@ def one_operation(operation: str, operands: list[Operand]) -> Task:
 def network(name: str, run: str) -> Task:
     with np.load(f"{name}.{run}.npz") as arrays:
         inputs = {key.split(" ", 2)[2]: arrays[key] for key in arrays if key.startswith("input")}
-    running = task(f"{name}.onnx", {key: x.astype(object) if x.dtype.kind == "U" else x for key, x in inputs.items()})
+    running = task(
+        f"{name}.onnx", {key: x.astype(object) if x.dtype.kind == "U" else x for key, x in inputs.items()}
+    )
     if running.names["session"].get_outputs()[0].type != "tensor(float)":
         running.checked = None
     return running

@@ -30,6 +30,8 @@ pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) 
             vectorized(source, target, |x| i64::from(truncated(x)))
         }
         (F32, U8) => vectorized(source, target, |x| truncated(x).clamp(0, 255) as u8),
+        (F32, I8) => vectorized(source, target, |x| truncated(x).clamp(-128, 127) as i8),
+        (I8, F32) => vectorized(source, target, i8::cast::<f32>),
         (F32, Bool) => vectorized(source, target, f32::cast::<corten_base::Bool>),
         // The rarer pairs are compiled for the baseline CPU only, which keeps the library small.
         _ => with_element!(from, A => with_element!(to, B => each(source, target, A::cast::<B>))),

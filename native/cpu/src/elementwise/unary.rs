@@ -78,7 +78,9 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
         Atanh => complex!(dtype, |z| z.atanh()),
         Cbrt | Erf | Erfinv | Gammaln | Sigmoid | Silu | Gelu | GeluTanh | Softplus => {}
         Relu => kernel!(dtype, simple [i32, i64, f32, f64] |x| x.larger(Number::ZERO)),
-        HardSwish => kernel!(dtype, simple [f32, f64] |x| x * ((x + 3.0).larger(0.0).smaller(6.0) / 6.0)),
+        HardSwish => {
+            kernel!(dtype, simple [f32, f64] |x| x * ((x + 3.0).larger(0.0).smaller(6.0) * (1.0 / 6.0)))
+        }
         IsNan => kernel!(dtype, simple [f32, f64, c64] |x| Bool::from(x.is_nan())),
         IsInfinite => kernel!(dtype,
             simple [f32, f64] |x| Bool::from(x.is_infinite()),

@@ -1,8 +1,9 @@
 //! One thread's share of a product.
 
 use super::epilogue::{Epilogue, add};
+use super::left::Left;
 use super::pack::{Packed, fill_panel};
-use super::tile::{self, Bounds, Rows, Tile};
+use super::tile::{self, Curve, Rows, Tile};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::math::number::Real;
 use crate::memory::Buffer;
@@ -30,7 +31,7 @@ fn collide<T: Real>(left: Matrix<T>) -> bool {
 }
 
 /// Rows that wait for their epilogue together.
-const STAGED_ROWS: usize = 4 * tile::ROWS;
+const STAGED_ROWS: usize = 8 * tile::ROWS;
 
 /// A right operand that spans no more bytes than this is as quick to read in place as from a panel.
 pub(super) const SMALL_BYTES: usize = 32 << 10;
@@ -60,43 +61,63 @@ impl<T: Real> Right<'_, T> {
     }
 }
 
-/// `target = epilogue(left × right)`, where `left` has contiguous rows and at least one column.
-pub(crate) fn multiply_block<T: Real>(
+/// `target = epilogue(left × right)`, where `left` has at least one column.
+pub(crate) fn multiply_block<'a, T: Real>(
     isa: Present,
-    left: Matrix<T>,
+    left: impl Into<Left<'a, T>>,
     right: Right<T>,
     epilogue: &Epilogue<T>,
     target: MatrixMut<T>,
 ) -> Result<()> {
-    dispatch!(isa, simd => multiply_panels(simd, left, right, epilogue, target))
+    fn run<T: Real>(
+        isa: Present,
+        left: Left<T>,
+        right: Right<T>,
+        epilogue: &Epilogue<T>,
+        target: MatrixMut<T>,
+    ) -> Result<()> {
+        dispatch!(isa, simd => multiply_panels(simd, left, right, epilogue, target))
+    }
+    run(isa, left.into(), right, epilogue, target)
 }
 
 #[inline(always)]
 fn multiply_panels<T: Real, S: Simd>(
     simd: S,
-    left: Matrix<T>,
+    left: Left<T>,
     right: Right<T>,
     whole: &Epilogue<T>,
     mut target: MatrixMut<T>,
 ) -> Result<()> {
-    let (rows, depth, columns) = (target.rows(), left.columns(), target.columns());
+    let (rows, depth, columns) = (target.rows(), left.depth(), target.columns());
     let (lanes, width) = (Lanes::<T, S>::LEN, tile::vectors::<S>() * Lanes::<T, S>::LEN);
-    let pass_depth = depth.div_ceil(depth.div_ceil(most_depth::<T>(width)));
     let [mut own_panel, mut own_rows, mut staging]: [Buffer; 3] = Default::default();
-    for start in (0..depth).step_by(pass_depth) {
-        let steps = start..depth.min(start + pass_depth);
+    let mut steps = 0..0;
+    while steps.end < depth {
+        let mut left = left.pass(steps.end, most_depth::<T>(width));
+        steps = steps.end..steps.end + left.depth();
         let is_last = steps.end == depth;
         let mut epilogue = if is_last { *whole } else { Epilogue::NONE };
-        epilogue.accumulate = whole.accumulate || start > 0;
-        let mut left = left.block(0..rows, steps.clone());
-        if columns >= 128 && rows > STAGED_ROWS && collide(left) {
+        epilogue.accumulate = whole.accumulate || steps.start > 0;
+        if let Left::Plain(matrix) = left
+            && columns >= 128
+            && rows > 4 * tile::ROWS
+            && collide(matrix)
+        {
             let pitch = odd_pitch::<T>(steps.len());
             let copy = cast_slice_mut(own_rows.reserve(rows * pitch * size_of::<T>())?);
-            MatrixMut::new(copy, pitch).block(0..rows, 0..steps.len()).copy_from(left);
-            left = Matrix::row_major(copy, rows, pitch).block(0..rows, 0..steps.len());
+            MatrixMut::new(copy, pitch).block(0..rows, 0..steps.len()).copy_from(matrix);
+            left = Matrix::row_major(copy, rows, pitch).block(0..rows, 0..steps.len()).into();
         }
+        let mut strips = Strips::new(left, epilogue, &target, columns / lanes * lanes, true);
+        // The tiles of a strip take turns to fetch the next panel.
+        let share = (steps.len() * width * size_of::<T>()).div_ceil(rows.div_ceil(tile::ROWS));
+        let pace = share.div_ceil(steps.len() / 2 + 1).min(256);
         for column in (0..columns).step_by(width) {
             let span = column..columns.min(column + width);
+            if span.len() % lanes != 0 {
+                strips = Strips::new(left, epilogue, &target, columns, false);
+            }
             let panel = match right {
                 Right::Packed(packed, first) => {
                     let whole = packed.panel(first + column);
@@ -123,95 +144,115 @@ fn multiply_panels<T: Real, S: Simd>(
                     }
                 }
             };
-            let strip = Strip {
-                left,
-                panel,
-                epilogue: epilogue.at(0, column),
-                next_panel: match right {
-                    Right::Packed(packed, first) if span.end == columns && !is_last => {
-                        Some(packed.panel(first).address(steps.end, 0))
-                    }
-                    // The next task most likely starts with the panel that follows.
-                    Right::Packed(..) if span.end == columns => Some(panel.address(steps.len(), 0)),
-                    Right::Packed(..) => Some(panel.address(depth, 0)),
-                    _ => None,
-                },
+            let upcoming = match right {
+                Right::Packed(packed, first) if span.end == columns && !is_last => {
+                    (packed.panel(first).address(steps.end, 0), pace)
+                }
+                // The next task most likely starts with the panel that follows.
+                Right::Packed(..) if span.end == columns => (panel.address(steps.len(), 0), pace),
+                Right::Packed(..) => (panel.address(depth, 0), pace),
+                _ => (panel.address(0, 0), 0),
             };
-            strip.run(simd, target.block(0..rows, span), &mut staging)?;
+            strips.tile.upcoming = (upcoming.0.cast(), upcoming.1);
+            strips.run(simd, panel, span, &mut target, &mut staging)?;
         }
     }
     Ok(())
 }
 
-/// All the rows against one panel.
-struct Strip<'a, T> {
-    left: Matrix<'a, T>,
-    panel: Matrix<'a, T>,
-    epilogue: Epilogue<'a, T>,
-    next_panel: Option<*const T>,
+/// All the rows against one panel at a time.
+struct Strips<'a, T> {
+    tile: Tile<T>,
+    /// The steps that the tile does not take.
+    rest: Epilogue<'a, T>,
+    /// Part of a vector cannot be read or stored in place.
+    is_whole: bool,
+    columns: usize,
 }
 
-impl<T: Real> Strip<'_, T> {
+impl<'a, T: Real> Strips<'a, T> {
+    /// For strips within the first few columns of the target.
     #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, mut target: MatrixMut<T>, staging: &mut Buffer) -> Result<()> {
-        let Strip { left, panel, mut epilogue, .. } = *self;
-        let (depth, all_rows, columns, lanes) =
-            (left.columns(), target.rows(), target.columns(), Lanes::<T, S>::LEN);
-        let width = columns.next_multiple_of(lanes);
-        assert!(left.has_contiguous_rows() && left.rows() == all_rows);
-        assert!(panel.has_contiguous_rows() && panel.rows() == depth && panel.columns() >= width);
-        // Part of a vector cannot be read or stored in place.
-        let (is_whole, residual, mut addends) = (width == columns, epilogue.residual(), [None; 2]);
-        let mut bounds = Bounds(None, None);
-        if is_whole && !epilogue.is_empty() {
-            addends = [epilogue.take_addend(all_rows, columns), epilogue.take_addend(all_rows, columns)];
-            bounds = epilogue.take_bounds();
+    fn new(
+        left: Left<'a, T>,
+        mut rest: Epilogue<'a, T>,
+        target: &MatrixMut<T>,
+        columns: usize,
+        is_whole: bool,
+    ) -> Self {
+        assert!(left.rows() == target.rows() && columns <= target.columns());
+        let in_place = Rows(target.address(0, 0), target.row_stride() as isize);
+        let mut tile = Tile {
+            corner: [0; 2],
+            count: 0,
+            left: left.source(),
+            right: in_place,
+            addends: [(rest.accumulate && is_whole).then_some(in_place), None, None],
+            curve: Curve::NONE,
+            target: in_place,
+            awaited: [Some(in_place), rest.residual()],
+            upcoming: (std::ptr::null(), 0),
+        };
+        if is_whole && !rest.is_empty() {
+            tile.addends[1] = rest.take_addend(target.rows(), columns);
+            tile.addends[2] = rest.take_addend(target.rows(), columns);
+            tile.curve = rest.take_curve();
         }
-        let is_staged = !is_whole || !epilogue.is_empty();
-        let staged_len = if is_staged { STAGED_ROWS.min(all_rows) * width } else { 0 };
-        let (sums, spare) = cast_slice_mut::<u8, T>(staging.reserve(2 * staged_len * size_of::<T>())?)
-            .split_at_mut(staged_len);
-        // The tiles of this strip take turns to fetch the next panel.
-        let share = (depth * width * size_of::<T>()).div_ceil(all_rows.div_ceil(tile::ROWS));
-        let pace = share.div_ceil(depth / 2 + 1).min(256);
+        Strips { tile, rest, is_whole, columns }
+    }
 
-        for (turn, row) in (0..all_rows).step_by(tile::ROWS).enumerate() {
-            let (rows, waiting) = (tile::ROWS.min(all_rows - row), row % STAGED_ROWS);
-            let in_place = Rows(target.address(row, 0), target.row_stride() as isize);
-            in_place.prefetch::<S>();
-            if let Some(residual) = residual {
-                residual.below(row).prefetch::<S>();
-            }
-            let below = |addend: Option<Rows<T>>| addend.map(|addend| addend.below(row));
-            let tile = Tile {
-                depth,
-                left: Rows(left.address(row, 0), left.row_stride()),
-                right: Rows(panel.address(0, 0), panel.row_stride()),
-                addends: [
-                    (epilogue.accumulate && is_whole).then_some(in_place),
-                    below(addends[0]),
-                    below(addends[1]),
-                ],
-                bounds,
-                target: if is_staged {
-                    Rows(sums[waiting * width..][..rows * width].as_mut_ptr(), width as isize)
-                } else {
-                    in_place
-                },
-                upcoming: match self.next_panel {
-                    Some(next) => (next.cast::<u8>().wrapping_add(turn * share), pace),
-                    None => (panel.address(0, 0).cast(), 0),
-                },
+    /// The target is the one that it was made for.
+    #[inline(always)]
+    fn run<S: Simd>(
+        &mut self,
+        simd: S,
+        panel: Matrix<T>,
+        span: Range<usize>,
+        target: &mut MatrixMut<T>,
+        staging: &mut Buffer,
+    ) -> Result<()> {
+        let (tile, all_rows, lanes) = (&mut self.tile, target.rows(), Lanes::<T, S>::LEN);
+        let (depth, width) = (tile.left.runs * tile.left.len, span.len().next_multiple_of(lanes));
+        assert!(panel.has_contiguous_rows() && panel.rows() == depth && panel.columns() >= width);
+        assert!(span.end <= self.columns && (width == span.len() || !self.is_whole));
+        tile.right = Rows(panel.address(0, 0), panel.row_stride());
+        let is_staged = !self.is_whole || !self.rest.is_empty();
+        let mut first = 0;
+        while first < all_rows {
+            let end = if is_staged && all_rows - first >= STAGED_ROWS + tile::ROWS {
+                first + STAGED_ROWS
+            } else {
+                all_rows
             };
-            // SAFETY: the operands' sizes are asserted above. The addends and the target are as large as the strip,
-            // and are only used here when that is a whole number of vectors wide.
-            unsafe { tile.run(simd, rows, width / lanes) };
-            if is_staged && (waiting + rows == STAGED_ROWS || row + rows == all_rows) {
-                let (first, len) = (row - waiting, (waiting + rows) * width);
-                let (buffers, block) =
-                    ([&mut sums[..len], &mut spare[..len]], target.block(first..row + rows, 0..columns));
-                finish_staged(simd, &epilogue.at(first, 0), buffers, width, block);
+            let len = if is_staged { (end - first) * width } else { 0 };
+            let (sums, spare) =
+                cast_slice_mut::<u8, T>(staging.reserve(2 * len * size_of::<T>())?).split_at_mut(len);
+            if is_staged {
+                tile.target =
+                    Rows(sums.as_mut_ptr().wrapping_sub(first * width + span.start), width as isize);
             }
+            let mut row = first;
+            while row < end {
+                // A tile of one or two rows waits for its sums as long as one of four.
+                let (left, is_free) = (end - row, tile.left.table.0.is_null());
+                let spared = usize::from(is_free && matches!(left % tile::ROWS, 1 | 2));
+                let (count, rows) = match left / tile::ROWS {
+                    whole if whole > spared => (whole - spared, tile::ROWS),
+                    0 => (1, left),
+                    _ => (1, 4),
+                };
+                (tile.corner, tile.count) = ([row, span.start], count);
+                // SAFETY: the operands' sizes are asserted here and in `new`. The addends and the target are only used
+                // for whole vectors, and the staged sums are placed so that the corner falls on their start.
+                unsafe { tile.run(simd, rows, width / lanes) };
+                tile.upcoming.0 = tile.upcoming.0.wrapping_add(count * (depth / 2) * tile.upcoming.1);
+                row += count * rows;
+            }
+            if is_staged {
+                let block = target.block(first..end, span.clone());
+                finish_staged(simd, &self.rest.at(first, span.start), [sums, spare], width, block);
+            }
+            first = end;
         }
         Ok(())
     }
@@ -233,6 +274,16 @@ fn finish_staged<T: Real, S: Simd>(
     }
     if !epilogue.is_empty() {
         buffers = epilogue.finish(buffers, width, columns);
+    }
+    if columns == tile::vectors::<S>() * lanes {
+        for (row, values) in buffers[0].chunks_exact(tile::vectors::<S>() * lanes).enumerate() {
+            for (results, values) in
+                target.row(row)[..values.len()].chunks_exact_mut(lanes).zip(values.chunks_exact(lanes))
+            {
+                Lanes::<T, S>::from_slice(simd, values).store_slice(results);
+            }
+        }
+        return;
     }
     for (row, values) in buffers[0].chunks_exact(width).enumerate() {
         for (results, values) in target.row(row).chunks_mut(lanes).zip(values.chunks_exact(lanes)) {

@@ -1,6 +1,6 @@
 //! The steps that finish a product while it is in the cache. Each gives the same bits as its own kernel would.
 
-use super::tile::{Bounds, Rows};
+use super::tile::{Curve, Rows};
 use crate::View;
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::view::Typed;
@@ -25,6 +25,7 @@ enum Step<'a, T> {
     Map(Kernel, T),
     AtLeast(Kernel, T),
     AtMost(Kernel, T),
+    HardSwish(Kernel, T),
 }
 
 /// Where the features lie in the matrix of results.
@@ -84,6 +85,9 @@ impl<'a, T: Real> Epilogue<'a, T> {
             steps.push(match (step, held, features) {
                 (Finish::Activation(UnaryOp::Relu), ..) => {
                     Step::AtLeast(unary_kernel(UnaryOp::Relu, T::DTYPE), T::ZERO)
+                }
+                (Finish::Activation(op @ UnaryOp::HardSwish), ..) => {
+                    Step::HardSwish(unary_kernel(op, T::DTYPE), T::ZERO)
                 }
                 (Finish::Activation(op), ..) => Step::Map(unary_kernel(op, T::DTYPE), T::ZERO),
                 (Finish::WithNumber(op, number), ..) => {
@@ -147,17 +151,20 @@ impl<'a, T: Real> Epilogue<'a, T> {
         Some(Rows(own.address(0, 0), own.row_stride()))
     }
 
-    /// Takes off the first steps that only limit the values.
+    /// Takes off the first steps that a kernel can apply in its registers.
     #[inline(always)]
-    pub fn take_bounds(&mut self) -> Bounds<T> {
-        let mut bounds = Bounds(None, None);
+    pub fn take_curve(&mut self) -> Curve<T> {
+        let mut curve = Curve::NONE;
         if let [Step::AtLeast(_, low), rest @ ..] = self.steps {
-            (bounds.0, self.steps) = (Some(*low), rest);
+            (curve.lowest, self.steps) = (Some(*low), rest);
         }
         if let [Step::AtMost(_, high), rest @ ..] = self.steps {
-            (bounds.1, self.steps) = (Some(*high), rest);
+            (curve.highest, self.steps) = (Some(*high), rest);
         }
-        bounds
+        if let [Step::HardSwish(..), rest @ ..] = self.steps {
+            (curve.is_hard_swish, self.steps) = (true, rest);
+        }
+        curve
     }
 
     /// Where the first residual lies, for fetching it early.
@@ -194,7 +201,10 @@ impl<'a, T: Real> Epilogue<'a, T> {
     ) -> [&'v mut [T]; 2] {
         for step in self.steps {
             match *step {
-                Step::Map(kernel, number) | Step::AtLeast(kernel, number) | Step::AtMost(kernel, number) => {
+                Step::Map(kernel, number)
+                | Step::AtLeast(kernel, number)
+                | Step::AtMost(kernel, number)
+                | Step::HardSwish(kernel, number) => {
                     (kernel.run)(&[cast_slice(values), bytes_of(&number)], cast_slice_mut(spare));
                     (values, spare) = (spare, values);
                 }

@@ -11,6 +11,7 @@ mod dot;
 mod epilogue;
 mod exact;
 mod gemv;
+mod left;
 mod linear;
 pub(crate) mod masked;
 mod pack;
@@ -32,10 +33,11 @@ pub(crate) use compact::quantized;
 use corten_base::{DType, Kind, Layout, ReduceOp, Result, shape};
 pub(crate) use epilogue::{Epilogue, Features, add};
 pub(crate) use gemv::dot_rows;
+pub(crate) use left::{Left, Runs};
 pub use linear::PackedWeight;
 pub(crate) use linear::linear;
 pub(crate) use pack::Packed;
-pub(crate) use tile::{Bounds, panel_width};
+pub(crate) use tile::{Curve, panel_width};
 
 /// Rows per task. Packed panels are free to reuse, so those tasks keep their rows in the L2 cache; other
 /// tasks pack for themselves, and spread that cost over more rows.
@@ -108,7 +110,7 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
         }
         let operands = |index| {
             let (left, right) = operands(index);
-            (left, Right::Plain(right))
+            (left.into(), Right::Plain(right))
         };
         multiply_batch(count, &operands, &Epilogue::NONE, MatrixMut::new(results, columns))
     }))
@@ -155,7 +157,7 @@ fn multiply<T: Real>(
         gemv::multiply_batch(1, &|_| (left, right), results)?;
         return epilogue.finish_in_place(MatrixMut::new(results, columns));
     }
-    multiply_batch(1, &|_| (left, Right::Plain(right)), epilogue, MatrixMut::new(results, columns))
+    multiply_batch(1, &|_| (left.into(), Right::Plain(right)), epilogue, MatrixMut::new(results, columns))
 }
 
 /// The slabs' depth follows from the shapes alone, so their sum does not depend on the threads.
@@ -185,7 +187,7 @@ fn multiply_deep<T: Real>(left: View, right: View, results: &mut [T]) -> Result<
             Ok(())
         })?;
     } else {
-        let operands = |slab| (operands(slab).0, Right::Plain(operands(slab).1));
+        let operands = |slab| (operands(slab).0.into(), Right::Plain(operands(slab).1));
         multiply_batch(slabs, &operands, &Epilogue::NONE, MatrixMut::new(&mut partial, columns))?;
     }
     let all = Layout::row_major(&[slabs, size]);
@@ -199,7 +201,7 @@ fn multiply_deep<T: Real>(left: View, right: View, results: &mut [T]) -> Result<
 
 /// `target += left × right`, where `left` has contiguous rows.
 pub(crate) fn accumulate<T: Real>(left: Matrix<T>, right: Matrix<T>, target: MatrixMut<T>) -> Result<()> {
-    multiply_batch(1, &|_| (left, Right::Plain(right)), &Epilogue::ACCUMULATE, target)
+    multiply_batch(1, &|_| (left.into(), Right::Plain(right)), &Epilogue::ACCUMULATE, target)
 }
 
 fn multiply_packed<T: Real>(
@@ -209,12 +211,16 @@ fn multiply_packed<T: Real>(
     results: &mut [T],
 ) -> Result<()> {
     let (columns, left) = (results.len() / left.shape()[0], left.typed::<T>(has_contiguous_rows)?);
-    multiply_by_panels(Matrix::in_batch(left.view(), 0), right, epilogue, MatrixMut::new(results, columns))
+    multiply_by_panels(
+        Matrix::in_batch(left.view(), 0).into(),
+        right,
+        epilogue,
+        MatrixMut::new(results, columns),
+    )
 }
 
-/// For a `left` with contiguous rows.
 pub(crate) fn multiply_by_panels<T: Real>(
-    left: Matrix<T>,
+    left: Left<T>,
     right: &Packed<T>,
     epilogue: &Epilogue<T>,
     target: MatrixMut<T>,
@@ -272,12 +278,12 @@ pub(crate) fn has_contiguous_rows(layout: &Layout) -> bool {
 /// Runs `count` products that differ at most in depth, whose results lie one below the other.
 fn multiply_batch<'a, T: Real>(
     count: usize,
-    operands: &(dyn Fn(usize) -> (Matrix<'a, T>, Right<'a, T>) + Sync),
+    operands: &(dyn Fn(usize) -> (Left<'a, T>, Right<'a, T>) + Sync),
     epilogue: &Epilogue<T>,
     results: MatrixMut<T>,
 ) -> Result<()> {
     let (left, right) = operands(0);
-    let (rows, depth, columns) = (left.rows(), left.columns(), results.columns());
+    let (rows, depth, columns) = (left.rows(), left.depth(), results.columns());
     let (isa, most_rows) = match right {
         Right::Packed(packed, _) => {
             let row_bytes = depth.min(block::most_depth::<T>(packed.width())) * size_of::<T>();
@@ -313,12 +319,6 @@ fn multiply_batch<'a, T: Real>(
             results.share_block(index * rows + row..index * rows + row_range.end, column_range.clone())
         };
         let epilogue = epilogue.at(row, column);
-        multiply_block(
-            isa,
-            left.block(row_range, 0..left.columns()),
-            right.columns(column_range),
-            &epilogue,
-            target,
-        )
+        multiply_block(isa, left.block(row_range), right.columns(column_range), &epilogue, target)
     })
 }

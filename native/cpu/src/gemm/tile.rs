@@ -4,6 +4,7 @@ use crate::arrays::matrix::store;
 use crate::math::number::Real;
 use crate::simd::isa::{Present, once, prefetch};
 use crate::simd::{Lanes, Simd};
+use corten_base::Element;
 
 pub(super) const ROWS: usize = 6;
 
@@ -30,11 +31,6 @@ impl<T> Rows<T> {
         self.0.wrapping_offset(row as isize * self.1 + column as isize)
     }
 
-    #[inline(always)]
-    pub fn below(&self, rows: usize) -> Rows<T> {
-        Rows(self.at(rows, 0), self.1)
-    }
-
     /// Fetches a whole tile.
     #[inline(always)]
     pub fn prefetch<S: Simd>(&self) {
@@ -46,40 +42,71 @@ impl<T> Rows<T> {
     }
 }
 
-/// The lowest and the highest value of a result. NaN stays.
+/// The activations that are cheap enough to apply in registers, in their order. NaN stays.
 #[derive(Clone, Copy)]
-pub(crate) struct Bounds<T>(pub Option<T>, pub Option<T>);
+pub(crate) struct Curve<T> {
+    pub lowest: Option<T>,
+    pub highest: Option<T>,
+    pub is_hard_swish: bool,
+}
 
-impl<T: Real> Bounds<T> {
+impl<T: Real> Curve<T> {
+    pub const NONE: Self = Curve { lowest: None, highest: None, is_hard_swish: false };
+
     #[inline(always)]
-    pub fn limit<S: Simd>(self, simd: S, mut values: Lanes<T, S>) -> Lanes<T, S> {
-        if let Some(low) = self.0 {
-            values = values.larger(Lanes::splat(simd, low));
+    pub fn apply<S: Simd>(self, simd: S, values: &mut [Lanes<T, S>]) {
+        let number = |value: f64| Lanes::<T, S>::splat(simd, value.cast());
+        if let Some(low) = self.lowest {
+            for value in &mut *values {
+                *value = value.larger(Lanes::splat(simd, low));
+            }
         }
-        if let Some(high) = self.1 {
+        if let Some(high) = self.highest {
             let high = Lanes::splat(simd, high);
-            values = values.replace_where_above(values, high, high);
+            for value in &mut *values {
+                *value = value.replace_where_above(*value, high, high);
+            }
         }
-        values
+        if self.is_hard_swish {
+            for value in values {
+                *value =
+                    *value * ((*value + number(3.0)).max(number(0.0)).min(number(6.0)) * number(1.0 / 6.0));
+            }
+        }
     }
 }
 
-/// `target = left × right + addends`, within bounds.
+/// Where the left operand's rows lie. Each is `runs` runs of `len` elements, from the element `first` on.
+#[derive(Clone, Copy)]
+pub(super) struct Source<T> {
+    pub rows: Rows<T>,
+    /// Unless it is null, this has the starts of the runs instead, with a row for each tile.
+    pub table: Rows<[*const T; ROWS]>,
+    pub runs: usize,
+    pub first: usize,
+    pub len: usize,
+}
+
+/// `target = curve(left × right + addends)`, for tiles that lie one below the other.
 pub(super) struct Tile<T> {
-    pub depth: usize,
-    pub left: Rows<T>,
+    /// Where the first lies in `left`, the addends and the target. With a table it is that table's start of a tile.
+    pub corner: [usize; 2],
+    pub count: usize,
+    pub left: Source<T>,
     pub right: Rows<T>,
     pub addends: [Option<Rows<T>>; 3],
-    pub bounds: Bounds<T>,
+    pub curve: Curve<T>,
     pub target: Rows<T>,
+    /// What is read or written once a tile has been summed.
+    pub awaited: [Option<Rows<T>>; 2],
     /// Memory that a later tile needs, and the bytes of it to fetch at every second step: at most 256.
     pub upcoming: (*const u8, usize),
 }
 
 impl<T: Real> Tile<T> {
     /// # Safety
-    /// With `columns` as `vectors` whole vectors: `left` must hold `rows` by `depth` elements, `right` `depth` by
-    /// `columns`, and the addends and the (writable) target `rows` by `columns`.
+    /// With `columns` as `vectors` whole vectors: from the corner on, `left` must hold `count` times `rows` rows, and the
+    /// addends and the (writable) target as many rows of `columns`. `right` has a row of `columns` for each step.
     #[inline(always)]
     pub unsafe fn run<S: Simd>(&self, simd: S, rows: usize, vectors: usize) {
         macro_rules! shapes {
@@ -105,85 +132,104 @@ impl<T: Real> Tile<T> {
         // SAFETY: the promise made to `run`.
         simd.vectorize(once(
             #[inline(always)]
-            || unsafe { self.accumulate::<S, ROWS, VECTORS>(simd) },
+            || unsafe {
+                let mut upcoming = self.upcoming.0;
+                for turn in 0..self.count {
+                    self.accumulate::<S, ROWS, VECTORS>(simd, turn, &mut upcoming);
+                }
+            },
         ));
     }
 
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
-        let Tile { depth, left, right, addends, bounds, target, upcoming: (mut upcoming, pace) } = *self;
+    unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        turn: usize,
+        upcoming: &mut *const u8,
+    ) {
+        let (&Tile { left, right, upcoming: (_, pace), .. }, top) = (self, self.corner[0] + turn * ROWS);
+        let column = self.corner[1];
         let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
-        let mut sums = [[zero; VECTORS]; ROWS];
-        // Hiding how the rows are related gives each a register, where the compiler would add strides at every step.
-        let mut starts = [left.0; ROWS];
-        for row in 0..ROWS {
-            starts[row] = left.at(row, 0);
+        for rows in self.awaited.iter().flatten() {
+            Rows(rows.at(top, column), rows.1).prefetch::<S>();
         }
-        let (starts, mut at, mut from_right) = (std::hint::black_box(starts), 0, right.0);
-        macro_rules! step {
-            ($offset:literal) => {
-                let mut columns = [zero; VECTORS];
-                for vector in 0..VECTORS {
-                    // SAFETY: the step is below `depth`, so this is inside `right`.
-                    columns[vector] = unsafe { Lanes::<T, S>::read(simd, from_right.add(vector * lanes)) };
-                }
-                for row in 0..ROWS {
-                    // SAFETY: likewise inside `left`.
-                    let value = Lanes::<T, S>::splat(simd, unsafe { *starts[row].add(at + $offset) });
+        let (mut sums, mut from_right) = ([[zero; VECTORS]; ROWS], right.0);
+        for run in 0..left.runs {
+            // With two ways to find them, each row gets a register, where the compiler would add strides at every step.
+            let (mut starts, mut at) = ([left.rows.0; ROWS], left.first);
+            for row in 0..ROWS {
+                starts[row] = match left.table.0.is_null() {
+                    true => left.rows.at(top + row, 0),
+                    // SAFETY: the table has this tile and this run.
+                    false => unsafe { (*left.table.at(top / self::ROWS, run))[row] },
+                };
+            }
+            macro_rules! step {
+                ($offset:literal) => {
+                    let mut columns = [zero; VECTORS];
                     for vector in 0..VECTORS {
-                        sums[row][vector] = value.mul_add(columns[vector], sums[row][vector]);
+                        // SAFETY: the step is within the run, so this is inside `right`.
+                        columns[vector] = unsafe { Lanes::read(simd, from_right.add(vector * lanes)) };
                     }
-                }
-                from_right = from_right.wrapping_offset(right.1);
-            };
-        }
-        macro_rules! pairs_of_steps {
-            ($($quarter:literal)*) => {
-                for _ in 0..depth / 2 {
-                    $(prefetch(upcoming.wrapping_add($quarter * (pace / 4)));)*
-                    upcoming = upcoming.wrapping_add(pace);
-                    step!(0);
-                    step!(1);
-                    at += 2;
-                }
-            };
-        }
-        if pace > 64 {
-            pairs_of_steps!(0 1 2 3)
-        } else {
-            pairs_of_steps!(0)
-        }
-        for _ in 0..depth % 2 {
-            step!(0);
+                    for row in 0..ROWS {
+                        // SAFETY: likewise inside `left`.
+                        let value = Lanes::<T, S>::splat(simd, unsafe { *starts[row].add(at + $offset) });
+                        for vector in 0..VECTORS {
+                            sums[row][vector] = value.mul_add(columns[vector], sums[row][vector]);
+                        }
+                    }
+                    from_right = from_right.wrapping_offset(right.1);
+                };
+            }
+            macro_rules! pairs_of_steps {
+                ($($quarter:literal)*) => {
+                    for _ in 0..left.len / 2 {
+                        $(prefetch(upcoming.wrapping_add($quarter * (pace / 4)));)*
+                        *upcoming = upcoming.wrapping_add(pace);
+                        step!(0);
+                        step!(1);
+                        at += 2;
+                    }
+                };
+            }
+            if pace > 64 {
+                pairs_of_steps!(0 1 2 3)
+            } else {
+                pairs_of_steps!(0)
+            }
+            for _ in 0..left.len % 2 {
+                step!(0);
+            }
         }
         macro_rules! add {
             ($addend:expr) => {
                 if let Some(addend) = $addend {
                     for row in 0..ROWS {
                         for vector in 0..VECTORS {
+                            let address = addend.at(top + row, column + vector * lanes);
                             // SAFETY: inside the addend.
-                            let term = unsafe { Lanes::<T, S>::read(simd, addend.at(row, vector * lanes)) };
+                            let term = unsafe { Lanes::<T, S>::read(simd, address) };
                             sums[row][vector] = sums[row][vector] + term;
                         }
                     }
                 }
             };
         }
-        add!(addends[0]);
-        add!(addends[1]);
-        add!(addends[2]);
-        if bounds.0.is_some() || bounds.1.is_some() {
-            for row in 0..ROWS {
-                for vector in 0..VECTORS {
-                    sums[row][vector] = bounds.limit(simd, sums[row][vector]);
-                }
-            }
-        }
+        add!(self.addends[0]);
+        add!(self.addends[1]);
+        add!(self.addends[2]);
+        self.curve.apply(simd, sums.as_flattened_mut());
         for row in 0..ROWS {
             for vector in 0..VECTORS {
                 // SAFETY: inside the target.
-                unsafe { store::<T, S>(sums[row][vector], target.at(row, vector * lanes).cast_mut()) };
+                unsafe {
+                    store::<T, S>(
+                        sums[row][vector],
+                        self.target.at(top + row, column + vector * lanes).cast_mut(),
+                    )
+                };
             }
         }
     }

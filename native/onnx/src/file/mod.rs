@@ -229,7 +229,7 @@ impl Parser {
             3 => Attribute::Text(texts.pop().unwrap_or_default()),
             6 => Attribute::Floats(floats),
             7 => Attribute::Ints(ints),
-            8 => Attribute::Texts(texts),
+            8 => Attribute::Texts(texts.into()),
             _ => Attribute::Other,
         };
         Ok((name, whole.unwrap_or(FileAttribute::Plain(listed))))

@@ -42,7 +42,13 @@ impl Surroundings {
         let folder = parent(std::path::absolute(model).map_err(unreadable)?);
         let real_folders =
             [folder.canonicalize().map_err(unreadable)?, parent(model.canonicalize().map_err(unreadable)?)];
-        Ok(Surroundings { folder, real_folders, seen: RefCell::default(), locations: RefCell::default(), is_listing: false })
+        Ok(Surroundings {
+            folder,
+            real_folders,
+            seen: RefCell::default(),
+            locations: RefCell::default(),
+            is_listing: false,
+        })
     }
 
     /// Returns the file, at the tensor's first byte.

@@ -2,7 +2,7 @@
 
 use corten::Result;
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
 /// Bounds the memory that a file of tiny messages can claim.
@@ -58,9 +58,12 @@ impl Reader {
         Reader { file: BufReader::with_capacity(1 << 15, file), at: 0, items: 0 }
     }
 
+    #[inline(always)]
     fn go_to(&mut self, at: u64) -> Result<()> {
-        self.file.seek_relative(at.wrapping_sub(self.at) as i64).map_err(unreadable)?;
-        self.at = at;
+        if at != self.at {
+            self.file.seek_relative(at.wrapping_sub(self.at) as i64).map_err(unreadable)?;
+            self.at = at;
+        }
         Ok(())
     }
 
@@ -70,7 +73,24 @@ impl Reader {
         self.file.read_exact(bytes).map_err(unreadable)
     }
 
+    /// A forest is millions of short numbers, each with its key.
+    #[inline(always)]
     fn number(&mut self, packing: Packing, end: u64) -> Result<u64> {
+        let (value, len) = match (packing, self.file.buffer()) {
+            (Packing::Varint, &[low @ ..0x80, ..]) => (u32::from(low), 1),
+            (Packing::Varint, &[low, high @ ..0x80, ..]) => (u32::from(low & 0x7f) | u32::from(high) << 7, 2),
+            (Packing::Fixed(4), &[a, b, c, d, ..]) => (u32::from_le_bytes([a, b, c, d]), 4),
+            _ => (0, 0),
+        };
+        if len == 0 || self.at + len > end {
+            return self.number_by_bytes(packing, end);
+        }
+        self.file.consume(len as usize);
+        self.at += len;
+        Ok(value.into())
+    }
+
+    fn number_by_bytes(&mut self, packing: Packing, end: u64) -> Result<u64> {
         let (most, bits) = if let Packing::Fixed(len) = packing { (len, 8) } else { (10, 7) };
         let mut value = 0;
         for index in 0..most {
@@ -121,7 +141,7 @@ impl Reader {
                 },
                 _ => return Err(damaged("a field is of no known kind")),
             };
-            next = field.range().map_or(self.at, |range| range.end);
+            next = if let Field::Bytes(range) = &field { range.end } else { self.at };
             visit(self, key >> 3, &field)?;
         }
         Ok(())

@@ -5,6 +5,7 @@ use crate::graph::{ABSENT, Attribute, Node};
 use crate::{Element, Value};
 use corten::{DType, Result};
 use std::cell::RefCell;
+use std::sync::Arc;
 
 pub(super) struct Build<'a> {
     node: &'a Node,
@@ -86,8 +87,12 @@ impl<'a> Build<'a> {
         text: Text -> String;
         ints: Ints -> Vec<i64>;
         floats: Floats -> Vec<f64>;
-        texts: Texts -> Vec<String>;
+        shared_texts: Texts -> Arc<Vec<String>>;
         value: Value -> Value;
+    }
+
+    pub fn texts(&self, name: &str) -> Option<Vec<String>> {
+        self.shared_texts(name).map(|all| all.to_vec())
     }
 
     pub fn int(&self, name: &str, default: i64) -> i64 {

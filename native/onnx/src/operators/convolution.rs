@@ -3,10 +3,11 @@
 use super::products::{Ending, Outline};
 use super::*;
 use corten::ops::{Convolution, Index, Sliding};
+use corten::transforms::at_once;
 use corten::{ReduceOp, UnaryOp};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Margin {
+pub(super) enum Margin {
     Listed,
     /// So that the size is divided by the stride. An odd element goes after, or before.
     SameAfter,
@@ -18,7 +19,7 @@ pub(super) struct Windows {
     strides: Vec<i64>,
     dilations: Vec<i64>,
     pads: Vec<i64>,
-    margin: Margin,
+    pub margin: Margin,
 }
 
 /// The sizes after the batch and the channels.
@@ -28,7 +29,7 @@ pub(super) fn space(x: &Tensor) -> Result<&[usize]> {
 }
 
 impl Margin {
-    fn shared(self, total: i64) -> [i64; 2] {
+    pub fn shared(self, total: i64) -> [i64; 2] {
         let half = total.div_euclid(2);
         if self == Margin::SameAfter { [half, total - half] } else { [total - half, half] }
     }
@@ -98,13 +99,22 @@ impl Windows {
     }
 }
 
+pub(super) const PLAIN: Convolution = Convolution {
+    stride: &[1],
+    padding: [&[0]; 2],
+    kernel_dilation: &[1],
+    input_dilation: &[1],
+    groups: 1,
+    flip: false,
+};
+
 pub(super) struct Convolver {
     windows: Windows,
     groups: i64,
     ending: Ending,
 }
 
-fn each(axes: &[Sliding], setting: impl Fn(&Sliding) -> i64) -> Vec<i64> {
+pub(super) fn each(axes: &[Sliding], setting: impl Fn(&Sliding) -> i64) -> Vec<i64> {
     axes.iter().map(setting).collect()
 }
 
@@ -132,9 +142,8 @@ impl Convolver {
             stride: &each(&axes, |own| own.stride),
             padding: [&each(&axes, |own| own.padding[0]), &each(&axes, |own| own.padding[1])],
             kernel_dilation: &each(&axes, |own| own.dilation),
-            input_dilation: &[1],
             groups: self.groups,
-            flip: false,
+            ..PLAIN
         };
         let x = ops::channels_last_for(x, weight)?;
         self.ending.run(c, Outline { shape: &shape, feature_axis: 1, dtype: x.dtype() }, bias, |epilogue| {
@@ -147,30 +156,33 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     Ok(Some(match b.op() {
         "Conv" | "corten.Conv" => {
             let convolver = Convolver::read(b)?;
-            one(move |c| convolver.run(c, &c.input(0)?, &c.input(1)?, c.optional(2)?.as_ref()))
+            one(move |c| {
+                let [x, mut weight] = c.inputs()?;
+                // Widened once, it also keeps its packed form.
+                if weight.dtype().size() == 2 {
+                    weight = c
+                        .derived(&[1], || Ok(vec![ops::cast(&weight, weight.dtype().compute())?]))?
+                        .remove(0);
+                }
+                ops::cast(&convolver.run(c, &x, &weight, c.optional(2)?.as_ref())?, x.dtype())
+            })
+        }
+        "corten.Affine" => {
+            let ending = Ending::read(b, 3)?;
+            one(move |c| affine(c, &ending))
         }
         "corten.FoldNorm" => {
             let epsilon = b.float("epsilon", 1e-5);
             many(move |c| {
                 let (weight, [scale, shift, mean, variance]) =
-                    (c.input(0)?, [c.input(2)?, c.input(3)?, c.input(4)?, c.input(5)?]);
+                    (c.optional(0)?, [c.input(2)?, c.input(3)?, c.input(4)?, c.input(5)?]);
                 let factor = ops::mul(&scale, &ops::unary(UnaryOp::Rsqrt, &ops::add(&variance, epsilon)?)?)?;
                 let centre = c.optional(1)?.map_or(Ok(mean.clone()), |bias| ops::sub(&mean, &bias))?;
-                let folded = [
-                    ops::mul(&weight, &along(&factor, 0, weight.rank())?)?,
-                    ops::sub(&shift, &ops::mul(&centre, &factor)?)?,
-                ];
+                let shift = ops::sub(&shift, &ops::mul(&centre, &factor)?)?;
+                let Some(weight) = weight else { return Ok(vec![factor, shift]) };
+                let folded = [ops::mul(&weight, &along(&factor, 0, weight.rank())?)?, shift];
                 folded.iter().map(|each| ops::cast(each, weight.dtype())).collect()
             })
-        }
-        "ConvTranspose" => {
-            let (windows, groups) = (Windows::read(b)?, positive(b.int("group", 1), "group")?);
-            let (extra, wanted) = (b.ints("output_padding").unwrap_or_default(), b.ints("output_shape"));
-            extra
-                .iter()
-                .chain(wanted.iter().flatten())
-                .try_for_each(|&len| count(len, "a size").map(drop))?;
-            one(move |c| transposed(c, &windows, groups, &extra, wanted.as_deref()))
         }
         "Col2Im" => {
             let windows = Windows::read(b)?;
@@ -203,58 +215,18 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     }))
 }
 
-fn transposed(
-    c: &Call,
-    windows: &Windows,
-    groups: usize,
-    extra: &[i64],
-    wanted: Option<&[i64]>,
-) -> Result<Tensor> {
-    let [x, weight] = c.inputs()?;
-    let (mut axes, space) = (windows.listed(Some(space(&weight)?))?, space(&x)?);
-    let fits = axes.len() == space.len()
-        && wanted.is_none_or(|own| own.len() >= axes.len())
-        && [0, axes.len()].contains(&extra.len());
-    need!(fits, "its weight of {} or its attributes do not fit {}", Tuple(weight.shape()), Tuple(x.shape()));
-    let mut cuts = Vec::new();
-    for (axis, own) in axes.iter_mut().enumerate() {
-        let extra = extra.get(axis).copied().unwrap_or(0);
-        let whole = (space[axis] as i64 - 1) * own.stride + own.reach() + extra;
-        let len = match (wanted, windows.margin) {
-            (Some(wanted), _) => Some(wanted[wanted.len() - space.len() + axis]),
-            (None, Margin::Listed) => None,
-            _ => Some((space[axis] as i64 * own.stride).min(whole)),
-        };
-        let [before, after] = match len {
-            Some(len) if len > whole => [0, whole - len],
-            Some(len) => windows.margin.shared(whole - len),
-            None => own.padding,
-        };
-        // The operation pads both ends alike, and can lengthen the far one. The rest is cut afterwards.
-        own.padding = [before, (extra + before - after).max(0)];
-        cuts.push([0, (extra + before - after).min(0)]);
+/// A factor and a shift for each channel. On pixels that is a depthwise filter of one tap, which has an epilogue.
+fn affine(c: &Call, ending: &Ending) -> Result<Tensor> {
+    let [x, factor, shift] = c.inputs()?;
+    let (dtype, axis, rank) = (x.dtype(), usize::from(x.rank() > 1), x.rank());
+    if !ops::is_channels_last(&x) || x.shape()[1] < 16 || factor.dtype() != dtype {
+        let all = [x, along(&factor, axis, rank)?, along(&shift, axis, rank)?];
+        let result =
+            at_once(&all, move |all| ops::cast(&ops::add(&ops::mul(&all[0], &all[1])?, &all[2])?, dtype))?;
+        return ending.after(c, result);
     }
-    let swapped = c.derived(&[1], || {
-        let (inputs, outputs, filter) = (weight.shape()[0] / groups, weight.shape()[1], &weight.shape()[2..]);
-        let grouped = shaped(&weight, &[&[groups, inputs, outputs], filter].concat())?;
-        Ok(vec![shaped(&ops::swap_axes(&grouped, 1, 2)?, &[&[groups * outputs, inputs], filter].concat())?])
-    })?;
-    let settings = [
-        each(&axes, |own| own.stride),
-        each(&axes, |own| own.padding[0]),
-        each(&axes, |own| own.padding[1]),
-        each(&axes, |own| own.dilation),
-    ];
-    let result = ops::deconvolve(
-        &x,
-        &swapped[0],
-        c.optional(2)?.as_ref(),
-        settings.each_ref().map(Vec::as_slice),
-        groups as i64,
-    )?;
-    if cuts.iter().all(|&cut| cut == [0; 2]) {
-        Ok(result)
-    } else {
-        ops::pad(&result, &cuts, ops::Padding::Edge)
-    }
+    let how = Convolution { groups: x.shape()[1] as i64, ..PLAIN };
+    ending.run(c, Outline { shape: x.shape(), feature_axis: 1, dtype }, Some(&shift), |epilogue| {
+        ops::convolve(&x, &along(&factor, 0, rank)?, how, epilogue)
+    })
 }

@@ -102,7 +102,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                     let mask = Tensor::scalar(1, if is_old { x.dtype() } else { DType::Bool })?;
                     return Ok(vec![x.clone(), ops::broadcast_to(&mask, x.shape())?]);
                 }
-                
+
                 let mask = ops::binary(BinaryOp::Gte, &chances(c, x.shape())?, ratio)?;
                 Ok(vec![ops::select(&mask, &ops::div(&x, 1.0 - ratio)?, 0)?, mask])
             })

@@ -47,7 +47,8 @@ pub(super) fn scaled_product(
         }
     };
     let kept = c.derived(&[weight_at, zero_at], || {
-        let [rows, zero] = with_sign(ops::transpose(&weight, None)?, weight_zero, DType::I8)?;
+        let [rows, zero] =
+            with_sign(ops::contiguous(&ops::transpose(&weight, None)?)?, weight_zero, DType::I8)?;
         let sums = sub(
             &cast(&ops::sum(&rows, Over::axes(&[1]))?, DType::F32)?,
             &mul(&zero, weight.shape()[0] as i64)?,

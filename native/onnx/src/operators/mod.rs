@@ -7,6 +7,7 @@ mod call;
 mod control;
 mod convolution;
 mod creation;
+mod deconvolution;
 mod elementwise;
 mod indexing;
 mod integers;
@@ -52,6 +53,7 @@ const FAMILIES: &[Family] = &[
     reductions::kernel,
     products::kernel,
     convolution::kernel,
+    deconvolution::kernel,
     pooling::kernel,
     norms::kernel,
     attention::kernel,

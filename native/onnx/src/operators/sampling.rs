@@ -60,9 +60,9 @@ impl Sampler {
     fn taps(self, coordinate: &Tensor, len: usize) -> Result<Vec<Tap>> {
         let span = if self.aligns_corners { len as f64 - 1.0 } else { len as f64 };
         let mut x = match self.is_in_pixels {
-true => coordinate.clone(),
-false => div(&sub(&mul(&add(coordinate, 1)?, span)?, i64::from(!self.aligns_corners))?, 2)?,
-};
+            true => coordinate.clone(),
+            false => div(&sub(&mul(&add(coordinate, 1)?, span)?, i64::from(!self.aligns_corners))?, 2)?,
+        };
         if self.outside != Outside::Zeros && self.taps < 4 {
             x = self.brought_inside(&x, len)?;
         }
@@ -151,7 +151,10 @@ fn deformed(c: &Call, windows: &Windows, groups: usize, offset_groups: usize) ->
     let coordinate = |axis: usize| {
         let steps = |len, step: i64, at| along(&mul(&c.iota(len)?, step)?, at, 1 + 2 * rank);
         let own = &axes[axis];
-        let usual = add(&steps(filter[axis], own.dilation, 1 + axis)?, &steps(places[axis], own.stride, 1 + rank + axis)?)?;
+        let usual = add(
+            &steps(filter[axis], own.dilation, 1 + axis)?,
+            &steps(places[axis], own.stride, 1 + rank + axis)?,
+        )?;
         let moved = pick(&offsets, 1 + rank, axis as i64)?;
         add(&cast(&moved, moved.dtype().compute())?, &sub(&usual, own.padding[0])?)
     };
@@ -185,7 +188,8 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                         ("reflection", Outside::Reflection),
                     ],
                 )?,
-                aligns_corners: b.flag("align_corners"), is_in_pixels: false,
+                aligns_corners: b.flag("align_corners"),
+                is_in_pixels: false,
             };
             one(move |c| sampler.sample(c, &c.input(0)?, &c.input(1)?))
         }

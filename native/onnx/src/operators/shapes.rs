@@ -194,7 +194,8 @@ fn padded(x: &Tensor, mut widths: Vec<[i64; 2]>, how: Padding) -> Result<Tensor>
     }
     // A cut may reach into the other end's padding.
     if matches!(how, Padding::Constant(_)) && widths.iter().any(|own| own[0].signum() * own[1].signum() < 0) {
-        let only = |pick: fn(i64, i64) -> i64| widths.iter().map(|own| own.map(|width| pick(width, 0))).collect();
+        let only =
+            |pick: fn(i64, i64) -> i64| widths.iter().map(|own| own.map(|width| pick(width, 0))).collect();
         return padded(&padded(x, only(i64::max), how)?, only(i64::min), how);
     }
     if !ops::is_channels_last(x) {

@@ -73,7 +73,7 @@ pub(super) fn attention(editor: &mut Editor, own: &Node) -> Option<Node> {
     let inputs =
         [queries, keys, own.input(1)].into_iter().chain(steps.iter().map(|&(_, operand)| operand)).collect();
     let fused = node("corten.Attention", inputs)
-        .with("then", Attribute::Texts(steps.iter().map(|&(op, _)| op.into()).collect()));
+        .with("then", Attribute::Texts(Vec::from_iter(steps.iter().map(|&(op, _)| op.into())).into()));
     let fused = fused.with("axis", Attribute::Int(axis));
     Some(if softmax.version < 13 { fused.with("flat", Attribute::Int(1)) } else { fused })
 }

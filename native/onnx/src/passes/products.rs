@@ -3,15 +3,17 @@
 use super::editor::{Editor, copy, either, node};
 use crate::graph::{ABSENT, Attribute, Id, Node};
 use corten::Kind;
+use std::sync::Arc;
 
 /// An epilogue is short, and each step copies the node.
 const MOST_STEPS: usize = 8;
 
-/// A batch norm after a convolution changes its weight and its bias.
+/// A batch norm after a convolution changes its weight and its bias. Elsewhere it becomes a factor and a shift.
 pub(super) fn folded_norm(editor: &mut Editor, own: &Node) -> Option<Node> {
     let is_inference =
         own.op == "BatchNormalization" && own.inputs.len() == 5 && own.int("training_mode").unwrap_or(0) == 0;
-    let mut fused = copy(editor.only_from(own.input(0), "Conv").filter(|_| is_inference)?);
+    let alone = || node("corten.Affine", vec![own.input(0)]);
+    let mut fused = is_inference.then(|| editor.only_from(own.input(0), "Conv").map_or_else(alone, copy))?;
     let inputs = [&[fused.input(1), fused.input(2)], &own.inputs[1..]].concat();
     inputs.iter().all(|&id| editor.values.is_static(id)).then_some(())?;
     let outputs = vec![
@@ -76,7 +78,8 @@ pub(super) fn integer_linear(editor: &mut Editor, own: &Node) -> Option<Node> {
 }
 
 fn then(mut product: Node, step: &str, operands: &[Id], numbers: &[f64]) -> Node {
-    for (name, empty) in [("then", Attribute::Texts(Vec::new())), ("numbers", Attribute::Floats(Vec::new()))]
+    for (name, empty) in
+        [("then", Attribute::Texts(Arc::default())), ("numbers", Attribute::Floats(Vec::new()))]
     {
         if product.attribute(name).is_none() && (name == "then" || !numbers.is_empty()) {
             product = product.with(name, empty);
@@ -84,7 +87,7 @@ fn then(mut product: Node, step: &str, operands: &[Id], numbers: &[f64]) -> Node
     }
     for (name, value) in &mut product.attributes {
         match (&**name, value) {
-            ("then", Attribute::Texts(steps)) => steps.push(step.into()),
+            ("then", Attribute::Texts(steps)) => Arc::make_mut(steps).push(step.into()),
             ("numbers", Attribute::Floats(all)) => all.extend(numbers),
             _ => {}
         }
@@ -105,7 +108,9 @@ pub(super) fn ending(editor: &mut Editor, own: &Node) -> Option<Node> {
                 inputs: (0..3).map(|at| maker.input(at)).collect(),
                 ..copy(maker)
             }),
-            "corten.Conv" | "corten.Linear" | "corten.IntegerLinear" if has_room => Some(copy(maker)),
+            "corten.Conv" | "corten.Affine" | "corten.Linear" | "corten.IntegerLinear" if has_room => {
+                Some(copy(maker))
+            }
             _ => None,
         }
     };

@@ -44,7 +44,7 @@ pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, options: Atte
     if let Some(mask) = options.mask {
         let scores = join(&[leading, &[heads, query_count, key_count]]);
         shape::check_broadcasts_to(OP, mask.shape(), &scores)?;
-        inputs.push(batched(&broadcast_to(&additive(mask)?, &scores)?)?);
+        inputs.push(batched(&broadcast_to(&cast(&additive(mask)?, dtype.compute())?, &scores)?)?);
     }
     let shape = join(&[leading, &[heads, query_count, width]]);
     if key_count == 0 {

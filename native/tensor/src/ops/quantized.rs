@@ -242,13 +242,11 @@ pub fn quantize_rows(x: &Tensor) -> Result<[Tensor; 2]> {
 
 /// `x / scale` rounded half to even, plus `zero`, and held within the range of that integer dtype. All three broadcast.
 pub fn to_levels(x: &Tensor, scale: &Tensor, zero: &Tensor) -> Result<Tensor> {
-    let (dtype, count) = (zero.dtype(), 2f64.powi(8 * zero.dtype().size() as i32));
+    let dtype = zero.dtype();
     ensure!(dtype.kind() == Kind::Integer, "toLevels", "the zero must be an integer, not {dtype}");
-    let low = if dtype.is_unsigned() { 0.0 } else { -count / 2.0 };
     let inputs = [x, scale, zero].map(|each| cast(each, x.dtype().inexact().compute()));
     crate::transforms::at_once(&inputs.into_iter().collect::<Result<Vec<_>>>()?, move |all| {
-        let levels = add(&round(&div(&all[0], &all[1])?, 0)?, &all[2])?;
-        cast(&minimum(&maximum(&levels, low)?, low + count - 1.0)?, dtype)
+        cast(&add(&round(&div(&all[0], &all[1])?, 0)?, &all[2])?, dtype)
     })
 }
 

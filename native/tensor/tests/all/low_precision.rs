@@ -102,6 +102,20 @@ proptest! {
 }
 
 #[test]
+fn byte_products_are_exact_on_both_sides_of_saturation() {
+    for pair in [[64i8, 64], [64, 65], [-128, 0], [-64, -64], [-65, -64], [127, 127]] {
+        let weight = Tensor::from_slice(&pair.repeat(9 * 11), &[9, 22]).unwrap();
+        let (x, scales) =
+            (ops::full(&[7, 22], 255, DType::U8).unwrap(), ops::full(&[9], 1, DType::F32).unwrap());
+        let sum = 255.0 * 11.0 * (f64::from(pair[0]) + f64::from(pair[1]));
+        on_every_isa(
+            || ops::int8_linear(&x, &weight, &scales, Epilogue::default()),
+            |result| assert_eq!(values(result), [sum; 63]),
+        );
+    }
+}
+
+#[test]
 fn past_each_block_size() {
     for (rows, depth, outputs) in [(2400, 64, 9), (7, 6400, 70), (2, 1024, 2100)] {
         let weight = random(2, &[outputs, depth], DType::F32);

@@ -215,6 +215,24 @@ fn an_infinity_or_nan_reaches_its_own_windows_unchanged() {
 }
 
 #[test]
+fn usual_depthwise_windows_of_every_width() {
+    for (size, stride) in [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)] {
+        for len in [4, 7, 8, 13, 14, 23] {
+            let axis = |len| Axis { len, size, stride, dilation: 1, padding: [size as i64 / 2, 2] };
+            check_convolution(&[axis(5), axis(len)], [2, 19, 1, 1], DType::F32, Arrangement::ChannelsLast);
+        }
+    }
+}
+
+#[test]
+fn windows_read_in_place_past_each_block_size() {
+    for (len, channels, groups) in [(2000, 8, 2), (20, 600, 1), (50, 100, 1)] {
+        let axis = Axis { len, size: 7, stride: 1, dilation: 2, padding: [6, 3] };
+        check_convolution(&[axis], [1, groups, channels, 24], DType::F32, Arrangement::ChannelsLast);
+    }
+}
+
+#[test]
 fn padding_may_be_wider_than_a_vector() {
     let axes = [three_wide(5, [3, 0]), three_wide(6, [37, 20])];
     for dtype in [DType::F32, DType::F64] {

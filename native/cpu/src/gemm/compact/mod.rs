@@ -50,7 +50,12 @@ pub(super) fn multiply(
             let fill = |steps, columns, panel: &mut [f32], width| {
                 widen_panel((lines, transposed), [steps, columns], panel, width)
             };
-            multiply_batch(1, &|_| (input, Right::Made(&fill, 0)), epilogue, MatrixMut::new(results, columns))
+            multiply_batch(
+                1,
+                &|_| (input.into(), Right::Made(&fill, 0)),
+                epilogue,
+                MatrixMut::new(results, columns),
+            )
         });
     }
 

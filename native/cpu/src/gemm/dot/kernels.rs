@@ -179,6 +179,25 @@ impl Dot {
         }
     }
 
+    /// A quicker one for a right operand in which no two neighbours can saturate a 16-bit sum, as 7-bit weights cannot.
+    pub fn for_small_bytes(self) -> Option<Dot> {
+        #[cfg(target_arch = "x86_64")]
+        if self.parts == Parts::Shorts && Isa::current() == Isa::Avx2 {
+            use std::arch::x86_64::*;
+            return Some(dot!(
+                Bytes,
+                #[target_feature(enable = "avx2")]
+                [__m256i; 2],
+                _mm256_set1_epi32,
+                |sums, left, right| _mm256_add_epi32(
+                    sums,
+                    _mm256_madd_epi16(_mm256_maddubs_epi16(left, right), _mm256_set1_epi16(1))
+                )
+            ));
+        }
+        None
+    }
+
     /// Only for a CPU that has it.
     #[cfg(target_arch = "x86_64")]
     fn with_avx_vnni() -> Dot {

@@ -21,8 +21,8 @@ use std::ops::Range;
 pub(super) use words::Weight;
 use words::{Levels, Panels};
 
-/// Rows that are made into words at once, and stay in the L2 cache.
-const BLOCK_ROWS: usize = 16 * ROWS;
+/// The most rows that are made into words at once, and stay in the L2 cache.
+const BLOCK_ROWS: usize = 24 * ROWS;
 
 /// The inner axis is summed in passes of at most this many words, which keeps a panel in the L2 cache.
 const MAX_DEPTH: usize = 768;
@@ -91,19 +91,31 @@ impl Product<'_> {
         let target =
             Target { columns: results.len() / dtype.size() / rows, bytes: Shared::new(results), dtype };
         let (blocks, panels) = (rows.div_ceil(BLOCK_ROWS), target.columns.div_ceil(dot.width));
+        // Rows of its own are still in a thread's cache. Otherwise the threads share the columns of each block in turn.
+        let shares_rows = rows >= BLOCK_ROWS / 3 * threads::count();
+        let blocks = if shares_rows { blocks.next_multiple_of(threads::count()) } else { blocks };
+        let block_rows = rows.div_ceil(blocks).next_multiple_of(ROWS);
         let work = |rows: usize| ((rows + ROWS) * target.columns).saturating_mul(depth + 16) / 6;
-        // A few blocks take turns, and the threads share the columns of each.
-        let shares_rows = blocks >= 8 * threads::count();
         let per_task = if shares_rows {
             panels
         } else {
             panels.div_ceil(4 * threads::count()).next_multiple_of(WIDEST / dot.width)
         };
-        threads::for_each(blocks, if shares_rows { work(rows) } else { 0 }, |block| {
-            let own = block * BLOCK_ROWS..rows.min((block + 1) * BLOCK_ROWS);
+        threads::for_each(rows.div_ceil(block_rows), if shares_rows { work(rows) } else { 0 }, |block| {
+            let own = block * block_rows..rows.min((block + 1) * block_rows);
             let pitch = crate::arrays::matrix::odd_pitch::<Word>(*depth);
             let (mut words, mut levels) = (Scratch::new(own.len() * pitch)?, [Levels::default(); BLOCK_ROWS]);
-            self.encode(own.start, words.chunks_exact_mut(pitch), &mut levels)?;
+            let (shared, cost) = (Shared::new(&mut levels), self.left.width());
+            threads::for_chunks(
+                &mut words,
+                threads::items_per_task(own.len(), cost) * pitch,
+                own.len() * cost,
+                |start, words| {
+                    // SAFETY: each task has the levels of its own rows.
+                    let levels = unsafe { shared.slice(start / pitch, words.len() / pitch) };
+                    self.encode(own.start + start / pitch, words.chunks_exact_mut(pitch), levels)
+                },
+            )?;
             let block = Block {
                 first: own.start,
                 words: Matrix::row_major(&words, own.len(), pitch),

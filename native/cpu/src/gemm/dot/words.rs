@@ -166,12 +166,16 @@ impl Weight {
             let (rows, len) = (weight.shape()[0], weight.width());
             let (mut totals, mut reader) =
                 (Scratch::zeroed(rows.next_multiple_of(dot.width))?, Reader::new(weight, weight.dtype));
+            let mut quicker = dot.for_small_bytes();
             for row in (0..rows).filter(|_| dot.parts != Parts::Halves) {
-                totals[row] =
-                    reader.read::<i8>(row * len, len)?.iter().map(|&value| i32::from(value)).sum::<i32>()
-                        as f32;
+                let values = reader.read::<i8>(row * len, len)?;
+                totals[row] = values.iter().map(|&value| i32::from(value)).sum::<i32>() as f32;
+                let is_small =
+                    |all, &[a, b]: &[i8; 2]| all & (i16::from(a).abs() + i16::from(b).abs() <= 128);
+                quicker = quicker.filter(|_| values.as_chunks().0.iter().fold(true, is_small));
             }
-            Ok(Weight { panels: Panels::new(dot, weight.with(&weight.layout.select([1, 0])))?, totals })
+            let panels = Panels::new(quicker.unwrap_or(dot), weight.with(&weight.layout.select([1, 0])))?;
+            Ok(Weight { panels, totals })
         })
     }
 }

@@ -13,25 +13,31 @@ const BLOCK: usize = 128;
 /// Of one walk, in the thread pool's measure.
 const WALK_WORK: usize = 64;
 
-#[derive(Clone, Copy, Default)]
-struct Split {
-    /// A larger value takes the second way.
+/// A walk goes on at `next` if the column's value is at most the threshold, and else at the step after that.
+#[derive(Clone, Copy)]
+pub(super) struct Step {
     threshold: f64,
-    /// Twice the feature, plus 1 if NaN takes the second way.
     column: u32,
-    ways: [u32; 2],
-    /// A leaf's first weight. The next node's is its end.
-    weights: u32,
+    next: u32,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Test {
-    AtMost,
-    Below,
-    AtLeast,
-    Above,
-    Equal,
-    Unequal,
+impl Step {
+    pub fn test(column: u32, threshold: f64, next: u32) -> Step {
+        Step { threshold, column: column + 1, next }
+    }
+
+    /// Column 0 is below every number, so the threshold is free to tell the weights, of which there are below 2³⁰.
+    pub fn leaf(place: u32, weights: Range<u32>) -> Step {
+        Step {
+            threshold: f64::from_bits(u64::from(weights.start) << 32 | u64::from(weights.end)),
+            column: 0,
+            next: place,
+        }
+    }
+
+    fn weights(self) -> Range<usize> {
+        (self.threshold.to_bits() >> 32) as usize..self.threshold.to_bits() as u32 as usize
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,123 +49,51 @@ pub(super) enum Aggregate {
 }
 
 pub(super) struct Forest {
-    nodes: Vec<Split>,
-    roots: Vec<u32>,
+    /// Each tree begins at the step of its own number.
+    pub steps: Vec<Step>,
+    pub trees: usize,
     /// Each with its target.
-    weights: Vec<(u32, f64)>,
-    features: usize,
-    targets: usize,
-    aggregate: Aggregate,
+    pub weights: Vec<(u32, f64)>,
+    pub features: usize,
+    pub targets: usize,
+    pub aggregate: Aggregate,
 }
 
 impl Forest {
-    /// So many nodes, each a leaf until it gets a test. A weight is a node, a target and a value.
-    pub fn new(
-        nodes: usize,
-        mut weights: Vec<(usize, usize, f64)>,
-        targets: usize,
-        aggregate: Aggregate,
-    ) -> Result<Forest> {
-        need!(nodes.max(weights.len()) < 1 << 30, "it has too many nodes");
-        need!(
-            weights.iter().all(|&(_, target, _)| target < targets),
-            "a leaf names a target past the last of {targets}"
-        );
-        weights.sort_by_key(|&(node, ..)| node);
-        let leaf = |at: usize| Split {
-            ways: [at as u32; 2],
-            weights: weights.partition_point(|&(node, ..)| node < at) as u32,
-            ..Split::default()
-        };
-        let nodes = (0..=nodes).map(leaf).collect();
-        let weights = weights.into_iter().map(|(_, target, value)| (target as u32, value)).collect();
-        Ok(Forest { nodes, roots: Vec::new(), weights, features: 0, targets, aggregate })
-    }
-
-    /// A node that is still to get its test.
-    pub fn add_node(&mut self) -> usize {
-        self.nodes.push(Split { weights: self.weights.len() as u32, ..Split::default() });
-        self.nodes.len() - 1
-    }
-
-    pub fn set_test(
-        &mut self,
-        at: usize,
-        (feature, test, value): (usize, Test, f64),
-        [yes, no]: [usize; 2],
-        is_nan_yes: bool,
-    ) -> Result<()> {
-        need!(yes != at && no != at && feature < 1 << 30, "its node {at} leads to itself, or has no feature");
-        self.features = self.features.max(feature + 1);
-        let is_inverse = matches!(test, Test::AtLeast | Test::Above | Test::Unequal);
-        let [first, second] = if is_inverse { [no, yes] } else { [yes, no] };
-        let is_nan_second = (is_nan_yes || test == Test::Unequal) == is_inverse;
-        let (threshold, ways) = match test {
-            Test::AtMost | Test::Above => (value, [first, second]),
-            Test::Below | Test::AtLeast if value > f64::NEG_INFINITY => (value.next_down(), [first, second]),
-            Test::Below | Test::AtLeast => (value, [second, second]),
-            Test::Equal | Test::Unequal => {
-                let lower = self.add_node();
-                self.set_test(lower, (feature, Test::AtLeast, value), [first, second], true)?;
-                (value, [lower, second])
-            }
-        };
-        // Nothing compares with NaN.
-        let ways = if value.is_nan() { [if test == Test::Unequal { yes } else { no }; 2] } else { ways };
-        let column = 2 * feature as u32 + u32::from(is_nan_second);
-        self.nodes[at] = Split { threshold, column, ways: ways.map(|way| way as u32), ..self.nodes[at] };
-        Ok(())
-    }
-
-    /// Refuses trees in which a walk would not end.
-    pub fn rooted_at(mut self, roots: Vec<usize>) -> Result<Forest> {
-        let children =
-            |at: usize| self.nodes[at].ways.into_iter().map(|way| way as usize).filter(move |&way| way != at);
-        let mut parents = vec![0u32; self.nodes.len()];
-        (0..parents.len()).flat_map(children).for_each(|child| parents[child] += 1);
-        let mut free: Vec<usize> = (0..parents.len()).filter(|&at| parents[at] == 0).collect();
-        while let Some(at) = free.pop() {
-            for child in children(at) {
-                parents[child] -= 1;
-                free.extend((parents[child] == 0).then_some(child));
-            }
-        }
-        need!(parents.iter().all(|&left| left == 0), "a tree has a cycle");
-        self.roots = roots.into_iter().map(|root| root as u32).collect();
-        Ok(self)
-    }
-
-    /// A row has each value twice: with NaN as the lowest, and with NaN above even infinity.
-    fn leaves(&self, row: &[f64], roots: &[u32]) -> [u32; LANES] {
-        let mut places: [u32; LANES] = std::array::from_fn(|lane| roots[lane.min(roots.len() - 1)]);
+    /// After column 0, a row has each value twice: with NaN as the lowest, and with NaN above even infinity.
+    fn leaves(&self, row: &[f64], first: usize) -> [u32; LANES] {
+        let (steps, mut places) = (&self.steps[..], [0; LANES]);
+        (first..).zip(&mut places).for_each(|(tree, place)| *place = tree.min(self.trees - 1) as u32);
         loop {
-            let next = places.map(|at| {
-                let split = &self.nodes[at as usize];
-                let is_first = row[split.column as usize] <= split.threshold;
-                split.ways[usize::from(!is_first)]
-            });
-            if std::mem::replace(&mut places, next) == next {
-                return next;
+            let mut moved = 0;
+            // Written out, since this crate is compiled for size.
+            macro_rules! advance {
+                ($($lane:literal)*) => {$(
+                    let step = &steps[places[$lane] as usize];
+                    let is_first = row[step.column as usize] <= step.threshold;
+                    places[$lane] = step.next + u32::from(!is_first);
+                    moved |= step.column;
+                )*};
+            }
+            advance!(0 1 2 3 4 5 6 7);
+            if moved == 0 {
+                return places;
             }
         }
-    }
-
-    fn weights_of(&self, leaf: u32) -> Range<usize> {
-        self.nodes[leaf as usize].weights as usize..self.nodes[leaf as usize + 1].weights as usize
     }
 
     fn score_block(&self, rows: &[f64], width: usize, scores: &mut [f64]) {
-        let used = 2 * self.features.max(1);
-        let both = |row: &[f64], column: usize| match row.get(column / 2).copied().unwrap_or_default() {
-            value if value.is_nan() && column.is_multiple_of(2) => f64::NEG_INFINITY,
-            value => value,
-        };
-        let doubled: Vec<f64> =
-            rows.chunks(width).flat_map(|row| (0..used).map(move |column| both(row, column))).collect();
-        for roots in self.roots.chunks(LANES) {
+        let used = 1 + 2 * self.features;
+        let mut doubled = vec![f64::NEG_INFINITY; rows.len() / width * used];
+        for (row, pairs) in rows.chunks(width).zip(doubled.chunks_mut(used)) {
+            for (&value, pair) in row.iter().zip(pairs[1..].as_chunks_mut().0) {
+                *pair = [value.max(f64::NEG_INFINITY), value];
+            }
+        }
+        for first in (0..self.trees).step_by(LANES) {
             for (row, scores) in doubled.chunks(used).zip(scores.chunks_mut(self.targets)) {
-                for &leaf in &self.leaves(row, roots)[..roots.len()] {
-                    for &(target, weight) in &self.weights[self.weights_of(leaf)] {
+                for &leaf in &self.leaves(row, first)[..LANES.min(self.trees - first)] {
+                    for &(target, weight) in &self.weights[self.steps[leaf as usize].weights()] {
                         let score = &mut scores[target as usize];
                         *score = match self.aggregate {
                             Aggregate::Min => score.min(weight),
@@ -179,18 +113,14 @@ impl Forest {
         let mut scores = table(&[rows.len() / width, self.targets], if is_extreme { f64::NAN } else { 0.0 })?;
         let mut blocks: Vec<_> =
             rows.chunks(BLOCK * width).zip(scores.chunks_mut(BLOCK * self.targets)).collect();
-        let work = (rows.len() / width).saturating_mul(self.roots.len() * WALK_WORK);
+        let work = (rows.len() / width).saturating_mul(self.trees * WALK_WORK);
         runtime::in_parallel(&mut blocks, work, |(rows, scores)| self.score_block(rows, width, scores));
-        let divisor = if self.aggregate == Aggregate::Average { self.roots.len() as f64 } else { 1.0 };
+        let divisor = if self.aggregate == Aggregate::Average { self.trees as f64 } else { 1.0 };
         for (score, base) in
             scores.iter_mut().zip(bases.iter().copied().cycle().chain(std::iter::repeat(0.0)))
         {
             *score = base + if is_extreme && score.is_nan() { 0.0 } else { *score / divisor };
         }
         Ok(scores)
-    }
-
-    pub fn targets(&self) -> usize {
-        self.targets
     }
 }

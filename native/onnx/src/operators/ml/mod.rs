@@ -5,6 +5,7 @@ mod forest;
 mod kernels;
 mod ngrams;
 mod scores;
+mod sketch;
 mod trees;
 
 use super::*;

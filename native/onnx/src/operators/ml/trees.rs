@@ -1,8 +1,10 @@
 //! The three operators for ensembles of trees, each with its own lists of nodes.
 
-use super::forest::{Aggregate, Forest, Test};
+use super::forest::{Aggregate, Forest};
+use super::sketch::{Sketch, Test};
 use super::*;
-use std::collections::{HashMap, HashSet};
+use std::cell::{Cell, OnceCell};
+use std::collections::BTreeMap;
 
 const TESTS: [(&str, Test); 6] = [
     ("BRANCH_LEQ", Test::AtMost),
@@ -24,7 +26,7 @@ fn numbers(b: &Build, name: &str) -> Result<Vec<f64>> {
 fn lists<const N: usize>(b: &Build, names: [&str; N], len: usize) -> Result<[Vec<usize>; N]> {
     let list = |name: &str| {
         let own =
-            b.ints(name).unwrap_or(if name.ends_with("tracks_true") { vec![0; len] } else { Vec::new() });
+            b.ints(name).unwrap_or_else(|| vec![0; if name.ends_with("tracks_true") { len } else { 0 }]);
         need!(own.len() == len, "its {name} has {} items, not {len}", own.len());
         Ok(own.into_iter().map(|item| item as usize).collect())
     };
@@ -40,7 +42,7 @@ fn numbered(
     merges_targets: bool,
 ) -> Result<Forest> {
     b.ignore(&["nodes_hitrates", "nodes_hitrates_as_tensor"]);
-    let (modes, values) = (b.needed("nodes_modes", Build::texts)?, numbers(b, "nodes_values")?);
+    let (modes, values) = (b.needed("nodes_modes", Build::shared_texts)?, numbers(b, "nodes_values")?);
     need!(values.len() == modes.len(), "its nodes_values and nodes_modes differ in length");
     let names = [
         "nodes_treeids",
@@ -51,9 +53,24 @@ fn numbered(
         "nodes_missing_value_tracks_true",
     ];
     let [trees, ids, features, yes, no, is_nan_yes] = lists(b, names, modes.len())?;
-    let places: HashMap<[usize; 2], usize> = (0..modes.len()).map(|at| ([trees[at], ids[at]], at)).collect();
-    let place =
-        |tree, id| places.get(&[tree, id]).copied().ok_or_else(|| bad!("its tree {tree} has no node {id}"));
+    let mut roots = BTreeMap::new();
+    for at in (0..trees.len()).filter(|&at| at == 0 || trees[at - 1] != trees[at]) {
+        roots.entry(trees[at]).or_insert(at);
+    }
+    // Converters mostly number a tree's nodes in the order of the lists, which spares the table.
+    let (places, last_root) = (OnceCell::new(), Cell::new(0));
+    let place = |tree: usize, id: usize| {
+        if trees.get(last_root.get()) != Some(&tree) {
+            last_root.set(roots.get(&tree).copied().unwrap_or(0));
+        }
+        let usual = last_root.get().wrapping_add(id);
+        if trees.get(usual) == Some(&tree) && ids[usual] == id {
+            return Ok(usual);
+        }
+        let all: &BTreeMap<_, _> =
+            places.get_or_init(|| (0..modes.len()).map(|at| ([trees[at], ids[at]], at)).collect());
+        all.get(&[tree, id]).copied().ok_or_else(|| bad!("its tree {tree} has no node {id}"))
+    };
 
     let weights = numbers(b, &format!("{kind}_weights"))?;
     let names = ["treeids", "nodeids", "ids"].map(|name| format!("{kind}_{name}"));
@@ -69,7 +86,7 @@ fn numbered(
     let counted = (0..weights.len())
         .filter(|&at| weights[at] != 0.0 || matches!(aggregate, Aggregate::Min | Aggregate::Max));
     let mut forest =
-        Forest::new(modes.len(), counted.map(weight).collect::<Result<_>>()?, targets, aggregate)?;
+        Sketch::new(modes.len(), counted.map(weight).collect::<Result<_>>()?, targets, aggregate)?;
     for (at, mode) in modes.iter().enumerate().filter(|(_, mode)| *mode != "LEAF") {
         let test = TESTS
             .iter()
@@ -83,8 +100,7 @@ fn numbered(
             is_nan_yes[at] != 0,
         )?;
     }
-    let mut seen = HashSet::new();
-    forest.rooted_at((0..trees.len()).filter(|&at| seen.insert(trees[at])).collect())
+    forest.rooted_at(roots.values().copied().collect())
 }
 
 /// In float64.
@@ -92,7 +108,7 @@ fn scores(c: &Call, forest: &Forest, bases: &[f64]) -> Result<Tensor> {
     let x = examples(&c.input(0)?)?;
     c.placed(&Tensor::from_slice(
         &forest.scores(&x.to_vec()?, x.shape()[1], bases)?,
-        &[x.shape()[0], forest.targets()],
+        &[x.shape()[0], forest.targets],
     )?)
 }
 
@@ -109,11 +125,12 @@ pub(super) fn regressor(b: &Build) -> Result<Kernel> {
 
 pub(super) fn classifier(b: &Build) -> Result<Kernel> {
     let (labels, mut bases, transform) = (Labels::read(b)?, numbers(b, "base_values")?, Transform::read(b)?);
-    let voted: HashSet<i64> = b.ints("class_ids").into_iter().flatten().collect();
+    let voted = b.ints("class_ids").unwrap_or_default();
     // Two classes may share one score: the second one's probability, or else a margin.
-    let is_shared = labels.len() == 2 && voted.len() == 1;
-    let is_probability =
-        transform != Transform::Logistic && numbers(b, "class_weights")?.iter().all(|&weight| weight >= 0.0);
+    let is_shared = labels.len() == 2 && !voted.is_empty() && voted.iter().all(|&class| class == voted[0]);
+    let is_probability = is_shared
+        && transform != Transform::Logistic
+        && numbers(b, "class_weights")?.iter().all(|&weight| weight >= 0.0);
     if is_shared {
         bases = bases.last().copied().into_iter().collect();
     }
@@ -156,7 +173,7 @@ pub(super) fn ensemble(b: &Build) -> Result<Kernel> {
     let ([features, yes, is_yes_leaf, no, is_no_leaf, is_nan_yes], [targets]) =
         (lists(b, names, modes.len())?, lists(b, ["leaf_targetids"], weights.len())?);
     let leaves = (0..weights.len()).map(|at| (modes.len() + at, targets[at], weights[at])).collect();
-    let mut forest = Forest::new(modes.len() + weights.len(), leaves, b.positive("n_targets")?, aggregate)?;
+    let mut forest = Sketch::new(modes.len() + weights.len(), leaves, b.positive("n_targets")?, aggregate)?;
     let place = |id: usize, is_leaf: usize| {
         need!(id < if is_leaf == 0 { modes.len() } else { weights.len() }, "it has no node or leaf {id}");
         Ok(if is_leaf == 0 { id } else { modes.len() + id })

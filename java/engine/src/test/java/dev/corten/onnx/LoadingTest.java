@@ -160,18 +160,24 @@ class LoadingTest {
         model.load(SUM.file());
         NDArray plain = row(null, 1, 2);
         assertWrong("got 1 inputs, and the model takes [a, b]", plain);
-assertWrong("[a, c]", row("a", 1, 2), row("c", 1, 2));
-assertWrong("all inputs or none", row("a", 1, 2), plain);
-assertWrong("'b' wants float32 (n, 2), but got int64 (1, 2)", plain, plain.toType(DataType.INT64, true));
-assertWrong("'a' wants float32 (n, 2), but got float32 (2, 1)", plain.transpose(), plain);
-assertWrong("Add 'sum'", plain.tile(0, 2), plain.tile(0, 3));
-}
+        assertWrong("[a, c]", row("a", 1, 2), row("c", 1, 2));
+        assertWrong("all inputs or none", row("a", 1, 2), plain);
+        assertWrong(
+                "'b' wants float32 (n, 2), but got int64 (1, 2)",
+                plain,
+                plain.toType(DataType.INT64, true));
+        assertWrong("'a' wants float32 (n, 2), but got float32 (2, 1)", plain.transpose(), plain);
+        assertWrong("Add 'sum'", plain.tile(0, 2), plain.tile(0, 3));
+    }
 
-private void assertWrong(String phrase, NDArray... inputs) {
-assertRefused(IllegalArgumentException.class, () -> Case.forward(model, new NDList(inputs)), phrase);
-}
+    private void assertWrong(String phrase, NDArray... inputs) {
+        assertRefused(
+                IllegalArgumentException.class,
+                () -> Case.forward(model, new NDList(inputs)),
+                phrase);
+    }
 
-@Test
+    @Test
     void manyThreadsShareAModelAndNothingStays() throws Exception {
         List<Long> before = Checks.usage();
         try (Model shared = NETWORK.load(Map.of());

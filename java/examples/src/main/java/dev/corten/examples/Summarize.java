@@ -46,7 +46,7 @@ public final class Summarize {
     private static List<String> sentences(String text) throws IOException {
         List<String> sentences = new ArrayList<>();
         for (String piece : text.split("(?<=[.!?])\\s+|(?<=[。！？])|\\R\\h*\\R")) {
-            if (!piece.isBlank()) {
+            if (!piece.isBlank() && !piece.startsWith("#")) {
                 sentences.add(piece.strip().replaceAll("\\s+", " "));
             }
         }

@@ -9,6 +9,7 @@ import ai.djl.inference.Predictor;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.Shape;
 import ai.djl.repository.zoo.Criteria;
 import ai.djl.repository.zoo.ZooModel;
 import ai.djl.training.DefaultTrainingConfig;
@@ -17,6 +18,7 @@ import ai.djl.training.Trainer;
 import ai.djl.training.loss.Loss;
 import ai.djl.training.optimizer.Optimizer;
 import ai.djl.training.tracker.Tracker;
+import ai.djl.translate.NoopTranslator;
 
 import dev.corten.Corten;
 import dev.corten.models.Embedder;
@@ -28,8 +30,6 @@ import dev.corten.models.Reranker;
 import dev.corten.models.Sampling;
 import dev.corten.models.Tokenizer;
 import dev.corten.testing.Checks;
-import ai.djl.translate.NoopTranslator;
-import ai.djl.ndarray.types.Shape;
 
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -68,13 +68,16 @@ class ModelSamplesTest {
             NDArray images = manager.ones(new Shape(2, 2, 4, 4));
             try (Model model = Model.newInstance("classifier", "Corten")) {
                 model.load(file);
-                try (Predictor<NDList, NDList> predictor = model.newPredictor(new NoopTranslator())) {
+                try (Predictor<NDList, NDList> predictor =
+                        model.newPredictor(new NoopTranslator())) {
                     NDArray logits = predictor.predict(new NDList(images)).get("logits");
                     System.out.println(logits.argMax(1));
                 }
             }
         }
-        assertTrue(output.toString(StandardCharsets.UTF_8).contains("(2) cpu() int64"), output::toString);
+        assertTrue(
+                output.toString(StandardCharsets.UTF_8).contains("(2) cpu() int64"),
+                output::toString);
     }
 
     private String printed() {

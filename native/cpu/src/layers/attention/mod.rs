@@ -1,8 +1,10 @@
-//! Scaled dot-product attention. Scores exist for one block of queries at a time.
+//! Scaled dot-product attention.
+
+mod blocks;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::reader::Reader;
-use crate::gemm::{Epilogue, Packed, Right, dot_rows, has_contiguous_rows, multiply_block};
+use crate::gemm::{Epilogue, Right, dot_rows, has_contiguous_rows, multiply_block};
 use crate::layers::softmax::exponentiate;
 use crate::math::lanes;
 use crate::math::number::Real;
@@ -13,9 +15,8 @@ use crate::{Output, View, threads};
 use corten_base::{AttentionOp, Element, Result};
 use std::ops::Range;
 
-/// Queries whose scores are held at once, and queries that share one packing of the keys.
-const BLOCK: usize = 24;
-const TASK: usize = 10 * BLOCK;
+/// Queries that share one copy of the keys and values. No result depends on it.
+const TASK: usize = 256;
 
 /// Some queries of one sequence, and the keys of that sequence.
 struct Part {
@@ -31,20 +32,22 @@ struct Head<'a, T> {
     queries: Matrix<'a, T>,
     keys: Matrix<'a, T>,
     values: Matrix<'a, T>,
-    /// The mask, and the index in it of this head's first score.
-    mask: Option<(View<'a>, usize)>,
+    mask: Option<Matrix<'a, T>>,
 }
 
 pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) -> Result<()> {
     let &[batch, query_count, heads, width] = output.shape else { unreachable!("inference gives four axes") };
     let (key_heads, key_count) = (inputs[1].shape()[1], inputs[1].shape()[2]);
-    let parts = divide(op, query_count, key_count);
+    let is_plenty = batch * heads * (query_count / TASK) >= 12 * threads::count();
+    let parts = divide(op, [query_count, key_count], if is_plenty { 2 * TASK } else { TASK });
     let scores: usize = parts.iter().map(|part| part.queries.len() * part.keys.len()).sum();
     let work = (batch * heads * (scores + 16 * key_count)).saturating_mul(width / 3 + 5);
     with_real!(output.dtype, T => {
         let queries = inputs[0].typed::<T>(has_contiguous_rows)?;
         let (keys, values) = (inputs[1].typed::<T>(|_| true)?, inputs[2].typed::<T>(|_| true)?);
         let (queries, keys, values) = (queries.view(), keys.view(), values.view());
+        let mask = inputs.get(3).map(|mask| mask.typed::<T>(|_| true)).transpose()?;
+        let mask = mask.as_ref().map(|mask| mask.view());
         let head_at = |index: usize| {
             let key_index = index / (heads / key_heads);
             Head::<T> {
@@ -52,14 +55,14 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) 
                 queries: Matrix::in_batch(queries, index),
                 keys: Matrix::in_batch(keys, key_index),
                 values: Matrix::in_batch(values, key_index),
-                mask: inputs.get(3).map(|&mask| (mask, index * query_count * key_count)),
+                mask: mask.map(|mask| Matrix::in_batch(mask, index)),
             }
         };
         output.write_as(|results: &mut [T]| {
             if query_count == 1 && has_contiguous_rows(keys.layout) {
                 let sharing = heads / key_heads;
                 return threads::for_chunks(results, sharing * width, work, |start, results| {
-                    attend_once(op, [queries, keys, values], inputs.get(3).copied(), start / width, MatrixMut::new(results, width))?;
+                    attend_once(op, [queries, keys, values], mask, start / width, MatrixMut::new(results, width))?;
                     (start / width..).zip(results.chunks_mut(width)).try_for_each(|(index, results)| {
                         head_at(index).mend(&parts[parts.len() - 1], MatrixMut::new(results, width))
                     })
@@ -97,7 +100,7 @@ fn attend_once<T: Real>(
         let bias = mask.as_mut().map_or(Ok(&[][..]), |reader| reader.read(head * count, count))?;
         dispatch!(isa, simd => {
             dot_rows(simd, Matrix::in_batch(queries, head).row(0), keys, &mut scores);
-            let share = weigh(simd, (op.scale.cast(), bias, count), &mut scores, weights);
+            let share = weigh(simd, (op.scale.cast(), bias), &mut scores, weights);
             for weight in weights {
                 *weight *= share;
             }
@@ -112,12 +115,12 @@ fn attend_once<T: Real>(
     )
 }
 
-fn divide(op: &AttentionOp, query_count: usize, key_count: usize) -> Vec<Part> {
+fn divide(op: &AttentionOp, [query_count, key_count]: [usize; 2], len: usize) -> Vec<Part> {
     let mut parts = Vec::new();
     let mut add_sequence = |queries: Range<usize>, keys: Range<usize>| {
-        for start in queries.clone().step_by(TASK) {
+        for start in queries.clone().step_by(len) {
             parts.push(Part {
-                queries: start..queries.end.min(start + TASK),
+                queries: start..queries.end.min(start + len),
                 keys: keys.clone(),
                 queries_end: queries.end,
             });
@@ -155,9 +158,8 @@ impl<T: Real> Head<'_, T> {
             }
             let (count, first) = (self.visible(part, query), part.keys.start);
             let mut scores = Scratch::<f64>::zeroed(count)?;
-            if let Some((mask, start)) = self.mask.filter(|_| count > 0) {
-                let start = start + query * self.keys.rows() + first;
-                scores.copy_from_slice(Reader::new(mask, f64::DTYPE).read(start, count)?);
+            if let Some(mask) = self.mask {
+                (first..).zip(&mut *scores).for_each(|(key, score)| *score = mask.get(query, key).cast());
             }
             for (key, score) in (first..).zip(&mut *scores).filter(|(_, bias)| **bias != f64::NEG_INFINITY) {
                 let term = |(at, &own): (usize, &T)| own.cast::<f64>() * self.keys.get(key, at).cast::<f64>();
@@ -177,82 +179,18 @@ impl<T: Real> Head<'_, T> {
         }
         Ok(())
     }
-
-    fn attend(&self, part: &Part, mut target: MatrixMut<T>) -> Result<()> {
-        let (isa, depth, width) = (Present::current(), self.queries.columns(), target.columns());
-        let seen = part.keys.start..part.keys.start + self.visible(part, part.queries.end - 1).max(1);
-        let keys = Packed::new(isa, self.keys.block(seen.clone(), 0..depth).transposed())?;
-        let values = Packed::new(isa, self.values.block(seen.clone(), 0..width))?;
-        let room = BLOCK.min(part.queries.len()) * seen.len().next_multiple_of(16);
-        let (mut scores, mut weights) = (Scratch::<T>::new(room)?, Scratch::<T>::new(room)?);
-        let mut mask = self.mask.map(|(mask, first)| (Reader::new(mask, T::DTYPE), first));
-        let scale: T = self.op.scale.cast();
-
-        for start in part.queries.clone().step_by(BLOCK) {
-            let queries = start..part.queries.end.min(start + BLOCK);
-            // Rows are padded to whole vectors; the packed keys are zero there.
-            let count = self.visible(part, queries.end - 1).max(1);
-            let stride = count.next_multiple_of(16.min(keys.width()));
-            let (scores, weights) =
-                (&mut scores[..queries.len() * stride], &mut weights[..queries.len() * stride]);
-            let left = self.queries.block(queries.clone(), 0..depth);
-            multiply_block(
-                isa,
-                left,
-                Right::Packed(&keys, 0),
-                &Epilogue::NONE,
-                MatrixMut::new(scores, stride),
-            )?;
-
-            let mut shares = [T::ZERO; BLOCK];
-            let rows = scores.chunks_exact_mut(stride).zip(weights.chunks_exact_mut(stride));
-            for ((query, share), (scores, weights)) in queries.clone().zip(&mut shares).zip(rows) {
-                let visible = self.visible(part, query);
-                let bias = match &mut mask {
-                    Some((reader, first)) => {
-                        reader.read(*first + query * self.keys.rows() + seen.start, visible)?
-                    }
-                    None => &[],
-                };
-                *share = dispatch!(isa, simd => weigh(simd, (scale, bias, visible), scores, weights));
-            }
-
-            let weights = Matrix::row_major(weights, queries.len(), stride).block(0..queries.len(), 0..count);
-            let mut results =
-                target.block(start - part.queries.start..queries.end - part.queries.start, 0..width);
-            multiply_block(
-                isa,
-                weights,
-                Right::Packed(&values, 0),
-                &Epilogue::NONE,
-                results.block(0..queries.len(), 0..width),
-            )?;
-            dispatch!(isa, _simd => for (row, &share) in shares[..queries.len()].iter().enumerate() {
-                for result in results.row(row) {
-                    *result *= share;
-                }
-            });
-        }
-        Ok(())
-    }
 }
 
 /// Writes one query's unnormalized weights and returns the factor that normalizes them. A query that sees no
 /// key gets zeros.
 #[inline(always)]
-fn weigh<T: Real, S: Simd>(
-    simd: S,
-    (scale, bias, visible): (T, &[T], usize),
-    scores: &mut [T],
-    weights: &mut [T],
-) -> T {
+fn weigh<T: Real, S: Simd>(simd: S, (scale, bias): (T, &[T]), scores: &mut [T], weights: &mut [T]) -> T {
     for score in scores.iter_mut() {
         *score *= scale;
     }
     for (score, &bias) in scores.iter_mut().zip(bias) {
         *score += bias;
     }
-    scores[visible..].fill(T::LOWEST);
     let max = lanes::max(simd, scores);
     let total =
         exponentiate::<T, S, false>(simd, scores, if max == T::LOWEST { T::ZERO } else { max }, weights);
