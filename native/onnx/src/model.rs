@@ -76,8 +76,11 @@ impl Model {
             values.0[id].stored = ops::to_device(&ops::stop_gradient(&weight)?, Device::Cpu)?.into();
         }
         passes::rewrite(&mut graph, &mut values, &inputs, precision)?;
-        operators::build_all(&mut graph, &values, &[])?;
-        let preparation = passes::take_static(&mut graph, &mut values);
+        let mut preparation = passes::take_static(&mut graph, &mut values);
+        passes::group_examples(&mut graph, &values);
+        [&mut graph, &mut preparation]
+            .into_iter()
+            .try_for_each(|own| operators::build_all(own, &values, &[]))?;
 
         let mut text = print::graph("run", &graph, &values, "");
         if !preparation.nodes.is_empty() {
@@ -144,9 +147,9 @@ impl Model {
         for (&id, value) in ids.iter().zip(plan.run(&mut Frame::new(&shared, device), Vec::new())?) {
             shared.values[id] = placed(value)?;
         }
-        let is_lasting = !shared.values.iter().any(is_traced);
+        shared.is_traced = shared.values.iter().any(is_traced);
         let prepared = Arc::new(Prepared { device, weights, shared });
-        kept.extend(is_lasting.then(|| prepared.clone()));
+        kept.extend((!prepared.shared.is_traced).then(|| prepared.clone()));
         Ok(prepared)
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Shared {
     pub values: Vec<Value>,
     /// What a node made of its static inputs, under its first output.
     pub derived: Vec<OnceLock<Vec<Tensor>>>,
+    /// Whether a transform follows any of the values.
+    pub is_traced: bool,
 }
 
 /// One run's values.
@@ -39,7 +41,7 @@ pub(crate) struct Frame<'a> {
 
 impl Shared {
     pub fn new(values: Vec<Value>) -> Shared {
-        Shared { derived: values.iter().map(|_| OnceLock::new()).collect(), values }
+        Shared { derived: values.iter().map(|_| OnceLock::new()).collect(), values, is_traced: false }
     }
 }
 

@@ -137,6 +137,22 @@ def rewritten(g: Builder) -> None:
         g.check("MatMul", g("Softmax", scores, axis=axis), x)
 
 
+def pieces(g: Builder) -> None:
+    """Batches that are large enough to be taken apart, unless something mixes their examples."""
+    image = g("Tile", g.input(floats(5, 2, 3, 3)), [1, 1, 64, 64])
+    endings = [
+        ("Mul", floats(4, 1, 1)),
+        ("Mul", floats(5, 1, 1, 1)),
+        ("ReduceMean", [-4]),
+        ("ReduceMean", [-1]),
+    ]
+    for ending, operand in endings:
+        x = g("Conv", g("Mul", image, g.input(floats(1))), floats(4, 2, 3, 3) / 4, strides=[32, 32])
+        for _ in range(6):
+            x = g("Add", x, g("Tanh", g("Conv", x, floats(4, 4, 1, 1))))
+        g.check(ending, x, operand)
+
+
 def old(g: Builder) -> None:
     g.versions[""] = 7
     x = g.input(floats(1, 2, 3, 4))
@@ -150,4 +166,4 @@ def old(g: Builder) -> None:
     g.check("TopK", x, k=2, count=2)
 
 
-ALL = [fused, attention, groups, quantized, blocks, windows, rewritten, old]
+ALL = [fused, attention, groups, quantized, blocks, windows, rewritten, pieces, old]

@@ -124,6 +124,10 @@ impl<'a, 'shared> Call<'a, 'shared> {
         Ok(made)
     }
 
+    pub(super) fn frame(&self) -> &Frame<'shared> {
+        self.frame
+    }
+
     pub(super) fn body(&self, at: usize) -> &'a Plan {
         &self.step.bodies[at].1
     }

@@ -9,6 +9,7 @@ mod convolution;
 mod creation;
 mod deconvolution;
 mod elementwise;
+mod examples;
 mod indexing;
 mod integers;
 mod losses;
@@ -63,6 +64,7 @@ const FAMILIES: &[Family] = &[
     integers::kernel,
     recurrent::kernel,
     control::kernel,
+    examples::kernel,
     sequences::kernel,
     sampling::kernel,
     boxes::kernel,

@@ -7,6 +7,7 @@ mod cleaning;
 mod constants;
 mod editor;
 mod elements;
+mod examples;
 mod norms;
 mod precision;
 mod products;
@@ -17,6 +18,7 @@ use crate::graph::{Graph, Values};
 pub(crate) use cleaning::{remove_identities, take_static};
 use corten::Result;
 use editor::{Rule, apply};
+pub(crate) use examples::group_examples;
 pub use precision::Precision;
 
 /// In order: each finds what those before it left.

@@ -5,6 +5,7 @@ use crate::arrays::matrix::MatrixMut;
 use crate::gemm::{Curve, Epilogue};
 use crate::math::number::Real;
 use crate::memory::{Form, Scratch};
+use crate::simd::isa::prefetch_near;
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
 use corten_base::{Result, Slide};
@@ -115,6 +116,19 @@ impl<T: Real> Line<'_, T> {
             let inside = (0..(SLIDING - 1) * STRIDE + SIZE)
                 .fold(0u32, |bits, at| bits | u32::from(is_inside(at)) << at);
             for channel in vector_starts(channels, lanes) {
+                // Taken by channels, the pixels are not read in an order that the CPU foresees.
+                let ahead = (place + SLIDING) * channels + channel * SLIDING;
+                for at in (0..SLIDING * lanes).step_by(64 / size_of::<T>()) {
+                    prefetch_near(results.as_ptr().wrapping_add(ahead + at));
+                    for (line, _) in self.sources.iter().rev().take(STRIDE) {
+                        for half in 0..STRIDE {
+                            prefetch_near(
+                                line.as_ptr()
+                                    .wrapping_add(STRIDE * (ahead + at) + half * 64 / size_of::<T>()),
+                            );
+                        }
+                    }
+                }
                 let mut sums = [zero; SLIDING];
                 for (line, weights) in self.sources {
                     let mut taps = [zero; SIZE];

@@ -44,6 +44,7 @@ class ReferencesTest {
         "bert-dynamo, corten.Attention corten.Gelu corten.Linear, Softmax Erf ReduceMean MatMul",
         "llama-script, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
         "llama-dynamo, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
+        "pieces, corten.EachExample, Tanh",
         "network, corten.Conv corten.FoldNorm corten.Linear, BatchNormalization Relu Tanh Gemm"
     })
     void theRewrittenGraphIsFused(String name, String made, String gone) throws Exception {
