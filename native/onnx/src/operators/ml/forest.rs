@@ -1,11 +1,12 @@
-//! Walks decision trees. Every test is one comparison, and a leaf leads to itself, so that several walks go side by
-//! side without a branch that the CPU could mispredict.
+//! Walks decision trees. Many walks each take one step in turn, so that their reads of memory overlap, and no branch
+//! depends on a comparison.
 
 use super::table;
 use corten::{Result, runtime};
 use std::ops::Range;
 
-const LANES: usize = 8;
+/// Walks that are under way at once.
+const WALKS: usize = 1024;
 
 /// So many rows take a group of trees in turn, while it is in the cache.
 const BLOCK: usize = 128;
@@ -26,7 +27,8 @@ impl Step {
         Step { threshold, column: column + 1, next }
     }
 
-    /// Column 0 is below every number, so the threshold is free to tell the weights, of which there are below 2³⁰.
+    /// It leads to itself: column 0 is below every number. So the threshold is free to tell its weights, of which there
+    /// are fewer than 2³⁰.
     pub fn leaf(place: u32, weights: Range<u32>) -> Step {
         Step {
             threshold: f64::from_bits(u64::from(weights.start) << 32 | u64::from(weights.end)),
@@ -34,10 +36,18 @@ impl Step {
             next: place,
         }
     }
+}
 
-    fn weights(self) -> Range<usize> {
-        (self.threshold.to_bits() >> 32) as usize..self.threshold.to_bits() as u32 as usize
-    }
+fn weights_of(leaf: f64) -> Range<usize> {
+    (leaf.to_bits() >> 32) as usize..leaf.to_bits() as u32 as usize
+}
+
+#[derive(Clone, Copy)]
+struct Walk {
+    step: u32,
+    number: u32,
+    /// Where its row begins.
+    row: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,48 +70,81 @@ pub(super) struct Forest {
 }
 
 impl Forest {
-    /// After column 0, a row has each value twice: with NaN as the lowest, and with NaN above even infinity.
-    fn leaves(&self, row: &[f64], first: usize) -> [u32; LANES] {
-        let (steps, mut places) = (&self.steps[..], [0; LANES]);
-        (first..).zip(&mut places).for_each(|(tree, place)| *place = tree.min(self.trees - 1) as u32);
-        loop {
-            let mut moved = 0;
-            // Written out, since this crate is compiled for size.
-            macro_rules! advance {
-                ($($lane:literal)*) => {$(
-                    let step = &steps[places[$lane] as usize];
-                    let is_first = row[step.column as usize] <= step.threshold;
-                    places[$lane] = step.next + u32::from(!is_first);
-                    moved |= step.column;
-                )*};
+    /// Takes a step of each walk, and returns whether any was not at its leaf.
+    #[inline(never)]
+    fn advance(steps: &[Step], columns: &[f64], walks: &mut [Walk]) -> bool {
+        let mut tested = 0;
+        for walk in walks {
+            let step = &steps[walk.step as usize];
+            let is_first = columns[walk.row + step.column as usize] <= step.threshold;
+            walk.step = step.next + u32::from(!is_first);
+            tested |= step.column;
+        }
+        tested != 0
+    }
+
+    /// Each walk leaves its leaf under its number.
+    fn finish(&self, columns: &[f64], mut walks: &mut [Walk], leaves: &mut [f64]) {
+        // Sorting out the walks that have ended costs about two steps.
+        let mut rounds = 8;
+        while !walks.is_empty() {
+            (0..rounds).all(|_| Forest::advance(&self.steps, columns, walks));
+            let mut count = 0;
+            for at in 0..walks.len() {
+                let (walk, step) = (walks[at], &self.steps[walks[at].step as usize]);
+                (walks[count], leaves[walk.number as usize]) = (walk, step.threshold);
+                count += usize::from(step.column != 0);
             }
-            advance!(0 1 2 3 4 5 6 7);
-            if moved == 0 {
-                return places;
-            }
+            (walks, rounds) = (&mut walks[..count], 5);
         }
     }
 
     fn score_block(&self, rows: &[f64], width: usize, scores: &mut [f64]) {
-        let used = 1 + 2 * self.features;
-        let mut doubled = vec![f64::NEG_INFINITY; rows.len() / width * used];
-        for (row, pairs) in rows.chunks(width).zip(doubled.chunks_mut(used)) {
+        // After column 0, a row has each value twice: with NaN as the lowest, and with NaN above even infinity.
+        let (used, count) = (1 + 2 * self.features, rows.len() / width);
+        let mut columns = vec![f64::NEG_INFINITY; count * used];
+        for (row, pairs) in rows.chunks(width).zip(columns.chunks_mut(used)) {
             for (&value, pair) in row.iter().zip(pairs[1..].as_chunks_mut().0) {
                 *pair = [value.max(f64::NEG_INFINITY), value];
             }
         }
-        for first in (0..self.trees).step_by(LANES) {
-            for (row, scores) in doubled.chunks(used).zip(scores.chunks_mut(self.targets)) {
-                for &leaf in &self.leaves(row, first)[..LANES.min(self.trees - first)] {
-                    for &(target, weight) in &self.weights[self.steps[leaf as usize].weights()] {
-                        let score = &mut scores[target as usize];
-                        *score = match self.aggregate {
-                            Aggregate::Min => score.min(weight),
-                            Aggregate::Max => score.max(weight),
-                            _ => *score + weight,
-                        };
-                    }
+        let group = (WALKS / count).min(self.trees).max(1);
+        let (mut walks, mut leaves) = (Vec::with_capacity(group * count), vec![0.0; group * count]);
+        for first in (0..self.trees).step_by(group) {
+            let trees = group.min(self.trees - first);
+            walks.clear();
+            for row in 0..count {
+                walks.extend((0..trees).map(|at| Walk {
+                    step: (first + at) as u32,
+                    number: (row * trees + at) as u32,
+                    row: row * used,
+                }));
+            }
+            self.finish(&columns, &mut walks, &mut leaves);
+            for (leaves, scores) in leaves.chunks(trees).zip(scores.chunks_mut(self.targets)) {
+                self.gather(leaves, scores);
+            }
+        }
+    }
+
+    fn gather(&self, leaves: &[f64], scores: &mut [f64]) {
+        if let ([score], Aggregate::Sum | Aggregate::Average) = (&mut *scores, self.aggregate) {
+            let mut sum = *score;
+            for &leaf in leaves {
+                for &(_, weight) in &self.weights[weights_of(leaf)] {
+                    sum += weight;
                 }
+            }
+            return *score = sum;
+        }
+        for &leaf in leaves {
+            for &(target, weight) in &self.weights[weights_of(leaf)] {
+                let score = &mut scores[target as usize];
+                *score = match self.aggregate {
+                    Aggregate::Min => score.min(weight),
+                    Aggregate::Max => score.max(weight),
+                    _ => *score + weight,
+                };
             }
         }
     }
