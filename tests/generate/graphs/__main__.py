@@ -27,6 +27,7 @@ def main() -> None:
     for table, write in [(classical.SKLEARN, classical.of_sklearn), (classical.BOOSTED, classical.boosted)]:
         for name, (model, classes) in table.items():
             write_runs(path := FOLDER / f"{name}.onnx", write(model, classes, path)[-1:])
+    write_runs(path := FOLDER / "leaves.onnx", classical.leaves(path)[-1:])
     reseed()
     exports.write(FOLDER)
 

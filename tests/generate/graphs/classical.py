@@ -18,6 +18,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
 from .builder import RANDOM
@@ -75,6 +76,13 @@ def forest(path: Path, trees: int = 4, rows: int = 100) -> list[Feed]:
     inputs = [("x", FloatTensorType([None, FEATURES])), ("city", StringTensorType([None, 1]))]
     path.write_bytes(convert_sklearn(model, "forest", inputs).SerializeToString())
     return [feed | {"city": RANDOM.choice(CITIES, (len(feed["x"]), 1))} for feed in feeds(0.1)]
+
+
+def leaves(path: Path) -> list[Feed]:
+    model = fitted(DecisionTreeClassifier(max_depth=3, random_state=0), 3, 120, 0)
+    inputs, options = [("x", FloatTensorType([None, FEATURES]))], {"decision_leaf": True, "zipmap": False}
+    path.write_bytes(convert_sklearn(model, "leaves", inputs, options=options).SerializeToString())
+    return feeds()
 
 
 def words(path: Path) -> list[Feed]:

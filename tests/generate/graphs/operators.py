@@ -137,6 +137,48 @@ def rewritten(g: Builder) -> None:
         g.check("MatMul", g("Softmax", scores, axis=axis), x)
 
 
+def corners(g: Builder) -> None:
+    x, keys = g.input(np.float32([[[1, 2], [np.nan, 1], [3, 0]]])), g.input(floats(1, 2, 3))
+    scores = g("MatMul", x, keys)
+    weights = g("Softmax", scores)
+    g.check("MatMul", g("Where", g("IsNaN", weights), 0.0, weights), g.input(floats(1, 3, 2)))
+    blind = g("Add", g("MatMul", g.input(floats(1, 3, 2)), keys), g.input(np.float32([[0], [-np.inf], [0]])))
+    g.check("MatMul", g("Softmax", blind), g.input(floats(1, 3, 2)))
+    g.check("Resize", g.input(floats(1, 40)), None, None, [1, 84])
+    lengths, state = np.int32([0, 2]), floats(1, 2, 3)
+    g.check(
+        "GRU",
+        g.input(floats(3, 2, 2)),
+        floats(1, 9, 2),
+        floats(1, 9, 3),
+        None,
+        lengths,
+        state,
+        hidden_size=3,
+        count=2,
+    )
+    for metric in ["sqeuclidean", "euclidean"]:
+        g.check("ms.CDist", g.input(floats(3, 4)), floats(5, 4), metric=metric)
+    ids = g.input(integers(np.int32, 0, 5, 2, 3))
+    for zeros in [None, integers(np.uint8, 0, 256, 5, 1)]:
+        g.check(
+            "ms.GatherBlockQuantized",
+            integers(np.uint8, 0, 256, 5, 16),
+            ids,
+            floats(5, 2),
+            zeros,
+            block_size=16,
+        )
+    tables = [integers(np.uint8, 0, 256, *shape) for shape in [(5, 8), (6, 8), (5, 8), (8,), (8,)]]
+    settings = [0.01, 0.02, 0.03, 0.04, 0.05, *np.uint8([120, 121, 122, 123, 124])]
+    g.check("ms.QEmbedLayerNormalization", ids, ids, *tables, None, *settings, count=2)
+    # Inputs that lie on their levels, and one step from a state of zeros, leave nothing to round.
+    x, scales = g.input(np.float32([[[0, 255], [17, 80]]]) / 256), abs(floats(2, 12)) / 40
+    weights = integers(np.int8, -64, 64, 2, 2, 12), integers(np.int8, -64, 64, 2, 3, 12), floats(2, 24)
+    rest = [None] * 4 + [scales, np.zeros((2, 12), np.int8)] * 2
+    g.check("ms.DynamicQuantizeLSTM", x, *weights, *rest, hidden_size=3, direction="bidirectional", count=3)
+
+
 def pieces(g: Builder) -> None:
     """Batches that are large enough to be taken apart, unless something mixes their examples."""
     image = g("Tile", g.input(floats(5, 2, 3, 3)), [1, 1, 64, 64])
@@ -166,4 +208,4 @@ def old(g: Builder) -> None:
     g.check("TopK", x, k=2, count=2)
 
 
-ALL = [fused, attention, groups, quantized, blocks, windows, rewritten, pieces, old]
+ALL = [fused, attention, groups, quantized, blocks, windows, rewritten, corners, pieces, old]

@@ -174,6 +174,7 @@ fn standard(b: &Build) -> Result<Kernel> {
 /// The inputs are the queries, the transposed keys, the values, and one for each step that the attribute `then` names.
 fn found(b: &Build) -> Result<Kernel> {
     let (steps, axis, is_flat) = (b.needed("then", Build::texts)?, b.int("axis", -1), b.flag("flat"));
+    let is_guarded = b.flag("guarded");
     Ok(one(move |c| {
         let ([queries, keys, values], mut scale, mut bias) = (c.inputs()?, 1.0, Bias::default());
         let mut factor = None;
@@ -209,16 +210,36 @@ fn found(b: &Build) -> Result<Kernel> {
             && axis_of(&queries, axis)? == rank - 1
             && bias.0.as_ref().is_none_or(fills)
         {
-            return Scoring { scale: Some(scale), ..Scoring::default() }
-                .attend([&queries, &ops::swap_axes(&keys, -1, -2)?, &values], &bias);
+            let result = Scoring { scale: Some(scale), ..Scoring::default() }
+                .attend([&queries, &ops::swap_axes(&keys, -1, -2)?, &values], &bias)?;
+            if !meets_nan(&result, &bias, is_guarded)? {
+                return Ok(result);
+            }
         }
         let mut scores = Bias(Some(mul(&matmul(&queries, &keys)?, scale)?));
         bias.0.map_or(Ok(()), |own| scores.add(own))?;
         let weights = reductions::over_axis(&scores.0.expect("just given"), axis, is_flat, |x, axis| {
             ops::softmax(x, &[axis], false)
         })?;
-        matmul(&cast(&ops::nan_to_num(&weights, 0.0, None, None)?, values.dtype())?, &values)
+        let weights = if is_guarded { ops::nan_to_num(&weights, 0.0, None, None)? } else { weights };
+        matmul(&cast(&weights, values.dtype())?, &values)
     }))
+}
+
+/// The kernel keeps NaN, which a guard would not, and gives zeros to a query that sees no key, as only a guard would.
+/// Under a transform or on a GPU, values cannot be looked at for nothing, and the kernel's way stands.
+fn meets_nan(result: &Tensor, bias: &Bias, is_guarded: bool) -> Result<bool> {
+    use corten::ReduceOp::{Max, Min};
+    let number = |x: Tensor| Ok::<f64, corten::Error>(x.item()?.to());
+    Ok(match &bias.0 {
+        _ if result.is_traced() || result.device() != corten::Device::Cpu => false,
+        _ if is_guarded => number(ops::reduce(Max, result, ops::Over::ALL)?)?.is_nan(),
+        Some(mask) => {
+            let best = ops::reduce(Max, &ops::at_least(mask, 1)?, ops::Over::axes(&[-1]))?;
+            number(ops::reduce(Min, &best, ops::Over::ALL)?)? == f64::NEG_INFINITY
+        }
+        None => false,
+    })
 }
 
 /// Turns pairs among the leading features of `(batch, heads, tokens, width)`. The waves are `(batch, tokens, pairs)`.

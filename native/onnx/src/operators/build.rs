@@ -1,7 +1,7 @@
 //! A node's attributes. One that its operator does not read, or that is of another kind, makes the model refused.
 
 use super::Call;
-use crate::graph::{ABSENT, Attribute, Node};
+use crate::graph::{ABSENT, Attribute, Node, Values};
 use crate::{Element, Value};
 use corten::{DType, Result};
 use std::cell::RefCell;
@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 pub(super) struct Build<'a> {
     node: &'a Node,
+    values: &'a Values,
     read: RefCell<Vec<&'a str>>,
 }
 
@@ -36,8 +37,8 @@ macro_rules! readers {
 }
 
 impl<'a> Build<'a> {
-    pub fn new(node: &'a Node) -> Build<'a> {
-        Build { node, read: RefCell::default() }
+    pub fn new(node: &'a Node, values: &'a Values) -> Build<'a> {
+        Build { node, values, read: RefCell::default() }
     }
 
     pub fn op(&self) -> &'a str {
@@ -50,6 +51,16 @@ impl<'a> Build<'a> {
 
     pub fn has_input(&self, at: usize) -> bool {
         self.node.input(at) != ABSENT
+    }
+
+    /// Whether the file has it in 4 bits.
+    pub fn is_widened(&self, at: usize) -> bool {
+        self.values.0[self.node.input(at)].is_widened
+    }
+
+    /// An input that is a constant.
+    pub fn number(&self, at: usize) -> Option<f64> {
+        self.values.number(self.node.input(at))
     }
 
     pub fn inputs(&self) -> usize {

@@ -92,7 +92,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             // Without a third input it drops nothing.
             b.ignore(&["ratio"]);
             // As for the other draws, a seed that matters is left unread.
-            if !b.has_input(2) {
+            if !b.has_input(2) || b.number(2) == Some(0.0) {
                 b.ignore(&["seed"]);
             }
             let is_old = b.version() < 10;

@@ -107,18 +107,7 @@ fn in_blocks(b: &Build) -> Result<Kernel> {
     need!(!b.has_input(4), "the input g_idx is not supported");
     let (blocks, group) = (depth.div_ceil(block), block.min(128));
     let unpacked = move |c: &Call, bytes: &Tensor, len: usize| {
-        let shifts = cast(&mul(&c.iota(8 / bits as usize)?, bits)?, DType::U8)?;
-        let shifted = ops::binary(
-            corten::BinaryOp::RightShift,
-            &ops::reshape(bytes, &[outputs as i64, -1, 1])?,
-            &shifts,
-        )?;
-        part(
-            &ops::flatten(&ops::binary(corten::BinaryOp::BitwiseAnd, &shifted, (1 << bits) - 1)?, 1, 2)?,
-            1,
-            0,
-            len,
-        )
+        quantized::unpacked(c, &ops::reshape(bytes, &[outputs as i64, -1])?, bits, len)
     };
     Ok(one(move |c| {
         let kept = c.derived(&[1, 2, 3], || {

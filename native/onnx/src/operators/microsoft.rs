@@ -28,6 +28,22 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     Ok(Some(match op {
         "BiasGelu" => one(|c| unary(UnaryOp::Gelu, &plus(c.input(0)?, c.optional(1)?)?)),
         "FastGelu" => one(|c| unary(UnaryOp::GeluTanh, &plus(c.input(0)?, c.optional(1)?)?)),
+        "CDist" => {
+            let is_squared = b.choice("metric", &[("sqeuclidean", true), ("euclidean", false)])?;
+            one(move |c| {
+                // In float64, since the terms cancel for near points.
+                let [a, b] = [0, 1].map(|at| ops::cast(&c.input(at)?, corten::DType::F64));
+                let (a, b) = (a?, ops::transpose(&b?, None)?);
+                let squares =
+                    |x: &Tensor, axis| ops::sum(&unary(UnaryOp::Square, x)?, ops::Over::axes(&[axis]).kept());
+                let sums = ops::sub(
+                    &add(&squares(&a, 1)?, &squares(&b, 0)?)?,
+                    &ops::mul(&ops::matmul(&a, &b)?, 2)?,
+                )?;
+                let sums = ops::maximum(&sums, 0)?;
+                ops::cast(&if is_squared { sums } else { unary(UnaryOp::Sqrt, &sums)? }, c.input(0)?.dtype())
+            })
+        }
         "FusedConv" => {
             let (convolver, finish) =
                 (Convolver::read(b)?, activation(b, b.floats("activation_params").unwrap_or_default())?);

@@ -97,17 +97,14 @@ fn check_version(node: &Node) -> Result<()> {
 
 pub(crate) fn build(node: &Node, values: &Values) -> Result<Kernel> {
     check_version(node)?;
-    let (b, op) = (Build::new(node), &node.op);
+    let (b, op) = (Build::new(node, values), &node.op);
     let found =
         FAMILIES.iter().find_map(|family| family(&b).transpose()).ok_or_else(|| bad!("the operator {op}"))?;
     let kernel = found.map_err(|error| bad!("{op}: {}", crate::reason(&error)))?;
-    if op == "Dropout" && values.number(node.input(2)) == Some(0.0) {
-        b.ignore(&["seed"]);
-    }
     let unread = b.unread();
     need!(unread.is_empty(), "{op} with the attribute {}", unread.join(" and "));
-    let takes_4_bits = op.ends_with("DequantizeLinear");
-    need!(takes_4_bits || !node.inputs.iter().any(|&id| values.0[id].is_widened), "{op} on 4-bit integers");
+    let takes_4_bits = op.ends_with("DequantizeLinear") || op.ends_with("BlockQuantized");
+    need!(takes_4_bits || !(0..b.inputs()).any(|at| b.is_widened(at)), "{op} on 4-bit integers");
     Ok(kernel)
 }
 

@@ -193,9 +193,8 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             let ending = Ending::read(b, 3)?;
             one(move |c| {
                 let [x, weight, scales] = c.inputs()?;
-                ending.of_layer(c, (&x, scales.size()), x.dtype(), None, |epilogue| {
-                    ops::int8_linear(&x, &weight, &scales, epilogue)
-                })
+                let product = |epilogue: Epilogue| ops::int8_linear(&x, &weight, &scales, epilogue);
+                ops::cast(&ending.of_layer(c, (&x, scales.size()), x.dtype(), None, product)?, x.dtype())
             })
         }
         "corten.QuantizedLinear" => {

@@ -62,6 +62,39 @@ fn between(work: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> 
     one(move |c| requantized(c, &work(&dequantized(c, 0)?)?, 3))
 }
 
+/// The fields of so many bits in each byte, from the lowest on, up to a length.
+pub(super) fn unpacked(c: &Call, bytes: &Tensor, bits: i64, len: usize) -> Result<Tensor> {
+    let shifts = cast(&mul(&c.iota(8 / bits as usize)?, bits)?, DType::U8)?;
+    let shifted = ops::binary(BinaryOp::RightShift, &ops::expand_dims(bytes, &[-1])?, &shifts)?;
+    let fields = ops::flatten(&ops::binary(BinaryOp::BitwiseAnd, &shifted, (1 << bits) - 1)?, -2, -1)?;
+    part(&fields, fields.rank() - 1, 0, len)
+}
+
+/// Looks up the rows of a table that is quantized in blocks along them.
+fn gathered_blocks(b: &Build) -> Result<Kernel> {
+    b.only("gather_axis", 0)?;
+    let (axis, block, bits) =
+        (b.int("quantize_axis", 1), positive(b.int("block_size", 128), "block_size")?, b.int("bits", 4));
+    need!(
+        [2, 4, 8].contains(&bits) && [1, -1].contains(&axis),
+        "{bits} bits along the axis {axis} are not supported"
+    );
+    let is_packed = !b.is_widened(0);
+    Ok(one(move |c| {
+        sizes::<2>(&c.input(0)?)?;
+        let (ids, rows) = (c.input(1)?, |at, ids: &Tensor| ops::take(&c.input(at)?, ids, Some(0)));
+        let fields =
+            |at, len| if is_packed { unpacked(c, &rows(at, &ids)?, bits, len) } else { rows(at, &ids) };
+        let (levels, scales) = (fields(0, i64::MAX as usize)?, rows(2, &ids)?);
+        let zeros = match c.has(3) {
+            true => fields(3, scales.shape()[scales.rank() - 1])?,
+            false => Tensor::scalar(i64::from(is_packed) << (bits - 1), levels.dtype())?,
+        };
+        let [scale, zero] = [&scales, &zeros].map(|own| spread(own, &levels, -1, block));
+        cast(&from_levels(levels, scale?, Some(zero?))?, scales.dtype())
+    }))
+}
+
 pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     let layout = || {
         Ok::<_, corten::Error>((
@@ -102,6 +135,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                 )
             })
         }
+        "GatherBlockQuantized" => gathered_blocks(b)?,
         "DynamicQuantizeLinear" => many(|c| Ok(dynamically(&c.input(0)?)?.into())),
         op @ ("QLinearAdd" | "QLinearMul") => {
             let op = if op == "QLinearAdd" { BinaryOp::Add } else { BinaryOp::Mul };

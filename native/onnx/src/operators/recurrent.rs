@@ -62,7 +62,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     let (kind, usual): (_, &[&str]) = match b.op() {
         "RNN" => (Kind::Simple, &["Tanh"]),
         "GRU" => (Kind::Gru, &["Sigmoid", "Tanh"]),
-        "LSTM" => (Kind::Lstm, &["Sigmoid", "Tanh", "Tanh"]),
+        "LSTM" | "com.microsoft.DynamicQuantizeLSTM" => (Kind::Lstm, &["Sigmoid", "Tanh", "Tanh"]),
         _ => return Ok(None),
     };
     // The weights say the same.
@@ -105,7 +105,16 @@ impl Layer {
             Kind::Gru => &[1, 0, 2],
             Kind::Lstm => &[0, 2, 3, 1],
         };
-        let (entry, recurrence) = (c.input(1)?, c.input(2)?);
+        // Quantized weights lie the other way round. The inputs and the states are left in floats.
+        let weight = |at: usize| {
+            if !c.has(8) {
+                return c.input(at);
+            }
+            let setting = |at| ops::reshape(&c.input(at)?, &[self.directions.len() as i64, -1, 1]);
+            let levels = ops::cast(&ops::swap_axes(&c.input(at)?, 1, 2)?, corten::DType::F32)?;
+            mul(&ops::sub(&levels, &setting(7 + 2 * at)?)?, &setting(6 + 2 * at)?)
+        };
+        let (entry, recurrence) = (weight(1)?, weight(2)?);
         let [directions, width, _] = sizes(&entry)?;
         need!(
             directions == self.directions.len(),
@@ -127,7 +136,8 @@ impl Layer {
 
     fn run(&self, c: &Call) -> Result<Vec<Tensor>> {
         let time_major = |x: Tensor| if self.is_batch_first { ops::swap_axes(&x, 0, 1) } else { Ok(x) };
-        let (x, parameters) = (time_major(c.input(0)?)?, c.derived(&[1, 2, 3], || self.parameters(c))?);
+        let (x, parameters) =
+            (time_major(c.input(0)?)?, c.derived(&[1, 2, 3, 8, 9, 10, 11], || self.parameters(c))?);
         let ([steps, batch, _], [_, hidden]) = (sizes(&x)?, sizes(&parameters[1])?);
         let is_ragged =
             c.has(4) && (c.input(4)?.is_traced() || c.ints(4)?.iter().any(|&len| len != steps as i64));
@@ -202,6 +212,10 @@ impl Layer {
                 .zip(&states)
                 .map(|(new, old)| ops::select(&goes_on, new, old))
                 .collect::<Result<_>>()?;
+        }
+        if let Some(lengths) = lengths {
+            let has_steps = along(&binary(BinaryOp::Gt, lengths, 0)?, 1, 3)?;
+            states = states.iter().map(|state| ops::select(&has_steps, state, 0)).collect::<Result<_>>()?;
         }
         Ok([vec![ops::concat(&outputs, 0)?], states].concat())
     }

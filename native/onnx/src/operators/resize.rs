@@ -180,7 +180,11 @@ impl Resize {
     fn source(&self, at: usize, Stretch { from, to, scale, region: [start, end] }: Stretch) -> f64 {
         // The nearest element is chosen in float32, as PyTorch and ONNX Runtime choose it.
         let shrunk = |x: f64| {
-            if self.filter == Filter::Nearest { (x as f32 / scale as f32).into() } else { x / scale }
+            if self.filter == Filter::Nearest && self.mapping != Mapping::HalfPixelSymmetric {
+                (x as f32 / scale as f32).into()
+            } else {
+                x / scale
+            }
         };
         let (at, last, steps) = (at as f64, from as f64 - 1.0, to as f64 - 1.0);
         match self.mapping {
@@ -210,7 +214,10 @@ impl Resize {
         {
             let source = self.source(at, stretch);
             let first = if self.filter == Filter::Nearest {
-                rounding(source as f32).into()
+                // What only rounding has moved off a tie is on it.
+                let tie = (2.0 * source).round() / 2.0;
+                let slack = if tie.fract() == 0.0 { 1e-9 } else { 1e-6 };
+                rounding(if (source - tie).abs() < slack { tie } else { source } as f32).into()
             } else {
                 source.floor() + 1.0 - reach
             };

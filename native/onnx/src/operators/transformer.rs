@@ -214,14 +214,26 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                 Ok(vec![output.into(), Value::Absent, Value::Absent, sum.into()])
             })
         }
-        "EmbedLayerNormalization" => {
+        "EmbedLayerNormalization" | "QEmbedLayerNormalization" => {
             b.ignore(&["mask_index_type"]);
-            let epsilon = b.float("epsilon", 1e-12);
+            let (epsilon, is_quantized) = (b.float("epsilon", 1e-12), op.starts_with('Q'));
             many(move |c| {
-                let (ids, rows) =
-                    (c.input(0)?, |table, ids: &Tensor| ops::take(&c.input(table)?, ids, Some(0)));
+                let floats = |at: usize, own: Tensor| match is_quantized {
+                    true => {
+                        ops::mul(&quantized::centred(&own, Some(&c.input(at + 11)?), 0)?, &c.input(at + 6)?)
+                    }
+                    false => Ok(own),
+                };
+                let (ids, rows) = (c.input(0)?, |table, ids: &Tensor| {
+                    floats(table, ops::take(&c.input(table)?, ids, Some(0))?)
+                });
+                let (scale, shift) =
+                    (floats(5, c.input(5)?)?, c.optional(6)?.map(|own| floats(6, own)).transpose()?);
                 let [batch, tokens] = sizes(&ids)?;
-                let mut sum = add(&rows(2, &ids)?, &rows(3, &c.optional(8)?.map_or(c.iota(tokens), Ok)?)?)?;
+                let mut sum = add(
+                    &rows(2, &ids)?,
+                    &rows(3, &c.optional(8)?.filter(|_| !is_quantized).map_or(c.iota(tokens), Ok)?)?,
+                )?;
                 if let Some(segments) = c.optional(1)? {
                     sum = add(&sum, &rows(4, &segments)?)?;
                 }
@@ -229,7 +241,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                     .optional(7)?
                     .map_or(c.full(&[batch], 0, &ids), |mask| ops::sum(&mask, ops::Over::axes(&[1])))?;
                 Ok(vec![
-                    layer_norm(&sum, -1, [Some(&c.input(5)?), c.optional(6)?.as_ref()], epsilon, true)?,
+                    layer_norm(&sum, -1, [Some(&scale), shift.as_ref()], epsilon, true)?,
                     cast(&lengths, DType::I32)?,
                     sum,
                 ])

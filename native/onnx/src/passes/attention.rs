@@ -59,7 +59,7 @@ fn scoring(editor: &Editor, id: Id, masks: usize) -> Option<([Id; 2], Steps)> {
 
 pub(super) fn attention(editor: &mut Editor, own: &Node) -> Option<Node> {
     let mut weights = Some(own.input(0)).filter(|&id| own.op == "MatMul" && editor.is_used_once(id))?;
-    // A query that sees no key gives zeros, which the kernel does by itself.
+    // Exporters turn the NaN of a query that sees no key into zeros.
     let guard = editor.made_by(weights, "Where");
     if let Some(guard) = guard {
         weights = editor.made_by(guard.input(0), "IsNaN")?.input(0);
@@ -74,6 +74,7 @@ pub(super) fn attention(editor: &mut Editor, own: &Node) -> Option<Node> {
         [queries, keys, own.input(1)].into_iter().chain(steps.iter().map(|&(_, operand)| operand)).collect();
     let fused = node("corten.Attention", inputs)
         .with("then", Attribute::Texts(Vec::from_iter(steps.iter().map(|&(op, _)| op.into())).into()));
-    let fused = fused.with("axis", Attribute::Int(axis));
+    let fused =
+        fused.with("axis", Attribute::Int(axis)).with("guarded", Attribute::Int(guard.is_some().into()));
     Some(if softmax.version < 13 { fused.with("flat", Attribute::Int(1)) } else { fused })
 }

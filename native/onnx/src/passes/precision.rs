@@ -92,7 +92,7 @@ impl Storer<'_> {
         let turn = |x: &Tensor| if is_turned { ops::transpose(x, None) } else { Ok(x.clone()) };
         let (rows, is_float32) = (turn(weight)?, weight.dtype() == DType::F32);
         let groups = self.precision.groups(rows.shape()[1]);
-        if !(is_float32
+        if !(weight.dtype().compute() == DType::F32
             && rows.size() > 0
             && (groups.is_some() || self.precision == Precision::Int8 && rows.shape()[1] <= 1 << 16))
         {
@@ -106,6 +106,7 @@ impl Storer<'_> {
             return Ok(());
         }
         if !self.quantized.contains_key(&(id, is_turned)) {
+            let rows = ops::cast(&rows, DType::F32)?;
             let parts: Vec<Tensor> = match groups {
                 Some([group, bits]) => ops::quantize(&rows, group, bits)?.into(),
                 None => ops::quantize_rows(&rows).map(|[levels, scales]| vec![levels.freeze(), scales])?,

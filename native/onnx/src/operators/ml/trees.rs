@@ -85,8 +85,12 @@ fn numbered(
     // A sum gains nothing from the many classes that a leaf does not vote for.
     let counted = (0..weights.len())
         .filter(|&at| weights[at] != 0.0 || matches!(aggregate, Aggregate::Min | Aggregate::Max));
-    let mut forest =
-        Sketch::new(modes.len(), counted.map(weight).collect::<Result<_>>()?, targets, aggregate)?;
+    let mut votes = counted.map(weight).collect::<Result<Vec<_>>>()?;
+    // skl2onnx repeats a leaf's number for each class, and means it once, as ONNX Runtime counts it.
+    if kind == "target" && targets == 1 {
+        votes.dedup();
+    }
+    let mut forest = Sketch::new(modes.len(), votes, targets, aggregate)?;
     for (at, mode) in modes.iter().enumerate().filter(|(_, mode)| *mode != "LEAF") {
         let test = TESTS
             .iter()

@@ -66,18 +66,22 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
             String modelName,
             SavedWeights saved,
             boolean hasRival)
-            throws IOException {
+            throws IOException, MalformedModelException {
         boolean isFile = Files.isRegularFile(path);
         String picked = isFile ? path.getFileName().toString() : prefix;
-        if ((saved.isNamed() && !isFile || picked == null || picked.endsWith(".params"))
-                && areOfOnnx(saved.file())) {
+        String settings = settingsOf(saved.file());
+        if (settings.startsWith(KIND)
+                && (saved.isNamed() && !isFile
+                        || (picked == null
+                                ? !namesAnother(folder, modelName, settings)
+                                : picked.endsWith(".params")))) {
             return new OnnxLoader(null, null);
         }
         List<String> usual =
                 List.of(modelName, String.valueOf(folder.getFileName()), "model", "onnx/model");
         boolean rivalHasWeights =
                 hasRival
-                        && (saved.file() != null
+                        && (saved.file() != null && !settings.startsWith(KIND)
                                 || Stream.of("", ".index.json")
                                         .anyMatch(
                                                 end ->
@@ -107,18 +111,28 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
                 : new OnnxLoader(found, null);
     }
 
-    private static boolean areOfOnnx(Path saved) throws IOException {
+    /**
+     * Whether the model's name is that of a file other than the one that the saved weights are of.
+     */
+    private static boolean namesAnother(Path folder, String modelName, String settings)
+            throws IOException, MalformedModelException {
+        Path named = folder.resolve(modelName.endsWith(".onnx") ? modelName : modelName + ".onnx");
+        Path graph = Description.read(folder, settings).graph;
+        return Files.isRegularFile(named)
+                && (!Files.exists(graph) || Files.mismatch(named, graph) >= 0);
+    }
+
+    private static String settingsOf(Path saved) throws IOException {
         try {
-            return saved != null
-                    && ParamsFiles.read(
-                                    saved,
-                                    (header, in) ->
-                                            header.properties()
-                                                    .getOrDefault(CortenModel.SETTINGS, ""))
-                            .startsWith(KIND);
+            return saved == null
+                    ? ""
+                    : ParamsFiles.read(
+                            saved,
+                            (header, in) ->
+                                    header.properties().getOrDefault(CortenModel.SETTINGS, ""));
         } catch (MalformedModelException e) {
             // Whoever reads the file next says what is wrong with it.
-            return false;
+            return "";
         }
     }
 

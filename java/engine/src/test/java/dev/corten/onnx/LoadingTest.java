@@ -15,8 +15,10 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Block;
 import ai.djl.repository.zoo.Criteria;
 import ai.djl.repository.zoo.ZooModel;
+import ai.djl.training.ParameterStore;
 
 import dev.corten.Corten;
 import dev.corten.testing.Checks;
@@ -82,6 +84,33 @@ class LoadingTest {
         Files.copy(SUM.file(), place.resolve(file));
         model.load(place, prefix);
         assertSubtracts();
+    }
+
+    @Test
+    void savedWeightsKeepTheirGraphAndLeaveOtherModelsAlone() throws Exception {
+        Case first = new Case(Files.copy(NETWORK.file(), folder.resolve("first.onnx")));
+        Files.copy(SUM.file(), folder.resolve("own.onnx"));
+        try (Model saved = first.load(Map.of())) {
+            saved.save(folder, null);
+        }
+        model.load(folder);
+        assertSubtracts();
+        Files.write(first.file(), Files.readAllBytes(SUM.file()));
+        model.load(folder, "first");
+        Case.Run run = NETWORK.run(manager, 0);
+        Case.compare(run.outputs(), Case.forward(model, run.inputs()), Case.CLOSE);
+    }
+
+    @Test
+    void aClosedModelSaysSo() throws Exception {
+        model.load(NETWORK.file());
+        Block block = model.getBlock();
+        NDList inputs = NETWORK.run(manager, 0).inputs();
+        model.close();
+        assertRefused(
+                IllegalStateException.class,
+                () -> block.forward(new ParameterStore(manager, false), inputs, false),
+                "closed");
     }
 
     @Test

@@ -7,6 +7,7 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Parameter;
+import ai.djl.nn.UninitializedParameterException;
 import ai.djl.training.ParameterStore;
 
 import dev.corten.internal.arrays.Calls;
@@ -69,6 +70,15 @@ final class Graph implements AutoCloseable {
     }
 
     NDList run(ParameterStore store, NDList given, boolean isTraining) {
+        try {
+            return runWithWeights(store, given, isTraining);
+        } catch (UninitializedParameterException e) {
+            // If the model was closed, this says so.
+            throw model.use(handle -> e);
+        }
+    }
+
+    private NDList runWithWeights(ParameterStore store, NDList given, boolean isTraining) {
         Feed feed = Feed.of(inputs, given);
         NDManager owner = given.isEmpty() ? store.getManager() : given.head().getManager();
         Device device =

@@ -99,12 +99,8 @@ public final class OnnxSource implements AutoCloseable {
     String copyInto(Path folder, List<String> dataFiles) throws IOException {
         checkUnchanged();
         Path top = folder.toAbsolutePath().normalize();
-        if (!isOfStream && file.normalize().startsWith(top)) {
-            return top.relativize(file.normalize())
-                    .toString()
-                    .replace(top.getFileSystem().getSeparator(), "/");
-        }
-        // In a folder of its own, no other runtime takes it for the model with the saved weights.
+        // In a folder of its own, no new export replaces it, and no other runtime takes it for the
+        // tuned model.
         String own = "graph-" + checksum(dataFiles) + '/';
         String name = isOfStream ? "model.onnx" : file.getFileName().toString();
         for (String data : dataFiles) {
