@@ -1,5 +1,7 @@
 //! Walks the elements of a layout in row-major order.
 
+use crate::simd::F32s;
+use crate::simd::Simd;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use corten_base::{DType, Layout};
 
@@ -8,6 +10,9 @@ const SHORTEST_RUN: usize = 12;
 
 /// The most elements in a pattern of short axes.
 const PATTERN: usize = 256;
+
+/// From about here on, the C library copies with one string instruction.
+const LONG_BYTES: usize = 2048;
 
 /// Copies a layout's elements from the row-major index `start` on.
 pub(crate) fn gather(bytes: &[u8], dtype: DType, layout: &Layout, start: usize, target: &mut [u8]) {
@@ -69,11 +74,36 @@ fn repeat_pattern<T: Pod>(
     }
 }
 
+/// On AMD's CPUs that instruction is several times slower where the target lies just past the source in its page.
+fn copy_long(source: &[u8], target: &mut [u8]) {
+    #[inline(always)]
+    fn by_vectors<S: Simd>(simd: S, source: &[u8], target: &mut [u8]) {
+        let mut held = F32s::splat(simd, 0.0);
+        let len = size_of_val(held.as_slice());
+        let whole = source.len() / len * len;
+        for (from, to) in source.chunks_exact(len).zip(target.chunks_exact_mut(len)) {
+            // The hint also keeps the compiler from making a call of the loop.
+            crate::simd::isa::prefetch(from.as_ptr().wrapping_add(1024));
+            cast_slice_mut(held.as_mut_slice()).copy_from_slice(from);
+            to.copy_from_slice(cast_slice(held.as_slice()));
+        }
+        target[whole..].copy_from_slice(&source[whole..]);
+    }
+    if (1..64).contains(&(target.as_ptr().addr().wrapping_sub(source.as_ptr().addr()) % 4096)) {
+        dispatch!(simd => by_vectors(simd, source, target))
+    } else {
+        target.copy_from_slice(source)
+    }
+}
+
 fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
     for_each_run(layout, start, target.len(), |done, len, position, stride| {
         let run = &mut target[done..done + len];
         match stride {
             0 => run.fill(storage[position]),
+            1 if size_of_val(run) >= LONG_BYTES => {
+                copy_long(cast_slice(&storage[position..position + len]), cast_slice_mut(run))
+            }
             1 if len > 4 => run.copy_from_slice(&storage[position..position + len]),
             _ => {
                 for (step, value) in run.iter_mut().enumerate() {

@@ -203,9 +203,11 @@ pub fn clip(x: &Tensor, low: Option<Operand>, high: Option<Operand>) -> Result<T
             None => {}
         }
     }
-    at_once(&inputs, move |all| {
+    let clipped = move |all: &[Tensor]| {
         ops.iter().zip(&all[1..]).try_fold(cast(&all[0], dtype)?, |x, (&op, bound)| binary(op, &x, bound))
-    })
+    };
+    // Two passes in the cache cost less than tracing them.
+    if x.size() < 1 << 19 && !x.is_traced() { clipped(&inputs) } else { at_once(&inputs, clipped) }
 }
 
 /// Rounds half to even at a decimal place, which lies before the point if negative.

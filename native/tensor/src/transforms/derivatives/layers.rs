@@ -59,10 +59,14 @@ pub(super) fn pull_normalization(
     let y = &apply(&Primitive::Normalize { centered, epsilon, scale: false, shift: false }, &[x])?;
     let pull = |input: usize| match input {
         0 => {
-            let g = &if scale { of(g) * &inputs[1] } else { of(g) }.0?;
-            let centred = if centered { of(g) - of(g).row_mean() } else { of(g) };
-            let divisor = of(&row_deviations(x, centered)?).combine(BinaryOp::Hypot, epsilon.sqrt());
-            ((centred - of(y) * (of(g) * y).row_mean()) / divisor).0
+            let divisor = of(&row_deviations(x, centered)?).combine(BinaryOp::Hypot, epsilon.sqrt()).0?;
+            let scaled = if scale { of(g) * &inputs[1] } else { of(g) }.0?;
+            let pulled = fused(&[scaled, y.clone(), divisor], &|all| {
+                let [g, y, divisor] = [0, 1, 2].map(|at| &all[at]);
+                let centred = if centered { of(g) - of(g).row_mean() } else { of(g) };
+                Ok(vec![Some(((centred - of(y) * (of(g) * y).row_mean()) / divisor).0?)])
+            });
+            Ok(pulled?.remove(0).expect("just given"))
         }
         1 if scale => (of(g) * y).0,
         _ => Ok(g.clone()),
