@@ -227,12 +227,12 @@ fn found(b: &Build) -> Result<Kernel> {
 }
 
 /// The kernel keeps NaN, which a guard would not, and gives zeros to a query that sees no key, as only a guard would.
-/// Under a transform or on a GPU, values cannot be looked at for nothing, and the kernel's way stands.
+/// Under a transform there may be no values to look at, and the kernel's way stands.
 fn meets_nan(result: &Tensor, bias: &Bias, is_guarded: bool) -> Result<bool> {
     use corten::ReduceOp::{Max, Min};
     let number = |x: Tensor| Ok::<f64, corten::Error>(x.item()?.to());
     Ok(match &bias.0 {
-        _ if result.is_traced() || result.device() != corten::Device::Cpu => false,
+        _ if result.is_traced() => false,
         _ if is_guarded => number(ops::reduce(Max, result, ops::Over::ALL)?)?.is_nan(),
         Some(mask) => {
             let best = ops::reduce(Max, &ops::at_least(mask, 1)?, ops::Over::axes(&[-1]))?;
