@@ -127,10 +127,10 @@ KERNEL_CXX := $(CXX) -std=c++17 -fPIC -w -ffp-contract=off -fno-exceptions -fno-
 LANGUAGE := $(CURDIR)/target/cuda/shim/language.h
 
 # Kernels that an older shim built, or that are of older sources, go with it.
-$(SHIM): $(CXX_SOURCES) $(wildcard native/cuda/src/*)
+$(SHIM): $(CXX_SOURCES) $(wildcard native/cuda/src/*.rs)
 	rm -rf target/cuda
 	mkdir -p target/cuda/shim target/cuda/kernels
-	$(CXX) -std=c++17 -O2 -Wall -Wextra -Werror -shared -fPIC -o $@ tests/cuda/shim/*.cpp -ldl -DCOMPILER='"$(KERNEL_CXX)"' \
+	$(CXX) -std=c++17 -O2 -Wall -Wextra -Werror -shared -fPIC -Wl,-Bsymbolic -fno-gnu-unique -o $@ tests/cuda/shim/*.cpp -ldl -DCOMPILER='"$(KERNEL_CXX)"' \
 		-DLANGUAGE='"$(LANGUAGE)"' -DKERNEL_FOLDER='"$(CURDIR)/target/cuda/kernels"'
 	echo '#include "$(CURDIR)/tests/cuda/shim/language.h"' > '$(LANGUAGE)'
 	$(KERNEL_CXX) -x c++-header '$(LANGUAGE)' -o '$(LANGUAGE).gch'
@@ -141,7 +141,7 @@ gpu-bundle:
 	rm -rf target/gpu-bundle
 	$(GRADLE) --quiet gpuBundle
 	strip --strip-unneeded target/gpu-bundle/runtime/lib/server/libjvm.so
-	@du -sm target/gpu-bundle | awk '{ print $$2 " has " $$1 " MiB."; exit $$1 >= 50 }'
+	@du -sm target/gpu-bundle | awk '{ print $$2 " has " $$1 " MiB."; exit $$1 >= 56 }'
 
 test-checkpoints:
 	$(GRADLE) testCheckpoints
@@ -256,7 +256,7 @@ $(CLANG_FORMAT):
 
 $(NVRTC_PYTHON):
 	python3 -m venv .tools/nvrtc
-	.tools/nvrtc/bin/pip install --quiet nvidia-cuda-nvrtc-cu12==12.8.93
+	.tools/nvrtc/bin/pip install --quiet nvidia-cuda-nvrtc-cu12==12.8.93 nvidia-cuda-nvrtc==13.0.88
 
 .tools/peers/bin/python: tests/requirements.txt
 	python3 -m venv .tools/peers

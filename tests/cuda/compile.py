@@ -1,4 +1,4 @@
-"""Compiles kernels with NVIDIA's own NVRTC, for sm_80 and sm_90.
+"""Compiles kernels with NVIDIA's own NVRTC, of CUDA 12 and of 13, and checks that float32 ones use no float64.
 
 The argument is the folder in which the shim kept each source that the tests ran. From those this picks enough
 to have every kernel, operation and dtype, and some long fused chains. With --all it takes them all.
@@ -9,14 +9,34 @@ import re
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from os import cpu_count
 from pathlib import Path
+from typing import NamedTuple
 
 KERNELS = Path(__file__).parents[2] / "native/cuda/kernels"
-ARCHITECTURES = ("sm_80", "sm_90")
 LONG_CHAINS = 8
 
-nvrtc = ctypes.CDLL(str(next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib/libnvrtc.so.1?"))))
+# These reduce a huge angle with one float64 product, inside CUDA's library.
+REDUCE_ANGLES = re.compile(r"op::(sin|cos|tan)\(")
+
+
+class Target(NamedTuple):
+    release: int
+    architecture: str
+    index: str
+
+
+# Between them they have an old and a new kind of GPU, and both widths of index.
+TARGETS = (Target(12, "sm_75", "long long"), Target(13, "sm_90", "int"))
+
+
+@cache
+def library(release: int) -> ctypes.CDLL:
+    """It finds its second half only on the library path, or if that is loaded already."""
+    path = next(Path(sysconfig.get_path("purelib")).glob(f"nvidia/*/lib/libnvrtc.so.{release}"))
+    ctypes.CDLL(str(next(path.parent.glob("libnvrtc-builtins.so.*"))))
+    return ctypes.CDLL(str(path))
 
 
 def features(source: str) -> set[str]:
@@ -30,6 +50,7 @@ def features(source: str) -> set[str]:
         *dtypes,
         *operations,
         *(f"{name} {setting}" for setting in settings if setting not in dtypes),
+        *(f"{operation} float32" for operation in re.findall(r"op::(\w+)\(convert<float32>", source)),
     }
 
 
@@ -44,17 +65,27 @@ def choose(sources: list[str], kernels: set[str]) -> list[str]:
     return chosen
 
 
-def complaint(source: str, architecture: str) -> str:
+def complaint(source: str, target: Target) -> str:
     """The first line of a source has the options that the engine gave."""
-    options = re.sub(r"sm_\d+", architecture, source.partition("\n")[0]).encode().split()[1:]
-    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    options = re.sub(r"(sm|compute)_\d+", target.architecture, source.partition("\n")[0]).encode().split()[1:]
+    source = re.sub(r"using Index = .*;", f"using Index = {target.index};", source)
+    nvrtc, program = library(target.release), ctypes.c_void_p()
+
+    def read(what: str) -> str:
+        size = ctypes.c_size_t()
+        nvrtc[f"nvrtcGet{what}Size"](program, ctypes.byref(size))
+        text = ctypes.create_string_buffer(size.value)
+        nvrtc[f"nvrtcGet{what}"](program, text)
+        return text.value.decode()
+
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"corten.cu", 0, None, None)
     status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
-    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
-    log = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetProgramLog(program, log)
+    fault = f"status {status}: {read('ProgramLog')}" if status or read("ProgramLog") else ""
+    is_narrow = not re.search(r"<float64|float64\*", source) and not REDUCE_ANGLES.search(source)
+    if not fault and is_narrow and (line := re.search(r".*\.f64.*", read("PTX"))):
+        fault = f"it computes in float64: {line[0]}"
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return f"{architecture}, status {status}: {log.value.decode()}" if status or log.value else ""
+    return fault and f"{target}: {fault} in {sorted(features(source))}"
 
 
 def main() -> None:
@@ -64,7 +95,7 @@ def main() -> None:
     sources = sorted(path.read_text() for path in Path(sys.argv[1]).glob("*.cu"))
     chosen = sources if "--all" in sys.argv else choose(sources, kernels)
     with ThreadPoolExecutor(cpu_count()) as pool:
-        outcomes = list(pool.map(complaint, chosen * len(ARCHITECTURES), sorted(ARCHITECTURES * len(chosen))))
+        outcomes = list(pool.map(complaint, chosen * len(TARGETS), sorted(TARGETS * len(chosen))))
     complaints = [outcome for outcome in outcomes if outcome]
     print(*complaints[:5], sep="\n")
     counts = f"{len(outcomes) - len(complaints)} passed, {len(complaints)} failed"

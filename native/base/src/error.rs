@@ -36,8 +36,8 @@ pub enum Error {
     )]
     NoDerivative { op: &'static str, operand: &'static str },
 
-    /// The figures are the live, cached and peak bytes.
-    #[error("cannot allocate {bytes} bytes: {cause}, with {} live, {} cached and {} peak bytes", .figures[0], .figures[1], .figures[2])]
+    /// The figures are the live, cached and peak bytes. `bytes` is zero if a library did not say what it wanted.
+    #[error("cannot allocate {}: {cause}, with {} live, {} cached and {} peak bytes", amount(*.bytes), .figures[0], .figures[1], .figures[2])]
     OutOfMemory { bytes: u128, cause: Box<str>, figures: Box<[usize; 3]> },
 
     #[error("{device} is not available: {reason}")]
@@ -48,6 +48,10 @@ pub enum Error {
 
     #[error("internal error in Corten: {0}")]
     Internal(String),
+}
+
+fn amount(bytes: u128) -> String {
+    if bytes == 0 { "memory".into() } else { format!("{bytes} bytes") }
 }
 
 /// Builds an [`Error::Invalid`] from an operation name and a formatted reason.

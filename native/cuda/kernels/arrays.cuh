@@ -4,6 +4,24 @@ template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16
     T lanes[N];
 };
 
+struct Field {
+    int64 bits;
+
+    operator Index() const { return Index(bits); }
+};
+
+// Dividing is quicker without a sign.
+inline Index quotient(Index a, Index b) { return Index(Either<sizeof(Index) == 4, uint32, uint64>(a) / b); }
+
+// Elements that are evenly spaced, or all the same.
+template <class T> struct Line {
+    const T* data;
+    Index stride;
+    T value;
+
+    T operator[](Index at) const { return data ? data[at * stride] : value; }
+};
+
 // Strided elements, by row-major index. The innermost axis is first.
 template <class T, int AXES> struct Array {
     using Element = T;
@@ -11,34 +29,41 @@ template <class T, int AXES> struct Array {
     // Null if every element is `value`.
     T* data;
     Word value;
-    Long rank;
-    Long shape[AXES];
-    Long strides[AXES];
+    Field rank;
+    Field shape[AXES];
+    Field strides[AXES];
 
-    Long position(Long index) const {
-        Long found = 0;
+    Index position(Index index) const {
+        Index found = 0;
 #pragma unroll 1
         for (int axis = 0; axis < rank - 1; axis++) {
-            Long outer = index / shape[axis];
+            Index outer = quotient(index, shape[axis]);
             found += (index - outer * shape[axis]) * strides[axis];
             index = outer;
         }
         return found + index * strides[rank - 1];
     }
 
-    T load(Long at) const { return data ? data[at] : reinterpret<T>(value); }
-    T operator[](Long index) const { return data ? data[position(index)] : reinterpret<T>(value); }
-    void store(Long index, T element) const { data[position(index)] = element; }
+    T load(Index at) const { return data ? data[at] : reinterpret<T>(value); }
+    T operator[](Index index) const { return data ? data[position(index)] : reinterpret<T>(value); }
+    void store(Index index, T element) const { data[position(index)] = element; }
+
+    // From the first element of a row.
+    Line<T> line(Index index) const {
+        return {data ? data + position(index) : nullptr, strides[0], reinterpret<T>(value)};
+    }
 
     // Null unless N elements from an index can move as one vector.
-    template <int N> Pack<T, N>* vector(Long index, int count) const {
-        if (!data || count < N || strides[0] != 1 || (rank > 1 && index % shape[0] + N > shape[0])) return nullptr;
+    template <int N> Pack<T, N>* vector(Index index, int count) const {
+        if (!data || count < N || strides[0] != 1 ||
+            (rank > 1 && index + N > (quotient(index, shape[0]) + 1) * shape[0]))
+            return nullptr;
         T* first = data + position(index);
         return Word(first) % alignof(Pack<T, N>) ? nullptr : reinterpret_cast<Pack<T, N>*>(first);
     }
 
     // Lanes past `count` repeat the first.
-    template <int N> Pack<T, N> read(Long index, int count) const {
+    template <int N> Pack<T, N> read(Index index, int count) const {
         if (const Pack<T, N>* whole = vector<N>(index, count)) return *whole;
         Pack<T, N> pack;
 #pragma unroll
@@ -46,7 +71,7 @@ template <class T, int AXES> struct Array {
         return pack;
     }
 
-    template <int N> void write(Long index, int count, Pack<T, N> pack) const {
+    template <int N> void write(Index index, int count, Pack<T, N> pack) const {
         if (Pack<T, N>* whole = vector<N>(index, count)) {
             *whole = pack;
             return;
@@ -59,9 +84,9 @@ template <class T, int AXES> struct Array {
 };
 
 template <int CAPACITY> struct List {
-    Long count;
-    Long items[CAPACITY];
+    Field count;
+    Field items[CAPACITY];
 };
 
-Long least(Long a, Long b) { return a < b ? a : b; }
-Long divide_up(Long a, Long b) { return (a + b - 1) / b; }
+inline Index least(Index a, Index b) { return a < b ? a : b; }
+inline Index divide_up(Index a, Index b) { return quotient(a + b - 1, b); }

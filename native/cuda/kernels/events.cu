@@ -39,23 +39,23 @@ template <int LAW> float noise(Word stream, uint32 synapse) {
     }
 }
 
-// A list has the seed, the number of lines, their length, the width of a segment, and the bits of the float that
-// turns an exponential draw into a gap.
+// A list has the number of lines, their length and the width of a segment. `stretch` turns an exponential draw into
+// a gap.
 template <int LAW> struct Matrix {
     Word key;
-    Long lines, len, width, segments;
+    Index lines, len, width, segments;
     float stretch;
 
-    template <class Numbers> Matrix(const Numbers& list)
-        : key(absorb(0, list.items[0])),
-          lines(list.items[1]),
-          len(list.items[2]),
-          width(list.items[3]),
+    template <class Numbers> Matrix(Word seed, float gap, const Numbers& list)
+        : key(absorb(0, seed)),
+          lines(list.items[0]),
+          len(list.items[1]),
+          width(list.items[2]),
           segments(divide_up(len, width)),
-          stretch(reinterpret<float>(list.items[4])) {}
+          stretch(gap) {}
 
     // A warp draws 32 gaps at a time, and visits each synapse with its place in the line and its noise.
-    template <class Visit> void walk(Long line, Long segment, Visit visit) const {
+    template <class Visit> void walk(Index line, Index segment, Visit visit) const {
         const Word stream = absorb(absorb(key, line), segment);
         const int end = int(least(width, len - segment * width));
         const float longest = float(width + 1);
@@ -74,24 +74,24 @@ template <int LAW, class T> T weight_of(T offset, T scale, float noise) {
     return LAW == CONSTANT ? T(1) : offset + scale * noise;
 }
 
-template <class T, class Element> T signal(Element x, Long events) {
+template <class T, class Element> T signal(Element x, Index events) {
     return events ? T(convert<bool>(x)) : convert<T>(x);
 }
 
 // For streams that belong to the inputs. A warp looks at 32 of them, and walks one segment of those that are active.
 template <int LAW, class T, class Numbers, class In, class Offset, class Scale>
-KERNEL spread(Long rows, Long events, T* sums, const Numbers& list, const In& in, const Offset& offset,
-            const Scale& scale) {
-    const Matrix<LAW> matrix(list);
-    const Long groups = divide_up(matrix.lines, WARP);
+KERNEL spread(Index rows, Index events, T* sums, Word seed, float stretch, const Numbers& list, const In& in,
+            const Offset& offset, const Scale& scale) {
+    const Matrix<LAW> matrix(seed, stretch, list);
+    const Index groups = divide_up(matrix.lines, WARP);
     FOR_EACH (item, rows * groups * matrix.segments, WARP) {
-        Long row = item / matrix.segments / groups, first = item / matrix.segments % groups * WARP;
-        Long own = first + member<WARP>();
+        Index row = item / matrix.segments / groups, first = item / matrix.segments % groups * WARP;
+        Index own = first + member<WARP>();
         T x = own < matrix.lines ? signal<T>(in[row * matrix.lines + own], events) : T(0);
         for (uint32 active = __ballot_sync(~0u, x != 0); active; active &= active - 1) {
             int lane = __ffs(active) - 1;
             T value = shuffle(x, lane);
-            matrix.walk(first + lane, item % matrix.segments, [&](Long place, float noise) {
+            matrix.walk(first + lane, item % matrix.segments, [&](Index place, float noise) {
                 atomicAdd(sums + row * matrix.len + place, value * weight_of<LAW>(offset[0], scale[0], noise));
             });
         }
@@ -100,13 +100,13 @@ KERNEL spread(Long rows, Long events, T* sums, const Numbers& list, const In& in
 
 // For streams that belong to the outputs.
 template <int LAW, class T, class Numbers, class In, class Offset, class Scale>
-KERNEL collect(Long rows, Long events, T* sums, const Numbers& list, const In& in, const Offset& offset,
-             const Scale& scale) {
-    const Matrix<LAW> matrix(list);
+KERNEL collect(Index rows, Index events, T* sums, Word seed, float stretch, const Numbers& list, const In& in,
+             const Offset& offset, const Scale& scale) {
+    const Matrix<LAW> matrix(seed, stretch, list);
     FOR_EACH (item, rows * matrix.lines, WARP) {
         T total = 0;
-        for (Long segment = 0; segment < matrix.segments; segment++) {
-            matrix.walk(item % matrix.lines, segment, [&](Long place, float noise) {
+        for (Index segment = 0; segment < matrix.segments; segment++) {
+            matrix.walk(item % matrix.lines, segment, [&](Index place, float noise) {
                 T value = signal<T>(in[item / matrix.lines * matrix.len + place], events);
                 if (value != 0) total += value * weight_of<LAW>(offset[0], scale[0], noise);
             });
@@ -117,17 +117,17 @@ KERNEL collect(Long rows, Long events, T* sums, const Numbers& list, const In& i
 }
 
 // Zero stays zero, whatever the weight.
-template <class T, class Weight> KERNEL weigh(Long size, T* sums, const Weight& weight) {
+template <class T, class Weight> KERNEL weigh(Index size, T* sums, const Weight& weight) {
     FOR_EACH (item, size, 1) {
         if (sums[item] != 0) sums[item] *= weight[0];
     }
 }
 
-template <int LAW, class Numbers> KERNEL write_noise(float* out, const Numbers& list) {
-    const Matrix<LAW> matrix(list);
+template <int LAW, class Numbers> KERNEL write_noise(float* out, Word seed, float stretch, const Numbers& list) {
+    const Matrix<LAW> matrix(seed, stretch, list);
     FOR_EACH (item, matrix.lines * matrix.segments, WARP) {
-        Long line = item / matrix.segments;
-        matrix.walk(line, item % matrix.segments, [&](Long place, float noise) {
+        Index line = item / matrix.segments;
+        matrix.walk(line, item % matrix.segments, [&](Index place, float noise) {
             out[line * matrix.len + place] = weight_of<LAW>(0.0f, 1.0f, noise);
         });
     }

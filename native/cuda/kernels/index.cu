@@ -1,43 +1,55 @@
 // Elements at positions that index arrays give.
 
-KERNEL iota(Long size, Long* out) {
+KERNEL iota(Index size, int64* out) {
     FOR_EACH (item, size, 1) out[item] = item;
 }
 
-// Adds one axis to the offsets. A bad index leaves 1 and itself in `fault`.
-template <class In>
-KERNEL add_offsets(Long count, Long size, Long stride, Long* offsets, Long* fault, const In& indices) {
+// A bad index leaves 1 and itself in `fault`.
+template <class In> KERNEL find_fault(Index count, Word size, int64* fault, const In& indices) {
     FOR_EACH (item, count, 1) {
-        Long index = indices[item];
-        if (index < -size || index >= size) fault[0] = 1, fault[1] = index;
-        else offsets[item] += (index < 0 ? index + size : index) * stride;
+        int64 index = indices[item];
+        if (index < -int64(size) || index >= int64(size)) fault[0] = 1, fault[1] = index;
     }
 }
 
+// Where checked indices lead. `axes` has a size and a stride for each array of them.
+template <class Axes, class... Indices> Index offset_at(Index item, const Axes& axes, const Indices&... indices) {
+    Index offset = 0;
+    const Field* axis = axes.items;
+    auto add = [&](Index index) { offset += (index < 0 ? index + axis[0] : index) * axis[1], axis += 2; };
+    (add(Index(indices[item])), ...);
+    return offset;
+}
+
+template <class Axes, class... Indices>
+KERNEL find_offsets(Index count, int64* offsets, const Axes& axes, const Indices&... indices) {
+    FOR_EACH (item, count, 1) offsets[item] = offset_at(item, axes, indices...);
+}
+
 // The result is (outer, count, piece).
-template <class T, class Outer, class Piece>
-KERNEL gather(Long size, Long count, Long piece_len, T* out,
-                                                        const Long* offsets, const Outer& outer, const Piece& piece) {
+template <class T, class Outer, class Piece, class Axes, class... Indices>
+KERNEL gather(Index size, Index count, Index piece_len, T* out, const Outer& outer, const Piece& piece, const Axes& axes,
+            const Indices&... indices) {
     FOR_EACH (item, size, 1) {
-        Long line = item / piece_len;
-        out[item] = outer.load(outer.position(line / count) + offsets[line % count] + piece.position(item % piece_len));
+        Index line = quotient(item, piece_len), row = quotient(line, count);
+        Index offset = offset_at(line - row * count, axes, indices...);
+        out[item] = outer.load(outer.position(row) + offset + piece.position(item - line * piece_len));
     }
 }
 
 // `order` sorts the offsets. The first update of each place applies them all in turn, so no atomics are needed and
 // every run gives the same bits.
-template <class Fold, class T, class In> KERNEL scatter(Long size, Long count, Long piece_len, Long row_len, T* target,
-                                                     const Long* offsets, const Long* order, const In& updates) {
+template <class Fold, class Folded, class T, class In> KERNEL scatter(Index size, Index count, Index piece_len,
+                                                                   Index row_len, T* target, const int64* offsets,
+                                                                   const int64* order, const In& updates) {
     FOR_EACH (item, size, 1) {
-        Long within = item % piece_len, turn = item / piece_len % count, row = item / piece_len / count;
-        Long offset = offsets[order[turn]];
+        Index within = item % piece_len, turn = item / piece_len % count, row = item / piece_len / count;
+        int64 offset = offsets[order[turn]];
         if (turn > 0 && offsets[order[turn - 1]] == offset) continue;
-        T& place = target[row * row_len + offset + within];
-        // Many updates to one place would drift in float32.
-        using Total = Either<is_float<Wide<T>>, double, T>;
-        Total total = convert<Total>(place);
+        T& place = target[row * row_len + Index(offset) + within];
+        Folded total = convert<Folded>(place);
         for (; turn < count && offsets[order[turn]] == offset; turn++) {
-            total = Fold()(total, convert<Total>(updates[(row * count + order[turn]) * piece_len + within]));
+            total = Fold()(total, convert<Folded>(updates[(row * count + Index(order[turn])) * piece_len + within]));
         }
         place = convert<T>(total);
     }
@@ -45,11 +57,11 @@ template <class Fold, class T, class In> KERNEL scatter(Long size, Long count, L
 
 // `ranks` counts the true elements before each.
 template <class Shape, class In>
-KERNEL nonzero(Long size, Long* out, const Long* ranks, const Shape& shape, const In& mask) {
+KERNEL nonzero(Index size, int64* out, const int64* ranks, const Shape& shape, const In& mask) {
     FOR_EACH (item, size, 1) {
         if (!mask[item]) continue;
-        Long rest = item;
-        for (Long axis = shape.count - 1; axis >= 0; axis--) {
+        Index rest = item;
+        for (Index axis = shape.count - 1; axis >= 0; axis--) {
             out[ranks[item] * shape.count + axis] = rest % shape.items[axis];
             rest /= shape.items[axis];
         }

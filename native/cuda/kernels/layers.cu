@@ -1,36 +1,48 @@
 // Softmax, normalization and rotary embedding.
 
-// The sum of `term` over 0..len. A long sum goes by blocks into a double, which keeps its error small.
-template <int TEAM, class T, class Term> double sum_over(Long len, Term term) {
-    double total = 0;
-    for (Long start = member<TEAM>(); start < len; start += 64 * TEAM) {
+// The sum of `term` over 0..len. A long sum goes by blocks into a total, which keeps its error small.
+template <int TEAM, class T, class Term> T sum_over(Index len, Term term) {
+    auto block = [&](Index start) {
         T part = 0;
-        for (Long at = start; at < least(len, start + 64 * TEAM); at += TEAM) part += term(at);
-        total += part;
+#pragma unroll 4
+        for (Index at = start; at < least(len, start + 64 * TEAM); at += TEAM) part += term(at);
+        return part;
+    };
+    T own = 0, lost = 0;
+    for (Index start = member<TEAM>(); start < len; start += 64 * TEAM) {
+        T part = block(start) - lost, sum = own + part;
+        lost = is_finite(sum) ? (sum - own) - part : T(0), own = sum;
     }
-    return sum_team<TEAM>(total);
+    return sum_team<TEAM>(own);
 }
 
-struct Moments {
-    double mean, deviation;
+template <class T> struct Moments {
+    T mean, deviation;
 };
 
-// The mean, or zero unless `centered`, and the root of `epsilon` plus the mean square around that. As on the CPU,
-// they are taken again in a unit of their own if they overflowed, underflowed or are mostly rounding error.
-template <int TEAM, class T, class Values> Moments moments_of(Long len, bool centered, double epsilon, Values x) {
-    constexpr double LEAST = same<T, float> ? 0x1p-126 : 0x1p-1022, NOISE = same<T, float> ? 0x1p-13 : 0x1p-42;
-    T mean = centered ? T(sum_over<TEAM, T>(len, x) / len) : T(0);
-    double variance = sum_over<TEAM, T>(len, [&](Long at) { return op::square(x(at) - mean); }) / len + epsilon;
-    if (variance >= LEAST + op::square(NOISE * mean) && variance < highest<double>()) return {mean, sqrt(variance)};
-
-    double largest = 0;
-    for (Long at = member<TEAM>(); at < len; at += TEAM) largest = op::maximum(largest, double(op::abs(x(at))));
+// In a unit of their own, and around the first value.
+template <int TEAM, class T, class Values> Moments<T> careful_moments(Index len, bool centered, T root, Values x) {
+    T largest = 0;
+#pragma unroll 1
+    for (Index at = member<TEAM>(); at < len; at += TEAM) largest = op::maximum(largest, op::abs(x(at)));
     largest = fold_team<TEAM>(largest, fold::max());
-    double unit = largest > 0x1p400 ? 0x1p600 : largest < 0x1p-400 ? 0x1p-600 : 1, centre = centered ? x(0) / unit : 0;
-    auto offset = [&](Long at) { return x(at) / unit - centre; };
-    if (centered) centre += sum_over<TEAM, double>(len, offset) / len;
-    double squares = sum_over<TEAM, double>(len, [&](Long at) { return op::square(offset(at)); });
-    return {centre * unit, op::hypot(sqrt(squares / len) * unit, sqrt(epsilon))};
+    int exponent = 1;
+    if (is_finite(largest)) frexp(largest, &exponent);
+    T unit = ldexp(T(1), exponent - 1), first = centered ? x(0) / unit : T(0), shift = 0;
+    auto offset = [&](Index at) { return x(at) / unit - first - shift; };
+    if (centered) shift = sum_over<TEAM, T>(len, offset) / len;
+    T squares = sum_over<TEAM, T>(len, [&](Index at) { return op::square(offset(at)); });
+    return {(first + shift) * unit, op::hypot(sqrt(squares / len) * unit, root)};
+}
+
+// The mean, or zero unless `centered`, and the root of an epsilon plus the mean square around that. `root` is the
+// epsilon's. As on the CPU, they are taken again if they overflowed, underflowed or are mostly rounding error.
+template <int TEAM, class T, class Values> Moments<T> moments_of(Index len, bool centered, T root, Values x) {
+    constexpr T LEAST = T(same<T, float> ? 0x1p-126 : 0x1p-1022), NOISE = T(same<T, float> ? 0x1p-13 : 0x1p-42);
+    T mean = centered ? sum_over<TEAM, T>(len, x) / len : T(0);
+    T variance = sum_over<TEAM, T>(len, [&](Index at) { return op::square(x(at) - mean); }) / len + root * root;
+    if (variance >= LEAST + op::square(NOISE * mean) && is_finite(variance)) return {mean, sqrt(variance)};
+    return careful_moments<TEAM, T>(len, centered, root, x);
 }
 
 // Subtracts halves, which cannot overflow.
@@ -38,94 +50,106 @@ template <class T> T standardized(T x, T mean, T deviation) {
     return (x * T(0.5) - mean * T(0.5)) / (deviation * T(0.5));
 }
 
-template <int TEAM, class T, class In> KERNEL softmax(Long rows, Long len, Long is_log, T* out, const In& in) {
+template <int TEAM, class T, class In> KERNEL softmax(Index rows, Index len, Index is_log, T* out, const In& in) {
     using W = Wide<T>;
     FOR_EACH (row, rows, TEAM) {
-        auto x = [&](Long at) { return convert<W>(in[row * len + at]); };
+        const auto line = in.line(row * len);
+        auto x = [&](Index at) { return convert<W>(line[at]); };
         W top = lowest<W>();
-        for (Long at = member<TEAM>(); at < len; at += TEAM) top = op::maximum(top, x(at));
+#pragma unroll 4
+        for (Index at = member<TEAM>(); at < len; at += TEAM) top = op::maximum(top, x(at));
         top = fold_team<TEAM>(top, fold::max());
-        W total = W(sum_over<TEAM, W>(len, [&](Long at) { return exp(x(at) - top); }));
+        W total = sum_over<TEAM, W>(len, [&](Index at) { return exp(x(at) - top); });
         W log_total = log(total), share = 1 / total;
-        for (Long at = member<TEAM>(); at < len; at += TEAM) {
+#pragma unroll 4
+        for (Index at = member<TEAM>(); at < len; at += TEAM) {
             out[row * len + at] = convert<T>(is_log ? x(at) - top - log_total : exp(x(at) - top) * share);
         }
     }
 }
 
 template <int TEAM, class T, class In, class Scale, class Shift>
-KERNEL normalize(Long rows, Long len, Long centered,
-                                                                               double epsilon, T* out, const In& in,
-                                                                               const Scale& scale, const Shift& shift) {
+KERNEL normalize(Index rows, Index len, Index centered, Wide<T> root, T* __restrict__ out, const In& in,
+               const Scale& scale, const Shift& shift) {
     using W = Wide<T>;
+    const auto scales = scale.line(0);
+    const auto shifts = shift.line(0);
     FOR_EACH (row, rows, TEAM) {
-        auto x = [&](Long at) { return convert<W>(in[row * len + at]); };
-        Moments own = moments_of<TEAM, W>(len, centered, epsilon, x);
-        for (Long at = member<TEAM>(); at < len; at += TEAM) {
-            W plain = standardized(x(at), W(own.mean), W(own.deviation));
-            out[row * len + at] = convert<T>(plain * convert<W>(scale[at]) + convert<W>(shift[at]));
+        const auto line = in.line(row * len);
+        auto x = [&](Index at) { return convert<W>(line[at]); };
+        Moments<W> own = moments_of<TEAM, W>(len, centered, root, x);
+#pragma unroll 4
+        for (Index at = member<TEAM>(); at < len; at += TEAM) {
+            W plain = standardized(x(at), own.mean, own.deviation);
+            out[row * len + at] = convert<T>(plain * convert<W>(scales[at]) + convert<W>(shifts[at]));
         }
     }
 }
 
 // Batch normalization works on (batch, channels, places). This is the index of one channel's element.
 struct Channel {
-    Long number, channels, places;
+    Index number, channels, places;
 
-    Long operator()(Long at) const { return (at / places * channels + number) * places + at % places; }
+    Index operator()(Index at) const { return (at / places * channels + number) * places + at % places; }
 };
 
 template <class T, class In>
-KERNEL moments(Long count, Long channels, Long places, T* means, T* deviations, const In& in) {
+KERNEL moments(Index count, Index channels, Index places, T* means, T* deviations, const In& in) {
     FOR_EACH (number, channels, BLOCK) {
-        auto x = [&](Long at) { return convert<T>(in[Channel{number, channels, places}(at)]); };
-        Moments own = moments_of<BLOCK, T>(count, true, 0, x);
-        if (threadIdx.x == 0) means[number] = T(own.mean), deviations[number] = T(own.deviation);
+        auto x = [&](Index at) { return convert<T>(in[Channel{number, channels, places}(at)]); };
+        Moments<T> own = moments_of<BLOCK, T>(count, true, 0, x);
+        if (threadIdx.x == 0) means[number] = own.mean, deviations[number] = own.deviation;
     }
 }
 
 template <class T, class In>
-KERNEL batch_norm(Long size, Long channels, Long places, Long own_moments, double epsilon,
+KERNEL batch_norm(Index size, Index channels, Index places, Index own_moments, T epsilon,
                                             T* out, const T* scales, const T* shifts, const T* means, const T* spreads,
                                             const In& in) {
     FOR_EACH (item, size, 1) {
-        Long at = item / places % channels;
-        T deviation = own_moments ? op::hypot(spreads[at], sqrt(T(epsilon))) : sqrt(spreads[at] + T(epsilon));
+        Index at = item / places % channels;
+        T deviation = own_moments ? op::hypot(spreads[at], sqrt(epsilon)) : sqrt(spreads[at] + epsilon);
         out[item] = standardized(convert<T>(in[item]), means[at], deviation) * scales[at] + shifts[at];
     }
 }
 
 template <class T, class In, class Cotangent>
-KERNEL batch_norm_gradients(Long count, Long channels, Long places, double epsilon, T* of_scales, T* of_shifts, T* out,
+KERNEL batch_norm_gradients(Index count, Index channels, Index places, T epsilon, T* of_scales, T* of_shifts, T* out,
                           const T* scales, const T* means, const T* deviations, const In& in,
                           const Cotangent& cotangent) {
     FOR_EACH (number, channels, BLOCK) {
         Channel index{number, channels, places};
-        T deviation = op::hypot(deviations[number], sqrt(T(epsilon)));
-        auto x = [&](Long at) { return standardized(convert<T>(in[index(at)]), means[number], deviation); };
-        auto g = [&](Long at) { return convert<T>(cotangent[index(at)]); };
-        double sum = sum_over<BLOCK, T>(count, g);
-        double product = sum_over<BLOCK, T>(count, [&](Long at) { return x(at) * g(at); });
-        T centre = T(sum / count), slope = T(product / count), factor = scales[number] / deviation;
-        for (Long at = threadIdx.x; at < count; at += BLOCK) out[index(at)] = (g(at) - centre - x(at) * slope) * factor;
-        if (threadIdx.x == 0) of_scales[number] = T(product), of_shifts[number] = T(sum);
+        T deviation = op::hypot(deviations[number], sqrt(epsilon));
+        auto x = [&](Index at) { return standardized(convert<T>(in[index(at)]), means[number], deviation); };
+        auto g = [&](Index at) { return convert<T>(cotangent[index(at)]); };
+        T sum = sum_over<BLOCK, T>(count, g);
+        T product = sum_over<BLOCK, T>(count, [&](Index at) { return x(at) * g(at); });
+        T centre = sum / count, slope = product / count, factor = scales[number] / deviation;
+        for (Index at = threadIdx.x; at < count; at += BLOCK)
+            out[index(at)] = (g(at) - centre - x(at) * slope) * factor;
+        if (threadIdx.x == 0) of_scales[number] = product, of_shifts[number] = sum;
     }
 }
 
-template <class T, class In, class Spans> KERNEL rope(Long size, Long tokens, Long width, Long pairs, Long traditional,
-                                                   double offset, double scale, T* out, const In& in,
+// A thread turns one pair, or copies two features that stay. `start` and `step` are float64: the first token's turns
+// at a span of one, and what each later token adds.
+template <class T, class In, class Spans> KERNEL rope(Index rows, Index tokens, Index width, Index pairs,
+                                                   Index traditional, Word start, Word step, T* out, const In& in,
                                                    const Spans& spans) {
     using W = Wide<T>;
-    FOR_EACH (item, size, 1) {
-        Long feature = item % width;
-        if (feature >= 2 * pairs) {
-            out[item] = in[item];
+    const Index halves = divide_up(width, 2);
+    FOR_EACH (item, rows * halves, 1) {
+        Index row = quotient(item, halves), pair = item - row * halves;
+        const auto line = in.line(row * width);
+        T* result = out + row * width;
+        if (pair >= pairs) {
+            for (Index at = 2 * pair; at < least(width, 2 * pair + 2); at++) result[at] = line[at];
             continue;
         }
-        bool is_second = traditional ? feature % 2 : feature >= pairs;
-        Long gap = traditional ? 1 : pairs;
-        double angle = (offset + item / width % tokens) * scale / spans[traditional ? feature / 2 : feature % pairs];
-        W partner = is_second ? widen(in[item - gap]) : -widen(in[item + gap]);
-        out[item] = convert<T>(widen(in[item]) * W(cos(angle)) + partner * W(sin(angle)));
+        auto position = of_bits<Total<W>>(start) + of_bits<Total<W>>(step) * convert<Total<W>>(row % tokens);
+        W half_turns = 2 * fraction(position / of_bits<Total<W>>(spans[pair]));
+        Index first = traditional ? 2 * pair : pair, second = first + (traditional ? 1 : pairs);
+        W a = widen(line[first]), b = widen(line[second]), cosine = cospi(half_turns), sine = sinpi(half_turns);
+        result[first] = convert<T>(a * cosine - b * sine), result[second] = convert<T>(b * cosine + a * sine);
     }
 }

@@ -28,19 +28,23 @@ template <class T> T sign(T x) {
 
 template <class T> bool isInfinite(T x) { return is_float<T> && abs(x) == highest<T>(); }
 
-complex64 add(complex64 a, complex64 b) { return {a.re + b.re, a.im + b.im}; }
-complex64 sub(complex64 a, complex64 b) { return {a.re - b.re, a.im - b.im}; }
-complex64 mul(complex64 a, complex64 b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
-complex64 neg(complex64 z) { return {-z.re, -z.im}; }
-complex64 conj(complex64 z) { return {z.re, -z.im}; }
-bool eq(complex64 a, complex64 b) { return a.re == b.re && a.im == b.im; }
-bool isNaN(complex64 z) { return isNaN(z.re) || isNaN(z.im); }
-bool isInfinite(complex64 z) { return isInfinite(z.re) || isInfinite(z.im); }
-float abs(complex64 z) { return ::hypot(z.re, z.im); }
+inline complex64 add(complex64 a, complex64 b) { return {a.re + b.re, a.im + b.im}; }
+inline complex64 sub(complex64 a, complex64 b) { return {a.re - b.re, a.im - b.im}; }
+inline complex64 mul(complex64 a, complex64 b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
+inline complex64 neg(complex64 z) { return {-z.re, -z.im}; }
+inline complex64 conj(complex64 z) { return {z.re, -z.im}; }
+inline bool eq(complex64 a, complex64 b) { return a.re == b.re && a.im == b.im; }
+inline bool isNaN(complex64 z) { return isNaN(z.re) || isNaN(z.im); }
+inline bool isInfinite(complex64 z) { return isInfinite(z.re) || isInfinite(z.im); }
+inline float abs(complex64 z) { return ::hypot(z.re, z.im); }
 
-complex64 div(complex64 a, complex64 b) {
-    double re = b.re, im = b.im, norm = re * re + im * im;
-    return {float((a.re * re + a.im * im) / norm), float((a.im * re - a.re * im) / norm)};
+inline Extended add(Extended a, Extended b) { return a + b; }
+inline Extended mul(Extended a, Extended b) { return a * b; }
+
+inline complex64 div(complex64 a, complex64 b) {
+    Extended re = extend(b.re), im = extend(b.im), norm = re * re + im * im;
+    return {rounded((extend(a.re) * re + extend(a.im) * im) / norm),
+            rounded((extend(a.im) * re - extend(a.re) * im) / norm)};
 }
 
 template <class T> T square(T x) { return mul(x, x); }
@@ -140,8 +144,9 @@ template <class T> T mod(T a, T b) {
 template <class T> T floorDivide(T a, T b) {
     if constexpr (is_float<T>) {
         if (b == 0) return a / b;
-        double rest = ::fmod(a, b);
-        return ::copysign(T(::round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0))), a / b);
+        T rest = ::fmod(a, b), below = rest != 0 && (rest < 0) != (b < 0);
+        Total<T> whole = (convert<Total<T>>(a) - convert<Total<T>>(rest)) / convert<Total<T>>(b);
+        return ::copysign(::round(convert<T>(whole - convert<Total<T>>(below))), a / b);
     } else if constexpr (is_signed<T>) return b == -1 ? neg(a) : a / b - (a % b != 0 && (a ^ b) < 0);
     else return a / b;
 }

@@ -32,22 +32,19 @@ RULE(Adadelta) {
     w -= step, s[1] = blend(p[0], s[1], step * step);
 }
 
-// The settings are the bits of doubles. States that the rule lacks are null, and so is `narrow` unless the weights
-// are the float32 copy of those.
-template <class Rule, class Narrow, class T, class Settings, class Gradient>
-KERNEL update(Long size, double rescale, double clip, double decay, Narrow* narrow, T* weights, T* first, T* second,
-            T* third, const Settings& settings, const Gradient& gradient) {
+// States that the rule lacks are null, and so is `narrow` unless the weights are the float32 copy of those.
+template <class Rule, class Narrow, class T, class Gradient, class... Settings>
+KERNEL update(Index size, T rescale, T clip, T decay, Narrow* narrow, T* weights, T* first, T* second, T* third,
+            const Gradient& gradient, Settings... settings) {
     T* const states[3] = {first, second, third};
-    T p[5];
-#pragma unroll
-    for (int each = 0; each < 5; each++) p[each] = T(reinterpret<double>(settings.items[each]));
+    const T p[] = {settings...};
     FOR_EACH (item, size, 1) {
-        T w = weights[item], s[3], g = convert<T>(gradient[item]) * T(rescale);
+        T w = weights[item], s[3], g = convert<T>(gradient[item]) * rescale;
         if (narrow && widen(convert<Narrow>(w)) != widen(narrow[item])) w = widen(narrow[item]);
 #pragma unroll
         for (int each = 0; each < 3; each++) s[each] = states[each] ? states[each][item] : T(0);
-        if (clip >= 0 && fabs(g) > T(clip)) g = copysign(T(clip), g);
-        Rule::update(g + T(decay) * w, w, s, p);
+        if (clip >= 0 && fabs(g) > clip) g = copysign(clip, g);
+        Rule::update(g + decay * w, w, s, p);
         weights[item] = w;
         if (narrow) narrow[item] = convert<Narrow>(w);
 #pragma unroll

@@ -25,17 +25,26 @@ template <class T> T unit(Word word) {
     return T(word >> (64 - BITS)) / T(1ull << BITS);
 }
 
-template <int LAW, class T, class Keys> KERNEL draw(Long size, Long per_key, Long bound, T* out, const Keys& keys) {
+// By Box and Muller's rule. Float32 takes its differences as integers, which keeps their small values exact.
+template <class T> T normal(Pair bits) {
+    if constexpr (same<T, double>)
+        return sqrt(-2 * log(1 - unit<T>(bits.low))) * cos(6.283185307179586 * unit<T>(bits.high));
+    else {
+        Word below = bits.low >> 11, half_turns = bits.high >> 63 ? -bits.high : bits.high;
+        T logarithm = below >> 52 ? log(T((1ull << 53) - below) * 0x1p-53f) : log1p(T(below) * -0x1p-53f);
+        return sqrt(-2 * logarithm) * sinpi(T(int64((1ull << 62) - half_turns)) * 0x1p-63f);
+    }
+}
+
+template <int LAW, class T, class Keys> KERNEL draw(Index size, Index per_key, Word bound, T* out, const Keys& keys) {
     FOR_EACH (item, size, 1) {
-        Long key = item / per_key;
+        Index key = item / per_key;
         Pair bits = mix(mix(keys[2 * key], keys[2 * key + 1], 0).low, item % per_key, 1);
         if constexpr (LAW == UNIFORM) out[item] = unit<T>(bits.low);
-        else if constexpr (LAW == NORMAL) {
-            out[item] =
-                T(sqrt(-2 * log(1 - unit<double>(bits.low))) * cos(6.283185307179586 * unit<double>(bits.high)));
-        } else {
+        else if constexpr (LAW == NORMAL) out[item] = normal<T>(bits);
+        else {
             // The top 64 bits of all 128 times the bound.
-            Word middle = bits.high * Word(bound), carry = middle + __umul64hi(bits.low, bound) < middle;
+            Word middle = bits.high * bound, carry = middle + __umul64hi(bits.low, bound) < middle;
             out[item] = T(__umul64hi(bits.high, bound) + carry);
         }
     }

@@ -6,9 +6,9 @@ enum { WARP = 32, BLOCK = 256 };
 #define KERNEL __forceinline__ void
 
 // The grid may have fewer teams than there are items.
-#define FOR_EACH(item, count, TEAM)                                                          \
-    for (Long item = (Long(blockIdx.x) * blockDim.x + threadIdx.x) / (TEAM); item < (count); \
-         item += Long(gridDim.x) * blockDim.x / (TEAM))
+#define FOR_EACH(item, count, TEAM)                                                            \
+    for (Index item = (Index(blockIdx.x) * blockDim.x + threadIdx.x) / (TEAM); item < (count); \
+         item += Index(gridDim.x) * blockDim.x / (TEAM))
 
 template <int TEAM> int member() { return threadIdx.x % TEAM; }
 
@@ -22,10 +22,10 @@ template <class T> T shuffle(T value, int from) {
     return value;
 }
 
-// Gives every member the fold of their values.
+// Gives every member the fold of their values. The team may also be a power of two within a warp.
 template <int TEAM, class T, class Fold> T fold_team(T value, Fold fold) {
 #pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+    for (int distance = (TEAM < WARP ? TEAM : WARP) / 2; distance > 0; distance /= 2) {
         value = fold(value, shuffle(value, member<WARP>() ^ distance));
     }
     if constexpr (TEAM > WARP) {

@@ -1,19 +1,20 @@
 // Windows that slide over planes, for convolution and pooling. Places, taps and positions are row-major indices.
 
-// A list has the sizes of a plane, of its places and of a window, and then the fields of each axis, innermost first.
+// A list has the sizes of a plane, of its places and of a window, a bound, and then the fields of each axis, innermost
+// first.
 template <class Numbers> struct Windows {
-    enum Field { LEN, PLACES, SIZE, STRIDE, DILATION, BEFORE, FIELDS };
+    enum { LEN, PLACES, SIZE, STRIDE, DILATION, BEFORE, FIELDS };
 
     const Numbers& list;
-    Long plane, places, taps;
+    Index plane, places, taps;
 
     Windows(const Numbers& given) : list(given), plane(given.items[0]), places(given.items[1]), taps(given.items[2]) {}
 
     // What a tap reads at a place, or -1 for padding.
-    Long position(Long place, Long tap) const {
-        Long found = 0, pitch = 1;
-        for (const Long* axis = list.items + 3; axis < list.items + list.count; axis += FIELDS) {
-            Long at = place % axis[PLACES] * axis[STRIDE] + tap % axis[SIZE] * axis[DILATION] - axis[BEFORE];
+    Index position(Index place, Index tap) const {
+        Index found = 0, pitch = 1;
+        for (const Field* axis = list.items + 4; axis < list.items + list.count; axis += FIELDS) {
+            Index at = place % axis[PLACES] * axis[STRIDE] + tap % axis[SIZE] * axis[DILATION] - axis[BEFORE];
             if (at < 0 || at >= axis[LEN]) return -1;
             found += at * pitch, pitch *= axis[LEN], place /= axis[PLACES], tap /= axis[SIZE];
         }
@@ -21,10 +22,10 @@ template <class Numbers> struct Windows {
     }
 
     // The place at which a tap reads a position, or -1.
-    Long place(Long position, Long tap) const {
-        Long found = 0, pitch = 1;
-        for (const Long* axis = list.items + 3; axis < list.items + list.count; axis += FIELDS) {
-            Long start = position % axis[LEN] + axis[BEFORE] - tap % axis[SIZE] * axis[DILATION];
+    Index place(Index position, Index tap) const {
+        Index found = 0, pitch = 1;
+        for (const Field* axis = list.items + 4; axis < list.items + list.count; axis += FIELDS) {
+            Index start = position % axis[LEN] + axis[BEFORE] - tap % axis[SIZE] * axis[DILATION];
             if (start < 0 || start % axis[STRIDE] || start / axis[STRIDE] >= axis[PLACES]) return -1;
             found += start / axis[STRIDE] * pitch, pitch *= axis[PLACES], position /= axis[LEN], tap /= axis[SIZE];
         }
@@ -34,24 +35,24 @@ template <class Numbers> struct Windows {
 
 // From (batch, channels, plane) to (channels, taps, batch, places).
 template <class T, class Numbers, class In>
-KERNEL unfold(Long batch, Long channels, T* out, const Numbers& list, const In& in) {
+KERNEL unfold(Index batch, Index channels, T* out, const Numbers& list, const In& in) {
     const Windows<Numbers> windows(list);
     FOR_EACH (item, channels * windows.taps * batch * windows.places, 1) {
-        Long example = item / windows.places % batch, line = item / windows.places / batch;
-        Long at = windows.position(item % windows.places, line % windows.taps);
+        Index example = item / windows.places % batch, line = item / windows.places / batch;
+        Index at = windows.position(item % windows.places, line % windows.taps);
         out[item] = at < 0 ? convert<T>(0) : in[(example * channels + line / windows.taps) * windows.plane + at];
     }
 }
 
 // The way back, which adds up the values of each position.
 template <class T, class Numbers>
-KERNEL refold(Long batch, Long channels, T* out, const Numbers& list, const Wide<T>* columns) {
+KERNEL refold(Index batch, Index channels, T* out, const Numbers& list, const Wide<T>* columns) {
     const Windows<Numbers> windows(list);
     FOR_EACH (item, batch * channels * windows.plane, 1) {
-        Long channel = item / windows.plane % channels, example = item / windows.plane / channels;
+        Index channel = item / windows.plane % channels, example = item / windows.plane / channels;
         Wide<T> total = 0;
-        for (Long tap = 0; tap < windows.taps; tap++) {
-            Long place = windows.place(item % windows.plane, tap);
+        for (Index tap = 0; tap < windows.taps; tap++) {
+            Index place = windows.place(item % windows.plane, tap);
             if (place >= 0)
                 total += columns[((channel * windows.taps + tap) * batch + example) * windows.places + place];
         }
@@ -60,13 +61,13 @@ KERNEL refold(Long batch, Long channels, T* out, const Numbers& list, const Wide
 }
 
 template <class Fold, class T, class Numbers, class In>
-KERNEL pool(Long size, double share, T* out, const Numbers& list, const In& in) {
+KERNEL pool(Index size, Wide<T> share, T* out, const Numbers& list, const In& in) {
     const Windows<Numbers> windows(list);
     FOR_EACH (item, size, 1) {
         Wide<T> total = Fold::template identity<Wide<T>>();
-        for (Long tap = 0; tap < windows.taps; tap++) {
-            Long at = windows.position(item % windows.places, tap);
-            if (at >= 0) total = Fold()(total, widen(in[item / windows.places * windows.plane + at]) * Wide<T>(share));
+        for (Index tap = 0; tap < windows.taps; tap++) {
+            Index at = windows.position(item % windows.places, tap);
+            if (at >= 0) total = Fold()(total, widen(in[item / windows.places * windows.plane + at]) * share);
         }
         out[item] = convert<T>(total);
     }
@@ -78,13 +79,13 @@ template <class T> bool is_largest(T value, T maximum) {
 
 // Divides each window's cotangent by the number of its maxima.
 template <class W, class Numbers, class Cotangent, class In, class Maxima>
-KERNEL share_among_maxima(Long size, W* out, const Numbers& list, const Cotangent& cotangent, const In& in,
+KERNEL share_among_maxima(Index size, W* out, const Numbers& list, const Cotangent& cotangent, const In& in,
                         const Maxima& maxima) {
     const Windows<Numbers> windows(list);
     FOR_EACH (item, size, 1) {
         W count = 0;
-        for (Long tap = 0; tap < windows.taps; tap++) {
-            Long at = windows.position(item % windows.places, tap);
+        for (Index tap = 0; tap < windows.taps; tap++) {
+            Index at = windows.position(item % windows.places, tap);
             count += at >= 0 && is_largest(in[item / windows.places * windows.plane + at], maxima[item]);
         }
         out[item] = convert<W>(cotangent[item]) / count;
@@ -93,14 +94,14 @@ KERNEL share_among_maxima(Long size, W* out, const Numbers& list, const Cotangen
 
 // Gives each position the shares of the windows whose maximum it is. With equal inputs and maxima, that is all.
 template <class T, class Numbers, class Shares, class In, class Maxima>
-KERNEL unpool(Long size, double share, T* out, const Numbers& list, const Shares& shares, const In& in,
+KERNEL unpool(Index size, Wide<T> share, T* out, const Numbers& list, const Shares& shares, const In& in,
             const Maxima& maxima) {
     const Windows<Numbers> windows(list);
     FOR_EACH (item, size, 1) {
         Wide<T> total = 0;
-        for (Long tap = 0; tap < windows.taps; tap++) {
-            Long place = windows.place(item % windows.plane, tap), at = item / windows.plane * windows.places + place;
-            if (place >= 0 && is_largest(in[item], maxima[at])) total += convert<Wide<T>>(shares[at]) * Wide<T>(share);
+        for (Index tap = 0; tap < windows.taps; tap++) {
+            Index place = windows.place(item % windows.plane, tap), at = item / windows.plane * windows.places + place;
+            if (place >= 0 && is_largest(in[item], maxima[at])) total += convert<Wide<T>>(shares[at]) * share;
         }
         out[item] = convert<T>(total);
     }

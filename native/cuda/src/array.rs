@@ -1,8 +1,8 @@
 //! Strided elements on a GPU, and the copies that bring them there and back.
 
+use crate::bounds::Bounds;
 use crate::{Buffer, Gpu};
 use corten_base::{DType, Element, Layout, Result, Scalar, Typed, shape, with_element};
-use cudarc::driver::sys;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -20,6 +20,11 @@ impl Gpu {
     pub fn empty(&'static self, dtype: DType, shape: &[usize]) -> Result<Array> {
         let buffer = Buffer::new(self, shape::checked_size("allocate", shape)? * dtype.size())?;
         Ok(self.stored(Arc::new(buffer), dtype, Layout::row_major(shape)))
+    }
+
+    /// Room for so many of a kernel's own structs, of up to 16 bytes each.
+    pub(crate) fn scratch(&'static self, count: usize) -> Result<Array> {
+        self.empty(DType::U64, &[count, 2])
     }
 
     pub(crate) fn zeros(&'static self, dtype: DType, shape: &[usize]) -> Result<Array> {
@@ -50,8 +55,9 @@ impl Gpu {
         if !bytes.is_empty() {
             // SAFETY: the sizes are equal. The driver has read pageable memory by the time it returns.
             self.call(|stream| unsafe {
-                sys::cuMemcpyHtoDAsync_v2(array.address(), bytes.as_ptr().cast(), bytes.len(), stream)
+                (self.cuda.cuMemcpyHtoDAsync_v2)(array.address(), bytes.as_ptr(), bytes.len(), stream)
             })?;
+            array.keep_bounds(Bounds::of_bytes(bytes, dtype));
         }
         Ok(array)
     }
@@ -68,6 +74,11 @@ impl Array {
 
     fn bytes(&self) -> usize {
         self.size() * self.dtype.size()
+    }
+
+    /// No index or position of an element is larger.
+    pub(crate) fn reach(&self) -> usize {
+        self.size().max(self.buffer.as_ref().map_or(0, |buffer| buffer.bytes() >> self.dtype.size().ilog2()))
     }
 
     pub(crate) fn rank(&self) -> usize {
@@ -136,7 +147,9 @@ impl Array {
             return Ok(());
         }
         // SAFETY: these are the array's own bytes.
-        self.gpu.call(|stream| unsafe { sys::cuMemsetD8Async(self.address(), 0, self.bytes(), stream) })
+        self.gpu.call(|stream| unsafe {
+            (self.gpu.cuda.cuMemsetD8Async)(self.address(), 0, self.bytes(), stream)
+        })
     }
 
     /// Waits for the elements, and writes them in row-major order.
@@ -148,7 +161,7 @@ impl Array {
         let dense = self.dense(self.dtype)?;
         // SAFETY: the sizes are equal. A copy to pageable memory is complete when the driver returns.
         self.gpu.call(|stream| unsafe {
-            sys::cuMemcpyDtoHAsync_v2(target.as_mut_ptr().cast(), dense.address(), target.len(), stream)
+            (self.gpu.cuda.cuMemcpyDtoHAsync_v2)(target.as_mut_ptr(), dense.address(), target.len(), stream)
         })?;
         self.gpu.wait()
     }
@@ -165,17 +178,18 @@ impl Array {
             to.follow(from)?;
             // SAFETY: both arrays are row-major and of one size.
             to.call(|stream| unsafe {
-                sys::cuMemcpyPeerAsync(
+                (to.cuda.cuMemcpyPeerAsync)(
                     copy.address(),
-                    to.context(),
+                    to.context,
                     source.address(),
-                    from.context(),
+                    from.context,
                     copy.bytes(),
                     stream,
                 )
             })?;
             // The source must not be freed or changed before it is read.
             from.follow(to)?;
+            copy.keep_bounds(self.bounds());
         }
         Ok(copy)
     }

@@ -1,7 +1,8 @@
 //! Elementwise work. One operation, a copy and a fused chain all become a generated `chain` function.
 
-use crate::Array;
-use crate::launch::{ARGUMENT_BYTES, Family, Launch, Team, array_bytes};
+use crate::launch::{ARGUMENT_BYTES, Launch, Team, array_bytes};
+use crate::signature::Family;
+use crate::{Array, bounds};
 use corten_base::{BinaryOp, Chain, DType, Link, Primitive, Result, Typed, UnaryOp};
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -89,7 +90,7 @@ impl Formula {
             let _ = writeln!(after, "    a{at}.write(index, count, out{at});");
         }
         format!(
-            "{}constexpr int LANES = {};\ntemplate <{types}> __forceinline__ void chain(Long index, int count, {arrays}) {{\n\
+            "{}constexpr int LANES = {};\ntemplate <{types}> __forceinline__ void chain(Index index, int count, {arrays}) {{\n\
              {before}#pragma unroll\n    for (int lane = 0; lane < LANES; lane++) {{\n{body}    }}\n{after}}}\n",
             self.definitions(),
             self.lanes
@@ -123,7 +124,7 @@ impl Launch {
 
 /// Whether a chain over so many axes fits into one kernel.
 pub fn can_fuse(chain: &Chain, rank: usize) -> bool {
-    const OTHER_BYTES: usize = 80;
+    const OTHER_BYTES: usize = 96;
     (chain.inputs + chain.outputs.len()) * array_bytes(rank) + OTHER_BYTES <= ARGUMENT_BYTES
         && chain.links.iter().all(|link| has_body(&link.primitive))
 }
@@ -142,6 +143,10 @@ pub(crate) fn has_body(primitive: &Primitive) -> bool {
 
 /// Writes the chain's outputs, which have one shape and any layout. An input may be an output as well.
 pub fn run_chain(chain: &Chain, inputs: &[Array], outputs: &[Array]) -> Result<()> {
+    if outputs.iter().any(|output| !output.dtype.is_inexact()) {
+        let known = bounds::of_chain(&chain.links, inputs);
+        outputs.iter().zip(&chain.outputs).for_each(|(output, &value)| output.keep_bounds(known[value]));
+    }
     map(&chain.links, &chain.outputs, inputs, outputs)
 }
 

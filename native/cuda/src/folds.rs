@@ -1,20 +1,24 @@
-//! Reductions and scans. Both fold segments of a fixed length and then those results, so no run differs from another.
+//! Reductions and scans. Both fold segments whose length follows from the shape, and then those results, so no run
+//! differs from another.
 
 use crate::Array;
 use crate::chain::Formula;
-use crate::launch::{Family, Team};
-use corten_base::{Chain, DType, Layout, Link, Primitive, ReduceOp, Reduction, Result, Span, Typed, UnaryOp};
+use crate::launch::{Launch, Team};
+use crate::signature::Family;
+use corten_base::{Chain, DType, Layout, Link, ReduceOp, Reduction, Result, Span, Typed};
 
-/// The elements that a team folds in one pass.
-fn segment_len(team: Team) -> usize {
-    if team == Team::Warp { 2048 } else { 64 }
-}
+/// A long row is cut into at most so many segments, which fill any GPU and are quick to fold in their turn.
+const MOST_SEGMENTS: usize = 4096;
 
-/// Floats are summed and multiplied in float64, so they neither drift nor leave their range on the way.
-fn total_dtype(op: ReduceOp, dtype: DType) -> DType {
+/// Threads that fill any GPU.
+const MANY_THREADS: usize = 1 << 18;
+
+/// The kernels' name for what a fold is kept in. Sums and products of floats must neither drift nor leave their range
+/// on the way.
+pub(crate) fn total_type(op: ReduceOp, dtype: DType) -> &'static str {
     match dtype.compute() {
-        DType::F32 if matches!(op, ReduceOp::Sum | ReduceOp::Prod) => DType::F64,
-        wide => wide,
+        DType::F32 if matches!(op, ReduceOp::Sum | ReduceOp::Prod) => "Extended",
+        wide => wide.name(),
     }
 }
 
@@ -69,7 +73,7 @@ impl From<Reduction> for Total {
 /// Folds the middle axis of one value of the links, read as `(outer, len, inner)`.
 fn fold(
     total: Total,
-    (links, mut value): (&[Link], usize),
+    (links, value): (&[Link], usize),
     inputs: &[Array],
     (len, inner): (usize, usize),
     output: &Array,
@@ -78,28 +82,42 @@ fn fold(
         return Ok(());
     }
     let Total { op, squares, count, root } = total;
-    let (gpu, wide, outer) = (output.gpu, total_dtype(op, output.dtype), output.size() / inner);
-    let mut links = links.to_vec();
-    if squares {
-        let primitive = Primitive::Unary(UnaryOp::Square, wide);
-        links.push(Link { primitive, operands: [value][..].into(), dtype: wide });
-        value = inputs.len() + links.len() - 1;
+    let (gpu, total, outer) = (output.gpu, total_type(op, output.dtype), output.size() / inner);
+    let dtype = value.checked_sub(inputs.len()).map_or_else(|| inputs[value].dtype, |link| links[link].dtype);
+    let mut formula = Formula::new(inputs, links, [(value, dtype)]);
+    let packs = outer * inner.div_ceil(formula.lanes);
+    let (team, segment_len) = match (inner, len) {
+        (1, ..=4096) => (Team::Warp, 4096),
+        (1, _) => (Team::Block, len.div_ceil(MOST_SEGMENTS).next_multiple_of(8192)),
+        _ => (Team::Thread, len.div_ceil((MANY_THREADS / packs).clamp(1, 4 * MOST_SEGMENTS)).clamp(16, 1024)),
+    };
+    if team == Team::Block {
+        // A fold writes nothing, so it needs more reads under way to use the bandwidth.
+        formula.lanes *= 2;
     }
-    let team = if inner == 1 { Team::Warp } else { Team::Thread };
-    let segments = len.div_ceil(segment_len(team)).max(1);
-    let partial = (segments > 1).then(|| gpu.empty(wide, &[outer, segments, inner])).transpose()?;
-    let formula = Formula::new(inputs, &links, [(value, wide)]);
-    let items = outer * segments * inner.div_ceil(formula.lanes);
+    let segments = len.div_ceil(segment_len).max(1);
+    let scratch = (segments > 1).then(|| gpu.scratch(output.size() * segments)).transpose()?;
+    let finish =
+        |launch: &mut Launch| _ = launch.words([count.to_bits()]).sizes([root.into()]).pointer(output);
+
     let mut launch = gpu.kernel(Family::Chains, if inner == 1 { "fold_rows" } else { "fold_columns" });
-    launch.around(formula).of_fold(op.name()).of_type(wide).sizes([outer, len, segments, segment_len(team)]);
-    if inner > 1 {
-        launch.sizes([inner]);
-    }
-    launch.reals([if partial.is_some() { 1.0 } else { count }]).sizes([(root && partial.is_none()).into()]);
-    launch.pointer(partial.as_ref().unwrap_or(output)).arrays(inputs).run(items, team)?;
-    partial.map_or(Ok(()), |partial| {
-        fold(Total { squares: false, ..total }, (&[], 0), &[partial], (segments, inner), output)
-    })
+    launch.around(formula).of_fold(op.name()).of_name(total).of_number(squares.into());
+    let launch = if inner == 1 { launch.of_number(team as usize) } else { launch.sizes([inner]) };
+    finish(launch.sizes([outer, len, segments, segment_len]).pointer_or_null(scratch.as_ref(), DType::U64));
+    launch.reaching((outer * inner).saturating_mul(len)).arrays(inputs).run(packs * segments, team)?;
+    let Some(scratch) = scratch else { return Ok(()) };
+
+    let team = if segments > 256 {
+        Team::Block
+    } else if segments > 16 {
+        Team::Warp
+    } else {
+        Team::Thread
+    };
+    let mut launch = gpu.kernel(Family::Totals, "fold_totals");
+    launch.of_fold(op.name()).of_name(total).of_number(team as usize);
+    finish(launch.sizes([output.size(), segments, inner]).pointer(&scratch));
+    launch.run(output.size(), team)
 }
 
 #[derive(Clone, Copy)]
@@ -118,24 +136,30 @@ pub(crate) fn scan(op: ReduceOp, how: Direction, input: &Array, output: &Array) 
         [input, output].map(|array| array.with(array.layout.slice(&spans).with_axis_last(how.axis)));
     let is_innermost = shape[how.axis + 1..].iter().all(|&size| size == 1);
     let team = if is_innermost && len >= 16 { Team::Warp } else { Team::Thread };
-    let wide = total_dtype(op, output.dtype);
-    let (lines, segments) = (output.size() / len, len.div_ceil(segment_len(team)));
-    let pass = |carries: Option<&Array>, totals: Option<&Array>| {
+    let total = total_type(op, output.dtype);
+    let (lines, least) = (output.size() / len, if team == Team::Warp { 2048 } else { 64 });
+    let segment_len = len.div_ceil(4 * MOST_SEGMENTS).next_multiple_of(least);
+    let segments = len.div_ceil(segment_len);
+    let scratch = (segments > 1).then(|| gpu.scratch(lines * segments)).transpose()?;
+    let pass = |is_first: bool| {
         gpu.kernel(Family::Scan, "scan")
             .of_fold(op.name())
-            .of_type(wide)
+            .of_name(total)
             .of_number(team as usize)
-            .sizes([lines, len, segment_len(team), how.inclusive.into()])
-            .pointer_or_null(carries, wide)
-            .pointer_or_null(totals, wide)
+            .sizes([lines, len, segment_len, how.inclusive.into(), is_first.into()])
+            .pointer_or_null(scratch.as_ref(), DType::U64)
             .arrays([&input, &lined])
             .run(lines * segments, team)
     };
-    if segments == 1 {
-        return pass(None, None);
+    if let Some(scratch) = &scratch {
+        pass(true)?;
+        let mut launch = gpu.kernel(Family::Scan, "scan_totals");
+        launch
+            .of_fold(op.name())
+            .of_name(total)
+            .sizes([lines, segments])
+            .pointer(scratch)
+            .run(lines, Team::Warp)?;
     }
-    let (totals, carries) = (gpu.empty(wide, &[lines, segments])?, gpu.empty(wide, &[lines, segments])?);
-    pass(None, Some(&totals))?;
-    scan(op, Direction { axis: 1, reverse: false, inclusive: false }, &totals, &carries)?;
-    pass(Some(&carries), None)
+    pass(false)
 }

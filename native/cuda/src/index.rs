@@ -1,41 +1,75 @@
 //! Reading and updating elements at positions that index arrays give.
 
 use crate::Array;
-use crate::folds::{Direction, scan};
-use crate::launch::{Family, Team};
+use crate::folds::{Direction, scan, total_type};
+use crate::launch::Team;
 use crate::order::{Order, rank};
+use crate::signature::Family;
 use corten_base::{DType, Error, ReduceOp, Result, Typed};
 
-/// The storage offset that each position of the index arrays names, on the axes from `axis` on. This waits for the
-/// GPU, since a bad index must be an error before anything is written.
-fn offsets(op: &'static str, array: &Array, axis: usize, indices: &[Array]) -> Result<Array> {
-    let (gpu, count, sizes) = (array.gpu, indices[0].size(), &array.shape()[axis..]);
-    let (offsets, faults) = (gpu.zeros(DType::I64, &[count])?, gpu.zeros(DType::I64, &[indices.len(), 2])?);
-    for (at, index) in indices.iter().enumerate() {
-        gpu.kernel(Family::Index, "add_offsets")
-            .sizes([count, sizes[at], array.layout.strides()[axis + at] as usize])
-            .pointer(&offsets)
-            .pointer(&faults.narrowed(0, at, 1))
-            .array(index)
-            .run(count, Team::Thread)?;
+/// A gather takes up to so many index arrays as arguments, whatever their rank.
+const MOST_INDEX_ARRAYS: usize = 4;
+
+/// A bad index must be an error before anything is written, so this waits for the GPU unless the host knows better.
+fn check(op: &'static str, sizes: &[usize], indices: &[Array]) -> Result<()> {
+    let allowed = |size: usize| -(size as i64)..size as i64;
+    let is_unknown =
+        |&(index, &size): &(&Array, &usize)| index.size() > 0 && !index.is_known_to_lie_in(allowed(size));
+    let unknown: Vec<_> = indices.iter().zip(sizes).filter(is_unknown).collect();
+    if unknown.is_empty() {
+        return Ok(());
     }
-    match faults.to_vec::<i64>()?.chunks(2).zip(sizes).find(|(fault, _)| fault[0] != 0) {
-        Some((fault, &size)) => Err(Error::Index { op, index: fault[1], size }),
-        None => Ok(offsets),
+    let faults = indices[0].gpu.zeros(DType::I64, &[unknown.len(), 2])?;
+    for (at, &(index, &size)) in unknown.iter().enumerate() {
+        let mut launch = faults.gpu.kernel(Family::Index, "find_fault");
+        launch.sizes([index.size()]).words([size as u64]).pointer(&faults.narrowed(0, at, 1));
+        launch.array(index).run(index.size(), Team::Thread)?;
     }
+    for (fault, (index, &size)) in faults.to_vec::<i64>()?.chunks(2).zip(unknown) {
+        if fault[0] != 0 {
+            return Err(Error::Index { op, index: fault[1], size });
+        }
+        index.found_within(allowed(size));
+    }
+    Ok(())
 }
 
+/// The size and the stride of so many axes from one on.
+fn indexed_axes(array: &Array, axis: usize, count: usize) -> Vec<isize> {
+    (axis..axis + count).flat_map(|at| [array.shape()[at] as isize, array.layout.strides()[at]]).collect()
+}
+
+/// The storage offset that each position of checked index arrays names, on the axes from `axis` on.
+fn offsets(array: &Array, axis: usize, indices: &[Array]) -> Result<Array> {
+    let (count, mut offsets) = (indices[0].size(), None);
+    for (first, some) in (axis..).step_by(MOST_INDEX_ARRAYS).zip(indices.chunks(MOST_INDEX_ARRAYS)) {
+        let axes = [indexed_axes(array, first, some.len()), OFFSETS.to_vec()].concat();
+        let own = array.gpu.empty(DType::I64, &[count])?;
+        let mut launch = array.gpu.kernel(Family::Index, "find_offsets");
+        launch.reaching(array.reach()).sizes([count]).pointer(&own).list(&axes);
+        launch.arrays(some).arrays(&offsets).run(count, Team::Thread)?;
+        offsets = Some(own);
+    }
+    Ok(offsets.expect("there is an index array"))
+}
+
+/// The size and the stride under which offsets are indices.
+const OFFSETS: [isize; 2] = [0, 1];
+
 pub(crate) fn gather(axis: usize, source: &Array, indices: &[Array], output: &Array) -> Result<()> {
-    let (offsets, source) = (offsets("gather", source, axis, indices)?, source.bits());
+    check("gather", &source.shape()[axis..], indices)?;
+    if output.size() == 0 {
+        return Ok(());
+    }
+    let (source, count) = (source.bits(), indices[0].size());
     let (outer, piece) = (source.permuted(0..axis), source.permuted(axis + indices.len()..source.rank()));
-    output
-        .gpu
-        .kernel(Family::Index, "gather")
-        .sizes([output.size(), offsets.size(), piece.size()])
-        .pointer(&output.bits())
-        .pointer(&offsets)
-        .arrays([&outer, &piece])
-        .run(output.size(), Team::Thread)
+    let (axes, indices) = match indices.len() {
+        ..=MOST_INDEX_ARRAYS => (indexed_axes(&source, axis, indices.len()), indices),
+        _ => (OFFSETS.to_vec(), &[offsets(&source, axis, indices)?][..]),
+    };
+    let mut launch = output.gpu.kernel(Family::Index, "gather");
+    launch.sizes([output.size(), count, piece.size()]).pointer(&output.bits());
+    launch.arrays([&outer, &piece]).list(&axes).arrays(indices).run(output.size(), Team::Thread)
 }
 
 /// Updates a row-major target in index order.
@@ -45,10 +79,11 @@ pub(crate) fn scatter(
     indices: &[Array],
     target: &Array,
 ) -> Result<()> {
-    let offsets = offsets("scatter", target, axis, indices)?;
+    check("scatter", &target.shape()[axis..], indices)?;
     if updates.size() == 0 {
         return Ok(());
     }
+    let offsets = offsets(target, axis, indices)?;
     let order = target.gpu.empty(DType::I64, offsets.shape())?;
     rank(Order::Rising, &offsets, &order)?;
     let len_from = |axis: usize| target.shape()[axis..].iter().product();
@@ -57,6 +92,7 @@ pub(crate) fn scatter(
         .gpu
         .kernel(Family::Index, "scatter")
         .of_fold(fold.map_or("last", ReduceOp::name))
+        .of_name(fold.map_or(target.bits().dtype.name(), |op| total_type(op, target.dtype)))
         .sizes([updates.size(), offsets.size(), len_from(axis + indices.len()), len_from(axis)])
         .pointer(&typed(target))
         .pointer(&offsets)
@@ -74,7 +110,7 @@ pub(crate) fn nonzero(mask: &Array, output: &Array) -> Result<()> {
         .sizes([mask.size()])
         .pointer(output)
         .pointer(&ranks)
-        .list(&mask.shape().iter().map(|&len| len as u64).collect::<Vec<_>>())
+        .list(&mask.shape().iter().map(|&len| len as isize).collect::<Vec<_>>())
         .array(&flat)
         .run(mask.size(), Team::Thread)
 }

@@ -1,16 +1,11 @@
-//! Launching a kernel. Its arguments are packed as 64-bit words, and its entry point is written from their types, so
-//! the compiler checks every call against the kernel's own signature.
+//! Launching a kernel, with its arguments packed as 64-bit words.
 
 use crate::chain::Formula;
-use crate::driver::{Handle, unavailable};
-use crate::{Array, Gpu, compiler};
+use crate::nvidia::cuda::packed_arguments;
+use crate::signature::{Argument, Family, Parameter, Signature};
+use crate::{Array, Gpu};
 use corten_base::{DType, Result};
-use cudarc::driver::sys;
-use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use smallvec::SmallVec;
-use std::collections::HashMap;
-use std::ffi::{CString, c_void};
-use std::ptr::null_mut;
 
 /// The most bytes of arguments that every GPU takes.
 pub(crate) const ARGUMENT_BYTES: usize = 4096;
@@ -18,38 +13,8 @@ pub(crate) const ARGUMENT_BYTES: usize = 4096;
 /// More blocks than this for each multiprocessor gain nothing, since kernels loop over their items.
 const BLOCKS_PER_MULTIPROCESSOR: usize = 64;
 
-macro_rules! sources {
-    ($($family:ident: $file:literal,)*) => {
-        /// A file of kernels.
-        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-        pub(crate) enum Family {
-            $($family,)*
-        }
-
-        const SOURCES: &[&str] = &[$(include_str!(concat!("../kernels/", $file)),)*];
-    };
-}
-
-sources! {
-    Attention: "attention.cu",
-    Chains: "chains.cu",
-    Events: "events.cu",
-    Index: "index.cu",
-    Layers: "layers.cu",
-    Optimizer: "optimizer.cu",
-    Order: "order.cu",
-    Products: "products.cu",
-    Random: "random.cu",
-    Scan: "scan.cu",
-    Windows: "windows.cu",
-}
-
-const PRELUDE: &str = concat!(
-    include_str!("../kernels/types.cuh"),
-    include_str!("../kernels/arrays.cuh"),
-    include_str!("../kernels/teams.cuh"),
-    include_str!("../kernels/operations.cuh"),
-);
+/// Indices take 32 bits while every size is below this, which leaves room for kernels to round up and to add.
+const HUGE: usize = 1 << 29;
 
 /// The threads that work on one item, as in teams.cuh.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,72 +22,6 @@ pub(crate) enum Team {
     Thread = 1,
     Warp = 32,
     Block = 256,
-}
-
-/// An argument of a template.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Parameter {
-    Name(&'static str),
-    Fold(&'static str),
-    Number(usize),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Argument {
-    Long,
-    Double,
-    Pointer(DType),
-    /// With room for this many axes.
-    Array(DType, u8),
-    List(u16),
-}
-
-/// Everything that a kernel's source depends on.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Signature {
-    family: Family,
-    name: &'static str,
-    parameters: SmallVec<[Parameter; 3]>,
-    arguments: SmallVec<[Argument; 16]>,
-    formula: Option<Formula>,
-}
-
-/// The kernels that stay loaded, and those that stay on disk. Each new fused chain is another.
-pub(crate) const MOST_KERNELS: usize = 4096;
-
-struct Loaded {
-    module: Handle<sys::CUmodule>,
-    function: Handle<sys::CUfunction>,
-}
-
-#[derive(Default)]
-pub(crate) struct Functions(RwLock<HashMap<Signature, Loaded>>);
-
-impl Signature {
-    fn source(&self) -> String {
-        let parameter = |parameter: &Parameter| match parameter {
-            Parameter::Name(name) => name.to_string(),
-            Parameter::Fold(name) => format!("fold::{name}"),
-            Parameter::Number(number) => number.to_string(),
-        };
-        let declare = |(at, argument): (usize, &Argument)| match argument {
-            Argument::Long => format!("Long a{at}"),
-            Argument::Double => format!("double a{at}"),
-            Argument::Pointer(dtype) => format!("{dtype}* a{at}"),
-            Argument::Array(dtype, axes) => format!("const __grid_constant__ Array<{dtype}, {axes}> a{at}"),
-            Argument::List(capacity) => format!("const __grid_constant__ List<{capacity}> a{at}"),
-        };
-        let parameters = self.parameters.iter().map(parameter).collect::<Vec<_>>().join(", ");
-        let parameters = if parameters.is_empty() { parameters } else { format!("<{parameters}>") };
-        let declared = self.arguments.iter().enumerate().map(declare).collect::<Vec<_>>().join(", ");
-        let passed = (0..self.arguments.len()).map(|at| format!("a{at}")).collect::<Vec<_>>().join(", ");
-        let (name, family) = (self.name, SOURCES[self.family as usize]);
-        let chain = self.formula.as_ref().map(Formula::source).unwrap_or_default();
-        format!(
-            "{PRELUDE}{chain}{family}\nextern \"C\" __global__ void __launch_bounds__(BLOCK) corten_{name}({declared}) {{\n    \
-             {name}{parameters}({passed});\n}}\n"
-        )
-    }
 }
 
 /// A call under construction: template arguments first, then the function's, each in the kernel's order.
@@ -140,37 +39,9 @@ impl Gpu {
             parameters: SmallVec::new(),
             arguments: SmallVec::new(),
             formula: None,
+            is_huge: false,
         };
         Launch { gpu: self, signature, words: SmallVec::new() }
-    }
-
-    /// The kernel stays loaded while the guard lives.
-    fn function(&self, signature: &Signature) -> Result<MappedRwLockReadGuard<'_, Loaded>> {
-        if let Ok(loaded) = RwLockReadGuard::try_map(self.functions.0.read(), |all| all.get(signature)) {
-            return Ok(loaded);
-        }
-        let image = compiler::image(&signature.source(), self.capability).map_err(|reason| {
-            unavailable(self.ordinal, format!("cannot compile {}: {reason}", signature.name))
-        })?;
-        let name = CString::new(format!("corten_{}", signature.name)).expect("names have no NUL");
-        let mut all = self.functions.0.write();
-        if all.len() >= MOST_KERNELS {
-            self.wait()?;
-            for (_, old) in all.drain() {
-                // SAFETY: no kernel is running, and the lock keeps any from being launched.
-                self.call(|_| unsafe { sys::cuModuleUnload(old.module.0) })?;
-            }
-        }
-        if !all.contains_key(signature) {
-            let (mut module, mut function) = (null_mut(), null_mut());
-            // SAFETY: the image is what NVRTC made.
-            unsafe {
-                self.call(|_| sys::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-                self.call(|_| sys::cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
-            }
-            all.insert(signature.clone(), Loaded { module: Handle(module), function: Handle(function) });
-        }
-        Ok(RwLockReadGuard::map(RwLockWriteGuard::downgrade(all), |all| &all[signature]))
     }
 }
 
@@ -194,10 +65,6 @@ impl Launch {
         self.parameter(Parameter::Name(name))
     }
 
-    pub fn of_type(&mut self, dtype: DType) -> &mut Launch {
-        self.of_name(dtype.name())
-    }
-
     pub fn of_fold(&mut self, name: &'static str) -> &mut Launch {
         self.parameter(Parameter::Fold(name))
     }
@@ -217,24 +84,43 @@ impl Launch {
         self
     }
 
+    /// Tells of a size that the kernel's indices reach, if its arguments do not.
+    pub fn reaching(&mut self, size: usize) -> &mut Launch {
+        self.signature.is_huge |= size >= HUGE;
+        self
+    }
+
     pub fn sizes<const N: usize>(&mut self, sizes: [usize; N]) -> &mut Launch {
-        sizes.into_iter().fold(self, |launch, size| launch.push(Argument::Long, [size as u64]))
+        sizes
+            .into_iter()
+            .fold(self, |launch, size| launch.reaching(size).push(Argument::Index, [size as u64]))
     }
 
-    pub fn reals<const N: usize>(&mut self, reals: [f64; N]) -> &mut Launch {
-        reals.into_iter().fold(self, |launch, real| launch.push(Argument::Double, [real.to_bits()]))
+    /// Bits that are no index.
+    pub fn words<const N: usize>(&mut self, words: [u64; N]) -> &mut Launch {
+        words.into_iter().fold(self, |launch, word| launch.push(Argument::Word, [word]))
     }
 
-    pub fn list(&mut self, items: &[u64]) -> &mut Launch {
+    /// In the type that a dtype is computed in.
+    pub fn reals<const N: usize>(&mut self, dtype: DType, reals: [f64; N]) -> &mut Launch {
+        reals.into_iter().fold(self, |launch, real| match dtype {
+            DType::F64 => launch.push(Argument::Real(dtype), [real.to_bits()]),
+            _ => launch.push(Argument::Real(DType::F32), [(real as f32).to_bits().into()]),
+        })
+    }
+
+    /// Of sizes or strides.
+    pub fn list(&mut self, items: &[isize]) -> &mut Launch {
         let capacity = room_for(items.len());
-        let padded = items.iter().copied().chain(std::iter::repeat(0)).take(capacity);
+        let padded = items.iter().map(|&item| item as u64).chain(std::iter::repeat(0)).take(capacity);
+        self.reaching(items.iter().map(|item| item.unsigned_abs()).max().unwrap_or(0));
         self.push(Argument::List(capacity as u16), [items.len() as u64].into_iter().chain(padded))
     }
 
     /// Of a stored row-major array.
     pub fn pointer(&mut self, array: &Array) -> &mut Launch {
         assert!(array.buffer.is_some() && array.layout.is_contiguous());
-        self.push(Argument::Pointer(array.dtype), [array.address()])
+        self.reaching(array.size()).push(Argument::Pointer(array.dtype), [array.address()])
     }
 
     pub fn pointer_or_null(&mut self, array: Option<&Array>, dtype: DType) -> &mut Launch {
@@ -251,6 +137,7 @@ impl Launch {
         let shape = layout.shape().iter().rev().map(|&len| len as u64).chain(std::iter::repeat(0)).take(axes);
         let strides =
             layout.strides().iter().rev().map(|&stride| stride as u64).chain(std::iter::repeat(0)).take(axes);
+        self.reaching(array.reach());
         self.push(Argument::Array(array.dtype, axes as u8), header.into_iter().chain(shape).chain(strides))
     }
 
@@ -266,28 +153,23 @@ impl Launch {
         let (gpu, threads) = (self.gpu, items.saturating_mul(team as usize));
         let block = threads.min(Team::Block as usize).next_multiple_of(Team::Warp as usize);
         let grid = threads.div_ceil(block).min(gpu.multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
-        let (loaded, mut bytes) = (gpu.function(&self.signature)?, size_of_val(&*self.words));
-        let mut packed: [*mut c_void; 5] = [
-            sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize as _,
-            self.words.as_mut_ptr().cast(),
-            sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as usize as _,
-            (&raw mut bytes).cast(),
-            sys::CU_LAUNCH_PARAM_END_AS_INT as usize as _,
-        ];
+        self.reaching(threads);
+        let (function, bytes) = (gpu.function(&self.signature)?, size_of_val(&*self.words));
+        let (arguments, [grid, block]) = (packed_arguments(&self.words, &bytes), [grid as u32, block as u32]);
         // SAFETY: the entry point was written for these words, which the driver copies before it returns.
         gpu.call(|stream| unsafe {
-            sys::cuLaunchKernel(
-                loaded.function.0,
-                grid as u32,
+            (gpu.cuda.cuLaunchKernel)(
+                *function,
+                grid,
                 1,
                 1,
-                block as u32,
+                block,
                 1,
                 1,
                 0,
                 stream,
-                null_mut(),
-                packed.as_mut_ptr(),
+                std::ptr::null_mut(),
+                &arguments,
             )
         })
     }

@@ -1,16 +1,14 @@
-//! Softmax, normalization, rotary embedding and attention.
+//! Softmax, normalization and rotary embedding.
 
 use crate::Array;
-use crate::launch::{Family, Launch, Team};
-use corten_base::{AttentionOp, DType, Layout, Result, RopeOp, Typed};
-
-/// The columns of the values that each thread mixes.
-const COLUMNS: usize = 4;
+use crate::launch::{Launch, Team};
+use crate::signature::Family;
+use corten_base::{Result, RopeOp, Typed};
 
 /// Starts a kernel whose teams take one row each.
 fn by_rows(name: &'static str, output: &Array) -> (Launch, usize, Team) {
     let (len, rows) = (output.width(), output.size() / output.width());
-    let team = if len > 2048 { Team::Block } else { Team::Warp };
+    let team = if len > 2048 || len >= 512 && rows < 256 { Team::Block } else { Team::Warp };
     let mut launch = output.gpu.kernel(Family::Layers, name);
     launch.of_number(team as usize).sizes([rows, len]);
     (launch, rows, team)
@@ -30,7 +28,7 @@ pub(crate) fn normalize(
     let (mut launch, rows, team) = by_rows("normalize", output);
     // Adding -0 changes no value, not even a zero.
     let [one, zero] = [1.0, -0.0].map(|value| output.gpu.constant(value, output.dtype, &[]));
-    launch.sizes([centered.into()]).reals([epsilon]).pointer(output);
+    launch.sizes([centered.into()]).reals(output.dtype, [epsilon.sqrt()]).pointer(output);
     launch.arrays([input, scale.unwrap_or(&one), shift.unwrap_or(&zero)]).run(rows, team)
 }
 
@@ -60,7 +58,7 @@ pub(crate) fn batch_norm(epsilon: f64, own_moments: bool, inputs: &[Array], outp
     let ([_, channels, places], mut launch) =
         (channel_sizes(output), output.gpu.kernel(Family::Layers, "batch_norm"));
     let _held = with_statistics(
-        launch.sizes([output.size(), channels, places, own_moments.into()]).reals([epsilon]),
+        launch.sizes([output.size(), channels, places, own_moments.into()]).reals(output.dtype, [epsilon]),
         output,
         &inputs[1..],
     )?;
@@ -70,49 +68,20 @@ pub(crate) fn batch_norm(epsilon: f64, own_moments: bool, inputs: &[Array], outp
 pub(crate) fn batch_norm_gradients(epsilon: f64, inputs: &[Array], outputs: &[Array]) -> Result<()> {
     let (sizes, mut launch) =
         (channel_sizes(&inputs[0]), outputs[0].gpu.kernel(Family::Layers, "batch_norm_gradients"));
-    launch.sizes(sizes).reals([epsilon]).pointer(&outputs[1]).pointer(&outputs[2]);
+    launch.sizes(sizes).reals(outputs[0].dtype, [epsilon]).pointer(&outputs[1]).pointer(&outputs[2]);
     let _held = with_statistics(&mut launch, &outputs[0], &inputs[2..])?;
     launch.arrays(&inputs[..2]).run(sizes[1], Team::Block)
 }
 
 pub(crate) fn rope(op: RopeOp, input: &Array, spans: &Array, output: &Array) -> Result<()> {
+    let (width, step) = (output.width(), op.scale / std::f64::consts::TAU);
+    let (rows, tokens) = (output.size() / width, output.shape()[output.rank() - 2]);
     output
         .gpu
         .kernel(Family::Layers, "rope")
-        .sizes([
-            output.size(),
-            output.shape()[output.rank() - 2],
-            output.width(),
-            spans.size(),
-            op.traditional.into(),
-        ])
-        .reals([op.offset, op.scale])
+        .sizes([rows, tokens, width, spans.size(), op.traditional.into()])
+        .words([op.offset * step, step].map(f64::to_bits))
         .pointer(output)
-        .arrays([input, spans])
-        .run(output.size(), Team::Thread)
-}
-
-pub(crate) fn attention(op: &AttentionOp, inputs: &[Array], output: &Array) -> Result<()> {
-    let &[batch, queries, heads, width] = output.shape() else { unreachable!("inference gives four axes") };
-    let &[_, key_heads, keys, depth] = inputs[1].shape() else { unreachable!("keys have four axes") };
-    let has_rows = |layout: &Layout| layout.strides()[3] == 1 || layout.shape()[3] == 1;
-    let stored = inputs[..3].iter().map(|x| x.stored_as(x.dtype, has_rows)).collect::<Result<Vec<_>>>()?;
-    let lengths = op.sequence_lengths.as_deref().unwrap_or_default();
-    let mut starts = vec![0];
-    lengths.iter().for_each(|&len| starts.push(starts[starts.len() - 1] + len as i64));
-    let gpu = output.gpu;
-    let starts =
-        (!lengths.is_empty()).then(|| gpu.upload(bytemuck::cast_slice(&starts), DType::I64, &[starts.len()]));
-    let starts = starts.transpose()?;
-    gpu.kernel(Family::Attention, "attend")
-        .of_number(COLUMNS)
-        .sizes([batch, heads, heads / key_heads, queries, keys, depth, width])
-        .reals([op.scale])
-        .sizes([op.causal.into(), lengths.len()])
-        .pointer_or_null(starts.as_ref(), DType::I64)
-        .pointer(output)
-        .list(&stored.iter().map(|x| x.layout.strides()[2] as u64).collect::<Vec<_>>())
-        .arrays(&stored.iter().map(|x| x.permuted([0, 1])).collect::<Vec<_>>())
-        .array(inputs.get(3).unwrap_or(&gpu.constant(0, DType::F32, &[])))
-        .run(batch * heads * queries * width.div_ceil(COLUMNS * Team::Warp as usize), Team::Warp)
+        .arrays([input, &spans.bits()])
+        .run(rows * width.div_ceil(2), Team::Thread)
 }

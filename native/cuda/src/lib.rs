@@ -5,29 +5,36 @@
 //! template in `kernels/`, compiled when it first meets a set of dtypes. [`run`] picks the kernel for a primitive.
 
 mod array;
+mod attention;
 mod blas;
+mod bounds;
 mod chain;
 mod compiler;
-mod driver;
 mod epilogue;
 mod events;
 mod folds;
+mod gpu;
 mod index;
 mod launch;
 mod layers;
 mod memory;
+mod modules;
+mod nvidia;
 mod optimizer;
 mod order;
 mod products;
 mod run;
+mod signature;
+mod split;
 mod windows;
 
 pub use array::Array;
 pub use blas::{allow_tf32, is_tf32_allowed};
 pub use chain::{can_fuse, run_chain};
 pub use compiler::set_kernel_cache;
-pub use driver::{Gpu, device_count};
 pub use folds::{can_reduce, reduce_chain};
+pub use gpu::{Gpu, device_count};
 pub use memory::Buffer;
 pub use optimizer::update;
+pub use products::take_refusal;
 pub use run::{has_kernel, run, run_in_place};

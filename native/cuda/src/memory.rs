@@ -1,13 +1,49 @@
 //! Stream-ordered memory from a pool of the driver's, counted and fallible.
 
 use crate::Gpu;
-use crate::driver::{Handle, check};
+use crate::bounds::Bounds;
+use crate::nvidia::cuda::{Cuda, PoolAttribute, PoolProperties};
+use crate::nvidia::{Handle, SUCCESS, Status};
 use corten_base::{Error, Result};
-use cudarc::driver::sys::{self, CUmemPool_attribute::*, CUresult};
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// Past this, a kernel takes so long that the driver's own pool is quick enough.
+const LARGEST_SPARE: usize = 32 << 20;
+const MOST_SPARE_BYTES: usize = 256 << 20;
+const MOST_SPARES: usize = 4096;
+
+/// Freed blocks that the driver has not been told of, since that takes as long as a launch. With one stream, whatever
+/// used a block is queued before its next owner's work.
+#[derive(Default)]
+struct Spares {
+    by_size: HashMap<usize, Vec<u64>>,
+    count: usize,
+    bytes: usize,
+}
+
+impl Spares {
+    fn take(&mut self, bytes: usize) -> Option<u64> {
+        let address = self.by_size.get_mut(&bytes)?.pop()?;
+        (self.count, self.bytes) = (self.count - 1, self.bytes - bytes);
+        Some(address)
+    }
+
+    /// Returns all the others if there is no more room.
+    fn put(&mut self, bytes: usize, address: u64) -> Option<Spares> {
+        let is_full =
+            self.count.max(self.by_size.len()) >= MOST_SPARES || self.bytes + bytes > MOST_SPARE_BYTES;
+        let evicted = is_full.then(|| std::mem::take(self));
+        self.by_size.entry(bytes).or_default().push(address);
+        (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
+        evicted
+    }
+}
+
 pub(crate) struct Memory {
-    pool: Handle<sys::CUmemoryPool>,
+    pool: Handle,
+    spares: Mutex<Spares>,
     total: usize,
     live: AtomicUsize,
     peak: AtomicUsize,
@@ -16,31 +52,24 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// The pool is Corten's own, so that its setting does not reach other libraries in the process.
-    pub fn new(ordinal: usize, device: sys::CUdevice) -> Result<Memory> {
-        let properties = sys::CUmemPoolProps {
-            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
-            location: sys::CUmemLocation {
-                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-                id: device,
-            },
-            win32SecurityAttributes: std::ptr::null_mut(),
-            maxSize: 0,
-            usage: 0,
-            reserved: [0; _],
-        };
-        // By default a pool hands its memory back at every wait.
-        let (mut pool, mut total, mut kept) = (std::ptr::null_mut(), 0, u64::MAX);
-        // SAFETY: each pointer is to a value of the type that the driver expects.
+    pub fn new(cuda: &Cuda, device: i32) -> Result<Memory, Status> {
+        let check = |status| if status == SUCCESS { Ok(()) } else { Err(status) };
+        let (mut pool, mut total) = Default::default();
+        // SAFETY: each value has the type that the driver expects.
         unsafe {
-            check(ordinal, sys::cuDeviceTotalMem_v2(&mut total, device))?;
-            check(ordinal, sys::cuMemPoolCreate(&mut pool, &properties))?;
-            check(
-                ordinal,
-                sys::cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, (&raw mut kept).cast()),
-            )?;
+            check((cuda.cuDeviceTotalMem_v2)(&mut total, device))?;
+            check((cuda.cuMemPoolCreate)(&mut pool, &PoolProperties::on(device)))?;
+            // By default a pool hands its memory back at every wait.
+            check((cuda.cuMemPoolSetAttribute)(pool, PoolAttribute::ReleaseThreshold, &u64::MAX))?;
         }
-        Ok(Memory { pool: Handle(pool), total, live: 0.into(), peak: 0.into(), limit: total.into() })
+        Ok(Memory {
+            pool,
+            spares: Mutex::default(),
+            total,
+            live: 0.into(),
+            peak: 0.into(),
+            limit: total.into(),
+        })
     }
 }
 
@@ -51,10 +80,10 @@ impl Gpu {
 
     /// What the pool holds beyond the live bytes.
     pub fn cached_bytes(&self) -> usize {
-        let (pool, mut reserved) = (self.memory.pool.0, 0u64);
+        let mut reserved = 0;
         // SAFETY: the attribute is a 64-bit number. It stays zero if the GPU has failed.
         unsafe {
-            sys::cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, (&raw mut reserved).cast())
+            (self.cuda.cuMemPoolGetAttribute)(self.memory.pool, PoolAttribute::ReservedBytes, &mut reserved)
         };
         (reserved as usize).saturating_sub(self.live_bytes())
     }
@@ -77,21 +106,31 @@ impl Gpu {
     }
 
     pub fn release_cache(&self) -> Result<()> {
+        let spares = std::mem::take(&mut *self.memory.spares.lock());
+        self.free_all(spares);
         self.wait()?;
         // SAFETY: the pool is never destroyed.
-        self.call(|_| unsafe { sys::cuMemPoolTrimTo(self.memory.pool.0, 0) })
+        self.attempt(|_| unsafe { (self.cuda.cuMemPoolTrimTo)(self.memory.pool, 0) })
     }
 
-    /// The address of new memory, aligned to 256 bytes, or none if the GPU is full.
-    pub(crate) fn obtain(&self, bytes: usize) -> Result<Option<u64>> {
+    /// The address of new memory, aligned to 256 bytes.
+    pub(crate) fn obtain(&self, bytes: usize) -> Result<u64> {
         let mut address = 0;
-        self.enter()?;
         // SAFETY: this only writes the address.
-        match unsafe { sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.memory.pool.0, self.stream.0) }
-        {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
-            status => check(self.ordinal, status).map(|()| Some(address)),
-        }
+        self.call(|stream| unsafe {
+            (self.cuda.cuMemAllocFromPoolAsync)(&mut address, bytes, self.memory.pool, stream)
+        })
+        .map(|()| address)
+    }
+
+    /// If the GPU has failed, its next use reports that.
+    fn free(&self, address: u64) {
+        // SAFETY: callers own the address.
+        let _ = self.attempt(|stream| unsafe { (self.cuda.cuMemFreeAsync)(address, stream) });
+    }
+
+    fn free_all(&self, spares: Spares) {
+        spares.by_size.into_values().flatten().for_each(|address| self.free(address));
     }
 
     #[cold]
@@ -109,6 +148,8 @@ pub struct Buffer {
     gpu: &'static Gpu,
     address: u64,
     bytes: usize,
+    /// Of all its elements, as far as the host knows.
+    pub(crate) bounds: Mutex<Option<Bounds>>,
 }
 
 impl Buffer {
@@ -118,19 +159,16 @@ impl Buffer {
         let before = gpu.memory.live.fetch_update(Relaxed, Relaxed, fitting);
         let before = before.map_err(|_| gpu.out_of_memory(bytes, &format!("the limit is {limit} bytes")))?;
         // From here on, a failure takes the bytes off the count again.
-        let mut buffer = Buffer { gpu, address: 0, bytes };
+        let mut buffer = Buffer { gpu, address: 0, bytes, bounds: Mutex::new(None) };
         if bytes > 0 {
-            buffer.address = match gpu.obtain(bytes)? {
-                Some(address) => address,
-                None => {
-                    gpu.release_cache()?;
-                    let Some(address) = gpu.obtain(bytes)? else {
-                        drop(buffer);
-                        return Err(gpu.out_of_memory(bytes, "the memory is full"));
-                    };
-                    address
+            let spare = gpu.memory.spares.lock().take(bytes);
+            match spare.map_or_else(|| gpu.obtain(bytes), Ok) {
+                Err(Error::OutOfMemory { .. }) => {
+                    drop(buffer);
+                    return Err(gpu.out_of_memory(bytes, "the memory is full"));
                 }
-            };
+                address => buffer.address = address?,
+            }
         }
         gpu.memory.peak.fetch_max(before + bytes, Relaxed);
         Ok(buffer)
@@ -148,9 +186,13 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.gpu.memory.live.fetch_sub(self.bytes, Relaxed);
-        if self.address != 0 {
-            // SAFETY: the address is this buffer's own. If the GPU has failed, its next use reports that.
-            let _ = self.gpu.call(|stream| unsafe { sys::cuMemFreeAsync(self.address, stream) });
+        match self.address {
+            0 => {}
+            address if self.bytes > LARGEST_SPARE => self.gpu.free(address),
+            address => {
+                let evicted = self.gpu.memory.spares.lock().put(self.bytes, address);
+                evicted.into_iter().for_each(|spares| self.gpu.free_all(spares));
+            }
         }
     }
 }

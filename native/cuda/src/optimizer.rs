@@ -1,7 +1,8 @@
 //! Optimizer updates, in one pass over the weight, its gradient and its state.
 
 use crate::Array;
-use crate::launch::{Family, Team};
+use crate::launch::Team;
+use crate::signature::Family;
 use corten_base::{Optimizer, Result, UpdateRule::*};
 
 /// `targets` are the weight and the rule's states: row-major, all float32 or all float64, and of the gradient's shape.
@@ -19,12 +20,13 @@ pub fn update(optimizer: Optimizer, gradient: &Array, targets: &[Array]) -> Resu
         }
         Adadelta { rho, epsilon } => ("Adadelta", [rho, epsilon, 0.0, 0.0, 0.0]),
     };
-    let (size, mut launch) = (gradient.size(), gradient.gpu.kernel(Family::Optimizer, "update"));
-    launch.of_name(rule).sizes([size]).reals([optimizer.rescale, optimizer.clip, optimizer.decay]);
     let (narrow, wide) = targets.split_at(targets.len() - 1 - optimizer.rule.states());
+    let (size, dtype, mut launch) =
+        (gradient.size(), wide[0].dtype, gradient.gpu.kernel(Family::Optimizer, "update"));
+    launch.of_name(rule).sizes([size]).reals(dtype, [optimizer.rescale, optimizer.clip, optimizer.decay]);
     launch.pointer_or_null(narrow.first(), targets[0].dtype);
     for target in 0..4 {
-        launch.pointer_or_null(wide.get(target), wide[0].dtype);
+        launch.pointer_or_null(wide.get(target), dtype);
     }
-    launch.list(&settings.map(f64::to_bits)).array(gradient).run(size, Team::Thread)
+    launch.array(gradient).reals(dtype, settings).run(size, Team::Thread)
 }

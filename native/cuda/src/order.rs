@@ -1,7 +1,8 @@
 //! Sorting and selecting along the last axis.
 
 use crate::Array;
-use crate::launch::{Family, Team};
+use crate::launch::Team;
+use crate::signature::Family;
 use corten_base::{DType, Result, Typed};
 
 /// Up to this many entries, passing over a run for each is quicker than sorting it.

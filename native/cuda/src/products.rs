@@ -1,20 +1,36 @@
 //! Matrix products, linear layers and quantized weights.
 
-use crate::Array;
 use crate::blas::{self, Epilogue};
 use crate::epilogue::finish;
-use crate::launch::{Family, Team};
+use crate::launch::Team;
+use crate::signature::Family;
+use crate::{Array, split};
 use corten_base::{DType, Finish, Kind, LinearOp, Quantization, Result, Typed, UnaryOp};
+use std::cell::Cell;
 
 /// Up to this many rows, reading a compact weight for each is quicker than widening it.
 const FEW_ROWS: usize = 4;
 
 const TILE_SIDE: usize = 16;
 
+thread_local! {
+    static WAS_REFUSED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether cuBLASLt has refused a product of this thread's since the last call, so that a far slower kernel ran.
+pub fn take_refusal() -> bool {
+    WAS_REFUSED.take()
+}
+
 /// With the operands in one dtype, and laid out as cuBLASLt needs.
 fn on_blas(operands: [&Array; 2], dtype: DType, epilogue: Epilogue, output: &Array) -> Result<bool> {
-    let [left, right] = operands.map(|x| x.stored_as(dtype, |layout| blas::arrangement(layout).is_some()));
-    blas::multiply(&left?, &right?, epilogue, output)
+    if !output.gpu.multiplies(dtype) {
+        return Ok(false);
+    }
+    let [left, right] = operands.map(|x| x.stored_as(dtype, blas::can_read));
+    let (left, right) = (&left?, &right?);
+    Ok(split::pays(left, right) && split::multiply(left, right, epilogue, output)?
+        || blas::multiply(left, right, epilogue, output)?)
 }
 
 /// Of operands with one dtype and equal leading axes. The output may be of their compute type instead.
@@ -23,8 +39,16 @@ pub(crate) fn matmul(left: &Array, right: &Array, output: &Array) -> Result<()> 
     if depth == 0 {
         return output.clear();
     }
-    if left.dtype.kind() == Kind::Float && on_blas([left, right], left.dtype, Epilogue::default(), output)? {
-        return Ok(());
+    if !output.gpu.multiplies(left.dtype) {
+        let sums = output.gpu.empty(DType::F32, output.shape())?;
+        matmul(&left.copied_as(DType::F32)?, &right.copied_as(DType::F32)?, &sums)?;
+        return output.assign(&sums);
+    }
+    if left.dtype.kind() == Kind::Float {
+        if on_blas([left, right], left.dtype, Epilogue::default(), output)? {
+            return Ok(());
+        }
+        WAS_REFUSED.set(true);
     }
     let batch = output.size() / (rows * columns);
     output
@@ -32,8 +56,7 @@ pub(crate) fn matmul(left: &Array, right: &Array, output: &Array) -> Result<()> 
         .kernel(Family::Products, "multiply")
         .of_number(TILE_SIDE)
         .sizes([batch, rows, depth, columns])
-        .pointer(output)
-        .arrays([left, right])
+        .arrays([output, left, right])
         .run(batch * rows.div_ceil(TILE_SIDE) * columns.div_ceil(TILE_SIDE), Team::Block)
 }
 

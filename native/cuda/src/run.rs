@@ -1,9 +1,11 @@
 //! The kernel of each primitive.
 
-use crate::launch::{Family, Team};
+use crate::launch::Team;
 use crate::order::Order;
-use crate::{Array, chain, events, folds, index, layers, order, products, windows};
+use crate::signature::Family;
+use crate::{Array, attention, bounds, chain, events, folds, index, layers, order, products, windows};
 use corten_base::{DType, Law, Layout, LinearOp, Primitive, Result, Typed};
+use smallvec::SmallVec;
 
 /// Any other runs as its twin, or else on the host.
 pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
@@ -21,6 +23,14 @@ pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
 
 /// Queues a primitive that has a kernel, into new outputs of the types that inference gave.
 pub fn run(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<()> {
+    queue(primitive, inputs, outputs)?;
+    if !outputs[0].dtype.is_inexact() {
+        outputs[0].keep_bounds(bounds::of_result(primitive, inputs, outputs[0].dtype));
+    }
+    Ok(())
+}
+
+fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<()> {
     use Primitive::*;
     let output = &outputs[0];
     let (gpu, size) = (output.gpu, output.size());
@@ -73,7 +83,7 @@ pub fn run(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result
         Moments => layers::moments(&inputs[0], outputs),
         BatchNorm { epsilon, own_moments } => layers::batch_norm(epsilon, own_moments, inputs, output),
         BatchNormGradients { epsilon } => layers::batch_norm_gradients(epsilon, inputs, outputs),
-        Attention(ref op) => layers::attention(op, inputs, output),
+        Attention(ref op) => attention::attention(op, inputs, output),
         WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),
         Synapses(wiring) => events::noise(wiring, output),
         Move(_)
@@ -93,11 +103,16 @@ pub fn run(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result
 
 /// Queues an elementwise primitive, a slice update or a scatter whose first input is the row-major `target` itself.
 pub fn run_in_place(primitive: &Primitive, others: &[Array], target: &Array) -> Result<()> {
-    match *primitive {
+    let inputs: SmallVec<[Array; 3]> = [target].into_iter().chain(others).cloned().collect();
+    // The rest of the buffer is out of sight for good, since nothing else shares it.
+    let known = bounds::of_result(primitive, &inputs, target.dtype);
+    let outcome = match *primitive {
         Primitive::Scatter { axis, fold } => index::scatter((axis, fold), &others[0], &others[1..], target),
         Primitive::SliceUpdate(ref spans) => target.with(target.layout.slice(spans)).assign(&others[0]),
-        _ => chain::run_one(primitive, &[std::slice::from_ref(target), others].concat(), target),
-    }
+        _ => chain::run_one(primitive, &inputs, target),
+    };
+    target.keep_bounds(known.filter(|_| outcome.is_ok()));
+    outcome
 }
 
 fn bitcast(input: &Array, output: &Array) -> Result<()> {
@@ -110,13 +125,14 @@ fn draw(law: Law, keys: &Array, output: &Array) -> Result<()> {
     let (name, bound) = match law {
         Law::Uniform(_) => ("UNIFORM", 0),
         Law::Normal(_) => ("NORMAL", 0),
-        Law::Below(bound) => ("BELOW", bound as usize),
+        Law::Below(bound) => ("BELOW", bound),
         _ => unreachable!("the host draws from {law:?}"),
     };
     let (size, mut launch) = (output.size(), output.gpu.kernel(Family::Random, "draw"));
     launch
         .of_name(name)
-        .sizes([size, size / (keys.size() / 2), bound])
+        .sizes([size, size / (keys.size() / 2)])
+        .words([bound])
         .pointer(output)
         .array(keys)
         .run(size, Team::Thread)

@@ -2,20 +2,25 @@
 
 use crate::Array;
 use crate::chain::run_one;
-use crate::launch::{Family, Team};
+use crate::launch::Team;
 use crate::products::matmul;
+use crate::signature::Family;
 use corten_base::{BinaryOp, ConvolutionOp, PoolOp, Primitive, Result, Slide, Term, Typed};
 
 /// The elements of unfolded windows that exist at a time, unless one example has more.
 const MOST_UNFOLDED: usize = 1 << 26;
 
-/// The list that `Windows` in windows.cu reads.
-fn describe(slides: &[Slide]) -> Vec<u64> {
+/// The list that `Windows` in windows.cu reads. The longest padded axis is there to widen the indices if need be.
+fn describe(slides: &[Slide]) -> Vec<isize> {
     let total = |size: fn(&Slide) -> usize| slides.iter().map(size).fold(1, usize::saturating_mul);
+    let padded = |each: &Slide| {
+        each.places.saturating_mul(each.stride).saturating_add(each.size.saturating_mul(each.dilation))
+    };
     let fields =
         |each: &Slide| [each.len, each.places, each.size, each.stride, each.dilation, each.before as usize];
-    let totals = [total(|each| each.len), total(|each| each.places), total(|each| each.size)];
-    totals.into_iter().chain(slides.iter().rev().flat_map(fields)).map(|number| number as u64).collect()
+    let longest = slides.iter().map(padded).max().unwrap_or(0).min(isize::MAX as usize);
+    let totals = [total(|each| each.len), total(|each| each.places), total(|each| each.size), longest];
+    totals.into_iter().chain(slides.iter().rev().flat_map(fields)).map(|number| number as isize).collect()
 }
 
 pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> Result<()> {
@@ -77,7 +82,7 @@ pub(crate) fn pool(op: &PoolOp, input: &Array, output: &Array) -> Result<()> {
     launch
         .of_fold(if op.is_max { "max" } else { "sum" })
         .sizes([output.size()])
-        .reals([share(op)])
+        .reals(output.dtype, [share(op)])
         .pointer(output);
     launch.list(&describe(&op.slides)).array(input).run(output.size(), Team::Thread)
 }
@@ -102,7 +107,7 @@ pub(crate) fn unpool(op: &PoolOp, inputs: &[Array], output: &Array) -> Result<()
     let mut launch = gpu.kernel(Family::Windows, "unpool");
     launch
         .sizes([output.size()])
-        .reals([share(op)])
+        .reals(output.dtype, [share(op)])
         .pointer(output)
         .list(&list)
         .arrays(&arrays)

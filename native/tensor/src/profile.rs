@@ -79,7 +79,7 @@ pub(crate) fn timed<R>(name: impl Display, operands: &[impl Typed], work: impl F
 }
 
 #[cold]
-fn record<T: Typed>(name: String, time: Duration, operands: &[T]) {
+pub(crate) fn record<T: Typed>(name: String, time: Duration, operands: &[T]) {
     let describe = |x: &T| format!("{} {}", Tuple(x.shape()), x.dtype());
     let more = (operands.len() > PRINTED_OPERANDS).then(|| "...".into());
     let operands =

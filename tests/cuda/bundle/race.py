@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 
 import torch
+from torch.nn import functional
 
 IS_TRIAL = os.environ.get("TRIAL") == "1"
 DEVICE = "cpu" if IS_TRIAL else "cuda"
@@ -47,6 +48,28 @@ def encoder() -> Work:
     return lambda: model(ids)
 
 
+def layers(x: torch.Tensor) -> dict[str, tuple[Work, int]]:
+    rows, scale = x.view(-1, SIDE // 8), x[: SIDE // 8]
+    square = torch.rand(SIDE // 2, SIDE // 2, device=DEVICE)
+    ids = torch.randint(len(rows), (len(rows),), device=DEVICE)
+    heads = torch.rand(4, 16, SIDE // 4, 64, device=DEVICE, dtype=torch.bfloat16)
+    images = torch.rand(32, 64, SIDE // 146 + 1, SIDE // 146 + 1, device=DEVICE)
+    filters = torch.rand(64, 64, 3, 3, device=DEVICE)
+    return {
+        "float32 matmul": (lambda: square @ square, 0),
+        "softmax": (lambda: rows.softmax(1), 2),
+        "layer norm": (lambda: functional.layer_norm(rows, scale.shape, scale, scale), 2),
+        "column sums": (lambda: rows.sum(0), 1),
+        "broadcast add": (lambda: rows + scale, 2),
+        "lookup of rows": (lambda: functional.embedding(ids, rows), 2),
+        "bfloat16 attention": (
+            lambda: functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True),
+            0,
+        ),
+        "convolution": (lambda: functional.conv2d(images, filters, padding=1), 0),
+    }
+
+
 @torch.inference_mode()
 def main() -> None:
     command = [*sys.argv[1:], "dev.corten.benchmarks.GpuTimer", *map(str, (SIDE, LARGE, BATCH, TOKENS))]
@@ -54,24 +77,27 @@ def main() -> None:
     matrix = torch.rand(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16)
     x, y = torch.rand(LARGE, device=DEVICE), torch.rand(LARGE, device=DEVICE)
     small, middling = x[:16], [x[: LARGE // 32], y[: LARGE // 32]]
-    # Each case has its peer, its target, and for a share of bandwidth the arrays that it moves.
-    cases: dict[str, tuple[Work, float, int]] = {
-        "bfloat16 matmul": (lambda: matrix @ matrix, 0.95, 0),
-        "large add": (lambda: x + y, 0.85, 3),
-        "large exp": (x.exp, 0.85, 2),
-        "large sum": (x.sum, 0.85, 1),
-        "small add": (lambda: small + small, 2, 0),
-        "compiled chain": (lambda: chain(*middling), 2, 0),
-        "encoder": (encoder(), 1.5, 0),
+    # By default PyTorch's convolutions round float32 to TF32.
+    torch.backends.cudnn.allow_tf32 = False
+    # Each case has its peer, and for a share of bandwidth the arrays that it moves.
+    cases: dict[str, tuple[Work, int]] = {
+        "bfloat16 matmul": (lambda: matrix @ matrix, 0),
+        "large add": (lambda: x + y, 3),
+        "large exp": (x.exp, 2),
+        "large sum": (x.sum, 1),
+        "small add": (lambda: small + small, 0),
+        "compiled chain": (lambda: chain(*middling), 0),
+        "encoder": (encoder(), 0),
+        **layers(x),
     }
     per_array = seconds(lambda: y.copy_(x), 20) / 2
     print(f"{'A trial' if IS_TRIAL else torch.cuda.get_device_name()}, PyTorch {torch.__version__}.\n")
-    print("| Case | Corten, µs | PyTorch, µs | Speed-up | Of copy bandwidth | Target |\n" + "|---" * 6 + "|")
+    print("| Case | Corten, µs | PyTorch, µs | Speed-up | Of copy bandwidth |\n" + "|---" * 5 + "|")
     for name, calls, own in (line.split("\t") for line in lines):
-        (work, target, arrays), ours = cases[name], float(own)
+        (work, arrays), ours = cases[name], float(own)
         theirs = seconds(work, int(calls))
-        share, goal = (f"{arrays * per_array / ours:.0%}", f"{target:.0%}") if arrays else ("", f"{target}×")
-        print(f"| {name} | {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f}× | {share} | {goal} |")
+        share = f"{arrays * per_array / ours:.0%}" if arrays else ""
+        print(f"| {name} | {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f}× | {share} |")
 
 
 main()

@@ -3,13 +3,14 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <numeric>
 #include <vector>
 
 #include "shim.h"
 
 namespace {
 
-enum Status { SUCCESS, INVALID_VALUE = 7 };
+enum Status { SUCCESS, ALLOCATION_FAILED = 3, INVALID_VALUE = 7, EXECUTION_FAILED = 13, INTERNAL_ERROR, NOT_SUPPORTED };
 enum Type { F32 = 0, F64 = 1, F16 = 2, BF16 = 14 };
 enum Compute { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_TF32 = 77 };
 enum OperationAttribute { TRANSPOSE_A = 3, TRANSPOSE_B = 4, EPILOGUE = 7, BIAS_POINTER = 8 };
@@ -70,20 +71,19 @@ void store(int type, void* data, int64_t at, double value) {
     }
 }
 
-// An algorithm holds the alignments that it was chosen for.
+// An algorithm holds the alignments that it was chosen for, and then its rank.
 struct Heuristic {
     int64_t algorithm[8];
     size_t workspace_bytes;
-    int state;
+    int state, unused[5];
 };
 
 }  // namespace
 
 extern "C" {
 
-size_t cublasLtGetVersion() { return 120804; }
-int cublasLtCreate(int** handle) { return *handle = new int, SUCCESS; }
-int cublasLtDestroy(int* handle) { return delete handle, SUCCESS; }
+size_t cublasLtGetVersion() { return release() / 1000 * 10000; }
+int cublasLtCreate(int** handle) { return is_short_of_memory() ? ALLOCATION_FAILED : (*handle = new int, SUCCESS); }
 int cublasLtMatmulDescCreate(Operation** made, int compute, int scale) {
     return *made = new Operation{{}, compute, scale}, SUCCESS;
 }
@@ -110,11 +110,17 @@ int cublasLtMatmulPreferenceSetAttribute(Attributes* preference, int attribute, 
 }
 
 // Finds nothing for a few sizes, as the real library may.
-int cublasLtMatmulAlgoGetHeuristic(int*, Operation*, Layout*, Layout*, Layout*, Layout* d, Attributes* preference, int,
-                                   Heuristic* found, int* count) {
-    *found = {};
-    for (int each = 0; each < 4; each++) found->algorithm[each] = preference->get(ALIGNMENT_A + each, 256);
-    return *count = d->rows != 7, SUCCESS;
+int cublasLtMatmulAlgoGetHeuristic(int*, Operation*, Layout* a, Layout*, Layout*, Layout* d, Attributes* preference,
+                                   int room, Heuristic* found, int* count) {
+    if (panel().failing_searches > 0) return panel().failing_searches--, INTERNAL_ERROR;
+    if (a->type == BF16 && capability() < 80) return NOT_SUPPORTED;
+    *count = d->rows == 7 ? 0 : std::min(room, 3);
+    for (int rank = 0; rank < *count; rank++) {
+        found[rank] = {};
+        for (int each = 0; each < 4; each++) found[rank].algorithm[each] = preference->get(ALIGNMENT_A + each, 256);
+        found[rank].algorithm[4] = rank;
+    }
+    return SUCCESS;
 }
 
 int cublasLtMatmul(int*, Operation* operation, const void* alpha, const void* a, Layout* of_a, const void* b,
@@ -132,6 +138,11 @@ int cublasLtMatmul(int*, Operation* operation, const void* alpha, const void* a,
                 (operation->compute == COMPUTE_64F) == (of_a->type == F64) &&
                 (operation->scale == F64) == (of_a->type == F64),
             "cuBLASLt has no product of these types");
+    if (is_short_of_memory()) return ALLOCATION_FAILED;
+    // A grid has at most 65,535 matrices, and as many tiles along a side.
+    if (count > 65535 || std::max(rows, columns) > 65535 * 32) return EXECUTION_FAILED;
+    if (panel().crash || alignments[4] < panel().failing_algorithms) return EXECUTION_FAILED;
+    panel().launches++, (of_a->element_bytes() == 2 ? panel().narrow_products : panel().wide_products)++;
     const std::pair<const void*, Layout*> matrices[] = {{a, of_a}, {b, of_b}, {c, of_c}, {d, of_d}};
     for (auto [data, layout] : matrices) {
         REQUIRE(layout->get(BATCH_COUNT, 1) == count, "the batches of a product differ");
@@ -142,18 +153,23 @@ int cublasLtMatmul(int*, Operation* operation, const void* alpha, const void* a,
     const void* bias = reinterpret_cast<const void*>(operation->get(BIAS_POINTER, 0));
     if (epilogue & BIAS) require_memory(stream, bias, rows * of_d->element_bytes());
 
-    auto operand = [&](const Layout* layout, const void* data, int64_t at) -> double {
-        double value = load(layout->type, data, at);
-        return operation->compute == COMPUTE_TF32 ? __builtin_bit_cast(float, rounded(value, 13) << 13) : value;
+    // Lines along the depth.
+    auto operand = [&](const Layout* layout, const void* data, int64_t batch, int64_t lines, bool is_turned) {
+        std::vector<double> values;
+        for (int64_t at = 0; at < lines * depth; at++) {
+            double value = load(layout->type, data, layout->at(batch, at / depth, at % depth, is_turned));
+            values.push_back(operation->compute == COMPUTE_TF32 ? __builtin_bit_cast(float, rounded(value, 13) << 13)
+                                                                : value);
+        }
+        return values;
     };
     for (int64_t batch = 0; batch < count; batch++) {
+        const auto left = operand(of_a, a, batch, rows, turns_a), right = operand(of_b, b, batch, columns, !turns_b);
         for (int64_t column = 0; column < columns; column++) {
             for (int64_t row = 0; row < rows; row++) {
-                double sum = 0, kept = load(operation->scale, beta, 0);
-                for (int64_t step = 0; step < depth; step++) {
-                    sum += operand(of_a, a, of_a->at(batch, row, step, turns_a)) *
-                           operand(of_b, b, of_b->at(batch, step, column, turns_b));
-                }
+                double sum =
+                    std::transform_reduce(&left[row * depth], &left[row * depth] + depth, &right[column * depth], 0.0);
+                double kept = load(operation->scale, beta, 0);
                 sum *= load(operation->scale, alpha, 0);
                 if (kept != 0) sum += kept * load(of_c->type, c, of_c->at(batch, row, column));
                 if (epilogue & BIAS) sum += load(of_d->type, bias, row);

@@ -11,6 +11,7 @@ static Runtime* runtime;
 
 #define __global__
 #define __forceinline__ inline
+#define __noinline__
 #define __grid_constant__
 #define __launch_bounds__(threads)
 // Blocks run one at a time.
@@ -18,6 +19,14 @@ static Runtime* runtime;
 #define memcpy __builtin_memcpy
 
 inline void __syncthreads() { runtime->meet_block(); }
+
+inline bool __syncthreads_and(bool vote) {
+    static bool all;
+    __syncthreads(), all = true;
+    __syncthreads(), all &= vote;
+    return __syncthreads(), all;
+}
+
 inline unsigned __shfl_sync(unsigned, unsigned value, int from) { return runtime->meet_warp(value)[from]; }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
@@ -79,6 +88,15 @@ OF_TWO(pow)
 OF_TWO(fmod)
 OF_TWO(hypot)
 OF_TWO(copysign)
+OF_TWO(fmax)
+OF_TWO(fmin)
+
+inline float ldexp(float x, int exponent) { return __builtin_ldexpf(x, exponent); }
+inline double ldexp(double x, int exponent) { return __builtin_ldexp(x, exponent); }
+inline float frexp(float x, int* exponent) { return __builtin_frexpf(x, exponent); }
+inline double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }
+template <class T> T sinpi(T x) { return sin(3.141592653589793 * x); }
+template <class T> T cospi(T x) { return cos(3.141592653589793 * x); }
 
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }

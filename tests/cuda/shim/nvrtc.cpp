@@ -6,6 +6,7 @@
 #include <fstream>
 #include <string>
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include "shim.h"
@@ -21,23 +22,35 @@ struct Program {
 int size_of(const std::string& text, size_t* size) { return *size = text.size() + 1, SUCCESS; }
 int copy(const std::string& text, char* target) { return std::strcpy(target, text.c_str()), SUCCESS; }
 
+size_t stack_bytes() {
+    pthread_attr_t attributes;
+    size_t bytes;
+    pthread_getattr_np(pthread_self(), &attributes);
+    pthread_attr_getstacksize(&attributes, &bytes);
+    return pthread_attr_destroy(&attributes), bytes;
+}
+
 }  // namespace
 
 extern "C" {
 
-int nvrtcVersion(int* major, int* minor) { return *major = 12, *minor = 8, SUCCESS; }
-int nvrtcGetNumSupportedArchs(int* count) { return *count = 1, SUCCESS; }
-int nvrtcGetSupportedArchs(int* known) { return *known = 80, SUCCESS; }
+int nvrtcVersion(int* major, int* minor) { return *major = release() / 1000, *minor = release() / 10 % 100, SUCCESS; }
+int nvrtcGetNumSupportedArchs(int* count) { return *count = 2, SUCCESS; }
+int nvrtcGetSupportedArchs(int* known) { return known[0] = release() < 13000 ? 70 : 75, known[1] = 80, SUCCESS; }
 int nvrtcCreateProgram(Program** program, const char* source) {
     return *program = new Program{source, "", ""}, SUCCESS;
 }
 int nvrtcDestroyProgram(Program** program) { return delete *program, SUCCESS; }
 int nvrtcGetCUBINSize(Program* program, size_t* size) { return size_of(program->library, size); }
 int nvrtcGetCUBIN(Program* program, char* target) { return copy(program->library, target); }
+int nvrtcGetPTXSize(Program* program, size_t* size) { return size_of(program->library, size); }
+int nvrtcGetPTX(Program* program, char* target) { return copy(program->library, target); }
 int nvrtcGetProgramLogSize(Program* program, size_t* size) { return size_of(program->log, size); }
 int nvrtcGetProgramLog(Program* program, char* target) { return copy(program->log, target); }
 
 int nvrtcCompileProgram(Program* program, int count, const char* const* options) {
+    REQUIRE(stack_bytes() > 8 << 20, "the compiler may overflow this stack");
+    if (panel().is_hollow) return SUCCESS;
     const std::string& source = program->source;
     std::string stem = KERNEL_FOLDER "/" + std::to_string(std::hash<std::string>()(source));
     program->library = stem + ".so";

@@ -4,7 +4,7 @@ use super::Away;
 use crate::apply::{self, Results, alone, view_layout};
 use crate::transforms::twins;
 use crate::{Tensor, ops, profile};
-use corten_base::{BinaryOp, Place, Primitive, ReduceOp, Result, Type, Typed};
+use corten_base::{BinaryOp, Device, Place, Primitive, ReduceOp, Result, Type, Typed};
 use corten_cuda::{Array, Gpu};
 use smallvec::SmallVec;
 
@@ -48,9 +48,12 @@ pub(crate) fn timed<T: Typed>(
         return launch();
     }
     gpu.wait()?;
-    profile::timed(format_args!("{name} on {}", gpu.device()), operands, || {
-        launch().and_then(|()| gpu.wait())
-    })
+    corten_cuda::take_refusal();
+    let start = std::time::Instant::now();
+    let outcome = launch().and_then(|()| gpu.wait());
+    let remark = if corten_cuda::take_refusal() { " without cuBLASLt" } else { "" };
+    profile::record(format!("{name} on {}{remark}", gpu.device()), start.elapsed(), operands);
+    outcome
 }
 
 pub(super) fn apply(
@@ -92,11 +95,20 @@ pub(crate) fn empty(gpu: &'static Gpu, types: &[Type]) -> Result<SmallVec<[Array
     types.iter().map(|of| gpu.empty(of.dtype, &of.shape)).collect()
 }
 
+/// Whether a tensor has integers on a GPU, and the host can tell without waiting that all are in the range.
+pub(crate) fn is_known_to_lie_in(x: &Tensor, range: std::ops::Range<i64>) -> bool {
+    let (Some(Away::Gpu(_)), Device::Gpu(ordinal)) = (x.away(), x.device()) else { return false };
+    Gpu::get(ordinal).is_ok_and(|gpu| array(gpu, x).is_known_to_lie_in(range))
+}
+
 /// Gives the CPU the one divisor or exponent that it would refuse if it refused any.
 fn check_right_operand(primitive: &Primitive, right: Option<&Tensor>) -> Result<()> {
     let (&Primitive::Binary(op, _), Some(right), false) = (primitive, right, primitive.is_chainable()) else {
         return Ok(());
     };
+    if is_known_to_lie_in(right, i64::from(op != BinaryOp::Pow)..i64::MAX) {
+        return Ok(());
+    }
     let worst = match right.only_element() {
         Some(element) => Tensor::from_bytes_with(right.dtype(), &[], |bytes| {
             bytes.copy_from_slice(element);

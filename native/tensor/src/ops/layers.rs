@@ -4,7 +4,7 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{DType, LinearOp, Primitive, Result, ensure};
+use corten_base::{DType, Device, LinearOp, Place, Primitive, Result, ensure};
 use smallvec::SmallVec;
 
 /// `epilogue(x × weightᵀ)`, for a weight of shape `(out, in)`.
@@ -62,15 +62,31 @@ fn layer(
     }
 }
 
+/// Whether a linear layer multiplies two 16-bit matrices on a GPU. Widening them would take it many times as long, so
+/// their bare product has a derivative of its own.
+pub(crate) fn suits_tensor_cores(op: &LinearOp, inputs: &[&Tensor]) -> bool {
+    let fits =
+        |x: &&Tensor| x.rank() == 2 && x.size() > 0 && x.sparse().is_none() && x.dtype() == inputs[0].dtype();
+    matches!(inputs[0].dtype(), DType::F16 | DType::BF16)
+        && op.dtype.compute() == DType::F32
+        && inputs[..2].iter().all(fits)
+        && matches!(inputs[1].place(), Place::On(Device::Gpu(_)))
+}
+
 /// [`Primitive::Linear`] from separate operations, for transforms, sparse operands and the dtypes that its kernel lacks.
 pub(crate) fn linear_composite(op: &LinearOp, inputs: &[&Tensor]) -> Result<Tensor> {
     let (x, weight, (scales, operands)) = (inputs[0], inputs[1], op.split(&inputs[2..]));
-    let x = if op.scales && x.size() > 0 && x.dtype() != DType::U8 {
-        rounded_to_levels(x)?
+    let turned = || permuted(weight, &[1, 0]);
+    let product = if op.scales && x.size() > 0 && x.dtype() != DType::U8 {
+        matmul(&rounded_to_levels(x)?, &turned()?)?
+    } else if suits_tensor_cores(op, inputs) && !op.epilogue.is_empty() {
+        apply(
+            &Primitive::Linear(LinearOp { scales: false, epilogue: Default::default(), dtype: DType::F32 }),
+            &[x, weight],
+        )?
     } else {
-        cast(x, op.dtype.compute())?
+        matmul(&cast(x, op.dtype.compute())?, &turned()?)?
     };
-    let product = matmul(&x, &permuted(weight, &[1, 0])?)?;
     let product = if let Some(&scales) = scales { mul(&product, scales)? } else { product };
     let result = epilogue_composite(product, 0, &op.epilogue, operands)?;
     // An activation may have made integers fractional.

@@ -3,6 +3,7 @@
 use super::{Over, reduce};
 use crate::Tensor;
 use crate::apply::apply;
+use crate::devices::gpu::is_known_to_lie_in;
 use corten_base::{Error, Primitive, ReduceOp, Requirement, Result, Scalar, ensure};
 
 /// The tensor itself. Whatever relies on the check must use this result.
@@ -12,7 +13,8 @@ pub(crate) fn required(op: &'static str, x: &Tensor, requirement: Requirement) -
 
 /// On a plain tensor.
 pub(crate) fn check(op: &'static str, x: &Tensor, requirement: Requirement) -> Result<()> {
-    if x.size() == 0 {
+    let is_known = matches!(requirement, Requirement::Indices { lowest, size } if is_known_to_lie_in(x, lowest..size as i64));
+    if x.size() == 0 || is_known {
         return Ok(());
     }
     let extreme = |which| -> Result<Scalar> { reduce(which, x, Over::ALL)?.item() };

@@ -17,6 +17,11 @@ pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Resul
     if lies_transposed { right.transposed().dot(left.transposed()).transposed().0 } else { left.dot(right).0 }
 }
 
+/// For a linear layer without an epilogue.
+pub(super) fn pull_linear(inputs: &[Tensor], input: usize, g: &Tensor) -> Result<Tensor> {
+    if input == 0 { of(g).dot(of(&inputs[1])) } else { of(g).transposed().dot(of(&inputs[0])) }.0
+}
+
 /// For the dense matrix. A sparse one that has a derivative is expanded before it gets here.
 pub(super) fn pull_sparse_product(inputs: &[Tensor], g: &Tensor) -> Result<Tensor> {
     let values = of(&inputs[2]).conj().0?;

@@ -99,11 +99,17 @@ pub(super) fn flows_through(primitive: &Primitive, output: &Tensor) -> bool {
 /// Runs the twin in the first place, where the vjp needs intermediates that cost as much as the primitive.
 pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Results>> {
     use Primitive::*;
-    matches!(
-        primitive,
-        Linear(_) | Convolution(_) | Sort | Rope(_) | MatMulTopK { .. } | RealFft { .. } | Resample { .. }
-    )
-    .then(|| twins::try_compute(primitive, inputs))?
+    match primitive {
+        Linear(op) if op.epilogue.is_empty() && ops::suits_tensor_cores(op, inputs) => None,
+        Linear(_)
+        | Convolution(_)
+        | Sort
+        | Rope(_)
+        | MatMulTopK { .. }
+        | RealFft { .. }
+        | Resample { .. } => twins::try_compute(primitive, inputs),
+        _ => None,
+    }
 }
 
 fn twin(primitive: &Primitive) -> impl Function {
@@ -145,6 +151,11 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         }
         Fft { inverse } => vec![Some(apply(&Fft { inverse: !inverse }, &[g])?)],
         MatMul => each(&|input| layers::pull_product(at.inputs, input, g).map(Some))?,
+        // Any other linear layer is unfused before it gets here.
+        Linear(_) => {
+            let g = &cast(g, at.inputs[0].dtype())?;
+            each(&|input| layers::pull_linear(at.inputs, input, g).map(Some))?
+        }
         QuantizedMatMul { how, transposed }
             if at.inputs.len() == 4 && !wanted[1..].contains(&true) && g.size() > 0 =>
         {
@@ -184,7 +195,6 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         | GatherMatMul
         | BlockMatMul { .. }
         | QuantizedMatMul { .. }
-        | Linear(_)
         | Rope(_)
         | Moments
         | BatchNorm { .. }

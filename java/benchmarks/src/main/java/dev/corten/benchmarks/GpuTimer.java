@@ -8,11 +8,14 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.convolutional.Conv2d;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.Utils;
 
 import dev.corten.ArrayFiles;
+import dev.corten.AttentionOptions;
 import dev.corten.Corten;
+import dev.corten.Ops;
 
 import java.io.IOException;
 import java.nio.file.Files;
@@ -61,7 +64,35 @@ public final class GpuTimer {
                     "encoder",
                     (int) sizes[2],
                     () -> encoder.getBlock().forward(store, ids, false).head());
+            timeLayers(manager, sizes[0], x);
         }
+    }
+
+    private static void timeLayers(NDManager manager, long side, NDArray x) {
+        NDArray rows = x.reshape(-1, side / 8);
+        NDArray scale = x.get(":{}", side / 8);
+        NDArray square = manager.randomUniform(0, 1, new Shape(side / 2, side / 2));
+        NDArray ids =
+                manager.randomInteger(0, rows.size(0), new Shape(rows.size(0)), DataType.INT64);
+        NDArray heads =
+                manager.randomUniform(0, 1, new Shape(4, 16, side / 4, 64), DataType.BFLOAT16);
+        NDArray images =
+                manager.randomUniform(0, 1, new Shape(32, 64, side / 146 + 1, side / 146 + 1));
+        NDArray filters = manager.randomUniform(0, 1, new Shape(64, 64, 3, 3));
+        Shape one = new Shape(1, 1);
+        time("float32 matmul", 5, () -> square.matMul(square));
+        time("softmax", 10, () -> rows.softmax(1));
+        time("layer norm", 10, () -> Ops.layerNorm(rows, scale, scale, 1e-5));
+        time("column sums", 10, () -> rows.sum(new int[] {0}));
+        time("broadcast add", 10, () -> rows.add(scale));
+        time("lookup of rows", 10, () -> Ops.take(rows, ids, 0));
+        time(
+                "bfloat16 attention",
+                5,
+                () ->
+                        Ops.attention(
+                                heads, heads, heads, AttentionOptions.DEFAULT.withCausal(true)));
+        time("convolution", 5, () -> Conv2d.conv2d(images, filters, null, one, one).head());
     }
 
     private static void time(String name, int calls, Supplier<NDArray> work) {

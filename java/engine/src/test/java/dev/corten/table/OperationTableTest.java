@@ -13,6 +13,7 @@ import com.google.gson.JsonArray;
 import dev.corten.Corten;
 import dev.corten.Ops;
 import dev.corten.testing.Checks;
+import dev.corten.testing.Shim;
 
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.DynamicTest;
@@ -41,7 +42,7 @@ class OperationTableTest {
 
     @TestFactory
     Stream<DynamicTest> operations() {
-        return Table.CASES.entrySet().stream()
+        return Table.share()
                 .map(
                         entry ->
                                 DynamicTest.dynamicTest(
@@ -75,6 +76,10 @@ class OperationTableTest {
     }
 
     private static void run(JsonArray row, Layout layout) {
+        if (Shim.isPresent()) {
+            // The shim poisons only new memory, and a spare block may hold the last run's results.
+            Corten.releaseCache();
+        }
         List<String> instructionSets = Corten.instructionSets();
         Corten.setInstructionSet(instructionSets.get(layout.ordinal() % instructionSets.size()));
         try (NDManager manager = NDManager.newBaseManager()) {

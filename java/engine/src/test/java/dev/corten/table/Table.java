@@ -28,6 +28,8 @@ import java.util.Map;
 import java.util.Random;
 import java.util.TreeMap;
 import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import java.util.zip.GZIPInputStream;
 
 /** The cases that tests/generate/operations took from NumPy, PyTorch and MLX. */
@@ -46,6 +48,17 @@ final class Table {
                                     Collectors.toList()));
 
     private Table() {}
+
+    /** The methods with their cases. The property {@code corten.share}, such as 3/8, takes some. */
+    static Stream<Map.Entry<String, List<JsonArray>>> share() {
+        String[] share = System.getProperty("corten.share", "1/1").split("/");
+        List<Map.Entry<String, List<JsonArray>>> all = List.copyOf(CASES.entrySet());
+        return IntStream.iterate(
+                        Integer.parseInt(share[0]) - 1,
+                        at -> at < all.size(),
+                        at -> at + Integer.parseInt(share[1]))
+                .mapToObj(all::get);
+    }
 
     /** As many of a method's cases as the property {@code corten.cases} asks for. */
     static List<JsonArray> sample(List<JsonArray> rows, int byDefault) {

@@ -132,7 +132,7 @@ class TransformTableTest {
     }
 
     private static Stream<DynamicTest> someCases(int count, Check check) {
-        return Table.CASES.entrySet().stream()
+        return Table.share()
                 .filter(method -> new CaseFunction(method.getValue().get(0)).takesAndGivesArrays())
                 .map(
                         method ->

@@ -2,7 +2,9 @@ package dev.corten.models;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.types.DataType;
 
+import java.util.Arrays;
 import java.util.SplittableRandom;
 import java.util.function.ToLongFunction;
 
@@ -75,14 +77,23 @@ public final class Sampling {
         return logits -> {
             int count = temperature == 0 ? 1 : (int) Math.min(topK, logits.size());
             try (NDList best = logits.topK(count, -1)) {
-                return best.get(1)
-                        .toLongArray()[count == 1 ? 0 : draw(best.get(0).toFloatArray(), random)];
+                return count == 1 ? best.get(1).getLong() : draw(best, random);
             }
         };
     }
 
+    /** Reads the logits and their tokens together, since each read waits for a GPU. */
+    private long draw(NDList best, SplittableRandom random) {
+        try (NDArray logits = best.get(0).toType(DataType.FLOAT64, true);
+                NDArray both = logits.concat(best.get(1), -1)) {
+            double[] values = both.toDoubleArray();
+            int count = values.length / 2;
+            return (long) values[count + draw(Arrays.copyOf(values, count), random)];
+        }
+    }
+
     /** The logits are in falling order. */
-    private int draw(float[] logits, SplittableRandom random) {
+    private int draw(double[] logits, SplittableRandom random) {
         double[] totals = new double[logits.length];
         double total = 0;
         for (int rank = 0; rank < logits.length; rank++) {

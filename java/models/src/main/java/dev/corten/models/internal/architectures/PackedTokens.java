@@ -1,15 +1,17 @@
 package dev.corten.models.internal.architectures;
 
 import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
-import dev.corten.Ops;
-
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
 /**
@@ -24,6 +26,8 @@ record PackedTokens(
 
     private static final List<String> INPUT_NAMES = TokenModel.INPUT_NAMES;
 
+    private static final List<String> ROLES = List.of("token ids", "attention mask", "token types");
+
     static PackedTokens from(NDList given, TokenLimits limits) {
         if (given.isEmpty() || given.size() > INPUT_NAMES.size()) {
             throw new IllegalArgumentException(
@@ -37,9 +41,10 @@ record PackedTokens(
             throw new IllegalArgumentException(
                     "token ids must be (batch, tokens) or (tokens), not " + shape);
         }
-        long[] allIds = read(inputs, 0, "token ids");
-        long[] mask = read(inputs, 1, "attention mask");
-        long[] allTypes = read(inputs, 2, "token types");
+        long[][] values = read(inputs);
+        long[] allIds = values[0];
+        long[] mask = values[1];
+        long[] allTypes = values[2];
         long[] places =
                 LongStream.range(0, allIds.length)
                         .filter(place -> mask == null || mask[(int) place] != 0)
@@ -77,27 +82,50 @@ record PackedTokens(
         return ordered;
     }
 
-    /** Returns null for an input that was left out. */
-    private static long[] read(NDList inputs, int index, String role) {
-        if (index >= inputs.size() || inputs.get(index) == null) {
-            return null;
-        }
-        NDArray input = inputs.get(index);
-        if (!input.getShape().equals(inputs.head().getShape())) {
-            throw new IllegalArgumentException(
-                    "the shape of the "
-                            + role
-                            + " is "
-                            + input.getShape()
-                            + ", but that of the token ids is "
-                            + inputs.head().getShape());
-        }
-        try (NDArray longs = input.toType(DataType.INT64, true)) {
-            if (!Ops.arrayEqual(longs, input, false)) {
-                throw new IllegalArgumentException("the " + role + " must hold whole numbers");
+    /**
+     * Gives null for an input that was left out. It reads once, since each read waits for a GPU.
+     */
+    private static long[][] read(NDList inputs) {
+        NDArray ids = inputs.head();
+        int[] given =
+                IntStream.range(0, inputs.size()).filter(at -> inputs.get(at) != null).toArray();
+        long[] joined;
+        try (NDManager temporaries = ids.getManager().newSubManager()) {
+            NDList rows = new NDList();
+            NDList faults = new NDList();
+            for (int at : given) {
+                NDArray input = inputs.get(at);
+                if (!input.getShape().equals(ids.getShape())) {
+                    throw new IllegalArgumentException(
+                            "the shape of the "
+                                    + ROLES.get(at)
+                                    + " is "
+                                    + input.getShape()
+                                    + ", but that of the token ids is "
+                                    + ids.getShape());
+                }
+                NDArray flat = input.flatten();
+                flat.attach(temporaries);
+                flat = flat.toDevice(ids.getDevice(), false);
+                NDArray longs = flat.toType(DataType.INT64, false);
+                rows.add(longs);
+                faults.add(
+                        longs == flat
+                                ? temporaries.create(new long[1])
+                                : longs.neq(flat).sum().reshape(1));
             }
-            return longs.toLongArray();
+            joined = NDArrays.concat(rows.addAll(faults)).toLongArray();
         }
+        int size = (int) ids.size();
+        long[][] values = new long[ROLES.size()][];
+        for (int row = 0; row < given.length; row++) {
+            if (joined[given.length * size + row] != 0) {
+                throw new IllegalArgumentException(
+                        "the " + ROLES.get(given[row]) + " must hold whole numbers");
+            }
+            values[given[row]] = Arrays.copyOfRange(joined, row * size, (row + 1) * size);
+        }
+        return values;
     }
 
     /** The index of each sequence's first token. */

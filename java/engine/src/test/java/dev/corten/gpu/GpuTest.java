@@ -1,11 +1,10 @@
-package dev.corten;
+package dev.corten.gpu;
 
 import static dev.corten.testing.Checks.assertRefused;
 import static dev.corten.testing.Checks.assertValues;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
-import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
@@ -21,24 +20,21 @@ import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
-import org.junit.jupiter.api.Tag;
-import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.io.TempDir;
+import dev.corten.Compiled;
+import dev.corten.Corten;
+import dev.corten.MemoryStatistics;
+import dev.corten.Ops;
+import dev.corten.Sharding;
+import dev.corten.Transforms;
+import dev.corten.testing.Shim;
 
-import java.io.ByteArrayOutputStream;
-import java.io.PrintStream;
-import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
-import java.nio.file.Path;
+import org.junit.jupiter.api.Test;
+
 import java.util.List;
 import java.util.stream.IntStream;
-import java.util.stream.Stream;
 
 /** What is particular to a GPU: its memory, its errors and its libraries. */
-@Tag("gpu")
-class GpuTest extends WithManager {
-
-    private static final Device GPU = Device.gpu();
+class GpuTest extends WithGpu {
 
     @Test
     void theManualsSampleRuns() {
@@ -107,6 +103,27 @@ class GpuTest extends WithManager {
     }
 
     @Test
+    void thePoolIsTrimmedWhenAKernelNeedsMemory() {
+        assumeTrue(Shim.isPresent());
+        NDArray x = manager.create(new int[] {1, 2});
+        try (Compiled<NDArray> unheardOf =
+                Transforms.compile((NDArray y) -> y.neg().square().neg().abs().neg())) {
+            Shim.SHORTAGE.with(
+                    2,
+                    () ->
+                            assertRefused(
+                                    EngineException.class,
+                                    () -> unheardOf.apply(x),
+                                    "cannot allocate memory",
+                                    "is full"));
+            manager.ones(new Shape(5000)).close();
+            Shim.SHORTAGE.with(
+                    1,
+                    () -> assertValues(unheardOf.apply(x).toDevice(Device.cpu(), false), -1, -4));
+        }
+    }
+
+    @Test
     void operandsOnTwoDevicesAreRefusedByName() {
         NDArray here = manager.arange(3f);
         NDArray there = here.toDevice(Device.cpu(), false);
@@ -136,18 +153,18 @@ class GpuTest extends WithManager {
     @Test
     void theProfileShowsFusedKernelsAndWorkOnTheHost() {
         NDArray x = manager.randomUniform(1, 2, new Shape(8, 8));
+        String profile;
         try (Compiled<NDArray> chain =
                 Transforms.compile((NDArray y) -> y.mul(y).add(1).log().sum())) {
             chain.apply(x);
-            Corten.startProfile();
-            chain.apply(x);
-            x.fft(8);
-            x.toFloatArray();
-            Corten.stopProfile();
+            profile =
+                    profileOf(
+                            () -> {
+                                chain.apply(x);
+                                x.fft(8);
+                                x.toFloatArray();
+                            });
         }
-        ByteArrayOutputStream bytes = new ByteArrayOutputStream();
-        Corten.printProfile(new PrintStream(bytes, true, StandardCharsets.UTF_8));
-        String profile = bytes.toString(StandardCharsets.UTF_8);
         assertTrue(profile.matches("(?s).* 1 +\\S+  fused on gpu\\(0\\).*"), profile);
         assertTrue(profile.contains("fft through the host"), profile);
         assertTrue(profile.contains("toDevice from gpu(0) to cpu()"), profile);
@@ -175,7 +192,10 @@ class GpuTest extends WithManager {
         assertEquals(fine, fine.matMul(identity));
         Corten.setTf32Allowed(true);
         try {
-            assertNotEquals(fine, fine.matMul(identity));
+            NDArray rounded = fine.matMul(identity);
+            // On a real card cuBLASLt is free to decline, and one from before sm_80 must.
+            assertTrue(
+                    rounded.equals(fine.onesLike()) || !Shim.isPresent() && rounded.equals(fine));
         } finally {
             Corten.setTf32Allowed(false);
         }
@@ -204,59 +224,5 @@ class GpuTest extends WithManager {
         assertRefused(IllegalArgumentException.class, () -> rows.add(other), "gpu(0) and gpu(1)");
         manager.getManagedArrays().stream().filter(array -> array != index).forEach(NDArray::close);
         assertEquals(before + 150 * 8 * 4, Corten.memory(GPU).liveBytes());
-    }
-
-    @Test
-    void kernelsAreKeptOnDiskAndADamagedOneIsCompiledAgain(@TempDir Path cache) throws Exception {
-        String libraries = System.getenv().getOrDefault("LD_LIBRARY_PATH", "");
-        assertEquals("6.0", sumInAnotherProcess(libraries, cache));
-        List<Path> kernels;
-        try (Stream<Path> files = Files.list(cache)) {
-            kernels = files.toList();
-        }
-        Object written = Files.getLastModifiedTime(kernels.get(0));
-        assertEquals("6.0", sumInAnotherProcess(libraries, cache));
-        assertEquals(written, Files.getLastModifiedTime(kernels.get(0)));
-        Files.writeString(kernels.get(0), "not a kernel any more");
-        assertEquals("6.0", sumInAnotherProcess(libraries, cache));
-    }
-
-    @Test
-    void aMissingLibraryIsNamedWithItsSource(@TempDir Path folder) throws Exception {
-        Path driver = Path.of(System.getenv().getOrDefault("LD_LIBRARY_PATH", ""), "libcuda.so");
-        assumeTrue(Files.exists(driver));
-        Files.createSymbolicLink(folder.resolve("libcuda.so"), driver);
-        String outcome = sumInAnotherProcess(folder.toString(), folder);
-        // The system's own folders may have them all.
-        assumeTrue(!outcome.equals("6.0"));
-        assertTrue(
-                outcome.matches("gpu\\(0\\) is not available: .* library path: .*nvidia-.*"),
-                outcome);
-    }
-
-    private static String sumInAnotherProcess(String libraries, Path cache) throws Exception {
-        ProcessBuilder builder =
-                new ProcessBuilder(
-                        Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-                        "-XX:TieredStopAtLevel=1",
-                        "-cp",
-                        System.getProperty("java.class.path"),
-                        Sum.class.getName());
-        builder.environment().put("LD_LIBRARY_PATH", libraries);
-        builder.environment().put("CORTEN_KERNEL_CACHE", cache.toString());
-        Process process = builder.redirectError(ProcessBuilder.Redirect.INHERIT).start();
-        return new String(process.getInputStream().readAllBytes(), StandardCharsets.UTF_8).strip();
-    }
-
-    static final class Sum {
-        private Sum() {}
-
-        public static void main(String[] args) {
-            try (NDManager manager = NDManager.newBaseManager(GPU)) {
-                System.out.println(manager.create(new float[] {1, 2, 3}).sum().getFloat());
-            } catch (EngineException e) {
-                System.out.println(e.getMessage());
-            }
-        }
     }
 }

@@ -1,11 +1,7 @@
-package dev.corten;
-
-import static dev.corten.testing.Checks.assertClose;
+package dev.corten.gpu;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
-import static org.junit.jupiter.api.Assertions.assertEquals;
 
-import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
@@ -14,11 +10,12 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.convolutional.Conv2d;
 
+import dev.corten.FusedActivation;
+import dev.corten.Ops;
 import dev.corten.events.Connectivity;
 import dev.corten.events.Streams;
 import dev.corten.events.Weights;
 
-import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -28,28 +25,7 @@ import java.util.List;
 import java.util.function.Function;
 
 /** Compares a GPU with the CPU on sizes that take several segments, blocks or passes. */
-@Tag("gpu")
-class GpuKernelsTest extends WithManager {
-
-    private final NDManager cpu = manager.newSubManager(Device.cpu());
-
-    /** Both draw the same numbers, so the work makes its own operands. */
-    private void assertAgree(double tolerance, Function<NDManager, NDArray> work) {
-        manager.getEngine().setRandomSeed(7);
-        NDArray expected = work.apply(cpu);
-        manager.getEngine().setRandomSeed(7);
-        NDArray actual = work.apply(manager);
-        assertEquals(Device.gpu(), actual.getDevice());
-        assertClose(expected, actual, tolerance);
-    }
-
-    private static NDArray uniform(NDManager on, long... sizes) {
-        return on.randomUniform(-1, 1, new Shape(sizes));
-    }
-
-    private static NDArray whole(NDManager on, long bound, long... sizes) {
-        return on.randomInteger(0, bound, new Shape(sizes), DataType.INT64);
-    }
+class GpuKernelsTest extends WithGpu {
 
     @Test
     void aSeedGivesTheSameNumbers() {
@@ -164,19 +140,48 @@ class GpuKernelsTest extends WithManager {
                                 .head());
     }
 
+    /** The CPU has float64 for these. */
     @ParameterizedTest
-    @CsvSource({"70, 70, 16", "5, 100, 130", "40, 33, 3"})
-    void attentionOverSeveralRoundsOfKeys(long queries, long keys, long width) {
-        for (AttentionOptions options :
-                List.of(AttentionOptions.DEFAULT, AttentionOptions.DEFAULT.withCausal(true))) {
+    @ValueSource(ints = {-120, -60, 0, 60, 126})
+    void float32KeepsItsDigitsAtAnyMagnitude(int exponent) {
+        float unit = Math.scalb(1f, exponent);
+        int[] rows = {1};
+        assertAgree(1e-5, on -> uniform(on, 3, 9000).mul(unit).mean(rows).div(unit).mul(100));
+        assertAgree(1e-5, on -> uniform(on, 3, 40).mul(unit / 4).norm(rows).div(unit));
+        assertAgree(1e-6, on -> uniform(on, 40).mul(unit / 4).cumSum(0).div(unit));
+        assertAgree(
+                0,
+                on -> Ops.floorDivide(uniform(on, 99).mul(unit), uniform(on, 99).mul(unit / 64)));
+        assertAgree(
+                1e-6,
+                on -> {
+                    NDArray factors = uniform(on, 2, 3000).div(50).add(1);
+                    return factors.get(0).mul(unit).concat(factors.get(1).div(unit)).prod();
+                });
+        assertAgree(
+                1e-6,
+                on ->
+                        uniform(on, 9, 2)
+                                .mul(unit)
+                                .complex()
+                                .div(uniform(on, 9, 2).add(2).mul(unit).complex())
+                                .real());
+    }
+
+    @Test
+    void largeIntegersAndPositionsStayExact() {
+        assertAgree(0, on -> on.create(new long[] {(1L << 40) + 3, -(1L << 40)}).mean());
+        for (double offset : new double[] {0, 1e7 + 0.5, -3}) {
             assertAgree(
-                    1e-5,
+                    1e-6,
                     on ->
-                            Ops.attention(
-                                    uniform(on, 4, queries, width),
-                                    uniform(on, 2, keys, width),
-                                    uniform(on, 2, keys, width),
-                                    options));
+                            Ops.rope(
+                                    uniform(on, 2, 5, 11),
+                                    8,
+                                    offset > 0,
+                                    1e4,
+                                    0.7,
+                                    on.create(offset)));
         }
     }
 
