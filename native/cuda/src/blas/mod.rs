@@ -141,10 +141,8 @@ fn multiply_at_once(
     };
     while let Some(algorithm) = plan.algorithms.last() {
         // SAFETY: the plan was made for this problem, and the lock keeps other threads from its bias pointer.
-        if gpu
-            .call_blas(|| unsafe { plan.queue((handle, algorithm), &operands, workspace, gpu.stream) })?
-            .is_ok()
-        {
+        let queue = || unsafe { plan.queue((handle, algorithm), &operands, workspace, gpu.stream) };
+        if gpu.call_blas(queue)?.is_ok() {
             if blas.plans.len() == MOST_PLANS {
                 blas.plans.clear();
             }

@@ -1,8 +1,8 @@
 //! Attention and rotary embeddings: the standard operators, and what a rewrite finds.
 
 use super::*;
-use corten::ops::{add, binary, cast, matmul, mul, select, sub};
-use corten::{BinaryOp, DType, UnaryOp};
+use corten::ops::{Over, add, binary, cast, matmul, mul, select, sub};
+use corten::{BinaryOp, DType, ReduceOp, UnaryOp};
 
 /// `(batch, tokens, heads × width)` to `(batch, heads, tokens, width)`.
 pub(super) fn split_heads(x: &Tensor, heads: usize) -> Result<Tensor> {
@@ -212,9 +212,7 @@ fn found(b: &Build) -> Result<Kernel> {
         {
             let result = Scoring { scale: Some(scale), ..Scoring::default() }
                 .attend([&queries, &ops::swap_axes(&keys, -1, -2)?, &values], &bias)?;
-            if !meets_nan(&result, &bias, is_guarded)? {
-                return Ok(result);
-            }
+            return with_the_graphs_nans(result, &values, &bias, is_guarded);
         }
         let mut scores = Bias(Some(mul(&matmul(&queries, &keys)?, scale)?));
         bias.0.map_or(Ok(()), |own| scores.add(own))?;
@@ -227,19 +225,28 @@ fn found(b: &Build) -> Result<Kernel> {
 }
 
 /// The kernel keeps NaN, which a guard would not, and gives zeros to a query that sees no key, as only a guard would.
-/// Under a transform there may be no values to look at, and the kernel's way stands.
-fn meets_nan(result: &Tensor, bias: &Bias, is_guarded: bool) -> Result<bool> {
-    use corten::ReduceOp::{Max, Min};
-    let number = |x: Tensor| Ok::<f64, corten::Error>(x.item()?.to());
-    Ok(match &bias.0 {
-        _ if result.is_traced() => false,
-        _ if is_guarded => number(ops::reduce(Max, result, ops::Over::ALL)?)?.is_nan(),
-        Some(mask) => {
-            let best = ops::reduce(Max, &ops::at_least(mask, 1)?, ops::Over::axes(&[-1]))?;
-            number(ops::reduce(Min, &best, ops::Over::ALL)?)? == f64::NEG_INFINITY
+fn with_the_graphs_nans(result: Tensor, values: &Tensor, bias: &Bias, is_guarded: bool) -> Result<Tensor> {
+    // Looking first saves the CPU a pass. A GPU would have to wait, and a transform may have no values to look at.
+    let may_hold = |x: &Tensor, test: fn(f64) -> bool| {
+        let can_look = !result.is_traced() && result.device() == corten::Device::Cpu;
+        Ok::<bool, corten::Error>(!can_look || test(ops::reduce(ReduceOp::Max, x, Over::ALL)?.item()?.to()))
+    };
+    match &bias.0 {
+        _ if is_guarded && may_hold(&result, f64::is_nan)? => {
+            let unweighted = ops::sum(&mul(&ops::stop_gradient(values)?, 0)?, Over::axes(&[-2]).kept())?;
+            ops::select(&ops::unary(UnaryOp::IsNan, &result)?, &cast(&unweighted, result.dtype())?, &result)
         }
-        None => false,
-    })
+        Some(mask) if !is_guarded => {
+            let best = ops::reduce(ReduceOp::Max, &ops::at_least(mask, 1)?, Over::axes(&[-1]).kept())?;
+            let is_blind = ops::binary(BinaryOp::Eq, &best, f64::NEG_INFINITY)?;
+            if may_hold(&is_blind, |any| any != 0.0)? {
+                select(&is_blind, &Tensor::scalar(f64::NAN, result.dtype())?, &result)
+            } else {
+                Ok(result)
+            }
+        }
+        _ => Ok(result),
+    }
 }
 
 /// Turns pairs among the leading features of `(batch, heads, tokens, width)`. The waves are `(batch, tokens, pairs)`.
