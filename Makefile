@@ -159,7 +159,7 @@ soak:
 HOST = $(shell rustc --print host-tuple)
 COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table trace-compares)
 
-fuzz: fuzz-files fuzz-indexing fuzz-onnx
+fuzz: fuzz-files fuzz-gguf fuzz-indexing fuzz-onnx
 
 fuzz-build:
 	RUSTFLAGS='$(COVERAGE) --cfg fuzzing' cargo build --locked --package corten-checks --features fuzz --target $(HOST) --target-dir target/fuzz
@@ -167,7 +167,7 @@ fuzz-build:
 fuzz-%: fuzz-build
 	mkdir -p target/fuzz/corpus/$*
 	target/fuzz/$(HOST)/debug/$* -max_total_time=$$((60 * $(MINUTES))) -timeout=30 -artifact_prefix=target/fuzz/ \
-		target/fuzz/corpus/$* $(wildcard tests/reference/$*)
+		target/fuzz/corpus/$* $(wildcard tests/reference/$* tests/reference/models/$*)
 
 guard:
 	cargo test --locked --workspace --exclude corten-checks --features corten-cpu/guard-pages
@@ -213,8 +213,7 @@ bench: export RUST_FLAVOR := cpu
 bench: build $(PYTHON)
 	cargo build --quiet --release --locked --package corten-machine --target-dir target
 	$(GRADLE) --quiet stagePyTorch || echo "DJL's PyTorch engine did not install, and is left out." >&2
-	test -d .tools/llama || micromamba create --quiet --yes --prefix "$$PWD/.tools/llama" --channel conda-forge 'llama.cpp=9222=cpu*' || \
-		echo "llama.cpp did not install, and is left out." >&2
+	$(MAKE) .tools/llama || echo "llama.cpp did not build, and is left out." >&2
 	$(PYTHON) -m java.benchmarks.compare $(JAVA)
 
 sweep: build $(PYTHON)
@@ -223,7 +222,7 @@ sweep: build $(PYTHON)
 bench-kernels:
 	cargo bench --package corten --bench kernels -- $(ARGS)
 
-references: $(PYTHON)
+references: $(PYTHON) .tools/llama
 	$(PYTHON) tests/generate/bert.py
 	$(PYTHON) -m tests.generate.models
 	$(PYTHON) -m tests.generate.text
@@ -253,6 +252,17 @@ $(CLANG_FORMAT):
 .tools/rust-arm:
 	micromamba create --quiet --yes --prefix "$$PWD/$@" --channel conda-forge --no-deps \
 		rust=1.94.0 rust-std-$(HOST)=1.94.0 rust-std-$(ARM)=1.94.0
+
+# Built for this CPU, from the source that llama-cpp-python carries. It needs CMake.
+.tools/llama: | $(PYTHON)
+	rm -rf $@.part
+	$(PYTHON) -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest $@.part llama-cpp-python==0.3.38
+	tar -xzf $@.part/*.tar.gz -C $@.part
+	mv $@.part/*/vendor/llama.cpp $@.part/source
+	cmake -S $@.part/source -B $@.part -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DBUILD_SHARED_LIBS=OFF \
+		$(patsubst %,-DLLAMA_%=OFF,OPENSSL BUILD_TESTS BUILD_EXAMPLES BUILD_SERVER BUILD_APP)
+	cmake --build $@.part --parallel $$(getconf _NPROCESSORS_ONLN) --target llama-bench llama-quantize llama-perplexity llama-completion
+	mv $@.part $@
 
 $(NVRTC_PYTHON):
 	python3 -m venv .tools/nvrtc

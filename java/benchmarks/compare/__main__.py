@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
-from . import cases, report
+from . import cases, chat, report
 from .cases import Case
 from .measure import BUILD, Field, Outcome
 from .sides import AVX2
@@ -76,14 +76,25 @@ def compare_networks(field: Field) -> None:
 
 def compare_quality(field: Field) -> None:
     say("\n## Quality\n")
-    say(report.head("Precision", "MiniLM, mean cosine", "Least cosine", "SmolLM2, perplexity"))
-    for precision in cases.BYTES_PER_WEIGHT:
-        cosines, perplexity = (
-            field.figures("Corten", f"{kind}/{precision}") for kind in ("similarity", "perplexity")
-        )
-        say(report.row([precision, *(f"{each:.5f}" for each in cosines), f"{perplexity[0]:.2f}"]))
+    say(report.head("Precision", "MiniLM, mean cosine", "Least cosine"))
+    for precision in cases.PRECISIONS:
+        cosines = field.figures("Corten", f"similarity/{precision}")
+        say(report.row([precision, *(f"{each:.5f}" for each in cosines)]))
     cosines = field.figures("ONNX Runtime", "similarity/int8")[:2]
-    say(report.row(["ONNX Runtime's int8", *(f"{each:.5f}" for each in cosines), ""]))
+    say(report.row(["ONNX Runtime's int8", *(f"{each:.5f}" for each in cosines)]))
+
+
+def compare_chat(field: Field) -> None:
+    if not chat.PROGRAMS.exists():
+        return
+    if any(is_chosen(f"Chat: {model} {kind}") for model in chat.MODELS for kind in chat.KINDS):
+        say("\n## Chat\n")
+        for line in chat.speeds(field, is_chosen):
+            say(line)
+    if is_chosen("Perplexity: "):
+        say("\n## Perplexity\n")
+        for line in chat.perplexities(field):
+            say(line)
 
 
 def main() -> None:
@@ -99,7 +110,7 @@ def main() -> None:
             compare_memory(field)
         compare_networks(field)
         table(field, "Low precision", cases.LOW_PRECISION, report.BEST_PEER, report.with_best_peer)
-        table(field, "Decoding", cases.DECODING, report.RATES, report.with_rates)
+        compare_chat(field)
         if is_chosen("Quality: "):
             compare_quality(field)
         table(field, "Events", cases.EVENTS, report.BEST_PEER, report.with_best_peer)

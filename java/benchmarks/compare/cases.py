@@ -164,27 +164,7 @@ LOW_PRECISION = [
     ),
 ]
 
-DECODER, TOKENS, DECODER_WEIGHTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 64, 134_479_872
-BYTES_PER_WEIGHT = {
-    "float32": 4,
-    "bfloat16": 2,
-    "float16": 2,
-    "int8": 1,
-    "q8": 1 + 4 / 64,
-    "q4": 0.5 + 4 / 32,
-}
-
-# The limit is that of one token.
-DECODING = [
-    Case(
-        precision,
-        f"decode/{precision}",
-        f"read {round(DECODER_WEIGHTS * size)}",
-        ("PyTorch", "llama.cpp"),
-        warm_up=3,
-    )
-    for precision, size in BYTES_PER_WEIGHT.items()
-]
+PRECISIONS = ["bfloat16", "float16", "int8", "q8", "q4"]
 
 ROWS = "f32:384x1000000:T"
 

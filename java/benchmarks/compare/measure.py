@@ -15,10 +15,8 @@ MODULES = {
     "PyTorch": "torch",
     "JAX": "jax",
     "ONNX Runtime": "onnx",
-    "llama.cpp": "llama",
     "BrainPy": "brain",
 }
-LLAMA_BENCH = Path(".tools/llama/bin/llama-bench")
 
 
 @dataclass
@@ -121,5 +119,4 @@ def check(case: Case, peer: str, ours: list[float], theirs: list[float]) -> None
 def is_available(peer: str) -> bool:
     chosen = os.environ.get("PEERS")
     is_installed = peer in MODULES or any(BUILD.glob("pytorch/pytorch-native-*"))
-    is_installed &= peer != "llama.cpp" or LLAMA_BENCH.exists()
     return is_installed and (not chosen or peer in chosen.split(","))

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
-from .cases import LIBRARIES, TOKENS
+from .cases import LIBRARIES
 from .measure import Outcome
 
 
@@ -64,17 +64,6 @@ def with_share(outcome: Outcome) -> str:
     case = outcome.case
     limit = [case.limit.split()[0], duration(outcome.limit)]
     return row([case.title, duration(outcome.corten), *limit, share(outcome)])
-
-
-RATES = head("Precision", "Weights", "Tokens/s", "Of read bandwidth", "transformers", "llama.cpp")
-
-
-def with_rates(outcome: Outcome) -> str:
-    case, read = outcome.case, TOKENS * outcome.limit / outcome.corten
-    times = (outcome.peers.get(peer) for peer in case.peers)
-    peers = (f"{TOKENS / each:.0f} ({each / outcome.corten:.2f}×)" if each else "" for each in times)
-    own = [size(int(case.limit.split()[1])), f"{TOKENS / outcome.corten:.0f}"]
-    return row([case.title, *own, f"{read:.0%}", *peers])
 
 
 GROWTH = head("Case", "Corten", "Growth", "Speed-up")

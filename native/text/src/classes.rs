@@ -19,9 +19,11 @@ pub(crate) enum Class {
     XlmRoberta,
     Camembert,
     Llama,
+    Qwen2,
+    Gemma,
 }
 
-const NAMES: [(&str, Class); 14] = [
+const NAMES: [(&str, Class); 16] = [
     ("BertTokenizer", Class::Bert { has_types: true }),
     ("DistilBertTokenizer", Class::Bert { has_types: false }),
     ("ElectraTokenizer", Class::Bert { has_types: true }),
@@ -34,26 +36,39 @@ const NAMES: [(&str, Class); 14] = [
     ("XLMRobertaTokenizer", Class::XlmRoberta),
     ("CamembertTokenizer", Class::Camembert),
     ("LlamaTokenizer", Class::Llama),
+    ("Qwen2Tokenizer", Class::Qwen2),
+    ("GemmaTokenizer", Class::Gemma),
     ("PreTrainedTokenizer", Class::Described),
     ("TokenizersBackend", Class::Described),
 ];
 
 const SPACE: &str = "▁";
 
+const QWEN_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+
 impl Class {
     pub fn of(folder: &Folder, settings: &Settings) -> Result<Class> {
         let model = Value::from(folder.object("config.json")?);
         let stated = settings.typed("tokenizer_class", "a name", Value::as_str)?;
-        let name =
-            stated.or(model["tokenizer_class"].as_str()).unwrap_or(match model["model_type"].as_str() {
+        // For these, transformers pays no heed to the name that the files give.
+        let fixed = match model["model_type"].as_str() {
+            Some("mistral" | "phi3" | "modernbert") => Some("TokenizersBackend"),
+            Some("qwen2") => Some("Qwen2Tokenizer"),
+            _ => None,
+        };
+        let name = fixed.or(stated).or(model["tokenizer_class"].as_str()).unwrap_or(
+            match model["model_type"].as_str() {
                 Some("bert" | "distilbert") => "BertTokenizer",
                 Some("mpnet") => "MPNetTokenizer",
                 Some("roberta") => "RobertaTokenizer",
                 Some("xlm-roberta") => "XLMRobertaTokenizer",
+                Some("qwen3") => "Qwen2Tokenizer",
+                Some("gemma3_text") => "GemmaTokenizer",
                 // Early checkpoints name no type.
                 None if !folder.0.contains_key(DESCRIPTION) => "BertTokenizer",
                 _ => "TokenizersBackend",
-            });
+            },
+        );
         let Some(&(_, class)) = NAMES.iter().find(|(known, _)| *known == name.trim_end_matches("Fast"))
         else {
             return Err(Error::Unsupported(format!(
@@ -77,7 +92,12 @@ impl Class {
             (Bert { .. }, "cls") => "[CLS]",
             (Bert { .. }, "mask") => "[MASK]",
             (Gpt2, "bos" | "eos" | "unk") => "<|endoftext|>",
-            (Gpt2, _) | (Llama, "sep" | "pad" | "cls" | "mask") => return None,
+            (Qwen2, "eos" | "unk" | "pad") => "<|endoftext|>",
+            (Gemma, "bos") => "<bos>",
+            (Gemma, "eos") => "<eos>",
+            (Gpt2 | Qwen2, _) | (Gemma, "sep" | "cls") | (Llama, "sep" | "pad" | "cls" | "mask") => {
+                return None;
+            }
             (_, "bos" | "cls") => "<s>",
             (_, "eos" | "sep") => "</s>",
             (_, "unk") => "<unk>",
@@ -145,6 +165,20 @@ impl Class {
                     "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, spaces]},
                     "decoder": spaces,
                 })
+            }
+            Class::Qwen2 => {
+                let words = json!({"type": "Split", "pattern": {"Regex": QWEN_WORDS}, "behavior": "Isolated", "invert": false});
+                let bytes = json!({"type": "ByteLevel", "add_prefix_space": prefix == Some(true), "trim_offsets": true, "use_regex": false});
+                let steps = json!({"type": "Sequence", "pretokenizers": [words, bytes]});
+                json!({"model": {"type": "BPE"}, "normalizer": {"type": "NFC"}, "pre_tokenizer": steps, "decoder": bytes})
+            }
+            Class::Gemma => {
+                let mut parts = llama(false, false);
+                parts["model"]["unk_token"] = added.role("unk_token")?.into();
+                parts["normalizer"] =
+                    json!({"type": "Replace", "pattern": {"String": " "}, "content": SPACE});
+                parts["pre_tokenizer"] = Value::Null;
+                parts
             }
             Class::Llama => llama(prefix != Some(false), settings.flag("legacy")? == Some(true)),
         };

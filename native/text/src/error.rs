@@ -1,7 +1,7 @@
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,18 +1,23 @@
-//! Tokenizers that give the ids of Hugging Face transformers, from the files of a model's folder.
+//! Tokenizers that give the ids of Hugging Face transformers, from the files of a model's folder, with chat
+//! templates and JSON schemas.
 //!
 //! Text comes and offsets go in UTF-16, as the JVM holds them. Nothing here knows of tensors.
 #![forbid(unsafe_code)]
 
 mod added;
+mod chat;
 mod classes;
 mod error;
 mod folder;
 mod kept;
 mod limits;
 mod pipeline;
+mod schema;
+mod template;
 mod tokenizer;
 
 pub use error::{Error, Result};
 pub use folder::Folder;
 pub use kept::Text;
+pub use schema::{Constraint, Vocabulary};
 pub use tokenizer::{Token, Tokenizer};

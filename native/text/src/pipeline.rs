@@ -59,7 +59,7 @@ impl Pipeline {
             keeps_ends: settings.typed("truncation_side", "right or left", side)? == Some(1),
             pads_starts: settings
                 .typed("padding_side", "right or left", side)?
-                .map_or(class == Class::Llama, |at| at == 1),
+                .map_or(matches!(class, Class::Llama | Class::Gemma), |at| at == 1),
             gives_types: inputs.map_or(class == Class::Bert { has_types: true }, |names| {
                 names.iter().any(|name| name == "token_type_ids")
             }),

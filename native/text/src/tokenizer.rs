@@ -17,9 +17,9 @@ pub struct Token {
     pub span: Range<usize>,
 }
 
-pub struct Tokenizer(Pipeline);
+pub struct Tokenizer(pub(crate) Pipeline);
 
-fn attempt<T>(work: impl FnOnce() -> tokenizers::Result<T>) -> Result<T> {
+pub(crate) fn attempt<T>(work: impl FnOnce() -> tokenizers::Result<T>) -> Result<T> {
     caught(work).map_err(|error| Error::Input(error.to_string()))
 }
 

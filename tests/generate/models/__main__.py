@@ -4,7 +4,7 @@ import shutil
 
 import torch
 
-from . import checkpoints, tiny
+from . import chats, checkpoints, families, gguf_files, tiny
 
 torch.manual_seed(1)
 torch.set_grad_enabled(False)
@@ -12,4 +12,7 @@ shutil.rmtree(tiny.OUTPUT, ignore_errors=True)
 tiny.write_encoders()
 tiny.write_decoders()
 tiny.write_sentence_models()
+families.write()
+chats.write()
+gguf_files.write()
 checkpoints.write()

@@ -17,6 +17,7 @@ MODELS = {
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": HEADS["sequences"],
     "distilbert/distilbert-base-cased-distilled-squad": HEADS["answers"],
     "sentence-transformers/all-mpnet-base-v2": HEADS["hidden"],
+    "answerdotai/ModernBERT-base": HEADS["hidden"],
     "HuggingFaceTB/SmolLM2-135M-Instruct": transformers.AutoModelForCausalLM,
 }
 

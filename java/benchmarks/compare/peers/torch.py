@@ -2,7 +2,6 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from ..cases import DECODER, TOKENS
 from .networks import TRAINED
 from .serve import THREADS, Operand, Task, serve
 
@@ -36,28 +35,7 @@ def training(model: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> Ta
     return Task("step()", {"step": step}, None)
 
 
-def decoding(dtype: torch.dtype) -> Task:
-    # Imported late, since only these cases need it.
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    model = transformers.AutoModelForCausalLM.from_pretrained(DECODER, dtype=dtype)
-    inputs = transformers.AutoTokenizer.from_pretrained(DECODER)("Once upon a time", return_tensors="pt")
-    expression = (
-        f"model.generate(**inputs, do_sample=False, min_new_tokens={TOKENS}, max_new_tokens={TOKENS})"
-    )
-    return Task(expression, {"model": model, "inputs": inputs}, None)
-
-
 def prepare(operation: str, operands: list[Operand]) -> Task | None:
-    if operation.startswith("decode/"):
-        dtype = {
-            "decode/float32": torch.float32,
-            "decode/bfloat16": torch.bfloat16,
-            "decode/q8": torch.bfloat16,
-        }
-        return decoding(dtype[operation]) if operation in dtype else None
     stored = [torch.tensor(each.stored) for each in operands]
     arrays = [x.T if each.is_transposed else x for x, each in zip(stored, operands, strict=True)]
     if model := TRAINED.get(operation):

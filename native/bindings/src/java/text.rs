@@ -4,12 +4,13 @@ use super::codes::TOKEN_COLUMNS;
 use super::convert::{FromJava, count, from_java, java_len};
 use super::errors::jni_error;
 use crate::registry::Handle;
-use corten::{Error, Result, invalid};
+use corten::{DType, Error, Result, Tensor, invalid};
 use corten_cpu::threads;
-use corten_text::{Folder, Text, Token, Tokenizer};
+use corten_text::{Constraint, Folder, Text, Token, Tokenizer, Vocabulary};
 use jni::JNIEnv;
 use jni::objects::{JByteArray, JObjectArray, JString};
 use jni::sys::jobjectArray;
+use parking_lot::Mutex;
 use std::ops::Range;
 
 /// What splitting one unit of text costs, in the thread pool's measure of work.
@@ -141,6 +142,19 @@ fn refusal(error: corten_text::Error) -> Error {
     }
 }
 
+fn refused_in_chat(error: corten_text::Error) -> Error {
+    invalid!("chat", "{error}")
+}
+
+/// Templates and schemas recurse, further than the stack of a Java thread may reach.
+fn on_a_large_stack<T: Send>(work: impl FnOnce() -> corten_text::Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let started = std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work);
+        let thread = started.map_err(|error| Error::Internal(format!("cannot start a thread: {error}")))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(refused_in_chat)
+    })
+}
+
 fn token_id(id: i64) -> Result<u32> {
     u32::try_from(id).map_err(|_| invalid!("decode", "{id} is not a token's id"))
 }
@@ -162,6 +176,36 @@ natives! {
         let (question, context) = (pair.read(env, 0, |len| 0..len)?, pair.read(env, 1, |len| 0..len)?);
         let (limit, overlap) = (count("tokenize", limit)?, count("tokenize", overlap)?);
         packed(&tokenizer.object::<Tokenizer>()?.encode_windows(&question.units, &context.units, limit, overlap).map_err(refusal)?)
+    }
+
+    /// `now` is the local time, from the year down to the second. Past the limit, the result may be only -1.
+    fn encodeChat(tokenizer: Handle, template: String, variables: String, now: Vec<i64>, limit: i64) -> Vec<i64> {
+        let now = now.try_into().map_err(|_| invalid!("chat", "a time has six fields"))?;
+        let (tokenizer, limit) = (tokenizer.object::<Tokenizer>()?, count("chat", limit)?);
+        let ids = on_a_large_stack(|| tokenizer.encode_chat(&template, &variables, now, limit))?;
+        Ok(ids.map_or(vec![-1], |ids| ids.into_iter().map(i64::from).collect()))
+    }
+
+    fn newVocabulary(tokenizer: Handle, size: i64, end: i64) -> Handle {
+        Handle::of_object(Vocabulary::new(&*tokenizer.object()?, count("chat", size)?, end as u32).map_err(refused_in_chat)?)
+    }
+
+    fn newConstraint(vocabulary: Handle, schema: String) -> Handle {
+        let vocabulary = vocabulary.object::<Vocabulary>()?;
+        Handle::of_object(Mutex::new(on_a_large_stack(|| vocabulary.constrain(&schema))?))
+    }
+
+    /// Returns booleans of (1, size) on the CPU.
+    fn allowedTokens(constraint: Handle, size: i64) -> Tensor {
+        let words = constraint.object::<Mutex<Constraint>>()?.lock().allowed().map_err(refused_in_chat)?;
+        Tensor::from_bytes_with(DType::Bool, &[1, count("chat", size)?], |flags| {
+            flags.iter_mut().enumerate().for_each(|(at, flag)| *flag = words.get(at / 32).map_or(0, |word| (word >> (at % 32)) as u8 & 1));
+            Ok(())
+        })
+    }
+
+    fn acceptToken(constraint: Handle, token: i64) -> () {
+        constraint.object::<Mutex<Constraint>>()?.lock().accept(token_id(token)?).map_err(refused_in_chat)
     }
 
     fn decode(tokenizer: Handle, ids: Vec<i64>, skips_special: bool) -> String {

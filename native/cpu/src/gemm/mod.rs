@@ -6,6 +6,7 @@
 
 mod best;
 mod block;
+pub mod coded;
 mod compact;
 mod dot;
 mod epilogue;

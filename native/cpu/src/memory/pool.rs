@@ -129,7 +129,7 @@ pub fn cached_bytes() -> usize {
 
 /// Returns to the system the cached block of a buffer of `len` bytes, which is not expected to be needed again.
 pub fn release_one(len: usize) {
-    take_cached(capacity_for(len));
+    take_cached(capacity_for(len.max(1)));
 }
 
 /// Returns packed weights and cached blocks to the system.

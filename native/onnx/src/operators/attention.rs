@@ -78,7 +78,7 @@ impl Scoring {
             scale: self.scale,
             mask: bias.0.as_ref(),
             causal: self.is_causal,
-            sequence_lengths: None,
+            ..Default::default()
         };
         ops::attention(queries, keys, values, how)
     }

@@ -1,11 +1,15 @@
-//! Files of named arrays: `.npy`, `.npz` and safetensors.
+//! Files of named arrays: `.npy`, `.npz` and safetensors, and the weights of GGUF.
 
+mod blocks;
+mod gguf;
+mod index;
 mod npy;
 mod npz;
 mod safetensors;
 
 use crate::Tensor;
 use corten_base::{Error, ensure, invalid};
+pub use index::{Index, Listed, Rows};
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{BufWriter, ErrorKind, Read, Seek, Write};

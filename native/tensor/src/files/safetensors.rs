@@ -1,6 +1,6 @@
 //! The safetensors format: the length of a JSON header, the header, then little-endian data.
 
-use super::{Archive, Entry, Refusal, check_size};
+use super::{Archive, Entry, Index, Listed, Refusal, check_size};
 use crate::Tensor;
 use corten_base::DType;
 use corten_cpu::memory::check_room;
@@ -8,7 +8,7 @@ use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use std::cmp::Reverse;
 use std::fs::File;
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufWriter, Read, Seek, Write};
 
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
@@ -48,6 +48,25 @@ pub(super) fn read(file: &mut File) -> Result<Archive, Refusal> {
         archive.arrays.push(Entry { name, tensor, is_text: false });
     }
     Ok(archive)
+}
+
+pub(super) fn index(file: &mut File) -> Result<Index, Refusal> {
+    let (header, start) = (read_header(file)?, file.stream_position()?);
+    let listed = |name: String| {
+        let info = header.info(&name).expect("a name from this header");
+        Listed {
+            kind: info.dtype.to_string(),
+            shape: info.shape.clone(),
+            offset: start + info.data_offsets.0 as u64,
+            name,
+        }
+    };
+    Ok(Index { settings: Default::default(), arrays: header.offset_keys().into_iter().map(listed).collect() })
+}
+
+pub(super) fn dtype_named(name: &str) -> Result<DType, Refusal> {
+    let known = DTYPES.iter().find(|(stored, _)| stored.to_string() == name);
+    Ok(known.ok_or_else(|| format!("an array has dtype {name}, which Corten lacks"))?.1)
 }
 
 fn read_header(file: &mut File) -> Result<Metadata, Refusal> {

@@ -1,6 +1,6 @@
 //! Scaled dot-product attention.
 
-use super::{broadcast_to, cast, common_float, permuted, real, reshaped, select, zeros};
+use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
@@ -19,6 +19,8 @@ pub struct Attention<'a> {
     pub causal: bool,
     /// Lengths of the sequences that lie end to end along the token axis. They do not see each other.
     pub sequence_lengths: Option<&'a [usize]>,
+    /// Each query sees only the keys up to so many positions away, aligned in the same way.
+    pub reach: Option<usize>,
 }
 
 /// `softmax(queries × keysᵀ × scale) × values` on arrays of shape `(..., heads, tokens, width)`. Keys and values
@@ -37,10 +39,27 @@ pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, options: Atte
             "the sequences have {total} tokens, but there are {query_count} queries and {key_count} keys"
         );
     }
+    let longest = options
+        .sequence_lengths
+        .map_or(Some(&query_count.max(key_count)), |lengths| lengths.iter().max())
+        .copied();
+    if let Some(reach) =
+        options.reach.filter(|&reach| query_count > 0 && longest.is_some_and(|len| len - 1 > reach))
+    {
+        return within_reach([queries, keys, values], reach, options);
+    }
     let dtype = common_float(OP, [queries, keys, values])?;
+    // The CPU's kernel widens a 16-bit cache as it reads it.
+    let widened = |x: &Tensor| {
+        if x.dtype() == DType::F16 && x.is_dense() && queries.is_dense() {
+            Ok(x.clone())
+        } else {
+            cast(x, dtype)
+        }
+    };
     let batched = |x: &Tensor| reshaped(x, &join(&[&[batch], &x.shape()[rank..]]));
     let mut inputs =
-        [queries, keys, values].into_iter().map(|x| batched(&cast(x, dtype)?)).collect::<Result<Vec<_>>>()?;
+        vec![batched(&cast(queries, dtype)?)?, batched(&widened(keys)?)?, batched(&widened(values)?)?];
     if let Some(mask) = options.mask {
         let scores = join(&[leading, &[heads, query_count, key_count]]);
         shape::check_broadcasts_to(OP, mask.shape(), &scores)?;
@@ -58,6 +77,60 @@ pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, options: Atte
     // Tokens lie outermost in memory, so merging the heads afterwards copies nothing.
     let by_token = apply(&Primitive::Attention(op), &inputs.iter().collect::<Vec<_>>())?;
     reshaped(&permuted(&by_token, &[0, 2, 1, 3])?, &shape)
+}
+
+/// Takes a few queries at a time with the keys that they can reach, so that the time grows only as the length does.
+fn within_reach([queries, keys, values]: [&Tensor; 3], reach: usize, options: Attention) -> Result<Tensor> {
+    let axis = queries.rank() - 2;
+    let (query_count, key_count) = (queries.shape()[axis], keys.shape()[axis]);
+    let scores = shape::with_size(queries.shape(), axis + 1, key_count);
+    let stretch = |mask: &Tensor| {
+        shape::check_broadcasts_to(OP, mask.shape(), &scores)
+            .and_then(|()| broadcast_to(&additive(mask)?, &scores))
+    };
+    let (mask, reach, block) = (options.mask.map(stretch).transpose()?, reach as isize, reach.clamp(64, 512));
+    let whole = [[query_count, key_count]];
+    let sequences = options
+        .sequence_lengths
+        .map_or(whole.to_vec(), |lengths| lengths.iter().map(|&len| [len; 2]).collect());
+    let (mut results, mut start) = (Vec::new(), 0);
+    for [own_queries, own_keys] in sequences {
+        for first in (0..own_queries).step_by(block) {
+            let (count, position) =
+                (block.min(own_queries - first), (first + own_keys) as isize - own_queries as isize);
+            let ends = [position - reach, position + count as isize + if options.causal { 0 } else { reach }];
+            let [low, high] = ends.map(|end| end.clamp(0, own_keys as isize) as usize);
+            let seen = |x: &Tensor, axis: usize| narrowed(x, axis, start + low, high - low);
+            let mut own = mask
+                .as_ref()
+                .map(|mask| seen(&narrowed(mask, axis, start + first, count)?, axis + 1))
+                .transpose()?;
+            if count > 1 && high > low {
+                // Whether a key is seen depends only on its distance, so the rows of the mask are one line, shifted.
+                let is_near =
+                    |at: usize| (position + count as isize - 1 - (low + at) as isize).abs() <= reach;
+                let line = Tensor::from_fn(&[count + high - low - 1], |at| {
+                    if is_near(at) { 0.0 } else { f32::NEG_INFINITY }
+                })?;
+                let band = as_strided(
+                    &to_device(&line, queries.device())?,
+                    &[count, high - low],
+                    &[-1, 1],
+                    count as i64 - 1,
+                )?;
+                own = Some(own.map_or(Ok(band.clone()), |own| add(&own, &band))?);
+            }
+            let how = Attention { mask: own.as_ref(), sequence_lengths: None, reach: None, ..options };
+            results.push(attention(
+                &narrowed(queries, axis, start + first, count)?,
+                &seen(keys, axis)?,
+                &seen(values, axis)?,
+                how,
+            )?);
+        }
+        start += own_keys;
+    }
+    concat(&results, axis as i64)
 }
 
 /// Returns the leading axes.

@@ -3,6 +3,7 @@
 mod batch_norm;
 mod common;
 mod control;
+mod decoders;
 mod epilogues;
 mod events;
 mod imports;

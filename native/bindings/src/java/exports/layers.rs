@@ -26,11 +26,13 @@ natives! {
 
     fn attention(
         queries: Tensor, keys: Tensor, values: Tensor, mask: Option<Tensor>, scale: f64, causal: bool, lengths: Option<Axes>,
+        reach: i64,
     ) -> Tensor {
+        let reach = usize::try_from(reach).ok();
         let len = |&len: &i64| usize::try_from(len).map_err(|_| invalid!("attention", "a sequence cannot have length {len}"));
         let lengths: Option<Vec<usize>> = lengths.map(|lengths| lengths.iter().map(len).collect()).transpose()?;
         let scale = Some(scale).filter(|scale| !scale.is_nan());
-        ops::attention(&queries, &keys, &values, Attention { scale, mask: mask.as_ref(), causal, sequence_lengths: lengths.as_deref() })
+        ops::attention(&queries, &keys, &values, Attention { scale, mask: mask.as_ref(), causal, sequence_lengths: lengths.as_deref(), reach })
     }
 
     fn rmsNorm(x: Tensor, scale: Option<Tensor>, epsilon: f64) -> Tensor { ops::rms_norm(&x, scale.as_ref(), epsilon) }

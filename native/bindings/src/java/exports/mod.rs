@@ -13,6 +13,7 @@ mod images;
 mod indexing;
 mod layers;
 mod memory;
+mod models;
 mod onnx;
 mod products;
 mod quantized;
@@ -36,6 +37,7 @@ pub(super) fn all() -> Vec<super::load::Native> {
         indexing::natives,
         layers::natives,
         memory::natives,
+        models::natives,
         onnx::natives,
         products::natives,
         quantized::natives,

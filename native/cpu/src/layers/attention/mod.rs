@@ -1,6 +1,7 @@
 //! Scaled dot-product attention.
 
 mod blocks;
+mod cached;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::reader::Reader;
@@ -12,7 +13,7 @@ use crate::memory::Scratch;
 use crate::simd::Simd;
 use crate::simd::isa::Present;
 use crate::{Output, View, threads};
-use corten_base::{AttentionOp, Element, Result};
+use corten_base::{AttentionOp, DType, Element, Result};
 use std::ops::Range;
 
 /// Queries that share one copy of the keys and values. No result depends on it.
@@ -37,6 +38,9 @@ struct Head<'a, T> {
 
 pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) -> Result<()> {
     let &[batch, query_count, heads, width] = output.shape else { unreachable!("inference gives four axes") };
+    if output.dtype != DType::F64 && cached::serves(inputs) {
+        return output.write_as(|results| cached::attend(op.scale, inputs, results));
+    }
     let (key_heads, key_count) = (inputs[1].shape()[1], inputs[1].shape()[2]);
     let is_plenty = batch * heads * (query_count / TASK) >= 12 * threads::count();
     let parts = divide(op, [query_count, key_count], if is_plenty { 2 * TASK } else { TASK });

@@ -1,33 +1,24 @@
 package dev.corten.benchmarks;
 
 import ai.djl.MalformedModelException;
-import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
-import ai.djl.training.ParameterStore;
 
 import dev.corten.Ops;
 import dev.corten.models.Embedder;
-import dev.corten.models.Generator;
 import dev.corten.models.Hub;
 import dev.corten.models.Precision;
-import dev.corten.models.Sampling;
-import dev.corten.models.Tokenizer;
 
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Map;
 
 /** The speed and the quality of lower precisions. A task of quality has only samples. */
 final class PrecisionTasks {
-
-    private static final String DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct";
-    private static final int TOKENS = 64;
 
     private PrecisionTasks() {}
 
@@ -44,39 +35,6 @@ final class PrecisionTasks {
         NDArray left = a.toType(DataType.BFLOAT16, true);
         NDArray right = b.toType(DataType.BFLOAT16, true);
         return Task.of(() -> left.matMul(right));
-    }
-
-    static Task decoding(NDManager owner, Precision precision)
-            throws IOException, MalformedModelException {
-        Generator generator = Generator.load(Hub.fetch(DECODER, null), precision);
-        owner.attachInternal(NDManager.nextUid(), generator);
-        Sampling sampling = Sampling.GREEDY.withMaxTokens(TOKENS);
-        return new Task(
-                Task.repeating(
-                        () -> {
-                            if (generator.generate("Once upon a time", sampling).isFinished()) {
-                                throw new IllegalStateException(
-                                        "the text ended before " + TOKENS + " tokens");
-                            }
-                        }));
-    }
-
-    static Task perplexity(Precision precision) throws IOException, MalformedModelException {
-        Path folder = Hub.fetch(DECODER, null);
-        try (Model model = Model.newInstance("decoder");
-                Tokenizer tokenizer = Tokenizer.load(folder)) {
-            model.load(folder, null, Map.of(Precision.OPTION, precision));
-            NDArray ids = model.getNDManager().create(tokenizer.encode(text()));
-            NDArray logits =
-                    model.getBlock()
-                            .forward(
-                                    new ParameterStore(model.getNDManager(), false),
-                                    new NDList(ids.get(":-1")),
-                                    false)
-                            .head();
-            NDArray chances = Ops.takeAlongAxis(logits.logSoftmax(1), ids.get("1:, null"), 1);
-            return new Task(calls -> {}, Math.exp(-chances.mean().getFloat()));
-        }
     }
 
     /** The mean and the least cosine between each sentence's embedding and its float32 one. */

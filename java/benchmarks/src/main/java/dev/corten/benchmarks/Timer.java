@@ -34,8 +34,6 @@ public final class Timer {
         Precision precision = parts.length > 1 ? Precision.of(parts[1]) : Precision.FLOAT32;
         return switch (parts[0]) {
             case "miniLm" -> ModelTasks.miniLm(operands, precision);
-            case "decode" -> PrecisionTasks.decoding(manager, precision);
-            case "perplexity" -> PrecisionTasks.perplexity(precision);
             case "similarity" -> PrecisionTasks.similarity(manager, precision);
             case "fourBitMatmul" -> PrecisionTasks.fourBitProduct(operands.get(0), operands.get(1));
             case "bfloat16Matmul" ->

@@ -100,11 +100,22 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
         Path absolute = path.toAbsolutePath();
         setModelDir(Files.isDirectory(absolute) ? absolute : absolute.getParent());
         Map<String, ?> options = given == null ? Map.of() : given;
-        SavedWeights saved = SavedWeights.find(absolute, modelDir, prefix, modelName, options);
         List<FolderLoader> loaders =
                 ServiceLoader.load(FolderLoader.class, getClass().getClassLoader()).stream()
                         .map(ServiceLoader.Provider::get)
                         .toList();
+        Path named =
+                prefix == null || Files.isRegularFile(absolute)
+                        ? absolute
+                        : modelDir.resolve(prefix);
+        for (FolderLoader ofFile : loaders) {
+            if ((block == null || isOfFolder()) && ofFile.acceptsFile(named)) {
+                loadFolder(ofFile, named, SavedWeights.NONE, true, options);
+                wasLoaded = true;
+                return;
+            }
+        }
+        SavedWeights saved = SavedWeights.find(absolute, modelDir, prefix, modelName, options);
         FolderLoader loader =
                 loaders.stream().filter(each -> each.accepts(modelDir)).findFirst().orElse(null);
         OnnxLoader onnx =
@@ -114,7 +125,7 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
                         : null;
         if (onnx != null
                 && !(block != null && onnx.isSaved() && keepsBlock(saved.file(), options))) {
-            loadFolder(onnx, onnx.isSaved() ? saved : SavedWeights.NONE, true, options);
+            loadFolder(onnx, modelDir, onnx.isSaved() ? saved : SavedWeights.NONE, true, options);
         } else if (block != null
                 && (!isOfFolder()
                         || onnx != null
@@ -132,6 +143,7 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
             saved.checkPicksSomething(absolute, modelDir, prefix, modelName);
             loadFolder(
                     loader,
+                    modelDir,
                     saved,
                     saved.isNamed() && (prefix != null || !Files.isDirectory(absolute)),
                     options);
@@ -155,7 +167,11 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
     }
 
     private void loadFolder(
-            FolderLoader loader, SavedWeights saved, boolean isPicked, Map<String, ?> options)
+            FolderLoader loader,
+            Path source,
+            SavedWeights saved,
+            boolean isPicked,
+            Map<String, ?> options)
             throws IOException, MalformedModelException {
         Path file = saved.file();
         ParamsFiles.Header header =
@@ -171,7 +187,7 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
         try {
             FolderModel loaded =
                     loader.load(
-                            modelDir,
+                            source,
                             weights,
                             options,
                             header == null ? null : new SavedFile(file, header));
@@ -264,6 +280,7 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
             if (block == null || !isParams && block instanceof OnnxBlock) {
                 loadFolder(
                         OnnxLoader.of(in),
+                        modelDir,
                         SavedWeights.NONE,
                         true,
                         options == null ? Map.of() : options);

@@ -26,6 +26,13 @@ public interface FolderLoader {
     /** Whether a folder is of its kind. It may still be damaged. */
     boolean accepts(Path folder);
 
+    /**
+     * Whether a file is a whole model of its kind, which {@link #load} takes in place of a folder.
+     */
+    default boolean acceptsFile(Path file) {
+        return false;
+    }
+
     /** Says what a folder that it does not accept lacks. */
     String wants();
 

@@ -78,7 +78,11 @@ record OnnxLoader(Path file, InputStream stream) implements FolderLoader {
             return new OnnxLoader(null, null);
         }
         List<String> usual =
-                List.of(modelName, String.valueOf(folder.getFileName()), "model", "onnx/model");
+                Stream.concat(
+                                Stream.of(modelName, String.valueOf(folder.getFileName())),
+                                OnnxSource.USUAL_PLACES.stream()
+                                        .map(place -> place.replace(".onnx", "")))
+                        .toList();
         boolean rivalHasWeights =
                 hasRival
                         && (saved.file() != null && !settings.startsWith(KIND)

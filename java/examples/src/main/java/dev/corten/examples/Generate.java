@@ -2,6 +2,7 @@ package dev.corten.examples;
 
 import ai.djl.MalformedModelException;
 
+import dev.corten.models.Conversation;
 import dev.corten.models.Generator;
 import dev.corten.models.Precision;
 import dev.corten.models.Sampling;
@@ -13,26 +14,15 @@ public final class Generate {
 
     private static final String MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-    /** The markup that this model was trained on. */
-    private static final String CHAT =
-            """
-            <|im_start|>system
-            You are a helpful assistant.<|im_end|>
-            <|im_start|>user
-            %s<|im_end|>
-            <|im_start|>assistant
-            """;
-
     private Generate() {}
 
     /** Takes the words of the question. */
     public static void main(String[] args) throws MalformedModelException {
         String question = args.length > 0 ? String.join(" ", args) : "Why does iron rust?";
-        try (Generator generator = Generator.load(MODEL, Precision.Q8)) {
+        try (Generator generator = Generator.load(MODEL, Precision.Q8);
+                Conversation chat = generator.chat()) {
             System.out.printf("%s%n%n", question);
-            Generator.Result answer =
-                    generator.generate(
-                            CHAT.formatted(question), Sampling.GREEDY, System.out::print);
+            Generator.Result answer = chat.send(question, Sampling.GREEDY, System.out::print);
             System.out.printf(
                     "%n%nRead the prompt in %d ms, and wrote %d tokens at %.0f tokens per"
                             + " second.%n",

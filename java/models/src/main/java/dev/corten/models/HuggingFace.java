@@ -5,6 +5,7 @@ import ai.djl.Model;
 
 import dev.corten.models.internal.Export;
 import dev.corten.models.internal.LoadedFolder;
+import dev.corten.models.internal.architectures.TokenModel;
 import dev.corten.models.internal.text.Pretrained;
 
 import java.io.IOException;
@@ -23,7 +24,7 @@ public final class HuggingFace {
      *     another model's settings, which would be read too
      */
     public static void export(Model model, Path folder) throws IOException {
-        Pretrained pretrained;
+        Pretrained<TokenModel> pretrained;
         try {
             pretrained = LoadedFolder.in(model);
         } catch (MalformedModelException e) {

@@ -15,7 +15,6 @@ import ai.djl.util.Pair;
 import ai.djl.util.StringPair;
 
 import dev.corten.models.internal.LoadedFolder;
-import dev.corten.models.internal.architectures.Decoder;
 import dev.corten.models.internal.text.Pretrained;
 import dev.corten.models.internal.translators.OwnTranslators;
 
@@ -63,14 +62,14 @@ public final class ModelTranslatorFactory implements TranslatorFactory, Serializ
             Class<I> input, Class<O> output, Model model, Map<String, ?> arguments)
             throws TranslateException {
         try {
-            Pretrained pretrained = LoadedFolder.in(model);
+            Pretrained<?> pretrained = LoadedFolder.in(model);
             Maker maker = MAKERS.get(new Pair<Type, Type>(input, output));
             boolean servesArrays =
                     input == Input.class
                             && (arguments.containsKey("translator")
                                     || pretrained == null
                                     || !pretrained.hasTokenizer()
-                                    || pretrained.block() instanceof Decoder);
+                                    || pretrained.block().generates());
             return pretrained == null || maker == null || servesArrays
                     ? djlsOwn(input, output, model, arguments)
                     : (Translator<I, O>) maker.make(new OwnTranslators(pretrained, arguments));

@@ -28,7 +28,7 @@ public final class Reranker implements AutoCloseable {
 
     private Reranker(TextModel model) throws IOException, MalformedModelException {
         this.model = model;
-        Pretrained loaded = model.pretrained();
+        Pretrained<?> loaded = model.pretrained();
         if (loaded.block().task() != Task.SEQUENCES || loaded.block().labels().size() != 1) {
             throw new MalformedModelException(
                     loaded.folder().path()

@@ -1,35 +1,105 @@
 package dev.corten.models;
 
-import ai.djl.ndarray.NDArray;
-import ai.djl.ndarray.NDList;
-import ai.djl.ndarray.types.DataType;
+import ai.djl.MalformedModelException;
 
-import java.util.Arrays;
-import java.util.SplittableRandom;
-import java.util.function.ToLongFunction;
+import dev.corten.models.internal.checkpoints.ModelConfig;
+
+import java.util.List;
+import java.util.Objects;
+import java.util.function.Consumer;
 
 /** The immutable options of a {@link Generator}: how it picks tokens, and how many. */
 public final class Sampling {
 
     /** Takes the likeliest token, at most 256 times. */
-    public static final Sampling GREEDY = new Sampling(0, Integer.MAX_VALUE, 1, null, 256);
+    public static final Sampling GREEDY = new Sampling(new Values());
 
     /** Draws at most 256 tokens from the model's own distribution. */
     public static final Sampling RANDOM = GREEDY.withTemperature(1);
 
-    final int maxTokens;
+    /** The other settings of transformers that change the text, each with the value that is off. */
+    private static final List<String> LACKING =
+            List.of(
+                    "num_beams 1",
+                    "no_repeat_ngram_size 0",
+                    "min_length 0",
+                    "min_new_tokens 0",
+                    "typical_p 1",
+                    "epsilon_cutoff 0",
+                    "eta_cutoff 0",
+                    "penalty_alpha 0",
+                    "guidance_scale 1",
+                    "top_h -",
+                    "bad_words_ids -",
+                    "suppress_tokens -",
+                    "begin_suppress_tokens -",
+                    "sequence_bias -",
+                    "forced_bos_token_id -",
+                    "forced_eos_token_id -",
+                    "exponential_decay_length_penalty -");
 
-    private final double temperature;
-    private final int topK;
-    private final double topP;
-    private final Long seed;
+    /** They never change once a sampling has them. */
+    static final class Values implements Cloneable {
+        double temperature;
+        int topK = Integer.MAX_VALUE;
+        double topP = 1;
+        double minP;
+        double penalty = 1;
+        Long seed;
+        int maxTokens = 256;
+        List<String> stops = List.of();
+        String schema;
 
-    private Sampling(double temperature, int topK, double topP, Long seed, int maxTokens) {
-        this.temperature = temperature;
-        this.topK = topK;
-        this.topP = topP;
-        this.seed = seed;
-        this.maxTokens = maxTokens;
+        @Override
+        protected Values clone() {
+            try {
+                return (Values) super.clone();
+            } catch (CloneNotSupportedException e) {
+                throw new AssertionError(e);
+            }
+        }
+    }
+
+    final Values values;
+
+    private Sampling(Values values) {
+        this.values = values;
+    }
+
+    /**
+     * Reads a {@code generation_config.json}, with the defaults of transformers but for the length.
+     */
+    static Sampling from(ModelConfig config) throws MalformedModelException {
+        for (String setting : LACKING) {
+            String[] parts = setting.split(" ");
+            if (config.has(parts[0])
+                    && (parts[1].equals("-")
+                            || config.number(parts[0], 0) != Double.parseDouble(parts[1]))) {
+                throw config.refusal(
+                        "Corten cannot honour the setting '"
+                                + parts[0]
+                                + "': give a Sampling of your own");
+            }
+        }
+        try {
+            int topK = (int) config.number("top_k", 50);
+            return GREEDY.withTemperature(
+                            config.flag("do_sample", false) ? config.number("temperature", 1) : 0)
+                    .withTopK(topK <= 0 ? Integer.MAX_VALUE : topK)
+                    .withTopP(config.number("top_p", 1))
+                    .withMinP(config.number("min_p", 0))
+                    .withRepetitionPenalty(config.number("repetition_penalty", 1))
+                    .withMaxTokens(config.size("max_new_tokens", ModelConfig.MAX_SIZE))
+                    .withStops(config.texts("stop_strings").toArray(String[]::new));
+        } catch (IllegalArgumentException e) {
+            throw config.refusal(e.getMessage());
+        }
+    }
+
+    private Sampling with(Consumer<Values> change) {
+        Values changed = values.clone();
+        change.accept(changed);
+        return new Sampling(changed);
     }
 
     /** Divides the logits by this before drawing. 0 takes the likeliest token. */
@@ -38,77 +108,66 @@ public final class Sampling {
                 temperature >= 0 && Double.isFinite(temperature),
                 "the temperature must be 0 or more",
                 temperature);
-        return new Sampling(temperature, topK, topP, seed, maxTokens);
+        return with(own -> own.temperature = temperature);
     }
 
     /** Draws among this many of the likeliest tokens. */
     public Sampling withTopK(int topK) {
         require(topK > 0, "top-k must be positive", topK);
-        return new Sampling(temperature, topK, topP, seed, maxTokens);
+        return with(own -> own.topK = topK);
     }
 
     /** Draws among the fewest tokens that hold this share of the probability, after top-k. */
     public Sampling withTopP(double topP) {
         require(topP > 0 && topP <= 1, "top-p must be above 0 and at most 1", topP);
-        return new Sampling(temperature, topK, topP, seed, maxTokens);
+        return with(own -> own.topP = topP);
+    }
+
+    /** Draws among the tokens that have at least this share of the likeliest one's probability. */
+    public Sampling withMinP(double minP) {
+        require(minP >= 0 && minP <= 1, "min-p must be from 0 to 1", minP);
+        return with(own -> own.minP = minP);
+    }
+
+    /**
+     * Divides the positive logits of the tokens so far by this, and multiplies the negative ones.
+     * The prompt's tokens count too.
+     */
+    public Sampling withRepetitionPenalty(double penalty) {
+        require(
+                penalty > 0 && Double.isFinite(penalty),
+                "the repetition penalty must be positive",
+                penalty);
+        return with(own -> own.penalty = penalty);
     }
 
     /** Makes the draws repeatable. */
     public Sampling withSeed(long seed) {
-        return new Sampling(temperature, topK, topP, seed, maxTokens);
+        return with(own -> own.seed = seed);
     }
 
     /** Stops after this many new tokens. */
     public Sampling withMaxTokens(int maxTokens) {
         require(maxTokens >= 0, "the number of tokens must be 0 or more", maxTokens);
-        return new Sampling(temperature, topK, topP, seed, maxTokens);
+        return with(own -> own.maxTokens = maxTokens);
     }
 
-    private static void require(boolean holds, String rule, Number value) {
+    /** Stops where the text reaches one of these, which is left out. */
+    public Sampling withStops(String... stops) {
+        List<String> all = List.of(stops);
+        require(!all.contains(""), "a stop string must have characters", "''");
+        return with(own -> own.stops = all);
+    }
+
+    /** Allows only tokens that lead to a JSON value of this schema. */
+    public Sampling withJsonSchema(String schema) {
+        Objects.requireNonNull(schema, "schema");
+        return with(own -> own.schema = schema);
+    }
+
+    private static void require(boolean holds, String rule, Object value) {
         if (!holds) {
             throw new IllegalArgumentException(rule + ", not " + value);
         }
-    }
-
-    /** Returns what picks the tokens of one text from their logits. */
-    ToLongFunction<NDArray> newPicker() {
-        SplittableRandom random =
-                seed == null ? new SplittableRandom() : new SplittableRandom(seed);
-        return logits -> {
-            int count = temperature == 0 ? 1 : (int) Math.min(topK, logits.size());
-            try (NDList best = logits.topK(count, -1)) {
-                return count == 1 ? best.get(1).getLong() : draw(best, random);
-            }
-        };
-    }
-
-    /** Reads the logits and their tokens together, since each read waits for a GPU. */
-    private long draw(NDList best, SplittableRandom random) {
-        try (NDArray logits = best.get(0).toType(DataType.FLOAT64, true);
-                NDArray both = logits.concat(best.get(1), -1)) {
-            double[] values = both.toDoubleArray();
-            int count = values.length / 2;
-            return (long) values[count + draw(Arrays.copyOf(values, count), random)];
-        }
-    }
-
-    /** The logits are in falling order. */
-    private int draw(double[] logits, SplittableRandom random) {
-        double[] totals = new double[logits.length];
-        double total = 0;
-        for (int rank = 0; rank < logits.length; rank++) {
-            total += Math.exp((logits[rank] - logits[0]) / temperature);
-            totals[rank] = total;
-        }
-        return firstToReach(
-                totals, random.nextDouble() * totals[firstToReach(totals, topP * total)]);
-    }
-
-    private static int firstToReach(double[] totals, double level) {
-        int rank = 0;
-        while (totals[rank] < level) {
-            rank++;
-        }
-        return rank;
     }
 }

@@ -35,12 +35,12 @@ class ArchitecturesTest extends WithModel {
 
     static Stream<String> models() {
         return Stream.concat(
-                Stream.of("bert", "roberta", "xlm-roberta", "distilbert", "mpnet")
+                Stream.of("bert", "roberta", "xlm-roberta", "distilbert", "mpnet", "modernbert")
                         .flatMap(
                                 kind ->
                                         Stream.of("-hidden", "-sequences", "-tokens", "-answers")
                                                 .map(kind::concat)),
-                Stream.of("llama", "llama3", "llama-biased"));
+                Stream.of("modernbert-mean", "llama", "llama3", "llama-biased"));
     }
 
     @ParameterizedTest
@@ -72,7 +72,14 @@ class ArchitecturesTest extends WithModel {
     }
 
     @ParameterizedTest
-    @ValueSource(strings = {"roberta-sequences", "mpnet-tokens", "llama-biased"})
+    @ValueSource(
+            strings = {
+                "roberta-sequences",
+                "mpnet-tokens",
+                "modernbert-mean",
+                "llama-biased",
+                "gemma3_text"
+            })
     void gradientsReachEveryParameter(String name) throws Exception {
         model.load(tiny(name));
         try (GradientCollector collector = manager.getEngine().newGradientCollector()) {
@@ -122,10 +129,15 @@ class ArchitecturesTest extends WithModel {
     @CsvSource({"q8, 64, 8", "q4, 32, 4"})
     void groupsComputeAsTheirRoundedWeightsDo(String precision, int group, int bits)
             throws Exception {
-        NDList inputs = reference("llama");
-        model.load(tiny("llama"));
+        NDList inputs = reference("bert-hidden");
+        inputs.get("input_ids").modi(30);
+        model.load(tiny("wide"));
         for (Parameter parameter : model.getBlock().getParameters().values()) {
-            if (parameter.getType() == Parameter.Type.WEIGHT) {
+            if (parameter.getType() == Parameter.Type.WEIGHT
+                    && (parameter.getName().contains("embeddings")
+                            || parameter.getArray().size(1) % group != 0)) {
+                parameter.getArray().intern(parameter.getArray().toType(DataType.FLOAT16, true));
+            } else if (parameter.getType() == Parameter.Type.WEIGHT) {
                 NDList parts = Ops.quantize(parameter.getArray(), group, bits);
                 parts.replaceAll(
                         x ->
@@ -141,15 +153,15 @@ class ArchitecturesTest extends WithModel {
             }
         }
         NDArray expected = forward(inputs).head();
-        model.load(tiny("llama"), null, Map.of("precision", precision));
+        model.load(tiny("wide"), null, Map.of("precision", precision));
         assertClose(expected, forward(inputs).head(), 1e-4);
     }
 
-    private long bytes() {
-        return model.getBlock().getParameters().values().stream()
-                .map(Parameter::getArray)
-                .mapToLong(array -> array.size() * array.getDataType().getNumOfBytes())
-                .sum();
+    @Test
+    void modernBertScoresWords() throws Exception {
+        model.load(tiny("modernbert-words"));
+        NDList reference = reference("modernbert-words");
+        assertClose(reference.get("logits"), forward(reference).get("logits").get("..., :8"), 1e-4);
     }
 
     @Test
@@ -171,8 +183,9 @@ class ArchitecturesTest extends WithModel {
                 IllegalArgumentException.class,
                 () -> model.load(tiny("wide"), null, Map.of("head", "big")),
                 "'big'");
-        edit(copy("llama3", folder).resolve("config.json"), "\"llama3\"", "\"yarn\"");
-        assertRefused(MalformedModelException.class, () -> model.load(folder), "rope_type 'yarn'");
+        edit(copy("llama3", folder).resolve("config.json"), "\"llama3\"", "\"dynamic\"");
+        assertRefused(
+                MalformedModelException.class, () -> model.load(folder), "rope_type 'dynamic'");
 
         model.load(tiny("roberta-sequences"));
         NDList inputs = reference("roberta-sequences");

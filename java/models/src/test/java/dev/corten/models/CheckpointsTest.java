@@ -47,6 +47,7 @@ class CheckpointsTest extends WithModel {
                 ANSWERS,
                 MPNET,
                 LLAMA,
+                "answerdotai/ModernBERT-base",
                 "FacebookAI/roberta-base",
                 "FacebookAI/xlm-roberta-base"
             })

@@ -23,8 +23,8 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CancellationException;
 import java.util.function.Function;
-import java.util.function.ToLongFunction;
 import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 
 class GeneratorTest extends WithModel {
 
@@ -151,12 +151,27 @@ class GeneratorTest extends WithModel {
 
     private double[] shares(Sampling sampling) {
         NDArray logits = manager.create(new float[][] {{0.1f, 0.4f, 0.2f, 0.3f, 0}}).log();
-        ToLongFunction<NDArray> picker = sampling.withSeed(3).newPicker();
+        Picker picker = new Picker(sampling.withSeed(3));
         double[] shares = new double[5];
         for (int draw = 0; draw < 10_000; draw++) {
-            shares[(int) picker.applyAsLong(logits)] += 1e-4;
+            shares[(int) picker.pick(logits.duplicate(), null)] += 1e-4;
         }
         return shares;
+    }
+
+    @Test
+    void unlikelyTokensOfALargeVocabularyGetTheirShare() {
+        NDArray logits = manager.arange(1000f).negi().divi(300).expandDims(0);
+        for (double topP : new double[] {1, 0.8, 0.4}) {
+            Sampling sampling = Sampling.RANDOM.withTopP(topP).withSeed(1);
+            Picker picker = new Picker(sampling);
+            long late =
+                    LongStream.range(0, 2000)
+                            .filter(draw -> picker.pick(logits.duplicate(), null) >= 300)
+                            .count();
+            double early = (1 - Math.exp(-1)) / (1 - Math.exp(-1000 / 300.0));
+            assertEquals(Math.max(0, 1 - early / topP), late / 2000.0, 0.03);
+        }
     }
 
     @Test
@@ -173,6 +188,8 @@ class GeneratorTest extends WithModel {
                 new double[] {0, 4 / 9.0, 2 / 9.0, 3 / 9.0, 0},
                 shares(random.withTopP(0.75)),
                 0.015);
+        assertArrayEquals(
+                new double[] {0, 4 / 7.0, 0, 3 / 7.0, 0}, shares(random.withMinP(0.6)), 0.015);
         assertRefused(IllegalArgumentException.class, () -> random.withTopP(0), "top-p");
         assertRefused(
                 IllegalArgumentException.class, () -> random.withTemperature(Double.NaN), "NaN");

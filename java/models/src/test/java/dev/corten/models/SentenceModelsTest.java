@@ -186,7 +186,7 @@ class SentenceModelsTest extends WithModel {
                 MalformedModelException.class,
                 () -> Reranker.load(tiny("embedder")),
                 "not a cross-encoder");
-        assertRefused(MalformedModelException.class, () -> Embedder.load(tiny("llama")), "llama");
+        assertRefused(MalformedModelException.class, () -> Reranker.load(tiny("llama")), "llama");
         assertRefused(
                 MalformedModelException.class, () -> Generator.load(tiny("embedder")), "encoder");
         Embedder embedder = Embedder.load(tiny("embedder"));

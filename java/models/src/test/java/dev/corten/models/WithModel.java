@@ -11,6 +11,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Parameter;
 import ai.djl.repository.zoo.Criteria;
 import ai.djl.repository.zoo.ZooModel;
 import ai.djl.training.ParameterStore;
@@ -94,6 +95,13 @@ abstract class WithModel {
                 Predictor<I, O> predictor = loaded.newPredictor()) {
             return predictor.batchPredict(inputs);
         }
+    }
+
+    long bytes() {
+        return model.getBlock().getParameters().values().stream()
+                .map(Parameter::getArray)
+                .mapToLong(array -> array.size() * array.getDataType().getNumOfBytes())
+                .sum();
     }
 
     NDList reference(String name) {

@@ -60,7 +60,7 @@ public final class Export {
     }
 
     /** The model's files, with its settings as they are now. */
-    static ModelFolder described(Pretrained model) throws IOException {
+    static ModelFolder described(Pretrained<TokenModel> model) throws IOException {
         JsonObject config = config(model.folder());
         model.block().describe(config);
         config.remove("torch_dtype");
@@ -70,7 +70,7 @@ public final class Export {
     }
 
     /** Whether a folder's files would give this model. */
-    static boolean isDescribedIn(Pretrained model, Path folder) throws IOException {
+    static boolean isDescribedIn(Pretrained<TokenModel> model, Path folder) throws IOException {
         ModelFolder files = described(model);
         String head = "architectures";
         return files.isIn(folder)
@@ -82,7 +82,7 @@ public final class Export {
      * Gives a folder everything but the weights, and returns where. Another model's files stay as
      * they are, and these go into a folder within.
      */
-    static String describe(Pretrained model, Path target) throws IOException {
+    static String describe(Pretrained<TokenModel> model, Path target) throws IOException {
         ModelFolder files = described(model);
         if (!ModelFolder.isOne(target)) {
             files.writeTo(target, false);
@@ -116,7 +116,7 @@ public final class Export {
         }
     }
 
-    public static void write(Pretrained model, Path target) throws IOException {
+    public static void write(Pretrained<TokenModel> model, Path target) throws IOException {
         ModelFolder files = described(model);
         if (holdsAnotherModel(target)) {
             throw new FileAlreadyExistsException(

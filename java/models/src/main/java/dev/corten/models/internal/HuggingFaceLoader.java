@@ -11,6 +11,7 @@ import dev.corten.models.internal.architectures.Architecture;
 import dev.corten.models.internal.architectures.LoadOptions;
 import dev.corten.models.internal.architectures.TokenModel;
 import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.checkpoints.GgufFile;
 import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.Pretrained;
@@ -31,6 +32,11 @@ public final class HuggingFaceLoader implements FolderLoader {
     }
 
     @Override
+    public boolean acceptsFile(Path file) {
+        return GgufFile.isOne(file);
+    }
+
+    @Override
     public boolean recognizes(DataInputStream parameters) throws IOException {
         return TokenModel.FIRST_WEIGHTS.contains(PretrainedBlock.firstNameIn(parameters));
     }
@@ -39,12 +45,21 @@ public final class HuggingFaceLoader implements FolderLoader {
     public FolderModel load(Path path, NDManager manager, Map<String, ?> given, Saved saved)
             throws IOException, MalformedModelException {
         LoadOptions options = LoadOptions.from(given);
+        if (GgufFile.isOne(path)) {
+            GgufFile file = GgufFile.read(path);
+            ModelFolder folder = file.folder();
+            return build(
+                    folder,
+                    Architecture.read(folder.config(), options),
+                    file.weights(manager),
+                    manager);
+        }
         if (saved == null || !options.namesHead()) {
             return read(path, manager, options, saved);
         }
         // The saved model is the checkpoint that the head is put on.
         try (NDManager first = manager.newSubManager()) {
-            Pretrained base = read(path, first, options.withOwnHead(), saved).model();
+            Pretrained<TokenModel> base = read(path, first, options.withOwnHead(), saved).model();
             ModelFolder folder = Export.described(base);
             Architecture.Settings settings = Architecture.read(folder.config(), options);
             String prefix = settings.architecture().weightPrefix();
@@ -87,7 +102,8 @@ public final class HuggingFaceLoader implements FolderLoader {
         }
         Shape tokens = new Shape(-1, -1);
         block.initialize(manager, DataType.FLOAT32, tokens, tokens, tokens);
-        Pretrained model = new Pretrained(Export.forHeadOf(block, folder), block, manager);
+        Pretrained<TokenModel> model =
+                new Pretrained<>(Export.forHeadOf(block, folder), block, manager);
         return new LoadedFolder(
                 model, new DjlTranslators(model), manager, settings.leavesOutHead());
     }

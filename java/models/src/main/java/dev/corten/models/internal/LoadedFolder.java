@@ -24,11 +24,14 @@ import java.util.Map;
 
 /** A Hugging Face model as the engine's {@code Model} holds it. */
 public record LoadedFolder(
-        Pretrained model, DjlTranslators translators, NDManager manager, boolean leavesOutHead)
+        Pretrained<TokenModel> model,
+        DjlTranslators translators,
+        NDManager manager,
+        boolean leavesOutHead)
         implements FolderModel {
 
     /** Returns null unless the model's block is the one that Corten read from a folder. */
-    public static Pretrained in(Model model) throws MalformedModelException {
+    public static Pretrained<TokenModel> in(Model model) throws MalformedModelException {
         Model own = model instanceof ZooModel<?, ?> zoo ? zoo.getWrappedModel() : model;
         return own instanceof CortenModel corten
                         && corten.folderModel() instanceof LoadedFolder found

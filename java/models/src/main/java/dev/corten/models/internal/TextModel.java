@@ -13,6 +13,7 @@ import dev.corten.models.Precision;
 import dev.corten.models.internal.architectures.Architecture;
 import dev.corten.models.internal.architectures.LoadOptions;
 import dev.corten.models.internal.architectures.OnnxEncoder;
+import dev.corten.models.internal.checkpoints.GgufFile;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.Pretrained;
 import dev.corten.models.internal.text.RowTask;
@@ -40,7 +41,7 @@ public final class TextModel implements AutoCloseable {
     private static final int WINDOW_TEXTS = 4096;
 
     private final Model model;
-    private Pretrained pretrained;
+    private Pretrained<?> pretrained;
 
     private TextModel(Model model) {
         this.model = model;
@@ -80,6 +81,7 @@ public final class TextModel implements AutoCloseable {
             Setup<T> setup)
             throws IOException, MalformedModelException {
         if (Files.isRegularFile(folder)
+                && !GgufFile.isOne(folder)
                 && !folder.getFileName().toString().matches("model\\.safetensors|.*\\.params")) {
             throw new FileNotFoundException(
                     folder + " is a file: give the model's folder, or its weights");
@@ -95,7 +97,7 @@ public final class TextModel implements AutoCloseable {
             if (loaded.model.getBlock() instanceof OnnxBlock onnx) {
                 ModelFolder files = ModelFolder.read(folder);
                 loaded.pretrained =
-                        new Pretrained(
+                        new Pretrained<>(
                                 files,
                                 OnnxEncoder.of(onnx, files, loaded.manager()),
                                 loaded.manager());
@@ -122,7 +124,7 @@ public final class TextModel implements AutoCloseable {
         check(path);
     }
 
-    public Pretrained pretrained() {
+    public Pretrained<?> pretrained() {
         return pretrained;
     }
 

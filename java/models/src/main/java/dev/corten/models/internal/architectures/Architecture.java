@@ -26,7 +26,14 @@ public record Architecture(String type, String classPrefix, String weightPrefix,
                     new Architecture("xlm-roberta", "XLMRoberta", "roberta.", Family.ROBERTA),
                     new Architecture("distilbert", "DistilBert", "distilbert.", Family.DISTILBERT),
                     new Architecture("mpnet", "MPNet", "mpnet.", Family.MPNET),
-                    new Architecture("llama", "Llama", "model.", LlamaSettings::from));
+                    new Architecture("modernbert", "ModernBert", "model.", Family.MODERNBERT),
+                    new Architecture("llama", "Llama", "model.", DecoderFamily.LLAMA),
+                    new Architecture("mistral", "Mistral", "model.", DecoderFamily.MISTRAL),
+                    new Architecture("qwen2", "Qwen2", "model.", DecoderFamily.QWEN2),
+                    new Architecture("qwen3", "Qwen3", "model.", DecoderFamily.QWEN3),
+                    new Architecture("gemma3_text", "Gemma3", "model.", DecoderFamily.GEMMA3),
+                    new Architecture("phi3", "Phi3", "model.", DecoderFamily.PHI3),
+                    new Architecture("smollm3", "SmolLM3", "model.", DecoderFamily.SMOLLM3));
 
     /** Reads an architecture's settings, and refuses those that it cannot honour. */
     interface Reader {
@@ -89,11 +96,18 @@ public record Architecture(String type, String classPrefix, String weightPrefix,
 
     /** The most tokens that a model reads. A tokenizer may come with any model, or with none. */
     public static int maxTokens(ModelConfig config) throws MalformedModelException {
-        return canRead(config)
-                ? read(config, LoadOptions.NONE).limits().maxTokens()
-                : config.size(
-                        "max_position_embeddings",
-                        config.size("n_positions", ModelConfig.MAX_SIZE));
+        try {
+            return read(config, LoadOptions.NONE).limits().maxTokens();
+        } catch (MalformedModelException e) {
+            int positions =
+                    config.size(
+                            "max_position_embeddings",
+                            config.size("n_positions", ModelConfig.MAX_SIZE));
+            // Their positions start after the padding token's.
+            return typeIn(config).matches(".*roberta.*|camembert|mpnet")
+                    ? Math.max(1, positions - 2)
+                    : positions;
+        }
     }
 
     /** The class of transformers that has a head. */

@@ -7,6 +7,7 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Block;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.PairList;
 
@@ -34,19 +35,18 @@ import java.util.function.UnaryOperator;
  */
 final class BertEncoder extends TokenModel {
 
-    private static final String WORDS = "embeddings.word_embeddings.weight";
-
     private final BertSettings settings;
     private final HeadChoice choice;
     private final Weight words;
-    private final Weight positions;
     private final Affine embeddingNorm;
-    private final List<BertLayer> layers = new ArrayList<>();
+    private final List<Block> layers = new ArrayList<>();
 
     /** What transformers' classes expect and no output here needs. It is kept for the export. */
     private final Map<String, NDArray> unused;
 
     // Null in a model that lacks them.
+    private final Weight positions;
+    private final Affine finalNorm;
     private final Weight tokenTypes;
     private final Weight relativeBias;
     private final WordHead wordHead;
@@ -61,12 +61,26 @@ final class BertEncoder extends TokenModel {
         this.settings = settings;
         this.choice = choice;
         String output = settings.family().words.output() + ".weight";
-        boolean isTied = settings.tiesWords() && !weights.staysApart(WORDS, output);
+        ModernSettings modern = settings.modern();
+        String table =
+                modern == null
+                        ? "embeddings.word_embeddings.weight"
+                        : "embeddings.tok_embeddings.weight";
+        boolean isTied = settings.tiesWords() && !weights.staysApart(table, output);
         WeightPath path = top(weights).as(Role.EXACT);
-        words = table(path.as(Role.TABLE), "word", limits.vocabulary());
-        positions = table(path, "position", limits.positions());
+        words = path.as(Role.TABLE).matrix("word_embeddings", table, limits.vocabulary(), width());
+        positions = modern != null ? null : table(path, "position", limits.positions());
         tokenTypes = limits.types() == 0 ? null : table(path, "token_type", limits.types());
-        embeddingNorm = path.layerNorm("embeddingNorm", "embeddings.LayerNorm", width());
+        embeddingNorm =
+                settings.forNorms(path)
+                        .layerNorm(
+                                "embeddingNorm",
+                                modern == null ? "embeddings.LayerNorm" : "embeddings.norm",
+                                width());
+        finalNorm =
+                modern == null
+                        ? null
+                        : settings.forNorms(path).layerNorm("finalNorm", "final_norm", width());
         relativeBias =
                 settings.family() == Family.MPNET
                         ? RelativeBias.table(path, settings.heads())
@@ -77,7 +91,16 @@ final class BertEncoder extends TokenModel {
                         ? WordHead.of(path, settings, isTied ? words : null)
                         : null;
         for (int layer = 0; layer < settings.layers(); layer++) {
-            layers.add(addChildBlock("layer", new BertLayer(settings, weights, layer)));
+            layers.add(
+                    addChildBlock(
+                            "layer",
+                            modern == null
+                                    ? new BertLayer(settings, weights, layer)
+                                    : new GatedLayer(
+                                            modern.layers().get(layer),
+                                            settings.precision(),
+                                            weights,
+                                            layer)));
         }
         head =
                 choice.task().givesStates()
@@ -99,7 +122,7 @@ final class BertEncoder extends TokenModel {
     @Override
     public Task task() {
         // Weights that were saved without the head of words take it away.
-        return wordHead == null || holds(wordHead.output().bias()) ? choice.task() : Task.NONE;
+        return wordHead == null || holds(wordHead.transform().weight()) ? choice.task() : Task.NONE;
     }
 
     @Override
@@ -129,10 +152,17 @@ final class BertEncoder extends TokenModel {
                         RelativeBias.of(relativeBias.value(pass), tokens, temporaries));
             }
             NDList hidden = new NDList(embed(pass, tokens, temporaries));
-            for (BertLayer layer : layers) {
+            Step step = new Step(pass, temporaries, tokens.lengths(), tokens.padded().tail(), null);
+            for (Block layer : layers) {
                 try (NDList previous = hidden) {
-                    hidden = layer.forward(store, previous, training, sequences);
+                    hidden =
+                            layer instanceof GatedLayer gated
+                                    ? new NDList(gated.apply(step, previous.head()))
+                                    : layer.forward(store, previous, training, sequences);
                 }
+            }
+            if (finalNorm != null) {
+                hidden = new NDList(pass.layerNorm(hidden.head(), finalNorm, settings.epsilon()));
             }
             if (head != null) {
                 return temporaries.ret(head.predict(store, hidden.head(), tokens, training));
@@ -186,7 +216,9 @@ final class BertEncoder extends TokenModel {
             if (tokenTypes != null) {
                 sum.addi(tokenTypes.rows(pass, temporaries.create(tokens.types())));
             }
-            sum.addi(positions.rows(pass, temporaries.create(tokens.positions())));
+            if (positions != null) {
+                sum.addi(positions.rows(pass, temporaries.create(tokens.positions())));
+            }
             NDArray normed = pass.layerNorm(sum, embeddingNorm, settings.epsilon());
             return temporaries.ret(pass.dropout(normed, settings.dropouts().hidden()));
         }
@@ -203,7 +235,7 @@ final class BertEncoder extends TokenModel {
                     }
                 });
         Family family = settings.family();
-        if (task() == Task.WORDS) {
+        if (task() == Task.WORDS && own.containsKey(family.words.bias())) {
             // Where the head is not tied, transformers reads the bias under this name.
             NDArray bias = own.get(family.words.bias());
             own.computeIfAbsent(family.words.output() + ".bias", name -> bias.duplicate());

@@ -125,7 +125,7 @@ final class BertLayer extends PretrainedBlock {
         NDArray mixed;
         if (pass.drops(rate)) {
             int[] all = lengths == null ? new int[] {(int) heads.size(1)} : lengths;
-            mixed = new DroppedAttention(rate, all, settings.causal(), bias).apply(pass, parts);
+            mixed = new DroppedAttention(rate, all, settings.causal(), -1, bias).apply(pass, parts);
         } else {
             AttentionOptions options =
                     AttentionOptions.DEFAULT.withCausal(settings.causal()).withMask(bias);

@@ -7,10 +7,15 @@ import dev.corten.models.Precision;
 import dev.corten.models.internal.checkpoints.Checkpoint;
 import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
+import dev.corten.models.internal.weights.WeightPath;
 
 import java.io.IOException;
 
-/** The sizes and choices of an encoder. */
+/**
+ * The sizes and choices of an encoder.
+ *
+ * @param modern null but for ModernBERT
+ */
 record BertSettings(
         Architecture architecture,
         Family family,
@@ -24,7 +29,8 @@ record BertSettings(
         double epsilon,
         boolean causal,
         boolean tiesWords,
-        Dropouts dropouts)
+        Dropouts dropouts,
+        ModernSettings modern)
         implements Architecture.Settings {
 
     /** The rates in training: of hidden states, of attention, and before each head's last layer. */
@@ -41,6 +47,11 @@ record BertSettings(
                         options.dropout(config, "seq_classif_dropout", 0.2),
                         hidden,
                         options.dropout(config, "qa_dropout", 0.1));
+            }
+            if (family == Family.MODERNBERT) {
+                double head = options.dropout(config, "classifier_dropout", 0);
+                return new Dropouts(
+                        options.dropout(config, "embedding_dropout", 0), 0, head, head, head);
             }
             double hidden = options.dropout(config, "hidden_dropout_prob", 0.1);
             double head =
@@ -70,6 +81,10 @@ record BertSettings(
             throw config.refusal(
                     widthKey + " " + width + " does not divide among " + heads + " heads");
         }
+        ModernSettings modern =
+                family == Family.MODERNBERT
+                        ? ModernSettings.from(config, options, width, heads)
+                        : null;
         return new BertSettings(
                 architecture,
                 family,
@@ -80,15 +95,25 @@ record BertSettings(
                 isDistilled ? config.layers("n_layers", 6) : config.layers("num_hidden_layers", 12),
                 heads,
                 config.activation(isDistilled ? "activation" : "hidden_act", "gelu"),
-                isDistilled ? 1e-12 : config.number("layer_norm_eps", 1e-12),
+                modern != null
+                        ? modern.layers().get(0).epsilon()
+                        : isDistilled ? 1e-12 : config.number("layer_norm_eps", 1e-12),
                 config.flag("is_decoder", false),
                 config.flag("tie_word_embeddings", true),
-                Dropouts.from(config, family, options));
+                Dropouts.from(config, family, options),
+                modern);
     }
 
     @Override
     public boolean leavesOutHead() {
         return options.head() == Task.NONE;
+    }
+
+    /**
+     * A place in a checkpoint from which a norm outside the layers takes a shift, if it has one.
+     */
+    WeightPath forNorms(WeightPath path) {
+        return path.withBias(modern == null || modern.layers().get(0).biases().ofNorms());
     }
 
     Precision precision() {
@@ -115,7 +140,7 @@ record BertSettings(
                                     types,
                                     positions,
                                     (int) config.number("pad_token_id", 1) + 1);
-                    case DISTILBERT ->
+                    case DISTILBERT, MODERNBERT ->
                             new TokenLimits(config.size("vocab_size", 30522), 0, positions, 0);
                     case MPNET ->
                             new TokenLimits(config.size("vocab_size", 30527), 0, positions, 2);

@@ -15,9 +15,10 @@ import java.util.Arrays;
  * Attention with dropout on its probabilities, which the fused kernel never stores.
  *
  * @param lengths those of the sequences, which lie end to end
+ * @param reach how many positions away a query sees, or -1
  * @param bias added to the scores of a lone sequence, or null
  */
-record DroppedAttention(double rate, int[] lengths, boolean causal, NDArray bias) {
+record DroppedAttention(double rate, int[] lengths, boolean causal, int reach, NDArray bias) {
 
     /**
      * Takes queries, keys and values of (heads, tokens, width), and leaves temporaries in the
@@ -54,6 +55,11 @@ record DroppedAttention(double rate, int[] lengths, boolean causal, NDArray bias
         if (causal) {
             Shape square = new Shape(longest, longest);
             added = added.add(Ops.triu(manager.full(square, Float.NEGATIVE_INFINITY), 1));
+        }
+        if (reach >= 0) {
+            // The lowest number, and no infinity, so that a row of padding sees some key.
+            NDArray far = manager.full(new Shape(longest, longest), -Float.MAX_VALUE);
+            added = added.add(Ops.triu(far, reach + 1).add(Ops.tril(far, -reach - 1)));
         }
         if (bias != null) {
             added = added.add(bias.expandDims(1));

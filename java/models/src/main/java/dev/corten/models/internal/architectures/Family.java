@@ -9,7 +9,9 @@ enum Family implements Architecture.Reader {
     BERT(Layer.BERT, Words.BERT, "pooler.dense", "classifier"),
     ROBERTA(Layer.BERT, Words.ROBERTA, "classifier.dense", "classifier.out_proj"),
     DISTILBERT(Layer.DISTILBERT, Words.DISTILBERT, "pre_classifier", "classifier"),
-    MPNET(Layer.MPNET, Words.ROBERTA, "classifier.dense", "classifier.out_proj");
+    MPNET(Layer.MPNET, Words.ROBERTA, "classifier.dense", "classifier.out_proj"),
+    /** Its layers are gated ones. */
+    MODERNBERT(null, Words.MODERNBERT, "head.dense", "classifier");
 
     final Layer layer;
     final Words words;
@@ -29,19 +31,23 @@ enum Family implements Architecture.Reader {
     @Override
     public BertSettings read(Architecture architecture, ModelConfig config, LoadOptions options)
             throws MalformedModelException {
-        return BertSettings.from(architecture, this, config, options);
+        return BertSettings.from(
+                architecture,
+                this,
+                this == MODERNBERT ? config.withDefaults(ModernSettings.DEFAULTS) : config,
+                options);
     }
 
     /** The last layer of a head that is not for words. */
     String classifier(Task task) {
-        return task == Task.SEQUENCES
+        return task == Task.SEQUENCES || this == MODERNBERT
                 ? classifier
                 : task == Task.TOKENS ? "classifier" : "qa_outputs";
     }
 
     /** Whether a weight has the prefix in a checkpoint with a head. */
     static boolean isOfEncoder(String name) {
-        return name.matches("(embeddings|encoder|transformer|pooler)\\..*");
+        return name.matches("(embeddings|encoder|transformer|pooler|layers|final_norm)\\..*");
     }
 
     /** The head that predicts masked tokens. Its bias has a name of its own. */
@@ -55,6 +61,8 @@ enum Family implements Architecture.Reader {
                         "cls.predictions.bias");
         static final Words ROBERTA =
                 new Words("lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head.bias");
+        static final Words MODERNBERT =
+                new Words("head.dense", "head.norm", "decoder", "decoder.bias");
         static final Words DISTILBERT =
                 new Words(
                         "vocab_transform",

@@ -48,8 +48,12 @@ record HeadChoice(Task task, List<String> labels, boolean isOwn) {
             float deviation = (float) config.positive("initializer_range", 0.02);
             int width = settings.width();
             weights.renew(classifier, task.hasLabels() ? labels.size() : 2, width, deviation);
-            if (task == Task.SEQUENCES && !weights.has(family.pooler + ".weight")) {
+            boolean isModern = family == Family.MODERNBERT;
+            if ((task == Task.SEQUENCES || isModern) && !weights.has(family.pooler + ".weight")) {
                 weights.renew(family.pooler, width, width, deviation);
+                if (isModern) {
+                    weights.renewNorm(family.words.norm(), width);
+                }
             }
         }
         return new HeadChoice(task, task.hasLabels() ? labels : List.of(), isOwn);

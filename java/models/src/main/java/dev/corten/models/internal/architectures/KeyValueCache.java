@@ -2,32 +2,31 @@ package dev.corten.models.internal.architectures;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.index.NDIndex;
+import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
-import dev.corten.Ops;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
 
-import java.util.HashMap;
-import java.util.Map;
-
-/**
- * The keys and values of one sequence so far, each (heads, capacity, width) and written in place.
- */
+/** The tokens of one sequence so far, with each layer's keys and values for them. */
 public final class KeyValueCache implements AutoCloseable {
 
-    private static final int FIRST_CAPACITY = 64;
-
     private final NDManager manager;
-    private final Map<Integer, NDArray> slots = new HashMap<>();
+    private final DataType type;
+    private final List<NDArray> slots = new ArrayList<>();
+    private long[] tokens = {};
     private int length;
-    private NDIndex newest;
-    private NDIndex filled;
 
-    public KeyValueCache(NDManager owner) {
+    /** Whether the keys were turned as those of a long sequence. */
+    boolean isLong;
+
+    KeyValueCache(NDManager owner, DataType type) {
         manager = owner.newSubManager();
+        this.type = type;
     }
 
-    NDManager manager() {
+    public NDManager manager() {
         return manager;
     }
 
@@ -35,34 +34,37 @@ public final class KeyValueCache implements AutoCloseable {
         return length;
     }
 
-    /** Begins a step in which each slot gets this many tokens. */
-    void advance(int tokens) {
-        newest = new NDIndex().addAllDim().addSliceDim(length, length + tokens);
-        length += tokens;
-        filled = new NDIndex().addAllDim().addSliceDim(0, length);
+    /** Forgets all but what another sequence begins with, and that one's last token in any case. */
+    public void keepStartOf(long[] sequence) {
+        int most = Math.min(length, sequence.length - 1);
+        int first = Arrays.mismatch(tokens, 0, most, sequence, 0, most);
+        length = first < 0 ? most : first;
     }
 
-    /**
-     * Returns a view of all the slot's tokens. While that is open, the next step would have to copy
-     * them.
-     */
-    NDArray append(int slot, NDArray tokens) {
-        NDArray store = slots.get(slot);
-        if (store == null || store.size(1) < length) {
-            long capacity = Math.max(FIRST_CAPACITY, 2L * Integer.highestOneBit(length - 1));
-            try (NDArray old = store) {
-                store =
-                        old == null
-                                ? manager.zeros(new Shape(tokens.size(0), capacity, tokens.size(2)))
-                                : Ops.pad(
-                                        old,
-                                        new long[][] {{0, 0}, {0, capacity - old.size(1)}, {0, 0}},
-                                        0);
-            }
-            slots.put(slot, store);
+    /** Forgets everything, and returns the tokens with some more. */
+    long[] restartWith(long[] more) {
+        add(more);
+        long[] all = Arrays.copyOf(tokens, length);
+        length = 0;
+        return all;
+    }
+
+    /** Once every layer has the tokens' keys and values. */
+    void add(long... ids) {
+        if (length + ids.length > tokens.length) {
+            tokens = Arrays.copyOf(tokens, 2 * (length + ids.length));
         }
-        store.set(newest, tokens);
-        return store.get(tokens.getManager(), filled);
+        System.arraycopy(ids, 0, tokens, length, ids.length);
+        length += ids.length;
+    }
+
+    /** Layers ask in their order. */
+    NDArray slot(int layer, LayerPlan.Mixing mixing) {
+        if (layer == slots.size()) {
+            slots.add(
+                    manager.zeros(new Shape(2L * mixing.keyHeads(), 0, mixing.headWidth()), type));
+        }
+        return slots.get(layer);
     }
 
     @Override

@@ -7,11 +7,10 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.AbstractBlock;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.Pair;
 import ai.djl.util.PairList;
-
-import com.google.gson.JsonObject;
 
 import dev.corten.internal.onnx.OnnxBlock;
 import dev.corten.internal.onnx.OnnxSource;
@@ -24,11 +23,10 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Collections;
 import java.util.List;
-import java.util.Map;
 import java.util.stream.Stream;
 
 /** An exported transformer, behind the inputs and the output of Corten's own encoders. */
-public final class OnnxEncoder extends TokenModel {
+public final class OnnxEncoder extends AbstractBlock implements TextBlock {
 
     /** What sentence-transformers' export makes of its own modules. */
     private static final String POOLED = "sentence_embedding";
@@ -39,9 +37,12 @@ public final class OnnxEncoder extends TokenModel {
     private final OnnxBlock graph;
     private final int output;
     private final Task task;
+    private final int maxTokens;
+    private final int width;
 
     private OnnxEncoder(OnnxBlock graph, int output, Task task, int maxTokens, int width) {
-        super(null, new TokenLimits(Integer.MAX_VALUE, 2, maxTokens, 0), width);
+        this.maxTokens = maxTokens;
+        this.width = width;
         this.graph = graph;
         this.output = output;
         this.task = task;
@@ -172,13 +173,17 @@ public final class OnnxEncoder extends TokenModel {
     }
 
     @Override
-    public Map<String, NDArray> export() {
-        throw new UnsupportedOperationException(
-                "an ONNX file's weights have no names in transformers");
+    public boolean hasTokenTypes() {
+        return graph.describeInput().contains(INPUT_NAMES.get(2));
     }
 
     @Override
-    public boolean describe(JsonObject config) {
-        return true;
+    public int maxTokens() {
+        return maxTokens;
+    }
+
+    @Override
+    public int width() {
+        return width;
     }
 }

@@ -11,6 +11,7 @@ import ai.djl.util.PairList;
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
 import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.weights.Affine;
 import dev.corten.models.internal.weights.Pass;
 import dev.corten.models.internal.weights.PretrainedBlock;
 import dev.corten.models.internal.weights.Projection;
@@ -25,6 +26,12 @@ final class TaskHead extends PretrainedBlock {
     private final Projection pooler;
     private final FusedActivation poolerActivation;
     private final Projection classifier;
+
+    /** ModernBERT has one after its pooler, in every head. */
+    private final Affine norm;
+
+    private final double epsilon;
+    private final boolean poolsByMean;
     private final double inputDropout;
     private final double dropout;
 
@@ -42,9 +49,23 @@ final class TaskHead extends PretrainedBlock {
                         : task == Task.TOKENS ? rates.tokens() : rates.answers();
         inputDropout = family == Family.ROBERTA || family == Family.MPNET ? dropout : 0;
         WeightPath path = top(weights).as(Role.EXACT);
-        pooler = task == Task.SEQUENCES ? path.linear("pooler", family.pooler, width, width) : null;
+        ModernSettings modern = settings.modern();
+        pooler =
+                task == Task.SEQUENCES || modern != null
+                        ? path.withBias(modern == null || modern.hasHeadBias())
+                                .linear("pooler", family.pooler, width, width)
+                        : null;
         poolerActivation =
-                family == Family.DISTILBERT ? FusedActivation.RELU : FusedActivation.TANH;
+                modern != null
+                        ? modern.headActivation()
+                        : family == Family.DISTILBERT ? FusedActivation.RELU : FusedActivation.TANH;
+        norm =
+                modern == null
+                        ? null
+                        : settings.forNorms(path)
+                                .layerNorm("poolerNorm", family.words.norm(), width);
+        epsilon = settings.epsilon();
+        poolsByMean = modern != null && modern.poolsByMean();
         classifier = path.linear("classifier", family.classifier(task), width, labels);
     }
 
@@ -53,10 +74,7 @@ final class TaskHead extends PretrainedBlock {
      * manager of the states.
      */
     NDList predict(ParameterStore store, NDArray states, PackedTokens tokens, boolean training) {
-        NDArray read =
-                task == Task.SEQUENCES
-                        ? Ops.take(states, states.getManager().create(tokens.starts()), 0)
-                        : states;
+        NDArray read = task == Task.SEQUENCES ? pooled(states, tokens) : states;
         NDArray logits = forward(store, new NDList(read), training).head();
         logits =
                 task == Task.SEQUENCES
@@ -68,6 +86,19 @@ final class TaskHead extends PretrainedBlock {
                     named("end_logits", logits.get("..., 1")));
         }
         return new NDList(named("logits", logits));
+    }
+
+    private NDArray pooled(NDArray states, PackedTokens tokens) {
+        // This also refuses a sequence without tokens.
+        NDArray starts = states.getManager().create(tokens.starts());
+        if (!poolsByMean) {
+            return Ops.take(states, starts, 0);
+        }
+        int count = tokens.lengths().length;
+        NDArray padded =
+                tokens.unpack(states).reshape(count, tokens.padded().tail(), states.size(1));
+        return padded.sum(new int[] {1})
+                .div(states.getManager().create(tokens.lengths(), new Shape(count, 1)));
     }
 
     private static NDArray named(String name, NDArray array) {
@@ -98,6 +129,7 @@ final class TaskHead extends PretrainedBlock {
             if (pooler != null) {
                 read = pooler.apply(pass, pass.dropout(read, inputDropout), poolerActivation, null);
             }
+            read = norm == null ? read : pass.layerNorm(read, norm, epsilon);
             return new NDList(temporaries.ret(classifier.apply(pass, pass.dropout(read, dropout))));
         }
     }

@@ -12,16 +12,12 @@ import dev.corten.models.internal.weights.PretrainedBlock;
 
 import java.util.List;
 import java.util.Map;
-import java.util.function.BinaryOperator;
 
 /**
  * A whole model. It takes token ids, then optionally an attention mask and token types, each
  * (batch, tokens) or (tokens). Its children work on (tokens, width).
  */
-public abstract class TokenModel extends PretrainedBlock {
-
-    public static final List<String> INPUT_NAMES =
-            List.of("input_ids", "attention_mask", "token_type_ids");
+public abstract class TokenModel extends PretrainedBlock implements TextBlock {
 
     /** The names of the parameters with which a whole model begins, and with which a head does. */
     public static final List<String> FIRST_WEIGHTS = List.of("word_embeddings", "words");
@@ -38,33 +34,23 @@ public abstract class TokenModel extends PretrainedBlock {
         this.width = width;
     }
 
-    public abstract Task task();
-
-    /** The names of a classifier's outputs. */
-    public List<String> labels() {
-        return List.of();
-    }
-
     /** Returns new float32 arrays, named as in a checkpoint of transformers. */
     public abstract Map<String, NDArray> export();
 
     /** Brings the folder's {@code config.json} up to date. Returns false if the head is another. */
     public abstract boolean describe(JsonObject config);
 
-    /** Gives a model with hidden states what makes a sentence's vector of them and the mask. */
-    public void poolWith(BinaryOperator<NDArray> pooling) {}
-
-    /** Whether the second text of a pair must be marked as such. */
+    @Override
     public final boolean hasTokenTypes() {
         return limits.types() > 1;
     }
 
-    /** The most tokens that a sequence can have. */
+    @Override
     public final int maxTokens() {
         return limits.maxTokens();
     }
 
-    /** The size of a hidden state. */
+    @Override
     public final int width() {
         return width;
     }

@@ -26,11 +26,17 @@ record WordHead(
         Family.Words names = settings.family().words;
         int width = settings.width();
         int words = settings.limits().vocabulary();
+        ModernSettings modern = settings.modern();
         path.checkpoint().prefer(names.output() + ".bias", names.bias());
         return new WordHead(
-                path.linear("wordTransform", names.transform(), width, width),
-                names == Family.Words.ROBERTA ? FusedActivation.GELU : settings.activation(),
-                path.layerNorm("wordNorm", names.norm(), width),
+                path.withBias(modern == null || modern.hasHeadBias())
+                        .linear("wordTransform", names.transform(), width, width),
+                modern != null
+                        ? modern.headActivation()
+                        : names == Family.Words.ROBERTA
+                                ? FusedActivation.GELU
+                                : settings.activation(),
+                settings.forNorms(path).layerNorm("wordNorm", names.norm(), width),
                 settings.epsilon(),
                 new Projection(
                         table == null
@@ -41,7 +47,10 @@ record WordHead(
                                                 words,
                                                 width)
                                 : table,
-                        path.vector("wordBias", names.bias(), words, Parameter.Type.BIAS)));
+                        modern != null && !modern.hasWordBias()
+                                ? null
+                                : path.vector(
+                                        "wordBias", names.bias(), words, Parameter.Type.BIAS)));
     }
 
     /** Leaves temporaries in the manager of the states. */

@@ -1,7 +1,6 @@
 package dev.corten.models.internal.checkpoints;
 
 import ai.djl.MalformedModelException;
-import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
@@ -21,7 +20,7 @@ import java.util.TreeSet;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 
-/** The weights of a model folder by name. Closing frees those that were not taken. */
+/** A model's weights by name. Those in files are read only when they are taken. */
 public final class Checkpoint implements AutoCloseable {
 
     public static final String SINGLE_FILE = "model.safetensors";
@@ -31,7 +30,10 @@ public final class Checkpoint implements AutoCloseable {
 
     private final Path folder;
     private final NDManager loaded;
-    private final Map<String, NDArray> weights = new TreeMap<>();
+    private Map<String, Stored> weights = new TreeMap<>();
+
+    /** Whether the types of its matrices are meant to stay, and each weight must find its place. */
+    private boolean isGguf;
 
     /** Gives zeros for every name, which the weights of a {@code .params} file then replace. */
     private boolean isBlank;
@@ -45,22 +47,52 @@ public final class Checkpoint implements AutoCloseable {
     }
 
     /**
-     * Reads every weight, dropping the architecture's prefix, such as "bert.", from the names that
+     * Lists every weight, dropping the architecture's prefix, such as "bert.", from the names that
      * have it.
      */
     public static Checkpoint read(Path folder, String prefix, NDManager owner)
             throws IOException, MalformedModelException {
         Checkpoint checkpoint = new Checkpoint(folder, owner);
         for (Path file : files(folder)) {
-            try {
-                for (NDArray weight : checkpoint.loaded.load(file)) {
-                    checkpoint.weights.put(currentName(weight.getName(), prefix), weight);
-                }
-            } catch (EngineException e) {
-                throw new MalformedModelException(e.getMessage(), e);
-            }
+            WeightFile.read(file)
+                    .parts()
+                    .forEach(
+                            (name, part) ->
+                                    checkpoint.weights.put(currentName(name, prefix), part));
         }
         return checkpoint;
+    }
+
+    /** The map may still be filled, with arrays of the checkpoint's own manager. */
+    static Checkpoint ofGguf(Path file, Map<String, Stored> weights, NDManager owner) {
+        Checkpoint checkpoint = new Checkpoint(file, owner);
+        checkpoint.weights = weights;
+        checkpoint.isGguf = true;
+        return checkpoint;
+    }
+
+    NDManager manager() {
+        return loaded;
+    }
+
+    /** The manager that taken weights belong to. */
+    public NDManager owner() {
+        return loaded.getParentManager();
+    }
+
+    public boolean keepsTypes() {
+        return isGguf;
+    }
+
+    /** Refuses a GGUF file with a weight that no layer took, but for one that may be left. */
+    public void checkAllAreTaken(String optional) throws MalformedModelException {
+        weights.remove(optional);
+        if (isGguf && !weights.isEmpty()) {
+            throw new MalformedModelException(
+                    folder
+                            + ": its settings have no place for the weight "
+                            + names().iterator().next());
+        }
     }
 
     /** Takes over named arrays. */
@@ -68,7 +100,9 @@ public final class Checkpoint implements AutoCloseable {
             Path folder, String prefix, Map<String, NDArray> named, NDManager owner) {
         Checkpoint checkpoint = new Checkpoint(folder, owner);
         named.values().forEach(weight -> weight.attach(checkpoint.loaded));
-        named.forEach((name, weight) -> checkpoint.weights.put(currentName(name, prefix), weight));
+        named.forEach(
+                (name, weight) ->
+                        checkpoint.weights.put(currentName(name, prefix), new Stored.Held(weight)));
         return checkpoint;
     }
 
@@ -129,8 +163,8 @@ public final class Checkpoint implements AutoCloseable {
         return names;
     }
 
-    private NDArray find(String name) throws MalformedModelException {
-        NDArray stored = weights.get(name);
+    private Stored find(String name) throws MalformedModelException {
+        Stored stored = weights.get(name);
         if (stored == null) {
             throw new MalformedModelException(folder + " has no weight named " + name);
         }
@@ -161,39 +195,63 @@ public final class Checkpoint implements AutoCloseable {
      * Settles two weights that the settings tie, as transformers does: either may stand for both,
      * and they stay apart if both are stored and differ. Returns whether they do.
      */
-    public boolean staysApart(String first, String second) {
+    public boolean staysApart(String first, String second) throws MalformedModelException {
         if (!has(first)) {
             prefer(second, first);
         }
-        if (has(second) && Ops.arrayEqual(weights.get(first), weights.get(second), true)) {
-            weights.remove(second).close();
+        if (has(second) && areEqual(weights.get(first), weights.get(second))) {
+            weights.remove(second);
         }
         return has(second);
+    }
+
+    private boolean areEqual(Stored a, Stored b) throws MalformedModelException {
+        boolean areEqual = a.shape().equals(b.shape());
+        for (long first = 0; areEqual && first < a.height(); first += a.slabRows()) {
+            long count = Math.min(a.slabRows(), a.height() - first);
+            try (NDArray left = a.values(loaded, first, count);
+                    NDArray right = b.values(loaded, first, count)) {
+                areEqual = Ops.arrayEqual(left, right, true);
+            }
+        }
+        return areEqual;
     }
 
     /** Starts a linear layer anew, from a normal distribution and with no bias. */
     public void renew(String layer, int outputs, int inputs, float deviation) {
         Shape shape = new Shape(outputs, inputs);
-        weights.put(layer + ".weight", loaded.randomNormal(0, deviation, shape, DataType.FLOAT32));
-        weights.put(layer + ".bias", loaded.zeros(new Shape(outputs)));
+        weights.put(
+                layer + ".weight",
+                new Stored.Held(loaded.randomNormal(0, deviation, shape, DataType.FLOAT32)));
+        weights.put(layer + ".bias", new Stored.Held(loaded.zeros(new Shape(outputs))));
+    }
+
+    /** Starts a norm anew, as one that changes nothing more. */
+    public void renewNorm(String layer, int width) {
+        weights.put(layer + ".weight", new Stored.Held(loaded.ones(new Shape(width))));
+        weights.put(layer + ".bias", new Stored.Held(loaded.zeros(new Shape(width))));
     }
 
     /** Hands over weights that no block computes with, as they are stored. */
-    public Map<String, NDArray> takeAll(Predicate<String> names) {
-        Map<String, NDArray> taken = new TreeMap<>(weights);
-        taken.keySet().removeIf(names.negate());
-        taken.values().forEach(weight -> weight.attach(loaded.getParentManager()));
+    public Map<String, NDArray> takeAll(Predicate<String> names) throws MalformedModelException {
+        Map<String, NDArray> taken = new TreeMap<>();
+        for (String name : weights.keySet().stream().filter(names).toList()) {
+            Stored stored = weights.get(name);
+            try (NDArray rows = stored.rows(owner(), 0, stored.height())) {
+                taken.put(name, rows.reshape(stored.shape()));
+            }
+        }
         weights.keySet().removeAll(taken.keySet());
         return taken;
     }
 
     public int rows(String name) throws MalformedModelException {
-        Shape shape = find(name).getShape();
+        Shape shape = find(name).shape();
         return shape.isScalar() ? 1 : (int) shape.head();
     }
 
-    /** Returns a weight in float32. It must have the shape that the settings imply. */
-    public NDArray take(String name, long... shape) throws MalformedModelException {
+    /** Hands over a weight of floats or codes. It must have the shape that the settings imply. */
+    public Stored take(String name, long... shape) throws MalformedModelException {
         if (isBlank && !has(name)) {
             room -= new Shape(shape).size();
             if (room < 0) {
@@ -204,37 +262,40 @@ public final class Checkpoint implements AutoCloseable {
                                 + " implies more weights than the .params file can hold, by "
                                 + name);
             }
-            return loaded.getParentManager().zeros(new Shape(shape));
+            return new Stored.Held(loaded.create(0f).broadcast(shape));
         }
-        NDArray stored = find(name);
+        Stored stored = find(name);
         weights.remove(name);
-        if (!stored.getShape().equals(new Shape(shape))) {
+        if (!stored.shape().equals(new Shape(shape))) {
             throw new MalformedModelException(
                     folder
                             + ": "
                             + name
                             + " has shape "
-                            + stored.getShape()
+                            + stored.shape()
                             + ", but "
                             + ModelConfig.FILE
                             + " implies "
                             + new Shape(shape));
         }
-        if (!stored.getDataType().isFloating()) {
+        if (stored.type() != null && !stored.type().isFloating()) {
             throw new MalformedModelException(
                     folder
                             + ": "
                             + name
                             + " is "
-                            + stored.getDataType()
+                            + (stored.type() == DataType.UNKNOWN ? stored.kind() : stored.type())
                             + ", but must be floating-point");
         }
-        NDArray weight = stored.toType(DataType.FLOAT32, false);
-        weight.attach(loaded.getParentManager());
-        if (weight != stored) {
-            stored.close();
+        return stored;
+    }
+
+    /** As {@link #take}, read whole and in float32. */
+    public NDArray takeValues(String name, long... shape) throws MalformedModelException {
+        Stored stored = take(name, shape);
+        try (NDArray rows = stored.values(owner(), 0, stored.height())) {
+            return rows.reshape(shape);
         }
-        return weight;
     }
 
     @Override

@@ -56,6 +56,21 @@ public final class ModelConfig {
                         : parse(file, content, "object", JsonElement::getAsJsonObject));
     }
 
+    static ModelConfig of(Path file, JsonObject values) {
+        return new ModelConfig(file, values);
+    }
+
+    /** Fills in the keys that are missing, and not those that are null. The JSON may be lenient. */
+    public ModelConfig withDefaults(String json) {
+        return withDefaults(of(file, JsonParser.parseString(json).getAsJsonObject()));
+    }
+
+    public ModelConfig withDefaults(ModelConfig defaults) {
+        JsonObject all = defaults.json();
+        values.asMap().forEach(all::add);
+        return of(file, all);
+    }
+
     static List<ModelConfig> readList(Path file) throws IOException, MalformedModelException {
         return parse(
                 file,
@@ -184,6 +199,18 @@ public final class ModelConfig {
                 file, get(key, new JsonObject(), "an object", JsonElement::getAsJsonObject));
     }
 
+    public boolean isList(String key) {
+        return has(key) && values.get(key).isJsonArray();
+    }
+
+    public List<ModelConfig> sections(String key) throws MalformedModelException {
+        return get(
+                key,
+                List.of(),
+                "a list of objects",
+                value -> items(value).map(item -> of(file, item.getAsJsonObject())).toList());
+    }
+
     public boolean flag(String key, boolean fallback) throws MalformedModelException {
         return get(key, fallback, "true or false", JsonElement::getAsBoolean);
     }
@@ -206,6 +233,14 @@ public final class ModelConfig {
                 List.of(),
                 "token ids",
                 value -> items(value).map(JsonElement::getAsLong).toList());
+    }
+
+    public double[] numbers(String key) throws MalformedModelException {
+        return get(
+                key,
+                new double[0],
+                "a list of numbers",
+                value -> items(value).mapToDouble(JsonElement::getAsDouble).toArray());
     }
 
     /** The items of a list, the values of an object, or one value. */
@@ -252,7 +287,13 @@ public final class ModelConfig {
         try {
             return value == null || value.isJsonNull() ? fallback : convert.apply(value);
         } catch (RuntimeException e) {
-            throw refusal(key + " must be " + expected + ", not " + value);
+            String found = value.toString();
+            throw refusal(
+                    key
+                            + " must be "
+                            + expected
+                            + ", not "
+                            + found.substring(0, Math.min(found.length(), 200)));
         }
     }
 

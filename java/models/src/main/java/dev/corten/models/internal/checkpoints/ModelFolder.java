@@ -31,6 +31,7 @@ public final class ModelFolder {
     public static final String MODULES = "modules.json";
     public static final String SENTENCE_SETTINGS = "config_sentence_transformers.json";
     public static final String GENERATION_SETTINGS = "generation_config.json";
+    public static final String CHAT_TEMPLATE = "chat_template.jinja";
     public static final String TOKENIZER = "tokenizer.json";
     public static final String TOKENIZER_SETTINGS = "tokenizer_config.json";
 
@@ -52,9 +53,7 @@ public final class ModelFolder {
 
     /** The other files beside {@code config.json} that a model may have. */
     public static final List<String> ENCODER_FILES =
-            Stream.concat(
-                            TOKENIZER_FILES.stream(),
-                            Stream.of(GENERATION_SETTINGS, "chat_template.jinja"))
+            Stream.concat(TOKENIZER_FILES.stream(), Stream.of(GENERATION_SETTINGS, CHAT_TEMPLATE))
                     .toList();
 
     private static final long MAX_MODULE_BYTES = 1 << 30;
@@ -93,7 +92,15 @@ public final class ModelFolder {
         return SIGNS.stream().map(folder::resolve).anyMatch(Files::exists);
     }
 
+    static ModelFolder empty(Path path) {
+        return new ModelFolder(path, List.of());
+    }
+
+    /** A GGUF file counts as a folder. */
     public static ModelFolder read(Path path) throws IOException, MalformedModelException {
+        if (GgufFile.isOne(path)) {
+            return GgufFile.read(path).folder();
+        }
         if (!Files.isDirectory(path)) {
             throw new FileNotFoundException(
                     path
@@ -198,16 +205,19 @@ public final class ModelFolder {
 
     /** The same files, but for one beside {@code config.json}. */
     public ModelFolder with(String name, JsonObject settings) {
-        ModelFolder copy = new ModelFolder(path, modules);
-        copy.files.putAll(files);
         Gson gson =
                 new GsonBuilder()
                         .setPrettyPrinting()
                         .serializeNulls()
                         .disableHtmlEscaping()
                         .create();
-        copy.files.put(
-                encoder + name, (gson.toJson(settings) + '\n').getBytes(StandardCharsets.UTF_8));
+        return withText(name, gson.toJson(settings) + '\n');
+    }
+
+    ModelFolder withText(String name, String text) {
+        ModelFolder copy = new ModelFolder(path, modules);
+        copy.files.putAll(files);
+        copy.files.put(encoder + name, text.getBytes(StandardCharsets.UTF_8));
         return copy;
     }
 

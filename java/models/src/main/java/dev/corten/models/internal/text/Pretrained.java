@@ -3,8 +3,7 @@ package dev.corten.models.internal.text;
 import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDManager;
 
-import dev.corten.models.internal.architectures.Decoder;
-import dev.corten.models.internal.architectures.TokenModel;
+import dev.corten.models.internal.architectures.TextBlock;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 
 import java.io.IOException;
@@ -13,10 +12,10 @@ import java.io.IOException;
  * A loaded Hugging Face model. Its parts for text are refused only when they are needed, since a
  * program may bring its own.
  */
-public final class Pretrained {
+public final class Pretrained<B extends TextBlock> {
 
     private final ModelFolder folder;
-    private final TokenModel block;
+    private final B block;
     private final NDManager manager;
 
     private SentenceModules modules;
@@ -24,11 +23,11 @@ public final class Pretrained {
     private TextSettings settings;
     private TextTokenizer tokenizer;
 
-    public Pretrained(ModelFolder folder, TokenModel block, NDManager manager) {
+    public Pretrained(ModelFolder folder, B block, NDManager manager) {
         this.folder = folder;
         this.block = block;
         this.manager = manager;
-        if (!(block instanceof Decoder) && block.task().givesStates()) {
+        if (!block.generates() && block.task().givesStates()) {
             try {
                 modules = SentenceModules.read(folder, block.width(), manager);
             } catch (IOException | MalformedModelException e) {
@@ -49,7 +48,7 @@ public final class Pretrained {
         return folder;
     }
 
-    public TokenModel block() {
+    public B block() {
         return block;
     }
 

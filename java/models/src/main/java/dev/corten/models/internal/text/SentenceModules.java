@@ -36,7 +36,10 @@ public record SentenceModules(
     /** PyTorch's default, which the module does not let a model change. */
     private static final double NORM_EPSILON = 1e-5;
 
-    /** A folder without modules takes the mean. Weights belong to the manager. */
+    /**
+     * A folder without modules takes the mean, or a language model's last token. Weights belong to
+     * the manager.
+     */
     static SentenceModules read(ModelFolder folder, int stateWidth, NDManager manager)
             throws IOException, MalformedModelException {
         SentenceModules modules = null;
@@ -52,8 +55,8 @@ public record SentenceModules(
                 }
             } else if (type.equals("LayerNorm") && modules != null) {
                 try (Checkpoint weights = Checkpoint.read(own, "norm.", manager)) {
-                    NDArray scale = weights.take("weight", modules.width);
-                    NDArray shift = weights.take("bias", modules.width);
+                    NDArray scale = weights.takeValues("weight", modules.width);
+                    NDArray shift = weights.takeValues("bias", modules.width);
                     modules =
                             modules.with(
                                     x -> Ops.layerNorm(x, scale, shift, NORM_EPSILON),
@@ -67,7 +70,15 @@ public record SentenceModules(
             }
         }
         if (modules == null) {
-            modules = new SentenceModules(List.of(Pooling.MEAN), true, List.of(), stateWidth);
+            boolean isCausal =
+                    folder.encoderSettings(ModelConfig.FILE).texts("architectures").stream()
+                            .anyMatch(name -> name.endsWith("ForCausalLM"));
+            modules =
+                    new SentenceModules(
+                            List.of(isCausal ? Pooling.LAST : Pooling.MEAN),
+                            true,
+                            List.of(),
+                            stateWidth);
         }
         int kept =
                 folder.settings(ModelFolder.SENTENCE_SETTINGS).size("truncate_dim", modules.width);
@@ -142,15 +153,16 @@ public record SentenceModules(
                 "use_residual");
         FusedActivation activation = config.torchActivation("activation_function", "Tanh");
         int outputs = config.size("out_features", width);
-        NDArray weight = weights.take("linear.weight", outputs, width);
-        NDArray bias = config.flag("bias", true) ? weights.take("linear.bias", outputs) : null;
+        NDArray weight = weights.takeValues("linear.weight", outputs, width);
+        NDArray bias =
+                config.flag("bias", true) ? weights.takeValues("linear.bias", outputs) : null;
         UnaryOperator<NDArray> residual;
         if (!config.flag("use_residual", false)) {
             residual = x -> null;
         } else if (outputs == width) {
             residual = x -> x;
         } else {
-            NDArray bypass = weights.take("residual.weight", outputs, width);
+            NDArray bypass = weights.takeValues("residual.weight", outputs, width);
             residual = x -> Ops.linear(x, bypass, null, FusedActivation.NONE, null);
         }
         return with(x -> Ops.linear(x, weight, bias, activation, residual.apply(x)), outputs);

@@ -1,5 +1,6 @@
 package dev.corten.models.internal.text;
 
+import dev.corten.models.internal.checkpoints.GgufFile;
 import ai.djl.MalformedModelException;
 import ai.djl.engine.Engine;
 import ai.djl.engine.EngineException;
@@ -15,6 +16,7 @@ import dev.corten.models.internal.checkpoints.UnsupportedSettingException;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
+import java.time.LocalDateTime;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
@@ -46,6 +48,9 @@ public final class TextTokenizer implements AutoCloseable {
      */
     static TextTokenizer read(ModelFolder folder, String overrides, boolean lowercases)
             throws IOException, MalformedModelException {
+        if (!isIn(folder) && GgufFile.isOne(folder.path())) {
+            throw new MalformedModelException(folder.path() + " holds no tokenizer");
+        }
         if (!isIn(folder)) {
             throw new FileNotFoundException(
                     folder.encoderFolder().resolve(ModelFolder.TOKENIZER) + " is missing");
@@ -97,6 +102,36 @@ public final class TextTokenizer implements AutoCloseable {
         String[] pair = {question, context};
         return Tokens.unpack(
                 tokenizer.use(handle -> NativeText.encodeWindows(handle, pair, limit, overlap)));
+    }
+
+    /**
+     * Runs a chat template on a JSON object of variables, in which special tokens stay text.
+     * Returns null if there are far more tokens than the limit.
+     */
+    public long[] encodeChat(String template, String variables, int limit) {
+        LocalDateTime now = LocalDateTime.now();
+        long[] time = {
+            now.getYear(),
+            now.getMonthValue(),
+            now.getDayOfMonth(),
+            now.getHour(),
+            now.getMinute(),
+            now.getSecond()
+        };
+        // This replaces half a surrogate pair, which the native side could not read.
+        String whole = variables.replaceAll("\\p{Cs}", "\uFFFD");
+        long[] ids =
+                tokenizer.use(
+                        handle -> NativeText.encodeChat(handle, template, whole, time, limit));
+        return ids.length == 1 && ids[0] < 0 ? null : ids;
+    }
+
+    /**
+     * Makes the tokens ready for JSON schemas, for a model with so many logits and this end token.
+     */
+    public NativeObject newVocabulary(int size, long end) {
+        return new NativeObject(
+                "the model", tokenizer.use(handle -> NativeText.newVocabulary(handle, size, end)));
     }
 
     public static void checkPresent(List<String> texts) {

@@ -27,7 +27,7 @@ final class DjlTranslator {
     /** DJL's length where nothing states one. */
     private static final int USUAL_LENGTH = 512;
 
-    private final Pretrained model;
+    private final Pretrained<?> model;
     private final Translator<?, ?> translator;
     private final String kind;
     private final Arguments stated;
@@ -35,7 +35,7 @@ final class DjlTranslator {
     /** Those that the model's own translator gets. */
     private final Map<String, Object> choices;
 
-    DjlTranslator(Pretrained model, Translator<?, ?> translator, Map<String, String> arguments) {
+    DjlTranslator(Pretrained<?> model, Translator<?, ?> translator, Map<String, String> arguments) {
         this.model = model;
         this.translator = translator;
         kind = translator.getClass().getSimpleName().replace("Translator", "");

@@ -21,13 +21,13 @@ public final class DjlTranslators {
 
     private static final String SERVING = NamedEntity.class.getPackageName();
 
-    private final Pretrained model;
+    private final Pretrained<?> model;
 
     /** Programs make a predictor for each request. Empty stands for the translator itself. */
     private final Map<Translator<?, ?>, Optional<Translator<?, ?>>> served =
             Collections.synchronizedMap(new WeakHashMap<>());
 
-    public DjlTranslators(Pretrained model) {
+    public DjlTranslators(Pretrained<?> model) {
         this.model = model;
     }
 

@@ -17,7 +17,6 @@ import ai.djl.util.StringPair;
 
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
-import dev.corten.models.internal.architectures.Decoder;
 import dev.corten.models.internal.architectures.Task;
 import dev.corten.models.internal.text.Pooling;
 import dev.corten.models.internal.text.Pretrained;
@@ -39,12 +38,12 @@ import java.util.stream.Stream;
 /** A translator for each task. It follows the model's settings where no argument says otherwise. */
 public final class OwnTranslators {
 
-    private final Pretrained model;
+    private final Pretrained<?> model;
     private final Arguments arguments;
     private final TextTokenizer tokenizer;
     private final Prompt prompt;
 
-    public OwnTranslators(Pretrained model, Map<String, ?> given)
+    public OwnTranslators(Pretrained<?> model, Map<String, ?> given)
             throws IOException, MalformedModelException {
         this.model = model;
         arguments = new Arguments(given);
@@ -58,7 +57,7 @@ public final class OwnTranslators {
                                             + name
                                             + ": name one of DJL's translators");
                         });
-        if (model.block() instanceof Decoder) {
+        if (model.block().generates()) {
             throw new MalformedModelException(
                     model.folder().path()
                             + " holds a decoder, which has no translator: use Generator");
@@ -103,7 +102,7 @@ public final class OwnTranslators {
         return translator(job);
     }
 
-    static void require(Pretrained model, String purpose, Task... tasks)
+    static void require(Pretrained<?> model, String purpose, Task... tasks)
             throws MalformedModelException {
         Task task = model.block().task();
         if (!List.of(tasks).contains(task)) {

@@ -25,6 +25,10 @@ public record Pass(ParameterStore store, Device device, boolean training) {
     }
 
     public NDArray layerNorm(NDArray x, Affine layer, double epsilon) {
-        return Ops.layerNorm(x, layer.scale().value(this), layer.shift().value(this), epsilon);
+        return Ops.layerNorm(
+                x,
+                layer.scale().value(this),
+                layer.shift() == null ? null : layer.shift().value(this),
+                epsilon);
     }
 }

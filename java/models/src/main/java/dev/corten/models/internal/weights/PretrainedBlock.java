@@ -48,7 +48,7 @@ public abstract class PretrainedBlock extends AbstractBlock implements Casting.C
     }
 
     final Precision precision() {
-        return precision == null ? Precision.FLOAT32 : precision;
+        return precision;
     }
 
     final Weight add(Weight weight) {
@@ -149,8 +149,12 @@ public abstract class PretrainedBlock extends AbstractBlock implements Casting.C
             }
             Weight weight = weights.get(at);
             NDList stored = new NDList(read(staging, in, weight.name));
-            while (stored.size() < Packing.count(stored.head().getDataType())) {
-                stored.add(read(staging, in, weight.name + Packing.SUFFIXES.get(stored.size())));
+            while (weight.hasMoreThan(stored)) {
+                stored.add(
+                        read(
+                                staging,
+                                in,
+                                weight.name + Packing.suffix(stored.head(), stored.size())));
             }
             NDList fitted = weight.fitted(stored, precision);
             changes.add(() -> weight.hold(fitted));

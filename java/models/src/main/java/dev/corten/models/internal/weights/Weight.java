@@ -2,6 +2,7 @@ package dev.corten.models.internal.weights;
 
 import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
@@ -12,11 +13,13 @@ import ai.djl.nn.Parameter;
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
 import dev.corten.internal.Freezing;
+import dev.corten.internal.ModelOps;
 import dev.corten.models.Precision;
 
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 
 /**
  * A vector or an (out, in) matrix, held in the parameters of a {@link Packing}. Results belong to
@@ -29,7 +32,21 @@ public final class Weight {
         EXACT,
         /** Nothing multiplies it, so rounding it further would gain no speed. */
         TABLE,
-        MATRIX;
+        MATRIX,
+        /** A decoder's matrix, which mostly meets a single row. */
+        DECODING,
+        /** A decoder's table of words, or the matrix that scores them. Its errors weigh most. */
+        VOCABULARY;
+
+        /** The bits of its codes on the CPU, or 0 if it is not held in panels. */
+        int codedBits(Precision precision) {
+            boolean isCoded = this == DECODING || this == VOCABULARY;
+            return !isCoded
+                    ? 0
+                    : precision == Precision.Q8
+                            ? 8
+                            : precision != Precision.Q4 ? 0 : this == VOCABULARY ? 6 : 4;
+        }
 
         Precision at(Precision precision) {
             return this == EXACT || precision == Precision.FLOAT32
@@ -49,20 +66,44 @@ public final class Weight {
     private final List<Parameter> parts = new ArrayList<>();
     private Precision precision;
 
-    /** Takes over float32 values. */
-    public Weight(
+    /** The shape that each part stands for, if they are panels. */
+    private List<Shape> runs;
+
+    /** Takes over the arrays of a {@link Packing}. */
+    Weight(
             String name,
             Parameter.Type type,
             Role role,
             List<Source> sources,
-            NDArray values,
-            Precision wanted) {
+            Shape shape,
+            NDList packed) {
         this.name = name;
         this.type = type;
         this.role = role;
         this.sources = sources;
-        shape = values.getShape();
-        hold(Packing.pack(values, role.at(wanted)));
+        this.shape = shape;
+        hold(packed);
+    }
+
+    boolean hasMoreThan(NDList stored) {
+        return Packing.continues(stored, shape);
+    }
+
+    /** A product with such a weight gives each row the same result, whatever the other rows. */
+    public boolean isCodedOrVector() {
+        return !runs.isEmpty() || shape.dimension() == 1;
+    }
+
+    /** Takes over float32 values. */
+    private NDList pack(NDArray values, Precision wanted) {
+        if (role.codedBits(wanted) == 0
+                || shape.tail() % ModelOps.GROUP != 0
+                || values.getDevice().isGpu()) {
+            return Packing.pack(values, wanted);
+        }
+        try (values) {
+            return new NDList(ModelOps.encode(values, role.codedBits(wanted)));
+        }
     }
 
     List<Parameter> parameters() {
@@ -75,18 +116,25 @@ public final class Weight {
 
     /** Takes over packed arrays. Its parameters stay the same objects, for a trainer's sake. */
     void hold(NDList packed) {
-        boolean wasFloating = parts.size() == 1;
-        boolean isFloating = packed.size() == 1;
+        boolean wasFloating = parts.size() == 1 && runs.isEmpty();
+        boolean isFloating = packed.head().getDataType().isFloating();
+        List<String> names =
+                IntStream.range(0, packed.size())
+                        .mapToObj(at -> name + Packing.suffix(packed.head(), at))
+                        .toList();
+        runs = Packing.isCoded(packed.head()) ? Packing.runs(packed, shape) : List.of();
         precision = Packing.precisionOf(packed, shape);
         Freezing.freeze(packed.head());
-        while (parts.size() > packed.size()) {
+        // The names of the later parts depend on the form.
+        while (parts.size() > 1
+                && (parts.size() > packed.size() || !parts.get(1).getName().equals(names.get(1)))) {
             parts.remove(parts.size() - 1).close();
         }
         for (int at = 0; at < packed.size(); at++) {
             if (at == parts.size()) {
                 Parameter part =
                         Parameter.builder()
-                                .setName(name + Packing.SUFFIXES.get(at))
+                                .setName(names.get(at))
                                 .setType(isFloating ? type : Parameter.Type.OTHER)
                                 .optRequiresGrad(isFloating)
                                 .build();
@@ -111,12 +159,13 @@ public final class Weight {
     private NDArray unpacked() {
         return Packing.unpack(
                 new NDList(parts.stream().map(part -> part.getArray().stopGradient()).toList()),
-                precision);
+                precision,
+                shape);
     }
 
     void cast(Precision wanted) {
         if (role.at(wanted) != precision) {
-            hold(Packing.pack(unpacked(), role.at(wanted)));
+            hold(pack(unpacked(), role.at(wanted)));
         }
     }
 
@@ -140,7 +189,12 @@ public final class Weight {
         }
         Precision target = wanted == null && role != Role.EXACT ? found : role.at(wanted);
         boolean fits = target == found && stored.head().getDataType() != DataType.FLOAT64;
-        return fits ? stored : Packing.pack(Packing.unpack(stored, found), target);
+        if (Packing.isCoded(stored.head()) && stored.head().getDevice().isGpu()) {
+            return pack(
+                    Packing.unpack(stored, found, shape),
+                    wanted == null ? Precision.FLOAT16 : target);
+        }
+        return fits ? stored : pack(Packing.unpack(stored, found, shape), target);
     }
 
     /** Adds new float32 arrays under the names of a checkpoint. */
@@ -169,6 +223,23 @@ public final class Weight {
      */
     public NDArray multiply(
             Pass pass, NDArray x, NDArray bias, FusedActivation activation, NDArray residual) {
+        if (runs.size() == 1) {
+            return ModelOps.codedLinear(x, value(pass), shape, bias, activation, residual);
+        }
+        if (!runs.isEmpty()) {
+            NDList products = new NDList();
+            for (Shape run : runs) {
+                products.add(
+                        ModelOps.codedLinear(
+                                x,
+                                part(pass, products.size()),
+                                run,
+                                null,
+                                FusedActivation.NONE,
+                                null));
+            }
+            return finish(NDArrays.concat(products, 1), bias, activation, residual);
+        }
         return switch (precision) {
             case FLOAT32, FLOAT16, BFLOAT16 ->
                     Ops.linear(x, value(pass), bias, activation, residual);
@@ -184,19 +255,26 @@ public final class Weight {
                                 true,
                                 Packing.group(precision),
                                 Packing.bits(precision));
-                NDArray activated =
-                        activate(bias == null ? product : product.addi(bias), activation);
-                yield residual == null ? activated : activated.addi(residual);
+                yield finish(product, bias, activation, residual);
             }
         };
     }
 
+    private static NDArray finish(
+            NDArray product, NDArray bias, FusedActivation activation, NDArray residual) {
+        NDArray activated = activate(bias == null ? product : product.addi(bias), activation);
+        return residual == null ? activated : activated.addi(residual);
+    }
+
     /** Returns rows in float32, which belong to the manager of the indices. */
     public NDArray rows(Pass pass, NDArray indices) {
+        if (runs.size() == 1) {
+            return ModelOps.codedRows(indices, value(pass), shape);
+        }
         NDIndex index = new NDIndex("{}", indices);
         NDList picked = new NDList(parts.size());
         parts.forEach(part -> picked.add(pass.value(part).get(indices.getManager(), index)));
-        return Packing.unpack(picked, precision);
+        return Packing.unpack(picked, precision, shape);
     }
 
     /** Leaves temporaries in the manager of {@code x}. */

@@ -1,15 +1,20 @@
 package dev.corten.models.internal.weights;
 
 import ai.djl.MalformedModelException;
-import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Parameter;
 
+import dev.corten.models.Precision;
 import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.checkpoints.Stored;
 import dev.corten.models.internal.weights.Weight.Role;
 import dev.corten.models.internal.weights.Weight.Source;
 
+import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 
@@ -61,10 +66,13 @@ public record WeightPath(
         return vector(name, source + ".weight", width, Parameter.Type.GAMMA);
     }
 
+    /** It has a shift if this path has biases. */
     public Affine layerNorm(String name, String source, int width) throws MalformedModelException {
         return new Affine(
                 scale(name + "Gamma", source, width),
-                vector(name + "Beta", source + ".bias", width, Parameter.Type.BETA));
+                hasBias
+                        ? vector(name + "Beta", source + ".bias", width, Parameter.Type.BETA)
+                        : null);
     }
 
     /** A vector has no columns. */
@@ -75,24 +83,62 @@ public record WeightPath(
                 Stream.of(parts)
                         .map(part -> new Source(prefix + part.name() + suffix, part.rows()))
                         .toList();
-        NDList pieces = new NDList();
+        List<Stored> pieces = new ArrayList<>();
         for (Source source : sources) {
             pieces.add(
                     columns == 0
                             ? checkpoint.take(source.name(), source.rows())
                             : checkpoint.take(source.name(), source.rows(), columns));
         }
+        long rows = sources.stream().mapToLong(Source::rows).sum();
         Role own = columns == 0 ? Role.EXACT : role;
+        Shape shape = columns == 0 ? new Shape(rows) : new Shape(rows, columns);
         return block.add(
-                new Weight(name, type, own, sources, concatenated(pieces), block.precision()));
+                new Weight(
+                        name,
+                        type,
+                        own,
+                        sources,
+                        shape,
+                        columns == 0 ? vector(pieces) : packed(pieces, own)));
     }
 
-    private static NDArray concatenated(NDList parts) {
-        if (parts.size() == 1) {
-            return parts.head();
+    private NDList vector(List<Stored> pieces) throws MalformedModelException {
+        try (NDManager temporaries = checkpoint.owner().newSubManager()) {
+            NDList parts = new NDList();
+            for (Stored piece : pieces) {
+                parts.add(piece.values(temporaries, 0, 1).flatten());
+            }
+            return new NDList(temporaries.ret(NDArrays.concat(parts)));
         }
-        try (parts) {
-            return NDArrays.concat(parts);
+    }
+
+    private NDList packed(List<Stored> pieces, Role own) throws MalformedModelException {
+        NDManager owner = checkpoint.owner();
+        boolean canCode = Streaming.canCode(pieces, owner);
+        if (checkpoint.keepsTypes() && block.precision() == null) {
+            if (canCode && pieces.stream().allMatch(piece -> piece.type() == null)) {
+                return Streaming.asStored(pieces, owner);
+            }
+            List<DataType> types =
+                    pieces.stream()
+                            .map(piece -> piece.type() == null ? DataType.FLOAT16 : piece.type())
+                            .distinct()
+                            .toList();
+            return new NDList(
+                    Streaming.floats(
+                            pieces, types.size() == 1 ? types.get(0) : DataType.FLOAT32, owner));
         }
+        Precision wanted =
+                own.at(block.precision() == null ? Precision.FLOAT32 : block.precision());
+        return switch (wanted) {
+            case FLOAT32, FLOAT16, BFLOAT16 ->
+                    new NDList(Streaming.floats(pieces, DataType.valueOf(wanted.name()), owner));
+            default ->
+                    canCode && own.codedBits(wanted) > 0
+                            ? new NDList(Streaming.coded(pieces, own.codedBits(wanted), owner))
+                            : Packing.pack(
+                                    Streaming.floats(pieces, DataType.FLOAT32, owner), wanted);
+        };
     }
 }

@@ -1,0 +1,246 @@
+package dev.corten.models.internal.architectures;
+
+import ai.djl.MalformedModelException;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Parameter;
+import ai.djl.training.ParameterStore;
+import ai.djl.util.PairList;
+
+import dev.corten.AttentionOptions;
+import dev.corten.Ops;
+import dev.corten.internal.ModelOps;
+import dev.corten.models.Precision;
+import dev.corten.models.internal.architectures.LayerPlan.Style;
+import dev.corten.models.internal.checkpoints.Checkpoint;
+import dev.corten.models.internal.weights.Norm;
+import dev.corten.models.internal.weights.Pass;
+import dev.corten.models.internal.weights.PretrainedBlock;
+import dev.corten.models.internal.weights.Projection;
+import dev.corten.models.internal.weights.Weight.Role;
+import dev.corten.models.internal.weights.Weight.Source;
+import dev.corten.models.internal.weights.WeightPath;
+
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * Rotary self-attention and a gated feed-forward network, each after a norm, over (tokens, width).
+ */
+final class GatedLayer extends PretrainedBlock {
+
+    private final LayerPlan plan;
+    private final int index;
+    private final Projection queryKeyValue;
+    private final Projection attentionOutput;
+    private final Norm feedForwardNorm;
+    private final Projection gateAndExpansion;
+    private final Projection contraction;
+
+    // Null in a layer that lacks them.
+    private final Norm attentionNorm;
+    private final Norm queryNorm;
+    private final Norm keyNorm;
+    private final Norm attendedNorm;
+    private final Norm contractedNorm;
+
+    GatedLayer(LayerPlan plan, Precision precision, Checkpoint weights, int index)
+            throws MalformedModelException {
+        super(precision);
+        this.plan = plan;
+        this.index = index;
+        Style style = plan.style();
+        LayerPlan.Mixing mixing = plan.mixing();
+        WeightPath path =
+                top(weights)
+                        .at("layers." + index + '.')
+                        .as(mixing.causal() ? Role.DECODING : Role.MATRIX);
+        WeightPath feedForward = path.withBias(plan.biases().ofFeedForward());
+        int width = plan.width();
+        int inner = plan.innerWidth();
+        int queries = mixing.heads() * mixing.headWidth();
+        int keys = mixing.keyHeads() * mixing.headWidth();
+        attentionNorm =
+                style == Style.MODERNBERT && index == 0
+                        ? null
+                        : norm(plan, path, "attentionNorm", style.attentionNorm(), width);
+        queryKeyValue =
+                path.withBias(plan.biases().ofQueries())
+                        .joined(
+                                "queryKeyValue",
+                                width,
+                                sources(style.queryKeyValue(), queries, keys, keys));
+        attentionOutput =
+                path.withBias(plan.biases().ofAttentionOutput())
+                        .linear("attentionOutput", style.attentionOutput(), queries, width);
+        feedForwardNorm = norm(plan, path, "feedForwardNorm", style.feedForwardNorm(), width);
+        gateAndExpansion =
+                feedForward.joined(
+                        "gateAndExpansion", width, sources(style.gateAndExpansion(), inner, inner));
+        contraction = feedForward.linear("contraction", style.contraction(), inner, width);
+        boolean isGemma = style == Style.GEMMA3;
+        boolean normsHeads = isGemma || style == Style.QWEN3;
+        queryNorm =
+                normsHeads
+                        ? norm(plan, path, "queryNorm", "self_attn.q_norm", mixing.headWidth())
+                        : null;
+        keyNorm =
+                normsHeads
+                        ? norm(plan, path, "keyNorm", "self_attn.k_norm", mixing.headWidth())
+                        : null;
+        attendedNorm =
+                isGemma
+                        ? norm(plan, path, "attendedNorm", "post_attention_layernorm", width)
+                        : null;
+        contractedNorm =
+                isGemma
+                        ? norm(plan, path, "contractedNorm", "post_feedforward_layernorm", width)
+                        : null;
+    }
+
+    /** A norm of the kind that such layers have. */
+    static Norm norm(LayerPlan plan, WeightPath path, String name, String source, int width)
+            throws MalformedModelException {
+        return new Norm(
+                path.scale(name, source, width),
+                plan.biases().ofNorms()
+                        ? path.vector(name + "Beta", source + ".bias", width, Parameter.Type.BETA)
+                        : null,
+                plan.style() == Style.MODERNBERT,
+                plan.style() == Style.GEMMA3,
+                plan.epsilon());
+    }
+
+    /** One name stands for all the rows. */
+    private static Source[] sources(List<String> names, int... rows) {
+        Source[] sources = new Source[names.size()];
+        Arrays.setAll(
+                sources,
+                at ->
+                        new Source(
+                                names.get(at),
+                                sources.length == 1 ? Arrays.stream(rows).sum() : rows[at]));
+        return sources;
+    }
+
+    /** The result belongs to the manager of {@code x}. */
+    NDArray apply(Step step, NDArray x) {
+        Pass pass = step.pass;
+        try (NDManager temporaries = x.getManager().newSubManager()) {
+            NDArray normed =
+                    attentionNorm == null ? x.reshape(x.getShape()) : attentionNorm.apply(pass, x);
+            normed.attach(temporaries);
+            NDArray attended = attend(step, queryKeyValue.apply(pass, normed));
+            NDArray sum =
+                    added(pass, attentionOutput, attendedNorm, attended, x, plan.outputDropout());
+            NDArray inner =
+                    ModelOps.gated(
+                            gateAndExpansion.apply(pass, feedForwardNorm.apply(pass, sum)),
+                            plan.activation());
+            double rate = plan.style() == Style.MODERNBERT ? 0 : plan.outputDropout();
+            return temporaries.ret(
+                    added(
+                            pass,
+                            contraction,
+                            contractedNorm,
+                            pass.dropout(inner, plan.innerDropout()),
+                            sum,
+                            rate));
+        }
+    }
+
+    private static NDArray added(
+            Pass pass, Projection projection, Norm norm, NDArray x, NDArray stream, double rate) {
+        return norm == null
+                ? projection.applyWithDropout(pass, x, rate, stream)
+                : norm.apply(pass, projection.apply(pass, x)).add(stream);
+    }
+
+    private NDArray attend(Step step, NDArray projected) {
+        LayerPlan.Mixing mixing = plan.mixing();
+        Rotation rotation = mixing.rotation();
+        double gain = rotation == null ? 1 : rotation.amplitude() * rotation.amplitude();
+        // Where only some features turn, the gain cannot go into the scale.
+        NDArray gains = null;
+        if (gain != 1 && 2 * rotation.spans().length < mixing.headWidth()) {
+            float[] each = new float[mixing.headWidth()];
+            Arrays.fill(each, 2 * rotation.spans().length, each.length, (float) (1 / gain));
+            Arrays.fill(each, 0, 2 * rotation.spans().length, 1);
+            gains = projected.getManager().create(each);
+        }
+        ModelOps.Heads heads =
+                new ModelOps.Heads(
+                        mixing.heads(),
+                        mixing.keyHeads(),
+                        queryNorm == null ? null : queryNorm.factors(step.pass, projected),
+                        keyNorm == null ? null : keyNorm.factors(step.pass, projected),
+                        plan.epsilon(),
+                        step.spansOf(rotation),
+                        gains);
+        if (step.caches == null) {
+            // Only distances matter to a rotation, so positions may run on from one sequence to the
+            // next.
+            return mix(step, heads.split(projected), mixing.scale() * gain)
+                    .swapAxes(0, 1)
+                    .reshape(-1, (long) mixing.heads() * mixing.headWidth());
+        }
+        NDArray[] slots = new NDArray[step.caches.size()];
+        Arrays.setAll(slots, at -> step.caches.get(at).slot(index, mixing));
+        return heads.attend(
+                projected,
+                mixing.scale() * gain,
+                mixing.reach(),
+                slots,
+                step.positions(),
+                step.counts());
+    }
+
+    private NDArray mix(Step step, NDList parts, double scale) {
+        LayerPlan.Mixing mixing = plan.mixing();
+        if (step.pass.drops(mixing.dropout())) {
+            parts.set(0, parts.head().mul(scale * Math.sqrt(mixing.headWidth())));
+            return new DroppedAttention(
+                            mixing.dropout(), step.lengths, mixing.causal(), mixing.reach(), null)
+                    .apply(step.pass, parts);
+        }
+        AttentionOptions options =
+                AttentionOptions.DEFAULT
+                        .withScale(scale)
+                        .withCausal(mixing.causal())
+                        .withSequenceLengths(step.lengths);
+        return Ops.attention(
+                parts.get(0),
+                parts.get(1),
+                parts.get(2),
+                mixing.reach() < 0 ? options : options.withReach(mixing.reach()));
+    }
+
+    /** For one whole sequence. */
+    @Override
+    protected NDList forwardInternal(
+            ParameterStore store,
+            NDList inputs,
+            boolean training,
+            PairList<String, Object> params) {
+        NDArray x = inputs.head();
+        try (NDManager shared = x.getManager().newSubManager()) {
+            int[] lengths = {(int) x.size(0)};
+            return new NDList(
+                    apply(
+                            new Step(
+                                    new Pass(store, x.getDevice(), training),
+                                    shared,
+                                    lengths,
+                                    lengths[0],
+                                    null),
+                            x));
+        }
+    }
+
+    @Override
+    public Shape[] getOutputShapes(Shape[] inputShapes) {
+        return inputShapes;
+    }
+}

@@ -1,0 +1,102 @@
+//! The attention of a transformer's layer, from its joined projection on.
+
+use super::*;
+use crate::Tensor;
+use crate::apply::apply_in_place;
+use corten_base::shape::Tuple;
+use corten_base::{Primitive, Result, Span, UnaryOp, ensure};
+
+const OP: &str = "attention";
+
+/// How rows of queries, keys and values side by side become heads.
+#[derive(Clone, Copy)]
+pub struct Heads<'a> {
+    pub queries: usize,
+    pub keys: usize,
+    /// The scales of an RMS norm of each query and of each key, and its epsilon.
+    pub norms: Option<([&'a Tensor; 2], f64)>,
+    /// As [`Rope::frequencies`], for as many leading features as it has pairs.
+    pub spans: Option<&'a Tensor>,
+    /// Multiplies each query's features at the end.
+    pub gains: Option<&'a Tensor>,
+}
+
+impl Heads<'_> {
+    /// Returns the queries, keys and values as `(heads, tokens, width)`, for tokens from a position on.
+    pub fn split(self, projected: &Tensor, position: usize) -> Result<[Tensor; 3]> {
+        let ((tokens, len), all) =
+            (matrix_sizes(OP, projected)?, self.queries.saturating_add(self.keys.saturating_mul(2)));
+        ensure!(all > 0 && len.is_multiple_of(all), OP, "rows of {len} do not hold {all} heads");
+        let heads = permuted(&reshaped(projected, &[tokens, all, len / all])?, &[1, 0, 2])?;
+        let pair = |x: &Tensor| {
+            Ok::<_, corten_base::Error>([
+                narrowed(x, 0, 0, self.queries)?,
+                narrowed(x, 0, self.queries, self.keys)?,
+            ])
+        };
+        let mut both = narrowed(&heads, 0, 0, self.queries + self.keys)?;
+        if let Some(([of_queries, of_keys], epsilon)) = self.norms {
+            let [queries, keys] = pair(&both)?;
+            both = concat(
+                &[rms_norm(&queries, Some(of_queries), epsilon)?, rms_norm(&keys, Some(of_keys), epsilon)?],
+                0,
+            )?;
+        }
+        if let Some(spans) = self.spans {
+            let (dims, offset) = (2 * spans.size() as i64, Operand::from(position as f64));
+            both = rope(
+                &both,
+                Rope { dims, traditional: false, base: 1.0, frequencies: Some(spans), scale: 1.0, offset },
+            )?;
+        }
+        let [queries, keys] = pair(&both)?;
+        let queries = self.gains.map_or(Ok(queries.clone()), |gains| mul(&queries, gains))?;
+        Ok([queries, keys, narrowed(&heads, 0, self.queries + self.keys, self.keys)?])
+    }
+
+    /// Writes the tokens' keys and values into a cache from a position on, and attends to it up to there. The cache is
+    /// `(2 × key heads, room, width)`, and grows as needed. The result is `(tokens, heads × width)`.
+    pub fn attend(
+        self,
+        projected: &Tensor,
+        (cache, position): (&mut Tensor, usize),
+        how: Attention,
+    ) -> Result<Tensor> {
+        let [queries, keys, values] = self.split(projected, position)?;
+        let (tokens, width) = (keys.shape()[1], keys.shape()[2]);
+        let fits = matches!(*cache.shape(), [heads, room, own] if heads == 2 * self.keys && room >= position && own == width);
+        ensure!(
+            fits,
+            OP,
+            "a cache of {} does not hold {position} tokens of {}",
+            Tuple(cache.shape()),
+            Tuple(keys.shape())
+        );
+        let end = position + tokens;
+        if end > cache.shape()[1] {
+            // Growing by an eighth wastes little room, and the copies add up to a few times the cache.
+            let more = (end + end / 8).next_multiple_of(64) - cache.shape()[1];
+            let grown = pad(cache, &[[0, 0], [0, more as i64], [0, 0]], Padding::Constant(0.into()))?;
+            let outgrown = std::mem::replace(cache, grown).size() * cache.dtype().size();
+            corten_cpu::memory::release_one(outgrown);
+        }
+        for (first, new) in [(0, keys), (self.keys, values)] {
+            let spans = [Span::range(first, self.keys), Span::range(position, tokens), Span::range(0, width)];
+            apply_in_place(&Primitive::SliceUpdate(spans[..].into()), cache, &[&cast(&new, cache.dtype())?])?;
+        }
+        let filled = narrowed(cache, 1, 0, end)?;
+        let (keys, values) =
+            (narrowed(&filled, 0, 0, self.keys)?, narrowed(&filled, 0, self.keys, self.keys)?);
+        let mixed = attention(&queries, &keys, &values, Attention { causal: true, ..how })?;
+        reshaped(&permuted(&mixed, &[1, 0, 2])?, &[tokens, self.queries * width])
+    }
+}
+
+/// The activation of each row's first half, times its second.
+pub fn gated(x: &Tensor, activation: Option<UnaryOp>) -> Result<Tensor> {
+    let (half, last) = (matrix_sizes("gated", x)?.1 / 2, x.rank() - 1);
+    crate::transforms::at_once(
+        &[narrowed(x, last, 0, half)?, narrowed(x, last, half, half)?],
+        move |halves| mul(&activation.map_or(Ok(halves[0].clone()), |op| unary(op, &halves[0]))?, &halves[1]),
+    )
+}

@@ -1,0 +1,110 @@
+//! What decoders run on: coded weights, windows of attention and a float16 cache, against plain loops in f64.
+
+use crate::common::*;
+use corten::files::{Index, Rows};
+use corten::ops::{self, Attention, Coded, Epilogue};
+use corten::{DType, Tensor};
+use proptest::prelude::*;
+use proptest::sample::select;
+use std::path::Path;
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn decoded(weight: Coded) -> Vec<f64> {
+    values(&weight.rows_at(&Tensor::from_fn(&[weight.rows], |row| row as i64).unwrap()).unwrap())
+}
+
+/// Each group of an input reaches the last level, and the other values lie on levels unless the bits are 8.
+fn check_product(weight: Coded, rows: usize, is_extreme: bool) {
+    let Coded { depth, rows: columns, .. } = weight;
+    let fraction = if weight.bits().unwrap() == 8 { 0.3 } else { 0.0 };
+    let level = |at: usize| {
+        if is_extreme || at % 32 == 5 { -127.0 } else { (at * 7919 % 253) as f32 - 126.0 + fraction }
+    };
+    let x = Tensor::from_fn(&[rows, depth], |at| level(at) / (64 << (at / 32 % 3)) as f32).unwrap();
+    let (bias, whole) = (random(3, &[columns], DType::F32), decoded(weight));
+    let sums = |row| whole.chunks(depth).zip(values(&bias)).map(move |(line, bias)| dot(row, line) + bias);
+    let inputs = values(&x);
+    let expected: Vec<f64> = inputs.chunks(depth).flat_map(sums).collect();
+    on_every_isa(
+        || weight.linear(&x, Epilogue::default().bias(&bias)),
+        |result| assert_close(result, &expected, 4.0 * depth as f64),
+    );
+}
+
+fn attended([queries, keys, mixed]: [&Tensor; 3], causal: bool, reach: usize) -> Vec<f64> {
+    let (&[heads, count, width], &[key_heads, len, _]) = (queries.shape(), keys.shape()) else {
+        panic!("three axes")
+    };
+    let [queries, keys, mixed] = [queries, keys, mixed].map(values);
+    let mut results = Vec::new();
+    for (at, query) in queries.chunks(width).enumerate() {
+        let (first, place) = (at / count / (heads / key_heads) * len, at % count + len - count);
+        let seen = place.saturating_sub(reach)..len.min(place + 1 + if causal { 0 } else { reach });
+        let score = |key: usize| (dot(query, &keys[(first + key) * width..]) / (width as f64).sqrt()).exp();
+        let weights: Vec<f64> = seen.clone().map(score).collect();
+        let sum = |feature| {
+            seen.clone()
+                .zip(&weights)
+                .map(|(key, own)| own * mixed[(first + key) * width + feature])
+                .sum::<f64>()
+        };
+        results.extend((0..width).map(|feature| sum(feature) / weights.iter().sum::<f64>()));
+    }
+    results
+}
+
+proptest! {
+    #![proptest_config(seeded(32))]
+
+    #[test]
+    fn coded_products(bits in select(&[4usize, 5, 6, 8]), rows in size(300), columns in size(70), groups in 1..40usize) {
+        let exact = random(1, &[columns, 32 * groups], DType::F32);
+        let weight = Coded { panels: &ops::encode(&exact, bits).unwrap(), rows: columns, depth: 32 * groups };
+        let squares: f64 = decoded(weight).iter().zip(values(&exact)).map(|(a, b)| (a - b).powi(2)).sum();
+        // Rounding to the nearest level leaves 0.29 of a step.
+        prop_assert!((squares / exact.size() as f64).sqrt() < 0.36 * 4.0 / f64::from(1 << bits));
+        check_product(weight, rows, false);
+    }
+
+    #[test]
+    fn attention_within_a_reach(
+        (key_heads, sharing) in (1..3usize, 1..7usize),
+        count in prop_oneof![Just(1), size(150)],
+        earlier in prop_oneof![Just(0), size(400)],
+        width in select(&[6usize, 32, 64, 80]),
+        reach in prop_oneof![0..70usize, Just(1000)],
+        causal: bool,
+        dtype in select(&[DType::F32, DType::F16]),
+    ) {
+        let queries = random(1, &[key_heads * sharing, count, width], DType::F32);
+        let [keys, mixed] = [2, 3].map(|seed| random(seed, &[key_heads, earlier + count, width], dtype));
+        let expected = attended([&queries, &keys, &mixed], causal, reach);
+        let how = Attention { causal, reach: Some(reach), ..Attention::default() };
+        on_every_isa(|| ops::attention(&queries, &keys, &mixed, how), |result| assert_close(result, &expected, 8.0));
+    }
+}
+
+#[test]
+fn the_largest_codes_and_inputs_do_not_saturate() {
+    for bits in [4, 5, 6, 8] {
+        let ends =
+            Tensor::from_fn(&[32, 64], |at| if (at % 32 == 0) == (at < 1024) { -1f32 } else { 1.0 }).unwrap();
+        check_product(Coded { panels: &ops::encode(&ends, bits).unwrap(), rows: 32, depth: 64 }, 5, true);
+    }
+}
+
+#[test]
+fn every_type_of_gguf_multiplies_as_it_decodes() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/reference/models/gguf/coded.gguf");
+    let arrays = Index::of(&path).unwrap().arrays;
+    let coded: Vec<_> = arrays.iter().filter(|array| array.kind.starts_with('Q')).collect();
+    assert_eq!(coded.len(), 9);
+    for array in coded {
+        let (count, len) = (array.shape[0], array.shape[1]);
+        let rows = Rows { kind: &array.kind, offset: array.offset, len, first: 0, count, paired: 0 };
+        check_product(Coded { panels: &rows.read(&path).unwrap(), rows: count, depth: len }, 15, false);
+    }
+}

@@ -1,0 +1,85 @@
+//! The tokens that keep a reply within a JSON schema.
+
+use crate::error::{Error, Result};
+use crate::tokenizer::Tokenizer;
+use llguidance::api::TopLevelGrammar;
+use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
+use llguidance::{Matcher, ParserFactory};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+/// A vocabulary as bytes, made ready for schemas.
+pub struct Vocabulary(ParserFactory);
+
+/// How far one reply has come.
+pub struct Constraint(Matcher);
+
+fn refusal(error: impl std::fmt::Display) -> Error {
+    Error::Input(format!("the JSON schema cannot be followed: {error}"))
+}
+
+/// Byte-level vocabularies spell the bytes that do not print with the letters from U+0100 on, in order.
+fn byte_of(letter: char) -> Option<u8> {
+    let prints = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..);
+    match u8::try_from(letter) {
+        Ok(byte) => Some(byte).filter(prints),
+        Err(_) => (0..=255).filter(|byte| !prints(byte)).nth(letter as usize - 256),
+    }
+}
+
+impl Vocabulary {
+    /// For a model with so many logits, which ends its text with this token.
+    pub fn new(tokenizer: &Tokenizer, size: usize, end: u32) -> Result<Vocabulary> {
+        let splitter = &tokenizer.0.splitter;
+        let decoder = serde_json::to_string(&splitter.get_decoder()).map_err(refusal)?;
+        let (is_byte_level, added) =
+            (decoder.contains("\"ByteLevel\""), splitter.get_added_vocabulary().get_added_tokens_decoder());
+        if !(is_byte_level || decoder.contains('▁')) || end as usize >= size {
+            return Err(refusal("the model needs an end token, and a byte-level or SentencePiece tokenizer"));
+        }
+        let spelling = |id: u32| {
+            let piece = splitter.id_to_token(id)?;
+            let byte = piece
+                .strip_prefix("<0x")
+                .and_then(|rest| u8::from_str_radix(rest.strip_suffix('>')?, 16).ok());
+            match (added.get(&id), byte) {
+                (Some(token), _) if token.special || id == end => None,
+                (Some(_), _) if is_byte_level => Some(piece.into_bytes()),
+                _ if is_byte_level => piece.chars().map(byte_of).collect(),
+                (_, Some(byte)) if decoder.contains("ByteFallback") => Some(vec![byte]),
+                _ => Some(piece.replace('▁', " ").into_bytes()),
+            }
+        };
+        let unusable = |id: u32| [&[TokTrie::SPECIAL_TOKEN_MARKER], format!("<{id}>").as_bytes()].concat();
+        let words: Vec<Vec<u8>> =
+            (0..size as u32).map(|id| spelling(id).unwrap_or_else(|| unusable(id))).collect();
+        let words: TokEnv =
+            Arc::new(ApproximateTokEnv::new(TokTrie::from(&TokRxInfo::new(size as u32, end), &words)));
+        let mut factory = ParserFactory::new_simple(&words).map_err(refusal)?;
+        factory.quiet();
+        Ok(Vocabulary(factory))
+    }
+
+    pub fn constrain(&self, schema: &str) -> Result<Constraint> {
+        let mut schema: Value = serde_json::from_str(schema).map_err(refusal)?;
+        if let Some(keywords) = schema.as_object_mut() {
+            // A small model that may write any amount of white space sometimes writes nothing else.
+            let spacing =
+                json!({"whitespace_flexible": false, "item_separator": ", ", "key_separator": ": "});
+            keywords.insert("x-guidance".into(), spacing);
+        }
+        let parser = self.0.create_parser(TopLevelGrammar::from_json_schema(schema)).map_err(refusal)?;
+        Ok(Constraint(Matcher::new(Ok(parser))))
+    }
+}
+
+impl Constraint {
+    /// A bit for each token that may come next, 32 to a word. Once the value is whole, that is the end token.
+    pub fn allowed(&mut self) -> Result<Vec<u32>> {
+        Ok(self.0.compute_mask_or_eos().map_err(refusal)?.as_slice().to_vec())
+    }
+
+    pub fn accept(&mut self, token: u32) -> Result<()> {
+        self.0.consume_token(token).map_err(refusal)
+    }
+}
