@@ -163,7 +163,10 @@ natives! {
     /// A damaged file is an `EngineException`, and a lacking feature an `IllegalArgumentException`.
     fn newTokenizer(names: Vec<String>, contents: Vec<Vec<u8>>, overrides: String, lowercases: bool) -> Handle {
         let folder = Folder(names.into_iter().zip(contents).collect());
-        Handle::of_object(Tokenizer::new(&folder, &overrides, lowercases).map_err(refusal)?)
+        let tokenizer = Tokenizer::new(&folder, &overrides, lowercases).map_err(refusal)?;
+        // Parsing a vocabulary takes several times the room that it keeps.
+        corten_cpu::memory::release_freed_heap();
+        Handle::of_object(tokenizer)
     }
 
     /// Returns one row of tokens after another: see `TOKEN_COLUMNS`. The second texts may be null.

@@ -59,3 +59,14 @@ impl Block {
 fn aligned_start(map: &MmapMut) -> usize {
     map.as_ptr().addr().wrapping_neg() % HUGE_PAGE
 }
+
+/// Glibc keeps the pages of small allocations that were freed, unless it is asked for them.
+pub fn release_freed_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> i32;
+        }
+        malloc_trim(0);
+    }
+}

@@ -10,6 +10,7 @@ mod machine;
 mod pool;
 mod usage;
 
+pub use block::release_freed_heap;
 pub use buffer::Buffer;
 pub(crate) use buffer::Scratch;
 pub use derived::Derived;

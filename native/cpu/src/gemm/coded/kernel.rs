@@ -1,89 +1,15 @@
 //! A few rounded rows times a panel, written once over the byte instructions of each CPU.
 
 use super::format::{Format, GROUP, LINE, NUMBERS, PANEL, STRETCH, Scales};
+use super::rounding::{Rounded, Rounding};
 use crate::arrays::matrix::MatrixMut;
 use crate::simd::isa::prefetch_near;
 
 /// The bytes ahead of a panel's reader that are fetched.
-const AHEAD: usize = 2048;
+const AHEAD: usize = 1280;
 
-/// A group of an input row: signed bytes, and what one of them stands for.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub(super) struct Rounded {
-    runs: [i32; GROUP / 4],
-    step: f32,
-    /// Of the values that the bytes stand for: all, and each half.
-    totals: [f32; 3],
-}
-
-/// How finely the input is rounded. Bytes would lose as much again as weights of 8 bits do, so for those each group
-/// becomes two parts.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Rounding {
-    Bytes,
-    /// Bytes, and then bytes of what those leave over.
-    TwoPlanes,
-    /// Words of 16 bits: those at even places, and then those at odd ones.
-    Words,
-}
-
-/// Returns the levels from `-most` to `most`, and their step. A value that is not finite makes that NaN or infinite.
-#[inline(always)]
-fn levels(values: &[f32; GROUP], most: f32) -> ([i32; GROUP], f32) {
-    // Adding this leaves the nearest integer in the lowest bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    let mut largest = ((most + 1.0) * f32::MIN_POSITIVE).to_bits();
-    for value in values {
-        largest = largest.max(value.abs().to_bits());
-    }
-    let (density, mut levels) = (most / f32::from_bits(largest), [0; GROUP]);
-    for at in 0..GROUP {
-        levels[at] = (values[at] * density + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
-    }
-    (levels, f32::from_bits(largest) / most)
-}
-
-impl Rounded {
-    /// With the levels as bytes.
-    #[inline(always)]
-    fn new(levels: &[i32; GROUP], step: f32) -> Rounded {
-        let (mut bytes, mut first, mut second) = ([0i8; GROUP], 0i32, 0i32);
-        for at in 0..GROUP {
-            bytes[at] = levels[at] as i8;
-        }
-        for at in 0..GROUP / 2 {
-            (first, second) = (first.wrapping_add(levels[at]), second.wrapping_add(levels[GROUP / 2 + at]));
-        }
-        let totals = [first.wrapping_add(second) as f32 * step, first as f32 * step, second as f32 * step];
-        Rounded { runs: bytemuck::cast(bytes), step, totals }
-    }
-}
-
-impl Rounding {
-    pub fn parts(self) -> usize {
-        if self == Rounding::Bytes { 1 } else { 2 }
-    }
-
-    #[inline(always)]
-    pub fn round(self, values: &[f32], row: &mut [Rounded]) {
-        for (values, parts) in values.as_chunks().0.iter().zip(row.chunks_exact_mut(self.parts())) {
-            let (own, step) = levels(values, if self == Rounding::Words { 32767.0 } else { 127.0 });
-            parts[0] = Rounded::new(&own, step);
-            if self == Rounding::Words {
-                parts[1] = parts[0];
-                for (run, four) in own.as_chunks::<4>().0.iter().enumerate() {
-                    parts[0].runs[run] = four[0] & 0xffff | four[2] << 16;
-                    parts[1].runs[run] = four[1] & 0xffff | four[3] << 16;
-                }
-            } else if self == Rounding::TwoPlanes {
-                let (rest, step) =
-                    levels(&std::array::from_fn(|at| values[at] - own[at] as f32 * step), 127.0);
-                parts[1] = Rounded::new(&rest, step);
-            }
-        }
-    }
-}
+/// So many bytes of panels stay in the L2 cache, while all rows pass them.
+const SHARED_BYTES: usize = 160 << 10;
 
 /// Vectors with a lane for each row of a panel.
 ///
@@ -127,10 +53,11 @@ pub(super) struct Tile<'a> {
     groups: usize,
     /// The rows, end to end.
     left: &'a [Rounded],
-    panel: &'a [u8],
+    /// Most kernels read only the first.
+    panels: [&'a [u8]; 2],
 }
 
-/// Writes the sums of as many rows as there is room for.
+/// Writes the sums of each of its rows with each of its panels.
 pub(super) type Kernel = unsafe fn(&Tile, &mut [[f32; PANEL]]);
 
 pub(super) struct Kernels {
@@ -138,44 +65,72 @@ pub(super) struct Kernels {
     /// The most that one call takes.
     pub rows: usize,
     pub rounding: Rounding,
-    /// For 1, 2, 4 and 8 rows, up to that. The CPU has their instructions.
+    /// For one row with two panels, and then for 1, 2, 4 and 8 rows, up to that. The CPU has their instructions.
     tiles: &'static [Kernel],
+}
+
+#[inline(always)]
+fn store(sums: &[f32; PANEL], row: &mut [f32]) {
+    match row.first_chunk_mut() {
+        Some(whole) => *whole = *sums,
+        None => row.copy_from_slice(&sums[..row.len()]),
+    }
 }
 
 impl Kernels {
     pub fn of(format: Format) -> Kernels {
         let (tiles, fine) = super::sets::current(format.bits);
         let rounding = if format.bits == 8 { fine } else { Rounding::Bytes };
-        Kernels { format, rows: 1 << (tiles.len() - 1), rounding, tiles }
+        Kernels { format, rows: 1 << (tiles.len() - 2), rounding, tiles }
     }
 
-    pub fn multiply(&self, left: &[Rounded], panel: &[u8], mut target: MatrixMut<f32>) {
-        let (parts, columns) = (left.len() / target.rows(), target.columns());
-        let groups = parts / self.rounding.parts();
-        assert!(
-            self.format.divides(groups * GROUP) && panel.len() == self.format.panel_bytes(groups * GROUP)
-        );
-        let (mut row, mut sums) = (0, [[0.0; PANEL]; 8]);
-        while row < target.rows() {
-            let size = (target.rows() - row).min(self.rows).ilog2() as usize;
-            let sums = &mut sums[..1 << size];
-            let tile = Tile {
-                scales: self.format.scales,
-                groups,
-                left: &left[row * parts..][..sums.len() * parts],
-                panel,
-            };
-            // SAFETY: the kernel is for this CPU and these bits, and the sizes were just checked.
-            unsafe { self.tiles[size](&tile, sums) };
-            for sums in sums {
-                match target.row(row).first_chunk_mut() {
-                    Some(whole) => *whole = *sums,
-                    None => target.row(row).copy_from_slice(&sums[..columns]),
+    /// The weight starts with the panels of the target's columns.
+    pub fn multiply(&self, left: &[Rounded], weight: &[u8], mut target: MatrixMut<f32>) {
+        let (parts, count) = (left.len() / target.rows(), target.columns().div_ceil(PANEL));
+        let (groups, scales) = (parts / self.rounding.parts(), self.format.scales);
+        assert!(self.format.divides(groups * GROUP));
+        let (bytes, mut sums) = (self.format.panel_bytes(groups * GROUP), [[0.0; PANEL]; 8]);
+        let panel = |at: usize| &weight[at * bytes..][..bytes];
+        // One row waits for memory, which serves two streams an eighth faster than one.
+        let pairs = if target.rows() == 1 { count / 2 } else { 0 };
+        for first in 0..pairs {
+            let both = [first, pairs + first];
+            // SAFETY: the kernel is for this CPU and these bits, and the rows and panels are whole.
+            unsafe { self.tiles[0](&Tile { scales, groups, left, panels: both.map(panel) }, &mut sums) };
+            both.iter().zip(&sums).for_each(|(at, sums)| store(sums, &mut target.row(0)[at * PANEL..]));
+        }
+        let together = (SHARED_BYTES / bytes).max(1);
+        for first in (2 * pairs..count).step_by(together) {
+            let mut row = 0;
+            while row < target.rows() {
+                let size = (target.rows() - row).min(self.rows).ilog2() as usize;
+                let left = &left[row * parts..][..parts << size];
+                for at in first..count.min(first + together) {
+                    // SAFETY: as above.
+                    unsafe {
+                        self.tiles[1 + size](
+                            &Tile { scales, groups, left, panels: [panel(at); 2] },
+                            &mut sums,
+                        )
+                    };
+                    for (row, sums) in (row..).zip(&sums[..1 << size]) {
+                        store(sums, &mut target.row(row)[at * PANEL..]);
+                    }
                 }
-                row += 1;
+                row += 1 << size;
             }
         }
     }
+}
+
+/// Repeats a block for each value below a constant. The compiler leaves loops of this size rolled.
+macro_rules! below {
+    ($end:expr, $index:ident in [$($value:literal),+] $body:block) => {
+        $(if $value < $end {
+            let $index: usize = $value;
+            $body
+        })+
+    };
 }
 
 /// A run of four codes for each row of the panel.
@@ -196,74 +151,110 @@ unsafe fn codes<S: Set, const BITS: usize>(lines: *const u8, run: usize) -> S::B
 }
 
 /// # Safety
-/// The CPU must have the set, and the tile `ROWS` rows and a whole panel of so many bits.
+/// The CPU must have the set, and the tile `ROWS` rows and whole panels of so many bits.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-pub(super) unsafe fn run<S: Set, const BITS: usize, const ROWS: usize>(
+pub(super) unsafe fn run<S: Set, const BITS: usize, const ROWS: usize, const PANELS: usize>(
     tile: &Tile,
     results: &mut [[f32; PANEL]],
 ) {
-    let (format, mut at) = (Format { bits: BITS, scales: tile.scales }, tile.panel.as_ptr());
-    // SAFETY: as the caller promises. `at` walks through the panel as `Format` lays it out.
+    let (format, parts) = (Format { bits: BITS, scales: tile.scales }, if BITS == 8 { 2 } else { 1 });
+    let number_bytes = if BITS > 5 { NUMBERS } else { format.number_bytes() };
+    // SAFETY: as the caller promises. The addresses walk through the panels as `Format` lays them out.
     unsafe {
-        let (mut totals, mut factors, middle) =
-            ([S::splat(0.0); ROWS], at, S::splat(-((1 << (BITS - 1)) as f32)));
+        let starts = [tile.panels[0].as_ptr(), tile.panels[1].as_ptr()];
+        let (mut totals, mut factors, mut at) = ([[S::splat(0.0); ROWS]; PANELS], 0, 0);
+        let mut left = tile.left.as_ptr();
         for group in 0..tile.groups {
             if BITS != 8 && group % STRETCH == 0 {
-                (factors, at) = (at, at.add(format.factor_bytes()));
+                (factors, at) = (at, at + format.factor_bytes());
             }
-            for line in 0..=BITS {
-                prefetch_near(at.wrapping_add(AHEAD + line * LINE));
+            let mut rows = [left; ROWS];
+            for row in 1..ROWS {
+                rows[row] = left.add(row * tile.groups * parts);
             }
-            let (numbers, lines) = (at, at.add(if BITS > 5 { NUMBERS } else { format.number_bytes() }));
-            at = lines.add(BITS * LINE);
-            // With 6 bits each half of a group may have a scale of its own.
-            let (parts, stride) = (if BITS > 5 { 2 } else { 1 }, if BITS == 8 { 2 } else { 1 });
-            let mut sums = [S::no_sums(); ROWS];
-            for part in 0..parts {
-                let first = group * stride + part % stride;
-                let mut own = [tile.left.get_unchecked(first); ROWS];
-                for row in 1..ROWS {
-                    own[row] = tile.left.get_unchecked(row * tile.groups * stride + first);
+            below!(PANELS, side in [0, 1] {
+                let [factors, numbers, lines] = [starts[side].add(factors), starts[side].add(at), starts[side].add(at + number_bytes)];
+                add_group::<S, BITS, ROWS>(tile.scales, [factors, numbers, lines], rows, &mut totals[side]);
+            });
+            (left, at) = (left.add(parts), at + number_bytes + BITS * LINE);
+        }
+        for side in 0..PANELS {
+            for row in 0..ROWS {
+                results[side * ROWS + row] = S::values(totals[side][row]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn add_group<S: Set, const BITS: usize, const ROWS: usize>(
+    scales: Scales,
+    [factors, numbers, lines]: [*const u8; 3],
+    rows: [*const Rounded; ROWS],
+    totals: &mut [S::Floats; ROWS],
+) {
+    let has_words = BITS == 8 && matches!(S::FINE, Rounding::Words);
+    // SAFETY: the addresses are those of a group, and of its parts in each row.
+    unsafe {
+        below!(BITS + 1, line in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
+            prefetch_near(numbers.wrapping_add(AHEAD + line * LINE));
+        });
+        let mut sums = [S::no_sums(); ROWS];
+        // With 6 bits each half of a group may have a scale of its own.
+        below!(if BITS > 5 { 2 } else { 1 }, part in [0, 1] {
+            let mut own = [&*rows[0]; ROWS];
+            for row in 0..ROWS {
+                own[row] = &*rows[row].add(if BITS == 8 { part } else { 0 });
+            }
+            below!(if BITS == 6 { 2 } else { 4 }, step in [0, 1, 2, 3] {
+                let (pair, mut runs) = (if BITS == 6 { 2 * part + step } else { step }, [&[0; 2]; ROWS]);
+                for row in 0..ROWS {
+                    runs[row] = &own[row].runs.as_chunks().0[pair];
                 }
-                for pair in if BITS == 6 { 2 * part..2 * part + 2 } else { 0..4 } {
-                    let mut runs = [&[0; 2]; ROWS];
-                    for row in 0..ROWS {
-                        runs[row] = &own[row].runs.as_chunks().0[pair];
-                    }
-                    let both = [codes::<S, BITS>(lines, 2 * pair), codes::<S, BITS>(lines, 2 * pair + 1)];
-                    S::add::<BITS, ROWS>(&mut sums, both, runs, part);
-                }
-                if BITS == 8 && matches!(S::FINE, Rounding::Words) && part == 0 {
-                    continue;
-                }
-                let scale = match tile.scales {
-                    Scales::Nested if BITS == 6 => {
-                        S::mul(S::halves(factors), S::bytes::<true>(numbers.add(part * PANEL)))
-                    }
-                    Scales::Nested if BITS < 6 => S::mul(S::halves(factors), S::bytes::<false>(numbers)),
-                    _ => S::halves(numbers),
-                };
-                let offset = match tile.scales {
-                    Scales::Affine if BITS < 6 => S::halves(numbers.add(NUMBERS)),
-                    Scales::Nested if BITS < 6 => {
-                        S::mul(S::halves(factors.add(NUMBERS)), S::bytes::<false>(numbers.add(PANEL)))
-                    }
-                    _ => S::mul(scale, middle),
-                };
+                let both = [codes::<S, BITS>(lines, 2 * pair), codes::<S, BITS>(lines, 2 * pair + 1)];
+                S::add::<BITS, ROWS>(&mut sums, both, runs, part);
+            });
+            if !has_words || part == 1 {
+                let [scale, offset] = scale_and_offset::<S, BITS>(scales, factors, numbers, part);
                 for row in 0..ROWS {
                     let unit = S::mul(scale, S::splat(own[row].step));
                     totals[row] = S::mul_add(S::taken::<BITS>(sums[row]), unit, totals[row]);
                     sums[row] = S::no_sums();
-                    if BITS != 8 || matches!(S::FINE, Rounding::Words) {
+                    if BITS != 8 || has_words {
                         let total = own[row].totals[if BITS == 6 { 1 + part } else { 0 }];
                         totals[row] = S::mul_add(offset, S::splat(total), totals[row]);
                     }
                 }
             }
-        }
-        for row in 0..ROWS {
-            results[row] = S::values(totals[row]);
-        }
+        });
+    }
+}
+
+#[inline(always)]
+unsafe fn scale_and_offset<S: Set, const BITS: usize>(
+    scales: Scales,
+    factors: *const u8,
+    numbers: *const u8,
+    part: usize,
+) -> [S::Floats; 2] {
+    // SAFETY: a group has the numbers that its scales imply.
+    unsafe {
+        let scale = match scales {
+            Scales::Nested if BITS == 6 => {
+                S::mul(S::halves(factors), S::bytes::<true>(numbers.add(part * PANEL)))
+            }
+            Scales::Nested if BITS < 6 => S::mul(S::halves(factors), S::bytes::<false>(numbers)),
+            _ => S::halves(numbers),
+        };
+        let offset = match scales {
+            Scales::Affine if BITS < 6 => S::halves(numbers.add(NUMBERS)),
+            Scales::Nested if BITS < 6 => {
+                S::mul(S::halves(factors.add(NUMBERS)), S::bytes::<false>(numbers.add(PANEL)))
+            }
+            _ => S::mul(scale, S::splat(-((1 << (BITS - 1)) as f32))),
+        };
+        [scale, offset]
     }
 }

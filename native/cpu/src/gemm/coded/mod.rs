@@ -6,6 +6,7 @@
 mod encode;
 mod format;
 mod kernel;
+mod rounding;
 mod sets;
 
 use super::{Epilogue, Features};
@@ -16,13 +17,14 @@ use crate::{Output, View, threads};
 use corten_base::{DType, Result, shape};
 pub use encode::encode;
 pub use format::{Format, GROUP, Group, PANEL, Panel, STRETCH, Scales};
-use kernel::{Kernels, Rounded};
+use kernel::Kernels;
+use rounding::Rounded;
 
-/// The rounded rows of a task stay in the L2 cache, while each of its panels passes them.
-const BLOCK_BYTES: usize = 192 << 10;
+/// The rounded rows of a task stay in the last cache, while its panels pass them.
+const BLOCK_BYTES: usize = 4 << 20;
 
 /// Of a task's panels, for one or a few rows.
-const TASK_BYTES: usize = 256 << 10;
+const TASK_BYTES: usize = 512 << 10;
 
 /// `epilogue(input × weightᵀ)` in float32. The weight is whole panels, for rows as long as the input's.
 pub fn linear(
@@ -56,7 +58,7 @@ pub fn linear(
         true => (8 * threads::count()).div_ceil(blocks),
         false => (panels * panel_bytes).div_ceil(TASK_BYTES).next_multiple_of(2 * threads::count()),
     };
-    let per_task = panels.div_ceil(wanted);
+    let per_task = panels.div_ceil(wanted).next_multiple_of(2);
     let (tasks, work) = (panels.div_ceil(per_task), ((rows + 4) * columns).saturating_mul(depth) / 16);
     Epilogue::prepare(epilogue, Features::Columns, |epilogue| {
         output.write_as(|results: &mut [f32]| {
@@ -68,12 +70,11 @@ pub fn linear(
                 let left = &rounded[own[0].start * groups..own[0].end * groups];
                 // SAFETY: each task has its own columns of its own rows.
                 let mut target = unsafe { results.share_block(own[0].clone(), own[1].clone()) };
-                for (column, panel) in
-                    (0..own[1].len()).step_by(PANEL).zip(weight[first * panel_bytes..].chunks(panel_bytes))
-                {
-                    let within = column..own[1].len().min(column + PANEL);
-                    kernels.multiply(left, panel, target.block(0..own[0].len(), within));
-                }
+                kernels.multiply(
+                    left,
+                    &weight[first * panel_bytes..],
+                    target.block(0..own[0].len(), 0..own[1].len()),
+                );
                 epilogue.at(row, own[1].start).finish_in_place(target)
             })
         })

@@ -7,22 +7,23 @@ mod portable;
 mod x86;
 
 use super::format::PANEL;
-use super::kernel::{Kernel, Rounding, Set, Tile, run};
+use super::kernel::{Kernel, Set, Tile, run};
+use super::rounding::Rounding;
 use crate::Isa;
 
 /// A set's kernels for so many bits, for each of the numbers of rows.
 macro_rules! kernels {
     ($bits:expr, $set:ty, $(#[$features:meta])? [$($rows:literal),*]) => {{
         $(#[$features])?
-        unsafe fn tile<const BITS: usize, const ROWS: usize>(tile: &Tile, results: &mut [[f32; PANEL]]) {
+        unsafe fn tile<const BITS: usize, const ROWS: usize, const PANELS: usize>(tile: &Tile, results: &mut [[f32; PANEL]]) {
             // SAFETY: the caller's promise, which is the same.
-            unsafe { run::<$set, BITS, ROWS>(tile, results) }
+            unsafe { run::<$set, BITS, ROWS, PANELS>(tile, results) }
         }
         let tiles: &[Kernel] = match $bits {
-            4 => &[$(tile::<4, $rows>),*],
-            5 => &[$(tile::<5, $rows>),*],
-            6 => &[$(tile::<6, $rows>),*],
-            _ => &[$(tile::<8, $rows>),*],
+            4 => &[tile::<4, 1, 2>, $(tile::<4, $rows, 1>),*],
+            5 => &[tile::<5, 1, 2>, $(tile::<5, $rows, 1>),*],
+            6 => &[tile::<6, 1, 2>, $(tile::<6, $rows, 1>),*],
+            _ => &[tile::<8, 1, 2>, $(tile::<8, $rows, 1>),*],
         };
         (tiles, <$set>::FINE)
     }};

@@ -1,7 +1,8 @@
 #![allow(unsafe_op_in_unsafe_fn, clippy::needless_range_loop)]
 
 use crate::gemm::coded::format::PANEL;
-use crate::gemm::coded::kernel::{Rounding, Set};
+use crate::gemm::coded::kernel::Set;
+use crate::gemm::coded::rounding::Rounding;
 use std::arch::aarch64::*;
 use std::arch::asm;
 

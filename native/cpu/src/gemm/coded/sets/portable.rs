@@ -1,7 +1,8 @@
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use crate::gemm::coded::format::{LINE, PANEL};
-use crate::gemm::coded::kernel::{Rounding, Set};
+use crate::gemm::coded::kernel::Set;
+use crate::gemm::coded::rounding::Rounding;
 use corten_base::f16;
 use std::array::from_fn;
 

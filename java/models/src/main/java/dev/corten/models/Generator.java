@@ -108,7 +108,12 @@ public final class Generator implements AutoCloseable {
         Schemas schemas =
                 new Schemas(tokenizer, decoder.vocabulary(), ends.stream().findFirst().orElse(-1L));
         writer =
-                new Writer(decoder, tokenizer, Set.copyOf(ends), schemas, new SharedSteps(decoder));
+                new Writer(
+                        decoder,
+                        tokenizer,
+                        Set.copyOf(ends),
+                        schemas,
+                        decoder.keepsRowsApart() ? new SharedSteps(decoder) : null);
     }
 
     /** Loads a model such as "HuggingFaceTB/SmolLM2-135M-Instruct" through {@link Hub}. */

@@ -5,7 +5,8 @@ import java.util.Locale;
 
 /**
  * How a model stores and multiplies the weights of its linear layers. They are converted as the
- * model loads. Norms, attention and results stay float32.
+ * model loads. Norms, attention and results stay float32, but from 8 bits down a decoder keeps its
+ * keys and values in float16.
  */
 public enum Precision {
     FLOAT32,
@@ -19,10 +20,13 @@ public enum Precision {
     /** Weights and their inputs are rounded to 8 bits for each row. The fastest for encoders. */
     INT8,
 
-    /** Weights alone are rounded, to 8 bits in groups of 64. For text generation. */
+    /** Weights are rounded to 8 bits in small groups. For text generation. */
     Q8,
 
-    /** Weights alone are rounded, to 4 bits in groups of 32. The smallest, and the least exact. */
+    /**
+     * Weights are rounded to 4 bits, and a decoder's inputs to 8. The smallest, and the least
+     * exact.
+     */
     Q4;
 
     /**

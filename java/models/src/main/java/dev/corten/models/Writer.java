@@ -19,7 +19,11 @@ import java.util.concurrent.CancellationException;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 
-/** Writes on from a prompt, a token at a time. Many threads may use one. */
+/**
+ * Writes on from a prompt, a token at a time. Many threads may use one.
+ *
+ * @param steps null where sharing them would change the text
+ */
 record Writer(
         Decoder decoder,
         TextTokenizer tokenizer,
@@ -114,7 +118,8 @@ record Writer(
                 return null;
             }
             boolean shares =
-                    unread.length == 1
+                    steps != null
+                            && unread.length == 1
                             && unread[0] < decoder.vocabulary()
                             && decoder.canShareStep(cache);
             return shares

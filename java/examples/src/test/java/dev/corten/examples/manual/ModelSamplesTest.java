@@ -21,14 +21,18 @@ import ai.djl.training.tracker.Tracker;
 import ai.djl.translate.NoopTranslator;
 
 import dev.corten.Corten;
+import dev.corten.models.Conversation;
 import dev.corten.models.Embedder;
 import dev.corten.models.Generator;
 import dev.corten.models.Hub;
 import dev.corten.models.HuggingFace;
+import dev.corten.models.Message;
 import dev.corten.models.Precision;
 import dev.corten.models.Reranker;
 import dev.corten.models.Sampling;
 import dev.corten.models.Tokenizer;
+import dev.corten.models.Tool;
+import dev.corten.models.ToolCall;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.AfterEach;
@@ -40,9 +44,12 @@ import org.junit.jupiter.api.io.TempDir;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.Function;
 import java.util.stream.IntStream;
 
 /** The manual's samples that fetch a model. They are checked by what they print. */
@@ -182,6 +189,79 @@ class ModelSamplesTest {
             Generator.Result result =
                     generator.generate("Once upon a time", sampling, System.out::print);
             assertTrue(printed().endsWith(result.text()));
+        }
+    }
+
+    @Test
+    void conversations() throws Exception {
+        try (Generator generator =
+                        Generator.load("HuggingFaceTB/SmolLM2-135M-Instruct", Precision.Q8);
+                Conversation chat = generator.chat()) {
+            chat.add(Message.system("Answer in one sentence."));
+            Sampling sampling = generator.defaults().withMaxTokens(100);
+            chat.send("Why does iron rust?", sampling, System.out::print);
+            Generator.Result reply = chat.send("And gold?", sampling, System.out::print);
+            assertTrue(printed().endsWith(reply.text()));
+            assertTrue(reply.promptTokens() - reply.reusedTokens() < 20, reply.toString());
+            json(chat, sampling);
+        }
+    }
+
+    private static void json(Conversation chat, Sampling sampling) {
+        String schema =
+                """
+                {"type": "object", "required": ["city"], "additionalProperties": false,
+                 "properties": {"city": {"type": "string", "maxLength": 30}}}
+                """;
+        Generator.Result reply =
+                chat.send("Name the capital of France, in JSON.", sampling.withJsonSchema(schema));
+        assertEquals("{\"city\": \"Paris\"}", reply.text());
+    }
+
+    /** The small model never learnt tools, so a template of examples teaches it. */
+    @Test
+    void tools(@TempDir Path folder) throws Exception {
+        Path original = Hub.fetch("HuggingFaceTB/SmolLM2-135M-Instruct");
+        for (String name :
+                List.of(
+                        "config.json",
+                        "tokenizer.json",
+                        "tokenizer_config.json",
+                        "model.safetensors")) {
+            Files.createSymbolicLink(folder.resolve(name), original.resolve(name));
+        }
+        Files.writeString(
+                folder.resolve("chat_template.jinja"),
+                """
+                {% if messages[-1].role == 'user' %}
+                {% for city in ['Rome', 'Lima', 'Cairo'] %}
+                <|im_start|>user
+                Is it raining in {{ city }}?<|im_end|>
+                <|im_start|>assistant
+                <tool_call>{"name": "{{ tools[0].function.name }}", "arguments": {"city": "{{ city }}"}}</tool_call><|im_end|>
+                {% endfor %}
+                {% endif %}
+                <|im_start|>user
+                {{ messages[-1].content }}<|im_end|>
+                <|im_start|>assistant
+
+                """);
+        List<String> asked = new ArrayList<>();
+        Function<String, String> weather = city -> asked.add(city) ? "It rains." : "";
+        String schema = "{}";
+        Sampling sampling = Sampling.GREEDY.withMaxTokens(40);
+        try (Generator generator = Generator.load(folder, Precision.Q8);
+                Conversation chat = generator.chat()) {
+            chat.setTools(List.of(new Tool("weather", "Gives a city's weather", schema)));
+            Generator.Result reply = chat.send("Is it raining in Oslo?", sampling);
+            while (!reply.calls().isEmpty()) {
+                for (ToolCall call : reply.calls()) {
+                    chat.add(Message.result(call, weather.apply(call.arguments())));
+                }
+                reply = chat.reply(sampling);
+            }
+            assertEquals(List.of("{\"city\":\"Oslo\"}"), asked);
+            assertEquals(4, chat.messages().size());
         }
     }
 }

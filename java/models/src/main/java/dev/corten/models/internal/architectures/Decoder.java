@@ -187,11 +187,14 @@ public final class Decoder extends TokenModel {
         }
     }
 
-    /** Whether a cache's next token can go with those of others, and get just the same logits. */
+    /** Whether a token gets just the same logits beside those of other caches. */
+    public boolean keepsRowsApart() {
+        return allWeights().allMatch(Weight::isCodedOrVector);
+    }
+
+    /** Whether a cache's next token can go with those of others. */
     public boolean canShareStep(KeyValueCache cache) {
-        return !cache.isLong
-                && cache.length() < Math.min(maxTokens(), settings.shortTokens())
-                && allWeights().allMatch(Weight::isCodedOrVector);
+        return !cache.isLong && cache.length() < Math.min(maxTokens(), settings.shortTokens());
     }
 
     /**

@@ -1,6 +1,5 @@
 package dev.corten.models.internal.text;
 
-import dev.corten.models.internal.checkpoints.GgufFile;
 import ai.djl.MalformedModelException;
 import ai.djl.engine.Engine;
 import ai.djl.engine.EngineException;
@@ -10,6 +9,7 @@ import ai.djl.ndarray.NDManager;
 import dev.corten.Corten;
 import dev.corten.internal.bridge.NativeText;
 import dev.corten.internal.lifetimes.NativeObject;
+import dev.corten.models.internal.checkpoints.GgufFile;
 import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.checkpoints.UnsupportedSettingException;
