@@ -44,6 +44,10 @@
     <allow pkg="dev.corten.models.internal.(checkpoints|weights|architectures|text)" regex="true"/>
     <disallow pkg="dev.corten.models.internal"/>
   </subpackage>
+  <subpackage name="models.internal.chat">
+    <allow pkg="dev.corten.models.internal.(checkpoints|weights|architectures|text|chat)" regex="true"/>
+    <disallow pkg="dev.corten.models.internal"/>
+  </subpackage>
   <subpackage name="models.internal.translators">
     <allow pkg="dev.corten.models.internal.(checkpoints|weights|architectures|text|translators)" regex="true"/>
     <disallow pkg="dev.corten.models.internal"/>

@@ -1,4 +1,4 @@
-"""Compiles kernels with NVIDIA's own NVRTC, of CUDA 12 and of 13, and checks that float32 ones use no float64.
+"""Compiles kernels with NVIDIA's own NVRTC 12 and 13, and checks that float32 ones use no float64.
 
 The argument is the folder in which the shim kept each source that the tests ran. From those this picks enough
 to have every kernel, operation and dtype, and some long fused chains. With --all it takes them all.

@@ -85,7 +85,7 @@ def compare_quality(field: Field) -> None:
 
 
 def compare_chat(field: Field) -> None:
-    if not chat.PROGRAMS.exists():
+    if sys.platform != "linux" or not chat.PROGRAMS.exists():
         return
     if any(is_chosen(f"Chat: {model} {kind}") for model in chat.MODELS for kind in chat.KINDS):
         say("\n## Chat\n")

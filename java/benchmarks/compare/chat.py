@@ -1,7 +1,6 @@
 """Text generation beside llama.cpp, on the same GGUF files, which it made."""
 
 import json
-import os
 import re
 import statistics
 import subprocess
@@ -12,19 +11,16 @@ from pydoc_data.topics import topics
 
 from . import report
 from .measure import BUILD, Field
+from .peers.serve import THREADS
 
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = BUILD / "decoders"
 PROGRAMS = Path(".tools/llama/bin")
-THREADS = os.cpu_count() if not hasattr(os, "sched_getaffinity") else len(os.sched_getaffinity(0))
 KINDS = ["Q8_0", "Q4_0", "Q4_K_M"]
 WINDOWS = 12
 
-# The bytes of a token's keys and values in float16.
-MODELS = {"135M": 30 * 2 * 192 * 2, "1.5B": 24 * 2 * 512 * 2}
-
-# The prompt's tokens, the new ones, and the rounds.
-PHASES = [(512, 0, 3), (1, 48, 3), (2048, 96, 1)]
+# A token's bytes in the cache, the tokens that warm the JVM up, and the rounds of a prompt.
+MODELS = {"135M": (30 * 2 * 192 * 2, 1500, 5), "1.5B": (24 * 2 * 512 * 2, 48, 1)}
 
 
 def output(*command: object) -> str:
@@ -58,20 +54,23 @@ def speeds(field: Field, is_chosen: Callable[[str], bool]) -> Iterator[str]:
     phases = ["Reading 512", "Writing", "Writing after 2,048"]
     yield report.head("File", *phases, "Of read bandwidth", "Four threads", "Peak memory")
     ratios = []
-    for model, token_bytes in MODELS.items():
+    for model, (token_bytes, warm_up, readings) in MODELS.items():
         for kind in (kind for kind in KINDS if is_chosen(f"Chat: {model} {kind}")):
             path, cells = file(model, kind), []
             size = path.stat().st_size
-            for prompt, tokens, rounds in PHASES:
-                # A short text comes first, for the JIT compiler.
-                _, rate, peak = corten(field, "speed", path, "8,32,1,1", f"{prompt},{tokens},1,{rounds}")
+            for prompt, tokens, rounds in [(512, 0, readings), (1, 48, 3), (2048, 96, 1)]:
+                _, rate, peak = corten(
+                    field, "speed", path, f"8,{warm_up},1,1", f"{prompt},{tokens},1,{rounds}"
+                )
                 ratios.append(rate / peer_rate(path, prompt, tokens, rounds))
                 cells.append(f"{rate:.1f} ({ratios[-1]:.2f}×)")
-            _, alone, together, _ = corten(field, "speed", path, "8,32,4,1", "1,48,1,3", "1,48,4,3")
+            warm = [f"8,{warm_up},1,1", f"8,{warm_up // 4},4,1"]
+            *_, together, alone, _ = corten(field, "speed", path, *warm, "1,32,4,3", "1,32,1,3")
             cells += [f"{alone * field.machine_seconds(f'read {size}'):.0%}", f"{together / alone:.2f}×"]
             cells.append(f"{peak / (size + (prompt + tokens) * token_bytes):.2f}×")
             yield report.row([f"{model}, {kind}", *cells])
-    yield f"\nThe geometric mean is {statistics.geometric_mean(ratios):.2f}×, and the least {min(ratios):.2f}×."
+    mean = statistics.geometric_mean(ratios)
+    yield f"\nThe geometric mean is {mean:.2f}×, and the least {min(ratios):.2f}×."
 
 
 def perplexities(field: Field) -> Iterator[str]:

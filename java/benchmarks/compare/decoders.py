@@ -15,7 +15,7 @@ ROWS |= {"ffn_gate": INNER, "ffn_up": INNER, "ffn_down": WIDTH}
 
 
 def write_large(small: Path, path: Path) -> None:
-    """Random weights with the small model's tokenizer. Every layer has the same ones, in a place of its own."""
+    """Random weights with the small model's tokenizer. Each layer has a copy of the same ones."""
     writer, fields = gguf.GGUFWriter(path, "llama"), gguf.GGUFReader(small).fields
     for key, field in fields.items():
         if key.startswith("tokenizer."):

@@ -85,33 +85,3 @@ KERNEL dot_codes(Index rows, Index lines, Index words, Index group, T* out, cons
         if (member<WARP>() == 0) out[row * lines + line] = convert<T>(total);
     }
 }
-
-// Writes the bfloat16 parts of (rows, columns) float32 values, padded with zeros to (outer, inner), for the six
-// products of split.rs. Those are `gap` apart, with the smallest first. `side` is 0 for the left operand.
-template <class In>
-KERNEL split(Index side, Index outer, Index inner, Index rows, Index columns, Index pitch, Index gap,
-                              bfloat16* out, const In& in) {
-    using Eight = Pack<bfloat16, 8>;
-    FOR_EACH (item, outer * inner / 8, 1) {
-        Index row = quotient(item, inner / 8), column = 8 * item - row * inner;
-        int count = row < rows ? int(least(8, columns - column)) : 0;
-        auto values = count > 0 ? in.template read<8>(row * columns + column, count) : Pack<float, 8>{};
-        Eight whole, high, middle, low;
-#pragma unroll
-        for (int lane = 0; lane < 8; lane++) {
-            float x = lane < count ? values.lanes[lane] : 0.0f;
-            // Only the last product sees what is not finite, since a zero part of the other operand would make it NaN.
-            float rest = is_finite(x) ? x : 0.0f;
-            // The largest numbers would round to infinity.
-            high.lanes[lane] = convert<bfloat16>(fmin(fmax(rest, -0x1.fep127f), 0x1.fep127f));
-            whole.lanes[lane] = is_finite(x) ? high.lanes[lane] : convert<bfloat16>(x);
-            middle.lanes[lane] = convert<bfloat16>(rest -= widen(high.lanes[lane]));
-            low.lanes[lane] = convert<bfloat16>(rest - widen(middle.lanes[lane]));
-        }
-        auto place = [&](Index product) -> Eight& {
-            return *reinterpret_cast<Eight*>(out + row * pitch + column + product * gap);
-        };
-        place(side) = low, place(1 - side) = high, place(2) = middle;
-        place(3 + side) = middle, place(4 - side) = high, place(5) = whole;
-    }
-}

@@ -25,7 +25,6 @@ mod order;
 mod products;
 mod run;
 mod signature;
-mod split;
 mod windows;
 
 pub use array::Array;

@@ -1,10 +1,10 @@
 //! Matrix products, linear layers and quantized weights.
 
+use crate::Array;
 use crate::blas::{self, Epilogue};
 use crate::epilogue::finish;
 use crate::launch::Team;
 use crate::signature::Family;
-use crate::{Array, split};
 use corten_base::{DType, Finish, Kind, LinearOp, Quantization, Result, Typed, UnaryOp};
 use std::cell::Cell;
 
@@ -28,9 +28,7 @@ fn on_blas(operands: [&Array; 2], dtype: DType, epilogue: Epilogue, output: &Arr
         return Ok(false);
     }
     let [left, right] = operands.map(|x| x.stored_as(dtype, blas::can_read));
-    let (left, right) = (&left?, &right?);
-    Ok(split::pays(left, right) && split::multiply(left, right, epilogue, output)?
-        || blas::multiply(left, right, epilogue, output)?)
+    blas::multiply(&left?, &right?, epilogue, output)
 }
 
 /// Of operands with one dtype and equal leading axes. The output may be of their compute type instead.

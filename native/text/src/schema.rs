@@ -27,6 +27,31 @@ fn byte_of(letter: char) -> Option<u8> {
     }
 }
 
+/// Holds integers to their format, or else to 18 digits, which fit a `long`. A small model may write digits without end.
+fn bound_integers(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    for (keyword, value) in keywords.iter_mut() {
+        match (keyword.as_str(), value) {
+            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => named.values_mut().for_each(bound_integers),
+            ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(all)) => all.iter_mut().for_each(bound_integers),
+            ("items" | "additionalProperties", inner) => bound_integers(inner),
+            _ => {}
+        }
+    }
+    if keywords.get("uniqueItems") == Some(&Value::Bool(false)) {
+        keywords.remove("uniqueItems");
+    }
+    let types = keywords.get("type").map(Value::to_string).unwrap_or_default();
+    if types.contains("integer") && !types.contains("number") && !keywords.contains_key("enum") && !keywords.contains_key("const") {
+        let most = if keywords.get("format").is_some_and(|format| format == "int32") { i32::MAX.into() } else { 10i64.pow(18) - 1024 };
+        for (keyword, sign) in [("minimum", -1), ("maximum", 1)] {
+            if keywords.get(keyword).and_then(Value::as_f64).is_none_or(|own| own * sign as f64 > most as f64) {
+                keywords.insert(keyword.into(), (sign * most).into());
+            }
+        }
+    }
+}
+
 impl Vocabulary {
     /// For a model with so many logits, which ends its text with this token.
     pub fn new(tokenizer: &Tokenizer, size: usize, end: u32) -> Result<Vocabulary> {
@@ -62,6 +87,7 @@ impl Vocabulary {
 
     pub fn constrain(&self, schema: &str) -> Result<Constraint> {
         let mut schema: Value = serde_json::from_str(schema).map_err(refusal)?;
+        bound_integers(&mut schema);
         if let Some(keywords) = schema.as_object_mut() {
             // A small model that may write any amount of white space sometimes writes nothing else.
             let spacing =

@@ -25,6 +25,7 @@ pub(crate) fn render(source: &str, variables: &Value, now: [i64; 6]) -> Result<S
     jinja.set_formatter(|output, _, value| Ok(output.write_str(&spelled(value))?));
     jinja.add_filter("string", |value: &Jinja| spelled(value));
     jinja.add_filter("tojson", to_json);
+    jinja.add_test("iterable", |value: &Jinja| !value.is_none() && value.try_iter().is_ok());
     jinja.add_function("strftime_now", move |format: &str| dated(format, now));
     jinja.add_function("raise_exception", |reason: String| Err::<(), _>(failure(reason)));
     let mut text = Bounded(Vec::new());

@@ -1,5 +1,7 @@
 """Conversations, with the tokens that transformers makes of them."""
 
+# ruff: noqa: E501 (a line break in the template would be part of its text)
+
 import json
 
 import tokenizers
@@ -13,7 +15,7 @@ TEMPLATE = """{{- bos_token }}
 {%- for message in messages[::-1] %}
     {%- if message.role == 'user' %}{% set state.asked = messages | length - 1 - loop.index0 %}{% break %}{% endif %}
 {%- endfor %}
-{% if tools is not none %}
+{% if tools is iterable and tools | length > 0 %}
 <|start|>tools {{ tools[0].function.parameters }} {{ tools | map(attribute='function.name') | join('+') }}
     {% for tool in tools %}
 {{ tool | tojson }}
@@ -42,7 +44,11 @@ TEMPLATE = """{{- bos_token }}
 PLACE = {"type": "string", "description": "Such as 'Zürich' or \"<b>\""}
 SCHEMA = {"type": "object", "properties": {"place": PLACE, "days": {"type": "number", "minimum": 0.5}}}
 TOOLS = [
-    {"name": "weather", "description": "Today's, in °C", "parameters": SCHEMA | {"additionalProperties": False}},
+    {
+        "name": "weather",
+        "description": "Today's, in °C",
+        "parameters": SCHEMA | {"additionalProperties": False},
+    },
     {"name": "time", "description": "", "parameters": {}},
 ]
 CALL = {"name": "weather", "arguments": {"place": "Köln", "days": 2, "exact": True, "more": [None, 1.5]}}
@@ -60,7 +66,11 @@ CHATS = [
     {
         "messages": [
             {"role": "user", "content": "Rain?"},
-            {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": CALL, "id": "a1"}]},
+            {
+                "role": "assistant",
+                "content": "",
+                "tool_calls": [{"type": "function", "function": CALL, "id": "a1"}],
+            },
             {"role": "tool", "content": '{"rain": true}', "name": "weather", "tool_call_id": "a1"},
         ],
         "tools": [{"type": "function", "function": tool} for tool in TOOLS],
@@ -71,20 +81,33 @@ CHATS = [
 def write() -> None:
     """The model is wide enough for coded weights."""
     folder, inner = OUTPUT / "chat", byte_tokenizer()
-    inner.add_special_tokens(["<s>", "<|start|>", "<|end|>", tokenizers.AddedToken("<|other|>", normalized=True)])
+    inner.add_special_tokens(
+        ["<s>", "<|start|>", "<|end|>", tokenizers.AddedToken("<|other|>", normalized=True)]
+    )
     inner.add_tokens(["<tool_call>", "</tool_call>"])
-    tokenizer = transformers.TokenizersBackend(tokenizer_object=inner, bos_token="<s>", eos_token="<|end|>", chat_template=TEMPLATE)
+    tokenizer = transformers.TokenizersBackend(
+        tokenizer_object=inner, bos_token="<s>", eos_token="<|end|>", chat_template=TEMPLATE
+    )
     sizes = {"hidden_size": 64, "intermediate_size": 32, "num_attention_heads": 2, "num_key_value_heads": 1}
     config = transformers.LlamaConfig(
-        **sizes, vocab_size=264, num_hidden_layers=2, max_position_embeddings=1500, tie_word_embeddings=True, eos_token_id=None
+        **sizes,
+        vocab_size=264,
+        num_hidden_layers=2,
+        max_position_embeddings=1500,
+        tie_word_embeddings=True,
+        eos_token_id=None,
     )
     model = save(folder.name, transformers.LlamaForCausalLM(config), 0.15)
     tokenizer.save_pretrained(folder)
     cases = []
     for chat in CHATS:
         options = {key: value for key, value in chat.items() if key != "messages"}
-        inputs = tokenizer.apply_chat_template(chat["messages"], add_generation_prompt=True, return_tensors="pt", **options)
+        inputs = tokenizer.apply_chat_template(
+            chat["messages"], add_generation_prompt=True, return_tensors="pt", **options
+        )
         ids = inputs["input_ids"][0].tolist()
-        reply = model.generate(**inputs, do_sample=False, max_new_tokens=24, repetition_penalty=1.3)[0, len(ids) :]
+        reply = model.generate(**inputs, do_sample=False, max_new_tokens=24, repetition_penalty=1.3)[
+            0, len(ids) :
+        ]
         cases.append(chat | {"ids": ids, "reply": reply.tolist()})
     (OUTPUT / "chat.json").write_text(json.dumps(cases) + "\n")

@@ -57,11 +57,16 @@ def write_modern_encoders() -> None:
     for name, (maker, own) in variants.items():
         tokens = NO_TOKENS | {"pad_token_id": 0, "cls_token_id": None, "sep_token_id": None}
         sizes = ENCODER | {"local_attention": 6, "num_labels": 2 if name == "answers" else 3}
-        model = save(f"modernbert-{name}", maker.from_config(transformers.ModernBertConfig(**sizes | tokens | own)))
+        model = save(
+            f"modernbert-{name}", maker.from_config(transformers.ModernBertConfig(**sizes | tokens | own))
+        )
         mask = torch.ones(2, 70, dtype=torch.int32)
         mask[1, 5:] = 0
         inputs = {"input_ids": torch.randint(2, len(PIECES), mask.shape).int(), "attention_mask": mask}
-        results = {key: x[..., :8].contiguous() if name == "words" else x for key, x in outputs(model, inputs).items()}
+        results = {
+            key: x[..., :8].contiguous() if name == "words" else x
+            for key, x in outputs(model, inputs).items()
+        }
         save_file(inputs | results, OUTPUT / f"modernbert-{name}.safetensors")
 
 
@@ -70,7 +75,9 @@ def write_embedder() -> None:
     folder = OUTPUT / "qwen3-embedder"
     config = transformers.Qwen3Config(**SIZES | NO_TOKENS | {"vocab_size": 257, "head_dim": 8})
     save(folder.name, transformers.AutoModel.from_config(config))
-    tokenizer = transformers.Qwen2Tokenizer(byte_tokenizer().get_vocab(), [], add_eos_token=True, padding_side="left")
+    tokenizer = transformers.Qwen2Tokenizer(
+        byte_tokenizer().get_vocab(), [], add_eos_token=True, padding_side="left"
+    )
     tokenizer.save_pretrained(folder)
     encoder = modules.Transformer(str(folder), model_kwargs={"dtype": torch.float32})
     steps = [encoder, modules.Pooling(16, "lasttoken"), modules.Normalize()]

@@ -27,15 +27,25 @@ TYPES = {
     "blk.0.ffn_down": "q5_0",
     "output": "q8_0",
 }
-PROSE = "Iron rusts when it meets water and air. The old bridges of steel slowly rust in the rain, 12 or 345 years on. "
+PROSE = "Iron rusts when it meets water and air. "
+PROSE += "The old bridges of steel slowly rust in the rain, 12 or 345 years on. "
 WIDTH, INNER, WORDS = 256, 64, 330
 
 
 def add_tokenizer(writer: gguf.GGUFWriter) -> sentencepiece.SentencePieceProcessor:
     model = io.BytesIO()
-    options = {"byte_fallback": True, "normalization_rule_name": "identity", "remove_extra_whitespaces": False}
+    options = {
+        "byte_fallback": True,
+        "normalization_rule_name": "identity",
+        "remove_extra_whitespaces": False,
+    }
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([PROSE] * 5), model_writer=model, vocab_size=WORDS, model_type="bpe", minloglevel=2, **options
+        sentence_iterator=iter([PROSE] * 5),
+        model_writer=model,
+        vocab_size=WORDS,
+        model_type="bpe",
+        minloglevel=2,
+        **options,
     )
     pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
     kinds = {2: pieces.is_unknown, 3: pieces.is_control, 6: pieces.is_byte, 1: lambda _: True}
@@ -45,7 +55,9 @@ def add_tokenizer(writer: gguf.GGUFWriter) -> sentencepiece.SentencePieceProcess
     writer.add_token_types([next(kind for kind, test in kinds.items() if test(at)) for at in range(WORDS)])
     writer.add_bos_token_id(pieces.bos_id())
     writer.add_eos_token_id(pieces.eos_id())
-    writer.add_chat_template("{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}")
+    writer.add_chat_template(
+        "{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
+    )
     return pieces
 
 
@@ -77,7 +89,12 @@ def write_floats(path: Path) -> sentencepiece.SentencePieceProcessor:
 def write_coded(scratch: Path) -> None:
     """One file with each coded type. A matrix is kept as its products with one vector on each side."""
     pieces, path = write_floats(scratch / "floats.gguf"), FOLDER / "coded.gguf"
-    options = [part for name, kind in TYPES.items() if "." in name for part in ("--tensor-type", f"{name}.weight={kind}")]
+    options = [
+        part
+        for name, kind in TYPES.items()
+        if "." in name
+        for part in ("--tensor-type", f"{name}.weight={kind}")
+    ]
     options += ["--token-embedding-type", TYPES["token_embd"], "--output-tensor-type", TYPES["output"]]
     llama_cpp.quantize(scratch / "floats.gguf", path, "q4_0", *options)
     sums = {}
@@ -89,7 +106,17 @@ def write_coded(scratch: Path) -> None:
     save_file(sums, FOLDER / "coded.safetensors")
 
     (scratch / "prose.txt").write_text(PROSE * 12)
-    report = llama_cpp.run(llama_cpp.PROGRAMS / "llama-perplexity", "-m", path, "-f", scratch / "prose.txt", "-c", 128, "--chunks", 1)
+    report = llama_cpp.run(
+        llama_cpp.PROGRAMS / "llama-perplexity",
+        "-m",
+        path,
+        "-f",
+        scratch / "prose.txt",
+        "-c",
+        128,
+        "--chunks",
+        1,
+    )
     texts = [*TEXTS, PROSE, "a\n\tb 😀"]
     results = {
         "tokens": {text: pieces.encode(text, add_bos=True) for text in texts},
@@ -104,5 +131,6 @@ def write() -> None:
     for name in CONVERTED:
         llama_cpp.convert(OUTPUT / name, FOLDER / f"{name}.gguf", "f16")
     llama_cpp.convert(OUTPUT / "qwen3", FOLDER / "qwen3-bf16.gguf", "bf16")
+    llama_cpp.convert(OUTPUT / "qwen3-embedder", FOLDER / "embedder.gguf", "f16")
     with tempfile.TemporaryDirectory() as scratch:
         write_coded(Path(scratch))

@@ -16,10 +16,10 @@ fn decoded(weight: Coded) -> Vec<f64> {
     values(&weight.rows_at(&Tensor::from_fn(&[weight.rows], |row| row as i64).unwrap()).unwrap())
 }
 
-/// Each group of an input reaches the last level, and the other values lie on levels unless the bits are 8.
+/// Each group of an input reaches the last level of a byte, and the other values lie on levels, or with 8 bits between.
 fn check_product(weight: Coded, rows: usize, is_extreme: bool) {
     let Coded { depth, rows: columns, .. } = weight;
-    let fraction = if weight.bits().unwrap() == 8 { 0.3 } else { 0.0 };
+    let fraction = if weight.bits().unwrap() == 8 { 0.5 } else { 0.0 };
     let level = |at: usize| {
         if is_extreme || at % 32 == 5 { -127.0 } else { (at * 7919 % 253) as f32 - 126.0 + fraction }
     };

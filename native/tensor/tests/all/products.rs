@@ -71,7 +71,7 @@ proptest! {
             expected.extend((0..width).map(column));
         }
         let options =
-            Attention { scale: None, mask: masked.then_some(&mask), causal, sequence_lengths: packed.then_some(&lengths) };
+            Attention { scale: None, mask: masked.then_some(&mask), causal, sequence_lengths: packed.then_some(&lengths), reach: None };
         on_every_isa(|| ops::attention(&q, &k, &v, options), |result| assert_close(result, &expected, 8.0));
     }
 }

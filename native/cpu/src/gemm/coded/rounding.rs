@@ -63,7 +63,7 @@ impl Rounding {
     #[inline(always)]
     pub fn round(self, values: &[f32], row: &mut [Rounded]) {
         for (values, parts) in values.as_chunks().0.iter().zip(row.chunks_exact_mut(self.parts())) {
-            let (own, step) = levels(values, if self == Rounding::Words { 32767.0 } else { 127.0 });
+            let (own, step) = levels(values, if self == Rounding::Words { 127.0 * 258.0 } else { 127.0 });
             parts[0] = Rounded::new(&own, step);
             if self == Rounding::Words {
                 parts[1] = parts[0];

@@ -95,7 +95,7 @@ public final class CortenModel extends BaseModel implements CortenTrainer.Replac
     public void load(Path path, String prefix, Map<String, ?> given)
             throws IOException, MalformedModelException {
         if (!Files.exists(path)) {
-            throw new FileNotFoundException("the model folder " + path + " does not exist");
+            throw new FileNotFoundException("the model " + path + " does not exist");
         }
         Path absolute = path.toAbsolutePath();
         setModelDir(Files.isDirectory(absolute) ? absolute : absolute.getParent());

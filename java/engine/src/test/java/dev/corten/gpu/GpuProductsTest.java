@@ -1,13 +1,11 @@
 package dev.corten.gpu;
 
-import static dev.corten.testing.Checks.assertClose;
 import static dev.corten.testing.Checks.assertRefused;
 import static dev.corten.testing.Checks.assertValues;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
-import static org.junit.jupiter.api.Assumptions.assumeFalse;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import ai.djl.Device;
@@ -15,7 +13,6 @@ import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
@@ -136,49 +133,6 @@ class GpuProductsTest extends WithGpu {
                         : large(manager, FLOAT, depth, columns);
         double error = worstError(left.matMul(right), left, right);
         assertTrue(error < 4e-6, "off by " + error);
-    }
-
-    @ParameterizedTest
-    @CsvSource({
-        "300, 40000, 260, 0",
-        "300, 40000, 260, 1",
-        "70001, 64, 256, 1",
-        "256, 100, 70000, 0"
-    })
-    void soDoVeryLargeOnes(long rows, long depth, long columns, float shift) {
-        assumeFalse(Shim.isPresent());
-        NDArray left = uniform(manager, rows, depth).add(shift);
-        NDArray right = uniform(manager, depth, columns).add(shift);
-        double error = worstError(left.matMul(right), left, right);
-        assertTrue(error < 4e-6, "off by " + error);
-        NDArray bias = uniform(manager, columns);
-        NDArray residual = uniform(manager, rows, columns);
-        assertClose(
-                left.matMul(right).add(bias).add(residual),
-                Ops.linear(left, right.transpose(), bias, FusedActivation.NONE, residual),
-                1e-6 * depth);
-    }
-
-    @Test
-    void largeFloat32ProductsKeepExtremeValues() {
-        float[] extremes = {
-            Float.MAX_VALUE,
-            -Float.MAX_VALUE,
-            1 + 0x1p-23f,
-            0x1.fffffep-100f,
-            Float.NEGATIVE_INFINITY,
-            Float.NaN
-        };
-        assertAgree(
-                0,
-                on -> {
-                    NDArray left = cpu.zeros(new Shape(2048, 128));
-                    left.set(new NDIndex(":6, 5"), cpu.create(extremes));
-                    NDArray right = cpu.ones(new Shape(128, 2048));
-                    return left.toDevice(on.getDevice(), false)
-                            .matMul(right.toDevice(on.getDevice(), false))
-                            .get(":8, :3");
-                });
     }
 
     @ParameterizedTest

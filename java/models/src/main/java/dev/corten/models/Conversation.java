@@ -34,7 +34,7 @@ public final class Conversation implements AutoCloseable {
     private volatile List<Message> messages = List.of();
     private volatile List<Tool> tools = List.of();
     private volatile AtomicBoolean cancellation = new AtomicBoolean();
-    private boolean isClosed;
+    private volatile boolean isClosed;
 
     Conversation(Generator generator, Writer writer, ChatTemplate template, KeyValueCache cache) {
         this.generator = generator;
@@ -132,7 +132,13 @@ public final class Conversation implements AutoCloseable {
         Set<String> names = tools.stream().map(Tool::name).collect(Collectors.toSet());
         Generator.Result result =
                 writer.write(
-                        new Writer.Job(encode(all), sampling, names, false, listener, own::get),
+                        new Writer.Job(
+                                encode(all),
+                                sampling,
+                                names,
+                                false,
+                                listener,
+                                () -> own.get() || isClosed),
                         cache);
         messages = joined(all, new Message("assistant", result.text(), result.calls(), null));
         return result;
@@ -183,10 +189,9 @@ public final class Conversation implements AutoCloseable {
     /** Cancels any reply, and frees the memory of what the model has read. */
     @Override
     public void close() {
-        cancel();
+        isClosed = true;
         turn.lock();
         try {
-            isClosed = true;
             cache.close();
         } finally {
             turn.unlock();

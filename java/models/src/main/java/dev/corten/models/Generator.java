@@ -22,6 +22,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 
 /**
@@ -90,7 +91,7 @@ public final class Generator implements AutoCloseable {
         ModelFolder folder = model.pretrained().folder();
         if (!(model.pretrained().block() instanceof Decoder block && block.generates())) {
             throw new MalformedModelException(
-                    folder.path() + " holds an encoder, which cannot generate text");
+                    folder.path() + " holds an encoder or an embedder, which cannot generate text");
         }
         this.model = model;
         decoder = block;
@@ -113,17 +114,26 @@ public final class Generator implements AutoCloseable {
                         tokenizer,
                         Set.copyOf(ends),
                         schemas,
-                        decoder.keepsRowsApart() ? new SharedSteps(decoder) : null);
+                        decoder.keepsRowsApart() ? new SharedSteps(decoder) : null,
+                        new AtomicBoolean());
     }
 
     /** Loads a model such as "HuggingFaceTB/SmolLM2-135M-Instruct" through {@link Hub}. */
     public static Generator load(String name) throws IOException, MalformedModelException {
-        return load(Hub.fetchToLoad(name, TextModel::checkArchitecture));
+        return load(fetch(name));
     }
 
     public static Generator load(String name, Precision precision)
             throws IOException, MalformedModelException {
-        return load(Hub.fetchToLoad(name, TextModel::checkArchitecture), precision);
+        return load(fetch(name), precision);
+    }
+
+    private static Path fetch(String name) throws IOException, MalformedModelException {
+        if (name.endsWith(".gguf")) {
+            throw new IllegalArgumentException(
+                    "'" + name + "' names a file: give its Path, or that from Hub.fetchFile");
+        }
+        return Hub.fetchToLoad(name, TextModel::checkArchitecture);
     }
 
     /**
@@ -207,6 +217,7 @@ public final class Generator implements AutoCloseable {
 
     @Override
     public void close() {
+        writer.isClosed().set(true);
         writer.schemas().close();
         model.close();
     }

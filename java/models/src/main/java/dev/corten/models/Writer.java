@@ -16,6 +16,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CancellationException;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 
@@ -29,7 +30,8 @@ record Writer(
         TextTokenizer tokenizer,
         Set<Long> endTokens,
         Schemas schemas,
-        SharedSteps steps) {
+        SharedSteps steps,
+        AtomicBoolean isClosed) {
 
     /**
      * One text to write.
@@ -47,6 +49,14 @@ record Writer(
 
     /** Reads only what the cache does not hold of the prompt. */
     Generator.Result write(Job job, KeyValueCache cache) {
+        try {
+            return writeWhileOpen(job, cache);
+        } catch (IllegalStateException e) {
+            throw isClosed.get() ? new IllegalStateException("the generator is closed", e) : e;
+        }
+    }
+
+    private Generator.Result writeWhileOpen(Job job, KeyValueCache cache) {
         Sampling.Values how = job.sampling.values;
         ReplyText reply = new ReplyText(how.stops, job.tools, job.listener);
         // Some models mark their calls with special tokens.

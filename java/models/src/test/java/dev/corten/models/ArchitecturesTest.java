@@ -158,8 +158,12 @@ class ArchitecturesTest extends WithModel {
     }
 
     @Test
-    void modernBertScoresWords() throws Exception {
-        model.load(tiny("modernbert-words"));
+    void modernBertScoresWords(@TempDir Path folder) throws Exception {
+        edit(
+                copy("modernbert-words", folder).resolve("config.json"),
+                "\\{",
+                "{\"position_embedding_type\": \"sans_pos\",");
+        model.load(folder);
         NDList reference = reference("modernbert-words");
         assertClose(reference.get("logits"), forward(reference).get("logits").get("..., :8"), 1e-4);
     }

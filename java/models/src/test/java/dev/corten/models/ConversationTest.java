@@ -17,10 +17,12 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 import java.io.IOException;
+import java.math.BigInteger;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -29,9 +31,11 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import java.util.function.Function;
 import java.util.stream.Stream;
 
@@ -262,6 +266,90 @@ class ConversationTest extends WithModel {
             assertTrue(Arrays.stream(ages).allMatch(age -> age >= -5 && age <= 120));
         }
         assertFalse(chat.send(QUESTION, sampling.withMaxTokens(5)).isFinished());
+    }
+
+    @ParameterizedTest
+    @CsvSource(
+            delimiter = '|',
+            value = {
+                "\"format\": \"int32\"|32",
+                "\"format\": \"int64\"|64",
+                "\"minimum\": -9223372036854775808, \"maximum\": 9223372036854775807|64"
+            })
+    void integersFitJavasTypes(String keywords, int bits) {
+        String schema =
+                "{\"type\": \"array\", \"uniqueItems\": false, \"minItems\": 30, \"maxItems\": 30,"
+                        + " \"items\": {\"type\": \"integer\", "
+                        + keywords
+                        + "}}";
+        String text =
+                chat.send(
+                                QUESTION,
+                                Sampling.RANDOM
+                                        .withSeed(1)
+                                        .withMaxTokens(1000)
+                                        .withJsonSchema(schema))
+                        .text();
+        for (BigInteger number : new Gson().fromJson(text, BigInteger[].class)) {
+            assertTrue(number.bitLength() < bits, text);
+        }
+    }
+
+    @Test
+    void toolsAndCallsReachAnyTemplateOrAreRefused(@TempDir Path folder) throws Exception {
+        Path template = copy("chat", folder).resolve("chat_template.jinja");
+        Function<Generator, long[]> prompt =
+                own -> {
+                    try (Conversation talk = own.chat()) {
+                        talk.add(
+                                new Message(
+                                        "assistant",
+                                        "",
+                                        List.of(new ToolCall("a", "time", "{}")),
+                                        null));
+                        return talk.setTools(List.of(new Tool("time", "Now", "{}"))).promptTokens();
+                    }
+                };
+        Files.writeString(
+                template,
+                "{% for message in messages %}{{ message.content + message['tools'] if"
+                        + " message.tools else message.content }}{% endfor %}");
+        try (Generator phi = Generator.load(folder);
+                Tokenizer tokenizer = Tokenizer.load(folder)) {
+            assertEquals(
+                    "[{\"name\":\"time\",\"description\":\"Now\",\"parameters\":{}}]<|tool_call|>[{\"name\":"
+                        + " \"time\", \"arguments\": {}}]<|/tool_call|>",
+                    tokenizer.decode(prompt.apply(phi)));
+        }
+        Files.writeString(template, "{# No tools #}{{ messages[0].content }}");
+        try (Generator plain = Generator.load(folder)) {
+            assertRefused(
+                    IllegalArgumentException.class,
+                    () -> prompt.apply(plain),
+                    "no place for tools");
+        }
+    }
+
+    @Test
+    void closingEndsAReplyAndRefusesThoseThatWait() throws Exception {
+        FutureTask<Generator.Result> queued = new FutureTask<>(() -> chat.send("Next", FEW));
+        List<Thread> others = List.of(new Thread(queued), new Thread(chat::close));
+        Generator.Result first =
+                chat.send(
+                        QUESTION,
+                        FEW,
+                        piece -> {
+                            for (Thread other : others) {
+                                if (other.getState() == Thread.State.NEW) {
+                                    other.start();
+                                }
+                                while (other.getState() != Thread.State.WAITING) {
+                                    Thread.onSpinWait();
+                                }
+                            }
+                        });
+        assertEquals(Generator.Finish.CANCELLED, first.finish());
+        assertRefused(ExecutionException.class, queued::get, "the conversation is closed");
     }
 
     @ParameterizedTest

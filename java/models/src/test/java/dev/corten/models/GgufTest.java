@@ -135,6 +135,17 @@ class GgufTest extends WithModel {
     }
 
     @Test
+    void anEmbedderBringsItsPoolingAndNeedsNoSuffix(@TempDir Path folder) throws Exception {
+        Path file = Files.copy(tiny("gguf/embedder.gguf"), folder.resolve("sha256-abc"));
+        try (Embedder embedder = Embedder.load(file)) {
+            assertClose(
+                    reference("qwen3-embedder").get("documents"),
+                    manager.create(embedder.embed(texts())),
+                    1e-4);
+        }
+    }
+
+    @Test
     void anUnknownTypeOrArchitectureIsRefusedByName(@TempDir Path folder) throws Exception {
         byte[] whole = Files.readAllBytes(CODED);
         String text = new String(whole, StandardCharsets.ISO_8859_1);

@@ -71,7 +71,9 @@ record BertSettings(
     static BertSettings from(
             Architecture architecture, Family family, ModelConfig config, LoadOptions options)
             throws MalformedModelException {
-        config.require("position_embedding_type", "absolute");
+        if (family != Family.MODERNBERT) {
+            config.require("position_embedding_type", "absolute");
+        }
         config.require("add_cross_attention", "false");
         boolean isDistilled = family == Family.DISTILBERT;
         String widthKey = isDistilled ? "dim" : "hidden_size";

@@ -67,7 +67,8 @@ final class GatedLayer extends PretrainedBlock {
                         ? null
                         : norm(plan, path, "attentionNorm", style.attentionNorm(), width);
         queryKeyValue =
-                path.withBias(plan.biases().ofQueries())
+                path.as(mixing.causal() ? Role.ATTENDING : Role.MATRIX)
+                        .withBias(plan.biases().ofQueries())
                         .joined(
                                 "queryKeyValue",
                                 width,

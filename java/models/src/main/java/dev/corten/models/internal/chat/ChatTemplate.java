@@ -13,9 +13,12 @@ import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.TextTokenizer;
 
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 
 /**
  * A model's way to write a conversation as tokens.
@@ -26,6 +29,9 @@ public record ChatTemplate(Map<String, String> sources, TextTokenizer tokenizer,
 
     private static final String KEY = "chat_template";
     private static final String DEFAULT = "default";
+
+    /** Phi-4-mini takes them as a text of the system's message. */
+    private static final Pattern TOOLS_OF_A_MESSAGE = Pattern.compile("\\+ *message\\['tools']");
 
     /** A model may have none. */
     public static ChatTemplate read(ModelFolder folder, TextTokenizer tokenizer, int maxTokens)
@@ -54,21 +60,76 @@ public record ChatTemplate(Map<String, String> sources, TextTokenizer tokenizer,
      * holds.
      */
     public long[] encode(List<Message> messages, List<Tool> tools, Map<String, Object> more) {
-        String source =
-                sources.getOrDefault(tools.isEmpty() ? DEFAULT : "tool_use", sources.get(DEFAULT));
         JsonObject variables = Json.STRICT.toJsonTree(more).getAsJsonObject();
-        variables.add("messages", list(messages.stream().map(ChatTemplate::describe).toList()));
         variables.addProperty("add_generation_prompt", true);
         if (!variables.has("documents")) {
             variables.add("documents", null);
         }
         JsonArray offered = list(tools.stream().map(ChatTemplate::describe).toList());
         variables.add("tools", tools.isEmpty() ? null : offered);
+        String source =
+                sources.getOrDefault(tools.isEmpty() ? DEFAULT : "tool_use", sources.get(DEFAULT));
+        boolean isPhi = TOOLS_OF_A_MESSAGE.matcher(source).find();
+        List<JsonObject> described = new ArrayList<>();
+        for (Message message : messages) {
+            described.add(
+                    describe(
+                            source.contains("tool_calls")
+                                    ? message
+                                    : withCallsAsText(message, isPhi)));
+        }
+        if (isPhi && !tools.isEmpty()) {
+            if (!messages.get(0).role().equals("system")) {
+                described.add(0, describe(Message.system("")));
+            }
+            described
+                    .get(0)
+                    .addProperty(
+                            "tools",
+                            Json.STRICT.toJson(
+                                    offered.asList().stream()
+                                            .map(tool -> tool.getAsJsonObject().get("function"))
+                                            .toList()));
+        }
+        variables.add("messages", list(described));
         long[] ids = tokenizer.encodeChat(source, Json.STRICT.toJson(variables), maxTokens);
-        if (!tools.isEmpty() && !source.matches("(?s).*\\btools\\b.*")) {
-            throw new IllegalArgumentException("the model's chat template has no place for tools");
+        // A template may name tools, and still leave them out.
+        if (ids != null && !tools.isEmpty() && !isPhi && !sources.containsKey("tool_use")) {
+            Tool first = tools.get(0);
+            offered.set(
+                    0,
+                    describe(
+                            new Tool(first.name() + '2', first.description(), first.parameters())));
+            if (Arrays.equals(
+                    ids, tokenizer.encodeChat(source, Json.STRICT.toJson(variables), maxTokens))) {
+                throw new IllegalArgumentException(
+                        "the model's chat template has no place for tools");
+            }
         }
         return ids;
+    }
+
+    /** For a template that knows no calls, in the markup that such models write. */
+    private static Message withCallsAsText(Message message, boolean isPhi) {
+        List<String> calls =
+                message.calls().stream()
+                        .map(
+                                call ->
+                                        "{\"name\": "
+                                                + Json.STRICT.toJson(call.name())
+                                                + ", \"arguments\": "
+                                                + call.arguments()
+                                                + '}')
+                        .toList();
+        String markup =
+                isPhi
+                        ? "<|tool_call|>[" + String.join(", ", calls) + "]<|/tool_call|>"
+                        : "<tool_call>\n"
+                                + String.join("\n</tool_call>\n<tool_call>\n", calls)
+                                + "\n</tool_call>";
+        return calls.isEmpty()
+                ? message
+                : new Message(message.role(), message.content() + markup, List.of(), null);
     }
 
     private static JsonArray list(List<JsonObject> items) {

@@ -11,8 +11,12 @@ import com.google.gson.JsonObject;
 
 import dev.corten.Corten;
 
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -66,6 +70,7 @@ public final class GgufFile {
     private static final List<String> OTHER_SETTINGS =
             List.of(
                     "vocab_size",
+                    "pooling_type",
                     "attention.value_length",
                     "rope.dimension_count",
                     "rope.scaling.finetuned",
@@ -83,6 +88,9 @@ public final class GgufFile {
                     ffn_down mlp.down_proj, post_attention_norm post_attention_layernorm,
                     post_ffw_norm post_feedforward_layernorm\
                     """);
+
+    /** From 1 on. */
+    private static final List<String> POOLINGS = List.of("mean", "cls", "lasttoken");
 
     private static final Pattern WEIGHT_NAME =
             Pattern.compile("(?:blk\\.(\\d+\\.))?(\\w+)(\\.weight|\\.bias)");
@@ -140,10 +148,20 @@ public final class GgufFile {
         describeRotation(rope);
     }
 
-    /** Whether a path means such a file. It may still be damaged. */
+    /**
+     * Whether a path means such a file, by its name or its first bytes. It may still be damaged.
+     */
     public static boolean isOne(Path path) {
-        return Files.isRegularFile(path)
-                && path.getFileName().toString().toLowerCase(Locale.ROOT).endsWith(".gguf");
+        if (!Files.isRegularFile(path)) {
+            return false;
+        }
+        try (InputStream in = Files.newInputStream(path)) {
+            return Arrays.equals(in.readNBytes(4), "GGUF".getBytes(StandardCharsets.US_ASCII))
+                    || path.toString().toLowerCase(Locale.ROOT).endsWith(".gguf");
+        } catch (IOException e) {
+            // Whoever reads it next says why.
+            return false;
+        }
     }
 
     public static GgufFile read(Path path) throws MalformedModelException {
@@ -273,7 +291,16 @@ public final class GgufFile {
 
     /** The files that such a folder has beside its weights. */
     public ModelFolder folder() throws MalformedModelException {
-        ModelFolder folder = ModelFolder.empty(path).with(ModelConfig.FILE, config);
+        int pooling = (int) header.number(architecture + ".pooling_type", 0);
+        if (pooling < 0 || pooling > POOLINGS.size()) {
+            throw header.refusal(
+                    "Corten cannot honour the setting " + architecture + ".pooling_type");
+        }
+        ModelFolder empty =
+                pooling == 0
+                        ? ModelFolder.empty(path)
+                        : ModelFolder.pooling(path, POOLINGS.get(pooling - 1));
+        ModelFolder folder = empty.with(ModelConfig.FILE, config);
         return header.text("tokenizer.ggml.model", "none").equals("none")
                 ? folder
                 : new GgufTokenizer(header).addTo(folder);

@@ -96,6 +96,32 @@ public final class ModelFolder {
         return new ModelFolder(path, List.of());
     }
 
+    /** With the modules of an embedder that normalizes its vectors. */
+    static ModelFolder pooling(Path path, String mode) {
+        List<Module> modules =
+                List.of(
+                        new Module("Transformer", ""),
+                        new Module("Pooling", "1_Pooling/"),
+                        new Module("Normalize", "2_Normalize/"));
+        List<Map<String, String>> listed =
+                modules.stream()
+                        .map(
+                                own ->
+                                        Map.of(
+                                                "name",
+                                                own.type,
+                                                "path",
+                                                own.path.replace("/", ""),
+                                                "type",
+                                                "sentence_transformers.models." + own.type))
+                        .toList();
+        return new ModelFolder(path, modules)
+                .withText(MODULES, new Gson().toJson(listed))
+                .withText(
+                        "1_Pooling/" + ModelConfig.FILE,
+                        new Gson().toJson(Map.of("pooling_mode", mode)));
+    }
+
     /** A GGUF file counts as a folder. */
     public static ModelFolder read(Path path) throws IOException, MalformedModelException {
         if (GgufFile.isOne(path)) {

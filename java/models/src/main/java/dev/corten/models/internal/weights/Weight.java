@@ -35,17 +35,23 @@ public final class Weight {
         MATRIX,
         /** A decoder's matrix, which mostly meets a single row. */
         DECODING,
+        /** The one that gives its queries, keys and values, which is small and sensitive. */
+        ATTENDING,
+
         /** A decoder's table of words, or the matrix that scores them. Its errors weigh most. */
         VOCABULARY;
 
         /** The bits of its codes on the CPU, or 0 if it is not held in panels. */
         int codedBits(Precision precision) {
-            boolean isCoded = this == DECODING || this == VOCABULARY;
-            return !isCoded
-                    ? 0
-                    : precision == Precision.Q8
-                            ? 8
-                            : precision != Precision.Q4 ? 0 : this == VOCABULARY ? 6 : 4;
+            int least =
+                    switch (this) {
+                        case DECODING -> 4;
+                        case ATTENDING, VOCABULARY -> 5;
+                        default -> 0;
+                    };
+            return precision == Precision.Q4
+                    ? least
+                    : precision == Precision.Q8 && least > 0 ? 8 : 0;
         }
 
         Precision at(Precision precision) {
