@@ -52,22 +52,21 @@ def peer_rate(path: Path, prompt: int, tokens: int, rounds: int) -> float:
 
 def speeds(field: Field, is_chosen: Callable[[str], bool]) -> Iterator[str]:
     phases = ["Reading 512", "Writing", "Writing after 2,048"]
-    yield report.head("File", *phases, "Of read bandwidth", "Four threads", "Peak memory")
+    yield report.head("File", *phases, "Of read bandwidth", "Four threads", "Fresh JVM", "Peak memory")
     ratios = []
     for model, (token_bytes, warm_up, readings) in MODELS.items():
         for kind in (kind for kind in KINDS if is_chosen(f"Chat: {model} {kind}")):
             path, cells = file(model, kind), []
             size = path.stat().st_size
             for prompt, tokens, rounds in [(512, 0, readings), (1, 48, 3), (2048, 96, 1)]:
-                _, rate, peak = corten(
-                    field, "speed", path, f"8,{warm_up},1,1", f"{prompt},{tokens},1,{rounds}"
-                )
+                _, rate, _ = corten(field, "speed", path, f"8,{warm_up},1,1", f"{prompt},{tokens},1,{rounds}")
                 ratios.append(rate / peer_rate(path, prompt, tokens, rounds))
                 cells.append(f"{rate:.1f} ({ratios[-1]:.2f}×)")
             warm = [f"8,{warm_up},1,1", f"8,{warm_up // 4},4,1"]
             *_, together, alone, _ = corten(field, "speed", path, *warm, "1,32,4,3", "1,32,1,3")
             cells += [f"{alone * field.machine_seconds(f'read {size}'):.0%}", f"{together / alone:.2f}×"]
-            cells.append(f"{peak / (size + (prompt + tokens) * token_bytes):.2f}×")
+            cold, _, peak = corten(field, "speed", path, "1,48,1,1", "1000,24,1,1")
+            cells += [f"{cold:.1f}", f"{peak / (size + 1024 * token_bytes):.2f}×"]
             yield report.row([f"{model}, {kind}", *cells])
     mean = statistics.geometric_mean(ratios)
     yield f"\nThe geometric mean is {mean:.2f}×, and the least {min(ratios):.2f}×."

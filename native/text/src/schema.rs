@@ -32,8 +32,12 @@ fn bound_integers(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
     for (keyword, value) in keywords.iter_mut() {
         match (keyword.as_str(), value) {
-            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => named.values_mut().for_each(bound_integers),
-            ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(all)) => all.iter_mut().for_each(bound_integers),
+            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(bound_integers)
+            }
+            ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(all)) => {
+                all.iter_mut().for_each(bound_integers)
+            }
             ("items" | "additionalProperties", inner) => bound_integers(inner),
             _ => {}
         }
@@ -42,10 +46,19 @@ fn bound_integers(schema: &mut Value) {
         keywords.remove("uniqueItems");
     }
     let types = keywords.get("type").map(Value::to_string).unwrap_or_default();
-    if types.contains("integer") && !types.contains("number") && !keywords.contains_key("enum") && !keywords.contains_key("const") {
-        let most = if keywords.get("format").is_some_and(|format| format == "int32") { i32::MAX.into() } else { 10i64.pow(18) - 1024 };
+    if types.contains("integer")
+        && !types.contains("number")
+        && !keywords.contains_key("enum")
+        && !keywords.contains_key("const")
+    {
+        let most = if keywords.get("format").is_some_and(|format| format == "int32") {
+            i32::MAX.into()
+        } else {
+            10i64.pow(18) - 1024
+        };
         for (keyword, sign) in [("minimum", -1), ("maximum", 1)] {
-            if keywords.get(keyword).and_then(Value::as_f64).is_none_or(|own| own * sign as f64 > most as f64) {
+            if keywords.get(keyword).and_then(Value::as_f64).is_none_or(|own| own * sign as f64 > most as f64)
+            {
                 keywords.insert(keyword.into(), (sign * most).into());
             }
         }

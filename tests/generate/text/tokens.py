@@ -94,6 +94,9 @@ def byte_pairs() -> list[Edits]:
         decoder,
         decoder | named("GPT2Tokenizer", add_bos_token=False),
         decoder | named("LlamaTokenizerFast"),
+        {"config.json": {"model_type": "qwen3"}} | named("Qwen2Tokenizer"),
+        {"config.json": {"model_type": "qwen2"}} | named("LlamaTokenizerFast"),
+        {"config.json": {"model_type": "phi3"}} | named("GPT2Tokenizer"),
         decoder | early | named("GPT2Tokenizer", add_bos_token=True, bos_token="<s>"),
     ]
 
@@ -118,7 +121,9 @@ def sentence_pieces() -> list[Edits]:
     trainer = trainers.BpeTrainer(vocab_size=70, special_tokens=[*SPECIALS, "<0x0A>"], max_token_length=5)
     save("llama", tokenizer, trainer, "llama")
     changes = [{}, {"legacy": True}, {"add_prefix_space": False}, {"add_eos_token": True}]
-    return [named("LlamaTokenizer", **each) for each in changes]
+    others = {"gemma3_text": "GemmaTokenizer", "mistral": "LlamaTokenizer", "phi3": "LlamaTokenizer"}
+    families = [{"config.json": {"model_type": kind}} | named(name) for kind, name in others.items()]
+    return [named("LlamaTokenizer", **each) for each in changes] + families
 
 
 def write() -> None:

@@ -17,15 +17,21 @@ pub(super) enum Block {
 }
 
 impl Block {
-    /// `capacity` must be a multiple of 64.
-    pub fn allocate(capacity: usize) -> Option<Block> {
+    /// `capacity` must be a multiple of 64. The first owner touches only `used` bytes of it.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn allocate(capacity: usize, used: usize) -> Option<Block> {
         if capacity < HUGE_PAGE {
             return bytemuck::try_zeroed_slice_box(capacity / size_of::<CacheLine>()).ok().map(Block::Heap);
         }
         let map = MmapMut::map_anon(capacity + HUGE_PAGE).ok()?;
-        // Only advice: without huge pages the memory is slower to touch, but works.
+        // Only advice: without huge pages the memory is slower to touch, but works. A last one that would stay mostly
+        // empty is left out, since a model has a hundred of those.
         #[cfg(target_os = "linux")]
-        let _ = map.advise_range(memmap2::Advice::HugePage, aligned_start(&map), capacity);
+        let _ = map.advise_range(
+            memmap2::Advice::HugePage,
+            aligned_start(&map),
+            capacity.min((used + HUGE_PAGE / 4) / HUGE_PAGE * HUGE_PAGE),
+        );
         Some(Block::Mapped(map))
     }
 

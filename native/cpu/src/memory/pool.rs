@@ -62,8 +62,9 @@ fn capacity_for(len: usize) -> usize {
 
 pub(super) fn take(len: u128) -> Result<Block> {
     let size = len.min(isize::MAX as u128) as usize;
-    let obtain =
-        |capacity| usage::count(capacity, || take_cached(capacity).map_or_else(|| allocate(capacity), Ok));
+    let obtain = |capacity| {
+        usage::count(capacity, || take_cached(capacity).map_or_else(|| allocate(capacity, size), Ok))
+    };
     // Rounding up serves only the cache, and must not be what passes the limit.
     match (size <= SHARED_BYTES).then(|| obtain(capacity_for(size))) {
         Some(Ok(block)) => Ok(block),
@@ -84,10 +85,10 @@ pub(super) fn trim_to_limit() {
     SHARED.lock().shrink_to(usage::room());
 }
 
-fn allocate(capacity: usize) -> Result<Block, String> {
+fn allocate(capacity: usize, used: usize) -> Result<Block, String> {
     trim_to_limit();
     let block = machine::with_room(capacity, |at_once| {
-        let mut block = Block::allocate(capacity)?;
+        let mut block = Block::allocate(capacity, used)?;
         if at_once {
             block.bytes_mut()[..capacity]
                 .iter_mut()
@@ -154,11 +155,11 @@ mod tests {
     fn a_full_cache_drops_its_oldest_blocks() {
         let mut cache = Cache::new(8, 1024);
         for capacity in [512, 256, 128, 256, 2048] {
-            cache.put(Block::allocate(capacity).unwrap(), 1024);
+            cache.put(Block::allocate(capacity, capacity).unwrap(), 1024);
         }
         assert_eq!(cache.bytes, 640);
         assert!(cache.take(512).is_none() && cache.take(2048).is_none() && cache.take(128).is_some());
-        cache.put(Block::allocate(2048).unwrap(), 2048);
+        cache.put(Block::allocate(2048, 2048).unwrap(), 2048);
         assert_eq!((cache.bytes, cache.blocks.len()), (2048, 1));
     }
 }

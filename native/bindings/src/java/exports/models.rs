@@ -47,6 +47,9 @@ natives! {
         heads(queries, keys, &extras, epsilon)?.split(&projected, 0).map(Vec::from)
     }
 
+    /// Frees an array of so many bytes that was just closed, which no other is likely to replace.
+    fn releaseClosed(bytes: i64) -> () { count(OP, bytes).map(corten_cpu::memory::release_one) }
+
     /// The rows are those of several sequences, each with a cache, a first position and a number of tokens.
     fn attendCached(
         projected: Tensor, extras: Vec<Option<Tensor>>, queries: i64, keys: i64, epsilon: f64, scale: f64, reach: i64,

@@ -233,6 +233,8 @@ class ModelSamplesTest {
         Files.writeString(
                 folder.resolve("chat_template.jinja"),
                 """
+                <|im_start|>system
+                You have the tool {{ tools[0].function.name }}.<|im_end|>
                 {% if messages[-1].role == 'user' %}
                 {% for city in ['Rome', 'Lima', 'Cairo'] %}
                 <|im_start|>user

@@ -5,6 +5,8 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
+import dev.corten.internal.bridge.Native;
+
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -69,6 +71,13 @@ public final class KeyValueCache implements AutoCloseable {
 
     @Override
     public void close() {
+        // The next cache starts small, so the pool would keep these for nothing.
+        long[] sizes =
+                slots.stream()
+                        .filter(slot -> !slot.isReleased())
+                        .mapToLong(slot -> slot.size() * type.getNumOfBytes())
+                        .toArray();
         manager.close();
+        Arrays.stream(sizes).forEach(Native::releaseClosed);
     }
 }
