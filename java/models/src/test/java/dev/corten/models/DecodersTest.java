@@ -108,6 +108,8 @@ class DecodersTest extends WithModel {
         }
     }
 
+    /** A GPU has no panels, and takes the groups that encoders have. */
+    @Tag("cpu")
     @ParameterizedTest
     @CsvSource({"q8, 0.03, 0.3, 2e-4", "q4, 0.35, 0.2, 0.03"})
     void codedWeightsStayCloseAndSurviveAParamsFile(
