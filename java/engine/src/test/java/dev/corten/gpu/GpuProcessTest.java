@@ -117,7 +117,8 @@ class GpuProcessTest {
     private String copies(String name, String... files) throws IOException {
         assumeTrue(Shim.isPresent());
         Path own = Files.createDirectory(folder.resolve(name));
-        Path first = Files.copy(Path.of(LIBRARIES, "libcuda.so"), own.resolve(files[0]));
+        Path shim = Path.of(LIBRARIES.split(File.pathSeparator)[0], "libcuda.so");
+        Path first = Files.copy(shim, own.resolve(files[0]));
         for (int at = 1; at < files.length; at++) {
             Files.createLink(own.resolve(files[at]), first);
         }
