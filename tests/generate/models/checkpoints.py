@@ -27,10 +27,12 @@ def write() -> None:
     folder.mkdir()
     for name, maker in MODELS.items():
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        model = maker.from_pretrained(name, dtype=torch.float32).eval()
+        # In float32, transformers is itself 1e-3 off on this one.
+        dtype = torch.float64 if "ModernBERT" in name else torch.float32
+        model = maker.from_pretrained(name, dtype=dtype).eval()
         inputs = dict(tokenizer([LONG * 8, TEXTS[3]], padding=True, return_tensors="pt"))
         results = {
-            key: (x[..., :FEATURES] if x.dim() == 3 else x).contiguous()
+            key: (x[..., :FEATURES] if x.dim() == 3 else x).float().contiguous()
             for key, x in outputs(model, inputs).items()
         }
         if model.can_generate():
