@@ -17,7 +17,7 @@ SYSTEM := $(shell uname)
 LIBRARY := target/release/libcorten_native.$(if $(filter Darwin,$(SYSTEM)),dylib,so)
 
 # Gradle links with this once it is installed, for an old glibc.
-ZIG := $(if $(filter Linux,$(SYSTEM)),.tools/zig/bin/cargo-zigbuild)
+ZIG := $(if $(filter %-linux-gnu,$(shell rustc --print host-tuple)),.tools/zig/bin/cargo-zigbuild)
 
 # Read by the shell from the environment, so that quotes in a question need no escaping.
 override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
@@ -25,7 +25,7 @@ override QUERY := $(value QUERY)
 export DIR QUERY
 
 .PHONY: build demo example test test-native test-java test-checkpoints test-networks cuda-check gpu-bundle soak fuzz fuzz-build guard
-.PHONY: test-c test-arm consumers library header bundle install install-c
+.PHONY: test-c test-arm platforms test-platforms consumers library header bundle install install-c
 .PHONY: lint lint-native lint-java format bench sweep bench-kernels references clean
 
 build:
@@ -114,6 +114,14 @@ test-arm: $(ARM_RUST)
 	for cpu in $(ARM_CPUS); do QEMU_CPU=$$cpu cargo test --locked --package corten-cpu --package corten --lib --tests \
 		--target $(ARM) --target-dir target/arm || exit; done
 
+platforms: $(ZIG)
+	gradle/cross-build
+	$(GRADLE) --quiet platformFiles -Pnatives=target/platforms/natives
+	@ls target/platforms/lib/corten-engine-*.jar
+
+test-platforms: platforms
+	tests/platforms/run
+
 consumers:
 	tests/consumers/run
 
@@ -181,7 +189,7 @@ lint-native: $(RUFF) $(CLANG_FORMAT)
 	$(CHECKED) --workspace --all-targets --no-run
 	$(RUFF) check
 	$(RUFF) format --check
-	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES) $(C_SOURCES)
+	$(CLANG_FORMAT) --dry-run --Werror $(CXX_SOURCES) $(C_SOURCES) tests/platforms/*.c
 
 lint-java:
 	$(GRADLE) $(LINT_JAVA)
@@ -189,7 +197,7 @@ lint-java:
 format: $(RUFF) $(CLANG_FORMAT)
 	cargo fmt
 	$(RUFF) format
-	$(CLANG_FORMAT) -i $(CXX_SOURCES) $(C_SOURCES)
+	$(CLANG_FORMAT) -i $(CXX_SOURCES) $(C_SOURCES) tests/platforms/*.c
 	$(GRADLE) --quiet format
 
 install: $(ZIG)
@@ -213,6 +221,7 @@ bench: export RUST_FLAVOR := cpu
 bench: build $(PYTHON)
 	cargo build --quiet --release --locked --package corten-machine --target-dir target
 	$(GRADLE) --quiet stagePyTorch || echo "DJL's PyTorch engine did not install, and is left out." >&2
+	$(GRADLE) --quiet stageLangChain4j || echo "LangChain4j's MiniLM did not install, and is left out." >&2
 	$(MAKE) .tools/llama || echo "llama.cpp did not build, and is left out." >&2
 	$(PYTHON) -m java.benchmarks.compare $(JAVA)
 

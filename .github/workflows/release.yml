@@ -40,6 +40,11 @@ jobs:
         run: make .tools/zig/bin/cargo-zigbuild
       - name: Build it, and check every operation against the references
         run: ./gradlew :corten-engine:test --tests '*OperationTableTest'
+      - name: Link it for musl too
+        if: runner.os == 'Linux'
+        env:
+          PLATFORM: ${{ matrix.platform }}
+        run: gradle/cross-build "${PLATFORM/linux/linux-musl}" && cp -r target/platforms/natives/* target/natives
       - uses: actions/upload-artifact@v4
         with:
           name: natives-${{ matrix.platform }}
@@ -63,7 +68,7 @@ jobs:
           SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
           SIGNING_PASSWORD: ${{ secrets.SIGNING_PASSWORD }}
         run: >
-          make bundle PLATFORMS="linux-x86_64 linux-aarch64 mac-aarch64 windows-x86_64"
+          make bundle PLATFORMS="linux-x86_64 linux-aarch64 linux-musl-x86_64 linux-musl-aarch64 mac-aarch64 windows-x86_64"
           ARGS="-Pnatives=target/gathered -PprojectUrl=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - uses: actions/upload-artifact@v4
         with:

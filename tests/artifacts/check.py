@@ -22,6 +22,7 @@ MODULES = {
     "corten-kotlin": "dev.corten.kotlin",
     "corten-spark": "dev.corten.spark",
     "corten-langchain4j": "dev.corten.langchain4j",
+    "corten-spring-ai": "dev.corten.spring",
 }
 POM_FIELDS = (
     "groupId artifactId version name description url licenses/license/name licenses/license/url "
@@ -30,7 +31,7 @@ POM_FIELDS = (
 MIB_FOR_A_PLATFORM = 15
 NEWEST_GLIBC = (2, 17)
 PART_OF_GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d+|ld-linux-.*")
-MACHINES = {"linux-x86_64": "X86-64", "linux-aarch64": "AArch64"}
+MACHINES = {"x86_64": "X86-64", "aarch64": "AArch64"}
 
 
 def read(bundle: ZipFile, artifact: str, ending: str) -> bytes:
@@ -80,8 +81,12 @@ def elf_faults(platform: str, library: bytes) -> Iterator[str]:
     needed = re.findall(r"\(NEEDED\).*\[(.+)\]", facts)
     versions = sorted(set(re.findall(r"Name: (\S+)\s+Flags", facts)))
     print(f"{platform} needs {' '.join(needed)}, with {' '.join(versions)}")
-    if not re.search(f"Machine:.*{MACHINES[platform]}", facts):
+    if not re.search(f"Machine:.*{MACHINES[platform.split('-')[-1]]}", facts):
         yield f"the library for {platform} is for another processor"
+    if "musl" in platform:
+        if needed != ["libc.so"] or versions:
+            yield f"the library for {platform} needs more than musl"
+        return
     if not needed or not versions:
         yield f"readelf did not say what the library for {platform} needs"
     for name in needed:

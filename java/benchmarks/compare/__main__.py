@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
-from . import cases, chat, report
+from . import callers, cases, chat, report
 from .cases import Case
 from .measure import BUILD, Field, Outcome
 from .sides import AVX2
@@ -111,6 +111,8 @@ def main() -> None:
         compare_networks(field)
         table(field, "Low precision", cases.LOW_PRECISION, report.BEST_PEER, report.with_best_peer)
         compare_chat(field)
+        if is_chosen("Callers: ") and callers.PEER.exists():
+            say("\n## Many callers\n\n" + "\n".join(callers.throughputs(JAVA)))
         if is_chosen("Quality: "):
             compare_quality(field)
         table(field, "Events", cases.EVENTS, report.BEST_PEER, report.with_best_peer)

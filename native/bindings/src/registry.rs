@@ -319,6 +319,13 @@ pub fn with_cells(
     )
 }
 
+/// For when nobody is left to use a handle.
+pub fn close_all() {
+    for (index, slot) in SEGMENTS.iter().filter_map(OnceCell::get).flatten().enumerate() {
+        let _ = Handle(u64::from(slot.generation()) << 32 | index as u64).close();
+    }
+}
+
 /// The number of open handles, found by looking at every slot so that opening one counts nothing.
 pub fn live_count() -> usize {
     SEGMENTS.iter().filter_map(OnceCell::get).flatten().filter(|slot| slot.is_open()).count()

@@ -27,6 +27,10 @@ impl<T> Slot<T> {
         self.state.load(Relaxed) & OPEN != 0
     }
 
+    pub fn generation(&self) -> u32 {
+        (self.state.load(Relaxed) >> 32) as u32
+    }
+
     /// Opens the slot and returns its generation.
     ///
     /// # Safety

@@ -13,7 +13,8 @@ use once_cell::sync::OnceCell;
 /// A `dev.corten.internal.bridge.Lambda`. It is valid until the native returns.
 pub(super) struct Lambda(jni::sys::jobject);
 
-/// A `Lambda` that outlives the native, and runs on whichever Java thread calls it.
+/// A `Lambda` that outlives the native, and runs on whichever Java thread calls it. It comes in a `Reference`, as a
+/// strong one from here would keep its class loader alive.
 pub(super) struct KeptLambda(JavaVM, GlobalRef);
 
 /// A `java.lang.Runnable`. It is valid until the native returns, and a virtual thread keeps its carrier until then.
@@ -24,7 +25,8 @@ from_java! {
         if raw.is_null() { Err(invalid!("argument", "cannot be null")) } else { Ok(Runnable(raw.into_raw())) }
     };
     Lambda: JObject<'local>, "Ldev/corten/internal/bridge/Lambda;", |_, raw| Ok(Lambda(raw.into_raw()));
-    KeptLambda: JObject<'local>, "Ldev/corten/internal/bridge/Lambda;", |env, raw| {
+    GlobalRef: JObject<'local>, "Ljava/lang/Object;", |env, raw| env.new_global_ref(raw).map_err(jni_error);
+    KeptLambda: JObject<'local>, "Ljava/lang/ref/Reference;", |env, raw| {
         Ok(KeptLambda(env.get_java_vm().map_err(jni_error)?, env.new_global_ref(raw).map_err(jni_error)?))
     };
 }
@@ -58,7 +60,10 @@ impl Runnable {
 
 impl KeptLambda {
     pub fn call(&self, arguments: Vec<Tensor>) -> Result<Vec<Option<Tensor>>> {
-        call(&mut self.0.get_env().map_err(jni_error)?, &self.1, arguments)
+        let mut env = self.0.get_env().map_err(jni_error)?;
+        let lambda = env.call_method(&self.1, "get", "()Ljava/lang/Object;", &[]).and_then(|value| value.l());
+        let lambda = env.auto_local(lambda.map_err(jni_error)?);
+        call(&mut env, &lambda, arguments)
     }
 }
 

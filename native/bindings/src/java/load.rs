@@ -56,5 +56,6 @@ fn bind(env: &mut JNIEnv) -> Result<(), Box<dyn Error>> {
         env.register_native_methods(format!("{package}/{class}"), &methods)?;
     }
     super::lambda::watch_interrupts(env.get_java_vm()?);
+    super::unload::stay_mapped();
     Ok(())
 }

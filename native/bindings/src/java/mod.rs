@@ -44,3 +44,4 @@ mod exports;
 mod lambda;
 mod load;
 mod text;
+mod unload;

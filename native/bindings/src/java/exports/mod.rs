@@ -12,6 +12,7 @@ mod fourier;
 mod images;
 mod indexing;
 mod layers;
+mod lifetime;
 mod memory;
 mod models;
 mod onnx;
@@ -36,6 +37,7 @@ pub(super) fn all() -> Vec<super::load::Native> {
         images::natives,
         indexing::natives,
         layers::natives,
+        lifetime::natives,
         memory::natives,
         models::natives,
         onnx::natives,

@@ -8,6 +8,7 @@ import dev.corten.internal.arrays.TracedFunction;
 import dev.corten.internal.bridge.Codes;
 import dev.corten.internal.bridge.Lambda;
 import dev.corten.internal.bridge.Native;
+import dev.corten.internal.lifetimes.Loan;
 
 import java.util.Objects;
 import java.util.function.BiFunction;
@@ -275,7 +276,8 @@ public final class Transforms {
             return transformed(
                     function,
                     (lambda, handles) ->
-                            Native.customVjp(lambda, handles, asLambda(rule, handles.length)));
+                            Native.customVjp(
+                                    lambda, handles, Loan.of(asLambda(rule, handles.length))));
         }
 
         /**

@@ -7,12 +7,12 @@ import dev.langchain4j.data.embedding.Embedding;
 import dev.langchain4j.data.segment.TextSegment;
 import dev.langchain4j.model.embedding.EmbeddingModel;
 import dev.langchain4j.model.output.Response;
+import dev.langchain4j.model.output.TokenUsage;
 
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
-import java.util.stream.Stream;
 
 /**
  * An {@link Embedder} as LangChain4j's {@code EmbeddingModel}. Many threads may use one. Text past
@@ -26,16 +26,10 @@ public final class CortenEmbeddingModel implements EmbeddingModel, AutoCloseable
     private final String name;
     private final Embedder embedder;
 
-    /** Without such prompts, all text gets the default one. */
-    private final boolean hasSearchPrompts;
-
     /** Takes over an embedder, such as one from a folder or in another precision. */
     public CortenEmbeddingModel(String name, Embedder embedder) {
         this.name = Objects.requireNonNull(name, "name");
         this.embedder = Objects.requireNonNull(embedder, "embedder");
-        hasSearchPrompts =
-                Stream.of("query", "document", "passage", "corpus")
-                        .anyMatch(key -> !embedder.prompts().getOrDefault(key, "").isEmpty());
     }
 
     /** Loads a model such as "sentence-transformers/all-MiniLM-L6-v2" from the Hugging Face Hub. */
@@ -46,17 +40,21 @@ public final class CortenEmbeddingModel implements EmbeddingModel, AutoCloseable
 
     @Override
     public Response<Embedding> embed(String query) {
-        return Response.from(
-                Embedding.from(
-                        hasSearchPrompts ? embedder.embedQuery(query) : embedder.embed(query)));
+        Embedder.Result result = embedder.embedAndCount(List.of(query), Embedder.Role.QUERY);
+        return Response.from(Embedding.from(result.vectors()[0]), usage(result.tokens()));
     }
 
     @Override
     public Response<List<Embedding>> embedAll(List<TextSegment> segments) {
         List<String> texts = segments.stream().map(TextSegment::text).toList();
-        float[][] vectors =
-                hasSearchPrompts ? embedder.embedDocuments(texts) : embedder.embed(texts);
-        return Response.from(Arrays.stream(vectors).map(Embedding::from).toList());
+        Embedder.Result result = embedder.embedAndCount(texts, Embedder.Role.DOCUMENT);
+        return Response.from(
+                Arrays.stream(result.vectors()).map(Embedding::from).toList(),
+                usage(result.tokens()));
+    }
+
+    static TokenUsage usage(long tokens) {
+        return new TokenUsage((int) Math.min(tokens, Integer.MAX_VALUE));
     }
 
     @Override

@@ -29,9 +29,12 @@ public final class CortenScoringModel implements ScoringModel, AutoCloseable {
 
     @Override
     public Response<List<Double>> scoreAll(List<TextSegment> segments, String query) {
-        float[] scores = reranker.score(query, segments.stream().map(TextSegment::text).toList());
+        Reranker.Result result =
+                reranker.scoreAndCount(query, segments.stream().map(TextSegment::text).toList());
+        float[] scores = result.scores();
         return Response.from(
-                IntStream.range(0, scores.length).mapToObj(at -> (double) scores[at]).toList());
+                IntStream.range(0, scores.length).mapToObj(at -> (double) scores[at]).toList(),
+                CortenEmbeddingModel.usage(result.tokens()));
     }
 
     /** Closes the reranker. */

@@ -1,2 +1,2 @@
-/** LangChain4j's embedding and scoring models, computed in this process. */
+/** Corten's chat, embedding and scoring models for LangChain4j. */
 package dev.corten.langchain4j;

@@ -1,6 +1,7 @@
 package dev.corten.models;
 
 import dev.corten.models.internal.architectures.KeyValueCache;
+import dev.corten.models.internal.chat.CallSchema;
 import dev.corten.models.internal.chat.ChatTemplate;
 
 import java.util.ArrayList;
@@ -11,6 +12,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
@@ -89,7 +91,13 @@ public final class Conversation implements AutoCloseable {
 
     /** Adds a user's message and the {@link #reply} to it. If this throws, it adds neither. */
     public Generator.Result send(String text, Sampling sampling, Consumer<String> listener) {
-        return inTurn(() -> replyTo(joined(messages, Message.user(text)), sampling, listener));
+        return inTurn(
+                () ->
+                        replyTo(
+                                joined(messages, Message.user(text)),
+                                sampling,
+                                listener,
+                                () -> false));
     }
 
     public Generator.Result reply(Sampling sampling) {
@@ -104,7 +112,12 @@ public final class Conversation implements AutoCloseable {
      * @throws IllegalStateException if the messages do not fit the model's context
      */
     public Generator.Result reply(Sampling sampling, Consumer<String> listener) {
-        return inTurn(() -> replyTo(messages, sampling, listener));
+        return reply(sampling, listener, () -> false);
+    }
+
+    Generator.Result reply(
+            Sampling sampling, Consumer<String> listener, BooleanSupplier isCancelled) {
+        return inTurn(() -> replyTo(messages, sampling, listener, isCancelled));
     }
 
     /** Returns the tokens that the model would read before its next reply. */
@@ -121,27 +134,57 @@ public final class Conversation implements AutoCloseable {
     }
 
     private Generator.Result replyTo(
-            List<Message> all, Sampling sampling, Consumer<String> listener) {
+            List<Message> all,
+            Sampling sampling,
+            Consumer<String> listener,
+            BooleanSupplier isCancelled) {
         Objects.requireNonNull(listener, "listener");
-        if (sampling.values.schema != null && !tools.isEmpty()) {
-            throw new IllegalArgumentException(
-                    "a reply that follows a JSON schema cannot call tools: set none for it");
-        }
         AtomicBoolean own = new AtomicBoolean();
         cancellation = own;
-        Set<String> names = tools.stream().map(Tool::name).collect(Collectors.toSet());
         Generator.Result result =
-                writer.write(
-                        new Writer.Job(
-                                encode(all),
-                                sampling,
-                                names,
-                                false,
-                                listener,
-                                () -> own.get() || isClosed),
-                        cache);
+                write(
+                        encode(all),
+                        sampling,
+                        listener,
+                        () -> own.get() || isClosed || isCancelled.getAsBoolean());
         messages = joined(all, new Message("assistant", result.text(), result.calls(), null));
         return result;
+    }
+
+    private Generator.Result write(
+            long[] prompt,
+            Sampling sampling,
+            Consumer<String> listener,
+            BooleanSupplier isCancelled) {
+        Set<String> names = tools.stream().map(Tool::name).collect(Collectors.toSet());
+        Sampling how = sampling;
+        if (sampling.values.mustCall) {
+            if (tools.isEmpty()) {
+                throw new IllegalArgumentException("a call is required, but there are no tools");
+            }
+            how = sampling.withJsonSchema(CallSchema.of(tools));
+        } else if (sampling.values.schema != null && !tools.isEmpty()) {
+            // A schema has no room for a call, so a free draft shows whether the model wants one.
+            Generator.Result draft =
+                    writer.write(
+                            new Writer.Job(
+                                    prompt,
+                                    sampling.withoutSchema(),
+                                    names,
+                                    false,
+                                    piece -> {},
+                                    isCancelled),
+                            cache);
+            if (!draft.calls().isEmpty()) {
+                if (!draft.text().isEmpty()) {
+                    listener.accept(draft.text());
+                }
+                return draft;
+            }
+            names = Set.of();
+        }
+        return writer.write(
+                new Writer.Job(prompt, how, names, false, listener, isCancelled), cache);
     }
 
     private long[] encode(List<Message> all) {

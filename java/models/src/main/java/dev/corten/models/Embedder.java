@@ -2,6 +2,7 @@ package dev.corten.models;
 
 import ai.djl.MalformedModelException;
 
+import dev.corten.models.internal.RowBatches;
 import dev.corten.models.internal.TextModel;
 import dev.corten.models.internal.text.RowTask;
 import dev.corten.models.internal.text.SentenceModules;
@@ -13,12 +14,23 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.Stream;
 
 /**
  * Turns text into vectors, with a sentence-transformers model's own pooling, prompts and length
  * limit. Many threads may use one.
  */
 public final class Embedder implements AutoCloseable {
+
+    /** The part that a text has in a search. */
+    public enum Role {
+        ANY,
+        QUERY,
+        DOCUMENT
+    }
+
+    /** The embeddings of some texts, and the number of tokens that the model read for them. */
+    public record Result(float[][] vectors, long tokens) {}
 
     private static final Map<String, String> WITHOUT_HEAD = Map.of("head", "none");
 
@@ -108,9 +120,30 @@ public final class Embedder implements AutoCloseable {
         return settings.prompts();
     }
 
+    /**
+     * Also counts the tokens. A model without prompts for search gives all text its default one.
+     */
+    public Result embedAndCount(List<String> texts, Role role) {
+        boolean hasRoles =
+                Stream.of("query", "document", "passage", "corpus")
+                        .anyMatch(key -> !prompts().getOrDefault(key, "").isEmpty());
+        TextSettings.Prompt prompt =
+                switch (hasRoles ? role : Role.ANY) {
+                    case ANY -> settings.standard();
+                    case QUERY -> settings.query();
+                    case DOCUMENT -> settings.document();
+                };
+        RowBatches.Rows rows = run(texts, prompt);
+        return new Result(rows.values(), rows.tokens());
+    }
+
     private float[][] embed(List<String> texts, TextSettings.Prompt prompt) {
+        return run(texts, prompt).values();
+    }
+
+    private RowBatches.Rows run(List<String> texts, TextSettings.Prompt prompt) {
         TextTokenizer.checkPresent(texts);
-        return model.run(new RowTask.Embedding(tokenizer, prompt, modules), texts);
+        return model.batches().run(new RowTask.Embedding(tokenizer, prompt, modules), texts);
     }
 
     @Override

@@ -7,7 +7,6 @@ import dev.corten.models.internal.architectures.Decoder;
 import dev.corten.models.internal.architectures.KeyValueCache;
 import dev.corten.models.internal.chat.ChatTemplate;
 import dev.corten.models.internal.chat.Schemas;
-import dev.corten.models.internal.chat.SharedSteps;
 import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.TextTokenizer;
@@ -114,7 +113,7 @@ public final class Generator implements AutoCloseable {
                         tokenizer,
                         Set.copyOf(ends),
                         schemas,
-                        decoder.keepsRowsApart() ? new SharedSteps(decoder) : null,
+                        decoder.keepsRowsApart() ? Writer.sharedSteps(decoder) : null,
                         new AtomicBoolean());
     }
 
@@ -191,6 +190,10 @@ public final class Generator implements AutoCloseable {
      * @param listener gets each piece of text as it is written, and may throw to stop the writing
      */
     public Result generate(String prompt, Sampling sampling, Consumer<String> listener) {
+        if (sampling.values.mustCall) {
+            throw new IllegalArgumentException(
+                    "a call is required, but only a conversation has tools");
+        }
         Writer.Job job =
                 new Writer.Job(encode(prompt), sampling, Set.of(), true, listener, () -> false);
         try (KeyValueCache cache = decoder.newCache(model.manager())) {

@@ -9,6 +9,8 @@ import ai.djl.ndarray.types.DataType;
 
 import java.util.Arrays;
 import java.util.BitSet;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.SplittableRandom;
 
 /** Picks the tokens of one text from their logits, with the steps in the order of transformers. */
@@ -20,6 +22,9 @@ final class Picker {
     private final Sampling.Values how;
     private final SplittableRandom random;
     private final BitSet seen = new BitSet();
+
+    /** How often each token was picked. */
+    private final Map<Long, Integer> counts = new HashMap<>();
 
     Picker(Sampling sampling, long... prompt) {
         how = sampling.values;
@@ -43,6 +48,25 @@ final class Picker {
                         earlier,
                         NDArrays.where(own.lt(0), own.mul(how.penalty), own.div(how.penalty)));
             }
+            if ((how.frequencyPenalty != 0 || how.presencePenalty != 0) && !counts.isEmpty()) {
+                NDIndex picked =
+                        new NDIndex(
+                                ":, {}",
+                                temporaries.create(
+                                        counts.keySet().stream().mapToLong(id -> id).toArray()));
+                double[] costs =
+                        counts.values().stream()
+                                .mapToDouble(
+                                        count -> how.presencePenalty + count * how.frequencyPenalty)
+                                .toArray();
+                logits.set(
+                        picked,
+                        logits.get(picked)
+                                .sub(
+                                        temporaries
+                                                .create(costs)
+                                                .toType(logits.getDataType(), false)));
+            }
             NDArray open = logits;
             if (allowed != null) {
                 allowed.attach(temporaries);
@@ -51,6 +75,7 @@ final class Picker {
             long token =
                     how.temperature == 0 || how.topK == 1 ? open.argMax().getLong() : draw(open);
             seen.set((int) token);
+            counts.merge(token, 1, Integer::sum);
             return token;
         }
     }

@@ -3,6 +3,7 @@ package dev.corten.models;
 import ai.djl.MalformedModelException;
 import ai.djl.util.StringPair;
 
+import dev.corten.models.internal.RowBatches;
 import dev.corten.models.internal.TextModel;
 import dev.corten.models.internal.architectures.Task;
 import dev.corten.models.internal.text.Pretrained;
@@ -22,6 +23,9 @@ public final class Reranker implements AutoCloseable {
 
     /** A passage, with its index among those given. */
     public record Match(int index, String passage, float score) {}
+
+    /** The scores of some passages, and the number of tokens that the model read for them. */
+    public record Result(float[] scores, long tokens) {}
 
     private final TextModel model;
     private final RowTask.Scoring scoring;
@@ -68,17 +72,25 @@ public final class Reranker implements AutoCloseable {
      * longer text.
      */
     public float[] score(String query, List<String> passages) {
+        return scoreAndCount(query, passages).scores();
+    }
+
+    /** Also counts the tokens. */
+    public Result scoreAndCount(String query, List<String> passages) {
         Objects.requireNonNull(query, "query");
         TextTokenizer.checkPresent(passages);
-        float[][] rows =
-                model.run(
-                        scoring,
-                        passages.stream().map(passage -> new StringPair(query, passage)).toList());
-        float[] scores = new float[rows.length];
-        for (int at = 0; at < rows.length; at++) {
-            scores[at] = rows[at][0];
+        RowBatches.Rows rows =
+                model.batches()
+                        .run(
+                                scoring,
+                                passages.stream()
+                                        .map(passage -> new StringPair(query, passage))
+                                        .toList());
+        float[] scores = new float[passages.size()];
+        for (int at = 0; at < scores.length; at++) {
+            scores[at] = rows.values()[at][0];
         }
-        return scores;
+        return new Result(scores, rows.tokens());
     }
 
     /** Returns the passages from best to worst. */

@@ -45,10 +45,13 @@ public final class Sampling {
         double topP = 1;
         double minP;
         double penalty = 1;
+        double frequencyPenalty;
+        double presencePenalty;
         Long seed;
         int maxTokens = 256;
         List<String> stops = List.of();
         String schema;
+        boolean mustCall;
 
         @Override
         protected Values clone() {
@@ -141,6 +144,18 @@ public final class Sampling {
         return with(own -> own.penalty = penalty);
     }
 
+    /** Subtracts this from a token's logit for each time that the reply already has it. */
+    public Sampling withFrequencyPenalty(double penalty) {
+        require(Double.isFinite(penalty), "the frequency penalty must be finite", penalty);
+        return with(own -> own.frequencyPenalty = penalty);
+    }
+
+    /** Subtracts this from the logit of each token that the reply already has. */
+    public Sampling withPresencePenalty(double penalty) {
+        require(Double.isFinite(penalty), "the presence penalty must be finite", penalty);
+        return with(own -> own.presencePenalty = penalty);
+    }
+
     /** Makes the draws repeatable. */
     public Sampling withSeed(long seed) {
         return with(own -> own.seed = seed);
@@ -163,6 +178,17 @@ public final class Sampling {
     public Sampling withJsonSchema(String schema) {
         Objects.requireNonNull(schema, "schema");
         return with(own -> own.schema = schema);
+    }
+
+    /**
+     * Allows only a call of one of a conversation's tools, with arguments of that tool's schema.
+     */
+    public Sampling withCallRequired() {
+        return with(own -> own.mustCall = true);
+    }
+
+    Sampling withoutSchema() {
+        return with(own -> own.schema = null);
     }
 
     private static void require(boolean holds, String rule, Object value) {

@@ -7,7 +7,7 @@ import dev.corten.models.internal.architectures.Decoder;
 import dev.corten.models.internal.architectures.KeyValueCache;
 import dev.corten.models.internal.chat.ReplyText;
 import dev.corten.models.internal.chat.Schemas;
-import dev.corten.models.internal.chat.SharedSteps;
+import dev.corten.models.internal.text.SharedWork;
 import dev.corten.models.internal.text.TextTokenizer;
 
 import java.time.Duration;
@@ -30,7 +30,7 @@ record Writer(
         TextTokenizer tokenizer,
         Set<Long> endTokens,
         Schemas schemas,
-        SharedSteps steps,
+        SharedWork<Next, NDArray> steps,
         AtomicBoolean isClosed) {
 
     /**
@@ -46,6 +46,17 @@ record Writer(
             boolean continues,
             Consumer<String> listener,
             BooleanSupplier isCancelled) {}
+
+    /** A text's next token. */
+    record Next(KeyValueCache cache, long token) {}
+
+    static SharedWork<Next, NDArray> sharedSteps(Decoder decoder) {
+        return new SharedWork<>(
+                batch ->
+                        decoder.extendEach(
+                                batch.stream().map(Next::cache).toList(),
+                                batch.stream().mapToLong(Next::token).toArray()));
+    }
 
     /** Reads only what the cache does not hold of the prompt. */
     Generator.Result write(Job job, KeyValueCache cache) {
@@ -133,7 +144,7 @@ record Writer(
                             && unread[0] < decoder.vocabulary()
                             && decoder.canShareStep(cache);
             return shares
-                    ? steps.extend(cache, unread[0])
+                    ? steps.apply(new Next(cache, unread[0]))
                     : decoder.extend(cache, isCancelled, unread);
         } catch (CancellationException e) {
             return null;

@@ -21,6 +21,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CancellationException;
 import java.util.function.Function;
 import java.util.stream.IntStream;
@@ -147,6 +148,26 @@ class GeneratorTest extends WithModel {
             assertEquals(tokens, generator.generate(PROMPT, sampling).tokens());
             assertNotEquals(tokens, generator.generate(PROMPT, sampling.withSeed(2)).tokens());
         }
+    }
+
+    @Test
+    void penaltiesCountOnlyTheReplysTokens() {
+        NDArray logits = manager.create(new float[][] {{3, 2.2f, 0}});
+        Map<Sampling, List<Long>> expected =
+                Map.of(
+                        Sampling.GREEDY.withFrequencyPenalty(1),
+                                List.of(0L, 1L, 0L, 1L, 0L, 1L, 0L),
+                        Sampling.GREEDY.withPresencePenalty(4),
+                                List.of(0L, 1L, 2L, 0L, 0L, 0L, 0L));
+        expected.forEach(
+                (sampling, tokens) -> {
+                    Picker picker = new Picker(sampling, 0, 0, 0);
+                    assertEquals(
+                            tokens,
+                            tokens.stream()
+                                    .map(any -> picker.pick(logits.duplicate(), null))
+                                    .toList());
+                });
     }
 
     private double[] shares(Sampling sampling) {

@@ -5,6 +5,7 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.net.URL;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
@@ -22,7 +23,10 @@ record LibraryFile(URL source, String digest, long size) {
     /** The build writes the digest and the size beside the library, which spares reading it all. */
     static LibraryFile bundled() throws IOException {
         String system = System.getProperty("os.name").toLowerCase(Locale.ROOT).split(" ")[0];
-        String platform = system + '-' + System.getProperty("os.arch").replace("amd64", "x86_64");
+        String platform =
+                system
+                        + (system.equals("linux") && runsOnMusl() ? "-musl-" : "-")
+                        + System.getProperty("os.arch").replace("amd64", "x86_64");
         String folder = '/' + Packages.INTERNAL.replace('.', '/') + '/' + platform + '/';
         URL library = LibraryFile.class.getResource(folder + System.mapLibraryName(NAME));
         try (InputStream in =
@@ -36,6 +40,16 @@ record LibraryFile(URL source, String digest, long size) {
                     library,
                     facts.getProperty("sha256"),
                     Long.parseLong(facts.getProperty("size")));
+        }
+    }
+
+    /** Asks of this process, since a system may have both C libraries. */
+    private static boolean runsOnMusl() {
+        try {
+            String maps = Files.readString(Path.of("/proc/self/maps"), StandardCharsets.ISO_8859_1);
+            return maps.contains("/ld-musl-") || maps.contains("-musl/libc.so");
+        } catch (IOException withoutProc) {
+            return false;
         }
     }
 

@@ -1,5 +1,8 @@
 package dev.corten.internal.lifetimes;
 
+import dev.corten.internal.bridge.Native;
+
+import java.lang.ref.PhantomReference;
 import java.lang.ref.Reference;
 import java.lang.ref.ReferenceQueue;
 import java.lang.ref.WeakReference;
@@ -7,12 +10,15 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
 /** Frees something native once its Java owner is unreachable. */
-public class Watch<T> extends WeakReference<T> {
+public class Watch<T> extends WeakReference<T> implements Runnable {
 
     private static final ReferenceQueue<Object> UNREACHABLE = new ReferenceQueue<>();
 
     /** A reference that is itself unreachable would never be queued. */
     private static final Set<Watch<?>> ACTIVE = ConcurrentHashMap.newKeySet();
+
+    /** A loan that ends lets go of more, but other threads may end loans all the time. */
+    private static final int MOST_PASSES = 3;
 
     private static volatile boolean hasReclaimer;
 
@@ -31,10 +37,8 @@ public class Watch<T> extends WeakReference<T> {
 
     private static synchronized void startReclaimer() {
         if (!hasReclaimer) {
-            Thread thread = new Thread(null, Watch::reclaimForever, "Corten reclaimer", 0, false);
-            thread.setContextClassLoader(null);
-            thread.setDaemon(true);
-            thread.start();
+            // It ends when this class is unloaded.
+            Native.startReclaimer(UNREACHABLE, new PhantomReference<>(Watch.class, UNREACHABLE));
             hasReclaimer = true;
         }
     }
@@ -45,23 +49,19 @@ public class Watch<T> extends WeakReference<T> {
 
     /** Runs the garbage collector, and returns when all that it found has been freed. */
     public static void collect() {
-        if (!ACTIVE.isEmpty()) {
+        for (int pass = 0; pass < MOST_PASSES && !ACTIVE.isEmpty(); pass++) {
+            long loans = Loan.ENDED.get();
             System.gc();
             ACTIVE.stream().filter(watch -> watch.refersTo(null)).forEach(Watch::reclaim);
+            if (Loan.ENDED.get() == loans) {
+                return;
+            }
         }
     }
 
-    private static void reclaimForever() {
-        while (true) {
-            try {
-                ((Watch<?>) UNREACHABLE.remove()).reclaim();
-            } catch (InterruptedException containerIsStopping) {
-                return;
-            } catch (VirtualMachineError e) {
-                // The watch is still active, so the next call of collect tries it again.
-                continue;
-            }
-        }
+    @Override
+    public final void run() {
+        reclaim();
     }
 
     public final void cancel() {

@@ -2,9 +2,7 @@ package dev.corten.models.internal;
 
 import ai.djl.MalformedModelException;
 import ai.djl.Model;
-import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
-import ai.djl.training.ParameterStore;
 
 import dev.corten.Corten;
 import dev.corten.internal.files.ParamsFiles;
@@ -16,32 +14,22 @@ import dev.corten.models.internal.architectures.OnnxEncoder;
 import dev.corten.models.internal.checkpoints.GgufFile;
 import dev.corten.models.internal.checkpoints.ModelFolder;
 import dev.corten.models.internal.text.Pretrained;
-import dev.corten.models.internal.text.RowTask;
 import dev.corten.models.internal.text.SentenceModules;
 import dev.corten.models.internal.text.TextSettings;
-import dev.corten.models.internal.text.Tokens;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Comparator;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
-import java.util.stream.IntStream;
 
 /** A model that one of the text classes owns. Many threads may use it. */
 public final class TextModel implements AutoCloseable {
 
-    /** Enough for full speed, and few enough that a batch's activations stay small. */
-    private static final int BATCH_TOKENS = 2048;
-
-    /** Bounds the memory of tokens, which are sorted by length within such a window. */
-    private static final int WINDOW_TEXTS = 4096;
-
     private final Model model;
     private Pretrained<?> pretrained;
+    private RowBatches batches;
 
     private TextModel(Model model) {
         this.model = model;
@@ -104,6 +92,7 @@ public final class TextModel implements AutoCloseable {
             } else {
                 loaded.pretrained = LoadedFolder.in(loaded.model);
             }
+            loaded.batches = new RowBatches(loaded.pretrained.block(), loaded.manager());
             return setup.finish(loaded);
         } catch (IOException | MalformedModelException | RuntimeException e) {
             loaded.close();
@@ -132,42 +121,8 @@ public final class TextModel implements AutoCloseable {
         return model.getNDManager();
     }
 
-    /** Runs texts in batches of similar length, and returns a row for each in the order given. */
-    public <I> float[][] run(RowTask<I> task, List<I> inputs) {
-        float[][] rows = new float[inputs.size()][];
-        for (int start = 0; start < rows.length; start += WINDOW_TEXTS) {
-            List<Tokens> window =
-                    task.encode(inputs.subList(start, Math.min(rows.length, start + WINDOW_TEXTS)));
-            List<Integer> order =
-                    IntStream.range(0, window.size())
-                            .boxed()
-                            .sorted(Comparator.comparingInt(at -> -window.get(at).length()))
-                            .toList();
-            for (int first = 0; first < order.size(); ) {
-                int length = Math.max(1, window.get(order.get(first)).length());
-                List<Integer> batch =
-                        order.subList(
-                                first,
-                                Math.min(order.size(), first + Math.max(1, BATCH_TOKENS / length)));
-                List<float[]> values = runBatch(task, batch.stream().map(window::get).toList());
-                for (int row = 0; row < batch.size(); row++) {
-                    rows[start + batch.get(row)] = values.get(row);
-                }
-                first += batch.size();
-            }
-        }
-        return rows;
-    }
-
-    private List<float[]> runBatch(RowTask<?> task, List<Tokens> batch) {
-        try (NDManager temporaries = manager().newSubManager()) {
-            NDList inputs = task.tokenizer().batch(temporaries, batch);
-            ParameterStore store = new ParameterStore(temporaries, false);
-            return RowTask.rows(
-                    task.finish(
-                            pretrained.block().forward(store, inputs, false).head(),
-                            inputs.get(1)));
-        }
+    public RowBatches batches() {
+        return batches;
     }
 
     @Override

@@ -39,8 +39,11 @@ public final class OnnxEncoder extends AbstractBlock implements TextBlock {
     private final Task task;
     private final int maxTokens;
     private final int width;
+    private final boolean mixesTexts;
 
-    private OnnxEncoder(OnnxBlock graph, int output, Task task, int maxTokens, int width) {
+    private OnnxEncoder(
+            OnnxBlock graph, int output, Task task, int maxTokens, int width, boolean mixesTexts) {
+        this.mixesTexts = mixesTexts;
         this.maxTokens = maxTokens;
         this.width = width;
         this.graph = graph;
@@ -87,13 +90,12 @@ public final class OnnxEncoder extends AbstractBlock implements TextBlock {
                         .findFirst()
                         .orElse(0);
         Shape shape;
+        boolean mixesTexts;
         try (NDManager scratch = manager.newSubManager()) {
             NDArray ones = scratch.ones(new Shape(1, 8), DataType.INT64);
-            NDList probe = feed(graph, new NDList(ones, ones, ones.zerosLike()));
-            shape =
-                    graph.forward(new ParameterStore(scratch, false), probe, false)
-                            .get(output)
-                            .getShape();
+            NDArray alone = probe(graph, ones).get(output);
+            shape = alone.getShape();
+            mixesTexts = changesInCompany(graph, output, ones, alone);
         } catch (IllegalArgumentException e) {
             throw new MalformedModelException(
                     "the ONNX file of " + folder.path() + " cannot encode text: " + e.getMessage(),
@@ -105,7 +107,33 @@ public final class OnnxEncoder extends AbstractBlock implements TextBlock {
                         ? isLogits ? Task.TOKENS : Task.NONE
                         : outputs.get(output).equals(POOLED) ? Task.NONE : Task.SEQUENCES;
         return new OnnxEncoder(
-                graph, output, task, Architecture.maxTokens(folder.config()), (int) shape.tail());
+                graph,
+                output,
+                task,
+                Architecture.maxTokens(folder.config()),
+                (int) shape.tail(),
+                mixesTexts);
+    }
+
+    private static NDList probe(OnnxBlock graph, NDArray ids) {
+        NDList inputs = feed(graph, new NDList(ids, ids.onesLike(), ids.zerosLike()));
+        return graph.forward(new ParameterStore(ids.getManager(), false), inputs, false);
+    }
+
+    /** A graph that quantizes as it runs takes one scale for a whole batch. */
+    private static boolean changesInCompany(
+            OnnxBlock graph, int output, NDArray ids, NDArray alone) {
+        try {
+            NDArray together = probe(graph, ids.concat(ids.cumSum(1))).get(output);
+            return !together.get(0).allClose(alone.get(0), 1e-4, 1e-4, false);
+        } catch (IllegalArgumentException takesNoBatches) {
+            return true;
+        }
+    }
+
+    @Override
+    public boolean mixesTexts() {
+        return mixesTexts;
     }
 
     /** In the graph's order, and without names. */

@@ -29,6 +29,11 @@ public interface TextBlock extends Block {
     /** Gives a model with hidden states what makes a sentence's vector of them and the mask. */
     default void poolWith(BinaryOperator<NDArray> pooling) {}
 
+    /** Whether a text's output depends on the others in its batch. */
+    default boolean mixesTexts() {
+        return false;
+    }
+
     /** Whether the second text of a pair must be marked as such. */
     boolean hasTokenTypes();
 

@@ -9,7 +9,9 @@ import java.time.Duration;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
+import java.util.concurrent.SynchronousQueue;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -19,8 +21,14 @@ import java.util.regex.Pattern;
  */
 final class Exchange implements AutoCloseable {
 
+    /** An idle one soon ends, as it would keep the class loader alive. */
     private static final ExecutorService WAITERS =
-            Executors.newCachedThreadPool(
+            new ThreadPoolExecutor(
+                    0,
+                    Integer.MAX_VALUE,
+                    1,
+                    TimeUnit.SECONDS,
+                    new SynchronousQueue<>(),
                     task -> {
                         Thread thread = new Thread(task, "corten-hub");
                         thread.setDaemon(true);

@@ -1,48 +1,44 @@
-package dev.corten.models.internal.chat;
-
-import ai.djl.ndarray.NDArray;
-
-import dev.corten.models.internal.architectures.Decoder;
-import dev.corten.models.internal.architectures.KeyValueCache;
+package dev.corten.models.internal.text;
 
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Function;
 
 /**
- * Lets the threads that write with one decoder take their steps together. A step's time goes into
- * reading the weights, which costs little more for several tokens than for one.
+ * Lets threads go through a model together. A small pass spends its time reading the weights, which
+ * costs little more for several inputs than for one. A caller runs the batch of those who came
+ * during the last one, so there is no thread to start or to wake for one who is alone.
  */
-public final class SharedSteps {
+public final class SharedWork<I, O> {
 
-    private final Decoder decoder;
+    private final Function<List<I>, List<O>> work;
     private final ReentrantLock lock = new ReentrantLock();
     private final Condition finished = lock.newCondition();
     private List<Request> waiting = new ArrayList<>();
     private boolean isRunning;
 
-    /** Those of the last step and those who came meanwhile, who are awaited until the deadline. */
+    /** Those of the last batch and those who came meanwhile, who are awaited until the deadline. */
     private int expected;
 
     private long deadline;
 
-    private static final class Request {
-        KeyValueCache cache;
-        long token;
-        NDArray logits;
+    private final class Request {
+        I input;
+        O output;
         Throwable failure;
     }
 
-    public SharedSteps(Decoder decoder) {
-        this.decoder = decoder;
+    /** The work returns an output, never null, for each input. Its failure is that of all. */
+    public SharedWork(Function<List<I>, List<O>> work) {
+        this.work = work;
     }
 
-    /** As {@link Decoder#extend}, for a cache that can share a step. An interrupt stays pending. */
-    public NDArray extend(KeyValueCache cache, long token) {
+    /** An interrupt stays pending. */
+    public O apply(I input) {
         Request own = new Request();
-        own.cache = cache;
-        own.token = token;
+        own.input = input;
         List<Request> batch = awaitTurn(own);
         if (batch != null) {
             run(batch);
@@ -53,7 +49,7 @@ public final class SharedSteps {
         if (own.failure instanceof RuntimeException exception) {
             throw exception;
         }
-        return own.logits;
+        return own.output;
     }
 
     /** Returns the requests that this thread is to run, or null if another has run its own. */
@@ -62,7 +58,7 @@ public final class SharedSteps {
         lock.lock();
         try {
             waiting.add(own);
-            while (own.logits == null && own.failure == null) {
+            while (own.output == null && own.failure == null) {
                 long left = deadline - System.nanoTime();
                 if (isRunning) {
                     finished.awaitUninterruptibly();
@@ -90,24 +86,21 @@ public final class SharedSteps {
 
     private void run(List<Request> batch) {
         long start = System.nanoTime();
-        List<NDArray> logits = null;
+        List<O> outputs = null;
         Throwable failure = null;
         try {
-            logits =
-                    decoder.extendEach(
-                            batch.stream().map(own -> own.cache).toList(),
-                            batch.stream().mapToLong(own -> own.token).toArray());
+            outputs = work.apply(batch.stream().map(own -> own.input).toList());
         } catch (RuntimeException | Error e) {
             failure = e;
         }
         lock.lock();
         try {
             for (int at = 0; at < batch.size(); at++) {
-                batch.get(at).logits = logits == null ? null : logits.get(at);
+                batch.get(at).output = outputs == null ? null : outputs.get(at);
                 batch.get(at).failure = failure;
             }
             long end = System.nanoTime();
-            // One who is slow to come back costs the others a quarter of a step, once.
+            // One who is slow to come back costs the others a quarter of a batch, once.
             deadline = end + (end - start) / 4;
             expected = batch.size() + waiting.size();
             isRunning = false;

@@ -1,0 +1,2 @@
+/** Corten's models for Spring AI, and their configuration by Spring Boot. */
+package dev.corten.spring;
