@@ -22,6 +22,26 @@ template <class T> struct Line {
     T operator[](Index at) const { return data ? data[at * stride] : value; }
 };
 
+// Lanes past `count` repeat the first.
+template <int N, class T, class From> Pack<T, N> read_pack(const From& from, Index index, int count) {
+    if (const Pack<T, N>* whole = from.template vector<N>(index, count)) return *whole;
+    Pack<T, N> pack;
+#pragma unroll
+    for (int lane = 0; lane < N; lane++) pack.lanes[lane] = from[index + (lane < count ? lane : 0)];
+    return pack;
+}
+
+template <int N, class T, class To> void write_pack(const To& to, Index index, int count, Pack<T, N> pack) {
+    if (Pack<T, N>* whole = to.template vector<N>(index, count)) {
+        *whole = pack;
+        return;
+    }
+#pragma unroll
+    for (int lane = 0; lane < N; lane++) {
+        if (lane < count) to.store(index + lane, pack.lanes[lane]);
+    }
+}
+
 // Strided elements, by row-major index. The innermost axis is first.
 template <class T, int AXES> struct Array {
     using Element = T;
@@ -62,24 +82,28 @@ template <class T, int AXES> struct Array {
         return Word(first) % alignof(Pack<T, N>) ? nullptr : reinterpret_cast<Pack<T, N>*>(first);
     }
 
-    // Lanes past `count` repeat the first.
-    template <int N> Pack<T, N> read(Index index, int count) const {
-        if (const Pack<T, N>* whole = vector<N>(index, count)) return *whole;
-        Pack<T, N> pack;
-#pragma unroll
-        for (int lane = 0; lane < N; lane++) pack.lanes[lane] = (*this)[index + (lane < count ? lane : 0)];
-        return pack;
+    template <int N> Pack<T, N> read(Index index, int count) const { return read_pack<N, T>(*this, index, count); }
+    template <int N> void write(Index index, int count, Pack<T, N> pack) const {
+        write_pack(*this, index, count, pack);
+    }
+};
+
+// As an Array, for dense elements. Its kernels are shorter, and so are their arguments.
+template <class T> struct Dense {
+    T* data;
+    Word value;
+
+    template <int N> Pack<T, N>* vector(Index index, int count) const {
+        return data && count == N && Word(data + index) % alignof(Pack<T, N>) == 0
+                   ? reinterpret_cast<Pack<T, N>*>(data + index)
+                   : nullptr;
     }
 
+    T operator[](Index index) const { return data ? data[index] : reinterpret<T>(value); }
+    void store(Index index, T element) const { data[index] = element; }
+    template <int N> Pack<T, N> read(Index index, int count) const { return read_pack<N, T>(*this, index, count); }
     template <int N> void write(Index index, int count, Pack<T, N> pack) const {
-        if (Pack<T, N>* whole = vector<N>(index, count)) {
-            *whole = pack;
-            return;
-        }
-#pragma unroll
-        for (int lane = 0; lane < N; lane++) {
-            if (lane < count) store(index + lane, pack.lanes[lane]);
-        }
+        write_pack(*this, index, count, pack);
     }
 };
 

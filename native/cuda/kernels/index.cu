@@ -26,14 +26,22 @@ KERNEL find_offsets(Index count, int64* offsets, const Axes& axes, const Indices
     FOR_EACH (item, count, 1) offsets[item] = offset_at(item, axes, indices...);
 }
 
-// The result is (outer, count, piece).
-template <class T, class Outer, class Piece, class Axes, class... Indices>
+// The result is (outer, count, piece). A piece is a whole number of LANES, and dense unless that is one.
+template <int LANES, class T, class Outer, class Piece, class Axes, class... Indices>
 KERNEL gather(Index size, Index count, Index piece_len, T* out, const Outer& outer, const Piece& piece, const Axes& axes,
             const Indices&... indices) {
-    FOR_EACH (item, size, 1) {
-        Index line = quotient(item, piece_len), row = quotient(line, count);
+    FOR_EACH (item, size / LANES, 1) {
+        Index line = quotient(item * LANES, piece_len), row = quotient(line, count);
         Index offset = offset_at(line - row * count, axes, indices...);
-        out[item] = outer.load(outer.position(row) + offset + piece.position(item - line * piece_len));
+        Index at = outer.position(row) + offset + piece.position(item * LANES - line * piece_len);
+        Pack<T, LANES> pack;
+        if (outer.data && Word(outer.data + at) % alignof(Pack<T, LANES>) == 0) {
+            pack = *reinterpret_cast<const Pack<T, LANES>*>(outer.data + at);
+        } else {
+#pragma unroll
+            for (int lane = 0; lane < LANES; lane++) pack.lanes[lane] = outer.load(at + lane);
+        }
+        reinterpret_cast<Pack<T, LANES>*>(out)[item] = pack;
     }
 }
 

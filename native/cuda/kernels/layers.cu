@@ -1,27 +1,12 @@
 // Softmax, normalization and rotary embedding.
 
-// The sum of `term` over 0..len. A long sum goes by blocks into a total, which keeps its error small.
-template <int TEAM, class T, class Term> T sum_over(Index len, Term term) {
-    auto block = [&](Index start) {
-        T part = 0;
-#pragma unroll 4
-        for (Index at = start; at < least(len, start + 64 * TEAM); at += TEAM) part += term(at);
-        return part;
-    };
-    T own = 0, lost = 0;
-    for (Index start = member<TEAM>(); start < len; start += 64 * TEAM) {
-        T part = block(start) - lost, sum = own + part;
-        lost = is_finite(sum) ? (sum - own) - part : T(0), own = sum;
-    }
-    return sum_team<TEAM>(own);
-}
-
 template <class T> struct Moments {
     T mean, deviation;
 };
 
 // In a unit of their own, and around the first value.
-template <int TEAM, class T, class Values> Moments<T> careful_moments(Index len, bool centered, T root, Values x) {
+template <int TEAM, class T, class Values>
+__noinline__ Moments<T> careful_moments(Index len, bool centered, T root, Values x) {
     T largest = 0;
 #pragma unroll 1
     for (Index at = member<TEAM>(); at < len; at += TEAM) largest = op::maximum(largest, op::abs(x(at)));
@@ -37,12 +22,14 @@ template <int TEAM, class T, class Values> Moments<T> careful_moments(Index len,
 
 // The mean, or zero unless `centered`, and the root of an epsilon plus the mean square around that. `root` is the
 // epsilon's. As on the CPU, they are taken again if they overflowed, underflowed or are mostly rounding error.
-template <int TEAM, class T, class Values> Moments<T> moments_of(Index len, bool centered, T root, Values x) {
+template <int TEAM, class T, class Values, class Again>
+__forceinline__ Moments<T> moments_of(const Values& values, Again again, bool centered, T root) {
     constexpr T LEAST = T(same<T, float> ? 0x1p-126 : 0x1p-1022), NOISE = T(same<T, float> ? 0x1p-13 : 0x1p-42);
-    T mean = centered ? sum_over<TEAM, T>(len, x) / len : T(0);
-    T variance = sum_over<TEAM, T>(len, [&](Index at) { return op::square(x(at) - mean); }) / len + root * root;
+    const Index len = values.len;
+    T mean = centered ? values.sum([](T x) { return x; }) / len : T(0);
+    T variance = values.sum([&](T x) { return op::square(x - mean); }) / len + root * root;
     if (variance >= LEAST + op::square(NOISE * mean) && is_finite(variance)) return {mean, sqrt(variance)};
-    return careful_moments<TEAM, T>(len, centered, root, x);
+    return careful_moments<TEAM, T>(len, centered, root, again);
 }
 
 // Subtracts halves, which cannot overflow.
@@ -50,39 +37,29 @@ template <class T> T standardized(T x, T mean, T deviation) {
     return (x * T(0.5) - mean * T(0.5)) / (deviation * T(0.5));
 }
 
-template <int TEAM, class T, class In> KERNEL softmax(Index rows, Index len, Index is_log, T* out, const In& in) {
+template <int TEAM, int PACKS, class T, class In>
+KERNEL softmax(Index rows, Index len, Index is_log, T* out, const In& in) {
     using W = Wide<T>;
     FOR_EACH (row, rows, TEAM) {
-        const auto line = in.line(row * len);
-        auto x = [&](Index at) { return convert<W>(line[at]); };
-        W top = lowest<W>();
-#pragma unroll 4
-        for (Index at = member<TEAM>(); at < len; at += TEAM) top = op::maximum(top, x(at));
-        top = fold_team<TEAM>(top, fold::max());
-        W total = sum_over<TEAM, W>(len, [&](Index at) { return exp(x(at) - top); });
-        W log_total = log(total), share = 1 / total;
-#pragma unroll 4
-        for (Index at = member<TEAM>(); at < len; at += TEAM) {
-            out[row * len + at] = convert<T>(is_log ? x(at) - top - log_total : exp(x(at) - top) * share);
-        }
+        const auto own = row_of<TEAM, PACKS, W>(in.line(row * len), len);
+        const W top = own.largest(), total = own.sum([&](W x) { return exp(x - top); });
+        const W log_total = log(total), share = 1 / total;
+        own.write(out + row * len, [&](W x) { return is_log ? x - top - log_total : exp(x - top) * share; });
     }
 }
 
-template <int TEAM, class T, class In, class Scale, class Shift>
+template <int TEAM, int PACKS, class T, class In, class Scale, class Shift>
 KERNEL normalize(Index rows, Index len, Index centered, Wide<T> root, T* __restrict__ out, const In& in,
                const Scale& scale, const Shift& shift) {
     using W = Wide<T>;
-    const auto scales = scale.line(0);
-    const auto shifts = shift.line(0);
     FOR_EACH (row, rows, TEAM) {
         const auto line = in.line(row * len);
-        auto x = [&](Index at) { return convert<W>(line[at]); };
-        Moments<W> own = moments_of<TEAM, W>(len, centered, root, x);
-#pragma unroll 4
-        for (Index at = member<TEAM>(); at < len; at += TEAM) {
-            W plain = standardized(x(at), own.mean, own.deviation);
-            out[row * len + at] = convert<T>(plain * convert<W>(scales[at]) + convert<W>(shifts[at]));
-        }
+        const auto own = row_of<TEAM, PACKS, W>(line, len);
+        const Moments<W> moments = moments_of<TEAM, W>(own, reader<W>(line), centered, root);
+        auto change = [&](W x, W factor, W term) {
+            return standardized(x, moments.mean, moments.deviation) * factor + term;
+        };
+        own.write(out + row * len, change, scale.line(0), shift.line(0));
     }
 }
 
@@ -97,7 +74,7 @@ template <class T, class In>
 KERNEL moments(Index count, Index channels, Index places, T* means, T* deviations, const In& in) {
     FOR_EACH (number, channels, BLOCK) {
         auto x = [&](Index at) { return convert<T>(in[Channel{number, channels, places}(at)]); };
-        Moments<T> own = moments_of<BLOCK, T>(count, true, 0, x);
+        Moments<T> own = moments_of<BLOCK, T>(Reread<BLOCK, T, decltype(x)>{count, x}, x, true, 0);
         if (threadIdx.x == 0) means[number] = own.mean, deviations[number] = own.deviation;
     }
 }

@@ -33,14 +33,28 @@ template <class Numbers> struct Windows {
     }
 };
 
+// A thread serves so many channels with one position, which takes several divisions to find.
+enum { CHANNELS = 8 };
+
 // From (batch, channels, plane) to (channels, taps, batch, places).
 template <class T, class Numbers, class In>
 KERNEL unfold(Index batch, Index channels, T* out, const Numbers& list, const In& in) {
     const Windows<Numbers> windows(list);
-    FOR_EACH (item, channels * windows.taps * batch * windows.places, 1) {
-        Index example = item / windows.places % batch, line = item / windows.places / batch;
-        Index at = windows.position(item % windows.places, line % windows.taps);
-        out[item] = at < 0 ? convert<T>(0) : in[(example * channels + line / windows.taps) * windows.plane + at];
+    const Index of_channel = windows.taps * batch * windows.places;
+    FOR_EACH (item, divide_up(channels, CHANNELS) * of_channel, 1) {
+        Index first = quotient(item, of_channel) * CHANNELS, within = item - first / CHANNELS * of_channel;
+        Index line = quotient(within, windows.places), tap = quotient(line, batch), example = line - tap * batch;
+        Index at = windows.position(within - line * windows.places, tap);
+        T values[CHANNELS];
+#pragma unroll
+        for (int each = 0; each < CHANNELS; each++) {
+            bool is_inside = at >= 0 && first + each < channels;
+            values[each] = is_inside ? in[(example * channels + first + each) * windows.plane + at] : convert<T>(0);
+        }
+#pragma unroll
+        for (int each = 0; each < CHANNELS; each++) {
+            if (first + each < channels) out[(first + each) * of_channel + within] = values[each];
+        }
     }
 }
 
@@ -48,15 +62,24 @@ KERNEL unfold(Index batch, Index channels, T* out, const Numbers& list, const In
 template <class T, class Numbers>
 KERNEL refold(Index batch, Index channels, T* out, const Numbers& list, const Wide<T>* columns) {
     const Windows<Numbers> windows(list);
-    FOR_EACH (item, batch * channels * windows.plane, 1) {
-        Index channel = item / windows.plane % channels, example = item / windows.plane / channels;
-        Wide<T> total = 0;
+    const Index runs = divide_up(channels, CHANNELS), of_channel = windows.taps * batch * windows.places;
+    FOR_EACH (item, batch * runs * windows.plane, 1) {
+        Index at = item % windows.plane, first = item / windows.plane % runs * CHANNELS,
+              example = item / windows.plane / runs;
+        Wide<T> totals[CHANNELS] = {};
         for (Index tap = 0; tap < windows.taps; tap++) {
-            Index place = windows.place(item % windows.plane, tap);
-            if (place >= 0)
-                total += columns[((channel * windows.taps + tap) * batch + example) * windows.places + place];
+            Index place = windows.place(at, tap), within = (tap * batch + example) * windows.places + place;
+#pragma unroll
+            for (int each = 0; each < CHANNELS; each++) {
+                if (place >= 0 && first + each < channels)
+                    totals[each] += columns[(first + each) * of_channel + within];
+            }
         }
-        out[item] = convert<T>(total);
+#pragma unroll
+        for (int each = 0; each < CHANNELS; each++) {
+            if (first + each < channels)
+                out[(example * channels + first + each) * windows.plane + at] = convert<T>(totals[each]);
+        }
     }
 }
 

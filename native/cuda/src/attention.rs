@@ -1,4 +1,4 @@
-//! Attention: a team for each of a few queries, tiles for many, and tensor cores for long 16-bit sequences.
+//! Attention: a team for each of a few queries, tiles for many, and tensor cores for many of 16 bits.
 
 use crate::launch::{Launch, Team};
 use crate::products::matmul;
@@ -16,7 +16,11 @@ const TILE_SIDE: usize = 16;
 /// Fewer queries leave too much of a tile empty.
 const FEWEST_IN_TILES: usize = 16;
 
-/// From this many queries in a sequence, tensor cores repay storing the scores.
+/// As in narrow_attention.cu, which needs compute capability 8.0.
+const NARROW_QUERIES: usize = 128;
+const WIDEST_NARROW: usize = 128;
+
+/// From this many queries in a sequence, cuBLASLt's tensor cores repay storing the scores.
 const LONG: usize = 256;
 
 /// The scores that exist at a time, unless a single query has more.
@@ -54,11 +58,19 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[Array], output: &Array) -> R
             .array(&whole.mask());
     };
 
+    let is_fused = output.dtype != wide
+        && gpu.capability >= 80
+        && queries >= FEWEST_IN_TILES
+        && depth.max(width) <= WIDEST_NARROW;
     let is_long = output.dtype != wide
         && gpu.multiplies(output.dtype)
         && queries >= LONG * lengths.len().max(1)
         && (queries <= keys || !op.causal);
-    if is_long && lengths.len() > 1 {
+    if is_fused {
+        let mut launch = gpu.kernel(Family::NarrowAttention, "attend_narrow");
+        with_arguments(launch.of_number(depth.max(width).next_power_of_two().max(32)));
+        launch.run(batch * heads * queries.div_ceil(NARROW_QUERIES), Team::Block)?;
+    } else if is_long && lengths.len() > 1 {
         for (&start, &len) in bounds.iter().zip(lengths).filter(|&(_, &len)| len > 0) {
             whole.with_queries(start, len).with_keys(start, len).by_products(op)?;
         }
@@ -72,10 +84,11 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[Array], output: &Array) -> R
             .run(batch * heads * queries.div_ceil(TILE) * width.div_ceil(columns * TILE_SIDE), Team::Block);
     }
     let items = batch * heads * queries * width.div_ceil(COLUMNS * Team::Warp as usize);
-    let team = if keys > 64 && items <= 1024 && !is_long { Team::Block } else { Team::Warp };
+    let repairs = is_fused || is_long;
+    let team = if keys > 64 && items <= 1024 && !repairs { Team::Block } else { Team::Warp };
     let mut launch = gpu.kernel(Family::Attention, "attend");
     // A product spreads the NaN of a hidden value, so such results are computed again.
-    with_arguments(launch.of_number(team as usize).of_number(COLUMNS).sizes([is_long.into()]));
+    with_arguments(launch.of_number(team as usize).of_number(COLUMNS).sizes([repairs.into()]));
     launch.run(items, team)
 }
 

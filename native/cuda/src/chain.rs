@@ -1,10 +1,11 @@
 //! Elementwise work. One operation, a copy and a fused chain all become a generated `chain` function.
 
-use crate::launch::{ARGUMENT_BYTES, Launch, Team, array_bytes};
+use crate::launch::{ARGUMENT_BYTES, Team, array_bytes};
 use crate::signature::Family;
 use crate::{Array, bounds};
 use corten_base::{BinaryOp, Chain, DType, Link, Primitive, Result, Typed, UnaryOp};
 use smallvec::SmallVec;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -113,15 +114,6 @@ impl Formula {
     }
 }
 
-impl Launch {
-    pub fn broadcast_arrays(&mut self, arrays: &[Array], shape: &[usize]) -> &mut Launch {
-        arrays.iter().fold(self, |launch, array| match array.shape() == shape {
-            true => launch.array(array),
-            false => launch.array(&array.with(array.layout.broadcast(shape))),
-        })
-    }
-}
-
 /// Whether a chain over so many axes fits into one kernel.
 pub fn can_fuse(chain: &Chain, rank: usize) -> bool {
     const OTHER_BYTES: usize = 96;
@@ -153,14 +145,14 @@ pub fn run_chain(chain: &Chain, inputs: &[Array], outputs: &[Array]) -> Result<(
 fn map(links: &[Link], values: &[usize], inputs: &[Array], outputs: &[Array]) -> Result<()> {
     let formula =
         Formula::new(inputs, links, values.iter().zip(outputs).map(|(&value, output)| (value, output.dtype)));
-    let (size, lanes) = (outputs[0].size(), formula.lanes);
+    let (size, shape, lanes) = (outputs[0].size(), outputs[0].shape(), formula.lanes);
+    let inputs: SmallVec<[Cow<Array>; 3]> = inputs.iter().map(|input| input.broadcast(shape)).collect();
     outputs[0]
         .gpu
         .kernel(Family::Chains, "map")
         .around(formula)
         .sizes([size])
-        .broadcast_arrays(inputs, outputs[0].shape())
-        .arrays(outputs)
+        .operands(inputs.iter().map(Cow::as_ref).chain(outputs))
         .run(size.div_ceil(lanes), Team::Thread)
 }
 
@@ -172,6 +164,13 @@ pub(crate) fn run_one(primitive: &Primitive, inputs: &[Array], output: &Array) -
 }
 
 impl Array {
+    pub(crate) fn broadcast(&self, shape: &[usize]) -> Cow<'_, Array> {
+        match self.shape() == shape {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(self.with(self.layout.broadcast(shape))),
+        }
+    }
+
     /// Writes the source's elements here, converted and broadcast.
     pub(crate) fn assign(&self, source: &Array) -> Result<()> {
         match self.dtype == source.dtype {

@@ -104,7 +104,10 @@ fn fold(
     launch.around(formula).of_fold(op.name()).of_name(total).of_number(squares.into());
     let launch = if inner == 1 { launch.of_number(team as usize) } else { launch.sizes([inner]) };
     finish(launch.sizes([outer, len, segments, segment_len]).pointer_or_null(scratch.as_ref(), DType::U64));
-    launch.reaching((outer * inner).saturating_mul(len)).arrays(inputs).run(packs * segments, team)?;
+    launch
+        .reaching((outer * inner).saturating_mul(len))
+        .operands(inputs.iter())
+        .run(packs * segments, team)?;
     let Some(scratch) = scratch else { return Ok(()) };
 
     let team = if segments > 256 {

@@ -10,6 +10,9 @@ use corten_base::{DType, Error, ReduceOp, Result, Typed};
 /// A gather takes up to so many index arrays as arguments, whatever their rank.
 const MOST_INDEX_ARRAYS: usize = 4;
 
+/// The most that a thread moves at once.
+const VECTOR_BYTES: usize = 16;
+
 /// A bad index must be an error before anything is written, so this waits for the GPU unless the host knows better.
 fn check(op: &'static str, sizes: &[usize], indices: &[Array]) -> Result<()> {
     let allowed = |size: usize| -(size as i64)..size as i64;
@@ -68,8 +71,11 @@ pub(crate) fn gather(axis: usize, source: &Array, indices: &[Array], output: &Ar
         _ => (OFFSETS.to_vec(), &[offsets(&source, axis, indices)?][..]),
     };
     let mut launch = output.gpu.kernel(Family::Index, "gather");
-    launch.sizes([output.size(), count, piece.size()]).pointer(&output.bits());
-    launch.arrays([&outer, &piece]).list(&axes).arrays(indices).run(output.size(), Team::Thread)
+    let lanes = VECTOR_BYTES / output.dtype.size();
+    let is_whole = piece.layout.is_contiguous() && piece.size().is_multiple_of(lanes);
+    let lanes = if is_whole { lanes } else { 1 };
+    launch.of_number(lanes).sizes([output.size(), count, piece.size()]).pointer(&output.bits());
+    launch.arrays([&outer, &piece]).list(&axes).arrays(indices).run(output.size() / lanes, Team::Thread)
 }
 
 /// Updates a row-major target in index order.

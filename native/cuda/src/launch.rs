@@ -145,6 +145,17 @@ impl Launch {
         arrays.into_iter().fold(self, Launch::array)
     }
 
+    /// The operands of a chain. If any has strides all pass theirs, so that a chain has only two kernels.
+    pub fn operands<'a>(&mut self, arrays: impl Iterator<Item = &'a Array> + Clone) -> &mut Launch {
+        if !arrays.clone().all(|array| array.buffer.is_none() || array.layout.is_contiguous()) {
+            return self.arrays(arrays);
+        }
+        arrays.fold(self, |launch, array| {
+            let words = [array.address(), u64::from_ne_bytes(array.value)];
+            launch.reaching(array.size()).push(Argument::Dense(array.dtype), words)
+        })
+    }
+
     /// Returns once the kernel is queued.
     pub fn run(&mut self, items: usize, team: Team) -> Result<()> {
         if items == 0 {

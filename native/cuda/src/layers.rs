@@ -5,17 +5,30 @@ use crate::launch::{Launch, Team};
 use crate::signature::Family;
 use corten_base::{Result, RopeOp, Typed};
 
+/// The most runs of four that a thread keeps in its registers.
+const MOST_PACKS: usize = 8;
+
+/// Whether each row is a constant, or can be read as aligned vectors of four.
+fn lies_in_fours(x: &Array, len: usize) -> bool {
+    let is_aligned = x.address().is_multiple_of(4 * x.dtype.size() as u64);
+    len.is_multiple_of(4)
+        && (x.buffer.is_none() || x.layout.is_contiguous() && x.shape().last() == Some(&len) && is_aligned)
+}
+
 /// Starts a kernel whose teams take one row each.
-fn by_rows(name: &'static str, output: &Array) -> (Launch, usize, Team) {
+fn by_rows(name: &'static str, inputs: &[&Array], output: &Array) -> (Launch, usize, Team) {
     let (len, rows) = (output.width(), output.size() / output.width());
-    let team = if len > 2048 || len >= 512 && rows < 256 { Team::Block } else { Team::Warp };
+    let team = if len > 1024 || len >= 512 && rows < 256 { Team::Block } else { Team::Warp };
     let mut launch = output.gpu.kernel(Family::Layers, name);
-    launch.of_number(team as usize).sizes([rows, len]);
+    let packs = len.div_ceil(4 * team as usize).next_power_of_two();
+    let is_held =
+        packs <= MOST_PACKS && inputs[0].buffer.is_some() && inputs.iter().all(|x| lies_in_fours(x, len));
+    launch.of_number(team as usize).of_number(if is_held { packs } else { 0 }).sizes([rows, len]);
     (launch, rows, team)
 }
 
 pub(crate) fn softmax(log: bool, input: &Array, output: &Array) -> Result<()> {
-    let (mut launch, rows, team) = by_rows("softmax", output);
+    let (mut launch, rows, team) = by_rows("softmax", &[input], output);
     launch.sizes([log.into()]).pointer(output).array(input).run(rows, team)
 }
 
@@ -25,11 +38,12 @@ pub(crate) fn normalize(
     input: &Array,
     output: &Array,
 ) -> Result<()> {
-    let (mut launch, rows, team) = by_rows("normalize", output);
     // Adding -0 changes no value, not even a zero.
     let [one, zero] = [1.0, -0.0].map(|value| output.gpu.constant(value, output.dtype, &[]));
+    let inputs = [input, scale.unwrap_or(&one), shift.unwrap_or(&zero)];
+    let (mut launch, rows, team) = by_rows("normalize", &inputs, output);
     launch.sizes([centered.into()]).reals(output.dtype, [epsilon.sqrt()]).pointer(output);
-    launch.arrays([input, scale.unwrap_or(&one), shift.unwrap_or(&zero)]).run(rows, team)
+    launch.arrays(inputs).run(rows, team)
 }
 
 /// The values in each channel of `(batch, channels, places)`, the channels and the places.

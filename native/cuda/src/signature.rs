@@ -22,7 +22,8 @@ sources! {
     Chains: "totals.cu" "chains.cu",
     Events: "events.cu",
     Index: "index.cu",
-    Layers: "layers.cu",
+    Layers: "rows.cuh" "layers.cu",
+    NarrowAttention: "attention.cu" "tensor_cores.cuh" "narrow_attention.cu",
     Optimizer: "optimizer.cu",
     Order: "order.cu",
     Products: "products.cu",
@@ -57,6 +58,7 @@ pub(crate) enum Argument {
     Pointer(DType),
     /// With room for this many axes.
     Array(DType, u8),
+    Dense(DType),
     List(u16),
 }
 
@@ -86,6 +88,7 @@ impl Signature {
             Argument::Index | Argument::Word | Argument::Real(_) => format!("Word a{at}"),
             Argument::Pointer(dtype) => format!("{dtype}* a{at}"),
             Argument::Array(dtype, axes) => format!("const __grid_constant__ Array<{dtype}, {axes}> a{at}"),
+            Argument::Dense(dtype) => format!("const __grid_constant__ Dense<{dtype}> a{at}"),
             Argument::List(capacity) => format!("const __grid_constant__ List<{capacity}> a{at}"),
         };
         let pass = |(at, argument): (usize, &Argument)| match argument {

@@ -10,6 +10,9 @@ use corten_base::{BinaryOp, ConvolutionOp, PoolOp, Primitive, Result, Slide, Ter
 /// The elements of unfolded windows that exist at a time, unless one example has more.
 const MOST_UNFOLDED: usize = 1 << 26;
 
+/// As in windows.cu.
+const CHANNELS: usize = 8;
+
 /// The list that `Windows` in windows.cu reads. The longest padded axis is there to widen the indices if need be.
 fn describe(slides: &[Slide]) -> Vec<isize> {
     let total = |size: fn(&Slide) -> usize| slides.iter().map(size).fold(1, usize::saturating_mul);
@@ -49,13 +52,14 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> 
         let mut launch =
             gpu.kernel(Family::Windows, if op.wanted == Term::Input { "refold" } else { "unfold" });
         launch.sizes([count, channels]);
+        let threads = |array: &Array| array.size() / channels * channels.div_ceil(CHANNELS);
         if op.wanted == Term::Input {
             matmul(&weights.permuted([0, 2, 1]), &results.dense(dtype)?.reshaped(&by_filter)?, &columns)?;
-            launch.pointer(&examples).list(&list).pointer(&columns).run(examples.size(), Team::Thread)?;
+            launch.pointer(&examples).list(&list).pointer(&columns).run(threads(&examples), Team::Thread)?;
             continue;
         }
         let examples = examples.stored_as(dtype, |_| true)?;
-        launch.pointer(&columns).list(&list).array(&examples).run(columns.size(), Team::Thread)?;
+        launch.pointer(&columns).list(&list).array(&examples).run(threads(&columns), Team::Thread)?;
         if op.wanted == Term::Output {
             let product = gpu.empty(dtype, &by_filter)?;
             matmul(&weights, &columns, &product)?;

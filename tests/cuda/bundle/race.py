@@ -17,21 +17,27 @@ IS_TRIAL = os.environ.get("TRIAL") == "1"
 DEVICE = "cpu" if IS_TRIAL else "cuda"
 SIDE, LARGE, BATCH, TOKENS = (32, 1 << 10, 1, 2) if IS_TRIAL else (8192, 1 << 27, 32, 128)
 ROUNDS = 5
+WARM_UP_SECONDS = 1
 
 Work = Callable[[], object]
 
 
 def seconds(work: Work, calls: int) -> float:
     """As GpuTimer.java does it."""
-    times = []
-    for _ in range(ROUNDS + 1):
+
+    def one_round() -> float:
         start = time.perf_counter()
         for _ in range(calls):
             work()
         if not IS_TRIAL:
             torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) / calls)
-    return statistics.median(times[1:])
+        return time.perf_counter() - start
+
+    work()
+    spent = 0.0
+    while spent < WARM_UP_SECONDS:
+        spent += one_round()
+    return statistics.median(one_round() for _ in range(ROUNDS)) / calls
 
 
 def chain(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

@@ -47,6 +47,37 @@ template <class T> void atomicAdd(T* total, T term) { *total += term; }
 inline float widen_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short narrow_to_half(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
 
+// As the PTX manual lays out ldmatrix and mma.m16n8k16.
+template <bool TRANSPOSED> void load_matrices(unsigned (&words)[4], const void* row) {
+    static const unsigned short* rows[1024];
+    rows[threadIdx.x] = static_cast<const unsigned short*>(row);
+    runtime->meet_warp(0);
+    const int lane = threadIdx.x % 32, line = lane / 4, pair = lane % 4 * 2;
+    for (int matrix = 0; matrix < 4; matrix++) {
+        auto own = rows + (threadIdx.x - lane) + 8 * matrix;
+        words[matrix] = TRANSPOSED ? own[pair][line] | unsigned(own[pair + 1][line]) << 16
+                                   : own[line][pair] | unsigned(own[line][pair + 1]) << 16;
+    }
+    runtime->meet_warp(0);
+}
+
+template <bool IS_BFLOAT> void multiply_add(float (&sums)[4], const unsigned (&left)[4], const unsigned* right) {
+    static float lefts[32][16][16], rights[32][8][16];
+    const int warp = threadIdx.x / 32, line = threadIdx.x % 32 / 4, pair = threadIdx.x % 4 * 2;
+    auto unpack = [](float* two, unsigned word) {
+        for (int at = 0; at < 2; at++, word >>= 16)
+            two[at] = IS_BFLOAT ? __builtin_bit_cast(float, word << 16) : widen_half(word);
+    };
+    for (int at = 0; at < 4; at++) unpack(&lefts[warp][line + at % 2 * 8][pair + at / 2 * 8], left[at]);
+    for (int at = 0; at < 2; at++) unpack(&rights[warp][line][pair + at * 8], right[at]);
+    runtime->meet_warp(0);
+    for (int at = 0; at < 4; at++) {
+        for (int step = 0; step < 16; step++)
+            sums[at] += lefts[warp][line + at / 2 * 8][step] * rights[warp][pair + at % 2][step];
+    }
+    runtime->meet_warp(0);
+}
+
 #define OF_ONE(name)                                              \
     inline float name(float x) { return __builtin_##name##f(x); } \
     inline double name(double x) { return __builtin_##name(x); }

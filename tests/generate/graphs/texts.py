@@ -17,6 +17,14 @@ SOUND = {
         sum = Add(a, b)
         rest = Sub(a, b)
     }""",
+    "quantizing": """g (int64[n, m] input_ids) => (float[n, m, 8] last_hidden_state)
+        <int64[1] last = {2}, float[8] row = {1, 0.9, 0.7, 0.6, 0.4, 0.3, 0.2, 0.1}> {
+        ids = Cast <to = 1> (input_ids)
+        column = Unsqueeze(ids, last)
+        states = Mul(column, row)
+        codes, scale, zero = DynamicQuantizeLinear(states)
+        last_hidden_state = DequantizeLinear(codes, scale, zero)
+    }""",
     "endless": """g (float[2] x) => (y) {
         go = Constant <value = bool {1}> ()
         y = Loop <body = turn (int64 at, bool goes, float[2] sum) => (bool still, float[2] next) {

@@ -36,7 +36,8 @@ public class Answers {
         store.add(documents);
         var retrieval =
                 RetrievalAugmentationAdvisor.builder()
-                        .documentRetriever(VectorStoreDocumentRetriever.builder().vectorStore(store).build())
+                        .documentRetriever(
+                                VectorStoreDocumentRetriever.builder().vectorStore(store).build())
                         .documentPostProcessors(reranker)
                         .build();
         client = builder.defaultAdvisors(retrieval).build();

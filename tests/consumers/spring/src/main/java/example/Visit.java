@@ -42,7 +42,16 @@ public final class Visit {
     private static void embed(RestClient server, int count) {
         ForkJoinPool callers = new ForkJoinPool(8);
         IntStream numbers = IntStream.range(0, count).parallel();
-        callers.submit(() -> numbers.forEach(at -> get(server, "/embed?text=" + "iron ".repeat(at % 13) + at))).join();
+        callers.submit(
+                        () ->
+                                numbers.forEach(
+                                        at ->
+                                                get(
+                                                        server,
+                                                        "/embed?text="
+                                                                + "iron ".repeat(at % 13)
+                                                                + at)))
+                .join();
         callers.shutdown();
     }
 

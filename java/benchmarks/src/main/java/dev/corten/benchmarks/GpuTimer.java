@@ -32,6 +32,7 @@ import java.util.function.Supplier;
 public final class GpuTimer {
 
     private static final int ROUNDS = 5;
+    private static final double WARM_UP_SECONDS = 1;
     private static final int WIDTH = 384;
     private static final int INNER = 1536;
     private static final int WORDS = 30_522;
@@ -99,17 +100,23 @@ public final class GpuTimer {
         time(name, calls, Task.repeating(() -> work.get().close()));
     }
 
-    /** The first round compiles the kernels, and is left out. */
+    /** The warm-up compiles the kernels, and Java's code. */
     private static void time(String name, int calls, IntConsumer repeat) {
-        double[] seconds = new double[ROUNDS + 1];
-        for (int round = 0; round <= ROUNDS; round++) {
-            long start = System.nanoTime();
-            repeat.accept(calls);
-            Corten.synchronize();
-            seconds[round] = (System.nanoTime() - start) / 1e9 / calls;
+        repeat.accept(1);
+        for (double spent = 0; spent < WARM_UP_SECONDS; ) {
+            spent += seconds(calls, repeat);
         }
-        Arrays.sort(seconds, 1, seconds.length);
-        System.out.println(name + '\t' + calls + '\t' + seconds[1 + ROUNDS / 2]);
+        double[] seconds = new double[ROUNDS];
+        Arrays.setAll(seconds, round -> seconds(calls, repeat) / calls);
+        Arrays.sort(seconds);
+        System.out.println(name + '\t' + calls + '\t' + seconds[ROUNDS / 2]);
+    }
+
+    private static double seconds(int calls, IntConsumer repeat) {
+        long start = System.nanoTime();
+        repeat.accept(calls);
+        Corten.synchronize();
+        return (System.nanoTime() - start) / 1e9;
     }
 
     /** Of MiniLM's size. Its real weights would not fit the bundle. */

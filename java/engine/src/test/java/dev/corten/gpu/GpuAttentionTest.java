@@ -52,7 +52,10 @@ class GpuAttentionTest extends WithGpu {
         "FLOAT32, 17, 130, 131",
         "FLOAT64, 20, 40, 5",
         "FLOAT16, 20, 70, 40",
-        "FLOAT16, 256, 261, 8"
+        "FLOAT16, 256, 261, 8",
+        "FLOAT16, 140, 90, 63",
+        "BFLOAT16, 30, 200, 120",
+        "FLOAT16, 256, 261, 128"
     })
     void overSeveralRoundsOfKeys(DataType type, long queries, long keys, long width) {
         check(type, PLAIN, new long[] {1, 4, 2}, queries, keys, width);
@@ -65,6 +68,14 @@ class GpuAttentionTest extends WithGpu {
         check(DataType.FLOAT32, PLAIN.withSequenceLengths(3, 0, 70, 1, 60), heads, 134, 134, 8);
         check(DataType.FLOAT32, CAUSAL.withSequenceLengths(3, 0, 70, 1, 60), heads, 134, 134, 8);
         check(DataType.BFLOAT16, CAUSAL.withSequenceLengths(250, 270), heads, 520, 520, 8);
+        check(DataType.FLOAT16, PLAIN.withSequenceLengths(3, 0, 70, 1, 60), heads, 134, 134, 8);
+        check(
+                DataType.BFLOAT16,
+                CAUSAL.withSequenceLengths(250, 270),
+                new long[] {1, 1, 1},
+                520,
+                520,
+                128);
     }
 
     @ParameterizedTest
@@ -88,9 +99,9 @@ class GpuAttentionTest extends WithGpu {
     }
 
     @Test
-    void longSixteenBitSequencesTakeTensorCores() {
+    void longSequencesOfWideHeadsTakeCublasTensorCores() {
         assumeTrue(Shim.isPresent());
-        NDArray x = large(manager, DataType.BFLOAT16, 2, 256, 8);
+        NDArray x = large(manager, DataType.BFLOAT16, 1, 256, 136);
         assertEquals(2, Shim.NARROW_PRODUCTS.during(() -> Ops.attention(x, x, x, CAUSAL)));
     }
 
@@ -102,5 +113,6 @@ class GpuAttentionTest extends WithGpu {
             check(type, PLAIN, new long[] {batch, heads, keyHeads}, queries, keys, 32);
             check(type, CAUSAL, new long[] {batch, heads, keyHeads}, queries, keys, 32);
         }
+        check(DataType.BFLOAT16, CAUSAL, new long[] {batch, heads, keyHeads}, queries, keys, 136);
     }
 }

@@ -88,10 +88,33 @@ class GpuKernelsTest extends WithGpu {
     }
 
     @ParameterizedTest
-    @ValueSource(ints = {100, 17_001})
+    @ValueSource(ints = {100, 1001, 1020, 4100, 17_001})
     void longRows(int width) {
         assertAgree(1e-5, on -> uniform(on, 3, width).mul(9).logSoftmax(1));
         assertAgree(1e-5, on -> Ops.rmsNorm(uniform(on, 3, width), uniform(on, width), 1e-5f));
+        assertAgree(
+                1e-5,
+                on ->
+                        Ops.layerNorm(
+                                uniform(on, 3, width).add(2),
+                                uniform(on, width + 1).get("1:"),
+                                uniform(on, width),
+                                1e-5f));
+        assertAgree(1e-3, on -> uniform(on, 3, width).toType(DataType.FLOAT16, false).softmax(1));
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"...", "1:", ":, 4:", ":, 1:17", ":, ::2"})
+    void wholeRowsAreTakenFromAnyLayout(String index) {
+        for (DataType type : new DataType[] {DataType.FLOAT32, DataType.UINT8}) {
+            assertAgree(
+                    0,
+                    on ->
+                            Ops.take(
+                                    whole(on, 100, 9, 32).toType(type, false).get(index),
+                                    whole(on, 8, 20),
+                                    0));
+        }
     }
 
     @Test

@@ -78,15 +78,16 @@ class AiServicesTest {
 
     @Test
     void aRealModelFillsInRecordsAndEnums() throws Exception {
-try (var model = CortenChatModel.load("HuggingFaceTB/SmolLM2-135M-Instruct")) {
-    Helper helper = AiServices.builder(Helper.class)
-            .chatModel(model)
-            .streamingChatModel(model.streaming())
-            .build();
-    Person person = helper.person("Extract the person: Klaus is 37 years old.");
-    assertEquals(new Person("Klaus", 37), person);
-    assertNotNull(helper.mood("What a wonderful day!"));
-}
+        try (var model = CortenChatModel.load("HuggingFaceTB/SmolLM2-135M-Instruct")) {
+            Helper helper =
+                    AiServices.builder(Helper.class)
+                            .chatModel(model)
+                            .streamingChatModel(model.streaming())
+                            .build();
+            Person person = helper.person("Extract the person: Klaus is 37 years old.");
+            assertEquals(new Person("Klaus", 37), person);
+            assertNotNull(helper.mood("What a wonderful day!"));
+        }
     }
 
     @Test

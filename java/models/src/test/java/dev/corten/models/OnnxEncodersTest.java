@@ -18,6 +18,10 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.stream.IntStream;
 
 /** An export gives what Corten's own encoder gives with the same weights. */
 class OnnxEncodersTest extends WithModel {
@@ -66,6 +70,25 @@ class OnnxEncodersTest extends WithModel {
                     own.score("Why rust?", texts()), export.score("Why rust?", texts()), 1e-4f);
         }
         assertRefused(MalformedModelException.class, () -> Embedder.load(folder), "cannot embed");
+    }
+
+    @Test
+    void aGraphWithOneScaleForABatchSharesNone() throws Exception {
+        exported("embedder", "quantizing", true);
+        List<String> texts =
+                IntStream.range(0, 600)
+                        .mapToObj(at -> String.valueOf((char) ('a' + at % 26)))
+                        .toList();
+        ExecutorService threads = Executors.newFixedThreadPool(16);
+        try (Embedder export = Embedder.load(folder)) {
+            List<Future<float[]>> together =
+                    texts.stream().map(text -> threads.submit(() -> export.embed(text))).toList();
+            for (int at = 0; at < texts.size(); at++) {
+                assertArrayEquals(export.embed(texts.get(at)), together.get(at).get());
+            }
+        } finally {
+            threads.shutdown();
+        }
     }
 
     @Test
