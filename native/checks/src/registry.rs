@@ -38,6 +38,7 @@ fn one_of_two_closes_wins_and_a_stale_handle_never_sees_the_next_value() {
         let other = thread::spawn(move || close_and_reuse(&own));
         let mine = close_and_reuse(&slot);
         assert_eq!(mine.xor(other.join().unwrap()), Some(1));
+        assert_eq!(slot.generation(), generation + 1);
     });
 }
 

@@ -13,25 +13,31 @@ import java.util.stream.IntStream;
 public final class Visit {
 
     private static final int REQUESTS = 10_000;
-    private static final int MOST_GROWTH_MIB = 16;
+    private static final int MOST_GROWTH_MIB = 10;
 
     private Visit() {}
 
-    public static void main(String[] args) throws IOException {
+    /** It exits by itself, since a thread of Spring AI's advisor would keep the JVM alive. */
+    public static void main(String[] args) {
         try (var context = SpringApplication.run(Answers.class, args)) {
             String port = context.getEnvironment().getProperty("local.server.port");
             RestClient server = RestClient.create("http://127.0.0.1:" + port);
             String answer = get(server, "/answer?text=What is the office cat called?");
             require(answer.contains("Biscuit"), answer);
 
-            embed(server, REQUESTS / 5);
+            // The first round fills the JVM's caches, and Corten's pool up to the largest batch.
+            embed(server, REQUESTS);
             long before = residentMib();
             embed(server, REQUESTS);
             long after = residentMib();
             require(after - before <= MOST_GROWTH_MIB, before + " MiB became " + after);
             String used = get(server, "/actuator/metrics/corten.memory.used");
             require(used.contains("\"bytes\""), used);
+        } catch (IOException | RuntimeException | AssertionError e) {
+            e.printStackTrace();
+            System.exit(1);
         }
+        System.exit(0);
     }
 
     private static String get(RestClient server, String path) {
