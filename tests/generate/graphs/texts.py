@@ -17,7 +17,8 @@ SOUND = {
         sum = Add(a, b)
         rest = Sub(a, b)
     }""",
-    "quantizing": """g (int64[n, m] input_ids) => (float[n, m, 8] last_hidden_state)
+    "quantizing": """g (int64[n, m] input_ids, int64[n, m] attention_mask)
+        => (float[n, m, 8] last_hidden_state)
         <int64[1] last = {2}, float[8] row = {1, 0.9, 0.7, 0.6, 0.4, 0.3, 0.2, 0.1}> {
         ids = Cast <to = 1> (input_ids)
         column = Unsqueeze(ids, last)
