@@ -108,6 +108,7 @@ impl Primitive {
                 let columns = if *transposed { rows(1) } else { width(1) * how.per_word() };
                 (dtype(), join(&[if inputs.len() > 4 { shape(4) } else { &[] }, &[rows(0), columns]]))
             }
+            Primitive::Fft { .. } => (DType::C64, shape(0).into()),
             Primitive::RealFft { len, inverse: false } => (DType::C64, with_last(len / 2 + 1)),
             Primitive::RealFft { len, inverse: true } => (DType::F32, with_last(*len)),
             Primitive::Resample { axis } => (inputs[2].dtype(), with_size(shape(0), *axis, shape(1)[0])),
@@ -117,6 +118,10 @@ impl Primitive {
                 return each_step.into_iter().chain(last).map(|shape| checked((dtype(), shape))).collect();
             }
             Primitive::Linear(op) => (op.dtype, with_last(shape(1)[0])),
+            Primitive::NormalizeGradients { .. } => {
+                let shapes = [shape(0).into(), smallvec![width(0)], smallvec![width(0)]];
+                return shapes.into_iter().map(|shape| checked((dtype().compute(), shape))).collect();
+            }
             Primitive::Moments => return [channels(), channels()].into_iter().map(checked).collect(),
             Primitive::BatchNormGradients { .. } => {
                 return [(dtype(), shape(0).into()), channels(), channels()]
@@ -137,7 +142,6 @@ impl Primitive {
             | Primitive::Sort
             | Primitive::Rope(_)
             | Primitive::BatchNorm { .. }
-            | Primitive::Fft { .. }
             | Primitive::Softmax { .. }
             | Primitive::Normalize { .. } => (dtype(), shape(0).into()),
         };

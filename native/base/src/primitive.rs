@@ -81,8 +81,8 @@ pub enum Primitive {
     /// Inputs: `(batch, m, n)`, and for a solve `(batch, m, count)`, in a compute type. Results: a batch of each of
     /// [`Factor::result_shapes`].
     Factor(Factor),
-    /// Unscaled, on complex numbers along the last axis.
-    Fft { inverse: bool },
+    /// Along the last axis of complex64 or float32 values, times a scale.
+    Fft { inverse: bool, scale: f64 },
     /// Along the last axis, from `len` float32 values to their frequencies from 0 up, or back with scaling. The length is
     /// even.
     RealFft { len: usize, inverse: bool },
@@ -104,6 +104,9 @@ pub enum Primitive {
     /// Inputs: an array, then a scale and a shift for its last axis if flagged. The mean is removed only if
     /// `centered`, which is what separates layer norm from RMS norm.
     Normalize { centered: bool, epsilon: f64, scale: bool, shift: bool },
+    /// The vjp of that, in a compute type. Inputs: an array that is not empty, the cotangent and any scale. Results: the
+    /// gradients of the array, a scale and a shift.
+    NormalizeGradients { centered: bool, epsilon: f64 },
     /// Results: the mean and the standard deviation of each channel of `(batch, channels, places)`.
     Moments,
     /// Inputs: `(batch, channels, places)`, then each channel's scale, shift, mean and variance. If `own_moments`,
@@ -371,7 +374,7 @@ impl Primitive {
             Primitive::Linear(_) => "linear",
             Primitive::Rope(_) => "rope",
             Primitive::Softmax { .. } => "softmax",
-            Primitive::Normalize { .. } => "normalize",
+            Primitive::Normalize { .. } | Primitive::NormalizeGradients { .. } => "normalize",
             Primitive::Moments | Primitive::BatchNorm { .. } | Primitive::BatchNormGradients { .. } => {
                 "batchNorm"
             }

@@ -6,7 +6,7 @@ use crate::folds::reduce;
 use crate::folds::scan;
 use crate::layers::attention;
 use crate::layers::batch_norm;
-use crate::layers::normalize::{Normalization, normalize};
+use crate::layers::normalize::{self, Normalization, normalize};
 use crate::layers::recurrence::recurrence;
 use crate::layers::rope;
 use crate::layers::softmax;
@@ -82,7 +82,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::BlockMatMul { block } => gemm::masked::multiply(block, inputs, output),
         Primitive::SparseMatMul { .. } => gemm::sparse::multiply(inputs, output),
         Primitive::Factor(factor) => numerics::factor(factor, inputs, outputs),
-        Primitive::Fft { inverse } => numerics::fft(inverse, inputs[0], output),
+        Primitive::Fft { inverse, scale } => numerics::fft(inverse, scale as f32, inputs[0], output),
         Primitive::RealFft { len, inverse } => numerics::real_fft(len, inverse, inputs[0], output),
         Primitive::Resample { axis } => resample::resample(axis, inputs, output),
         Primitive::Recurrence(gates) => recurrence(gates, inputs, outputs),
@@ -93,6 +93,9 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::Normalize { centered, epsilon, scale, shift } => {
             let (scale, shift) = (scale.then(|| inputs[1]), shift.then(|| inputs[inputs.len() - 1]));
             normalize(Normalization { centered, epsilon, scale, shift }, inputs[0], output)
+        }
+        Primitive::NormalizeGradients { centered, epsilon } => {
+            normalize::gradients(centered, epsilon, inputs, outputs)
         }
         Primitive::Moments => batch_norm::moments(inputs[0], outputs),
         Primitive::BatchNorm { epsilon, own_moments } => {

@@ -12,7 +12,7 @@ pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
     use Primitive::*;
     match primitive {
         GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => false,
-        RealFft { .. } | Resample { .. } | Recurrence(_) => false,
+        RealFft { .. } | Resample { .. } | Recurrence(_) | NormalizeGradients { .. } => false,
         Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
         Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => false,
         &Reduce { op, dtype, .. } => folds::can_reduce(op, dtype),
@@ -97,6 +97,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)
+        | NormalizeGradients { .. }
         | Fft { .. } => unreachable!("{} has no kernel", primitive.name()),
     }
 }

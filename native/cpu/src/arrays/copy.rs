@@ -97,9 +97,9 @@ pub(crate) fn concat(axis: usize, inputs: &[View], output: &mut Output) -> Resul
 /// Writes a few whole rows of `pitch` elements at a time, so that short pieces of them share their cache lines.
 fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) -> Result<()> {
     #[inline(always)]
-    fn place<T: Pod>(pieces: &[T], len: usize, rows: &mut [T], pitch: usize) {
-        for (at, piece) in pieces.chunks_exact(len).enumerate() {
-            rows[at * pitch..][..len].copy_from_slice(piece);
+    fn place<T: Pod>((pieces, apart): (&[T], usize), len: usize, rows: &mut [T], pitch: usize) {
+        for (row, piece) in rows.chunks_mut(pitch).zip(pieces.chunks(apart)) {
+            row[..len].copy_from_slice(&piece[..len]);
         }
     }
     let (size, rows, group) = (results.len(), results.len() / pitch, 4 * BLOCK / pitch);
@@ -112,13 +112,19 @@ fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) 
         size / pitch * work,
         |start, chunk| {
             let views = inputs.iter().map(|input| input.view());
-            let mut readers: Vec<_> =
-                views.map(|input| (Reader::new(input, input.dtype), input.layout.size() / rows)).collect();
+            let mut readers: SmallVec<[_; 2]> =
+                views.map(|input| (input, input.layout.size() / rows, None)).collect();
             for (row, block) in (start / pitch..).step_by(group).zip(chunk.chunks_mut(group * pitch)) {
                 let (count, mut column) = (block.len() / pitch, 0);
-                for (reader, len) in &mut readers {
-                    let (pieces, rows) =
-                        (cast_slice(reader.read_bytes(row * *len, count * *len)?), &mut block[column..]);
+                for (input, len, reader) in &mut readers {
+                    let pieces = match spacing(input.layout, *len) {
+                        Some(apart) => (&input.storage()[input.layout.offset() + row * apart..], apart),
+                        None => {
+                            let reader = reader.get_or_insert_with(|| Reader::new(*input, input.dtype));
+                            (cast_slice(reader.read_bytes(row * *len, count * *len)?), *len)
+                        }
+                    };
+                    let rows = &mut block[column..];
                     // A known length needs no call.
                     match *len {
                         1 => place(pieces, 1, rows, pitch),
@@ -133,6 +139,13 @@ fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) 
             Ok(())
         },
     )
+}
+
+/// How far apart the runs of a length lie, if they can be read in place.
+fn spacing(layout: &Layout, len: usize) -> Option<usize> {
+    let rows = layout.reshape(&[layout.size() / len, len])?;
+    let apart = usize::try_from(rows.strides()[0]).ok().filter(|&apart| apart >= len);
+    apart.filter(|_| len == 1 || rows.strides()[1] == 1)
 }
 
 /// Overwrites one span of each axis, leaving the output's other elements alone.

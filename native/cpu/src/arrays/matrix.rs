@@ -44,7 +44,12 @@ impl<'a, T: Element> Matrix<'a, T> {
         else {
             unreachable!("a matrix has two axes");
         };
-        let offset = view.layout.position(index * rows * columns);
+        let (mut offset, mut rest, batch) = (view.layout.offset(), index, view.layout.rank() - 2);
+        for (&len, &stride) in view.shape()[..batch].iter().zip(view.layout.strides()).rev() {
+            // A division takes as long as a tiny matrix does.
+            let (outer, own) = if rest < len { (0, rest) } else { (rest / len, rest % len) };
+            (offset, rest) = (offset.wrapping_add_signed(own as isize * stride), outer);
+        }
         Matrix::new(view.storage(), offset, [rows, columns], [row_stride, column_stride])
     }
 
@@ -179,16 +184,19 @@ impl<T: Real> MatrixMut<'_, T> {
         });
     }
 
-    /// Whether each row starts a cache line, and each vector fills one.
+    /// Whether each row is whole cache lines, and each vector fills one.
     pub fn can_stream(&self) -> bool {
-        Isa::current() == Isa::Avx512
-            && (self.start.addr() | (self.row_stride * size_of::<T>())).is_multiple_of(64)
+        Isa::current() == Isa::Avx512 && self.has_whole_lines()
+    }
+
+    fn has_whole_lines(&self) -> bool {
+        (self.start.addr() | ((self.row_stride | self.columns) * size_of::<T>())).is_multiple_of(64)
     }
 
     /// [`Self::copy_from`] for a column-major source, past the caches.
     pub fn stream_from(&mut self, _: &Fence, source: Matrix<T>) {
         assert!(source.rows == self.rows && source.columns == self.columns && source.row_stride == 1);
-        assert!((self.start.addr() | (self.row_stride * size_of::<T>())).is_multiple_of(64));
+        assert!(self.has_whole_lines());
         dispatch!(simd => self.transpose::<_, true>(simd, source.transposed()));
     }
 
@@ -213,35 +221,66 @@ impl<T: Real> MatrixMut<'_, T> {
         }
     }
 
-    /// Row `i` of `lines` becomes column `i`, one square of vectors at a time.
+    /// Row `i` of `lines` becomes column `i`, one square of vectors at a time. The last squares overlap the others.
     #[inline(always)]
     fn transpose<S: Simd, const STREAMED: bool>(&mut self, simd: S, lines: Matrix<T>) {
         let lanes = Lanes::<T, S>::LEN;
-        let (rows, columns) = (self.rows / lanes * lanes, self.columns / lanes * lanes);
-        for column in (0..columns).step_by(lanes) {
-            for row in (0..rows).step_by(lanes) {
+        let (height, width) = (self.rows.min(lanes), self.columns.min(lanes));
+        let is_whole = height == lanes && width == lanes;
+        // So few elements move faster than a square is shuffled.
+        if !is_whole && (STREAMED || height * width < 4 * lanes) {
+            return self.copy_elements(lines.transposed(), 0..self.rows, 0..self.columns);
+        }
+        for column in (0..self.columns).step_by(lanes) {
+            let column = column.min(self.columns - width);
+            for row in (0..self.rows).step_by(lanes) {
+                let row = row.min(self.rows - height);
                 let mut square = [Lanes::<T, S>::splat(simd, T::ZERO); 16];
-                for (line, vector) in square.iter_mut().enumerate().take(lanes) {
-                    // SAFETY: the square lies inside `lines`, whose rows are contiguous.
-                    *vector = unsafe { Lanes::read(simd, lines.address(column + line, row)) };
-                }
-                // Interleaving the two halves log2(lanes) times transposes.
-                square = interleave_halves(simd, square);
-                square = if lanes > 2 { interleave_halves(simd, square) } else { square };
-                square = if lanes > 4 { interleave_halves(simd, square) } else { square };
-                square = if lanes > 8 { interleave_halves(simd, square) } else { square };
-                for (line, &vector) in square.iter().enumerate().take(lanes) {
-                    let address = self.address(row + line, column);
-                    // SAFETY: the square lies inside this matrix, and `stream_from` checks its alignment.
-                    unsafe {
-                        if STREAMED { simd.stream(vector, address) } else { store::<T, S>(vector, address) }
-                    };
+                if is_whole || STREAMED {
+                    for (line, vector) in square.iter_mut().enumerate().take(lanes) {
+                        // SAFETY: the square lies inside `lines`, whose rows are contiguous.
+                        *vector = unsafe { Lanes::read(simd, lines.address(column + line, row)) };
+                    }
+                    for (line, &vector) in turned(simd, square).iter().enumerate().take(lanes) {
+                        let address = self.address(row + line, column);
+                        // SAFETY: the square lies inside this matrix, and `stream_from` checks its alignment.
+                        unsafe {
+                            if STREAMED {
+                                simd.stream(vector, address)
+                            } else {
+                                store::<T, S>(vector, address)
+                            }
+                        };
+                    }
+                } else {
+                    // Loops of a fixed length keep the square in registers.
+                    for (line, vector) in square.iter_mut().enumerate().take(lanes) {
+                        let start = lines.address(column + line.min(width - 1), row);
+                        // SAFETY: so many elements lie inside a row of `lines`.
+                        *vector = Lanes::within(simd, unsafe { slice::from_raw_parts(start, height) });
+                    }
+                    for (line, vector) in turned(simd, square).iter().enumerate().take(lanes) {
+                        if line < height {
+                            // SAFETY: likewise inside this matrix.
+                            vector.store_within(unsafe {
+                                slice::from_raw_parts_mut(self.address(row + line, column), width)
+                            });
+                        }
+                    }
                 }
             }
         }
-        self.copy_elements(lines.transposed(), 0..rows, columns..self.columns);
-        self.copy_elements(lines.transposed(), rows..self.rows, 0..self.columns);
     }
+}
+
+/// Interleaving the two halves log2(lanes) times transposes.
+#[inline(always)]
+fn turned<T: Real, S: Simd>(simd: S, mut square: [Lanes<T, S>; 16]) -> [Lanes<T, S>; 16] {
+    let lanes = Lanes::<T, S>::LEN;
+    square = interleave_halves(simd, square);
+    square = if lanes > 2 { interleave_halves(simd, square) } else { square };
+    square = if lanes > 4 { interleave_halves(simd, square) } else { square };
+    if lanes > 8 { interleave_halves(simd, square) } else { square }
 }
 
 #[inline(always)]

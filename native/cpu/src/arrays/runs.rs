@@ -11,6 +11,9 @@ const SHORTEST_RUN: usize = 12;
 /// The most elements in a pattern of short axes.
 const PATTERN: usize = 256;
 
+/// So many are copied sooner than the length of a shorter run is looked at.
+const PIECE_BYTES: usize = 128;
+
 /// From about here on, the C library copies with one string instruction.
 const LONG_BYTES: usize = 2048;
 
@@ -98,6 +101,16 @@ fn copy_long(source: &[u8], target: &mut [u8]) {
 
 fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
     for_each_run(layout, start, target.len(), |done, len, position, stride| {
+        // A short run is written as a whole piece, whose end the next runs overwrite.
+        if len * size_of::<T>() <= PIECE_BYTES
+            && let Some(piece) = target[done..].get_mut(..PIECE_BYTES / size_of::<T>())
+        {
+            match (stride, storage[position..].get(..piece.len())) {
+                (0, _) => return piece.fill(storage[position]),
+                (1, Some(source)) => return piece.copy_from_slice(source),
+                _ => {}
+            }
+        }
         let run = &mut target[done..done + len];
         match stride {
             0 => run.fill(storage[position]),

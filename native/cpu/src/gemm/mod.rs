@@ -89,7 +89,7 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
     let count = output.size() / (rows * columns);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let sizes = small::Sizes { rows, depth: left.width(), columns };
-        if sizes.are_small() && (count > 1 || rows.min(columns) > 1) {
+        if sizes.are_small() && (rows.min(columns) > 1 || count > 1 && (rows * columns > 1 || sizes.depth <= 4)) {
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
             return small::multiply(sizes, [left.values(), right.values()], pairs, results);
         }
@@ -176,7 +176,26 @@ fn multiply_deep<T: Real>(left: View, right: View, results: &mut [T]) -> Result<
         (left.block(0..rows, own.clone()), right.block(own, 0..columns))
     };
     let mut partial = Scratch::<T>::new(slabs * size)?;
-    if rows.min(columns) == 1 {
+    if left.has_contiguous_rows()
+        && right.transposed().has_contiguous_rows()
+        && (rows.min(columns) > 1 && size <= 256 || size == 1)
+    {
+        // Both operands run along the depth.
+        threads::for_chunks(
+            &mut partial,
+            size * threads::items_per_task(slabs, size * len),
+            size * depth,
+            |start, chunk| {
+                dispatch!(simd => for (slab, sums) in (start / size..).zip(chunk.chunks_exact_mut(size)) {
+                    let (left, right) = operands(slab);
+                    for (row, sums) in sums.chunks_exact_mut(columns).enumerate() {
+                        dot_rows(simd, left.row(row), right.transposed(), sums);
+                    }
+                });
+                Ok(())
+            },
+        )?;
+    } else if rows.min(columns) == 1 {
         gemv::multiply_batch(slabs, &operands, &mut partial)?;
     } else if let Some((left, right)) = narrow {
         // A panel would be mostly padding.

@@ -22,13 +22,17 @@ fn shift<T: Inexact>(values: &mut [T], width: usize, exponent: impl Fn(usize, us
     }
 }
 
+/// Whether no product of a few of them leaves the range. NaN is not.
+pub(super) fn are_moderate<T: Inexact>(values: &[T]) -> bool {
+    let limit = power_of_two(i64::from(T::MAX_EXPONENT / 4));
+    let is_moderate = |size: f64| (size <= limit) & ((size * limit >= 1.0) | (size == 0.0));
+    dispatch!(_simd => values.iter().fold(true, |all, value| all & is_moderate(T::size(value.widen()))))
+}
+
 impl Balance {
     /// None if the largest value of every row and column is moderate.
     fn of<T: Inexact>(kind: Factorization, matrix: &[T], height: usize) -> Option<Balance> {
-        let limit = power_of_two(i64::from(T::MAX_EXPONENT / 4));
-        let is_moderate = |size: f64| (size <= limit) & ((size * limit >= 1.0) | (size == 0.0));
-        if dispatch!(_simd => matrix.iter().fold(true, |all, value| all & is_moderate(T::size(value.widen()))))
-        {
+        if are_moderate(matrix) {
             return None;
         }
         let width = matrix.len() / height;

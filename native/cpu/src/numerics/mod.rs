@@ -3,6 +3,7 @@
 mod balance;
 mod elimination;
 mod fourier;
+mod lanewise;
 mod tiny;
 
 use crate::math::totals::Inexact;
@@ -53,6 +54,9 @@ pub(crate) fn factor(factor: Factor, inputs: &[View], outputs: &mut [Output]) ->
         Factor::Svd { full } => Factorization::Svd { full },
         Factor::Eigh => Factorization::Eigh,
     };
+    if lanewise::factor(kind, inputs, &mut outputs[0])? {
+        return Ok(());
+    }
     let (batch, rows) = (inputs[0].shape()[0], inputs[0].shape()[1]);
     let lens: Vec<usize> = outputs.iter().map(|output| output.size() / batch).collect();
     with_inexact!(outputs[0].dtype, T => {

@@ -79,6 +79,17 @@ impl Present {
     pub fn isa(self) -> Isa {
         self.0
     }
+
+    /// The elements in a vector.
+    #[inline]
+    pub fn lanes<T>(self) -> usize {
+        let bytes = match self.0 {
+            Isa::Avx512 => 64,
+            Isa::Avx2 => 32,
+            Isa::Neon | Isa::Portable => 16,
+        };
+        bytes / size_of::<T>()
+    }
 }
 
 /// Makes a closure `FnOnce` alone. Any other is called through a shim, which a large body is not inlined across.

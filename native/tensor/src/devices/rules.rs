@@ -241,6 +241,7 @@ impl Leader<'_> {
             | Moments
             | BatchNorm { .. }
             | BatchNormGradients { .. }
+            | NormalizeGradients { .. }
             | Attention(_)
             | Recurrence(_)
             | Resample { .. }

@@ -107,8 +107,8 @@ fn label_sizes(labels: &[Dims], operands: &[Tensor]) -> Result<BTreeMap<usize, u
     let mut sizes = BTreeMap::new();
     for (&label, &len) in labels.iter().zip(operands).flat_map(|(labels, x)| labels.iter().zip(x.shape())) {
         let size = sizes.entry(label).or_insert(1);
-        let name = if label > LAST_UNNAMED { char::from(label as u8).to_string() } else { "...".into() };
-        ensure!(*size == 1 || len == 1 || *size == len, OP, "'{name}' stands for both {size} and {len}");
+        let name = || if label > LAST_UNNAMED { char::from(label as u8).to_string() } else { "...".into() };
+        ensure!(*size == 1 || len == 1 || *size == len, OP, "'{}' stands for both {size} and {len}", name());
         *size = if len == 1 { *size } else { len };
     }
     Ok(sizes)
@@ -147,6 +147,10 @@ impl Term {
         permuted(&self.tensor, &labels.iter().map(|&label| self.axis_of(label)).collect::<Dims>())
     }
 
+    fn lies_as(&self, labels: &[usize]) -> bool {
+        self.tensor.layout().select(labels.iter().map(|&label| self.axis_of(label))).is_contiguous()
+    }
+
     fn sizes(&self, labels: &[usize]) -> Dims {
         labels.iter().map(|&label| self.tensor.shape()[self.axis_of(label)]).collect()
     }
@@ -163,6 +167,14 @@ impl Term {
             left.labels.iter().copied().partition(|label| right.labels.contains(label));
         let (batch, inner): (Dims, Dims) = shared.iter().copied().partition(|label| needed.contains(label));
         let columns: Dims = right.labels.iter().copied().filter(|label| !shared.contains(label)).collect();
+        // Dot products of strided operands would copy both, where their terms can be summed in the order of memory.
+        if rows.is_empty()
+            && columns.is_empty()
+            && ![&left, &right].iter().all(|own| own.lies_as(&join(&[&batch, &inner])))
+        {
+            let terms = mul(&left.tensor, &right.arranged(&left.labels)?)?;
+            return Term { tensor: terms, labels: left.labels }.keeping(|label| batch.contains(label));
+        }
         let product =
             matmul(&left.grouped([&batch, &rows, &inner])?, &right.grouped([&batch, &inner, &columns])?)?;
         let shape = join(&[&left.sizes(&batch), &left.sizes(&rows), &right.sizes(&columns)]);

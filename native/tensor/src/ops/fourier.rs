@@ -28,9 +28,10 @@ fn transform(
 
 /// The transform of length `len`, to which the axis is cut or padded.
 pub fn fft(x: &Tensor, len: i64, axis: i64, inverse: bool) -> Result<Tensor> {
-    transform(if inverse { "ifft" } else { "fft" }, (x, DType::C64), len, axis, |rows| {
-        let spectrum = apply(&Primitive::Fft { inverse }, &[&with_length(rows, len)?])?;
-        if inverse { mul(&spectrum, (len as f64).recip()) } else { Ok(spectrum) }
+    let scale = if inverse { (len as f64).recip() } else { 1.0 };
+    let dtype = if x.dtype() == DType::C64 { DType::C64 } else { DType::F32 };
+    transform(if inverse { "ifft" } else { "fft" }, (x, dtype), len, axis, |rows| {
+        apply(&Primitive::Fft { inverse, scale }, &[&with_length(rows, len)?])
     })
 }
 
@@ -38,7 +39,10 @@ pub fn fft_over(x: &Tensor, lengths: &[i64], axes: &[i64], inverse: bool) -> Res
     let op = if inverse { "ifft2" } else { "fft2" };
     ensure!(lengths.len() == axes.len(), op, "sizes {} do not match axes {}", Tuple(lengths), Tuple(axes));
     shape::axes(op, axes, x.rank())?;
-    lengths.iter().zip(axes).try_fold(cast(x, DType::C64)?, |x, (&len, &axis)| fft(&x, len, axis, inverse))
+    cast(
+        &lengths.iter().zip(axes).try_fold(x.clone(), |x, (&len, &axis)| fft(&x, len, axis, inverse))?,
+        DType::C64,
+    )
 }
 
 /// The frequencies from 0 up, of real values.

@@ -86,31 +86,30 @@ pub(crate) fn indices_along(
     as_indices(op, &(0..rank).map(index).collect::<Result<Vec<_>>>()?)
 }
 
+/// Every axis costs an array of positions, so those on each side of one become one, where the arrays agree on them.
+/// Returns the arrays with their new axis.
+pub(crate) fn merged_around(arrays: [&Tensor; 2], axis: usize) -> Result<Option<([Tensor; 2], usize)>> {
+    let [x, indices] = arrays;
+    let can_merge = arrays.iter().all(|each| each.is_dense() && each.layout().is_contiguous())
+        && x.rank() > 2
+        && x.rank() == indices.rank()
+        && *shape::with_size(x.shape(), axis, indices.shape()[axis]) == *indices.shape();
+    let merged = |x: &Tensor| {
+        let sides = [&x.shape()[..axis], &x.shape()[axis..=axis], &x.shape()[axis + 1..]];
+        let sizes: Dims =
+            sides.iter().filter(|side| !side.is_empty()).map(|side| side.iter().product()).collect();
+        reshaped(x, &sizes)
+    };
+    can_merge.then(|| Ok(([merged(x)?, merged(indices)?], axis.min(1)))).transpose()
+}
+
 /// Picks along one axis, with the other axes of `x` and `indices` broadcast against each other.
 pub fn take_along_axis(x: &Tensor, indices: &Tensor, axis: i64) -> Result<Tensor> {
     const OP: &str = "takeAlongAxis";
     let axis = shape::axis(OP, axis, x.rank())?;
-    let are_plain = [x, indices].iter().all(|each| each.is_dense() && each.layout().is_contiguous());
-    // Every axis costs an array of positions, so those on each side become one.
-    if are_plain
-        && x.rank() > 2
-        && x.rank() == indices.rank()
-        && *shape::with_size(x.shape(), axis, indices.shape()[axis]) == *indices.shape()
-    {
-        let merged = |x: &Tensor| {
-            let sides = [&x.shape()[..axis], &x.shape()[axis..=axis], &x.shape()[axis + 1..]];
-            reshaped(
-                x,
-                &sides
-                    .iter()
-                    .filter(|side| !side.is_empty())
-                    .map(|side| side.iter().product())
-                    .collect::<Dims>(),
-            )
-        };
-        let (rows, own) = (merged(x)?, merged(indices)?);
+    if let Some(([rows, own], axis)) = merged_around([x, indices], axis)? {
         return reshaped(
-            &gathered(OP, &rows, 0, &indices_along(OP, rows.shape(), &own, axis.min(1))?)?,
+            &gathered(OP, &rows, 0, &indices_along(OP, rows.shape(), &own, axis)?)?,
             indices.shape(),
         );
     }

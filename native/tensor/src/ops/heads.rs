@@ -34,7 +34,7 @@ impl Heads<'_> {
                 narrowed(x, 0, self.queries, self.keys)?,
             ])
         };
-        let mut both = narrowed(&heads, 0, 0, self.queries + self.keys)?;
+        let mut both = heads.clone();
         if let Some(([of_queries, of_keys], epsilon)) = self.norms {
             let [queries, keys] = pair(&both)?;
             both = concat(
@@ -45,13 +45,19 @@ impl Heads<'_> {
         if let Some(spans) = self.spans {
             let (dims, offset) = (2 * spans.size() as i64, Operand::from(position as f64));
             both = rope(
-                &both,
+                &narrowed(&both, 0, 0, self.queries + self.keys)?,
                 Rope { dims, traditional: false, base: 1.0, frequencies: Some(spans), scale: 1.0, offset },
             )?;
         }
         let [queries, keys] = pair(&both)?;
         let queries = self.gains.map_or(Ok(queries.clone()), |gains| mul(&queries, gains))?;
         Ok([queries, keys, narrowed(&heads, 0, self.queries + self.keys, self.keys)?])
+    }
+
+    /// The tokens' attention to each other, as `(tokens, heads × width)`.
+    pub fn mix(self, projected: &Tensor, how: Attention) -> Result<Tensor> {
+        let [queries, keys, values] = self.split(projected, 0)?;
+        merged(&attention(&queries, &keys, &values, how)?)
     }
 
     /// Writes the tokens' keys and values into a cache from a position on, and attends to it up to there. The cache is
@@ -87,9 +93,13 @@ impl Heads<'_> {
         let filled = narrowed(cache, 1, 0, end)?;
         let (keys, values) =
             (narrowed(&filled, 0, 0, self.keys)?, narrowed(&filled, 0, self.keys, self.keys)?);
-        let mixed = attention(&queries, &keys, &values, Attention { causal: true, ..how })?;
-        reshaped(&permuted(&mixed, &[1, 0, 2])?, &[tokens, self.queries * width])
+        merged(&attention(&queries, &keys, &values, Attention { causal: true, ..how })?)
     }
+}
+
+fn merged(heads: &Tensor) -> Result<Tensor> {
+    let [count, tokens, width] = [0, 1, 2].map(|axis| heads.shape()[axis]);
+    reshaped(&permuted(heads, &[1, 0, 2])?, &[tokens, count * width])
 }
 
 /// The activation of each row's first half, times its second.

@@ -68,7 +68,9 @@ pub use epilogue::Epilogue;
 pub(crate) use epilogue::epilogue_composite;
 pub(crate) use fourier::real_fft_composite;
 pub use fourier::{Stft, fft, fft_over, irfft, rfft, stft};
-pub(crate) use gather::{as_indices, axis_positions, gathered, indices_along, named, scatter_into};
+pub(crate) use gather::{
+    as_indices, axis_positions, gathered, indices_along, merged_around, named, scatter_into,
+};
 pub use gather::{nonzero, take, take_along_axis};
 pub use hadamard::hadamard_transform;
 pub use heads::{Heads, gated};

@@ -7,6 +7,9 @@ use super::{
 use crate::Tensor;
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Dims, Kind, ReduceOp, Result, Scalar, Span, ensure};
+use std::ops::Range;
+
+const LONG_AXIS: usize = 128;
 
 /// Whether an axis is repeated as a whole, or element by element.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -147,14 +150,23 @@ pub fn pad(x: &Tensor, widths: &[[i64; 2]], padding: Padding) -> Result<Tensor> 
         }
         _ => (0..x.rank()).filter(|&axis| shape[axis] > spans[axis].len).try_fold(kept, |x, axis| {
             ensure!(spans[axis].len > 0, "pad", "axis {axis} is empty, so only a constant can pad it");
-            gathered("pad", &x, axis, &[x.beside(|| sources(padding, spans[axis], shape[axis]))?])
+            let Span { start, len, .. } = spans[axis];
+            let copies = |own: Range<usize>| {
+                gathered("pad", &x, axis, &[x.beside(|| sources(padding, spans[axis], own))?])
+            };
+            // Positions cost more than a copy does, so a long axis has them only for its margins.
+            match len {
+                ..LONG_AXIS => copies(0..shape[axis]),
+                _ => concat(&[copies(0..start)?, x.clone(), copies(start + len..shape[axis])?], axis as i64),
+            }
         }),
     }
 }
 
-/// For each of `total` positions, the position within `original` that it copies.
-fn sources(padding: Padding, original: Span, total: usize) -> Result<Tensor> {
-    let (positions, len) = (add(&iota(total)?, -(original.start as i64))?, original.len as i64);
+/// For each of some positions, the position within `original` that it copies.
+fn sources(padding: Padding, original: Span, own: Range<usize>) -> Result<Tensor> {
+    let (positions, len) =
+        (add(&iota(own.len())?, own.start as i64 - original.start as i64)?, original.len as i64);
     let mirrored = |period: i64, far_end: i64| {
         let phase = binary(BinaryOp::Mod, &positions, period.max(1))?;
         minimum(&phase, &binary_reversed(BinaryOp::Sub, &phase, far_end)?)

@@ -60,15 +60,21 @@ impl Filter {
                 false => ((2 * at + 1) * from - to, 2 * to, 2 * from.max(to)),
             };
             let reach = unit * if self.how == Resampling::Cubic { 2 } else { 1 };
-            ((centre - reach).div_euclid(step) + 1..=(centre + reach).div_euclid(step))
-                .filter(|position| self.align_corners || (0..from).contains(position))
+            let (first, last) = ((centre - reach).div_euclid(step) + 1, (centre + reach).div_euclid(step));
+            // From here on all is small, and 128 bits would be slow.
+            let [first, last, offset, step, from] =
+                [first, last, first * step - centre, step, from].map(|each| each as i64);
+            let unit = unit as i64 as f64;
+            let positions =
+                if self.align_corners { first..last + 1 } else { first.max(0)..from.min(last + 1) };
+            positions
                 .map(|position| Tap {
                     position: position.clamp(0, from - 1) as usize,
-                    weight: self.weight((position * step - centre).abs() as f64 / unit as f64),
+                    weight: self.weight(((position - first) * step + offset).abs() as f64 / unit),
                 })
-                .filter(|tap| tap.weight != 0.0)
                 .collect()
         };
+        taps.retain(|tap| tap.weight != 0.0);
         let total: f64 = taps.iter().map(|tap| tap.weight).sum();
         taps.iter_mut().for_each(|tap| tap.weight /= total);
         taps
@@ -87,10 +93,11 @@ impl Filter {
             let share = *heaviest;
             taps.resize(count, share);
         }
-        let tap = |index: usize| all[index / count][index % count];
+        let (positions, weights): (Vec<_>, Vec<_>) =
+            all.iter().flatten().map(|tap| (tap.position as i64, tap.weight)).unzip();
         Ok([
-            Tensor::from_fn(&[self.to, count], |index| tap(index).position as i64)?,
-            Tensor::from_fn(&[self.to, count], |index| tap(index).weight)?,
+            Tensor::from_slice(&positions, &[self.to, count])?,
+            Tensor::from_slice(&weights, &[self.to, count])?,
         ])
     }
 

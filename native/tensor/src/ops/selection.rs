@@ -95,6 +95,13 @@ pub fn scatter_along(x: &Tensor, index: &Tensor, values: &Tensor, axis: i64) -> 
             values.clone()
         };
         let values = fitted("scatter", Operand::Tensor(&values), x.dtype(), index.shape())?;
+        if let Some(([mut rows, own], axis)) =
+            merged_around([x, index], shape::axis("scatter", axis, x.rank())?)?
+        {
+            let indices = indices_along("scatter", own.shape(), &own, axis)?;
+            scatter_into("scatter", &mut rows, (0, &indices), &reshaped(&values, own.shape())?, None)?;
+            return reshaped(&rows, x.shape());
+        }
         scatter_into(
             "scatter",
             &mut result,

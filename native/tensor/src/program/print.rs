@@ -165,7 +165,7 @@ fn settings(primitive: &Primitive) -> String {
         }
         Random { law, .. } => format!(", {law:?}").to_lowercase(),
         Softmax { log: true } => ", logarithm".into(),
-        Unpool(_) | BatchNormGradients { .. } => ", gradient".into(),
+        Unpool(_) | BatchNormGradients { .. } | NormalizeGradients { .. } => ", gradient".into(),
         Moments => ", moments".into(),
         _ => String::new(),
     }

@@ -88,6 +88,7 @@ impl Batch<'_> {
             | Moments
             | BatchNorm { .. }
             | BatchNormGradients { .. }
+            | NormalizeGradients { .. }
             | Resample { .. }
             | Recurrence(_) => return twin(),
             Linear(ref op)

@@ -103,6 +103,22 @@ proptest! {
 
 /// Large arrays take one pass, and their rows the separate operations.
 #[test]
+fn a_long_axis_is_padded_as_a_short_one_is() {
+    for (len, widths) in [(100, [3, 0]), (128, [0, 5]), (130, [300, 129])] {
+        let x = ops::iota(len as usize).unwrap();
+        let padded = |how| ops::pad(&x, &[widths], how).unwrap().to_vec::<i64>().unwrap();
+        let expected =
+            |source: &dyn Fn(i64) -> i64| (-widths[0]..len + widths[1]).map(source).collect::<Vec<_>>();
+        assert_eq!(padded(ops::Padding::Edge), expected(&|at| at.clamp(0, len - 1)));
+        assert_eq!(padded(ops::Padding::Wrap), expected(&|at| at.rem_euclid(len)));
+        assert_eq!(
+            padded(ops::Padding::Reflect),
+            expected(&|at| len - 1 - (at.rem_euclid(2 * len - 2) - len + 1).abs())
+        );
+    }
+}
+
+#[test]
 fn composed_operations_and_their_gradients_do_not_depend_on_the_size() {
     let functions: [fn(&Tensor) -> Result<Tensor>; 6] = [
         |x| ops::clip(x, Some((-1).into()), Some(6.into())),

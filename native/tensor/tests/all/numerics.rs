@@ -62,6 +62,48 @@ proptest! {
     }
 
     #[test]
+    fn many_spectra_are_their_sums(rows in 8..40usize, len in prop_oneof![1..70usize, prop::sample::select(&[128usize, 202, 210, 400])],
+                                   how in arrangement()) {
+        let (x, n) = (arranged(1, &[rows, len], DType::F32, how), len as i64);
+        let waves: Vec<(f64, f64)> = (0..len).map(|at| (-TAU * at as f64 / len as f64).sin_cos()).collect();
+        let sums = |count: usize| {
+            let mut all = Vec::new();
+            for (row, k) in values(&x).chunks(len).flat_map(|row| (0..count).map(move |k| (row, k))) {
+                let add = |[re, im]: [f64; 2], at: usize| [re + row[at] * waves[at * k % len].1, im + row[at] * waves[at * k % len].0];
+                all.extend((0..len).fold([0.0; 2], add));
+            }
+            all
+        };
+        let (whole, half) = (sums(len), sums(len / 2 + 1));
+        on_every_isa(|| ops::as_real(&ops::fft(&x, n, -1, false)?), |parts| assert_close(parts, &whole, len as f64));
+        on_every_isa(|| ops::as_real(&ops::rfft(&x, n, -1)?), |parts| assert_close(parts, &half, len as f64));
+        on_every_isa(|| ops::irfft(&ops::rfft(&x, n, -1)?, n, -1), |again| assert_close(again, &values(&x), 16.0));
+        let pairs = arranged(2, &[rows, len, 2], DType::F32, Arrangement::Dense);
+        let there_and_back = || ops::fft(&ops::fft(&ops::as_complex(&pairs)?, n, -1, false)?, n, -1, true);
+        on_every_isa(|| ops::as_real(&there_and_back()?), |again| assert_close(again, &values(&pairs), 16.0));
+    }
+
+    #[test]
+    fn many_small_matrices_factor_as_each_does(batch in 4..40usize, len in 1..19usize, count in 1..14usize, dtype in wide()) {
+        let (a, b) = (random(1, &[batch, len, len], dtype), random(2, &[batch, len, count], dtype));
+        on_every_isa(|| ops::solve(&a, &b), |x| assert_close(&b, &product(&a, x), len as f64 * largest(x)));
+        let each_alone = |x: &Tensor, function: fn(&Tensor) -> corten::Result<Tensor>| -> Vec<f64> {
+            let wide = ops::cast(x, DType::F64).unwrap();
+            (0..batch as i64).flat_map(|at| values(&function(&ops::take(&wide, &Tensor::scalar(at, DType::I64).unwrap(), Some(0)).unwrap()).unwrap())).collect()
+        };
+        let determinants = each_alone(&a, ops::det);
+        on_every_isa(|| ops::det(&a), |result| assert_close(result, &determinants, 4.0 * len as f64 * largest(result)));
+        let definite = ops::add(&ops::matmul(&a, &ops::swap_axes(&a, 1, 2).unwrap()).unwrap(), &ops::eye(len, len, 0, dtype).unwrap()).unwrap();
+        let factors = each_alone(&definite, |x| ops::cholesky(x, false));
+        on_every_isa(|| ops::cholesky(&definite, false), |lower| assert_close(lower, &factors, 4.0 * len as f64));
+        let last_is_zero = ops::concat(&[definite, ops::zeros(&[1, len, len], dtype).unwrap()], 0).unwrap();
+        assert_eq!(values(&ops::det(&last_is_zero).unwrap())[batch], 0.0);
+        for refused in [ops::inverse(&last_is_zero), ops::cholesky(&last_is_zero, false)] {
+            assert!(refused.unwrap_err().to_string().contains(&format!("number {batch} of")));
+        }
+    }
+
+    #[test]
     fn many_small_products(batch in size(200), sizes in [1..20usize, 1..20usize, 1..36usize], dtype in float(), how in arrangement()) {
         let (a, b) = (arranged(1, &[batch, sizes[0], sizes[1]], dtype, how), arranged(2, &[batch, sizes[1], sizes[2]], dtype, how));
         let expected = product(&a, &b);

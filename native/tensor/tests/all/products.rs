@@ -45,7 +45,7 @@ proptest! {
     }
 
     #[test]
-    fn attention(queries in size(270), keys in size(530), depth in size(40), width in size(40), group in 1..3usize,
+    fn attention(queries in size(270), keys in prop_oneof![size(64), size(530)], depth in size(40), width in size(40), group in 1..3usize,
                  dtype in float(), flags: [bool; 3], how in arrangement()) {
         let [causal, masked, packed] = flags;
         let (keys, heads) = (if packed { queries } else { keys }, 2 * group);

@@ -71,6 +71,58 @@ proptest! {
     }
 
     #[test]
+    fn gradients_of_norms(rows in size(300), width in size(400), dtype in float(), how in arrangement(), centered: bool) {
+        let (x, scale, g) = (arranged(1, &[rows, width + 1], dtype, how), random(2, &[width + 1], dtype), random(3, &[rows, width + 1], dtype));
+        let (len, scales) = (width + 1, values(&scale));
+        let (mut expected, mut of_columns) = (Vec::new(), vec![0.0; 2 * len]);
+        for (x, g) in values(&x).chunks(len).zip(values(&g).chunks(len)) {
+            let mean = |term: &dyn Fn(usize) -> f64| (0..len).map(term).sum::<f64>() / len as f64;
+            let centre = if centered { mean(&|at| x[at]) } else { 0.0 };
+            let gain = (mean(&|at| (x[at] - centre).powi(2)) + 0.1).sqrt().recip();
+            let y = |at: usize| (x[at] - centre) * gain;
+            let (level, slope) = (if centered { mean(&|at| g[at] * scales[at]) } else { 0.0 }, mean(&|at| g[at] * scales[at] * y(at)));
+            for at in 0..len {
+                expected.push((g[at] * scales[at] - level - y(at) * slope) * gain);
+                (of_columns[at], of_columns[len + at]) = (of_columns[at] + g[at] * y(at), of_columns[len + at] + g[at]);
+            }
+        }
+        expected.extend(&of_columns[..if centered { 2 * len } else { len }]);
+        let norm = |all: Vec<Tensor>| Ok(vec![match centered {
+            true => ops::layer_norm(&all[0], &[len], Some(&all[1]), Some(&all[2]), 0.1)?,
+            false => ops::rms_norm(&all[0], Some(&all[1]), 0.1)?,
+        }]);
+        let pulled = || {
+            let (_, pullback) = corten::transforms::vjp(norm, &[x.clone(), scale.clone(), scale.clone()], &[0, 1, 2][..2 + usize::from(centered)])?;
+            let all = pullback.apply(&[Some(g.clone())])?;
+            ops::concat(&all.iter().map(|own| ops::reshape(own, &[-1])).collect::<corten::Result<Vec<_>>>()?, 0)
+        };
+        on_every_isa(pulled, |result| assert_close(result, &expected, 16.0 + rows as f64));
+    }
+
+    #[test]
+    fn any_and_all(outer in size(4), len in prop_oneof![size(300), 4000..9000usize], inner in prop_oneof![Just(1), size(20)], rarity in 0..5i32) {
+        let x = ops::binary(BinaryOp::Gt, &random(1, &[outer, len, inner], DType::F32), 2.0 - 2.0 * 0.1f64.powi(rarity)).unwrap();
+        let (truths, negated) = (values(&x), ops::unary(corten::UnaryOp::LogicalNot, &x).unwrap());
+        let holds = |at: usize| (0..len).any(|step| truths[(at / inner * len + step) * inner + at % inner] != 0.0);
+        let expected: Vec<f64> = (0..outer * inner).map(|at| f64::from(holds(at))).collect();
+        on_every_isa(|| ops::any(&x, Over::axes(&[1])), |result| assert_eq!(values(result), expected));
+        let not_all = || ops::unary(corten::UnaryOp::LogicalNot, &ops::all(&negated, Over::axes(&[1]))?);
+        on_every_isa(not_all, |result| assert_eq!(values(result), expected));
+    }
+
+    #[test]
+    fn resampling(outer in size(70), from in size(40), to in size(40), inner in prop_oneof![1..5usize, size(90)], taps in 2..6usize,
+                  dtype in prop::sample::select(&[DType::F32, DType::F64, DType::U8]), how in arrangement()) {
+        let x = ops::cast(&ops::mul(&arranged(1, &[outer, from, inner], DType::F32, how), 9).unwrap(), dtype).unwrap();
+        let positions = Tensor::from_fn(&[to, taps], |at| (at * 7 % from) as i64).unwrap();
+        let weights = Tensor::from_fn(&[to, taps], |at| (at % 3) as f64).unwrap();
+        let (sources, weighed) = (values(&x), values(&weights));
+        let term = |at: usize, tap: usize| weighed[tap] * sources[(at / inner / to * from + tap * 7 % from) * inner + at % inner];
+        let expected: Vec<f64> = (0..outer * to * inner).map(|at| (0..taps).map(|tap| term(at, at / inner % to * taps + tap)).sum()).collect();
+        on_every_isa(|| ops::resample(&x, 1, &positions, &weights), |result| assert_close(result, &expected, 100.0));
+    }
+
+    #[test]
     fn top_k(rows in size(9), width in size(5000), share in 0.0..=1f64, few: bool, largest: bool, how in arrangement(),
              dtype in prop::sample::select(&DType::ALL[..13])) {
         let x = arranged(1, &[rows, width], dtype, how);

@@ -15,7 +15,7 @@ use crate::memory::Scratch;
 use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
-use corten_base::{Complex32, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
+use corten_base::{Bool, Complex32, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
 
 const ROW_SEGMENT: usize = 4096;
 const COLUMN_SEGMENT: usize = 128;
@@ -28,6 +28,8 @@ type Loop<'a, T, A> = &'a (dyn Fn(&[T], &mut [A]) + Sync);
 /// The two inner loops of one operation, from values of one type to totals of another.
 struct Fold<'a, T, A = T> {
     identity: A,
+    /// A total that no later value can change.
+    settled: Option<A>,
     /// Folds runs of one length, each into one value.
     along: Loop<'a, T, A>,
     /// Folds runs into as many running values as each has elements.
@@ -39,6 +41,7 @@ macro_rules! fold {
     ($identity:expr, $combine:expr, $term:expr) => {
         Fold {
             identity: $identity,
+            settled: None,
             along: &|runs, results| {
                 let len = runs.len() / results.len();
                 dispatch!(_simd => for (result, run) in results.iter_mut().zip(runs.chunks_exact(len)) {
@@ -182,6 +185,9 @@ fn finish_each<T: Element>(results: &mut [T], finish: impl Fn(T) -> T + Copy + S
 }
 
 fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut Output) -> Result<()> {
+    if output.dtype == DType::Bool {
+        return fold_truths(matches!(op, ReduceOp::Prod | ReduceOp::Min), input, sizes, output.values());
+    }
     let how = match op {
         _ if output.dtype.kind() != Kind::Float || sizes.1 > 1 || sizes.0 >= LONG_ROW => None,
         ReduceOp::Sum => Some(RowFold::Sum),
@@ -198,6 +204,25 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
         let fold = fold!(identity, combine, same::<T>);
         output.write_as(|results| fold.middle_axis(&fold, input, sizes, results))
     })
+}
+
+/// Whether all hold, or any. It reads no further than it must.
+fn fold_truths(is_all: bool, input: Source, sizes: (usize, usize), results: &mut [Bool]) -> Result<()> {
+    static UNSETTLED: [[u8; ROW_SEGMENT]; 2] = [[0; ROW_SEGMENT], [1; ROW_SEGMENT]];
+    let (all, any) =
+        (fold!(Bool::ONE, Bool::times, same::<Bool>), fold!(Bool::ZERO, Bool::plus, same::<Bool>));
+    let plain = if is_all { all } else { any };
+    let compare = |runs: &[Bool], results: &mut [Bool]| {
+        let unsettled = &UNSETTLED[usize::from(is_all)][..runs.len() / results.len()];
+        for (result, run) in
+            results.iter_mut().zip(bytemuck::cast_slice::<_, u8>(runs).chunks_exact(unsettled.len()))
+        {
+            *result = Bool::from((run == unsettled) == is_all);
+        }
+    };
+    let along = if sizes.0 < 8 { plain.along } else { &compare };
+    let fold = Fold { along, settled: Some(Bool::from(!is_all)), ..plain };
+    fold.middle_axis(&fold, input, sizes, results)
 }
 
 fn redo_sums<T: Inexact>(input: Source, sizes: (usize, usize), count: f64, results: &mut [T]) -> Result<()> {
@@ -288,13 +313,16 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
     fn segments(&self, input: Source, len: usize, segments: usize, results: &mut [A]) -> Result<()> {
         let per_task = threads::items_per_task(results.len(), len.min(ROW_SEGMENT));
         threads::for_chunks(results, per_task, input.size(), |first, chunk| {
-            let mut reader = input.reader(T::DTYPE)?;
-            for (index, result) in (first..).zip(chunk) {
-                let (row, start) = (index / segments, index % segments * ROW_SEGMENT);
-                (self.along)(
-                    reader.read(row * len + start, ROW_SEGMENT.min(len - start))?,
-                    std::slice::from_mut(result),
-                );
+            let (mut reader, mut last) = (input.reader(T::DTYPE)?, self.identity);
+            let (mut row, mut segment) = (first / segments, first % segments);
+            for result in chunk {
+                if segment == 0 || self.settled != Some(last) {
+                    let start = segment * ROW_SEGMENT;
+                    let run = reader.read(row * len + start, ROW_SEGMENT.min(len - start))?;
+                    (self.along)(run, std::slice::from_mut(&mut last));
+                }
+                *result = last;
+                (row, segment) = if segment + 1 == segments { (row + 1, 0) } else { (row, segment + 1) };
             }
             Ok(())
         })
@@ -323,6 +351,9 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
                 for row in (start..end).step_by(together) {
                     let count = together.min(end - row) * totals.len();
                     (self.across)(reader.read((outer * len + row) * inner + column, count)?, totals);
+                    if self.settled.is_some_and(|settled| totals.iter().all(|&total| total == settled)) {
+                        break;
+                    }
                 }
                 index += totals.len();
             }

@@ -1,13 +1,11 @@
-//! The vjps of products, convolution, softmax and normalization.
+//! The vjps of products, convolution and softmax.
 
-use super::Derivatives;
 use super::formula::of;
 use crate::Tensor;
-use crate::apply::{apply, apply_several};
-use crate::ops::{Over, cast, reduce_as, reshaped};
+use crate::apply::apply;
+use crate::ops::cast;
 use crate::transforms::at_once::fused;
-use corten_base::shape::with_size;
-use corten_base::{BinaryOp, ConvolutionOp, Primitive, Reduction, Result, UnaryOp};
+use corten_base::{ConvolutionOp, Primitive, Result, UnaryOp};
 
 pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Result<Tensor> {
     let (left, right) =
@@ -50,45 +48,4 @@ pub(super) fn pull_softmax(log: bool, output: &Tensor, g: &Tensor) -> Result<Ten
         Ok(vec![Some(pulled.0?)])
     });
     Ok(pulled?.remove(0).expect("just given"))
-}
-
-pub(super) fn pull_normalization(
-    inputs: &[Tensor],
-    centered: bool,
-    epsilon: f64,
-    scale: bool,
-    g: &Tensor,
-    wanted: &[bool],
-) -> Result<Derivatives> {
-    let (x, g) = (&cast(&inputs[0], g.dtype().compute())?, &cast(g, g.dtype().compute())?);
-    let y = &apply(&Primitive::Normalize { centered, epsilon, scale: false, shift: false }, &[x])?;
-    let pull = |input: usize| match input {
-        0 => {
-            let divisor = of(&row_deviations(x, centered)?).combine(BinaryOp::Hypot, epsilon.sqrt()).0?;
-            let scaled = if scale { of(g) * &inputs[1] } else { of(g) }.0?;
-            let pulled = fused(&[scaled, y.clone(), divisor], &|all| {
-                let [g, y, divisor] = [0, 1, 2].map(|at| &all[at]);
-                let centred = if centered { of(g) - of(g).row_mean() } else { of(g) };
-                Ok(vec![Some(((centred - of(y) * (of(g) * y).row_mean()) / divisor).0?)])
-            });
-            Ok(pulled?.remove(0).expect("just given"))
-        }
-        1 if scale => (of(g) * y).0,
-        _ => Ok(g.clone()),
-    };
-    (0..wanted.len()).map(|input| wanted[input].then(|| pull(input)).transpose()).collect()
-}
-
-/// The root of each row's mean square, around its mean if `centered`. The last axis stays.
-fn row_deviations(x: &Tensor, centered: bool) -> Result<Tensor> {
-    let last = x.rank() - 1;
-    let len = x.shape()[last];
-    if centered && x.is_dense() && x.size() > 0 {
-        let [_, deviations] =
-            apply_several(&Primitive::Moments, &[&reshaped(x, &[1, x.size() / len, len])?])?;
-        return reshaped(&deviations, &with_size(x.shape(), last, 1));
-    }
-    let deviations = if centered { of(x) - of(x).row_mean() } else { of(x) }.0?;
-    let root_mean_square = Reduction::MeanSquare { count: len as f64, root: true };
-    reduce_as(root_mean_square, &deviations, Over::axes(&[-1]).kept(), x.dtype())
 }

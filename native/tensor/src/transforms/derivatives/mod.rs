@@ -9,6 +9,7 @@ mod factors;
 mod folds;
 mod formula;
 mod layers;
+mod normalization;
 mod recurrence;
 pub(crate) mod twins;
 mod wired;
@@ -149,7 +150,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         Scan { op: ReduceOp::Sum, axis, reverse, inclusive, dtype } => {
             vec![Some(apply(&Scan { op: ReduceOp::Sum, axis, reverse: !reverse, inclusive, dtype }, &[g])?)]
         }
-        Fft { inverse } => vec![Some(apply(&Fft { inverse: !inverse }, &[g])?)],
+        Fft { inverse, scale } => vec![Some(apply(&Fft { inverse: !inverse, scale }, &[g])?)],
         MatMul => each(&|input| layers::pull_product(at.inputs, input, g).map(Some))?,
         // Any other linear layer is unfused before it gets here.
         Linear(_) => {
@@ -173,7 +174,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         }
         Softmax { log } => vec![Some(layers::pull_softmax(log, at.output(), g)?)],
         Normalize { centered, epsilon, scale, .. } => {
-            layers::pull_normalization(at.inputs, centered, epsilon, scale, g, wanted)?
+            normalization::pull(at.inputs, (centered, epsilon), scale, g, wanted)?
         }
         BatchNorm { epsilon, own_moments: true } => {
             let inputs = [&at.inputs[0], g, &at.inputs[1], &at.inputs[3], &at.inputs[4]];
@@ -199,6 +200,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         | Moments
         | BatchNorm { .. }
         | BatchNormGradients { .. }
+        | NormalizeGradients { .. }
         | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)
@@ -291,6 +293,7 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivative
         | Moments
         | BatchNorm { .. }
         | BatchNormGradients { .. }
+        | NormalizeGradients { .. }
         | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)

@@ -71,6 +71,9 @@ fn wide_results(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Option<Resu
         Recurrence(gates) => return ops::recurrence_composite(gates, inputs).map(Some),
         Moments => return Ok(Some(OwnMoments::of(x)?.moments()?.into())),
         BatchNormGradients { epsilon } => return batch_norm_gradients(epsilon, inputs).map(Some),
+        NormalizeGradients { centered, epsilon } => {
+            return super::normalization::gradients_composite((centered, epsilon), inputs).map(Some);
+        }
         MatMulTopK { k, largest } => {
             let (values, columns) = ops::matmul_topk_composite(x, inputs[1], k as i64, largest)?;
             return Ok(Some([values, columns].into()));

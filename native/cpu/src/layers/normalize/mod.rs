@@ -1,5 +1,7 @@
 //! Layer norm and RMS norm.
 
+mod gradients;
+
 use crate::arrays::rows::{SHORT_ROW, map_groups, rows_at_once};
 use crate::arrays::view::Typed;
 use crate::math::lanes::{self, RowFold, fold_each_row, map_short_rows};
@@ -10,6 +12,7 @@ use crate::simd::isa::prefetch;
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View};
 use corten_base::{Element, Result};
+pub(crate) use gradients::gradients;
 
 /// Each step is taken for a few rows, so that their latencies overlap, as long as they fit the L1 cache.
 const GROUP: usize = 4;
@@ -28,23 +31,35 @@ pub(crate) fn normalize(how: Normalization<View>, input: View, output: &mut Outp
         let shift = how.shift.map(View::dense::<T>).transpose()?;
         let (scale, shift) = (scale.as_ref().map(Typed::values), shift.as_ref().map(Typed::values));
         let how = Normalization { centered: how.centered, epsilon: how.epsilon, scale, shift };
-        let (len, group) = (input.width(), (GROUP_LEN / input.width()).clamp(1, GROUP));
-        if len < SHORT_ROW {
-            let group = rows_at_once(len, output.size());
-            return output.write_as(|results| map_groups(input, results, (len, 3), group, || {
-                let (how, mut room) = (&how, Scratch::new(3 * group)?);
-                Ok(move |rows: &[T], results: &mut [T]| normalize_short_rows(how, (rows, len), results, &mut room))
-            }));
-        }
-        output.write_as(|results| map_groups(input, results, (len, 2), group, || {
-            Ok(|rows: &[T], results: &mut [T]| {
-                let doubtful = dispatch!(simd => normalize_rows(simd, &how, len, rows, results));
-                for at in (0..GROUP).filter(|&row| doubtful[row]).map(|row| row * len) {
-                    normalize_carefully(&how, &rows[at..at + len], &mut results[at..at + len]);
-                }
-            })
+        let (len, group) = (input.width(), group_of(input.width(), output.size()));
+        output.write_as(|results| map_groups(input, results, (len, if len < SHORT_ROW { 3 } else { 2 }), group, || {
+            let (how, mut room) = (&how, Scratch::new(3 * group)?);
+            Ok(move |rows: &[T], results: &mut [T]| normalize_group(how, (rows, len), results, &mut room))
         }))
     })
+}
+
+/// How many rows are taken together, of so many elements in all.
+fn group_of(len: usize, size: usize) -> usize {
+    if len < SHORT_ROW { rows_at_once(len, size) } else { (GROUP_LEN / len).clamp(1, GROUP) }
+}
+
+/// Leaves three runs of numbers in `room`, with one for each row: the means, some spare ones, and the factors.
+fn normalize_group<T: Real>(
+    how: &Normalization<&[T]>,
+    (rows, len): (&[T], usize),
+    results: &mut [T],
+    room: &mut [T],
+) {
+    if len < SHORT_ROW {
+        return normalize_short_rows(how, (rows, len), results, room);
+    }
+    let count = rows.len() / len;
+    let (means, spreads) = room[..3 * count].split_at_mut(2 * count);
+    let doubtful = dispatch!(simd => normalize_rows(simd, how, (rows, len), results, [means, spreads]));
+    for row in (0..GROUP).filter(|&row| doubtful[row]) {
+        spreads[row] = normalize_carefully(how, &rows[row * len..][..len], &mut results[row * len..][..len]);
+    }
 }
 
 /// The steps of [`normalize_rows`], each for all the rows.
@@ -86,7 +101,7 @@ fn normalize_short_rows<T: Real>(
     });
     for row in (0..count).filter(|&row| any_doubt && is_doubtful_variance(variance(squares[row]), means[row]))
     {
-        normalize_carefully(how, &all[row * len..][..len], &mut results[row * len..][..len]);
+        spreads[row] = normalize_carefully(how, &all[row * len..][..len], &mut results[row * len..][..len]);
     }
 }
 
@@ -96,16 +111,16 @@ fn normalize_short_rows<T: Real>(
 fn normalize_rows<T: Real, S: Simd>(
     simd: S,
     how: &Normalization<&[T]>,
-    len: usize,
-    rows: &[T],
+    (rows, len): (&[T], usize),
     results: &mut [T],
+    [means, spreads]: [&mut [T]; 2],
 ) -> [bool; GROUP] {
     let mut doubtful = [false; GROUP];
-    let (share, mut means, mut spreads) = ((len as f64).recip(), [T::ZERO; GROUP], [T::ZERO; GROUP]);
-    for (mean, row) in means.iter_mut().zip(rows.chunks(len)).filter(|_| how.centered) {
-        *mean = (lanes::sum(simd, row) * share).cast();
+    let share = (len as f64).recip();
+    for (mean, row) in means.iter_mut().zip(rows.chunks(len)) {
+        *mean = if how.centered { (lanes::sum(simd, row) * share).cast() } else { T::ZERO };
     }
-    for (index, ((spread, &mean), row)) in spreads.iter_mut().zip(&means).zip(rows.chunks(len)).enumerate() {
+    for (index, ((spread, &mean), row)) in spreads.iter_mut().zip(&*means).zip(rows.chunks(len)).enumerate() {
         let squares = lanes::sum_of(
             simd,
             row,
@@ -123,9 +138,10 @@ fn normalize_rows<T: Real, S: Simd>(
     doubtful
 }
 
+/// Returns the row's factor.
 #[cold]
 #[inline(never)]
-fn normalize_carefully<T: Real>(how: &Normalization<&[T]>, row: &[T], results: &mut [T]) {
+fn normalize_carefully<T: Real>(how: &Normalization<&[T]>, row: &[T], results: &mut [T]) -> T {
     let [mean, deviation] = mean_and_deviation(row.iter().copied(), row.len(), how.centered);
     let divisor = deviation.hypot(how.epsilon.sqrt());
     for (at, (result, value)) in results.iter_mut().zip(row).enumerate() {
@@ -133,6 +149,7 @@ fn normalize_carefully<T: Real>(how: &Normalization<&[T]>, row: &[T], results: &
         let scaled = how.scale.map_or(plain, |scale| plain * scale[at]);
         *result = how.shift.map_or(scaled, |shift| scaled + shift[at]);
     }
+    divisor.recip().cast()
 }
 
 #[inline(always)]

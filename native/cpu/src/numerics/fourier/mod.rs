@@ -1,11 +1,15 @@
 //! Fourier transforms of rows.
 
+mod butterflies;
+mod lanewise;
+
 use crate::arrays::rows::map_rows;
 use crate::memory::{Scratch, check_room};
 use crate::{Output, View};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Complex32, Result};
 use corten_numerics::Fourier;
+use lanewise::Lanewise;
 use num_complex::Complex64;
 use std::f64::consts::PI;
 
@@ -15,23 +19,34 @@ fn plan(len: usize, inverse: bool) -> Result<Fourier> {
     Ok(Fourier::new(len, inverse))
 }
 
-pub(crate) fn fft(inverse: bool, input: View, output: &mut Output) -> Result<()> {
+pub(crate) fn fft(inverse: bool, scale: f32, input: View, output: &mut Output) -> Result<()> {
+    if let Some(plan) = Lanewise::plan(input, input.width(), inverse)? {
+        return plan.complex(scale, input, output);
+    }
     let plan = &plan(input.width(), inverse)?;
     map_rows(input, output.values(), (input.width(), 20), || {
         let mut scratch = Scratch::new(plan.scratch_len())?;
         Ok(move |row: &[Complex32], results: &mut [Complex32]| {
             results.copy_from_slice(row);
             plan.transform(results, &mut scratch);
+            if scale != 1.0 {
+                dispatch!(_simd => results.iter_mut().for_each(|result| *result *= scale));
+            }
         })
     })
 }
 
 /// Takes neighbouring reals as one complex number, which halves the transform.
 pub(crate) fn real_fft(len: usize, inverse: bool, input: View, output: &mut Output) -> Result<()> {
-    let half = len / 2;
-    let (plan, turns) = (&plan(half, inverse)?, &*turns(half, inverse)?);
+    let (half, scale, sign) = (len / 2, (len as f64).recip() as f32, if inverse { 1.0 } else { -1.0 });
+    let turns = &*rotations(half, Complex64::new(0.0, sign), sign * PI / half as f64)?;
+    match Lanewise::plan(input, half, inverse)? {
+        Some(plan) if inverse => return plan.real_inverse(turns, scale, input, output),
+        Some(plan) => return plan.real(turns, input, output),
+        None => {}
+    }
+    let plan = &plan(half, inverse)?;
     if inverse {
-        let scale = (len as f64).recip() as f32;
         return map_rows(input, output.values(), (len, 20), || {
             let mut scratch = Scratch::new(plan.scratch_len())?;
             Ok(move |row: &[Complex32], results: &mut [f32]| {
@@ -63,13 +78,13 @@ fn untangle(values: &[Complex32], turns: &[Complex32], scale: f32, results: &mut
     })
 }
 
-/// `-i exp(-πik / half)`, or its conjugate. Products of two short tables spare most of the sines.
-fn turns(half: usize, inverse: bool) -> Result<Scratch<Complex32>> {
-    let (side, sign, mut turns) = (half.isqrt(), if inverse { 1.0 } else { -1.0 }, Scratch::new(half)?);
-    let turn = |steps: usize| Complex64::cis(sign * PI * steps as f64 / half as f64);
+/// A number, turned by each multiple of an angle. Products of two short tables spare most of the sines.
+fn rotations(count: usize, first: Complex64, angle: f64) -> Result<Scratch<Complex32>> {
+    let (side, mut turns) = (count.isqrt(), Scratch::new(count)?);
+    let turn = |steps: usize| Complex64::cis(angle * steps as f64);
     let fine: Vec<Complex64> = (0..side).map(turn).collect();
     for (index, turns) in turns.chunks_mut(side).enumerate() {
-        let coarse = turn(index * side) * Complex64::new(0.0, sign);
+        let coarse = turn(index * side) * first;
         turns
             .iter_mut()
             .zip(&fine)
