@@ -44,10 +44,7 @@ extern "system" fn JNI_OnUnload(vm: JavaVM, _: *mut c_void) {
 fn reset() -> Result<()> {
     registry::close_all();
     // This also ends the helpers.
-    runtime::set_threads(
-        std::thread::available_parallelism().map_or(1, usize::from).min(corten_cpu::threads::MAX_THREADS)
-            as i64,
-    )?;
+    runtime::set_threads(corten_cpu::threads::cores() as i64)?;
     Isa::force(Isa::supported()[0].name())?;
     runtime::allow_tf32(false);
     random::set_seed(RandomState::new().hash_one(0));

@@ -17,13 +17,16 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::time::{Duration, Instant};
 use std::{hint, ptr, thread};
 
-pub const MAX_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 
 /// Work is counted in units of one element of an `add`. A piece of this size takes about two microseconds,
 /// which is the least that is worth handing over.
 pub(crate) const GRAIN: usize = 16 << 10;
 
 const STAY_AWAKE: Duration = Duration::from_micros(200);
+
+/// Between looks at the clock. Unlike a pause, those slow down a caller on the other thread of the same core.
+const PAUSES: usize = 64;
 
 /// Zero until it is first needed.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
@@ -74,10 +77,14 @@ impl Job<'_> {
 /// The most threads that one operation uses, the caller's included.
 pub fn count() -> usize {
     if THREADS.load(Relaxed) == 0 {
-        let cores = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        let _ = THREADS.compare_exchange(0, cores, Relaxed, Relaxed);
+        let _ = THREADS.compare_exchange(0, cores(), Relaxed, Relaxed);
     }
     THREADS.load(Relaxed)
+}
+
+/// The count until another is set.
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS)
 }
 
 pub fn set_count(threads: i64) -> Result<()> {
@@ -173,13 +180,13 @@ fn started(pool: &mut Option<ThreadPool>) -> Option<&ThreadPool> {
 
 fn watch_board(from_back: bool) {
     let (mut seen, mut idle_since) = (usize::MAX, Instant::now());
-    loop {
+    for turn in (0..PAUSES).cycle() {
         let posted = NOTICES.posted.load(SeqCst);
         if posted != seen {
             seen = posted;
             NOTICES.board.visit(|job| job.work(from_back));
             idle_since = Instant::now();
-        } else if idle_since.elapsed() > STAY_AWAKE {
+        } else if turn == 0 && idle_since.elapsed() > STAY_AWAKE {
             NOTICES.awake.fetch_sub(1, SeqCst);
             // A job posted just now counted on this helper, and would otherwise run without it.
             if NOTICES.posted.load(SeqCst) == seen {

@@ -47,6 +47,15 @@ natives! {
         heads(queries, keys, &extras, epsilon)?.split(&projected, 0).map(Vec::from)
     }
 
+    fn mixHeads(
+        projected: Tensor, extras: Vec<Option<Tensor>>, queries: i64, keys: i64, epsilon: f64, scale: f64, reach: i64,
+        causal: bool, lengths: Vec<i64>,
+    ) -> Tensor {
+        let lengths = lengths.iter().map(|&len| count(OP, len)).collect::<Result<Vec<_>>>()?;
+        let (scale, reach) = (Some(scale), usize::try_from(reach).ok());
+        heads(queries, keys, &extras, epsilon)?.mix(&projected, Attention { scale, reach, causal, sequence_lengths: Some(&lengths), mask: None })
+    }
+
     /// Frees an array of so many bytes that was just closed, which no other is likely to replace.
     fn releaseClosed(bytes: i64) -> () { count(OP, bytes).map(corten_cpu::memory::release_one) }
 

@@ -11,7 +11,6 @@ use crate::memory::Scratch;
 use crate::simd::isa::Present;
 use crate::simd::{BUNDLE, Floats, Lanes, Simd};
 use corten_base::{Element, Result};
-use std::ops::Range;
 
 /// Whole tiles and whole bundles. A narrow panel of so many scores takes half of the L1 cache.
 const KEYS: usize = 252;
@@ -19,15 +18,28 @@ const KEYS: usize = 252;
 impl<T: Real> Head<'_, T> {
     pub(super) fn attend(&self, part: &Part, mut target: MatrixMut<T>) -> Result<()> {
         let (isa, depth, width) = (Present::current(), self.queries.columns(), target.columns());
-        let (pitch, lanes) = (panel_width::<T>(isa), dispatch!(isa, simd => lane_count::<T, _>(simd)));
-        let panels: Vec<Range<usize>> = part
-            .queries
-            .clone()
-            .step_by(pitch)
-            .map(|start| start..part.queries.end.min(start + pitch))
-            .collect();
-        let mut queries = Scratch::<T>::zeroed(panels.len() * depth * pitch)?;
-        for (own, panel) in panels.iter().zip(queries.chunks_exact_mut(depth * pitch)) {
+        let lanes = isa.lanes::<T>();
+
+        let pitch = panel_width::<T>(isa).min(part.queries.len().next_multiple_of(lanes));
+        let panels =
+            part.queries.clone().step_by(pitch).map(|start| start..part.queries.end.min(start + pitch));
+        let seen = self.visible(part, part.queries.end - 1);
+        let (most, across) = (KEYS.min(seen).next_multiple_of(BUNDLE), odd_pitch::<T>(KEYS.min(seen)));
+        let sizes = [
+            panels.len() * depth * pitch,
+            // Each panel has its sums, then a row of totals and a row of maxima.
+            panels.len() * (width + 2) * pitch,
+            most * pitch,
+            if self.mask.is_some() { most * pitch } else { 0 },
+        ];
+        let zeroed: usize = sizes.iter().sum();
+        let mut room = Scratch::<T>::new(zeroed + width * across + most * depth)?;
+        room[..zeroed].fill(T::ZERO);
+        let mut rest = &mut room[..];
+        let [queries, states, scores, biases] =
+            sizes.map(|len| rest.split_off_mut(..len).expect("it is counted"));
+        let (values, keys) = rest.split_at_mut(width * across);
+        for (own, panel) in panels.clone().zip(queries.chunks_exact_mut(depth * pitch)) {
             let source = self.queries.block(own.clone(), 0..depth).transposed();
             MatrixMut::new(panel, pitch).block(0..depth, 0..own.len()).copy_from(source);
         }
@@ -36,21 +48,14 @@ impl<T: Real> Head<'_, T> {
             *query *= scale;
         });
 
-        // Each panel has its sums, then a row of totals and a row of maxima.
-        let mut states = Scratch::<T>::zeroed(panels.len() * (width + 2) * pitch)?;
-        let seen = self.visible(part, part.queries.end - 1);
-        let (most, across) = (KEYS.min(seen).next_multiple_of(BUNDLE), odd_pitch::<T>(KEYS.min(seen)));
-        let (mut keys, mut values) = (Scratch::<T>::new(most * depth)?, Scratch::<T>::new(width * across)?);
-        let mut room = Scratch::<T>::zeroed(most * pitch * if self.mask.is_some() { 2 } else { 1 })?;
-        let (scores, biases) = room.split_at_mut(most * pitch);
         for start in (0..seen).step_by(KEYS) {
             let (first, len) = (part.keys.start + start, KEYS.min(seen - start));
             MatrixMut::new(&mut keys[..len * depth], depth)
                 .copy_from(self.keys.block(first..first + len, 0..depth));
             let turned = self.values.block(first..first + len, 0..width).transposed();
-            MatrixMut::new(&mut values, across).block(0..width, 0..len).copy_from(turned);
+            MatrixMut::new(values, across).block(0..width, 0..len).copy_from(turned);
             let each = queries.chunks_exact(depth * pitch).zip(states.chunks_exact_mut((width + 2) * pitch));
-            for (own, (queries, state)) in panels.iter().zip(each) {
+            for (own, (queries, state)) in panels.clone().zip(each) {
                 let count = len.min(self.visible(part, own.end - 1).saturating_sub(start));
                 if count == 0 {
                     continue;
@@ -61,7 +66,7 @@ impl<T: Real> Head<'_, T> {
                 );
                 multiply_block(
                     isa,
-                    Matrix::row_major(&keys, count, depth),
+                    Matrix::row_major(keys, count, depth),
                     Right::Panels(Matrix::row_major(queries, depth, pitch)),
                     &Epilogue::NONE,
                     MatrixMut::new(scores, pitch).block(0..count, 0..columns),
@@ -82,7 +87,7 @@ impl<T: Real> Head<'_, T> {
                 });
                 multiply_block(
                     isa,
-                    Matrix::row_major(&values, width, across).block(0..width, 0..count),
+                    Matrix::row_major(values, width, across).block(0..width, 0..count),
                     Right::Panels(Matrix::row_major(scores, count, pitch)),
                     &Epilogue::ACCUMULATE,
                     MatrixMut::new(state, pitch).block(0..width, 0..columns),
@@ -90,7 +95,7 @@ impl<T: Real> Head<'_, T> {
             }
         }
 
-        for (own, state) in panels.iter().zip(states.chunks_exact_mut((width + 2) * pitch)) {
+        for (own, state) in panels.clone().zip(states.chunks_exact_mut((width + 2) * pitch)) {
             let (sums, shares) = state.split_at_mut(width * pitch);
             dispatch!(isa, _simd => {
                 // A query that sees no key gets zeros.
@@ -109,10 +114,6 @@ impl<T: Real> Head<'_, T> {
         }
         Ok(())
     }
-}
-
-fn lane_count<T: Real, S: Simd>(_: S) -> usize {
-    Lanes::<T, S>::LEN
 }
 
 /// The mask has a row for each query, and the scores have one for each key.

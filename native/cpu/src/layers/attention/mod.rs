@@ -2,6 +2,7 @@
 
 mod blocks;
 mod cached;
+mod short;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::reader::Reader;
@@ -73,14 +74,27 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) 
                 });
             }
             let results = MatrixMut::new(results, heads * width);
-            threads::for_each(batch * parts.len() * heads, work, |task| {
-                let (example, part, head) = (task / heads / parts.len(), &parts[task / heads % parts.len()], task % heads);
-                let rows = example * query_count + part.queries.start..example * query_count + part.queries.end;
-                // SAFETY: each task has its own queries of its own head.
-                let mut target = unsafe { results.share_block(rows, head * width..(head + 1) * width) };
-                let head = head_at(example * heads + head);
-                head.attend(part, target.block(0..part.queries.len(), 0..width))?;
-                head.mend(part, target)
+            let count = batch * parts.len() * heads;
+            let per_task = threads::GRAIN.div_ceil(work / count + 1);
+            threads::for_each(count.div_ceil(per_task), work, |task| {
+                let mut room = None;
+                (task * per_task..count.min((task + 1) * per_task)).try_for_each(|item| {
+                    let (example, part, head) = (item / heads / parts.len(), &parts[item / heads % parts.len()], item % heads);
+                    let rows = example * query_count + part.queries.start..example * query_count + part.queries.end;
+                    // SAFETY: each item has its own queries of its own head.
+                    let mut target = unsafe { results.share_block(rows, head * width..(head + 1) * width) };
+                    let (head, whole) = (head_at(example * heads + head), target.block(0..part.queries.len(), 0..width));
+                    if head.has_few_keys(part) {
+                        let room = match &mut room {
+                            Some(room) => room,
+                            None => room.insert(Scratch::zeroed(short::room_for(key_count, queries.width()))?),
+                        };
+                        head.attend_to_few(part, whole, room);
+                    } else {
+                        head.attend(part, whole)?;
+                    }
+                    head.mend(part, target)
+                })
             })
         })
     })

@@ -9,8 +9,9 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
     pub(super) const LN2_HIGH: f64 = Self::pick(355.0 / 512.0, 2_977_044_471.0 / (1u64 << 32) as f64);
     pub(super) const LN2_LOW: f64 = Self::pick(-2.121_944_4e-4, 1.908_214_929_270_587_7e-10);
 
-    /// Past these the exponential is zero, and infinite.
-    const LOWEST: f64 = Self::pick(-104.0, -746.0);
+    /// Past these the exponential is zero, and infinite. A product that only just underflows takes Intel's CPUs a hundred
+    /// times as long, and masked scores end here, so the first lies far below the denormals.
+    const LOWEST: f64 = Self::pick(-160.0, -1200.0);
     const HIGHEST: f64 = Self::pick(89.0, 710.0);
 
     /// Up to here its power of two is in range.
@@ -55,10 +56,16 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
         )
     }
 
+    /// For a value below 2. The instruction is slow on every underflow, but not on a zero.
+    #[inline(always)]
+    fn scaled_or_zero(self, exponent: Self) -> Option<Self> {
+        self.replace(exponent.is_below(Self::pick(-152.0, -1077.0)), 0.0).scaled(exponent)
+    }
+
     /// Two factors, because one power of two cannot reach both the denormals and infinity.
     #[inline(always)]
     fn times_power_of_two(self, exponent: Self) -> Self {
-        if let Some(result) = self.scaled(exponent) {
+        if let Some(result) = self.scaled_or_zero(exponent) {
             return result;
         }
         let bits = (exponent + Self::CARRIER).to_bits();
@@ -82,7 +89,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
         let rounded = self.mul_add(LOG2_E, Self::ROUNDER / 32.0);
         let (exponent, power) = (rounded - Self::ROUNDER / 32.0, rounded.look_up(&tables::POWERS)?);
         let r = self.less_logs_of_two(exponent);
-        (power * r).mul_add(r.polynomial([1.0, 0.5, 1.0 / 6.0]), power).scaled(exponent)
+        (power * r).mul_add(r.polynomial([1.0, 0.5, 1.0 / 6.0]), power).scaled_or_zero(exponent)
     }
 
     /// The exponential of this plus `small`, which holds digits that this has no room for. It rounds once, so a result

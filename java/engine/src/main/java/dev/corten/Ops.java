@@ -18,7 +18,6 @@ import dev.corten.internal.bridge.Numbers;
 
 import java.util.Arrays;
 import java.util.stream.IntStream;
-import java.util.stream.Stream;
 
 /**
  * Operations that DJL's {@link NDArray} lacks, or has with another meaning. Meanings follow NumPy
@@ -37,11 +36,13 @@ public final class Ops {
      */
     public static NDArray arange(
             NDManager manager, Number start, Number stop, Number step, DataType type) {
-        boolean doubles = Stream.of(start, stop, step).anyMatch(Numbers::isDouble);
-        long[] bits =
-                Stream.of(start, stop, step)
-                        .mapToLong(n -> doubles ? Numbers.bits(n.doubleValue()) : n.longValue())
-                        .toArray();
+        boolean doubles =
+                Numbers.isDouble(start) || Numbers.isDouble(stop) || Numbers.isDouble(step);
+        long[] bits = new long[3];
+        Number[] given = {start, stop, step};
+        Arrays.setAll(
+                bits,
+                at -> doubles ? Numbers.bits(given[at].doubleValue()) : given[at].longValue());
         return Calls.created(
                 manager,
                 h -> Native.arange(doubles, bits[0], bits[1], bits[2], DataTypes.toNative(type)));

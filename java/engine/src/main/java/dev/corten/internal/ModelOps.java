@@ -110,6 +110,30 @@ public final class ModelOps {
         }
 
         /**
+         * Returns the attention within each of some sequences, as (tokens, heads × width).
+         *
+         * @param reach how far a query sees, or -1
+         */
+        public NDArray mix(
+                NDArray projected, double scale, int reach, boolean causal, int[] lengths) {
+            long[] wide = new long[lengths.length];
+            Arrays.setAll(wide, at -> lengths[at]);
+            return Calls.array(
+                    h ->
+                            Native.mixHeads(
+                                    h[0],
+                                    Arrays.copyOfRange(h, 1, OPERANDS),
+                                    queries,
+                                    keys,
+                                    epsilon,
+                                    scale,
+                                    reach,
+                                    causal,
+                                    wide),
+                    operands(projected, 0));
+        }
+
+        /**
          * Writes each sequence's keys and values into its cache, from its position on, and returns
          * its causal attention to that as (tokens, heads × width).
          *

@@ -15,13 +15,13 @@ import dev.corten.internal.lifetimes.Placement;
 import dev.corten.internal.lifetimes.Pressure;
 
 import java.lang.ref.Reference;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.LongBinaryOperator;
 import java.util.function.LongUnaryOperator;
 import java.util.function.ToLongFunction;
-import java.util.stream.Stream;
 
 /**
  * Runs natives on arrays. Operands stay reachable until the native returns, arrays of other engines
@@ -187,7 +187,9 @@ public final class Calls {
 
     /** The first array followed by the others. */
     public static NDArray[] join(NDArray first, List<NDArray> others) {
-        return Stream.concat(Stream.of(first), others.stream()).toArray(NDArray[]::new);
+        NDArray[] all = new NDArray[1 + others.size()];
+        Arrays.setAll(all, at -> at == 0 ? first : others.get(at - 1));
+        return all;
     }
 
     private static NDManager managerOf(NDArray[] operands) {

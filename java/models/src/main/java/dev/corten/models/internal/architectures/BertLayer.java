@@ -12,6 +12,7 @@ import ai.djl.util.PairList;
 
 import dev.corten.AttentionOptions;
 import dev.corten.Ops;
+import dev.corten.internal.ModelOps;
 import dev.corten.models.Precision;
 import dev.corten.models.internal.checkpoints.Checkpoint;
 import dev.corten.models.internal.weights.Affine;
@@ -73,17 +74,15 @@ final class BertLayer extends PretrainedBlock {
             NDArray attended =
                     attend(pass, x, params == null ? new PairList<>() : params, temporaries);
             // With a narrow bias the result is narrow too, ready for the next product.
-            NDArray bias = expansion.bias().value(pass).duplicate();
-            bias.attach(temporaries);
+            NDArray bias = expansion.bias().value(pass);
+            if (isNarrow()) {
+                bias = bias.toType(DataType.BFLOAT16, true);
+                bias.attach(temporaries);
+            }
             NDArray inner =
                     expansion
                             .weight()
-                            .multiply(
-                                    pass,
-                                    narrowed(attended),
-                                    narrowed(bias),
-                                    settings.activation(),
-                                    null);
+                            .multiply(pass, narrowed(attended), bias, settings.activation(), null);
             NDArray sum =
                     contraction.applyWithDropout(
                             pass, inner, settings.dropouts().hidden(), attended);
@@ -92,56 +91,55 @@ final class BertLayer extends PretrainedBlock {
     }
 
     /** The CPU's bfloat16 products need both factors in that type. */
+    private boolean isNarrow() {
+        return expansion.weight().precision() == Precision.BFLOAT16;
+    }
+
     private NDArray narrowed(NDArray x) {
-        return expansion.weight().precision() == Precision.BFLOAT16
-                ? x.toType(DataType.BFLOAT16, false)
-                : x;
+        return isNarrow() ? x.toType(DataType.BFLOAT16, false) : x;
     }
 
     private NDArray attend(Pass pass, NDArray x, PairList<String, Object> params, NDManager owner) {
-        try (NDManager temporaries = owner.newSubManager()) {
-            NDArray own = x.reshape(-1, settings.width());
-            own.attach(temporaries);
-            NDArray heads =
-                    queryKeyValue
-                            .apply(pass, narrowed(own))
-                            .reshape(-1, 3L * settings.heads(), settings.width() / settings.heads())
-                            .swapAxes(0, 1);
-            NDArray merged =
-                    params.get(BIASES) instanceof NDList biases
-                            ? mixEach(pass, heads, biases)
-                            : mix(pass, heads, (int[]) params.get(LENGTHS), null);
-            // DistilBERT alone has no dropout here.
-            double rate = settings.family() == Family.DISTILBERT ? 0 : settings.dropouts().hidden();
-            NDArray sum = attentionOutput.applyWithDropout(pass, narrowed(merged), rate, x);
-            return temporaries.ret(pass.layerNorm(sum, attentionNorm, settings.epsilon()));
+        NDArray own = x.reshape(-1, settings.width());
+        own.attach(owner);
+        // DistilBERT alone has no dropout here.
+        double rate = settings.family() == Family.DISTILBERT ? 0 : settings.dropouts().hidden();
+        // The widest arrays are freed before the next ones are made.
+        try (NDArray projected = queryKeyValue.apply(pass, narrowed(own));
+                NDArray mixed =
+                        params.get(BIASES) instanceof NDList biases
+                                ? mixEach(pass, projected, biases)
+                                : mix(pass, projected, (int[]) params.get(LENGTHS), null);
+                NDArray sum = attentionOutput.applyWithDropout(pass, narrowed(mixed), rate, x)) {
+            return pass.layerNorm(sum, attentionNorm, settings.epsilon());
         }
     }
 
     /** Without lengths there is one sequence. */
-    private NDArray mix(Pass pass, NDArray heads, int[] lengths, NDArray bias) {
-        NDList parts = heads.split(3);
+    private NDArray mix(Pass pass, NDArray projected, int[] lengths, NDArray bias) {
+        ModelOps.Heads heads =
+                new ModelOps.Heads(settings.heads(), settings.heads(), null, null, 0, null, null);
+        int[] all = lengths == null ? new int[] {(int) projected.size(0)} : lengths;
         double rate = settings.dropouts().attention();
-        NDArray mixed;
-        if (pass.drops(rate)) {
-            int[] all = lengths == null ? new int[] {(int) heads.size(1)} : lengths;
-            mixed = new DroppedAttention(rate, all, settings.causal(), -1, bias).apply(pass, parts);
-        } else {
-            AttentionOptions options =
-                    AttentionOptions.DEFAULT.withCausal(settings.causal()).withMask(bias);
-            mixed =
-                    Ops.attention(
-                            parts.get(0),
-                            parts.get(1),
-                            parts.get(2),
-                            lengths == null ? options : options.withSequenceLengths(lengths));
+        if (bias == null && !pass.drops(rate)) {
+            double scale = 1 / Math.sqrt((double) settings.width() / settings.heads());
+            return heads.mix(projected, scale, -1, settings.causal(), all);
         }
+        NDList parts = heads.split(projected);
+        AttentionOptions options =
+                AttentionOptions.DEFAULT.withCausal(settings.causal()).withMask(bias);
+        NDArray mixed =
+                pass.drops(rate)
+                        ? new DroppedAttention(rate, all, settings.causal(), -1, bias)
+                                .apply(pass, parts)
+                        : Ops.attention(parts.get(0), parts.get(1), parts.get(2), options);
         return mixed.swapAxes(0, 1).reshape(-1, settings.width());
     }
 
-    private NDArray mixEach(Pass pass, NDArray heads, NDList biases) {
+    private NDArray mixEach(Pass pass, NDArray projected, NDList biases) {
         NDList sequences =
-                Ops.splitSizes(heads, biases.stream().mapToLong(bias -> bias.size(1)).toArray(), 1);
+                Ops.splitSizes(
+                        projected, biases.stream().mapToLong(bias -> bias.size(1)).toArray(), 0);
         NDList mixed = new NDList();
         for (int row = 0; row < biases.size(); row++) {
             mixed.add(mix(pass, sequences.get(row), null, biases.get(row)));

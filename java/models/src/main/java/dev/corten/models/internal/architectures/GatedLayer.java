@@ -9,8 +9,6 @@ import ai.djl.nn.Parameter;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.PairList;
 
-import dev.corten.AttentionOptions;
-import dev.corten.Ops;
 import dev.corten.internal.ModelOps;
 import dev.corten.models.Precision;
 import dev.corten.models.internal.architectures.LayerPlan.Style;
@@ -183,9 +181,7 @@ final class GatedLayer extends PretrainedBlock {
         if (step.caches == null) {
             // Only distances matter to a rotation, so positions may run on from one sequence to the
             // next.
-            return mix(step, heads.split(projected), mixing.scale() * gain)
-                    .swapAxes(0, 1)
-                    .reshape(-1, (long) mixing.heads() * mixing.headWidth());
+            return mix(step, heads, projected, mixing.scale() * gain);
         }
         NDArray[] slots = new NDArray[step.caches.size()];
         Arrays.setAll(slots, at -> step.caches.get(at).slot(index, mixing));
@@ -198,24 +194,18 @@ final class GatedLayer extends PretrainedBlock {
                 step.counts());
     }
 
-    private NDArray mix(Step step, NDList parts, double scale) {
+    private NDArray mix(Step step, ModelOps.Heads heads, NDArray projected, double scale) {
         LayerPlan.Mixing mixing = plan.mixing();
-        if (step.pass.drops(mixing.dropout())) {
-            parts.set(0, parts.head().mul(scale * Math.sqrt(mixing.headWidth())));
-            return new DroppedAttention(
-                            mixing.dropout(), step.lengths, mixing.causal(), mixing.reach(), null)
-                    .apply(step.pass, parts);
+        if (!step.pass.drops(mixing.dropout())) {
+            return heads.mix(projected, scale, mixing.reach(), mixing.causal(), step.lengths);
         }
-        AttentionOptions options =
-                AttentionOptions.DEFAULT
-                        .withScale(scale)
-                        .withCausal(mixing.causal())
-                        .withSequenceLengths(step.lengths);
-        return Ops.attention(
-                parts.get(0),
-                parts.get(1),
-                parts.get(2),
-                mixing.reach() < 0 ? options : options.withReach(mixing.reach()));
+        NDList parts = heads.split(projected);
+        parts.set(0, parts.head().mul(scale * Math.sqrt(mixing.headWidth())));
+        return new DroppedAttention(
+                        mixing.dropout(), step.lengths, mixing.causal(), mixing.reach(), null)
+                .apply(step.pass, parts)
+                .swapAxes(0, 1)
+                .reshape(-1, (long) mixing.heads() * mixing.headWidth());
     }
 
     /** For one whole sequence. */
