@@ -117,7 +117,7 @@ test-arm: $(ARM_RUST)
 platforms: $(ZIG)
 	gradle/cross-build
 	$(GRADLE) --quiet platformFiles -Pnatives=target/platforms/natives
-	@ls target/platforms/lib/corten-engine-*.jar
+	python3 tests/artifacts/check.py target/platforms/lib/corten-engine-*[0-9].jar
 
 test-platforms: platforms
 	tests/platforms/run

@@ -1,18 +1,19 @@
 """Checks a bundle for Maven Central: its POMs, its jars, and the native libraries in the engine's jar.
 
-Usage: check.py BUNDLE [PLATFORM...]
-Platforms mean a release: it must hold their libraries, and be signed.
+Usage: check.py BUNDLE_OR_ENGINE_JAR [PLATFORM...]
+It must hold the platforms' libraries. A bundle with platforms is a release, and must be signed.
 """
 
 import hashlib
 import io
 import os
 import re
+import struct
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
@@ -31,6 +32,10 @@ POM_FIELDS = (
 MIB_FOR_A_PLATFORM = 15
 NEWEST_GLIBC = (2, 17)
 PART_OF_GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d+|ld-linux-.*")
+PART_OF_WINDOWS = re.compile(
+    r"(api-ms-win-[\w-]+|advapi32|bcrypt(primitives)?|kernel32|msvcrt|ntdll|userenv|ws2_32)\.dll", re.I
+)
+OLDEST_MACOS = 11
 MACHINES = {"x86_64": "X86-64", "aarch64": "AArch64"}
 
 
@@ -72,12 +77,15 @@ def jar_faults(bundle: ZipFile, artifact: str) -> Iterator[str]:
         yield f"{artifact}'s Javadoc jar has no index.html"
 
 
-def elf_faults(platform: str, library: bytes) -> Iterator[str]:
+def facts_of(library: bytes, *command: str) -> str:
     with tempfile.NamedTemporaryFile() as file:
         file.write(library)
         file.flush()
-        command = ["readelf", "--wide", "--file-header", "--dynamic", "--version-info", file.name]
-        facts = subprocess.check_output(command, text=True, env=os.environ | {"LC_ALL": "C"})
+        return subprocess.check_output([*command, file.name], text=True, env=os.environ | {"LC_ALL": "C"})
+
+
+def elf_faults(platform: str, library: bytes) -> Iterator[str]:
+    facts = facts_of(library, "readelf", "--wide", "--file-header", "--dynamic", "--version-info")
     needed = re.findall(r"\(NEEDED\).*\[(.+)\]", facts)
     versions = sorted(set(re.findall(r"Name: (\S+)\s+Flags", facts)))
     print(f"{platform} needs {' '.join(needed)}, with {' '.join(versions)}")
@@ -96,6 +104,39 @@ def elf_faults(platform: str, library: bytes) -> Iterator[str]:
         number = re.fullmatch(r"GLIBC_([\d.]+)", version)
         if not number or tuple(map(int, number[1].split("."))) > NEWEST_GLIBC:
             yield f"the library for {platform} needs {version}"
+
+
+def mach_faults(library: bytes) -> Iterator[str]:
+    """Apple's processors run only signed code, though the linker's own signature will do."""
+    arm64, load_library, signature, build_version = 0x0100000C, 0xC, 0x1D, 0x32
+    _, processor, _, _, count = struct.unpack_from("<5I", library)
+    commands, start = [], 32
+    for _ in range(count):
+        kind, size = struct.unpack_from("<2I", library, start)
+        commands.append((kind, library[start : start + size]))
+        start += size
+    needed = [body[24:].rstrip(b"\0").decode() for kind, body in commands if kind == load_library]
+    oldest = [struct.unpack_from("<I", body, 12)[0] >> 16 for kind, body in commands if kind == build_version]
+    print(f"mac-aarch64 needs {' '.join(needed)}, of macOS {oldest}")
+    if processor != arm64:
+        yield "the library for macOS is for another processor"
+    if signature not in dict(commands):
+        yield "the library for macOS is not signed"
+    if oldest != [OLDEST_MACOS]:
+        yield f"the library for macOS needs version {oldest}"
+    for name in needed:
+        if not name.startswith(("/usr/lib/", "/System/Library/")):
+            yield f"the library for macOS needs {name}"
+
+
+def windows_faults(library: bytes) -> Iterator[str]:
+    needed = sorted(set(re.findall(r"DLL Name: (\S+)", facts_of(library, "objdump", "--private-headers"))))
+    print(f"windows-x86_64 needs {' '.join(needed)}")
+    if not needed:
+        yield "objdump did not say what the library for Windows needs"
+    for name in needed:
+        if not PART_OF_WINDOWS.fullmatch(name):
+            yield f"the library for Windows needs {name}"
 
 
 def engine_faults(engine: bytes, required: list[str]) -> Iterator[str]:
@@ -121,6 +162,10 @@ def engine_faults(engine: bytes, required: list[str]) -> Iterator[str]:
             yield f"the digest for {platform} is not its library's"
         if platform.startswith("linux"):
             yield from elf_faults(platform, library)
+        elif platform == "mac-aarch64":
+            yield from mach_faults(library)
+        elif platform.startswith("windows"):
+            yield from windows_faults(library)
 
 
 def faults(bundle: ZipFile, platforms: list[str]) -> Iterator[str]:
@@ -141,4 +186,10 @@ def faults(bundle: ZipFile, platforms: list[str]) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(faults(ZipFile(sys.argv[1]), sys.argv[2:])) or None)
+    path, *platforms = sys.argv[1:]
+    found = (
+        engine_faults(Path(path).read_bytes(), platforms)
+        if path.endswith(".jar")
+        else faults(ZipFile(path), platforms)
+    )
+    sys.exit("\n".join(found) or None)

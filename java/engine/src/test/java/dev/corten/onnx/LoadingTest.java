@@ -22,6 +22,7 @@ import ai.djl.training.ParameterStore;
 
 import dev.corten.Corten;
 import dev.corten.testing.Checks;
+import dev.corten.testing.Links;
 
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -141,13 +142,12 @@ class LoadingTest {
             Path blob =
                     Files.copy(
                             Case.REFERENCES.resolve(name), blobs.resolve("blob" + name.hashCode()));
-            Files.createSymbolicLink(snapshot.resolve(name), blob);
+            Links.create(snapshot.resolve(name), blob);
         }
         Case linked = new Case(snapshot.resolve("external.onnx"));
         linked.check(Case.CLOSE);
         Files.delete(snapshot.resolve("external.data"));
-        Files.createSymbolicLink(
-                snapshot.resolve("external.data"), Case.REFERENCES.resolve("external.data"));
+        Links.create(snapshot.resolve("external.data"), Case.REFERENCES.resolve("external.data"));
         assertRefused(MalformedModelException.class, () -> linked.load(Map.of()), "outside");
     }
 

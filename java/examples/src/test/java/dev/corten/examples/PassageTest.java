@@ -3,6 +3,8 @@ package dev.corten.examples;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
+import dev.corten.testing.Links;
+
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -48,7 +50,7 @@ class PassageTest {
         Files.writeString(folder.resolve("old.txt"), "Café au lait", StandardCharsets.ISO_8859_1);
         assertThrows(IOException.class, this::read);
         Files.writeString(folder.resolve("new.txt"), "Tea\n");
-        Files.createSymbolicLink(folder.resolve("loop"), folder);
+        Links.create(folder.resolve("loop"), folder);
         assertEquals(List.of("1:Tea"), read());
     }
 }

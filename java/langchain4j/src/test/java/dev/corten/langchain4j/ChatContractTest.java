@@ -7,7 +7,6 @@ import dev.langchain4j.model.chat.request.ChatRequest;
 import dev.langchain4j.model.chat.request.ChatRequestParameters;
 import dev.langchain4j.model.chat.response.ChatResponse;
 
-import org.junit.jupiter.api.Disabled;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -46,10 +45,10 @@ class ChatContractTest extends AbstractChatModelIT {
         return createParameters(maxOutputTokens);
     }
 
+    /** The real model knows too little German. */
     @Override
     @ParameterizedTest
-    @MethodSource("models")
-    @Disabled("This model knows too little German.")
+    @MethodSource("modelsSupportingTools")
     protected void should_respect_system_message(ChatModel model) {
         super.should_respect_system_message(model);
     }

@@ -24,7 +24,9 @@ final class Models {
 
     static final CortenChatModel REAL;
 
-    /** Calls the tools that LangChain4j's tests expect. The real one's template has none. */
+    /**
+     * Gives the calls and the German that LangChain4j's tests expect, which the real one cannot.
+     */
     static final CortenChatModel SCRIPTED;
 
     static {
@@ -38,23 +40,31 @@ final class Models {
             ScriptedModel.write(
                     folder,
                     """
+                    'german' if messages[0].role == 'system' and 'German' in messages[0].content else
                     ('json' if 'schema' in question else 'both' if 'France' in question else 'noon' if 'time' in question else 'sun')
                     if results or not tools else 'two' if 'France' in question else 'time' if 'time' in question else 'weather'\
                     """,
                     Map.of(
                             "weather",
-                                    List.of(
-                                            "{\"name\": \"getWeather\", \"arguments\": {\"city\":"
-                                                    + " \"Munich\"}}"),
-                            "time", List.of(call("get_current_time", "{}")),
+                            List.of(
+                                    "{\"name\": \"getWeather\", \"arguments\": {\"city\":"
+                                            + " \"Munich\"}}"),
+                            "time",
+                            List.of(call("get_current_time", "{}")),
                             "two",
-                                    List.of(
-                                            call("getWeather", "{\"city\":\"Munich\"}"),
-                                            call("getTime", "{\"country\": \"France\"}")),
-                            "sun", List.of("It is ", "sunny."),
-                            "noon", List.of("Now it's ", "10:14."),
-                            "both", List.of("Sun there, ", "at 14:35."),
-                            "json", List.of("{\"weather\": ", "\"sunny\"}")));
+                            List.of(
+                                    call("getWeather", "{\"city\":\"Munich\"}"),
+                                    call("getTime", "{\"country\": \"France\"}")),
+                            "german",
+                            List.of("Ich liebe ", "dich."),
+                            "sun",
+                            List.of("It is ", "sunny."),
+                            "noon",
+                            List.of("Now it's ", "10:14."),
+                            "both",
+                            List.of("Sun there, ", "at 14:35."),
+                            "json",
+                            List.of("{\"weather\": ", "\"sunny\"}")));
             SCRIPTED =
                     new CortenChatModel("scripted", Generator.load(folder))
                             .withSampling(Sampling.GREEDY);

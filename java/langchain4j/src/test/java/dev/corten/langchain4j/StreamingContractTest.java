@@ -7,7 +7,6 @@ import dev.langchain4j.model.chat.listener.ChatModelListener;
 import dev.langchain4j.model.chat.request.ChatRequestParameters;
 import dev.langchain4j.model.chat.response.StreamingChatResponseHandler;
 
-import org.junit.jupiter.api.Disabled;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -39,10 +38,10 @@ class StreamingContractTest extends AbstractStreamingChatModelIT {
         return createParameters(maxOutputTokens);
     }
 
+    /** The real model knows too little German. */
     @Override
     @ParameterizedTest
-    @MethodSource("models")
-    @Disabled("This model knows too little German.")
+    @MethodSource("modelsSupportingTools")
     protected void should_respect_system_message(StreamingChatModel model) {
         super.should_respect_system_message(model);
     }

@@ -34,6 +34,7 @@ import dev.corten.models.Tokenizer;
 import dev.corten.models.Tool;
 import dev.corten.models.ToolCall;
 import dev.corten.testing.Checks;
+import dev.corten.testing.Links;
 
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -228,7 +229,7 @@ class ModelSamplesTest {
                         "tokenizer.json",
                         "tokenizer_config.json",
                         "model.safetensors")) {
-            Files.createSymbolicLink(folder.resolve(name), original.resolve(name));
+            Links.create(folder.resolve(name), original.resolve(name));
         }
         Files.writeString(
                 folder.resolve("chat_template.jinja"),

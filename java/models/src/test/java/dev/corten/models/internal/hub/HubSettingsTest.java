@@ -10,6 +10,7 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import ai.djl.util.Utils;
 
 import dev.corten.models.Hub;
+import dev.corten.testing.Links;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -44,7 +45,7 @@ class HubSettingsTest extends WithHub {
                             repository().resolve("blobs/" + LocalHub.hash("SHA-256", "", bytes)),
                             bytes);
             Path folder = Files.createDirectories(snapshot.resolve(file).getParent());
-            Files.createSymbolicLink(snapshot.resolve(file), folder.relativize(blob));
+            Links.create(snapshot.resolve(file), folder.relativize(blob));
         }
         return snapshot;
     }
