@@ -146,6 +146,19 @@ class GgufTest extends WithModel {
     }
 
     @Test
+    void aFolderStandsForItsOnlyFile(@TempDir Path folder) throws Exception {
+        Files.copy(CODED, folder.resolve("a.gguf"));
+        Sampling how = Sampling.GREEDY.withMaxTokens(3);
+        try (Generator ofFile = Generator.load(CODED);
+                Generator ofFolder = Generator.load(folder)) {
+            assertEquals(
+                    ofFile.generate("Iron", how).tokens(), ofFolder.generate("Iron", how).tokens());
+        }
+        Files.copy(CODED, folder.resolve("b.gguf"));
+        assertRefused(IOException.class, () -> Generator.load(folder), "[a.gguf, b.gguf]");
+    }
+
+    @Test
     void anUnknownTypeOrArchitectureIsRefusedByName(@TempDir Path folder) throws Exception {
         byte[] whole = Files.readAllBytes(CODED);
         String text = new String(whole, StandardCharsets.ISO_8859_1);

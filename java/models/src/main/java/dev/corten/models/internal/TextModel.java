@@ -80,8 +80,13 @@ public final class TextModel implements AutoCloseable {
         String name = String.valueOf(folder.toAbsolutePath().getFileName());
         TextModel loaded = new TextModel(Model.newInstance(name, Corten.ENGINE_NAME));
         try {
-            boolean takesGraph = graph != null && ParamsFiles.lastEpochs(folder).isEmpty();
-            loaded.model.load(takesGraph ? graph : folder, null, all);
+
+            boolean isSaved =
+                    Files.isDirectory(folder) && !ParamsFiles.lastEpochs(folder).isEmpty();
+            loaded.model.load(
+                    isSaved ? folder : graph != null ? graph : GgufFile.inPlaceOf(folder),
+                    null,
+                    all);
             if (loaded.model.getBlock() instanceof OnnxBlock onnx) {
                 ModelFolder files = ModelFolder.read(folder);
                 loaded.pretrained =

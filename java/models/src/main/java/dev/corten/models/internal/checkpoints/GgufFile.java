@@ -11,11 +11,14 @@ import com.google.gson.JsonObject;
 
 import dev.corten.Corten;
 
+import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -162,6 +165,28 @@ public final class GgufFile {
             // Whoever reads it next says why.
             return false;
         }
+    }
+
+    /**
+     * Returns the file that a folder without settings stands for, or else the path itself.
+     *
+     * @throws FileNotFoundException if there are several
+     */
+    public static Path inPlaceOf(Path folder) throws IOException {
+        if (!Files.isDirectory(folder) || ModelFolder.isOne(folder)) {
+            return folder;
+        }
+        List<Path> files = new ArrayList<>();
+        try (DirectoryStream<Path> listed = Files.newDirectoryStream(folder, "*.gguf")) {
+            listed.forEach(files::add);
+        }
+        if (files.size() > 1) {
+            throw new FileNotFoundException(
+                    folder
+                            + " has several GGUF files, so give the path of one: "
+                            + files.stream().map(Path::getFileName).sorted().toList());
+        }
+        return files.isEmpty() ? folder : files.get(0);
     }
 
     public static GgufFile read(Path path) throws MalformedModelException {
