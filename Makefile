@@ -7,6 +7,7 @@ GRADLE := gradle/find-gradle --console=plain
 JAVA := $(if $(JAVA_HOME),"$(JAVA_HOME)/bin/java",java) --enable-native-access=ALL-UNNAMED
 LINT_JAVA := checkFormat checkstyleMain checkstyleTest checkstyleTestFixtures
 CHECK_BUNDLE := python3 tests/artifacts/check.py target/corten-bundle.zip
+PIP := .tools/pip/bin/pip
 RUFF := .tools/ruff/bin/ruff
 CLANG_FORMAT := .tools/clang-format/bin/clang-format
 CXX_SOURCES := $(wildcard native/cuda/kernels/* tests/cuda/shim/*)
@@ -63,9 +64,8 @@ on-linux = $(if $(filter Linux,$(SYSTEM)),$(1))
 NODES := target/onnx/nodes
 NETWORKS_FOLDER := target/onnx/networks
 
-$(NODES): tests/generate/graphs/nodes.py tests/generate/graphs/cases.py
-	python3 -m venv .tools/onnx
-	.tools/onnx/bin/pip install --quiet $$(grep -E '^(onnx|numpy)==' tests/requirements.txt)
+$(NODES): tests/generate/graphs/nodes.py tests/generate/graphs/cases.py | $(PIP)
+	$(call install-into,.tools/onnx) $$(grep -E '^(onnx|numpy)==' tests/requirements.txt)
 	rm -rf $@ $@.part
 	.tools/onnx/bin/python -m tests.generate.graphs.nodes $@.part
 	mv $@.part $@
@@ -245,17 +245,20 @@ clean:
 	cargo clean
 	$(GRADLE) --quiet clean
 
-$(RUFF):
-	python3 -m venv .tools/ruff
-	.tools/ruff/bin/pip install --quiet ruff==0.17.8
+# Each tool has an environment of its own. One pip serves them, since installing that takes longer than most of them do.
+install-into = python3 -m venv --without-pip $(1) && $(PIP) --python $(1)/bin/python install --quiet --no-compile
 
-$(CLANG_FORMAT):
-	python3 -m venv .tools/clang-format
-	.tools/clang-format/bin/pip install --quiet clang-format==21.1.8
+$(PIP):
+	python3 -m venv .tools/pip
 
-.tools/zig/bin/cargo-zigbuild:
-	python3 -m venv .tools/zig
-	.tools/zig/bin/pip install --quiet cargo-zigbuild==0.24.1 ziglang==0.15.2
+$(RUFF): | $(PIP)
+	$(call install-into,.tools/ruff) ruff==0.17.8
+
+$(CLANG_FORMAT): | $(PIP)
+	$(call install-into,.tools/clang-format) clang-format==21.1.8
+
+.tools/zig/bin/cargo-zigbuild: | $(PIP)
+	$(call install-into,.tools/zig) cargo-zigbuild==0.24.1 ziglang==0.15.2
 
 # For a Rust that lacks the Arm target.
 .tools/rust-arm:
@@ -273,9 +276,8 @@ $(CLANG_FORMAT):
 	cmake --build $@.part --parallel $$(getconf _NPROCESSORS_ONLN) --target llama-bench llama-quantize llama-perplexity llama-completion
 	mv $@.part $@
 
-$(NVRTC_PYTHON):
-	python3 -m venv .tools/nvrtc
-	.tools/nvrtc/bin/pip install --quiet nvidia-cuda-nvrtc-cu12==12.8.93 nvidia-cuda-nvrtc==13.0.88
+$(NVRTC_PYTHON): | $(PIP)
+	$(call install-into,.tools/nvrtc) nvidia-cuda-nvrtc-cu12==12.8.93 nvidia-cuda-nvrtc==13.0.88
 
 .tools/peers/bin/python: tests/requirements.txt
 	python3 -m venv .tools/peers

@@ -21,7 +21,8 @@ public final class Cluster extends SparkListener {
                                 System.getProperty("java.class.path"))
                         .config(
                                 "spark.executor.extraJavaOptions",
-                                "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+                                "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+                                    + " -XX:-BytecodeVerificationRemote")
                         .config("spark.executorEnv.OPT_OUT_TRACKING", "true")
                         // The default codecs are native, with -Xcheck:jni findings of their own.
                         .config("spark.shuffle.mapStatus.compression.codec", "lzf")
