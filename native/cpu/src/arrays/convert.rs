@@ -3,7 +3,7 @@
 use crate::simd::isa::{prefetch, prefetch_ahead};
 use crate::simd::{F32s, Floats, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{DType, Element, bf16, f16, with_element};
+use corten_base::{DType, Element, f16, with_element};
 
 const INT32_END: f32 = (1u32 << 31) as f32;
 
@@ -14,7 +14,7 @@ pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) 
         (F16, F32) => dispatch!(simd => widen_halves(simd, cast_slice(source), cast_slice_mut(target))),
         (F32, F16) => dispatch!(simd => narrow_to_halves(simd, cast_slice(source), cast_slice_mut(target))),
         (BF16, F32) => vectorized(source, target, |bits: u16| u32::from(bits) << 16),
-        (F32, BF16) => vectorized(source, target, bf16::from_f32),
+        (F32, BF16) => vectorized(source, target, nearest_bfloat16),
         (Bool, F32) => vectorized(source, target, corten_base::Bool::cast::<f32>),
         (U8, F32) => vectorized(source, target, u8::cast::<f32>),
         (I32, F32) => vectorized(source, target, i32::cast::<f32>),
@@ -48,6 +48,14 @@ fn truncated(value: f32) -> i32 {
     let outside =
         (if value >= INT32_END { i32::MAX } else { 0 }) | (if value <= -INT32_END { i32::MIN } else { 0 });
     inside | outside
+}
+
+/// The bits that `bf16::from_f32` gives, in fewer steps. Ties go to even.
+#[inline(always)]
+fn nearest_bfloat16(value: f32) -> u16 {
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    ((if value.is_nan() { bits | 0x40_0000 } else { rounded }) >> 16) as u16
 }
 
 fn are_small(values: &[f32]) -> bool {
@@ -97,5 +105,18 @@ fn vectorized<A: Element, B: Element>(source: &[u8], target: &mut [u8], cast: im
 pub(crate) fn each<A: Element, B: Element>(source: &[u8], target: &mut [u8], function: impl Fn(A) -> B) {
     for (result, &value) in cast_slice_mut(target).iter_mut().zip(cast_slice(source)) {
         *result = function(value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn bfloat16s_are_the_librarys() {
+        for (high, low) in
+            (0..1 << 16).flat_map(|high| [0, 1, 0x7fff, 0x8000, 0x8001, 0xffff].map(|low| (high, low)))
+        {
+            let value = f32::from_bits(high << 16 | low);
+            assert_eq!(super::nearest_bfloat16(value), corten_base::bf16::from_f32(value).to_bits());
+        }
     }
 }

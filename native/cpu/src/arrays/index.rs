@@ -36,8 +36,20 @@ impl<'a> Indices<'a> {
                 .fold(BLOCK.min(offsets.len()), |len, reader| len.min(reader.natural_len(start)));
             let block;
             (block, offsets) = offsets.split_at_mut(len);
-            block.fill(0);
+            // The positions along the other axes, which an index along one comes with, mostly stay the same for a while.
+            let mut base = 0;
             for (axis, reader) in (self.axis..).zip(&mut *readers) {
+                if reader.repeats(start, len) {
+                    let position =
+                        shape::index(self.op, reader.read(start, 1)?[0], self.layout.shape()[axis])?;
+                    base += position as isize * self.layout.strides()[axis];
+                }
+            }
+            dispatch!(_simd => block.fill(base));
+            for (axis, reader) in (self.axis..).zip(&mut *readers) {
+                if reader.repeats(start, len) {
+                    continue;
+                }
                 let (size, stride) = (self.layout.shape()[axis], self.layout.strides()[axis]);
                 let values: &[i64] = reader.read(start, len)?;
                 let is_outside = dispatch!(_simd => block.iter_mut().zip(values).fold(false, |any, (offset, &value)| {

@@ -143,8 +143,8 @@ fn solve<T: Real, S: Simd>(simd: S, left: &mut [T], right: &mut [T], size: usize
                 zero - element(simd, left, row * size + column) / element(simd, left, column * size + column);
             for (values, width, first) in [(&mut *left, size, column + 1), (&mut *right, sides, 0)] {
                 for (upper, lower) in row_pairs::<T, S>(values, width, [column, row], first) {
-                    Lanes::from_slice(simd, upper)
-                        .mul_add(factor, Lanes::from_slice(simd, lower))
+                    // Rounding the product lets proportional rows cancel, so that they show as singular.
+                    (Lanes::from_slice(simd, upper) * factor + Lanes::from_slice(simd, lower))
                         .store_slice(lower);
                 }
             }

@@ -140,6 +140,21 @@ fn tiny_matrices_have_the_solutions_and_determinants_of_complex_ones() {
 }
 
 #[test]
+fn proportional_rows_are_singular_in_a_batch_too() {
+    for (at, dtype) in (0..144).flat_map(|at| [(at, DType::F32), (at, DType::F64)]) {
+        let row = [at / 12 + 1, at % 12 + 1];
+        let alone = ops::cast(
+            &Tensor::from_slice(&[row, row.map(|each| 3 * each)].concat(), &[2, 2]).unwrap(),
+            dtype,
+        )
+        .unwrap();
+        let batch = ops::broadcast_to(&alone, &[4, 2, 2]).unwrap();
+        assert_eq!(ops::inverse(&batch).is_err(), ops::inverse(&alone).is_err(), "{row:?}");
+        assert!(dtype == DType::F64 || values(&ops::det(&batch).unwrap()) == [0.0; 4], "{row:?}");
+    }
+}
+
+#[test]
 fn rows_that_collide_in_the_cache_are_multiplied_alike() {
     let (wide, b) = (random(1, &[100, 8192], DType::F32), random(2, &[40, 1600], DType::F32));
     let a = ops::slice(&wide, ops::Slices { starts: &[0, 0], stops: &[100, 40], steps: None }).unwrap();

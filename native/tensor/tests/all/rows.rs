@@ -100,6 +100,19 @@ proptest! {
     }
 
     #[test]
+    fn long_columns_of_short_lines(outer in 1..3usize, len in 100..5000usize, inner in 2..20usize, dtype in float(), how in arrangement()) {
+        let x = arranged(1, &[outer, len, inner], dtype, how);
+        let all = values(&x);
+        let folded = |start: f64, fold: fn(f64, f64) -> f64| -> Vec<f64> {
+            let column = |at: usize| (0..len).fold(start, |total, step| fold(total, all[(at / inner * len + step) * inner + at % inner]));
+            (0..outer * inner).map(column).collect()
+        };
+        let (sums, maxima) = (folded(0.0, |a, b| a + b), folded(f64::MIN, f64::max));
+        on_every_isa(|| ops::sum(&x, Over::axes(&[1])), |result| assert_close(result, &sums, len as f64 / 8.0));
+        on_every_isa(|| ops::reduce(ReduceOp::Max, &x, Over::axes(&[1])), |result| assert_eq!(values(result), maxima));
+    }
+
+    #[test]
     fn any_and_all(outer in size(4), len in prop_oneof![size(300), 4000..9000usize], inner in prop_oneof![Just(1), size(20)], rarity in 0..5i32) {
         let x = ops::binary(BinaryOp::Gt, &random(1, &[outer, len, inner], DType::F32), 2.0 - 2.0 * 0.1f64.powi(rarity)).unwrap();
         let (truths, negated) = (values(&x), ops::unary(corten::UnaryOp::LogicalNot, &x).unwrap());

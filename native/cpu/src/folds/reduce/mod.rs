@@ -5,8 +5,9 @@
 //! that may have overflowed or underflowed on the way are folded again, one value at a time.
 
 mod careful;
+mod tree;
 
-use crate::arrays::reader::{BLOCK, Reader};
+use crate::arrays::reader::Reader;
 use crate::elementwise::{Fused, FusedReader};
 use crate::math::lanes::{RowFold, fold_each_row};
 use crate::math::number::Number;
@@ -16,25 +17,7 @@ use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
 use corten_base::{Bool, Complex32, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
-
-const ROW_SEGMENT: usize = 4096;
-const COLUMN_SEGMENT: usize = 128;
-
-/// Shorter rows of floats are folded side by side.
-const LONG_ROW: usize = 1024;
-
-type Loop<'a, T, A> = &'a (dyn Fn(&[T], &mut [A]) + Sync);
-
-/// The two inner loops of one operation, from values of one type to totals of another.
-struct Fold<'a, T, A = T> {
-    identity: A,
-    /// A total that no later value can change.
-    settled: Option<A>,
-    /// Folds runs of one length, each into one value.
-    along: Loop<'a, T, A>,
-    /// Folds runs into as many running values as each has elements.
-    across: Loop<'a, T, A>,
-}
+use tree::{Fold, LONG_ROW, Loop, ROW_SEGMENT, fold_rows};
 
 /// A [`Fold`] that combines a term of each value.
 macro_rules! fold {
@@ -275,109 +258,6 @@ fn products(input: Source, sizes: (usize, usize), output: &mut Output) -> Result
         results.iter_mut().zip(&*wide).for_each(|(result, &product)| *result = T::narrow(product));
         redo(input, sizes, results)
     }))
-}
-
-impl<T: Element, A: Element> Fold<'_, T, A> {
-    /// Folds the middle axis of elements read as `(outer, len, inner)`. `rest` folds the segments' totals.
-    fn middle_axis(
-        &self,
-        rest: &Fold<A>,
-        input: Source,
-        (len, inner): (usize, usize),
-        results: &mut [A],
-    ) -> Result<()> {
-        let segments = len.div_ceil(if inner == 1 { ROW_SEGMENT } else { COLUMN_SEGMENT });
-        let fold_segments = |results: &mut [A]| match inner {
-            1 if segments == 1 => fold_rows(self.along, input, len, results),
-            1 => self.segments(input, len, segments, results),
-            _ => self.columns(input, (len, inner), segments, results),
-        };
-        match segments {
-            0 => results.fill(self.identity),
-            1 => fold_segments(results)?,
-            _ => {
-                let mut partial = Scratch::new(results.len() * segments)?;
-                fold_segments(&mut partial)?;
-                let layout = Layout::row_major(&[partial.len()]);
-                rest.middle_axis(
-                    rest,
-                    Source::Stored(View::of(&partial, &layout)),
-                    (segments, inner),
-                    results,
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    fn segments(&self, input: Source, len: usize, segments: usize, results: &mut [A]) -> Result<()> {
-        let per_task = threads::items_per_task(results.len(), len.min(ROW_SEGMENT));
-        threads::for_chunks(results, per_task, input.size(), |first, chunk| {
-            let (mut reader, mut last) = (input.reader(T::DTYPE)?, self.identity);
-            let (mut row, mut segment) = (first / segments, first % segments);
-            for result in chunk {
-                if segment == 0 || self.settled != Some(last) {
-                    let start = segment * ROW_SEGMENT;
-                    let run = reader.read(row * len + start, ROW_SEGMENT.min(len - start))?;
-                    (self.along)(run, std::slice::from_mut(&mut last));
-                }
-                *result = last;
-                (row, segment) = if segment + 1 == segments { (row + 1, 0) } else { (row, segment + 1) };
-            }
-            Ok(())
-        })
-    }
-
-    fn columns(
-        &self,
-        input: Source,
-        (len, inner): (usize, usize),
-        segments: usize,
-        results: &mut [A],
-    ) -> Result<()> {
-        let per_task = threads::items_per_task(results.len(), len.min(COLUMN_SEGMENT));
-        let per_task = per_task.next_multiple_of(inner.min(4 * BLOCK));
-        threads::for_chunks(results, per_task, input.size(), |mut index, mut chunk| {
-            let mut reader = input.reader(T::DTYPE)?;
-            while !chunk.is_empty() {
-                let (line, column) = (index / inner, index % inner);
-                let (outer, start) = (line / segments, line % segments * COLUMN_SEGMENT);
-                let totals;
-                (totals, chunk) = chunk.split_at_mut((inner - column).min(4 * BLOCK).min(chunk.len()));
-                totals.fill(self.identity);
-                let end = len.min(start + COLUMN_SEGMENT);
-                // Whole lines follow each other, and short ones are read together.
-                let together = if totals.len() == inner && inner < 128 { BLOCK / inner } else { 1 };
-                for row in (start..end).step_by(together) {
-                    let count = together.min(end - row) * totals.len();
-                    (self.across)(reader.read((outer * len + row) * inner + column, count)?, totals);
-                    if self.settled.is_some_and(|settled| totals.iter().all(|&total| total == settled)) {
-                        break;
-                    }
-                }
-                index += totals.len();
-            }
-            Ok(())
-        })
-    }
-}
-
-/// For rows of at most one segment.
-fn fold_rows<T: Element, A: Element>(
-    along: Loop<T, A>,
-    input: Source,
-    len: usize,
-    results: &mut [A],
-) -> Result<()> {
-    let group = if len < LONG_ROW { (ROW_SEGMENT / len).next_multiple_of(16) } else { 1 };
-    let per_task = threads::items_per_task(results.len(), len + 4).next_multiple_of(group);
-    threads::for_chunks(results, per_task, input.size() + 4 * input.size() / len, |first, chunk| {
-        let mut reader = input.reader(T::DTYPE)?;
-        for (row, results) in (first..).step_by(group).zip(chunk.chunks_mut(group)) {
-            along(reader.read(row * len, results.len() * len)?, results);
-        }
-        Ok(())
-    })
 }
 
 #[inline(always)]

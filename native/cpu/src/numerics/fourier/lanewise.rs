@@ -19,6 +19,9 @@ const LONGEST: usize = 2048;
 const SHORT: usize = 64;
 const FEWEST_ROWS: usize = 8;
 
+/// Gets the points and as much spare room, and returns the one of them that has the results.
+type Compute<'a> = &'a (dyn for<'b> Fn(&'b mut [f32], &'b mut [f32]) -> &'b [f32] + Sync);
+
 pub(super) struct Lanewise {
     isa: Present,
     factors: Vec<usize>,
@@ -57,7 +60,10 @@ impl Lanewise {
     }
 
     pub fn complex(&self, scale: f32, input: View, output: &mut Output) -> Result<()> {
-        self.map::<Complex32>(input, output, &|points, results| self.transform(scale, points, results))
+        self.map::<Complex32>(input, output, &|points, results| {
+            self.transform(scale, points, results);
+            results
+        })
     }
 
     /// The real rows have twice the length. See [`super::untangle`].
@@ -69,7 +75,8 @@ impl Lanewise {
                 let (Point { re, im }, zero) = (Point::load(simd, points, 0), F32s::splat(simd, 0.0));
                 Point { re: re + im, im: zero }.store(results, 0);
                 Point { re: re - im, im: zero }.store(results, turns.len());
-            })
+            });
+            results
         })
     }
 
@@ -87,7 +94,7 @@ impl Lanewise {
                 Point { re: first + last, im: first - last }.store(results, 0);
             });
             self.transform(1.0, results, points);
-            results.copy_from_slice(points);
+            points
         })
     }
 
@@ -105,23 +112,17 @@ impl Lanewise {
     }
 
     /// Turns groups of rows into points, and the points that `compute` makes of them back into rows.
-    fn map<T: Element>(
-        &self,
-        input: View,
-        output: &mut Output,
-        compute: &(dyn Fn(&mut [f32], &mut [f32]) + Sync),
-    ) -> Result<()> {
+    fn map<T: Element>(&self, input: View, output: &mut Output, compute: Compute) -> Result<()> {
         let lanes = self.isa.lanes::<f32>();
         let (from, size) = (input.width() * size_of::<T>() / 4, 2 * (self.places.len() + 1) * lanes);
         let to = output.shape[output.shape.len() - 1] * output.dtype.size() / 4;
         map_groups(input, output.values(), (to, 8), lanes, || {
             let mut room = Scratch::<f32>::zeroed(2 * size)?;
             Ok(move |rows: &[T], results: &mut [f32]| {
-                let (count, (points, computed)) = (results.len() / to, room.split_at_mut(size));
+                let (count, (points, spare)) = (results.len() / to, room.split_at_mut(size));
                 let rows = Matrix::row_major(cast_slice(rows), count, from);
                 MatrixMut::new(points, lanes).block(0..from, 0..count).copy_from(rows.transposed());
-                compute(points, computed);
-                let computed = Matrix::row_major(computed, to, lanes).block(0..to, 0..count);
+                let computed = Matrix::row_major(compute(points, spare), to, lanes).block(0..to, 0..count);
                 MatrixMut::new(results, to).copy_from(computed.transposed());
             })
         })

@@ -1,0 +1,179 @@
+//! The order in which an operation's loops meet the elements: segments of a fixed length, then their totals.
+
+use super::Source;
+use crate::arrays::reader::BLOCK;
+use crate::memory::Scratch;
+use crate::{View, threads};
+use corten_base::{Element, Layout, Result};
+
+pub(super) const ROW_SEGMENT: usize = 4096;
+const COLUMN_SEGMENT: usize = 128;
+
+/// Shorter lines would leave most of a vector loop unused.
+const SHORT_LINE: usize = 64;
+
+/// Shorter rows of floats are folded side by side.
+pub(super) const LONG_ROW: usize = 1024;
+
+pub(super) type Loop<'a, T, A> = &'a (dyn Fn(&[T], &mut [A]) + Sync);
+
+/// The two inner loops of one operation, from values of one type to totals of another.
+pub(super) struct Fold<'a, T, A = T> {
+    pub identity: A,
+    /// A total that no later value can change.
+    pub settled: Option<A>,
+    /// Folds runs of one length, each into one value.
+    pub along: Loop<'a, T, A>,
+    /// Folds runs into as many running values as each has elements.
+    pub across: Loop<'a, T, A>,
+}
+
+impl<T: Element, A: Element> Fold<'_, T, A> {
+    /// Folds the middle axis of elements read as `(outer, len, inner)`. `rest` folds the segments' totals.
+    pub fn middle_axis(
+        &self,
+        rest: &Fold<A>,
+        input: Source,
+        (len, inner): (usize, usize),
+        results: &mut [A],
+    ) -> Result<()> {
+        let abreast = if inner < SHORT_LINE && len >= COLUMN_SEGMENT {
+            (SHORT_LINE / inner).next_multiple_of(16)
+        } else {
+            1
+        };
+        let segments = len.div_ceil(if inner == 1 { ROW_SEGMENT } else { abreast * COLUMN_SEGMENT });
+        let fold_segments = |results: &mut [A]| match inner {
+            1 if segments == 1 => fold_rows(self.along, input, len, results),
+            1 => self.segments(input, len, segments, results),
+            _ if abreast > 1 => self.short_columns(rest, input, (len, inner), abreast, results),
+            _ => self.columns(input, (len, inner), segments, results),
+        };
+        match segments {
+            0 => results.fill(self.identity),
+            1 => fold_segments(results)?,
+            _ => {
+                let mut partial = Scratch::new(results.len() * segments)?;
+                fold_segments(&mut partial)?;
+                let layout = Layout::row_major(&[partial.len()]);
+                rest.middle_axis(
+                    rest,
+                    Source::Stored(View::of(&partial, &layout)),
+                    (segments, inner),
+                    results,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn are_settled(&self, totals: &[A]) -> bool {
+        self.settled.is_some_and(|settled| totals.iter().all(|&total| total == settled))
+    }
+
+    fn segments(&self, input: Source, len: usize, segments: usize, results: &mut [A]) -> Result<()> {
+        let per_task = threads::items_per_task(results.len(), len.min(ROW_SEGMENT));
+        threads::for_chunks(results, per_task, input.size(), |first, chunk| {
+            let (mut reader, mut last) = (input.reader(T::DTYPE)?, self.identity);
+            let (mut row, mut segment) = (first / segments, first % segments);
+            for result in chunk {
+                if segment == 0 || self.settled != Some(last) {
+                    let start = segment * ROW_SEGMENT;
+                    let run = reader.read(row * len + start, ROW_SEGMENT.min(len - start))?;
+                    (self.along)(run, std::slice::from_mut(&mut last));
+                }
+                *result = last;
+                (row, segment) = if segment + 1 == segments { (row + 1, 0) } else { (row, segment + 1) };
+            }
+            Ok(())
+        })
+    }
+
+    /// Takes some lines `abreast` as one long one, whose parts `rest` folds at the end of a segment.
+    fn short_columns(
+        &self,
+        rest: &Fold<A>,
+        input: Source,
+        (len, inner): (usize, usize),
+        abreast: usize,
+        results: &mut [A],
+    ) -> Result<()> {
+        let (width, segment) = (abreast * inner, abreast * COLUMN_SEGMENT);
+        let per_task = threads::items_per_task(results.len() / inner, len.min(segment) * inner) * inner;
+        threads::for_chunks(results, per_task, input.size(), |first, chunk| {
+            let (mut reader, mut wide) = (input.reader(T::DTYPE)?, Scratch::<A>::new(width)?);
+            for (line, totals) in (first / inner..).zip(chunk.chunks_exact_mut(inner)) {
+                let (outer, start) = (line / len.div_ceil(segment), line % len.div_ceil(segment) * segment);
+                let (start, end) =
+                    ((outer * len + start) * inner, (outer * len + len.min(start + segment)) * inner);
+                let together = (4 * BLOCK).next_multiple_of(width);
+                wide.fill(self.identity);
+                for at in (start..end).step_by(together) {
+                    let values = reader.read(at, together.min(end - at))?;
+                    let (whole, last) = values.split_at(values.len() / width * width);
+                    (self.across)(whole, &mut wide);
+                    if !last.is_empty() {
+                        (self.across)(last, &mut wide[..last.len()]);
+                    }
+                    if self.are_settled(&wide) {
+                        break;
+                    }
+                }
+                totals.fill(self.identity);
+                (rest.across)(&wide, totals);
+            }
+            Ok(())
+        })
+    }
+
+    fn columns(
+        &self,
+        input: Source,
+        (len, inner): (usize, usize),
+        segments: usize,
+        results: &mut [A],
+    ) -> Result<()> {
+        let per_task = threads::items_per_task(results.len(), len.min(COLUMN_SEGMENT));
+        let per_task = per_task.next_multiple_of(inner.min(4 * BLOCK));
+        threads::for_chunks(results, per_task, input.size(), |mut index, mut chunk| {
+            let mut reader = input.reader(T::DTYPE)?;
+            while !chunk.is_empty() {
+                let (line, column) = (index / inner, index % inner);
+                let (outer, start) = (line / segments, line % segments * COLUMN_SEGMENT);
+                let totals;
+                (totals, chunk) = chunk.split_at_mut((inner - column).min(4 * BLOCK).min(chunk.len()));
+                totals.fill(self.identity);
+                let end = len.min(start + COLUMN_SEGMENT);
+                // Whole lines follow each other, and short ones are read together.
+                let together = if totals.len() == inner && inner < 128 { BLOCK / inner } else { 1 };
+                for row in (start..end).step_by(together) {
+                    let count = together.min(end - row) * totals.len();
+                    (self.across)(reader.read((outer * len + row) * inner + column, count)?, totals);
+                    if self.are_settled(totals) {
+                        break;
+                    }
+                }
+                index += totals.len();
+            }
+            Ok(())
+        })
+    }
+}
+
+/// For rows of at most one segment.
+pub(super) fn fold_rows<T: Element, A: Element>(
+    along: Loop<T, A>,
+    input: Source,
+    len: usize,
+    results: &mut [A],
+) -> Result<()> {
+    let group = if len < LONG_ROW { (ROW_SEGMENT / len).next_multiple_of(16) } else { 1 };
+    let per_task = threads::items_per_task(results.len(), len + 4).next_multiple_of(group);
+    threads::for_chunks(results, per_task, input.size() + 4 * input.size() / len, |first, chunk| {
+        let mut reader = input.reader(T::DTYPE)?;
+        for (row, results) in (first..).step_by(group).zip(chunk.chunks_mut(group)) {
+            along(reader.read(row * len, results.len() * len)?, results);
+        }
+        Ok(())
+    })
+}
