@@ -96,16 +96,14 @@ public final class ModelOps {
                     new NDArray[] {projected, queryNorm, keyNorm, spans, gains}, OPERANDS + more);
         }
 
+        private static long[] extras(long[] handles) {
+            return Arrays.copyOfRange(handles, 1, OPERANDS);
+        }
+
         /** Returns the queries, keys and values as (heads, tokens, width). */
         public NDList split(NDArray projected) {
             return Calls.list(
-                    h ->
-                            Native.splitHeads(
-                                    h[0],
-                                    Arrays.copyOfRange(h, 1, OPERANDS),
-                                    queries,
-                                    keys,
-                                    epsilon),
+                    h -> Native.splitHeads(h[0], extras(h), queries, keys, epsilon),
                     operands(projected, 0));
         }
 
@@ -121,14 +119,7 @@ public final class ModelOps {
             return Calls.array(
                     h ->
                             Native.mixHeads(
-                                    h[0],
-                                    Arrays.copyOfRange(h, 1, OPERANDS),
-                                    queries,
-                                    keys,
-                                    epsilon,
-                                    scale,
-                                    reach,
-                                    causal,
+                                    h[0], extras(h), queries, keys, epsilon, scale, reach, causal,
                                     wide),
                     operands(projected, 0));
         }
@@ -153,7 +144,7 @@ public final class ModelOps {
                     h ->
                             Native.attendCached(
                                     h[0],
-                                    Arrays.copyOfRange(h, 1, OPERANDS),
+                                    extras(h),
                                     queries,
                                     keys,
                                     epsilon,

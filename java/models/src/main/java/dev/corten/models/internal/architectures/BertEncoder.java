@@ -16,7 +16,7 @@ import com.google.gson.JsonObject;
 
 import dev.corten.Ops;
 import dev.corten.models.internal.checkpoints.Checkpoint;
-import dev.corten.models.internal.weights.Affine;
+import dev.corten.models.internal.weights.Norm;
 import dev.corten.models.internal.weights.Pass;
 import dev.corten.models.internal.weights.Weight;
 import dev.corten.models.internal.weights.Weight.Role;
@@ -38,7 +38,7 @@ final class BertEncoder extends TokenModel {
     private final BertSettings settings;
     private final HeadChoice choice;
     private final Weight words;
-    private final Affine embeddingNorm;
+    private final Norm embeddingNorm;
     private final List<Block> layers = new ArrayList<>();
 
     /** What transformers' classes expect and no output here needs. It is kept for the export. */
@@ -46,7 +46,7 @@ final class BertEncoder extends TokenModel {
 
     // Null in a model that lacks them.
     private final Weight positions;
-    private final Affine finalNorm;
+    private final Norm finalNorm;
     private final Weight tokenTypes;
     private final Weight relativeBias;
     private final WordHead wordHead;
@@ -62,25 +62,14 @@ final class BertEncoder extends TokenModel {
         this.choice = choice;
         String output = settings.family().words.output() + ".weight";
         ModernSettings modern = settings.modern();
-        String table =
-                modern == null
-                        ? "embeddings.word_embeddings.weight"
-                        : "embeddings.tok_embeddings.weight";
+        String table = settings.family().wordTable();
         boolean isTied = settings.tiesWords() && !weights.staysApart(table, output);
         WeightPath path = top(weights).as(Role.EXACT);
         words = path.as(Role.TABLE).matrix("word_embeddings", table, limits.vocabulary(), width());
         positions = modern != null ? null : table(path, "position", limits.positions());
         tokenTypes = limits.types() == 0 ? null : table(path, "token_type", limits.types());
-        embeddingNorm =
-                settings.forNorms(path)
-                        .layerNorm(
-                                "embeddingNorm",
-                                modern == null ? "embeddings.LayerNorm" : "embeddings.norm",
-                                width());
-        finalNorm =
-                modern == null
-                        ? null
-                        : settings.forNorms(path).layerNorm("finalNorm", "final_norm", width());
+        embeddingNorm = settings.norm(path, "embeddingNorm", settings.family().embeddingNorm());
+        finalNorm = modern == null ? null : settings.norm(path, "finalNorm", "final_norm");
         relativeBias =
                 settings.family() == Family.MPNET
                         ? RelativeBias.table(path, settings.heads())
@@ -162,7 +151,7 @@ final class BertEncoder extends TokenModel {
                 }
             }
             if (finalNorm != null) {
-                hidden = new NDList(pass.layerNorm(hidden.head(), finalNorm, settings.epsilon()));
+                hidden = new NDList(finalNorm.apply(pass, hidden.head()));
             }
             if (head != null) {
                 return temporaries.ret(head.predict(store, hidden.head(), tokens, training));
@@ -219,7 +208,7 @@ final class BertEncoder extends TokenModel {
             if (positions != null) {
                 sum.addi(positions.rows(pass, temporaries.create(tokens.positions())));
             }
-            NDArray normed = pass.layerNorm(sum, embeddingNorm, settings.epsilon());
+            NDArray normed = embeddingNorm.apply(pass, sum);
             return temporaries.ret(pass.dropout(normed, settings.dropouts().hidden()));
         }
     }

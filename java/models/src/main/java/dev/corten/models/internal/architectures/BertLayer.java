@@ -15,7 +15,7 @@ import dev.corten.Ops;
 import dev.corten.internal.ModelOps;
 import dev.corten.models.Precision;
 import dev.corten.models.internal.checkpoints.Checkpoint;
-import dev.corten.models.internal.weights.Affine;
+import dev.corten.models.internal.weights.Norm;
 import dev.corten.models.internal.weights.Pass;
 import dev.corten.models.internal.weights.PretrainedBlock;
 import dev.corten.models.internal.weights.Projection;
@@ -39,10 +39,10 @@ final class BertLayer extends PretrainedBlock {
     private final BertSettings settings;
     private final Projection queryKeyValue;
     private final Projection attentionOutput;
-    private final Affine attentionNorm;
+    private final Norm attentionNorm;
     private final Projection expansion;
     private final Projection contraction;
-    private final Affine outputNorm;
+    private final Norm outputNorm;
 
     BertLayer(BertSettings settings, Checkpoint weights, int index) throws MalformedModelException {
         super(settings.precision());
@@ -56,10 +56,10 @@ final class BertLayer extends PretrainedBlock {
         Source value = new Source(names.value(), width);
         queryKeyValue = path.joined("queryKeyValue", width, query, key, value);
         attentionOutput = path.linear("attentionOutput", names.attentionOutput(), width, width);
-        attentionNorm = path.layerNorm("attentionNorm", names.attentionNorm(), width);
+        attentionNorm = settings.norm(path, "attentionNorm", names.attentionNorm());
         expansion = path.linear("expansion", names.expansion(), width, inner);
         contraction = path.linear("contraction", names.contraction(), inner, width);
-        outputNorm = path.layerNorm("outputNorm", names.outputNorm(), width);
+        outputNorm = settings.norm(path, "outputNorm", names.outputNorm());
     }
 
     @Override
@@ -86,7 +86,7 @@ final class BertLayer extends PretrainedBlock {
             NDArray sum =
                     contraction.applyWithDropout(
                             pass, inner, settings.dropouts().hidden(), attended);
-            return new NDList(temporaries.ret(pass.layerNorm(sum, outputNorm, settings.epsilon())));
+            return new NDList(temporaries.ret(outputNorm.apply(pass, sum)));
         }
     }
 
@@ -111,7 +111,7 @@ final class BertLayer extends PretrainedBlock {
                                 ? mixEach(pass, projected, biases)
                                 : mix(pass, projected, (int[]) params.get(LENGTHS), null);
                 NDArray sum = attentionOutput.applyWithDropout(pass, narrowed(mixed), rate, x)) {
-            return pass.layerNorm(sum, attentionNorm, settings.epsilon());
+            return attentionNorm.apply(pass, sum);
         }
     }
 

@@ -7,6 +7,7 @@ import dev.corten.models.Precision;
 import dev.corten.models.internal.checkpoints.Checkpoint;
 import dev.corten.models.internal.checkpoints.ModelConfig;
 import dev.corten.models.internal.checkpoints.ModelFolder;
+import dev.corten.models.internal.weights.Norm;
 import dev.corten.models.internal.weights.WeightPath;
 
 import java.io.IOException;
@@ -111,11 +112,10 @@ record BertSettings(
         return options.head() == Task.NONE;
     }
 
-    /**
-     * A place in a checkpoint from which a norm outside the layers takes a shift, if it has one.
-     */
-    WeightPath forNorms(WeightPath path) {
-        return path.withBias(modern == null || modern.layers().get(0).biases().ofNorms());
+    /** Reads a layer norm, with its shift if this model's have one. */
+    Norm norm(WeightPath path, String name, String source) throws MalformedModelException {
+        return path.withBias(modern == null || modern.layers().get(0).biases().ofNorms())
+                .layerNorm(name, source, width(), epsilon());
     }
 
     Precision precision() {

@@ -50,6 +50,14 @@ enum Family implements Architecture.Reader {
         return name.matches("(embeddings|encoder|transformer|pooler|layers|final_norm)\\..*");
     }
 
+    String wordTable() {
+        return "embeddings." + (this == MODERNBERT ? "tok" : "word") + "_embeddings.weight";
+    }
+
+    String embeddingNorm() {
+        return this == MODERNBERT ? "embeddings.norm" : "embeddings.LayerNorm";
+    }
+
     /** The head that predicts masked tokens. Its bias has a name of its own. */
     record Words(String transform, String norm, String output, String bias) {
 

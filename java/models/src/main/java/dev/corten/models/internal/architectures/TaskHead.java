@@ -11,7 +11,7 @@ import ai.djl.util.PairList;
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
 import dev.corten.models.internal.checkpoints.Checkpoint;
-import dev.corten.models.internal.weights.Affine;
+import dev.corten.models.internal.weights.Norm;
 import dev.corten.models.internal.weights.Pass;
 import dev.corten.models.internal.weights.PretrainedBlock;
 import dev.corten.models.internal.weights.Projection;
@@ -28,9 +28,8 @@ final class TaskHead extends PretrainedBlock {
     private final Projection classifier;
 
     /** ModernBERT has one after its pooler, in every head. */
-    private final Affine norm;
+    private final Norm norm;
 
-    private final double epsilon;
     private final boolean poolsByMean;
     private final double inputDropout;
     private final double dropout;
@@ -59,12 +58,8 @@ final class TaskHead extends PretrainedBlock {
                 modern != null
                         ? modern.headActivation()
                         : family == Family.DISTILBERT ? FusedActivation.RELU : FusedActivation.TANH;
-        norm =
-                modern == null
-                        ? null
-                        : settings.forNorms(path)
-                                .layerNorm("poolerNorm", family.words.norm(), width);
-        epsilon = settings.epsilon();
+        norm = modern == null ? null : settings.norm(path, "poolerNorm", family.words.norm());
+
         poolsByMean = modern != null && modern.poolsByMean();
         classifier = path.linear("classifier", family.classifier(task), width, labels);
     }
@@ -129,7 +124,7 @@ final class TaskHead extends PretrainedBlock {
             if (pooler != null) {
                 read = pooler.apply(pass, pass.dropout(read, inputDropout), poolerActivation, null);
             }
-            read = norm == null ? read : pass.layerNorm(read, norm, epsilon);
+            read = norm == null ? read : norm.apply(pass, read);
             return new NDList(temporaries.ret(classifier.apply(pass, pass.dropout(read, dropout))));
         }
     }

@@ -5,7 +5,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.nn.Parameter;
 
 import dev.corten.FusedActivation;
-import dev.corten.models.internal.weights.Affine;
+import dev.corten.models.internal.weights.Norm;
 import dev.corten.models.internal.weights.Pass;
 import dev.corten.models.internal.weights.Projection;
 import dev.corten.models.internal.weights.Weight;
@@ -13,12 +13,7 @@ import dev.corten.models.internal.weights.Weight.Role;
 import dev.corten.models.internal.weights.WeightPath;
 
 /** The head of a masked language model, which scores every token of the vocabulary. */
-record WordHead(
-        Projection transform,
-        FusedActivation activation,
-        Affine norm,
-        double epsilon,
-        Projection output) {
+record WordHead(Projection transform, FusedActivation activation, Norm norm, Projection output) {
 
     /** A null table stands for a stored matrix of its own. */
     static WordHead of(WeightPath path, BertSettings settings, Weight table)
@@ -36,8 +31,7 @@ record WordHead(
                         : names == Family.Words.ROBERTA
                                 ? FusedActivation.GELU
                                 : settings.activation(),
-                settings.forNorms(path).layerNorm("wordNorm", names.norm(), width),
-                settings.epsilon(),
+                settings.norm(path, "wordNorm", names.norm()),
                 new Projection(
                         table == null
                                 ? path.as(Role.TABLE)
@@ -56,6 +50,6 @@ record WordHead(
     /** Leaves temporaries in the manager of the states. */
     NDArray logits(Pass pass, NDArray states) {
         NDArray changed = transform.apply(pass, states, activation, null);
-        return output.apply(pass, pass.layerNorm(changed, norm, epsilon));
+        return output.apply(pass, norm.apply(pass, changed));
     }
 }

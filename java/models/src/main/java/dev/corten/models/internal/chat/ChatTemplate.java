@@ -3,6 +3,7 @@ package dev.corten.models.internal.chat;
 import ai.djl.MalformedModelException;
 
 import com.google.gson.JsonArray;
+import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 
 import dev.corten.models.Message;
@@ -69,32 +70,11 @@ public record ChatTemplate(Map<String, String> sources, TextTokenizer tokenizer,
         variables.add("tools", tools.isEmpty() ? null : offered);
         String source =
                 sources.getOrDefault(tools.isEmpty() ? DEFAULT : "tool_use", sources.get(DEFAULT));
-        boolean isPhi = TOOLS_OF_A_MESSAGE.matcher(source).find();
-        List<JsonObject> described = new ArrayList<>();
-        for (Message message : messages) {
-            described.add(
-                    describe(
-                            source.contains("tool_calls")
-                                    ? message
-                                    : withCallsAsText(message, isPhi)));
-        }
-        if (isPhi && !tools.isEmpty()) {
-            if (!messages.get(0).role().equals("system")) {
-                described.add(0, describe(Message.system("")));
-            }
-            described
-                    .get(0)
-                    .addProperty(
-                            "tools",
-                            Json.STRICT.toJson(
-                                    offered.asList().stream()
-                                            .map(tool -> tool.getAsJsonObject().get("function"))
-                                            .toList()));
-        }
-        variables.add("messages", list(described));
+
+        variables.add("messages", describe(messages, offered, source));
         long[] ids = tokenizer.encodeChat(source, Json.STRICT.toJson(variables), maxTokens);
         // A template may name tools, and still leave them out.
-        if (ids != null && !tools.isEmpty() && !isPhi && !sources.containsKey("tool_use")) {
+        if (ids != null && !tools.isEmpty() && !isPhi(source) && !sources.containsKey("tool_use")) {
             Tool first = tools.get(0);
             offered.set(
                     0,
@@ -107,6 +87,30 @@ public record ChatTemplate(Map<String, String> sources, TextTokenizer tokenizer,
             }
         }
         return ids;
+    }
+
+    private static boolean isPhi(String source) {
+        return TOOLS_OF_A_MESSAGE.matcher(source).find();
+    }
+
+    /** In the form that a template expects. */
+    private static JsonArray describe(List<Message> messages, JsonArray tools, String source) {
+        boolean isPhi = isPhi(source);
+        boolean knowsCalls = source.contains("tool_calls");
+        List<JsonObject> described = new ArrayList<>();
+        messages.forEach(
+                own -> described.add(describe(knowsCalls ? own : withCallsAsText(own, isPhi))));
+        if (isPhi && !tools.isEmpty()) {
+            if (!messages.get(0).role().equals("system")) {
+                described.add(0, describe(Message.system("")));
+            }
+            List<JsonElement> functions =
+                    tools.asList().stream()
+                            .map(tool -> tool.getAsJsonObject().get("function"))
+                            .toList();
+            described.get(0).addProperty("tools", Json.STRICT.toJson(functions));
+        }
+        return list(described);
     }
 
     /** For a template that knows no calls, in the markup that such models write. */

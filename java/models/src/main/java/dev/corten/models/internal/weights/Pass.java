@@ -6,8 +6,6 @@ import ai.djl.nn.Parameter;
 import ai.djl.nn.norm.Dropout;
 import ai.djl.training.ParameterStore;
 
-import dev.corten.Ops;
-
 /** Applies parameters during one forward pass. */
 public record Pass(ParameterStore store, Device device, boolean training) {
 
@@ -22,13 +20,5 @@ public record Pass(ParameterStore store, Device device, boolean training) {
     /** Returns {@code x} itself outside training. */
     public NDArray dropout(NDArray x, double rate) {
         return drops(rate) ? Dropout.dropout(x, (float) rate, true).head() : x;
-    }
-
-    public NDArray layerNorm(NDArray x, Affine layer, double epsilon) {
-        return Ops.layerNorm(
-                x,
-                layer.scale().value(this),
-                layer.shift() == null ? null : layer.shift().value(this),
-                epsilon);
     }
 }

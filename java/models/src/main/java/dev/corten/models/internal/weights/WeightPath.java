@@ -67,12 +67,16 @@ public record WeightPath(
     }
 
     /** It has a shift if this path has biases. */
-    public Affine layerNorm(String name, String source, int width) throws MalformedModelException {
-        return new Affine(
+    public Norm layerNorm(String name, String source, int width, double epsilon)
+            throws MalformedModelException {
+        return new Norm(
                 scale(name + "Gamma", source, width),
                 hasBias
                         ? vector(name + "Beta", source + ".bias", width, Parameter.Type.BETA)
-                        : null);
+                        : null,
+                true,
+                false,
+                epsilon);
     }
 
     /** A vector has no columns. */
