@@ -63,7 +63,7 @@ impl Class {
                 Some("roberta") => "RobertaTokenizer",
                 Some("xlm-roberta") => "XLMRobertaTokenizer",
                 Some("qwen3") => "Qwen2Tokenizer",
-                Some("gemma3_text") => "GemmaTokenizer",
+                Some("gemma3_text" | "gemma3") => "GemmaTokenizer",
                 // Early checkpoints name no type.
                 None if !folder.0.contains_key(DESCRIPTION) => "BertTokenizer",
                 _ => "TokenizersBackend",

@@ -36,17 +36,31 @@ DECODERS = {
 }
 
 
-def write_decoders() -> None:
+def write_decoder(name: str, config: transformers.PreTrainedConfig) -> None:
     """The batch is long enough for several blocks of a window. A short one has Phi-3's other factors."""
+    model = save(name, transformers.AutoModelForCausalLM.from_config(config), 0.25)
+    mask = torch.ones(2, 90, dtype=torch.int32)
+    mask[1, :75] = 0
+    inputs = {"input_ids": torch.randint(0, SIZES["vocab_size"], mask.shape).int(), "attention_mask": mask}
+    results = {key: x[..., :4].contiguous() for key, x in outputs(model, inputs).items()}
+    results["short_logits"] = model(inputs["input_ids"][:1, :40]).logits[0, :, :4].contiguous()
+    save_file(inputs | results, OUTPUT / f"{name}.safetensors")
+
+
+def write_decoders() -> None:
     for name, own in DECODERS.items():
-        config = transformers.AutoConfig.for_model(name.split("-")[0], **SIZES | NO_TOKENS | own)
-        model = save(name, transformers.AutoModelForCausalLM.from_config(config), 0.25)
-        mask = torch.ones(2, 90, dtype=torch.int32)
-        mask[1, :75] = 0
-        inputs = {"input_ids": torch.randint(0, config.vocab_size, mask.shape).int(), "attention_mask": mask}
-        results = {key: x[..., :4].contiguous() for key, x in outputs(model, inputs).items()}
-        results["short_logits"] = model(inputs["input_ids"][:1, :40]).logits[0, :, :4].contiguous()
-        save_file(inputs | results, OUTPUT / f"{name}.safetensors")
+        write_decoder(name, transformers.AutoConfig.for_model(name.split("-")[0], **SIZES | NO_TOKENS | own))
+
+
+def write_gemma_that_sees() -> None:
+    torch.manual_seed(3)
+    vision = {"hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1, "num_hidden_layers": 1}
+    config = transformers.Gemma3Config(
+        text_config=SIZES | NO_TOKENS | DECODERS["gemma3_text"],
+        vision_config=vision | {"image_size": 4, "patch_size": 2},
+        mm_tokens_per_image=4,
+    )
+    write_decoder("gemma3", config)
 
 
 def write_modern_encoders() -> None:
@@ -92,3 +106,4 @@ def write() -> None:
     write_decoders()
     write_modern_encoders()
     write_embedder()
+    write_gemma_that_sees()

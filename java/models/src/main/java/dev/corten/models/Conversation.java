@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
@@ -20,7 +21,7 @@ import java.util.stream.Collectors;
 /**
  * Messages to and from a chat model, through its own template. It keeps what the model has read, so
  * a later turn costs only its new tokens. Calls from several threads take turns, but for {@link
- * #cancel}.
+ * #cancel}. One that is interrupted while it waits throws {@link CancellationException}.
  */
 public final class Conversation implements AutoCloseable {
 
@@ -218,7 +219,7 @@ public final class Conversation implements AutoCloseable {
         if (turn.isHeldByCurrentThread()) {
             throw new IllegalStateException("a listener can only cancel its conversation");
         }
-        turn.lock();
+        awaitTurn();
         try {
             if (isClosed) {
                 throw new IllegalStateException("the conversation is closed");
@@ -226,6 +227,18 @@ public final class Conversation implements AutoCloseable {
             return work.get();
         } finally {
             turn.unlock();
+        }
+    }
+
+    /** A pending interrupt stops only a wait. Without one it is for the reply to notice. */
+    private void awaitTurn() {
+        try {
+            if (!turn.tryLock()) {
+                turn.lockInterruptibly();
+            }
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+            throw new CancellationException("the thread was interrupted before its turn");
         }
     }
 

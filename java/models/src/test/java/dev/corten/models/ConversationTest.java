@@ -31,6 +31,8 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.Callable;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -193,6 +195,23 @@ class ConversationTest extends WithModel {
         assertEquals(Generator.Finish.CANCELLED, interrupted.finish());
         assertEquals(cancelled.tokens(), interrupted.tokens());
         assertEquals(Generator.Finish.LENGTH, chat.send("Go on", FEW).finish());
+    }
+
+    @Test
+    void anInterruptEndsTheWaitForATurn() throws Exception {
+        FutureTask<Boolean> other =
+                new FutureTask<>(
+                        () -> {
+                            Thread.currentThread().interrupt();
+                            assertRefused(
+                                    CancellationException.class,
+                                    () -> chat.send("Me too", FEW),
+                                    "before its turn");
+                            return Thread.interrupted();
+                        });
+        chat.send(QUESTION, FEW, piece -> CompletableFuture.runAsync(other).join());
+        assertTrue(other.get());
+        assertEquals(2, chat.messages().size());
     }
 
     @Test

@@ -40,6 +40,7 @@ class DecodersTest extends WithModel {
                 "qwen3",
                 "mistral",
                 "mistral-sliding",
+                "gemma3",
                 "gemma3_text",
                 "gemma3_text-capped",
                 "phi3",

@@ -80,13 +80,7 @@ public final class TextModel implements AutoCloseable {
         String name = String.valueOf(folder.toAbsolutePath().getFileName());
         TextModel loaded = new TextModel(Model.newInstance(name, Corten.ENGINE_NAME));
         try {
-
-            boolean isSaved =
-                    Files.isDirectory(folder) && !ParamsFiles.lastEpochs(folder).isEmpty();
-            loaded.model.load(
-                    isSaved ? folder : graph != null ? graph : GgufFile.inPlaceOf(folder),
-                    null,
-                    all);
+            loaded.model.load(weightsOf(folder, graph), null, all);
             if (loaded.model.getBlock() instanceof OnnxBlock onnx) {
                 ModelFolder files = ModelFolder.read(folder);
                 loaded.pretrained =
@@ -103,6 +97,14 @@ public final class TextModel implements AutoCloseable {
             loaded.close();
             throw e;
         }
+    }
+
+    /** Saved weights come before the ones that they were tuned from. */
+    private static Path weightsOf(Path folder, Path graph) throws IOException {
+        if (Files.isDirectory(folder) && !ParamsFiles.lastEpochs(folder).isEmpty()) {
+            return folder;
+        }
+        return graph != null ? graph : GgufFile.inPlaceOf(folder);
     }
 
     /** Refuses a folder whose settings for text Corten cannot honour. It needs no weights. */

@@ -32,6 +32,7 @@ public record Architecture(String type, String classPrefix, String weightPrefix,
                     new Architecture("qwen2", "Qwen2", "model.", DecoderFamily.QWEN2),
                     new Architecture("qwen3", "Qwen3", "model.", DecoderFamily.QWEN3),
                     new Architecture("gemma3_text", "Gemma3", "model.", DecoderFamily.GEMMA3),
+                    new Architecture("gemma3", "Gemma3", "model.", DecoderFamily.GEMMA3::readText),
                     new Architecture("phi3", "Phi3", "model.", DecoderFamily.PHI3),
                     new Architecture("smollm3", "SmolLM3", "model.", DecoderFamily.SMOLLM3));
 

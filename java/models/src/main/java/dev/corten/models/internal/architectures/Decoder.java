@@ -112,6 +112,13 @@ public final class Decoder extends TokenModel {
 
     @Override
     public boolean describe(JsonObject config) {
+        if (settings.architecture().type().equals("gemma3")) {
+            if (config.remove(DecoderFamily.TEXT_SETTINGS) instanceof JsonObject text) {
+                text.asMap().forEach(config::add);
+            }
+            config.remove("vision_config");
+            config.addProperty("model_type", "gemma3_text");
+        }
         if (generates()) {
             config.addProperty("tie_word_embeddings", output() == words);
         }

@@ -37,6 +37,8 @@ enum DecoderFamily implements Architecture.Reader {
             tie_word_embeddings: true\
             """);
 
+    static final String TEXT_SETTINGS = "text_config";
+
     private static final String QWEN =
             """
             vocab_size: 151936, intermediate_size: 22016, num_key_value_heads: 32,
@@ -56,6 +58,12 @@ enum DecoderFamily implements Architecture.Reader {
             throws MalformedModelException {
         return DecoderSettings.from(
                 architecture, this, config.withDefaults('{' + defaults + '}'), options);
+    }
+
+    /** Of a model that also sees pictures. That half of it is left out. */
+    DecoderSettings readText(Architecture architecture, ModelConfig config, LoadOptions options)
+            throws MalformedModelException {
+        return read(architecture, config.section(TEXT_SETTINGS).withDefaults(config), options);
     }
 
     LayerPlan.Biases biases(ModelConfig config) throws MalformedModelException {

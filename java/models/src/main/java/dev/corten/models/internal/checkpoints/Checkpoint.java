@@ -119,9 +119,13 @@ public final class Checkpoint implements AutoCloseable {
                 || Files.exists(folder.resolve(INDEX_FILE));
     }
 
-    /** Early checkpoints call a layer norm's parameters gamma and beta. */
+    /**
+     * Early checkpoints call a layer norm's parameters gamma and beta. One that also sees pictures
+     * has a name for its half that reads text.
+     */
     private static String currentName(String stored, String prefix) {
-        return stored.substring(stored.startsWith(prefix) ? prefix.length() : 0)
+        String name = stored.replace("language_model.", "");
+        return name.substring(name.startsWith(prefix) ? prefix.length() : 0)
                 .replace("LayerNorm.gamma", "LayerNorm.weight")
                 .replace("LayerNorm.beta", "LayerNorm.bias");
     }
