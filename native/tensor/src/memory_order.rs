@@ -98,8 +98,9 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
                 order,
             )
         }
-        Primitive::Concat { axis } if !inputs[0].layout.is_contiguous() => {
-            let order = MemoryOrder::shared(inputs.iter().map(|input| input.layout))?;
+        Primitive::Concat { axis } if inputs.iter().any(|input| !input.layout.is_contiguous()) => {
+            let largest = inputs.iter().map(|input| input.layout).min_by_key(|layout| Reverse(layout.size()));
+            let order = MemoryOrder::shared(largest.into_iter())?;
             (Primitive::Concat { axis: inverse_order(&order.0)[axis] }, arranged(&order), order)
         }
         Primitive::Reduce { op, ref axes, dtype }

@@ -30,8 +30,8 @@ pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) 
         (F32, I64) if are_small(cast_slice(source)) => {
             vectorized(source, target, |x| i64::from(truncated(x)))
         }
-        (F32, U8) => vectorized(source, target, |x| truncated(x).clamp(0, 255) as u8),
-        (F32, I8) => vectorized(source, target, |x| truncated(x).clamp(-128, 127) as i8),
+        (F32, U8) => vectorized(source, target, |x| truncated_within(x, [0.0, 255.0]) as u8),
+        (F32, I8) => vectorized(source, target, |x| truncated_within(x, [-128.0, 127.0]) as i8),
         (I8, F32) => vectorized(source, target, i8::cast::<f32>),
         (F32, Bool) => vectorized(source, target, f32::cast::<corten_base::Bool>),
         // The rarer pairs are compiled for the baseline CPU only, which keeps the library small.
@@ -48,6 +48,15 @@ fn truncated(value: f32) -> i32 {
     let outside =
         (if value >= INT32_END { i32::MAX } else { 0 }) | (if value <= -INT32_END { i32::MIN } else { 0 });
     inside | outside
+}
+
+/// The same for a narrower range, in fewer steps.
+#[inline(always)]
+fn truncated_within(value: f32, [lowest, highest]: [f32; 2]) -> i32 {
+    let number = if value.is_nan() { 0.0 } else { value };
+    let raised = if number > lowest { number } else { lowest };
+    // SAFETY: this is a number within the range.
+    unsafe { if raised < highest { raised } else { highest }.to_int_unchecked() }
 }
 
 /// The bits that `bf16::from_f32` gives, in fewer steps. Ties go to even.

@@ -23,9 +23,13 @@ pub(crate) struct Reader<'a> {
     converted: Buffer,
     /// The position and count of the single value that the last block repeated, if it did.
     repeated: Option<(usize, usize)>,
-    /// Where all rows are the same short one, how many elements from the first on are ready.
-    ready: usize,
+    /// Where a row stands many times in turn, the elements in all those. Otherwise zero.
+    span: usize,
+    /// The position of such a row, and how many elements of its repeats are ready.
+    ready: (usize, usize),
     row: Row,
+    /// Shorter rows are copied into blocks.
+    long_row: usize,
 }
 
 /// The innermost run of elements that was read last. Most reads need it or the next, and so no division.
@@ -47,6 +51,11 @@ impl<'a> Reader<'a> {
         let (last, position) = (layout.rank() - 1, layout.offset());
         let (len, stride, pitch) =
             (layout.shape()[last], layout.strides()[last], layout.strides()[last.saturating_sub(1)]);
+        let span = match *layout.shape() {
+            [rows, _] if pitch == 0 => rows * len,
+            [.., rows, _] if pitch == 0 && rows * len >= BLOCK => rows * len,
+            _ => 0,
+        };
         let row = Row { len, stride, index: 0, position, followers: 0, pitch };
         Reader {
             bytes: view.bytes,
@@ -56,9 +65,16 @@ impl<'a> Reader<'a> {
             gathered,
             converted,
             repeated: None,
-            ready: 0,
+            span,
+            ready: (0, 0),
             row,
+            long_row: LONG_ROW,
         }
+    }
+
+    /// For a caller to whom each block costs much more than a call.
+    pub fn in_long_blocks(self) -> Reader<'a> {
+        Reader { long_row: BLOCK / 2, ..self }
     }
 
     /// Moves to the row of an element, and returns the element's column.
@@ -83,8 +99,10 @@ impl<'a> Reader<'a> {
     /// The longest read from `start` that is not made slower by crossing into another row.
     #[inline]
     pub fn natural_len(&mut self, start: usize) -> usize {
-        if self.layout.rank() > 1 && self.row.len >= LONG_ROW {
+        if self.layout.rank() > 1 && self.row.len >= self.long_row {
             self.row.len - self.seek(start)
+        } else if self.span > 0 && self.layout.rank() > 2 {
+            self.span - start % self.span
         } else {
             usize::MAX
         }
@@ -110,16 +128,17 @@ impl<'a> Reader<'a> {
         if in_one_row && self.row.stride == 1 && self.from == self.to {
             return Ok(&self.bytes[position * size..][..len * size]);
         }
-        if self.layout.rank() == 2 && self.row.pitch == 0 && self.row.len < LONG_ROW {
-            return self.cycle(column, len);
+        if self.span > 0 && self.row.len < self.long_row && start % self.span + len <= self.span {
+            return self.cycle(start, column, len);
         }
+        self.ready = (0, 0);
         self.copy_bytes(start, len, position, in_one_row)
     }
 
-    fn cycle(&mut self, column: usize, len: usize) -> Result<&[u8]> {
-        if self.ready < column + len {
-            self.ready = (self.row.len + len).min(self.layout.size());
-            self.copy_bytes(0, self.ready, self.layout.offset(), false)?;
+    fn cycle(&mut self, start: usize, column: usize, len: usize) -> Result<&[u8]> {
+        if self.ready.0 != self.row.position || self.ready.1 < column + len {
+            self.ready = (self.row.position, (self.row.len + len).min(self.span));
+            self.copy_bytes(start - start % self.span, self.ready.1, self.row.position, false)?;
         }
         let block = if self.from == self.to { &self.gathered } else { &self.converted };
         Ok(&block[column * self.to.size()..][..len * self.to.size()])

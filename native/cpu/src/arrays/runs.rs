@@ -52,6 +52,10 @@ fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &m
             let run = &mut body[done * unit..][..len * unit];
             // The commonest patterns are unrolled.
             match unit {
+                3 if stride == 1 => interleave_colours(
+                    [0, 1, 2].map(|at| &storage[first.wrapping_add_signed(pattern[at])..]),
+                    run,
+                ),
                 2 => repeat_pattern(storage, &pattern[..2], (first, stride), run),
                 3 => repeat_pattern(storage, &pattern[..3], (first, stride), run),
                 4 => repeat_pattern(storage, &pattern[..4], (first, stride), run),
@@ -59,6 +63,21 @@ fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &m
             }
         },
     );
+}
+
+/// Pictures change between planes and pixels so often that both ways have loops which the compiler vectorizes.
+fn interleave_colours<T: Pod>([red, green, blue]: [&[T]; 3], pixels: &mut [T]) {
+    dispatch!(_simd => for (((pixel, &red), &green), &blue) in pixels.as_chunks_mut().0.iter_mut().zip(red).zip(green).zip(blue) {
+        *pixel = [red, green, blue];
+    })
+}
+
+fn pick_colour<T: Pod>(pixels: &[T], plane: &mut [T]) {
+    // The last pixel may lack its other colours.
+    plane[plane.len() - 1] = pixels[3 * (plane.len() - 1)];
+    dispatch!(_simd => for (value, pixel) in plane.iter_mut().zip(pixels.as_chunks::<3>().0) {
+        *value = pixel[0];
+    })
 }
 
 #[inline(always)]
@@ -118,6 +137,7 @@ fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mu
                 copy_long(cast_slice(&storage[position..position + len]), cast_slice_mut(run))
             }
             1 if len > 4 => run.copy_from_slice(&storage[position..position + len]),
+            3 if len >= 64 => pick_colour(&storage[position..], run),
             _ => {
                 for (step, value) in run.iter_mut().enumerate() {
                     *value = storage[position.wrapping_add_signed(step as isize * stride)];

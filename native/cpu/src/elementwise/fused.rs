@@ -6,6 +6,7 @@ use crate::arrays::convert::convert;
 
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::memory::{Buffer, Scratch};
+use crate::simd::caches::caches;
 use crate::simd::stream::{Fence, STREAMED_BYTES};
 use crate::threads::{self, Shared};
 use crate::{Output, View};
@@ -200,6 +201,9 @@ impl Fused {
     /// `overwritten` input, whose own view is not read.
     pub fn run(&self, inputs: &[View], outputs: &mut [Output], overwritten: Option<usize>) -> Result<()> {
         let (size, shape) = (outputs[0].size(), outputs[0].shape);
+        let by_rows =
+            inputs.iter().map(|input| input.untransposed()).collect::<Result<SmallVec<[_; 8]>>>()?;
+        let inputs = &by_rows.iter().map(|input| input.view()).collect::<SmallVec<[_; 8]>>();
         let layouts: Vec<Layout> = inputs.iter().map(|input| input.layout.broadcast(shape)).collect();
         let read: usize = inputs.iter().map(|input| input.layout.size() * input.dtype.size()).sum();
         let is_streamed = overwritten.is_none()
@@ -208,7 +212,7 @@ impl Fused {
             outputs.iter_mut().map(|output| (output.dtype.size(), Shared::new(output.bytes))).collect();
         // Each task spreads its scalars over blocks again, which must be worth it.
         let per_task =
-            threads::items_per_task(size, self.work).max(16 * self.block_len).next_multiple_of(BLOCK);
+            threads::items_per_task(size, self.work).max(8 * self.block_len).next_multiple_of(BLOCK);
         threads::for_each(size.div_ceil(per_task), size.saturating_mul(self.work), |task| {
             let (start, len) = (task * per_task, per_task.min(size - task * per_task));
             // SAFETY: each task has its own range of every output.
@@ -217,7 +221,10 @@ impl Fused {
                 .map(|(width, bytes)| (*width, unsafe { bytes.slice(start * width, len * width) }));
             let fence = is_streamed.then(|| Fence);
             let overwritten = self.reads.iter().position(|read| Some(read.0) == overwritten);
-            Worker { overwritten, ..Worker::new(self, inputs, &layouts)? }.compute(
+            let worker = Worker::new(self, inputs, &layouts)?;
+            // The view of an overwritten input is only a stand-in.
+            let numbers = if overwritten.is_some() { 0 } else { worker.numbers };
+            Worker { overwritten, numbers, ..worker }.compute(
                 start,
                 len,
                 &mut own.collect::<SmallVec<[_; 4]>>(),
@@ -233,6 +240,10 @@ struct Worker<'a> {
     readers: Vec<Reader<'a>>,
     /// The readers that pass on memory that lies in order.
     in_order: SmallVec<[usize; 8]>,
+    /// Whether the arrays are so small that fetching them early would only add to the work.
+    are_cached: bool,
+    /// A bit for each reader that repeats one number.
+    numbers: u64,
     temporaries: Scratch<u8>,
     /// The reader whose values lie in the first output.
     overwritten: Option<usize>,
@@ -240,8 +251,9 @@ struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     fn new(fused: &'a Fused, inputs: &[View<'a>], layouts: &'a [Layout]) -> Result<Worker<'a>> {
-        let reader =
-            |&(input, dtype): &(usize, DType)| Reader::new(inputs[input].with(&layouts[input]), dtype);
+        let reader = |&(input, dtype): &(usize, DType)| {
+            Reader::new(inputs[input].with(&layouts[input]), dtype).in_long_blocks()
+        };
         let in_order = |&reader: &usize| {
             let (input, dtype) = fused.reads[reader];
             layouts[input].is_contiguous() && inputs[input].dtype == dtype
@@ -250,6 +262,13 @@ impl<'a> Worker<'a> {
             fused,
             overwritten: None,
             in_order: (0..fused.reads.len()).filter(in_order).collect(),
+            are_cached: layouts[0].size() * fused.width * (fused.reads.len() + 1) <= 4 * caches().second,
+            numbers: fused
+                .reads
+                .iter()
+                .take(64)
+                .rev()
+                .fold(0, |bits, read| bits << 1 | u64::from(inputs[read.0].layout.size() == 1)),
             readers: fused.reads.iter().map(reader).collect(),
             temporaries: Scratch::new(fused.temporaries * fused.block_len * fused.width)?,
         })
@@ -283,13 +302,14 @@ impl<'a> Worker<'a> {
             let fence = fence.filter(|_| blocks.iter().all(|block| block.as_ptr().addr().is_multiple_of(64)));
             let in_order = self.in_order.iter().map(|&reader| read[reader].as_ptr());
             let cached = blocks.iter().filter(|_| fence.is_none()).map(|block| block.as_ptr());
-            let streams: SmallVec<[_; 8]> = in_order.chain(cached).collect();
+            let streams: SmallVec<[_; 8]> =
+                if self.are_cached { SmallVec::new() } else { in_order.chain(cached).collect() };
             blocks.extend(self.temporaries.chunks_exact_mut(block_len * width));
             for stretch in stretches {
                 let tiled = if stretch.steps.is_empty() {
                     0
                 } else {
-                    tiles::run(&stretch.steps, len, &streams, &read, &mut blocks, fence)
+                    tiles::run(&stretch.steps, len, &streams, (&read, self.numbers), &mut blocks, fence)
                 };
                 if tiled < len {
                     for instruction in &instructions[stretch.instructions.clone()] {

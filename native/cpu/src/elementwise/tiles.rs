@@ -14,6 +14,8 @@ use corten_base::{BinaryOp, DType, Primitive, UnaryOp};
 type Pair<S> = Floats<S, 2>;
 
 const BUNDLES: usize = 4;
+/// From here on floats have no fraction, so adding this rounds.
+const WHOLE: f32 = 8_388_608.0;
 const CACHE_LINE: usize = 64;
 /// In bytes. The CPU's own prefetcher falls behind when so much work lies between loads.
 const PREFETCH_DISTANCE: usize = 4096;
@@ -115,6 +117,7 @@ steps! {
         Rsqrt => Floats::splat(x.simd(), 1.0) / x.sqrt(),
         Reciprocal => Floats::splat(x.simd(), 1.0) / x,
         Relu => x.larger(Floats::splat(x.simd(), 0.0)),
+        Round => x.abs().replace(x.abs().is_below(WHOLE), x.abs() + WHOLE - WHOLE).copysign(x),
         Exp => x.exp(),
         Log => x.log(),
         Tanh => x.tanh(),
@@ -133,6 +136,8 @@ steps! {
 /// The blocks of a chain, and the position of the tile in each.
 struct Memory<'a, 'b> {
     read: &'a [&'a [u8]],
+    /// A bit for each of those that is one number throughout. Only their first tiles then take room in the cache.
+    numbers: u64,
     blocks: &'a mut [&'b mut [u8]],
     start: usize,
     is_streamed: bool,
@@ -141,11 +146,14 @@ struct Memory<'a, 'b> {
 impl Memory<'_, '_> {
     #[inline(always)]
     fn get(&self, place: Place, len: usize) -> &[f32] {
-        let bytes = match place {
-            Place::Read(reader) => self.read[reader],
-            Place::Block(block) => &*self.blocks[block],
+        let (bytes, start) = match place {
+            Place::Read(reader) if self.numbers.unbounded_shr(reader as u32) & 1 == 1 => {
+                (self.read[reader], 0)
+            }
+            Place::Read(reader) => (self.read[reader], self.start),
+            Place::Block(block) => (&*self.blocks[block], self.start),
         };
-        cast_slice(&bytes[self.start * size_of::<f32>()..][..len * size_of::<f32>()])
+        cast_slice(&bytes[start * size_of::<f32>()..][..len * size_of::<f32>()])
     }
 
     #[inline(always)]
@@ -166,11 +174,11 @@ pub(super) fn run(
     steps: &[Step],
     len: usize,
     streams: &[*const u8],
-    read: &[&[u8]],
+    (read, numbers): (&[&[u8]], u64),
     blocks: &mut [&mut [u8]],
     fence: Option<&Fence>,
 ) -> usize {
-    dispatch!(simd => run_with(simd, steps, len, streams, Memory { read, blocks, start: 0, is_streamed: fence.is_some() }))
+    dispatch!(simd => run_with(simd, steps, len, streams, Memory { read, numbers, blocks, start: 0, is_streamed: fence.is_some() }))
 }
 
 #[inline(always)]

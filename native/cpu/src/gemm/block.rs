@@ -30,6 +30,9 @@ fn collide<T: Real>(left: Matrix<T>) -> bool {
     left.rows() * spacing > room && left.rows() * left.columns() * size_of::<T>() <= room
 }
 
+/// The columns of the widest panel.
+const WIDEST: usize = 64;
+
 /// Rows that wait for their epilogue together.
 const STAGED_ROWS: usize = 8 * tile::ROWS;
 
@@ -111,7 +114,7 @@ fn multiply_panels<T: Real, S: Simd>(
         }
         let mut strips = Strips::new(left, epilogue, &target, columns / lanes * lanes, true);
         // The tiles of a strip take turns to fetch the next panel.
-        let share = (steps.len() * width * size_of::<T>()).div_ceil(rows.div_ceil(tile::ROWS));
+        let share = (steps.len() * width.min(columns) * size_of::<T>()).div_ceil(rows.div_ceil(tile::ROWS));
         let pace = share.div_ceil(steps.len() / 2 + 1).min(256);
         for column in (0..columns).step_by(width) {
             let span = column..columns.min(column + width);
@@ -168,6 +171,8 @@ struct Strips<'a, T> {
     /// Part of a vector cannot be read or stored in place.
     is_whole: bool,
     columns: usize,
+    /// For the tile, where it needs a copy that has whole vectors.
+    bias: Option<&'a [T]>,
 }
 
 impl<'a, T: Real> Strips<'a, T> {
@@ -193,12 +198,15 @@ impl<'a, T: Real> Strips<'a, T> {
             awaited: [Some(in_place), rest.residual()],
             upcoming: (std::ptr::null(), 0),
         };
-        if is_whole && !rest.is_empty() {
+        let bias = if is_whole || rest.accumulate { None } else { rest.take_bias() };
+        if bias.is_some() {
+            tile.curve = rest.take_curve();
+        } else if is_whole && !rest.is_empty() {
             tile.addends[1] = rest.take_addend(target.rows(), columns);
             tile.addends[2] = rest.take_addend(target.rows(), columns);
             tile.curve = rest.take_curve();
         }
-        Strips { tile, rest, is_whole, columns }
+        Strips { tile, rest, is_whole, columns, bias }
     }
 
     /// The target is the one that it was made for.
@@ -216,6 +224,12 @@ impl<'a, T: Real> Strips<'a, T> {
         assert!(panel.has_contiguous_rows() && panel.rows() == depth && panel.columns() >= width);
         assert!(span.end <= self.columns && (width == span.len() || !self.is_whole));
         tile.right = Rows(panel.address(0, 0), panel.row_stride());
+        let mut padded;
+        if let Some(bias) = self.bias {
+            padded = [T::ZERO; WIDEST];
+            padded[..width][..span.len()].copy_from_slice(&bias[span.clone()]);
+            tile.addends[1] = Some(Rows(padded.as_ptr().wrapping_sub(span.start), 0));
+        }
         let is_staged = !self.is_whole || !self.rest.is_empty();
         let mut first = 0;
         while first < all_rows {
@@ -243,7 +257,7 @@ impl<'a, T: Real> Strips<'a, T> {
                 };
                 (tile.corner, tile.count) = ([row, span.start], count);
                 // SAFETY: the operands' sizes are asserted here and in `new`. The addends and the target are only used
-                // for whole vectors, and the staged sums are placed so that the corner falls on their start.
+                // for whole vectors. The staged sums and the padded bias are placed so that the corner falls on their start.
                 unsafe { tile.run(simd, rows, width / lanes) };
                 tile.upcoming.0 = tile.upcoming.0.wrapping_add(count * (depth / 2) * tile.upcoming.1);
                 row += count * rows;

@@ -43,6 +43,23 @@ impl<'a, T: Real> Runs<'a, T> {
         }
     }
 
+    /// The runs in a row, and their length.
+    #[inline(always)]
+    pub(super) fn sizes(&self) -> [usize; 2] {
+        [self.per_row, self.len]
+    }
+
+    /// One run of each row of the tile that starts at a row.
+    #[inline(always)]
+    pub(super) fn of_tile(&self, first: usize, run: usize) -> [&'a [T]; ROWS] {
+        let mut runs = [&[][..]; ROWS];
+        for (own, &start) in runs.iter_mut().zip(&self.starts[first / ROWS * self.per_row + run]) {
+            // SAFETY: `new` and `set` take only runs of this length.
+            *own = unsafe { std::slice::from_raw_parts(start, self.len) };
+        }
+        runs
+    }
+
     /// The matrix whose rows have some elements of each run, end to end.
     pub fn part(&self, elements: Range<usize>) -> Left<'_, T> {
         assert!(elements.end <= self.len);

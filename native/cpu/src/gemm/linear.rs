@@ -20,21 +20,23 @@ pub(crate) fn linear(op: &LinearOp, inputs: &[View], output: &mut Output) -> Res
     {
         return packed.linear(op, input, rest, output);
     }
+    let (has_rows, turned) = (has_contiguous_rows(weight.layout), weight.layout.select([1, 0]));
     if is_narrow {
+        let is_turned = !has_rows && has_contiguous_rows(&turned);
+        let lines = if is_turned { weight.with(&turned) } else { weight };
         return finished(op, rest, output, |epilogue, results| {
             let input = input.typed::<f32>(has_contiguous_rows)?;
             compact::multiply(
                 Matrix::in_batch(input.view(), 0),
-                (Compact::of_halves(weight), true),
+                (Compact::of_halves(lines), !is_turned),
                 epilogue,
                 results,
             )
         });
     }
     // A weight that lies the other way is the right operand of a plain product, which may not come again.
-    let (is_weight, turned) = (has_contiguous_rows(weight.layout), weight.layout.select([1, 0]));
     with_real!(output.dtype, T => finished::<T>(op, rest, output, |epilogue, results| {
-        multiply(input, weight.with(&turned), is_weight, epilogue, results)
+        multiply(input, weight.with(&turned), has_rows, epilogue, results)
     }))
 }
 

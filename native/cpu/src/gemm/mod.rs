@@ -18,6 +18,7 @@ pub(crate) mod masked;
 mod pack;
 mod small;
 pub(crate) mod sparse;
+mod thin;
 mod tile;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
@@ -38,6 +39,7 @@ pub(crate) use left::{Left, Runs};
 pub use linear::PackedWeight;
 pub(crate) use linear::linear;
 pub(crate) use pack::Packed;
+pub(crate) use thin::{is_thin, multiply_thin};
 pub(crate) use tile::{Curve, panel_width};
 
 /// Rows per task. Packed panels are free to reuse, so those tasks keep their rows in the L2 cache; other

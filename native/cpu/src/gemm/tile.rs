@@ -2,7 +2,7 @@
 
 use crate::arrays::matrix::store;
 use crate::math::number::Real;
-use crate::simd::isa::{Present, once, prefetch};
+use crate::simd::isa::{Present, once, opaque, prefetch};
 use crate::simd::{Lanes, Simd};
 use corten_base::Element;
 
@@ -31,11 +31,11 @@ impl<T> Rows<T> {
         self.0.wrapping_offset(row as isize * self.1 + column as isize)
     }
 
-    /// Fetches a whole tile.
+    /// Fetches a tile of so many vectors.
     #[inline(always)]
-    pub fn prefetch<S: Simd>(&self) {
+    fn prefetch<S: Simd>(&self, vectors: usize) {
         for row in 0..ROWS {
-            for line in 0..(vectors::<S>() * size_of::<S::f32s>()).div_ceil(64) {
+            for line in 0..(vectors * size_of::<S::f32s>()).div_ceil(64) {
                 prefetch(self.at(row, line * 64 / size_of::<T>()));
             }
         }
@@ -153,7 +153,7 @@ impl<T: Real> Tile<T> {
         let column = self.corner[1];
         let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
         for rows in self.awaited.iter().flatten() {
-            Rows(rows.at(top, column), rows.1).prefetch::<S>();
+            Rows(rows.at(top, column), rows.1).prefetch::<S>(VECTORS);
         }
         let (mut sums, mut from_right) = ([[zero; VECTORS]; ROWS], right.0);
         for run in 0..left.runs {
@@ -183,9 +183,30 @@ impl<T: Real> Tile<T> {
                     from_right = from_right.wrapping_offset(right.1);
                 };
             }
+            let mut len = left.len;
+            if const { VECTORS == 1 && S::F32_LANES == 16 } {
+                // Here each product reads its own factor, which takes Intel's CPUs two operations if it needs an index.
+                for start in &mut starts {
+                    *start = start.wrapping_add(at);
+                }
+                at = 0;
+                while len >= 4 {
+                    prefetch(*upcoming);
+                    prefetch(upcoming.wrapping_add(pace));
+                    *upcoming = upcoming.wrapping_add(2 * pace);
+                    step!(0);
+                    step!(1);
+                    step!(2);
+                    step!(3);
+                    for start in &mut starts {
+                        *start = opaque(start.wrapping_add(4));
+                    }
+                    len -= 4;
+                }
+            }
             macro_rules! pairs_of_steps {
                 ($($quarter:literal)*) => {
-                    for _ in 0..left.len / 2 {
+                    for _ in 0..len / 2 {
                         $(prefetch(upcoming.wrapping_add($quarter * (pace / 4)));)*
                         *upcoming = upcoming.wrapping_add(pace);
                         step!(0);
@@ -199,7 +220,7 @@ impl<T: Real> Tile<T> {
             } else {
                 pairs_of_steps!(0)
             }
-            for _ in 0..left.len % 2 {
+            for _ in 0..len % 2 {
                 step!(0);
             }
         }

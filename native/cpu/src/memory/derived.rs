@@ -36,11 +36,15 @@ pub(crate) enum Form {
         per_word: usize,
         width: usize,
     },
-    /// For channels-last convolutions: each group's panels, Winograd's transform as panels, and depthwise filters by tap.
+    /// For channels-last convolutions: each group's panels, a few filters as rows, Winograd's transform as panels, and
+    /// depthwise filters by tap.
     PixelPanels {
         dtype: DType,
         isa: Present,
         groups: usize,
+    },
+    PixelRows {
+        dtype: DType,
     },
     PixelWinograd {
         dtype: DType,

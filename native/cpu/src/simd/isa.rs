@@ -180,6 +180,16 @@ pub(crate) fn prefetch_ahead<T>(current: &[T]) {
     }
 }
 
+/// The same address, which the compiler then keeps in a register of its own.
+#[inline(always)]
+pub(crate) fn opaque<T>(mut address: *const T) -> *const T {
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) address, options(pure, readonly, nostack, preserves_flags))
+    };
+    address
+}
+
 #[cfg(all(test, target_arch = "aarch64"))]
 mod tests {
     use super::Isa;

@@ -59,7 +59,7 @@ pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> 
     }))
 }
 
-/// For windows that leave the last axis alone. Its elements go through together, from where they lie.
+/// For windows that leave the last axis alone. Its elements go through together, and a window's lines are merged first.
 fn pool_pixels<T: Real>(
     op: &PoolOp,
     (outer, last, channels): (&[Slide], &Slide, usize),
@@ -74,35 +74,48 @@ fn pool_pixels<T: Real>(
         threads::items_per_task(lines, work) * len,
         lines.saturating_mul(work),
         |start, chunk| {
-            let (mut starts, mut sources) = (Vec::new(), Vec::new());
+            let (mut starts, mut merged) = (Vec::new(), Scratch::<T>::new(last.len * channels)?);
             for (line, results) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
                 let (stops, first) =
                     (stops_of(outer, line % of_outer.places), line / of_outer.places * of_outer.plane);
                 starts.clear();
                 starts.extend(
                     (0..of_outer.taps)
-                        .filter_map(|tap| Some((first + line_start(outer, &stops, tap)?) * last.len)),
+                        .filter_map(|tap| Some((first + line_start(outer, &stops, tap)?) * merged.len())),
                 );
-                dispatch!(simd => for place in 0..last.places {
-                    sources.clear();
-                    for start in &starts {
+                dispatch!(simd => {
+                    combine_runs(simd, (op.is_max, share), input, starts.iter().copied(), merged.len(), &mut merged);
+                    for place in 0..last.places {
                         let inside = (0..last.size).map(|tap| last.position(place, tap) as usize).filter(|&at| at < last.len);
-                        sources.extend(inside.map(|at| (start + at) * channels));
-                    }
-                    for channel in (0..channels).step_by(Lanes::<T, _>::splat(simd, share).as_slice().len()) {
-                        let mut total = Lanes::splat(simd, if op.is_max { T::LOWEST } else { T::ZERO });
-                        for source in &sources {
-                            let values = Lanes::within(simd, &input[source + channel..]);
-                            total = if op.is_max { total.larger(values) } else { total + values * share };
-                        }
-                        // The last vector runs on into the next places, which are written later.
-                        total.store_within(&mut results[place * channels + channel..]);
+                        let (taps, results) = (inside.map(|at| at * channels), &mut results[place * channels..]);
+                        combine_runs(simd, (op.is_max, T::ONE), &merged, taps, channels, results);
                     }
                 });
             }
             Ok(())
         },
     )
+}
+
+/// The maximum or the scaled sum of runs of a length. Its last vector runs on, into what is written later.
+#[inline(always)]
+fn combine_runs<T: Real, S: Simd>(
+    simd: S,
+    (is_max, share): (bool, T),
+    values: &[T],
+    starts: impl Iterator<Item = usize> + Clone,
+    len: usize,
+    results: &mut [T],
+) {
+    let lanes = Lanes::<T, S>::LEN;
+    for at in (0..len.div_ceil(lanes)).map(|vector| vector * lanes) {
+        let mut total = Lanes::<T, S>::splat(simd, if is_max { T::LOWEST } else { T::ZERO });
+        for start in starts.clone() {
+            let own = Lanes::within(simd, &values[start + at..]);
+            total = if is_max { total.larger(own) } else { total + own * share };
+        }
+        total.store_within(&mut results[at..]);
+    }
 }
 
 /// The inputs are the cotangent, and for a maximum the pooled array and its result.

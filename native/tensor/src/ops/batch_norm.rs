@@ -6,7 +6,8 @@ use crate::apply::{apply, apply_several};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, Primitive, Result, UnaryOp, ensure};
 
-/// With fewer elements after the channels' axis, the rows would be too short for the kernels that fold them.
+/// With fewer elements after the channels' axis, the rows would be too short for the kernels that fold them. The
+/// CPU has others for channels that are columns.
 const FEWEST_PLACES: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -49,7 +50,8 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
     let Some(momentum) = how.momentum else { return Ok((finish(with_kernel(&running, false)?)?, None)) };
     let size = (leading * rows.shape()[2]) as f64;
     ensure!(size > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
-    let (result, [means, deviations]) = if rows.shape()[2] >= FEWEST_PLACES {
+    let has_columns = rows.shape()[2] == 1 && rows.place().is_cpu();
+    let (result, [means, deviations]) = if rows.shape()[2] >= FEWEST_PLACES || has_columns {
         let own = apply_several(&Primitive::Moments, &[&stop_gradient(&rows)?])?;
         (with_kernel(&own, true)?, own)
     } else {
@@ -68,6 +70,13 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
     let (share, deviations) = (1.0 - momentum, stop_gradient(&deviations)?);
     let variances = mul(&mul(&deviations, share * size / (size - 1.0).max(1.0))?, &deviations)?;
     Ok((finish(result)?, Some([blend(0, mul(&means, share)?)?, blend(1, variances)?])))
+}
+
+/// The mean and the standard deviation of each column of float32 or float64 rows.
+pub fn column_moments(x: &Tensor) -> Result<[Tensor; 2]> {
+    let fits = x.rank() == 2 && x.size() > 0 && common_float("moments", [x])?.compute() == x.dtype();
+    ensure!(fits, "moments", "needs a matrix of float32 or float64 with elements, not {x:?}");
+    apply_several(&Primitive::Moments, &[&expand_dims(x, &[2])?])
 }
 
 /// [`Primitive::Moments`], and [`Primitive::BatchNorm`] with those, from separate operations.

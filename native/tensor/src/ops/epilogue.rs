@@ -48,6 +48,16 @@ impl<'a> Epilogue<'a> {
         self
     }
 
+    /// Rounds to a multiple of a step.
+    pub fn rounded_to(mut self, step: f64) -> Self {
+        self.steps.0.extend([
+            Finish::WithNumber(BinaryOp::Mul, step.recip()),
+            Finish::Activation(UnaryOp::Round),
+            Finish::WithNumber(BinaryOp::Mul, step),
+        ]);
+        self
+    }
+
     fn with_operand(mut self, step: Finish, operand: Option<&'a Tensor>) -> Self {
         self.steps.0.extend(operand.map(|_| step));
         self.operands.extend(operand);

@@ -43,7 +43,7 @@ mod views;
 pub(crate) use activations::per_channel;
 pub use activations::{dropout, elu, leaky_relu, mish, prelu, selu, soft_sign, swish};
 pub use attention::{Attention, attention};
-pub use batch_norm::{BatchNorm, batch_norm};
+pub use batch_norm::{BatchNorm, batch_norm, column_moments};
 pub(crate) use batch_norm::{OwnMoments, batch_norm_composite};
 pub use boxes::{Detection, Matching, multibox_detection, multibox_prior, multibox_target};
 pub use coded::{Coded, encode};

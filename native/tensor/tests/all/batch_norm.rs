@@ -1,4 +1,4 @@
-//! The batch norm kernels against the separate operations that serve a last axis of channels.
+//! The batch norm kernels for planes and for columns, each against the other in float64.
 
 use crate::common::*;
 use corten::ops::{self, BatchNorm};
@@ -51,13 +51,24 @@ proptest! {
     #![proptest_config(seeded(20))]
 
     #[test]
+    fn columns_have_their_moments(rows in size(3000), columns in size(300), offset in prop::sample::select(&[0.0, 1e3, 1e6]), how in arrangement()) {
+        let x = ops::add(&arranged(1, &[rows, columns], DType::F32, how), offset).unwrap();
+        let all = values(&x);
+        let column = |at: usize| all[at..].iter().step_by(columns);
+        let means: Vec<f64> = (0..columns).map(|at| column(at).sum::<f64>() / rows as f64).collect();
+        let deviation = |at: usize| (column(at).map(|x| (x - means[at]).powi(2)).sum::<f64>() / rows as f64).sqrt();
+        let expected: Vec<f64> = means.iter().copied().chain((0..columns).map(deviation)).collect();
+        on_every_isa(|| ops::concat(&ops::column_moments(&x)?, 0), |result| assert_close(result, &expected, 2.0));
+    }
+
+    #[test]
     fn kernels_agree(batch in 1..4usize, channels in size(9), places in prop_oneof![16..70usize, 16..2500usize], training: bool,
-                     wide: bool, how in arrangement()) {
+                     wide: bool, in_columns: bool, how in arrangement()) {
         let dtype = if wide { DType::F64 } else { DType::F32 };
         let inputs = [arranged(1, &[batch, channels, places], dtype, how), random(2, &[channels], dtype), random(3, &[channels], dtype)];
         let exact = inputs.each_ref().map(|x| ops::cast(x, DType::F64).unwrap());
-        let expected = values(&everything(&exact, training, true).unwrap());
+        let expected = values(&everything(&exact, training, !in_columns).unwrap());
 
-        on_every_isa(|| everything(&inputs, training, false), |result| assert_close(result, &expected, 30.0));
+        on_every_isa(|| everything(&inputs, training, in_columns), |result| assert_close(result, &expected, 30.0));
     }
 }

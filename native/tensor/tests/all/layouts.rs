@@ -143,3 +143,30 @@ fn composed_operations_and_their_gradients_do_not_depend_on_the_size() {
         }
     }
 }
+
+#[test]
+fn pictures_change_between_planes_and_pixels() {
+    for dtype in [DType::I8, DType::BF16, DType::F32, DType::F64] {
+        for shape in [[2, 3, 1501], [2, 1501, 3]] {
+            let x = stored(1, &shape, &[0, 2, 1], dtype);
+            let lying = values(&ops::swap_axes(&x, 1, 2).unwrap());
+            let element = |index| {
+                let at = coordinates(index, &shape);
+                lying[(at[0] * shape[2] + at[2]) * shape[1] + at[1]]
+            };
+            let expected: Vec<f64> = (0..x.size()).map(element).collect();
+            on_every_isa(|| ops::copy(&x), |result| assert_close(result, &expected, 0.0));
+        }
+    }
+}
+
+#[test]
+fn each_example_has_its_own_short_row() {
+    for ([rows, len], dtype) in [([70, 16], DType::F32), ([1100, 3], DType::BF16), ([9, 300], DType::F32)] {
+        let (x, gates) = (random(1, &[5, rows, len], DType::F32), random(2, &[5, 1, len], dtype));
+        let own = values(&gates);
+        let product = |(at, x): (usize, f64)| x * own[at / (rows * len) * len + at % len];
+        let expected: Vec<f64> = values(&x).into_iter().enumerate().map(product).collect();
+        on_every_isa(|| ops::mul(&x, &gates), |result| assert_close(result, &expected, 0.0));
+    }
+}

@@ -112,3 +112,21 @@ fn the_widest_integers_are_told_apart() {
         |result| assert_eq!(result.to_vec::<i64>().unwrap(), expected),
     );
 }
+
+#[test]
+fn running_products_of_any_length_have_their_gradients() {
+    for len in [64, 65, 66, 131, 1000] {
+        let mut factors: Vec<f64> =
+            values(&random(1, &[len], DType::F64)).iter().map(|x| 1.0 + x / 50.0).collect();
+        factors[len - 9] = 0.0;
+        let products = |all: Vec<Tensor>| Ok(vec![ops::scan(ReduceOp::Prod, &all[0], ops::Scan::along(0))?]);
+        let (x, g) = (Tensor::from_slice(&factors, &[len]).unwrap(), random(2, &[len], DType::F64));
+        let (mut expected, mut later) = (values(&g), 0.0);
+        for at in (0..len).rev() {
+            let own = expected[at] + later;
+            (expected[at], later) = (own * factors[..at].iter().product::<f64>(), own * factors[at]);
+        }
+        let pullback = corten::transforms::vjp(products, &[x], &[0]).unwrap().1;
+        assert_close(&pullback.apply(&[Some(g)]).unwrap()[0], &expected, len as f64);
+    }
+}

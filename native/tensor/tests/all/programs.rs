@@ -179,3 +179,22 @@ fn buffers_are_reused_only_when_nothing_else_sees_them() {
     };
     assert_eq!(kernels(function, &x).len(), 8);
 }
+
+#[test]
+fn a_chain_rounds_and_broadcasts_as_its_steps_do() {
+    let special = [0.5, -0.5, 1.5, 2.5, -0.0, 8_388_607.5, -8_388_609.0, 3e38, f32::INFINITY, 0.499_999_97];
+    let edges = Tensor::from_fn(&[700], |at| special[at % special.len()]).unwrap();
+    assert_eq!(
+        kernels(|x| ops::unary(UnaryOp::Neg, &ops::round(&ops::mul(&x[0], -1)?, 0)?), &[edges]).len(),
+        1
+    );
+    for width in [5, 128, 300, 600] {
+        let mut x = floats([&[150, width], &[width], &[150, 1]]);
+        x.push(arranged(4, &[150, width], DType::F32, Arrangement::Transposed));
+        let levels = |x: &[Tensor]| {
+            let line = ops::add(&ops::mul(&ops::sub(&x[0], &x[3])?, &x[1])?, &x[2])?;
+            ops::cast(&ops::add(&ops::round(&ops::div(&line, 0.02)?, 0)?, 100)?, DType::U8)
+        };
+        assert_eq!(kernels(levels, &x).len(), 1);
+    }
+}

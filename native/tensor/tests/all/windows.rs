@@ -148,13 +148,23 @@ proptest! {
     }
 
     #[test]
+    fn few_channels_last(axes in axes(), counts in (1..3usize, Just(1), 2..6usize, size(30)), dtype in float()) {
+        check_convolution(&axes, counts.into(), dtype, Arrangement::ChannelsLast);
+    }
+
+    #[test]
+    fn few_filters_last(axes in axes(), counts in (1..3usize, Just(1), size(70), 1..5usize), dtype in float()) {
+        check_convolution(&axes, counts.into(), dtype, Arrangement::ChannelsLast);
+    }
+
+    #[test]
     fn depthwise_channels_last(axes in axes(), batch in 1..3usize, groups in 16..40usize, dtype in float()) {
         check_convolution(&axes, [batch, groups, 1, 1], dtype, Arrangement::ChannelsLast);
     }
 
     #[test]
     fn winograd_channels_last(lens in [9..16usize, 11..30usize], padding in [[0..3i64, -1..3i64], [-1..3i64, 0..3i64]], batch in 1..3usize,
-                channels in 16..20usize, filters in prop::sample::select(&[16, 17, 24, 70usize]), dtype in float()) {
+                channels in prop_oneof![16..20usize, 48..50usize], filters in prop::sample::select(&[16, 17, 24, 70usize]), dtype in float()) {
         let axes = [three_wide(lens[0], padding[0]), three_wide(lens[1], padding[1])];
         check_convolution(&axes, [batch, 1, channels, filters], dtype, Arrangement::ChannelsLast);
     }
@@ -199,10 +209,10 @@ fn an_infinity_or_nan_reaches_its_own_windows_unchanged() {
         let mut input = vec![1f32; 16 * 12 * 12];
         input[5 * 12 + 6] = special;
         let x = Tensor::from_slice(&input, &[1, 16, 12, 12]).unwrap();
-        let weight = ops::full(&[16, 16, 3, 3], 1, DType::F32).unwrap();
+        let weight = ops::full(&[48, 16, 3, 3], 1, DType::F32).unwrap();
         let sees_it = |at: usize| (3..=5).contains(&(at / 10 % 10)) && (4..=6).contains(&(at % 10));
         let expected: Vec<f64> =
-            (0..1600).map(|at| if sees_it(at) { special.into() } else { 144.0 }).collect();
+            (0..4800).map(|at| if sees_it(at) { special.into() } else { 144.0 }).collect();
         let channels_last =
             ops::move_axis(&ops::copy(&ops::move_axis(&x, 1, -1).unwrap()).unwrap(), -1, 1).unwrap();
         for x in [x, channels_last] {
@@ -230,6 +240,12 @@ fn windows_read_in_place_past_each_block_size() {
         let axis = Axis { len, size: 7, stride: 1, dilation: 2, padding: [6, 3] };
         check_convolution(&[axis], [1, groups, channels, 24], DType::F32, Arrangement::ChannelsLast);
     }
+}
+
+#[test]
+fn light_windows_go_in_longer_chunks() {
+    let axis = Axis { len: 200, size: 3, stride: 2, dilation: 1, padding: [1, 0] };
+    check_convolution(&[axis; 2], [1, 1, 3, 9], DType::F32, Arrangement::ChannelsLast);
 }
 
 #[test]

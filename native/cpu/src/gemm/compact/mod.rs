@@ -72,6 +72,10 @@ fn widen_panel(
 ) -> Result<()> {
     let (chosen, span) = if transposed { (columns, steps) } else { (steps, columns) };
     let aligned = span.start / ALIGNMENT * ALIGNMENT..span.end.next_multiple_of(ALIGNMENT).min(lines.len);
+    if !transposed && aligned == span && span.len() == width {
+        chosen.zip(panel.chunks_exact_mut(width)).for_each(|(line, row)| lines.widen(line, span.start, row));
+        return Ok(());
+    }
     let pitch = crate::arrays::matrix::odd_pitch::<f32>(aligned.len());
     let mut wide = Scratch::new(chosen.len() * pitch)?;
     for (line, target) in chosen.clone().zip(wide.chunks_exact_mut(pitch)) {

@@ -182,6 +182,20 @@ impl Dot {
     /// A quicker one for a right operand in which no two neighbours can saturate a 16-bit sum, as 7-bit weights cannot.
     pub fn for_small_bytes(self) -> Option<Dot> {
         #[cfg(target_arch = "x86_64")]
+        if self.parts == Parts::Shorts && Isa::current() == Isa::Avx512 {
+            use std::arch::x86_64::*;
+            return Some(dot!(
+                Bytes,
+                #[target_feature(enable = "avx512f,avx512bw")]
+                [__m512i; 4],
+                _mm512_set1_epi32,
+                |sums, left, right| _mm512_add_epi32(
+                    sums,
+                    _mm512_madd_epi16(_mm512_maddubs_epi16(left, right), _mm512_set1_epi16(1))
+                )
+            ));
+        }
+        #[cfg(target_arch = "x86_64")]
         if self.parts == Parts::Shorts && Isa::current() == Isa::Avx2 {
             use std::arch::x86_64::*;
             return Some(dot!(

@@ -19,7 +19,6 @@ impl<T: Real> Head<'_, T> {
     pub(super) fn attend(&self, part: &Part, mut target: MatrixMut<T>) -> Result<()> {
         let (isa, depth, width) = (Present::current(), self.queries.columns(), target.columns());
         let lanes = isa.lanes::<T>();
-
         let pitch = panel_width::<T>(isa).min(part.queries.len().next_multiple_of(lanes));
         let panels =
             part.queries.clone().step_by(pitch).map(|start| start..part.queries.end.min(start + pitch));
@@ -165,14 +164,14 @@ fn weigh<T: Real, S: Simd>(
         for at in 0..BUNDLE {
             powers[at] = Lanes::from_slice(simd, &rows[at * pitch..][own.clone()]) - origin;
         }
-        powers = Floats(powers).exp_of_bounded().0;
+        powers = Floats(powers).weight_of_score().0;
         for at in 0..BUNDLE {
             powers[at].store_slice(&mut rows[at * pitch..][own.clone()]);
         }
         total = total + ((powers[0] + powers[1]) + (powers[2] + powers[3]));
     }
     if !is_first {
-        let [factor] = Floats([earlier - origin]).exp_of_bounded().0;
+        let [factor] = Floats([earlier - origin]).weight_of_score().0;
         for row in sums.chunks_exact_mut(pitch) {
             (Lanes::from_slice(simd, &row[own.clone()]) * factor).store_slice(&mut row[own.clone()]);
         }

@@ -104,7 +104,7 @@ fn exponentiate<T: Real, S: Simd>(
         let (origin, mut totals) =
             (if maxima[at] == T::LOWEST { T::ZERO } else { maxima[at] }, Lanes::<T, S>::splat(simd, T::ZERO));
         for own in row[..count.next_multiple_of(lanes)].chunks_exact_mut(lanes) {
-            let [powers] = Floats([Lanes::<T, S>::from_slice(simd, own) - origin]).exp_of_bounded().0;
+            let [powers] = Floats([Lanes::<T, S>::from_slice(simd, own) - origin]).weight_of_score().0;
             powers.store_slice(own);
             totals = totals + powers;
         }

@@ -29,6 +29,14 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
         if let Some(result) = x.exp_by_table() { result } else { x.exp_by_polynomial() }
     }
 
+    /// [`Self::exp`] of a score less the largest, as a weight in a sum. One that is far too small to count is zero, since
+    /// its products would be denormal, and as slow as an underflow.
+    #[inline(always)]
+    pub fn weight_of_score(self) -> Self {
+        let x = self.replace(self.is_below(Self::pick(-64.0, -512.0)), Self::LOWEST);
+        if let Some(result) = x.exp_by_table() { result } else { x.exp_by_polynomial() }
+    }
+
     /// What is left after so many times ln 2.
     #[inline(always)]
     fn less_logs_of_two(self, count: Self) -> Self {

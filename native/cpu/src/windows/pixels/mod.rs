@@ -1,15 +1,16 @@
 //! Convolutions of channels-last arrays, whose results lie that way too.
 //!
 //! A pixel is a row of the product, which reads the input where it lies, through a table of each window's pixels. Only
-//! pixels of a few channels are copied. The weight is packed once.
+//! very short runs of channels are copied. The weight is packed once.
 
 mod depthwise;
+mod in_place;
 mod winograd;
 
 use super::convolution::Problem;
 use super::{Sizes, copy_run, line_start, share, stops_of};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::gemm::{Epilogue, Features, Packed, Runs, multiply_by_panels};
+use crate::gemm::{Epilogue, Features, Packed, multiply_by_panels};
 use crate::math::number::Real;
 use crate::memory::{Form, Scratch};
 use crate::simd::Simd;
@@ -23,9 +24,6 @@ const FEWEST_CHANNELS: usize = 16;
 
 /// Smaller groups would leave most lanes of a tile idle.
 const FEWEST_FILTERS: usize = 8;
-
-/// With fewer in a group, a tile would spend more on finding a pixel than on using it.
-const FEWEST_TO_FIND: usize = 8;
 
 /// Bytes of unfolded pixels that a task aims to hold.
 const ROWS_BYTES: usize = 256 << 10;
@@ -45,7 +43,9 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
         Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
             if problem.groups > 1 && problem.filters == 1 {
                 depthwise::convolve(problem, input.values(), weight, epilogue, results)
-            } else if winograd::convolve(problem, input.values(), weight, epilogue, results)? {
+            } else if winograd::convolve(problem, input.values(), weight, epilogue, results)?
+                || in_place::convolve(problem, input.values(), weight, epilogue, results)?
+            {
                 Ok(())
             } else {
                 multiply(problem, input.values(), weight, epilogue, results)
@@ -80,15 +80,6 @@ fn multiply<T: Real>(
 ) -> Result<()> {
     let (Problem { groups, channels, filters, .. }, depth) = (problem, problem.depth());
     let (packed, pixels) = (packed_groups::<T>(problem, weight)?, results.len() / (groups * filters));
-    if channels >= FEWEST_TO_FIND && !problem.is_pointwise() {
-        return multiply_in_place(
-            problem,
-            input,
-            &packed,
-            epilogue,
-            MatrixMut::new(results, groups * filters),
-        );
-    }
     let chunks = pixels.div_ceil((ROWS_BYTES / size_of::<T>() / depth).clamp(48, 192));
     // With few chunks the threads share each step of one instead.
     let is_whole = groups == 1 && (problem.is_pointwise() || chunks < 4 * threads::count());
@@ -116,63 +107,6 @@ fn multiply<T: Real>(
     })
 }
 
-fn multiply_in_place<T: Real>(
-    problem: Problem,
-    input: &[T],
-    packed: &[Packed<T>],
-    epilogue: &Epilogue<T>,
-    results: MatrixMut<T>,
-) -> Result<()> {
-    const CHUNK: usize = 192;
-    let (Problem { groups, channels, filters, .. }, pixels) = (problem, results.rows());
-    let zeros = Scratch::<T>::zeroed(groups * channels)?;
-    // With few chunks the threads share the groups of one, or else its product.
-    let len = if pixels < 4 * CHUNK * threads::count() { pixels } else { CHUNK };
-    threads::for_each(pixels.div_ceil(len), problem.work(), |chunk| {
-        let own = chunk * len..pixels.min((chunk + 1) * len);
-        let windows = windows(problem, input, &zeros, own.clone())?;
-        threads::for_each(groups, problem.work(), |group| {
-            // SAFETY: each task has its own pixels of its own group.
-            let target = unsafe { results.share_block(own.clone(), group * filters..(group + 1) * filters) };
-            let left = windows.part(group * channels..(group + 1) * channels);
-            multiply_by_panels(left, &packed[group], &epilogue.at(own.start, group * filters), target)
-        })
-    })
-}
-
-/// For some pixels of the result, the pixel under each tap of the window.
-fn windows<'a, T: Real>(
-    problem: Problem,
-    input: &'a [T],
-    zeros: &'a [T],
-    pixels: Range<usize>,
-) -> Result<Runs<'a, T>> {
-    let (last, outer) = problem.slides.split_last().expect("a window has an axis");
-    let (of_outer, mut runs) = (Sizes::of(outer), Runs::new(pixels.len(), problem.sizes.taps, zeros)?);
-    for line in pixels.start / last.places..pixels.end.div_ceil(last.places) {
-        let (first, stops) = (line * last.places, stops_of(outer, line % of_outer.places));
-        for outer_tap in 0..of_outer.taps {
-            let Some(start) = line_start(outer, &stops, outer_tap) else { continue };
-            let source = &input[(line / of_outer.places * of_outer.plane + start) * last.len * zeros.len()..];
-            for tap in 0..last.size {
-                let inside = last.places_inside(tap);
-                let (from, to) = (
-                    inside.start.max(pixels.start.saturating_sub(first)),
-                    inside.end.min(pixels.end - first),
-                );
-                if from < to {
-                    let (rows, values) = (
-                        first + from - pixels.start..first + to - pixels.start,
-                        &source[last.position(from, tap) as usize * zeros.len()..],
-                    );
-                    runs.set(rows, outer_tap * last.size + tap, values, last.stride * zeros.len());
-                }
-            }
-        }
-    }
-    Ok(runs)
-}
-
 /// Writes a row for each of some pixels of the result, with the channels under each tap of its window.
 #[inline(always)]
 fn unfold<T: Real, S: Simd>(
@@ -187,11 +121,6 @@ fn unfold<T: Real, S: Simd>(
     let (of_outer, channels, spacing) =
         (Sizes::of(outer), problem.channels, problem.groups * problem.channels);
     let len = last.size * channels;
-    // There the taps of a line are one run of memory.
-    let in_one_run = match last.dilation * problem.groups {
-        1 => last.places_inside(0).start..last.places_inside(last.size - 1).end,
-        _ => 0..0,
-    };
     for line in pixels.start / last.places..pixels.end.div_ceil(last.places) {
         let (first, stops) = (line * last.places, stops_of(outer, line % of_outer.places));
         for outer_tap in 0..of_outer.taps {
@@ -204,10 +133,6 @@ fn unfold<T: Real, S: Simd>(
                     target.fill(T::ZERO);
                     continue;
                 };
-                if in_one_run.contains(&place) {
-                    copy_run(simd, &source[last.position(place, 0) as usize * spacing..], target);
-                    continue;
-                }
                 for tap in 0..last.size {
                     let (at, target) =
                         (last.position(place, tap) as usize, &mut target[tap * channels..][..channels]);

@@ -43,7 +43,9 @@ pub(super) fn convolve<T: Real>(
     let tiling = Tiling { down, across, lines: down.places.div_ceil(2), per_line: across.places.div_ceil(2) };
     let is_plain = problem.slides.iter().all(|slide| (slide.size, slide.stride, slide.dilation) == (3, 1, 1));
     let is_large = channels.min(filters) >= FEWEST_CHANNELS && tiling.lines * tiling.per_line >= FEWEST_TILES;
-    if !is_plain || !is_large || problem.groups > 1 {
+    // The transforms of a vector take as long as some dozens of its products.
+    let saves = channels * filters >= 3 * isa.lanes::<T>().pow(2);
+    if !is_plain || !is_large || !saves || problem.groups > 1 {
         return Ok(false);
     }
     let (packed, lines, sets) =
@@ -53,7 +55,8 @@ pub(super) fn convolve<T: Real>(
         if bands < threads::count() { bands } else { bands.next_multiple_of(threads::count()).min(lines) };
     let blocks = threads::count().div_ceil(bands).min(sets);
     let (results, is_finite) = (MatrixMut::new(results, filters), AtomicBool::new(true));
-    let (in_pitch, out_pitch) = (odd_pitch::<T>(POINTS * channels), odd_pitch::<T>(POINTS * FILTERS));
+    let held = FILTERS.min(filters.next_multiple_of(FEWEST_CHANNELS));
+    let (in_pitch, out_pitch) = (odd_pitch::<T>(POINTS * channels), odd_pitch::<T>(POINTS * held));
     threads::for_each(bands * blocks, problem.work() / 2, |task| {
         let (band, own_sets) = (share(lines, bands, task / blocks), share(sets, blocks, task % blocks));
         let pixels = tiling.first_pixel(band.start)..tiling.first_pixel(band.end);
@@ -74,7 +77,7 @@ pub(super) fn convolve<T: Real>(
                 for point in 0..POINTS {
                     let left = Matrix::row_major(&points, len, in_pitch)
                         .block(0..len, point * channels..(point + 1) * channels);
-                    let columns = point * FILTERS..point * FILTERS + width.next_multiple_of(FEWEST_CHANNELS);
+                    let columns = point * held..point * held + width.next_multiple_of(FEWEST_CHANNELS);
                     let right = Right::Packed(&packed, (set * POINTS + point) * FILTERS);
                     multiply_block(
                         isa,
@@ -88,7 +91,7 @@ pub(super) fn convolve<T: Real>(
                 let mut target = target.block(0..pixels.len(), column..column + width);
                 dispatch!(isa, simd => for at in 0..len {
                     let corners = tiling.corners(first + at, pixels.start);
-                    if !restore(simd, &products[at * out_pitch..][..POINTS * FILTERS], corners, &mut target) {
+                    if !restore(simd, &products[at * out_pitch..][..POINTS * held], corners, &mut target) {
                         is_finite.store(false, Relaxed);
                     }
                 });
@@ -175,12 +178,12 @@ fn restore<T: Real, S: Simd>(
         [a + b + c, b - c - d]
     }
     let (lanes, zero) = (Lanes::<T, S>::LEN, Lanes::<T, S>::splat(simd, T::ZERO));
-    let mut poison = zero;
+    let (mut poison, held) = (zero, products.len() / POINTS);
     for filter in (0..target.columns()).step_by(lanes) {
         let (mut line, mut halves) = ([zero; 4], [[zero; 2]; 4]);
         for y in 0..4 {
             for x in 0..4 {
-                line[x] = Lanes::from_slice(simd, &products[(4 * y + x) * FILTERS + filter..][..lanes]);
+                line[x] = Lanes::from_slice(simd, &products[(4 * y + x) * held + filter..][..lanes]);
             }
             halves[y] = mix(line);
         }

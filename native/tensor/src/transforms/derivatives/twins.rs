@@ -155,27 +155,52 @@ fn mean(x: &Tensor, axes: &[usize], count: f64, squares: Option<bool>) -> Result
     Over::axes(&signed).finish(x, axes, &(result * unit).0?)
 }
 
-/// Doubles the reach of each running fold until it spans the row. No step divides, so zeros are safe.
+/// No step divides, so zeros are safe.
 fn scan(op: ReduceOp, rows: &Tensor, inclusive: bool) -> Result<Tensor> {
-    let (last, len) = (rows.rank() - 1, rows.shape()[rows.rank() - 1]);
-    let mut folds = if op == ReduceOp::Prod {
+    let folds = if op == ReduceOp::Prod {
         super::folds::for_products(rows)?
     } else {
         cast(rows, rows.dtype().compute())?
     };
-    for reach in (0..usize::BITS).map(|power| 1 << power).take_while(|&reach| reach < len) {
-        let longer = ops::binary(
-            ops::elementwise(op),
-            &narrowed(&folds, last, 0, len - reach)?,
-            &narrowed(&folds, last, reach, len - reach)?,
-        )?;
-        folds = ops::concat(&[narrowed(&folds, last, 0, reach)?, longer], -1)?;
-    }
-    if inclusive || len == 0 {
+    let folds = running(ops::elementwise(op), folds)?;
+    if inclusive || rows.shape()[rows.rank() - 1] == 0 {
         return Ok(folds);
     }
     let identity = [0.0, 1.0, f64::NEG_INFINITY, f64::INFINITY][op as usize];
     ops::pad(&folds, &[[1, -1]], ops::Padding::Constant(identity.into()))
+}
+
+/// Doubling the reach takes few steps, but a pass for each. So long rows are first halved, by folding their pairs.
+fn running(op: BinaryOp, mut rows: Tensor) -> Result<Tensor> {
+    const LONG: usize = 64;
+    let (last, len) = (rows.rank() - 1, rows.shape()[rows.rank() - 1]);
+    if len > LONG {
+        let every_second = |start: usize, count: usize| {
+            let slice = ops::Index::Slice {
+                start: Some(start as i64),
+                stop: Some((start + 2 * count) as i64),
+                step: 2,
+            };
+            ops::get(&rows, &[vec![ops::Index::ALL; last], vec![slice]].concat())
+        };
+        let (pairs, later) = (len / 2, (len - 1) / 2);
+        let odd = running(op, ops::binary(op, &every_second(0, pairs)?, &every_second(1, pairs)?)?)?;
+        let even = ops::binary(op, &narrowed(&odd, last, 0, later)?, &every_second(2, later)?)?;
+        let middle = ops::flatten(&ops::stack(&[narrowed(&odd, last, 0, later)?, even], -1)?, -2, -1)?;
+        return ops::concat(
+            &[narrowed(&rows, last, 0, 1)?, middle, narrowed(&odd, last, later, pairs - later)?],
+            -1,
+        );
+    }
+    for reach in (0..usize::BITS).map(|power| 1 << power).take_while(|&reach| reach < len) {
+        let longer = ops::binary(
+            op,
+            &narrowed(&rows, last, 0, len - reach)?,
+            &narrowed(&rows, last, reach, len - reach)?,
+        )?;
+        rows = ops::concat(&[narrowed(&rows, last, 0, reach)?, longer], -1)?;
+    }
+    Ok(rows)
 }
 
 fn block_product(block: usize, inputs: &[&Tensor]) -> Result<Tensor> {

@@ -1,0 +1,138 @@
+//! Channels that are columns, as those of pixels and of plain vectors are.
+
+use crate::elementwise::gain;
+use crate::math::number::Real;
+use crate::math::totals::{is_doubtful_variance, mean_and_deviation};
+use crate::memory::Scratch;
+use crate::threads;
+use corten_base::{Element, Result};
+
+/// Short rows go side by side, to about this many elements.
+const WIDTH: usize = 256;
+
+/// So many values are summed around the first of them, which costs at most as many roundings.
+const DEPTH: usize = 64;
+
+/// Of some values: their mean, and their squared distances from it.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Spread {
+    count: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Spread {
+    fn with(self, other: Spread) -> Spread {
+        let (count, gap) = (self.count + other.count, other.mean - self.mean);
+        let shift = gap * (other.count / count);
+        Spread {
+            count,
+            mean: self.mean + shift,
+            squares: self.squares + other.squares + gap * shift * self.count,
+        }
+    }
+}
+
+/// Of at least one row, in one pass.
+pub(super) fn moments<T: Real>(x: &[T], [means, deviations]: [&mut [T]; 2]) -> Result<()> {
+    let columns = means.len();
+    let width = columns * WIDTH.div_ceil(columns);
+    let blocks = x.len().div_ceil(width * DEPTH);
+    let mut spreads = Scratch::<Spread>::zeroed(blocks * columns)?;
+    threads::for_chunks(&mut spreads, columns, x.len(), |start, spreads| {
+        let rest = &x[start / columns * width * DEPTH..];
+        let block = &rest[..rest.len().min(width * DEPTH)];
+        let (wide, last) = block.split_at(block.len() / width * width);
+        absorb(wide, width, spreads)?;
+        absorb(last, columns, spreads)
+    })?;
+    for (column, (mean, deviation)) in means.iter_mut().zip(deviations).enumerate() {
+        let all = spreads[column..].iter().step_by(columns).copied().fold(Spread::default(), Spread::with);
+        let mut moments = [all.mean, (all.squares / all.count).sqrt()];
+        if is_doubtful_variance::<T>(all.squares / all.count, all.mean.cast()) {
+            moments =
+                mean_and_deviation(x[column..].iter().step_by(columns).copied(), x.len() / columns, true);
+        }
+        [*mean, *deviation] = moments.map(|moment| moment.cast());
+    }
+    Ok(())
+}
+
+/// The columns of rows of this width belong to the spreads in turn.
+fn absorb<T: Real>(rows: &[T], width: usize, spreads: &mut [Spread]) -> Result<()> {
+    let Some(origins) = rows.get(..width) else { return Ok(()) };
+    let (count, mut room) = ((rows.len() / width) as f64, Scratch::<T>::zeroed(2 * width)?);
+    let (sums, squares) = room.split_at_mut(width);
+    dispatch!(_simd => for row in rows.chunks_exact(width) {
+        for (((sum, square), &value), &origin) in sums.iter_mut().zip(&mut *squares).zip(row).zip(origins) {
+            (*sum, *square) = (*sum + (value - origin), *square + (value - origin) * (value - origin));
+        }
+    });
+    for first in (0..width).step_by(spreads.len()) {
+        for (at, spread) in (first..).zip(&mut *spreads) {
+            let [origin, sum, squares] = [origins[at], sums[at], squares[at]].map(Element::cast::<f64>);
+            let offset = sum / count;
+            *spread = spread.with(Spread { count, mean: origin + offset, squares: squares - sum * offset });
+        }
+    }
+    Ok(())
+}
+
+/// Writes the gradients of the input, the scales and the shifts.
+pub(super) fn gradients<T: Real>(
+    [x, g]: [&[T]; 2],
+    [scales, means, deviations]: [&[T]; 3],
+    epsilon: f64,
+    [results, of_scales, of_shifts]: [&mut [T]; 3],
+) -> Result<()> {
+    let (columns, half): (_, T) = (scales.len(), 0.5f32.cast());
+    let (width, count) =
+        (columns * WIDTH.div_ceil(columns).min(x.len() / columns), (x.len() / columns) as f64);
+    let abreast = |number: &dyn Fn(usize) -> T| {
+        let mut all = Scratch::<T>::new(width)?;
+        (0..columns).for_each(|column| all[column] = number(column));
+        (columns..width).for_each(|at| all[at] = all[at - columns]);
+        Ok::<_, corten_base::Error>(all)
+    };
+    // Halves are subtracted, which cannot overflow.
+    let half_means = abreast(&|column| means[column] * half)?;
+    let gains = abreast(&|column| (2.0 * gain(deviations[column], true, epsilon)).cast())?;
+    let mut partial = Scratch::<T>::zeroed(x.len().div_ceil(width * DEPTH) * 2 * width)?;
+    threads::for_chunks(&mut partial, 2 * width, 2 * x.len(), |start, own| {
+        let (first, (products, sums)) = (start / 2 * DEPTH, own.split_at_mut(width));
+        dispatch!(_simd => for (x, g) in x[first..].chunks(width).zip(g[first..].chunks(width)).take(DEPTH) {
+            let len = x.len();
+            let (g, half_means, gains) = (&g[..len], &half_means[..len], &gains[..len]);
+            for (at, (product, sum)) in (0..len).zip(products.iter_mut().zip(&mut *sums)) {
+                (*product, *sum) = (*product + (x[at] * half - half_means[at]) * gains[at] * g[at], *sum + g[at]);
+            }
+        });
+        Ok(())
+    })?;
+    let mut totals = Scratch::<f64>::zeroed(2 * columns)?;
+    for (at, parts) in partial.chunks_exact(width).enumerate() {
+        for part in parts.chunks_exact(columns) {
+            totals[at % 2 * columns..]
+                .iter_mut()
+                .zip(part)
+                .for_each(|(total, part)| *total += part.cast::<f64>());
+        }
+    }
+    of_scales.iter_mut().chain(of_shifts).zip(&*totals).for_each(|(result, total)| *result = total.cast());
+    let slopes = abreast(&|column| (totals[column] / count).cast())?;
+    let centres = abreast(&|column| (totals[columns + column] / count).cast())?;
+    let factors = abreast(&|column| gains[column] * half * scales[column])?;
+    let per_task = threads::items_per_task(x.len() / width, 2 * width) * width;
+    threads::for_chunks(results, per_task, 2 * x.len(), |start, chunk| {
+        dispatch!(_simd => for (first, results) in (start..).step_by(width).zip(chunk.chunks_mut(width)) {
+            let len = results.len();
+            let (x, g, half_means, gains) = (&x[first..][..len], &g[first..][..len], &half_means[..len], &gains[..len]);
+            let (slopes, centres, factors) = (&slopes[..len], &centres[..len], &factors[..len]);
+            for (at, result) in (0..len).zip(results) {
+                *result = (g[at] - centres[at] - (x[at] * half - half_means[at]) * gains[at] * slopes[at]) * factors[at];
+            }
+        });
+        Ok(())
+    })
+}
