@@ -78,6 +78,7 @@ impl Model {
         passes::rewrite(&mut graph, &mut values, &inputs, precision)?;
         let mut preparation = passes::take_static(&mut graph, &mut values);
         passes::group_examples(&mut graph, &values);
+        passes::join_chains(&mut graph, &values);
         [&mut graph, &mut preparation]
             .into_iter()
             .try_for_each(|own| operators::build_all(own, &values, &[]))?;

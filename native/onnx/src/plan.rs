@@ -54,6 +54,10 @@ impl<'a> Frame<'a> {
         matches!(self.own[id], Value::Absent)
     }
 
+    pub fn set(&mut self, id: Id, value: Value) {
+        self.own[id] = value;
+    }
+
     pub fn get(&self, id: Id) -> &Value {
         if self.is_static(id) { &self.shared.values[id] } else { &self.own[id] }
     }

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ import timm
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+from onnxruntime import quantization
 
-from . import classical
+from . import classical, homemade
 from .builder import RANDOM, floats
 from .cases import Feed, write_runs
 
@@ -102,6 +104,27 @@ def small(kind: str, is_new: bool, **settings: Any) -> Writer:
     sizes = {"vocab_size": 1000, "hidden_size": 256, "num_attention_heads": 4, "num_hidden_layers": 3}
     ids = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
     return from_transformers(kind, is_new, **sizes | ids | {"intermediate_size": 768} | settings)
+
+
+def made(build: Callable[[], torch.nn.Module], sizes: list[int], other: list[int]) -> Writer:
+    def write(path: Path) -> list[Feed]:
+        feeds = [{"x": floats(batch, 3, *own)} for batch, own in [(1, sizes), (8, sizes), (2, other)]]
+        return export(path, build(), feeds, False, lambda inner, x: inner(x))
+
+    return write
+
+
+def calibrated(plain: Writer, form: quantization.QuantFormat) -> Writer:
+    """Quantized statically, on its own inputs."""
+
+    def write(path: Path) -> list[Feed]:
+        feeds = plain(path)
+        reader = SimpleNamespace(get_next=partial(next, iter(feeds), None))
+        types = {"activation_type": quantization.QuantType.QUInt8, "per_channel": True, "reduce_range": True}
+        quantization.quantize_static(path, path, reader, form, **types)
+        return feeds
+
+    return write
 
 
 def downloaded(repository: str, file: str, feeds: Callable[[], list[Feed]]) -> Writer:
@@ -229,6 +252,21 @@ OTHERS: dict[str, Writer] = {
     "llama": small("llama", True, num_key_value_heads=2),
     "qwen3": small("qwen3", False, num_key_value_heads=2, head_dim=64),
     "gemma2": small("gemma2", True, num_key_value_heads=2, head_dim=64),
+    "detector": made(homemade.detector, [416, 416], [96, 160]),
+    "unet": made(homemade.u_net, [160, 160], [64, 96]),
+    "unet3d": made(partial(homemade.u_net, 3, 8), [32, 40, 40], [16, 16, 24]),
+    "upscaler": made(homemade.upscaler, [96, 96], [31, 45]),
+    "painter": made(homemade.painter, [160, 160], [50, 70]),
+    "denoiser": made(homemade.denoiser, [64, 64], [21, 30]),
+    "segmenter": made(homemade.segmenter, [320, 320], [100, 75]),
+    "faces": made(homemade.faces, [112, 112], [96, 80]),
+    "shuffler": made(homemade.shuffler, [224, 224], [100, 130]),
+    "reader": made(homemade.reader, [32, 280], [32, 100]),
+    "listener": made(homemade.listener, [600], [170]),
+    "resnet18-quantized": calibrated(from_timm("resnet18", False), quantization.QuantFormat.QDQ),
+    "mobilenetv2-quantized": calibrated(
+        from_timm("mobilenetv2_100", False), quantization.QuantFormat.QOperator
+    ),
 }
 
 

@@ -195,6 +195,70 @@ def pieces(g: Builder) -> None:
         g.check(ending, x, operand)
 
 
+def levels(g: Builder) -> None:
+    """The scales are powers of two and the zero points even, so that every order of steps rounds alike."""
+
+    def rounded(x: str, scale: float, zero: np.integer) -> str:
+        return g("DequantizeLinear", g("QuantizeLinear", x, scale, zero), scale, zero)
+
+    def stored(*shape: int) -> tuple[np.ndarray, ...]:
+        return (
+            weights(*shape),
+            np.float32(2.0 ** integers(np.int8, -9, -7, shape[0])),
+            np.zeros(shape[0], np.int8),
+        )
+
+    image, grid = g.input(floats(2, 3, 8, 8)), (1 / 32, np.uint8(100))
+    x = g("Conv", rounded(image, *grid), g("DequantizeLinear", *stored(16, 3, 3, 3), axis=0), pads=[1] * 4)
+    x = rounded(g("Relu", x), 1 / 128, np.uint8(0))
+    y = rounded(g("Conv", x, g("DequantizeLinear", *stored(16, 16, 1, 1), axis=0)), 1 / 64, np.int8(-4))
+    g.check("Neg", rounded(g("Add", x, y), *grid))
+    g.check("DequantizeLinear", g("QuantizeLinear", image, *grid), 1 / 32, np.uint8(98))
+    holed = g("QuantizeLinear", g.input(np.float32([[[[np.nan, 1], [-1, 0.5]]]])), *grid)
+    g.check("DequantizeLinear", holed, *grid)
+    g.check("MaxPool", holed, kernel_shape=[2, 2])
+    codes, scale, zero = g.several(3, "DynamicQuantizeLinear", image)
+    sums = g("ConvInteger", codes, integers(np.uint8, 0, 256, 5, 3, 3, 3), zero, np.uint8(130), pads=[1] * 4)
+    g.check("Add", g("Mul", g("Cast", sums, to=1), g("Mul", scale, 0.01)), floats(5, 1, 1))
+    x, other = g("QuantizeLinear", image, *grid), (1 / 16, np.uint8(120))
+    x = g(
+        "QLinearConv", x, *grid, *stored(16, 3, 3, 3), *other, integers(np.int32, -999, 999, 16), pads=[1] * 4
+    )
+    x = g("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    y = g("QLinearConv", x, *other, *stored(16, 1, 3, 3), *grid, group=16, pads=[1] * 4)
+    y = g(
+        "ms.QLinearConcat", *other, g("ms.QLinearAdd", x, *other, y, *grid, *other), *other, y, *grid, axis=1
+    )
+    g.check("ms.QLinearGlobalAveragePool", y, *other, *grid)
+    g.check("ms.QLinearMul", x, *other, g("ms.QLinearLeakyRelu", x, *other, *grid, alpha=0.25), *grid, *other)
+
+
+def norms(g: Builder) -> None:
+    """On pixels as they lie, unless the mean is large or a group splits a channel."""
+    for batch, channels, offset in [(1, 16, 1), (2, 20, 1), (1, 4, 1), (1, 16, 30)]:
+        x = g("Conv", g.input(floats(batch, 3, 4, 6)), floats(channels, 3, 1, 1), floats(channels) + offset)
+        g.check("DepthToSpace", x, blocksize=2, mode="CRD" if batch > 1 else "DCR")
+        normalized = g("InstanceNormalization", x, floats(channels), floats(channels))
+        g.check("Add", g("Relu", normalized), g("Neg", g("Sigmoid", x)))
+        for groups, shape in [(2, g("Shape", x)), (3, g("Shape", x)), (4, [batch, channels, -1])]:
+            split = g(
+                "InstanceNormalization", g("Reshape", x, [0, groups, -1]), floats(groups), floats(groups)
+            )
+            g.check("Tanh", g("Mul", g("Reshape", split, shape), floats(channels, *[1] * (1 + (groups < 4)))))
+
+
+def chains(g: Builder) -> None:
+    """On arrays that are large enough to be compiled for, in layouts that disagree, and on small ones."""
+    for copies in [1, 64]:
+        x = g("Tile", g.input(floats(3, 4)), [copies, copies])
+        turned = g("Transpose", g("Tile", g.input(floats(4, 3)), [copies, copies]))
+        shared = g("Sub", g("Mul", x, floats(4 * copies)), turned)
+        twice = g("Tanh", g("Pow", shared, 2.0))
+        joined = g("Clip", g("Add", g("Mul", twice, twice), g("PRelu", shared, floats(1))), -1.0, 1.5)
+        for each in [joined, shared]:
+            g.check("Slice", each, [-3, -5], [999, 999])
+
+
 def old(g: Builder) -> None:
     g.versions[""] = 7
     x = g.input(floats(1, 2, 3, 4))
@@ -208,4 +272,18 @@ def old(g: Builder) -> None:
     g.check("TopK", x, k=2, count=2)
 
 
-ALL = [fused, attention, groups, quantized, blocks, windows, rewritten, corners, pieces, old]
+ALL = [
+    fused,
+    attention,
+    groups,
+    quantized,
+    blocks,
+    windows,
+    rewritten,
+    corners,
+    pieces,
+    levels,
+    norms,
+    chains,
+    old,
+]

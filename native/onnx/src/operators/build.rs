@@ -1,7 +1,7 @@
 //! A node's attributes. One that its operator does not read, or that is of another kind, makes the model refused.
 
 use super::Call;
-use crate::graph::{ABSENT, Attribute, Node, Values};
+use crate::graph::{ABSENT, Attribute, Id, Node, Values};
 use crate::{Element, Value};
 use corten::{DType, Result};
 use std::cell::RefCell;
@@ -65,6 +65,10 @@ impl<'a> Build<'a> {
 
     pub fn inputs(&self) -> usize {
         self.node.inputs.len()
+    }
+
+    pub fn input_ids(&self) -> Vec<Id> {
+        self.node.inputs.clone()
     }
 
     pub fn outputs(&self) -> usize {

@@ -169,7 +169,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
         }
         "corten.Affine" => {
             let ending = Ending::read(b, 3)?;
-            one(move |c| affine(c, &ending))
+            one(move |c| affine(c, &ending, c.inputs()?))
         }
         "corten.FoldNorm" => {
             let epsilon = b.float("epsilon", 1e-5);
@@ -216,8 +216,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
 }
 
 /// A factor and a shift for each channel. On pixels that is a depthwise filter of one tap, which has an epilogue.
-fn affine(c: &Call, ending: &Ending) -> Result<Tensor> {
-    let [x, factor, shift] = c.inputs()?;
+pub(super) fn affine(c: &Call, ending: &Ending, [x, factor, shift]: [Tensor; 3]) -> Result<Tensor> {
     let (dtype, axis, rank) = (x.dtype(), usize::from(x.rank() > 1), x.rank());
     if !ops::is_channels_last(&x) || x.shape()[1] < 16 || factor.dtype() != dtype {
         let all = [x, along(&factor, axis, rank)?, along(&shift, axis, rank)?];

@@ -4,12 +4,14 @@ mod attention;
 mod boxes;
 mod build;
 mod call;
+mod chains;
 mod control;
 mod convolution;
 mod creation;
 mod deconvolution;
 mod elementwise;
 mod examples;
+mod group_norm;
 mod indexing;
 mod integers;
 mod losses;
@@ -57,6 +59,7 @@ const FAMILIES: &[Family] = &[
     deconvolution::kernel,
     pooling::kernel,
     norms::kernel,
+    group_norm::kernel,
     attention::kernel,
     stateful::kernel,
     resize::kernel,
@@ -65,6 +68,7 @@ const FAMILIES: &[Family] = &[
     recurrent::kernel,
     control::kernel,
     examples::kernel,
+    chains::kernel,
     sequences::kernel,
     sampling::kernel,
     boxes::kernel,

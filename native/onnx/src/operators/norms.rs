@@ -2,11 +2,10 @@
 
 use super::*;
 use corten::ops::{Over, add, cast, div, mul, sub, unary};
-use corten::transforms::at_once;
 use corten::{BinaryOp, DType, UnaryOp};
 
 /// Statistics are computed in float32, or in the input's dtype where that is wider.
-fn check_stash(b: &Build) -> Result<()> {
+pub(super) fn check_stash(b: &Build) -> Result<()> {
     let given = b.dtype("stash_type")?;
     need!(
         matches!(given, None | Some(DType::F32 | DType::F16 | DType::BF16)),
@@ -48,21 +47,6 @@ pub(super) fn layer_norm(
 fn moments(x: &Tensor, axes: &[i64], epsilon: f64) -> Result<[Tensor; 2]> {
     let (x, over) = (cast(x, x.dtype().compute())?, Over::axes(axes).kept());
     Ok([ops::mean(&x, over)?, unary(UnaryOp::Rsqrt, &add(&ops::variance(&x, over, 0, false)?, epsilon)?)?])
-}
-
-/// The scale and the shift have a value for each channel, or for each group.
-fn group_norm(c: &Call, groups: Option<usize>, epsilon: f64) -> Result<Tensor> {
-    let [x, scale, shift] = c.inputs()?;
-    let (batch, channels) = (x.shape()[axis_of(&x, 0)?], x.shape()[axis_of(&x, 1)?]);
-    let (groups, places) = (groups.unwrap_or(channels), x.shape()[2..].iter().product::<usize>());
-    let len = channels / groups.max(1) * places;
-    let normalized = ops::layer_norm(&shaped(&x, &[batch, groups, len])?, &[len], None, None, epsilon)?;
-    let parts = ops::reshape(
-        &normalized,
-        &[batch as i64, scale.size() as i64, (channels / scale.size().max(1) * places) as i64],
-    )?;
-    let inputs = [parts, along(&scale, 1, 3)?, along(&shift, 1, 3)?];
-    shaped(&at_once(&inputs, |all| add(&mul(&all[0], &all[1])?, &all[2]))?, x.shape())
 }
 
 fn batch_norm(b: &Build) -> Result<Kernel> {
@@ -137,12 +121,6 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                 let y = affine[0].as_ref().map_or(Ok(y.clone()), |scale| mul(&y, scale))?;
                 affine[1].as_ref().map_or(Ok(y.clone()), |shift| add(&y, shift))
             })
-        }
-        "InstanceNormalization" | "GroupNormalization" => {
-            check_stash(b)?;
-            let groups = (b.op() == "GroupNormalization").then(|| b.positive("num_groups")).transpose()?;
-            let epsilon = b.float("epsilon", 1e-5);
-            one(move |c| group_norm(c, groups, epsilon))
         }
         "MeanVarianceNormalization" => {
             let (axes, epsilon) = (b.ints("axes").unwrap_or(vec![0, 2, 3]), b.float("epsilon", 1e-9));

@@ -12,6 +12,7 @@ enum Finish {
     Function(UnaryOp),
     Clip(f64, f64),
     LeakyRelu(f64),
+    Levels([f64; 3]),
 }
 
 /// The attribute `then` names the steps, and `numbers` holds their settings in turn.
@@ -50,6 +51,7 @@ impl Ending {
                 "Mul" => Finish::Mul,
                 "Clip" => Finish::Clip(number()?, number()?),
                 "LeakyRelu" => Finish::LeakyRelu(number()?),
+                "Levels" => Finish::Levels([number()?, number()?, number()?]),
                 other => Finish::Function(
                     elementwise::function(other).ok_or_else(|| bad!("{other} cannot end a product"))?,
                 ),
@@ -85,6 +87,9 @@ impl Ending {
                 (Finish::Function(op), _) => epilogue.activation(op),
                 (Finish::Clip(low, high), _) => epilogue.clip(low, high),
                 (Finish::LeakyRelu(slope), _) => epilogue.leaky_relu(slope),
+                (Finish::Levels([step, low, high]), _) => {
+                    epilogue.clip(low * step, high * step).rounded_to(step)
+                }
             };
             operands.next_if(|_| matches!(step, Finish::Add | Finish::Mul));
             steps.next();
@@ -96,6 +101,7 @@ impl Ending {
             Finish::Function(op) => ops::unary(op, &x),
             Finish::Clip(low, high) => ops::clip(&x, Some(low.into()), Some(high.into())),
             Finish::LeakyRelu(slope) => ops::leaky_relu(&x, slope),
+            Finish::Levels(grid) => quantized::on_levels(&x, grid),
         })
     }
 

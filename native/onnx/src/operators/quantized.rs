@@ -2,7 +2,7 @@
 
 use super::*;
 use corten::ops::{Over, cast, mul, sub, to_levels};
-use corten::transforms::at_once;
+use corten::transforms::{at_once, map_at_once};
 use corten::{BinaryOp, DType, Kind, ReduceOp, UnaryOp};
 
 /// Lays a scale or a zero point along an axis, or repeats it over blocks.
@@ -31,6 +31,18 @@ pub(super) fn centred(x: &Tensor, zero: Option<&Tensor>, axis: i64) -> Result<Te
 fn from_levels(x: Tensor, scale: Tensor, zero: Option<Tensor>) -> Result<Tensor> {
     let zero = zero.map_or(Tensor::scalar(0, x.dtype()), Ok)?;
     at_once(&[x, scale, zero], |all| mul(&sub(&cast(&all[0], DType::F32)?, &all[2])?, &all[1]))
+}
+
+/// Rounds to a whole number of steps, from a lowest to a highest. NaN gets the lowest, as in ONNX Runtime.
+pub(super) fn on_levels(x: &Tensor, [step, low, high]: [f64; 3]) -> Result<Tensor> {
+    map_at_once(x, move |x| {
+        let levels = ops::round(&ops::div(&cast(x, DType::F32)?, step)?, 0)?;
+        ops::binary(
+            BinaryOp::ReplaceNan,
+            &mul(&ops::clip(&levels, Some(low.into()), Some(high.into()))?, step)?,
+            low * step,
+        )
+    })
 }
 
 /// The input at a position, whose scale and zero point follow it.
@@ -135,6 +147,10 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                 )
             })
         }
+        "corten.Levels" => {
+            let grid = b.needed("numbers", |b, name| b.floats(name)?.try_into().ok())?;
+            mapping(move |x| on_levels(x, grid))
+        }
         "GatherBlockQuantized" => gathered_blocks(b)?,
         "DynamicQuantizeLinear" => many(|c| Ok(dynamically(&c.input(0)?)?.into())),
         op @ ("QLinearAdd" | "QLinearMul") => {
@@ -154,6 +170,11 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
         }
         op @ ("QLinearGlobalAveragePool" | "QLinearAveragePool") => {
             b.only("channels_last", 0)?;
+            // ONNX Runtime divides the last windows by another count than in floats.
+            need!(
+                !(b.flag("ceil_mode") && b.flag("count_include_pad")),
+                "ceil_mode with count_include_pad is not supported"
+            );
             let kind = pooling::average(b);
             if op == "QLinearAveragePool" {
                 between(pooling::pooler(b, kind)?)

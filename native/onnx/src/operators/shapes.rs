@@ -235,7 +235,15 @@ fn depth_to_space(x: &Tensor, block: usize, is_outer: bool) -> Result<Tensor> {
         ([channels, block, block], [0, 1, 4, 2, 5, 3])
     };
     let split = shaped(x, &[&[batch], &parts[..], &[height, width]].concat())?;
-    shaped(&ops::transpose(&split, Some(&order))?, &[batch, channels, height * block, width * block])
+    let spread = ops::transpose(&split, Some(&order))?;
+    if !ops::is_channels_last(x) {
+        return shaped(&spread, &[batch, channels, height * block, width * block]);
+    }
+    ops::move_axis(
+        &shaped(&ops::move_axis(&spread, 1, -1)?, &[batch, height * block, width * block, channels])?,
+        -1,
+        1,
+    )
 }
 
 fn space_to_depth(x: &Tensor, block: usize, is_outer: bool) -> Result<Tensor> {

@@ -59,6 +59,13 @@ impl Editor<'_> {
         self.done.push(node);
     }
 
+    /// Adds a step of what takes a node's place, and returns its result.
+    pub fn computed(&mut self, replaced: &Node, step: Node) -> Id {
+        let id = self.values.add(&format!("{}.{}", replaced.name, self.values.0.len()));
+        self.push(Node { name: replaced.name.clone(), outputs: vec![id], ..step });
+        id
+    }
+
     /// The node whose first output this is.
     pub fn maker(&self, id: Id) -> Option<&Node> {
         self.makers.get(&id).map(|&at| &self.done[at])

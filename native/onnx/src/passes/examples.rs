@@ -1,32 +1,13 @@
 //! A convolutional network treats each example by itself. So its nodes become one, which can take a batch in pieces
 //! that stay in the cache, each on a thread of its own.
 
+use super::chains::ELEMENTWISE;
 use super::editor::node;
 use crate::graph::{ABSENT, Attribute, Graph, Id, Node, Values};
 use std::collections::{HashMap, HashSet};
 
 /// For each result, since joining the pieces copies it.
 const FEWEST_CONVOLUTIONS: usize = 6;
-
-const ELEMENTWISE: &[&str] = &[
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "Relu",
-    "LeakyRelu",
-    "PRelu",
-    "Clip",
-    "Sigmoid",
-    "HardSigmoid",
-    "HardSwish",
-    "Tanh",
-    "Mish",
-    "Swish",
-    "corten.Silu",
-    "corten.Gelu",
-    "corten.GeluTanh",
-];
 
 /// What a node needs in order to keep the rank of its inputs, and their examples apart.
 #[derive(Default)]
@@ -42,9 +23,7 @@ fn terms(own: &Node, values: &Values) -> Option<Terms> {
         own.ints("axes").map(Vec::from).or_else(|| values.ints(own.input(at))).filter(|all| !all.is_empty())
     };
     let (axes, first_operand) = match &*own.op {
-        "Conv" | "ConvTranspose" | "corten.Conv" | "corten.Affine" | "InstanceNormalization" => {
-            (Vec::new(), 3)
-        }
+        "Conv" | "ConvTranspose" | "corten.Conv" | "corten.Affine" | "corten.GroupNorm" => (Vec::new(), 3),
         "MaxPool" | "AveragePool" | "GlobalAveragePool" if own.outputs.len() == 1 => (Vec::new(), 1),
         "Transpose" if own.ints("perm")?.first() == Some(&0) => (Vec::new(), 1),
         "LayerNormalization" | "corten.Normalize" => (vec![own.int("axis").unwrap_or(-1)], 1),

@@ -3,11 +3,13 @@
 
 mod activations;
 mod attention;
+mod chains;
 mod cleaning;
 mod constants;
 mod editor;
 mod elements;
 mod examples;
+mod levels;
 mod norms;
 mod precision;
 mod products;
@@ -15,6 +17,7 @@ mod sizes;
 
 use crate::Port;
 use crate::graph::{Graph, Values};
+pub(crate) use chains::join_chains;
 pub(crate) use cleaning::{remove_identities, take_static};
 use corten::Result;
 use editor::{Rule, apply};
@@ -23,6 +26,8 @@ pub use precision::Precision;
 
 /// In order: each finds what those before it left.
 const FUSIONS: &[Rule] = &[
+    levels::rounding,
+    norms::groups,
     norms::normalization,
     norms::affine,
     activations::gelu,
@@ -32,6 +37,7 @@ const FUSIONS: &[Rule] = &[
     products::padded_convolution,
     products::linear,
     products::integer_linear,
+    products::integer_convolution,
     products::ending,
 ];
 
@@ -43,6 +49,8 @@ pub(crate) fn rewrite(
 ) -> Result<()> {
     elements::remove_idle_casts(graph, values, inputs);
     constants::fold(graph, values);
+    // Each user of some levels gets its own dequantization, and the next pass merges those.
+    apply(graph, values, levels::in_floats);
     cleaning::merge_repeats(graph, values);
     sizes::gather(graph, values);
     cleaning::remove_dead_code(graph);

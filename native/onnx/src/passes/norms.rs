@@ -1,4 +1,4 @@
-//! Layer norm and RMS norm, where they are written out.
+//! Layer norm, RMS norm and group norm, where they are written out.
 
 use super::editor::{Editor, copy, either, node};
 use crate::graph::{ABSENT, Attribute, Id, Node};
@@ -57,4 +57,31 @@ pub(super) fn affine(editor: &mut Editor, own: &Node) -> Option<Node> {
         *fused.inputs.get_mut(slot)? = weight;
         Some(fused)
     })
+}
+
+/// Instance norm and group norm get one node that can take an ending. PyTorch writes the second with the first.
+pub(super) fn groups(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let renamed = |own: &Node| Node { op: "corten.GroupNorm".into(), ..copy(own) };
+    if matches!(&*own.op, "InstanceNormalization" | "GroupNormalization") {
+        return Some(renamed(own)).filter(|_| own.inputs.len() == 3);
+    }
+    let norm = editor.only_from(own.input(0), "corten.GroupNorm").filter(|_| own.op == "Reshape")?;
+    let split = editor.made_by(norm.input(0), "Reshape").filter(|split| split.int("allowzero") != Some(1))?;
+    let [0, groups @ (1..), -1] = editor.values.ints(split.input(1))?[..] else { return None };
+    let (x, mut fused) = (split.input(0), renamed(norm));
+    editor
+        .stored_shape(norm.input(1))
+        .filter(|shape| *shape == [groups as usize] && norm.int("num_groups").is_none())?;
+    fused.inputs[0] = x;
+    fused = fused.with("num_groups", Attribute::Int(groups)).with("flat", Attribute::Int(1));
+    if editor.made_by(own.input(1), "Shape").is_some_and(|shape| {
+        shape.input(0) == x
+            && shape.attributes.iter().all(|(name, _)| name == "start")
+            && shape.int("start").unwrap_or(0) == 0
+    }) {
+        return Some(fused);
+    }
+    // Without a zero, the shape means the same for the norm's own.
+    editor.values.ints(own.input(1)).filter(|sizes| !sizes.contains(&0))?;
+    Some(Node { inputs: vec![editor.computed(own, fused), own.input(1)], ..copy(own) })
 }

@@ -2,7 +2,7 @@
 
 use super::editor::{Editor, copy, either, node};
 use crate::graph::{ABSENT, Attribute, Id, Node};
-use corten::Kind;
+use corten::{DType, Kind, Tensor};
 use std::sync::Arc;
 
 /// An epilogue is short, and each step copies the node.
@@ -77,6 +77,25 @@ pub(super) fn integer_linear(editor: &mut Editor, own: &Node) -> Option<Node> {
     either(own).filter(|_| own.op == "Mul").find_map(found)
 }
 
+/// An integer convolution that becomes floats at once is computed in floats.
+pub(super) fn integer_convolution(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let (sums, scale) = either(own).filter(|_| own.op == "Mul").find_map(|[sums, scale]| {
+        let cast = editor.only_from(sums, "Cast").filter(|cast| cast.int("to") == Some(1))?;
+        Some((copy(editor.only_from(cast.input(0), "ConvInteger")?), scale))
+    })?;
+    let one = editor.values.add_constant("1", Tensor::scalar(1, DType::F32).ok()?.into());
+    let [x, weight] = [0, 1].map(|at| {
+        let centring = node("DequantizeLinear", vec![sums.input(at), one, sums.input(at + 2)]);
+        editor.computed(&sums, centring.with("axis", Attribute::Int(1 - at as i64)))
+    });
+    Some(then(
+        Node { op: "corten.Conv".into(), inputs: vec![x, weight, ABSENT], ..sums },
+        "Mul",
+        &[scale],
+        &[],
+    ))
+}
+
 fn then(mut product: Node, step: &str, operands: &[Id], numbers: &[f64]) -> Node {
     for (name, empty) in
         [("then", Attribute::Texts(Arc::default())), ("numbers", Attribute::Floats(Vec::new()))]
@@ -108,7 +127,13 @@ pub(super) fn ending(editor: &mut Editor, own: &Node) -> Option<Node> {
                 inputs: (0..3).map(|at| maker.input(at)).collect(),
                 ..copy(maker)
             }),
-            "corten.Conv" | "corten.Affine" | "corten.Linear" | "corten.IntegerLinear" if has_room => {
+            "corten.Conv"
+            | "corten.Affine"
+            | "corten.GroupNorm"
+            | "corten.Linear"
+            | "corten.IntegerLinear"
+                if has_room =>
+            {
                 Some(copy(maker))
             }
             _ => None,
@@ -129,6 +154,10 @@ pub(super) fn ending(editor: &mut Editor, own: &Node) -> Option<Node> {
             &[],
             &[bound("min", 1, f64::NEG_INFINITY)?, bound("max", 2, f64::INFINITY)?],
         )),
+        "corten.Levels" => {
+            let Attribute::Floats(grid) = own.attribute("numbers")? else { return None };
+            Some(then(product(own.input(0))?, "Levels", &[], grid))
+        }
         "LeakyRelu" => Some(then(
             product(own.input(0))?,
             "LeakyRelu",

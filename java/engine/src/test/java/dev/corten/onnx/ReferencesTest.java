@@ -44,7 +44,10 @@ class ReferencesTest {
         "bert-dynamo, corten.Attention corten.Gelu corten.Linear, Softmax Erf ReduceMean MatMul",
         "llama-script, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
         "llama-dynamo, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
+        "levels, corten.Levels corten.Conv, QLinearConv com.microsoft.QLinearAdd ConvInteger",
+        "norms, corten.GroupNorm flat=1, InstanceNormalization Relu",
         "pieces, corten.EachExample, Tanh",
+        "chains, corten.Chain, corten.EachExample",
         "network, corten.Conv corten.FoldNorm corten.Linear, BatchNormalization Relu Tanh Gemm"
     })
     void theRewrittenGraphIsFused(String name, String made, String gone) throws Exception {
