@@ -9,9 +9,6 @@ import java.util.concurrent.Semaphore;
 /** Two executors on loopback, each a JVM of its own with two cores. */
 public final class Cluster extends SparkListener {
 
-    private static final String QUICK_START =
-            "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote";
-
     private static final Semaphore STARTED = new Semaphore(0);
 
     static SparkSession start() throws InterruptedException {
@@ -22,7 +19,9 @@ public final class Cluster extends SparkListener {
                         .config(
                                 "spark.executor.extraClassPath",
                                 System.getProperty("java.class.path"))
-                        .config("spark.executor.extraJavaOptions", QUICK_START)
+                        .config(
+                                "spark.executor.extraJavaOptions",
+                                "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
                         .config("spark.executorEnv.OPT_OUT_TRACKING", "true")
                         // The default codecs are native, with -Xcheck:jni findings of their own.
                         .config("spark.shuffle.mapStatus.compression.codec", "lzf")
