@@ -1,11 +1,17 @@
 use num_complex::Complex32;
-use rustfft::{Fft, FftPlanner};
+use rustfft::{Fft, FftDirection, FftPlanner};
 use std::cell::RefCell;
 use std::sync::Arc;
 
+/// Enough for both directions along two axes.
+const KEPT: usize = 4;
+
+/// A longer plan is kept only until another is made, since its tables are large.
+const LONGEST_KEPT: usize = 1 << 16;
+
 thread_local! {
-    /// The last plan, since planning costs more than one transform and lengths tend to repeat.
-    static LAST: RefCell<Option<((usize, bool), Fourier)>> = const { RefCell::new(None) };
+    /// The latest plans come last. Planning costs more than one transform, and lengths tend to repeat.
+    static PLANS: RefCell<Vec<Fourier>> = const { RefCell::new(Vec::new()) };
 }
 
 /// An unscaled transform of one length.
@@ -14,15 +20,17 @@ pub struct Fourier(Arc<dyn Fft<f32>>);
 
 impl Fourier {
     pub fn new(len: usize, inverse: bool) -> Fourier {
-        LAST.with_borrow_mut(|last| {
-            last.take_if(|(key, _)| *key != (len, inverse));
-            let (_, plan) = last.get_or_insert_with(|| {
-                let mut planner = FftPlanner::new();
-                let plan =
-                    if inverse { planner.plan_fft_inverse(len) } else { planner.plan_fft_forward(len) };
-                ((len, inverse), Fourier(plan))
+        let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
+        PLANS.with_borrow_mut(|plans| {
+            let known =
+                plans.iter().position(|plan| (plan.0.len(), plan.0.fft_direction()) == (len, direction));
+            let plan = known.map(|at| plans.remove(at)).unwrap_or_else(|| {
+                plans.retain(|plan| plan.0.len() <= LONGEST_KEPT);
+                plans.drain(..plans.len().saturating_sub(KEPT - 1));
+                Fourier(FftPlanner::new().plan_fft(len, direction))
             });
-            plan.clone()
+            plans.push(plan.clone());
+            plan
         })
     }
 
