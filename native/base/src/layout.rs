@@ -43,6 +43,9 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Runs shorter than this do not repay a vector loop.
+    pub const SHORT_RUN: usize = 16;
+
     #[inline]
     pub fn new(shape: Dims, strides: Strides, offset: usize) -> Layout {
         assert_eq!(shape.len(), strides.len());
@@ -178,10 +181,8 @@ impl Layout {
     }
 
     /// Orders the axes as (kept, reduced, kept) so that the innermost loop is long and follows memory. Returns
-    /// that order with the sizes of its last two groups.
-    pub fn folding_order(&self, axes: &[usize]) -> (Dims, usize, usize) {
-        /// Runs shorter than this do not repay a vector loop.
-        const SHORT: usize = 16;
+    /// that order with the sizes of its last two groups. Kept axes go last if they have `fewest` elements.
+    pub fn folding_order(&self, axes: &[usize], fewest: usize) -> (Dims, usize, usize) {
         let size = |axes: &[usize]| axes.iter().map(|&axis| self.shape()[axis]).product::<usize>();
         let pace = |axis: usize| match (self.shape()[axis], self.strides()[axis]) {
             (1, _) | (_, 0) => usize::MAX,
@@ -191,8 +192,8 @@ impl Layout {
         reduced.sort_by_key(|&axis| Reverse(pace(axis)));
         let fastest = reduced.last().map_or(usize::MAX, |&axis| pace(axis));
         let split = match kept.iter().position(|&axis| pace(axis) < fastest) {
-            Some(first) if size(&kept[first..]) >= SHORT => first,
-            _ if size(&reduced) < SHORT => 0,
+            Some(first) if size(&kept[first..]) >= fewest => first,
+            _ if size(&reduced) < Layout::SHORT_RUN => 0,
             _ => kept.len(),
         };
         (shape::join(&[&kept[..split], &reduced, &kept[split..]]), size(&reduced), size(&kept[split..]))

@@ -28,7 +28,7 @@ pub fn can_reduce(op: Reduction, dtype: DType) -> bool {
 }
 
 pub(crate) fn reduce(op: Reduction, axes: &[usize], input: &Array, output: &Array) -> Result<()> {
-    let (order, len, inner) = input.layout.folding_order(axes);
+    let (order, len, inner) = input.layout.folding_order(axes, Layout::SHORT_RUN);
     fold(op.into(), (&[], 0), &[input.permuted(order)], (len, inner), output)
 }
 
@@ -39,7 +39,7 @@ pub fn reduce_chain(
     inputs: &[Array],
     output: &Array,
 ) -> Result<()> {
-    let (order, len, inner) = Layout::row_major(shape).folding_order(axes);
+    let (order, len, inner) = Layout::row_major(shape).folding_order(axes, Layout::SHORT_RUN);
     let arranged = |input: &Array| input.with(input.layout.broadcast(shape).select(order.clone()));
     fold(
         op.into(),

@@ -41,6 +41,11 @@ impl MemoryOrder {
         MemoryOrder::shared(inputs.iter().map(|input| input.layout).filter(|layout| layout.shape() == shape))
     }
 
+    /// Of a dense array that is not row-major.
+    pub fn axes_of(x: &Tensor) -> Option<Dims> {
+        x.is_dense().then(|| MemoryOrder::among(&[x.as_input()], x.shape()))?.map(|order| order.0)
+    }
+
     /// An input of such work, with its axes in this order.
     pub fn broadcast(&self, layout: &Layout, shape: &[usize]) -> Layout {
         if layout.size() == 1 { layout.clone() } else { self.arrange(&layout.broadcast(shape)) }
@@ -102,6 +107,11 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
             let largest = inputs.iter().map(|input| input.layout).min_by_key(|layout| Reverse(layout.size()));
             let order = MemoryOrder::shared(largest.into_iter())?;
             (Primitive::Concat { axis: inverse_order(&order.0)[axis] }, arranged(&order), order)
+        }
+        Primitive::Scan { op, axis, reverse, inclusive, dtype } if !inputs[0].layout.is_contiguous() => {
+            let order = MemoryOrder::shared([inputs[0].layout].into_iter())?;
+            let axis = inverse_order(&order.0)[axis];
+            (Primitive::Scan { op, axis, reverse, inclusive, dtype }, arranged(&order), order)
         }
         Primitive::Reduce { op, ref axes, dtype }
             if of.shape.len() > 1 && !inputs[0].layout.is_contiguous() =>

@@ -96,12 +96,6 @@ pub(crate) fn concat(axis: usize, inputs: &[View], output: &mut Output) -> Resul
 
 /// Writes a few whole rows of `pitch` elements at a time, so that short pieces of them share their cache lines.
 fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) -> Result<()> {
-    #[inline(always)]
-    fn place<T: Pod>((pieces, apart): (&[T], usize), len: usize, rows: &mut [T], pitch: usize) {
-        for (row, piece) in rows.chunks_mut(pitch).zip(pieces.chunks(apart)) {
-            row[..len].copy_from_slice(&piece[..len]);
-        }
-    }
     let (size, rows, group) = (results.len(), results.len() / pitch, 4 * BLOCK / pitch);
     let filled = inputs.iter().filter(|input| input.layout.size() > 0);
     let inputs = filled.map(|input| input.untransposed()).collect::<Result<SmallVec<[_; 4]>>>()?;
@@ -124,21 +118,41 @@ fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) 
                             (cast_slice(reader.read_bytes(row * *len, count * *len)?), *len)
                         }
                     };
-                    let rows = &mut block[column..];
-                    // A known length needs no call.
-                    match *len {
-                        1 => place(pieces, 1, rows, pitch),
-                        2 => place(pieces, 2, rows, pitch),
-                        3 => place(pieces, 3, rows, pitch),
-                        4 => place(pieces, 4, rows, pitch),
-                        len => place(pieces, len, rows, pitch),
-                    }
+                    copy_rows(pieces, [count, *len], (&mut block[column..], pitch));
                     column += *len;
                 }
             }
             Ok(())
         },
     )
+}
+
+/// Between two matrices of a shape, whose rows each lie some way apart.
+fn copy_rows<T: Pod>(
+    (source, apart): (&[T], usize),
+    [rows, len]: [usize; 2],
+    (target, pitch): (&mut [T], usize),
+) {
+    let (from, to) =
+        (source[..(rows - 1) * apart + len].as_ptr(), target[..(rows - 1) * pitch + len].as_mut_ptr());
+    // A known length needs no call, and two such pieces cover any up to twice as long.
+    macro_rules! in_pieces {
+        ($piece:expr, $($offset:expr),+) => {
+            for row in 0..rows {
+                $(
+                    // SAFETY: the piece lies within a row, and the slices above hold all rows.
+                    unsafe { to.add(row * pitch + $offset).copy_from_nonoverlapping(from.add(row * apart + $offset), $piece) };
+                )+
+            }
+        };
+    }
+    match len {
+        1 => in_pieces!(1, 0),
+        2..4 => in_pieces!(2, 0, len - 2),
+        4..8 => in_pieces!(4, 0, len - 4),
+        8..=16 => in_pieces!(8, 0, len - 8),
+        _ => in_pieces!(len, 0),
+    }
 }
 
 /// How far apart the runs of a length lie, if they can be read in place.
@@ -160,6 +174,22 @@ fn write_region(values: View, region: &Layout, output: &mut Output) -> Result<()
     if region.is_contiguous() {
         let bytes = &mut output.bytes[region.offset() * dtype.size()..][..count * dtype.size()];
         return cast(values, &mut Output { bytes, dtype, shape: values.shape() });
+    }
+    if let (&[rows, len @ ..=BLOCK], &[pitch @ 1..=isize::MAX, 1]) = (region.shape(), region.strides()) {
+        let (pitch, values) = (pitch as usize, values.untransposed()?);
+        let (values, group) = (values.view(), 4 * BLOCK / len);
+        return with_bits!(dtype, T => {
+            let target = &mut output.values::<T>()[region.offset()..][..(rows - 1) * pitch + len];
+            threads::for_chunks(target, threads::items_per_task(rows, len + 4) * pitch, rows * (len + 4), |start, chunk| {
+                let mut reader = Reader::new(values, dtype);
+                for (row, block) in (start / pitch..).step_by(group).zip(chunk.chunks_mut(group * pitch)) {
+                    let count = block.len().div_ceil(pitch);
+                    let source = cast_slice(reader.read_bytes(row * len, count * len)?);
+                    copy_rows((source, len), [count, len], (block, pitch));
+                }
+                Ok(())
+            })
+        });
     }
     fn scatter<T: Pod + Send>(block: &[u8], region: &Layout, start: usize, target: &Shared<T>) {
         let block: &[T] = cast_slice(block);

@@ -2,7 +2,7 @@
 
 use crate::arrays::convert::convert;
 use crate::arrays::reader::{BLOCK, Reader};
-use crate::arrays::runs::gather as gather_run;
+use crate::arrays::runs::{for_each_run, gather as gather_run, repeat_pattern};
 use crate::math::totals::Inexact;
 use crate::memory::Scratch;
 use crate::{Output, View, threads};
@@ -86,6 +86,9 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
         return Ok(());
     }
     let (count, len, work) = (indices.count(), piece.size(), piece.size() + 8);
+    if let Some(offsets) = kept.as_deref().filter(|_| len == 1 && count <= BLOCK) {
+        return with_bits!(source.dtype, T => pick_columns::<T>(source.storage(), &outer.coalesced(), offsets, output.values()));
+    }
     let per_task = threads::items_per_task(size / len, work) * len;
     with_bits!(source.dtype, T => {
         let storage = source.storage::<T>();
@@ -105,7 +108,7 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
                     None => &kept.as_deref().unwrap_or_default()[first..first + most],
                 };
                 let ((run, rest), base) = (run.split_at_mut(offsets.len() * len), outer.position(row));
-                copy_pieces(storage, &piece, offsets.iter().map(|&offset| base.wrapping_add_signed(offset)), run);
+                copy_pieces(storage, &piece, offsets.iter().map(move |&offset| base.wrapping_add_signed(offset)), run);
                 (row, first) = if first + offsets.len() == count { (row + 1, 0) } else { (row, first + offsets.len()) };
                 chunk = rest;
             }
@@ -114,7 +117,25 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
     })
 }
 
-/// Copies the `piece` that starts at each position.
+/// The same few elements of every row.
+fn pick_columns<T: Element>(
+    storage: &[T],
+    rows: &Layout,
+    offsets: &[isize],
+    results: &mut [T],
+) -> Result<()> {
+    let (count, work) = (offsets.len(), 4 * results.len());
+    let per_task = threads::items_per_task(rows.size(), 4 * count) * count;
+    threads::for_chunks(results, per_task, work, |start, chunk| {
+        for_each_run(rows, start / count, chunk.len() / count, |done, len, first, pitch| {
+            repeat_pattern(storage, offsets, (first, pitch), &mut chunk[done * count..][..len * count])
+        });
+        Ok(())
+    })
+}
+
+/// Copies the `piece` that starts at each position. Inlined, its loops would keep their state on the stack.
+#[inline(never)]
 fn copy_pieces<T: Element>(
     storage: &[T],
     piece: &Layout,

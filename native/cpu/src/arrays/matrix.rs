@@ -275,7 +275,7 @@ impl<T: Real> MatrixMut<'_, T> {
 
 /// Interleaving the two halves log2(lanes) times transposes.
 #[inline(always)]
-fn turned<T: Real, S: Simd>(simd: S, mut square: [Lanes<T, S>; 16]) -> [Lanes<T, S>; 16] {
+pub(super) fn turned<T: Real, S: Simd>(simd: S, mut square: [Lanes<T, S>; 16]) -> [Lanes<T, S>; 16] {
     let lanes = Lanes::<T, S>::LEN;
     square = interleave_halves(simd, square);
     square = if lanes > 2 { interleave_halves(simd, square) } else { square };

@@ -11,8 +11,8 @@ const SHORTEST_RUN: usize = 12;
 /// The most elements in a pattern of short axes.
 const PATTERN: usize = 256;
 
-/// So many are copied sooner than the length of a shorter run is looked at.
-const PIECE_BYTES: usize = 128;
+/// A run of up to so many is copied as a piece of a fixed size, which needs no call.
+const PIECE_BYTES: usize = 256;
 
 /// From about here on, the C library copies with one string instruction.
 const LONG_BYTES: usize = 2048;
@@ -26,6 +26,12 @@ pub(crate) fn gather(bytes: &[u8], dtype: DType, layout: &Layout, start: usize, 
 fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
     let (shape, mut split) = (layout.shape(), layout.rank() - 1);
     let mut unit = shape[split];
+    let (bytes, stride) = (unit * size_of::<T>(), layout.strides()[split]);
+    let has_pieces =
+        split > 0 && (0..=1).contains(&stride) && bytes <= PIECE_BYTES && target.len() >= 4 * unit;
+    if has_pieces && unit.max(shape[split - 1]) >= SHORTEST_RUN {
+        return gather_pieces(storage, layout, start, target);
+    }
     if split == 0 || unit >= SHORTEST_RUN || target.len() < 48 {
         return gather_runs(storage, layout, start, target);
     }
@@ -50,19 +56,59 @@ fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &m
         body.len() / unit,
         |done, len, first, stride| {
             let run = &mut body[done * unit..][..len * unit];
-            // The commonest patterns are unrolled.
             match unit {
                 3 if stride == 1 => interleave_colours(
                     [0, 1, 2].map(|at| &storage[first.wrapping_add_signed(pattern[at])..]),
                     run,
                 ),
-                2 => repeat_pattern(storage, &pattern[..2], (first, stride), run),
-                3 => repeat_pattern(storage, &pattern[..3], (first, stride), run),
-                4 => repeat_pattern(storage, &pattern[..4], (first, stride), run),
                 _ => repeat_pattern(storage, &pattern[..unit], (first, stride), run),
             }
         },
     );
+}
+
+/// For short rows of one value, or of neighbours. Each is written as a whole piece, whose end the next rows overwrite.
+fn gather_pieces<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
+    let last = layout.rank() - 1;
+    let (len, repeats) = (layout.shape()[last], layout.strides()[last] == 0);
+    let bytes = (len * size_of::<T>()).next_power_of_two().max(16);
+    let write = match bytes {
+        16 => write_pieces::<T, 16>,
+        32 => write_pieces::<T, 32>,
+        64 => write_pieces::<T, 64>,
+        128 => write_pieces::<T, 128>,
+        _ => write_pieces::<T, PIECE_BYTES>,
+    };
+    let (head, rest) = target.split_at_mut(start.next_multiple_of(len) - start);
+    let rows = (rest.len() + len).saturating_sub(bytes / size_of::<T>()) / len;
+    for_each_run(&layout.select(0..last), start.div_ceil(len), rows, |done, count, first, pitch| {
+        write(storage, (first, pitch), [count, len], repeats, &mut rest[done * len..])
+    });
+    gather_runs(storage, layout, start + head.len() + rows * len, &mut rest[rows * len..]);
+    gather_runs(storage, layout, start, head);
+}
+
+fn write_pieces<T: Pod, const BYTES: usize>(
+    storage: &[T],
+    (first, pitch): (usize, isize),
+    [count, len]: [usize; 2],
+    repeats: bool,
+    target: &mut [T],
+) {
+    let (piece, position) =
+        (BYTES / size_of::<T>(), |row: usize| first.wrapping_add_signed(row as isize * pitch));
+    let target = target[..(count - 1) * len + piece].as_mut_ptr();
+    for row in 0..count {
+        // SAFETY: the slice above holds the piece of every row.
+        let own = unsafe { std::slice::from_raw_parts_mut(target.add(row * len), piece) };
+        if repeats {
+            own.fill(storage[position(row)]);
+        } else if position(row) < storage.len().saturating_sub(piece) {
+            own.copy_from_slice(&storage[position(row)..position(row) + piece]);
+        } else {
+            own[..len].copy_from_slice(&storage[position(row)..][..len]);
+        }
+    }
 }
 
 /// Pictures change between planes and pixels so often that both ways have loops which the compiler vectorizes.
@@ -72,16 +118,34 @@ fn interleave_colours<T: Pod>([red, green, blue]: [&[T]; 3], pixels: &mut [T]) {
     })
 }
 
-fn pick_colour<T: Pod>(pixels: &[T], plane: &mut [T]) {
+fn pick<T: Pod, const COLOURS: usize>(pixels: &[T], plane: &mut [T]) {
     // The last pixel may lack its other colours.
-    plane[plane.len() - 1] = pixels[3 * (plane.len() - 1)];
-    dispatch!(_simd => for (value, pixel) in plane.iter_mut().zip(pixels.as_chunks::<3>().0) {
+    plane[plane.len() - 1] = pixels[COLOURS * (plane.len() - 1)];
+    dispatch!(_simd => for (value, pixel) in plane.iter_mut().zip(pixels.as_chunks::<COLOURS>().0) {
         *value = pixel[0];
     })
 }
 
+/// Copies the elements at some offsets from each of evenly spaced positions.
+#[inline(never)]
+pub(crate) fn repeat_pattern<T: Pod>(
+    storage: &[T],
+    pattern: &[isize],
+    positions: (usize, isize),
+    target: &mut [T],
+) {
+    // The commonest patterns are unrolled.
+    match *pattern {
+        [a] => repeat_unrolled(storage, &[a], positions, target),
+        [a, b] => repeat_unrolled(storage, &[a, b], positions, target),
+        [a, b, c] => repeat_unrolled(storage, &[a, b, c], positions, target),
+        [a, b, c, d] => repeat_unrolled(storage, &[a, b, c, d], positions, target),
+        _ => repeat_unrolled(storage, pattern, positions, target),
+    }
+}
+
 #[inline(always)]
-fn repeat_pattern<T: Pod>(
+fn repeat_unrolled<T: Pod>(
     storage: &[T],
     pattern: &[isize],
     (mut position, stride): (usize, isize),
@@ -120,16 +184,6 @@ fn copy_long(source: &[u8], target: &mut [u8]) {
 
 fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
     for_each_run(layout, start, target.len(), |done, len, position, stride| {
-        // A short run is written as a whole piece, whose end the next runs overwrite.
-        if len * size_of::<T>() <= PIECE_BYTES
-            && let Some(piece) = target[done..].get_mut(..PIECE_BYTES / size_of::<T>())
-        {
-            match (stride, storage[position..].get(..piece.len())) {
-                (0, _) => return piece.fill(storage[position]),
-                (1, Some(source)) => return piece.copy_from_slice(source),
-                _ => {}
-            }
-        }
         let run = &mut target[done..done + len];
         match stride {
             0 => run.fill(storage[position]),
@@ -137,7 +191,12 @@ fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mu
                 copy_long(cast_slice(&storage[position..position + len]), cast_slice_mut(run))
             }
             1 if len > 4 => run.copy_from_slice(&storage[position..position + len]),
-            3 if len >= 64 => pick_colour(&storage[position..], run),
+            -1 => run
+                .iter_mut()
+                .zip(storage[position + 1 - len..=position].iter().rev())
+                .for_each(|(to, from)| *to = *from),
+            2 if len >= 16 => pick::<T, 2>(&storage[position..], run),
+            3 if len >= 64 => pick::<T, 3>(&storage[position..], run),
             _ => {
                 for (step, value) in run.iter_mut().enumerate() {
                     *value = storage[position.wrapping_add_signed(step as isize * stride)];
@@ -165,8 +224,15 @@ pub(crate) fn for_each_run(
     }
     let (row_len, stride, rows, row_stride) =
         (shape[last], strides[last], shape[last - 1], strides[last - 1]);
-    let (mut column, mut row) = (start % row_len, start / row_len % rows);
-    let (mut row_position, mut done) = (layout.position(start - column), 0);
+    let (planes, plane_stride) = if last > 1 { (shape[last - 2], strides[last - 2]) } else { (1, 0) };
+    let (mut column, mut row, mut plane, mut row_position) = match start {
+        0 => (0, 0, 0, layout.offset()),
+        _ => {
+            let (line, column) = (start / row_len, start % row_len);
+            (column, line % rows, line / rows % planes, layout.position(start - column))
+        }
+    };
+    let mut done = 0;
     loop {
         let len = (row_len - column).min(count - done);
         visit(done, len, row_position.wrapping_add_signed(column as isize * stride), stride);
@@ -175,10 +241,13 @@ pub(crate) fn for_each_run(
             return;
         }
         (column, row) = (0, row + 1);
-        if row == rows {
-            (row, row_position) = (0, layout.position(start + done));
-        } else {
+        if row < rows {
             row_position = row_position.wrapping_add_signed(row_stride);
+        } else if plane + 1 < planes {
+            (row, plane) = (0, plane + 1);
+            row_position = row_position.wrapping_add_signed(plane_stride - (rows as isize - 1) * row_stride);
+        } else {
+            (row, plane, row_position) = (0, 0, layout.position(start + done));
         }
     }
 }

@@ -27,6 +27,7 @@ mod functions;
 mod fused;
 mod loops;
 pub(crate) mod optimizer;
+mod small;
 mod tiles;
 mod unary;
 
@@ -137,6 +138,9 @@ impl Plan {
             && let Some(direct) = Direct::new(self, inputs, output)
         {
             return direct.run(self, output);
+        }
+        if (1..=small::MOST).contains(&output.size()) {
+            return small::run(self, inputs, output);
         }
         self.run_blocks(false, inputs, output)
     }

@@ -1,13 +1,17 @@
 //! Running sums, products, maxima and minima.
 
+use crate::arrays::planes::{self, map_planes};
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::math::totals::{Inexact, Product, Sum};
 use crate::simd::isa::prefetch_ahead;
 use crate::simd::stream::{Fence, STREAMED_BYTES};
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use corten_base::{DType, Element, Kind, ReduceOp, Result};
+
+/// Shorter lines do not repay a vector loop.
+const NARROW: usize = 14;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Direction {
@@ -22,15 +26,18 @@ pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut
     if op == ReduceOp::Sum
         && dtype.compute() == DType::F32
         && inner == 1
+        && len > planes::LONGEST
         && direction.inclusive
         && !direction.reverse
     {
-        return output.write_as(|results| for_blocks(input, results, len, &running_sums));
+        return output.write_as(|results| {
+            for_blocks(input, results, [len, 1], &|_, row, results| running_sums(row, results))
+        });
     }
     if dtype.is_inexact() && matches!(op, ReduceOp::Sum | ReduceOp::Prod) {
         return with_inexact!(dtype, T => {
             let kernel = if op == ReduceOp::Sum { wide_sums::<T> } else { wide_products::<T> };
-            output.write_as(|results| for_blocks(input, results, len * inner, &|block, results| {
+            output.write_as(|results| for_blocks(input, results, [len, inner], &|inner, block, results| {
                 kernel((direction, inner), block, results);
             }))
         });
@@ -42,7 +49,7 @@ pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut
             (ReduceOp::Min, Some((_, highest))) => highest.cast(),
             _ => identity,
         };
-        output.write_as(|results: &mut [T]| for_blocks(input, results, len * inner, &|block, results| {
+        output.write_as(|results: &mut [T]| for_blocks(input, results, [len, inner], &|inner, block, results| {
             scan_block((direction, inner), identity, combine, |total| total, block, results);
         }))
     })
@@ -56,14 +63,27 @@ fn integer_range(dtype: DType) -> Option<(i64, i64)> {
     })
 }
 
-type BlockKernel<'a, T> = &'a (dyn Fn(&[T], &mut [T]) + Sync);
+/// Scans a block whose lines have the given length.
+type BlockKernel<'a, T> = &'a (dyn Fn(usize, &[T], &mut [T]) + Sync);
 
-fn for_blocks<T: Element>(input: View, results: &mut [T], len: usize, kernel: BlockKernel<T>) -> Result<()> {
+fn for_blocks<T: Element>(
+    input: View,
+    results: &mut [T],
+    [lines, inner]: [usize; 2],
+    kernel: BlockKernel<T>,
+) -> Result<()> {
+    if lines == input.width() && inner == 1 && lines <= planes::LONGEST && size_of::<T>() >= 4 {
+        return map_planes((input, T::DTYPE), &mut Output::of(results, input.shape()), 4, &|planes| {
+            kernel(planes.rows, cast_slice(planes.values), cast_slice_mut(planes.results))
+        });
+    }
+    let (len, input) = (lines * inner, input.untransposed()?);
+    let input = input.view();
     let per_task = threads::items_per_task(results.len() / len, 4 * len);
     threads::for_chunks(results, per_task * len, 4 * input.layout.size(), |start, chunk| {
         let mut reader = Reader::new(input, T::DTYPE);
         for (start, results) in (start..).step_by(len).zip(chunk.chunks_exact_mut(len)) {
-            kernel(reader.read(start, len)?, results);
+            kernel(inner, reader.read(start, len)?, results);
         }
         Ok(())
     })
@@ -118,6 +138,21 @@ fn scan_block<T: Element, A: Copy>(
         return if reverse { pairs.rev().for_each(each) } else { pairs.for_each(each) };
     }
     let (len, mut few, mut many) = (block.len() / inner, [identity; 32], Vec::new());
+    if inner < NARROW {
+        // Each total stays in a register for some lines, and the CPU overlaps the columns.
+        const STRIP: usize = 16;
+        for first in (0..len).step_by(STRIP) {
+            for (column, kept) in few[..inner].iter_mut().enumerate() {
+                let mut total = *kept;
+                for line in first..len.min(first + STRIP) {
+                    let at = if reverse { len - 1 - line } else { line } * inner + column;
+                    step(&mut total, block[at], &mut results[at]);
+                }
+                *kept = total;
+            }
+        }
+        return;
+    }
     if inner > few.len() {
         many.resize(inner.min(4 * BLOCK), identity);
     }

@@ -1,3 +1,4 @@
+use crate::arrays::planes::{self, Planes, map_planes};
 use crate::arrays::rows::{SHORT_ROW, map_groups, map_rows, rows_at_once};
 use crate::elementwise::unary_kernel;
 use crate::math::lanes::{self, RowFold, fold_each_row, map_short_rows};
@@ -17,6 +18,10 @@ const PIECE: usize = 1 << 13;
 pub(crate) fn softmax(log: bool, input: View, output: &mut Output) -> Result<()> {
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let len = input.width();
+        if planes::are_quicker(input) {
+            let output = &mut Output::of(results, input.shape());
+            return map_planes((input, T::DTYPE), output, 5, &|planes| softmax_planes::<T>(log, planes));
+        }
         if len < SHORT_ROW {
             let group = rows_at_once(len, results.len());
             return map_groups(input, results, (len, 5), group, || {
@@ -35,6 +40,42 @@ pub(crate) fn softmax(log: bool, input: View, output: &mut Output) -> Result<()>
     }))
 }
 
+fn apply<T: Real>(op: UnaryOp, from: &[T], to: &mut [T]) {
+    (unary_kernel(op, T::DTYPE).run)(&[cast_slice(from)], cast_slice_mut(to))
+}
+
+fn softmax_planes<T: Real>(log: bool, Planes { rows, values, results, spare }: Planes) {
+    #[inline(always)]
+    fn update<T: Real>(target: &mut [T], others: &[T], combine: impl Fn(T, T) -> T) {
+        target.iter_mut().zip(others).for_each(|(value, &other)| *value = combine(*value, other));
+    }
+    let (values, results): (&mut [T], &mut [T]) = (cast_slice_mut(values), cast_slice_mut(results));
+    let (totals, factors) = cast_slice_mut(spare)[..2 * rows].split_at_mut(rows);
+    dispatch!(_simd => {
+        totals.fill(T::LOWEST);
+        for plane in values.chunks_exact(rows) {
+            update(totals, plane, T::larger);
+        }
+        for plane in values.chunks_exact_mut(rows) {
+            update(plane, totals, T::sub);
+        }
+    });
+    apply(UnaryOp::Exp, values, results);
+    dispatch!(_simd => {
+        totals.fill(T::ZERO);
+        for plane in results.chunks_exact(rows) {
+            update(totals, plane, T::add);
+        }
+    });
+    apply(if log { UnaryOp::Log } else { UnaryOp::Reciprocal }, totals, factors);
+    if log {
+        results.copy_from_slice(values);
+    }
+    dispatch!(_simd => for plane in results.chunks_exact_mut(rows) {
+        if log { update(plane, factors, T::sub) } else { update(plane, factors, T::mul) }
+    })
+}
+
 /// Takes each step for all the rows, so that no lanes lie idle in the exponentials.
 fn softmax_short_rows<T: Real>(
     log: bool,
@@ -45,14 +86,11 @@ fn softmax_short_rows<T: Real>(
     let (count, (powers, room)) = (all.len() / len, room.split_at_mut(all.len()));
     let (maxima, room) = room.split_at_mut(count);
     let (sums, factors) = room[..2 * count].split_at_mut(count);
-    let map = |op, from: &[T], to: &mut [T]| {
-        (unary_kernel(op, T::DTYPE).run)(&[cast_slice(from)], cast_slice_mut(to))
-    };
     fold_each_row(RowFold::Max, rows, maxima);
     dispatch!(simd => map_short_rows(simd, rows, results, #[inline(always)] |x, row, _| x - maxima[row]));
-    map(UnaryOp::Exp, results, powers);
+    apply(UnaryOp::Exp, results, powers);
     fold_each_row(RowFold::Sum, (powers, len), sums);
-    map(if log { UnaryOp::Log } else { UnaryOp::Reciprocal }, sums, factors);
+    apply(if log { UnaryOp::Log } else { UnaryOp::Reciprocal }, sums, factors);
     dispatch!(simd => if log {
         map_short_rows(simd, rows, results, #[inline(always)] |x, row, _| x - maxima[row] - factors[row])
     } else {

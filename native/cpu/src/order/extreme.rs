@@ -1,5 +1,7 @@
 //! The position of each row's extreme.
 
+use super::abreast::{self, Order};
+use crate::arrays::planes;
 use crate::arrays::rows::{map_groups, map_rows, rows_at_once};
 use crate::folds::reduce::fold_run;
 use crate::math::number::{Ordered, Real};
@@ -13,6 +15,9 @@ const LONGEST_TRACKED: usize = 1 << 24;
 
 pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Result<()> {
     let len = input.width();
+    if planes::are_quicker(input) && abreast::is_quicker(input, 1) {
+        return abreast::positions(Order { largest, nan_first: true }, 1, input, output);
+    }
     if input.dtype.kind() == Kind::Float && (16..=LONGEST_TRACKED).contains(&len) {
         let group = if len < 256 { rows_at_once(len, input.layout.size()) } else { 1 };
         return with_real!(input.dtype, T => map_groups(input, output.values(), (1, 1), group, || {

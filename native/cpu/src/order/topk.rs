@@ -1,5 +1,6 @@
 //! The positions of the first `k` values of each row, in order.
 
+use super::abreast::{self, Order};
 use crate::arrays::rows::{map_groups, map_rows, rows_at_once};
 use crate::math::number::Ordered;
 use crate::memory::Scratch;
@@ -44,6 +45,9 @@ impl Entry for [u64; 2] {
 }
 
 pub(crate) fn topk(k: usize, largest: bool, input: View, output: &mut Output) -> Result<()> {
+    if abreast::is_quicker(input, k) {
+        return abreast::positions(Order::of_values(largest), k, input, output);
+    }
     with_ordered!(input.dtype, T => if input.width() <= COUNTED {
         count_ranks::<T>(k, largest, input, output.values())
     } else if 8 * k > input.width() {

@@ -5,7 +5,7 @@ use crate::Tensor;
 use crate::apply::apply;
 use crate::transforms::at_once;
 use corten_base::shape::Tuple;
-use corten_base::{BinaryOp, DType, Dims, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure};
+use corten_base::{BinaryOp, DType, Dims, Kind, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure};
 
 /// The axes of a reduction, and whether they stay in the result with size 1.
 #[derive(Clone, Copy)]
@@ -94,9 +94,11 @@ pub fn vector_norm(x: &Tensor, p: f64, over: Over) -> Result<Tensor> {
 
 /// The p-norm over a `divisor`, in the compute type. The norm itself need not fit that.
 fn norm_over(x: &Tensor, p: f64, over: Over, divisor: f64) -> Result<Tensor> {
-    let wide = cast(x, x.dtype().inexact().compute())?;
+    // The CPU's kernel widens 16-bit floats as it reads them.
+    let is_read_as_is = p == 2.0 && x.is_dense() && x.dtype().kind() == Kind::Float;
+    let wide = if is_read_as_is { x.clone() } else { cast(x, x.dtype().inexact().compute())? };
     let sizes = if p == 2.0 && wide.dtype() != DType::C64 { wide } else { unary(UnaryOp::Abs, &wide)? };
-    let dtype = sizes.dtype();
+    let dtype = sizes.dtype().compute();
     let norm = match p {
         0.0 => cast(&sum(&cast(&sizes, DType::Bool)?, over)?, dtype)?,
         1.0 => return reduce_as(Reduction::Mean { count: divisor }, &sizes, over, dtype),

@@ -2,9 +2,11 @@
 
 use super::{
     Operand, Over, Scan, add, binary, binary_reversed, broadcast_to, cast, clip, concat, copy, fitted,
-    gathered, iota, minimum, narrowed, reduce, reshaped, scan, scatter_into, sum, with_spans, zeros,
+    gathered, inverse_order, iota, minimum, narrowed, permuted, reduce, reshaped, scan, scatter_into, sum,
+    with_spans, zeros,
 };
 use crate::Tensor;
+use crate::memory_order::MemoryOrder;
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Dims, Kind, ReduceOp, Result, Scalar, Span, ensure};
 use std::ops::Range;
@@ -145,8 +147,13 @@ pub fn pad(x: &Tensor, widths: &[[i64; 2]], padding: Padding) -> Result<Tensor> 
     match padding {
         _ if *shape == *kept.shape() => Ok(kept),
         Padding::Constant(value) => {
-            let background = copy(&fitted("pad", Operand::Number(value), x.dtype(), &shape)?.following(x))?;
-            with_spans("pad", background, spans, &kept)
+            let framed = |kept: &Tensor, shape: &[usize], spans| {
+                let background = fitted("pad", Operand::Number(value), x.dtype(), shape)?.following(x);
+                with_spans("pad", copy(&background)?, spans, kept)
+            };
+            let Some(order) = MemoryOrder::axes_of(&kept) else { return framed(&kept, &shape, spans) };
+            let (shape, spans): (Dims, _) = order.iter().map(|&axis| (shape[axis], spans[axis])).unzip();
+            permuted(&framed(&permuted(&kept, &order)?, &shape, spans)?, &inverse_order(&order))
         }
         _ => (0..x.rank()).filter(|&axis| shape[axis] > spans[axis].len).try_fold(kept, |x, axis| {
             ensure!(spans[axis].len > 0, "pad", "axis {axis} is empty, so only a constant can pad it");

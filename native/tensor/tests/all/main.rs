@@ -15,6 +15,7 @@ mod products;
 mod programs;
 mod ranges;
 mod rows;
+mod short_axes;
 mod vector_math;
 mod weights;
 mod windows;

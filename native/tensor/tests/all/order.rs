@@ -7,11 +7,11 @@ use proptest::prelude::*;
 use std::cmp::Ordering;
 
 /// NaN is the largest value, and the zeros are equal.
-fn rising(a: f64, b: f64) -> Ordering {
+pub fn rising(a: f64, b: f64) -> Ordering {
     a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()))
 }
 
-fn order(row: &[f64], largest: bool) -> Vec<usize> {
+pub fn order(row: &[f64], largest: bool) -> Vec<usize> {
     let mut positions: Vec<usize> = (0..row.len()).collect();
     positions.sort_by(|&a, &b| if largest { rising(row[b], row[a]) } else { rising(row[a], row[b]) });
     positions
@@ -95,9 +95,12 @@ proptest! {
 fn sorting_keeps_the_bits_of_zeros_and_nans() {
     let given = [0xffc0_0001, 0x8000_0000, 0x7fc0_0002, 0, 0xff80_0000u32];
     let x = Tensor::from_slice(&given.map(f32::from_bits), &[5]).unwrap();
+    let many = ops::broadcast_to(&ops::flip(&x, &[0]).unwrap(), &[20, 5]).unwrap();
     let bits =
         |result: &Tensor| result.to_vec::<f32>().unwrap().into_iter().map(f32::to_bits).collect::<Vec<_>>();
     on_every_isa(|| ops::sort(&x, 0), |result| assert_eq!(bits(result), [4, 1, 3, 2, 0].map(|at| given[at])));
+    let sorted = [4, 1, 3, 2, 0].map(|at| given[at]).repeat(20);
+    on_every_isa(|| ops::sort(&many, 1), |result| assert_eq!(bits(result), sorted));
 }
 
 #[test]

@@ -7,6 +7,7 @@
 mod careful;
 mod tree;
 
+use crate::arrays::planes;
 use crate::arrays::reader::Reader;
 use crate::elementwise::{Fused, FusedReader};
 use crate::math::lanes::{RowFold, fold_each_row};
@@ -17,7 +18,7 @@ use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
 use corten_base::{Bool, Complex32, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
-use tree::{Fold, LONG_ROW, Loop, ROW_SEGMENT, fold_rows};
+use tree::{COLUMN_SEGMENT, Fold, LONG_ROW, Loop, ROW_SEGMENT, fold_rows};
 
 /// A [`Fold`] that combines a term of each value.
 macro_rules! fold {
@@ -88,13 +89,23 @@ pub(crate) fn reduce(op: Reduction, axes: &[usize], input: View, output: &mut Ou
     fold_source(op, Source::Stored(input.with(&input.layout.select(order))), (len, inner), output)
 }
 
-/// Rows that lie end to end are folded where they lie, however short.
+/// Rows that lie end to end are folded where they lie, however short, along them or across many of them.
 fn folding_order(layout: &Layout, axes: &[usize]) -> (Dims, usize, usize) {
     let first = layout.rank() - axes.len();
     if layout.is_contiguous() && axes.first().is_some_and(|&axis| axis == first) {
         return ((0..layout.rank()).collect(), layout.shape()[first..].iter().product(), 1);
     }
-    layout.folding_order(axes)
+    if layout.size() >= 2 * COLUMN_SEGMENT {
+        let (order, len, inner) = layout.folding_order(axes, 2);
+        let lines = layout.select(order.clone()).coalesced();
+        if len >= COLUMN_SEGMENT
+            && lines.strides().last() == Some(&1)
+            && lines.shape().last() >= Some(&(len * inner))
+        {
+            return (order, len, inner);
+        }
+    }
+    layout.folding_order(axes, Layout::SHORT_RUN)
 }
 
 /// Reduces the only output of a chain without storing it. That output has `shape`, and the result's compute type.
@@ -133,7 +144,7 @@ fn fold_source(op: Reduction, input: Source, sizes: (usize, usize), output: &mut
         Reduction::MeanSquare { count, root } => with_real!(dtype, T => output.write_as(|results: &mut [T]| {
             let (squares, sums) = (fold!(0.0, T::plus, |x: T| x * x), fold!(0.0, T::plus, same::<T>));
             let side_by_side = |rows: &[T], results: &mut [T]| fold_each_row(RowFold::Squares, (rows, len), results);
-            let along: Loop<T, T> = if len < LONG_ROW { &side_by_side } else { squares.along };
+            let along: Loop<T, T> = if (planes::LONGEST + 1..LONG_ROW).contains(&len) { &side_by_side } else { squares.along };
             Fold { along, ..squares }.middle_axis(&sums, input, sizes, results)?;
             // Below this, squares that underflowed may have mattered.
             let least = T::MIN_POSITIVE * len as T;
@@ -178,7 +189,7 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
         ReduceOp::Min => Some(RowFold::Min),
         ReduceOp::Prod => None,
     };
-    if let Some(how) = how.filter(|_| sizes.0 > 0) {
+    if let Some(how) = how.filter(|_| sizes.0 > planes::LONGEST) {
         return with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
             fold_rows(&|rows, results| fold_each_row(how, (rows, sizes.0), results), input, sizes.0, results)
         }));

@@ -1,13 +1,15 @@
 //! The order in which an operation's loops meet the elements: segments of a fixed length, then their totals.
 
 use super::Source;
+use crate::arrays::planes;
 use crate::arrays::reader::BLOCK;
 use crate::memory::Scratch;
 use crate::{View, threads};
+use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Element, Layout, Result};
 
 pub(super) const ROW_SEGMENT: usize = 4096;
-const COLUMN_SEGMENT: usize = 128;
+pub(super) const COLUMN_SEGMENT: usize = 128;
 
 /// Shorter lines would leave most of a vector loop unused.
 const SHORT_LINE: usize = 64;
@@ -44,6 +46,10 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
         };
         let segments = len.div_ceil(if inner == 1 { ROW_SEGMENT } else { abreast * COLUMN_SEGMENT });
         let fold_segments = |results: &mut [A]| match inner {
+            // Both ways take the values in turn, so the number of rows does not show in the results.
+            1 if len <= planes::LONGEST && size_of::<T>() >= 4 && results.len() >= Layout::SHORT_RUN => {
+                self.short_rows(input, len, results)
+            }
             1 if segments == 1 => fold_rows(self.along, input, len, results),
             1 => self.segments(input, len, segments, results),
             _ if abreast > 1 => self.short_columns(rest, input, (len, inner), abreast, results),
@@ -69,6 +75,22 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
 
     fn are_settled(&self, totals: &[A]) -> bool {
         self.settled.is_some_and(|settled| totals.iter().all(|&total| total == settled))
+    }
+
+    fn short_rows(&self, input: Source, len: usize, results: &mut [A]) -> Result<()> {
+        let group = planes::abreast(len).min(results.len());
+        let per_task = threads::items_per_task(results.len(), 2 * len).next_multiple_of(group);
+        threads::for_chunks(results, per_task, 2 * input.size(), |first, chunk| {
+            let (mut reader, mut room) = (input.reader(T::DTYPE)?, Scratch::<T>::new(group * len)?);
+            for (row, totals) in (first..).step_by(group).zip(chunk.chunks_mut(group)) {
+                let rows: &[T] = reader.read(row * len, totals.len() * len)?;
+                let planes = &mut room[..rows.len()];
+                planes::turn(cast_slice(rows), [totals.len(), len], cast_slice_mut(planes));
+                totals.fill(self.identity);
+                (self.across)(planes, totals);
+            }
+            Ok(())
+        })
     }
 
     fn segments(&self, input: Source, len: usize, segments: usize, results: &mut [A]) -> Result<()> {

@@ -8,11 +8,13 @@ mod quick;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use super::abreast::FEWEST_ROWS;
+use crate::arrays::planes::{self, Planes, map_planes};
 use crate::arrays::rows::map_rows;
 use crate::math::number::{Ordered, Real};
 use crate::memory::Scratch;
 use crate::{Output, View, threads};
-use bytemuck::{Pod, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use corten_base::{DType, Element, Result};
 
 /// The cost of sorting, for each element.
@@ -112,6 +114,10 @@ pub(crate) fn sort(input: View, output: &mut Output) -> Result<()> {
 
 fn sort_as<T: Sortable>(input: View, output: &mut Output) -> Result<()> {
     output.write_as(|results| {
+        if input.width() <= planes::LONGEST && input.layout.size() >= FEWEST_ROWS * input.width() {
+            let output = &mut Output::of(results, input.shape());
+            return map_planes((input, T::DTYPE), output, input.width(), &sort_planes::<T>);
+        }
         map_rows(input, results, (input.width(), WORK), || {
             let mut spare = Scratch::new(input.width())?;
             Ok(move |row: &[T], results: &mut [T]| {
@@ -129,6 +135,23 @@ fn sort_as<T: Sortable>(input: View, output: &mut Output) -> Result<()> {
                 });
             })
         })
+    })
+}
+
+/// By insertion.
+fn sort_planes<T: Sortable>(Planes { rows, values, results, .. }: Planes) {
+    let (values, keys): (&[T], &mut [T::Key]) = (cast_slice(values), cast_slice_mut(results));
+    dispatch!(_simd => {
+        keys.iter_mut().zip(values).for_each(|(key, value)| *key = value.encode());
+        for newest in 1..keys.len() / rows {
+            for lower in (1..=newest).rev() {
+                let (earlier, later) = keys[(lower - 1) * rows..].split_at_mut(rows);
+                for (a, b) in earlier.iter_mut().zip(later) {
+                    (*a, *b) = ((*a).min(*b), (*a).max(*b));
+                }
+            }
+        }
+        keys.iter_mut().for_each(|key| *key = T::decode(*key));
     })
 }
 
