@@ -22,6 +22,7 @@ mod thin;
 mod tile;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::arrays::planes;
 use crate::math::number::Real;
 use crate::simd::isa::Present;
 
@@ -30,7 +31,7 @@ use crate::simd::caches::caches;
 use crate::{Output, View, threads};
 pub(crate) use best::best_columns;
 pub(crate) use block::{Right, multiply_block};
-use bytemuck::cast_slice;
+use bytemuck::{cast_slice, cast_slice_mut};
 pub(crate) use compact::quantized;
 use corten_base::{DType, Kind, Layout, ReduceOp, Result, shape};
 pub(crate) use epilogue::{Epilogue, Features, add};
@@ -54,6 +55,9 @@ const MOST_PACKED: usize = 1 << 24;
 
 /// From this depth on, a product with few results is shared out along its depth.
 const DEEP: usize = 8192;
+
+/// With up to so many columns, transposing a column-major left operand would take longer than the product.
+const NARROW: usize = 16;
 
 /// The batch indices of the left and right matrices that make each result.
 type Pairs<'a> = &'a (dyn Fn(usize) -> [usize; 2] + Sync);
@@ -102,6 +106,9 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
         if count == 1 {
             let [of_left, of_right] = pairs(0);
             let (own_left, own_right) = (matrix_at(left, of_left), matrix_at(right, of_right));
+            if own_left.strides()[0] == 1 && rows >= 4 * NARROW && (2..=NARROW).contains(&columns) && sizes.depth >= 2 * columns {
+                return multiply_turned(left.with(&own_left), right.with(&own_right), results);
+            }
             return multiply(left.with(&own_left), right.with(&own_right), false, &Epilogue::NONE, results);
         }
         let left = left.typed::<T>(|layout| columns == 1 || has_contiguous_rows(layout))?;
@@ -161,6 +168,22 @@ fn multiply<T: Real>(
         return epilogue.finish_in_place(MatrixMut::new(results, columns));
     }
     multiply_batch(1, &|_| (left.into(), Right::Plain(right)), epilogue, MatrixMut::new(results, columns))
+}
+
+/// Through the transpose of the product, in which a column-major left operand is read along its memory.
+fn multiply_turned<T: Real>(left: View, right: View, results: &mut [T]) -> Result<()> {
+    let (first, second) = (right.layout.select([1, 0]), left.layout.select([1, 0]));
+    let mut turned = Scratch::<T>::new(results.len())?;
+    // A left operand is not kept in panels, however often it comes.
+    multiply(
+        right.with(&first),
+        View { derived: None, ..left.with(&second) },
+        false,
+        &Epilogue::NONE,
+        &mut turned,
+    )?;
+    planes::turn(cast_slice(&turned), [right.width(), left.shape()[0]], cast_slice_mut(results));
+    Ok(())
 }
 
 /// The slabs' depth follows from the shapes alone, so their sum does not depend on the threads.

@@ -62,6 +62,23 @@ proptest! {
     }
 
     #[test]
+    fn running_moments_give_the_gradients_of_the_formula(shape in [size(20), size(9), size(3000)], how in arrangement()) {
+        let inputs = [arranged(1, &shape, DType::F64, how), random(2, &shape[1..2], DType::F64), random(3, &shape[1..2], DType::F64)];
+        let g = random(4, &shape, DType::F64);
+        let (xs, scales, gs, gain) = (values(&inputs[0]), values(&inputs[1]), values(&g), 0.501f64.sqrt().recip());
+        let mut expected = vec![0.0; xs.len() + 2 * shape[1]];
+        for (at, (x, g)) in xs.iter().zip(gs).enumerate() {
+            let channel = at / shape[2] % shape[1];
+            expected[at] = g * gain * scales[channel];
+            expected[xs.len() + channel] += g * gain * (x - 0.5);
+            expected[xs.len() + shape[1] + channel] += g;
+        }
+        let pullback = vjp(|all: Vec<Tensor>| normalized(&all, false, false), &inputs, &[0, 1, 2]).unwrap().1;
+        let flat: Vec<Tensor> = pullback.apply(&[Some(g)]).unwrap().iter().map(|x| ops::reshape(x, &[-1]).unwrap()).collect();
+        assert_close(&ops::concat(&flat, 0).unwrap(), &expected, (shape[0] * shape[2]) as f64);
+    }
+
+    #[test]
     fn kernels_agree(batch in 1..4usize, channels in size(9), places in prop_oneof![16..70usize, 16..2500usize], training: bool,
                      wide: bool, in_columns: bool, how in arrangement()) {
         let dtype = if wide { DType::F64 } else { DType::F32 };

@@ -29,6 +29,11 @@ proptest! {
     }
 
     #[test]
+    fn a_column_major_matrix_by_a_few_columns(m in 60..200usize, k in size(90), n in 1..18usize, dtype in float(), how in arrangement()) {
+        check_matmul(1, (m, k, n), dtype, [Arrangement::Transposed, how]);
+    }
+
+    #[test]
     fn linear(m in size(220), k in size(600), n in size(140), dtype in float(), flags: [bool; 3],
               how in [arrangement(), arrangement(), arrangement()]) {
         let (x, weight) = (arranged(1, &[m, k], dtype, how[0]), arranged(2, &[n, k], dtype, how[1]));

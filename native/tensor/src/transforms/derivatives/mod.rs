@@ -184,6 +184,9 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
                 .chain([None, None])
                 .collect()
         }
+        BatchNorm { epsilon, own_moments: false } if !wanted[3] && !wanted[4] => {
+            normalization::pull_running(at.inputs, epsilon, g, wanted)?
+        }
         Recurrence(gates) if cotangents[1].is_none() => {
             recurrence::pull(gates, at, g, cotangents.get(2).cloned().flatten())?
         }

@@ -1,13 +1,13 @@
-//! The vjp of layer norm and RMS norm.
+//! The vjps of layer norm, RMS norm and a batch norm whose moments are given.
 
 use super::Derivatives;
 use super::formula::of;
 use crate::Tensor;
 use crate::apply::{Results, apply, apply_several};
-use crate::ops::{Over, cast, reduce_as, reshaped, sum};
+use crate::ops::{Over, cast, expand_dims, reduce_as, reshaped, sum};
 use crate::transforms::at_once::fused;
 use corten_base::shape::with_size;
-use corten_base::{BinaryOp, Primitive, Reduction, Result};
+use corten_base::{BinaryOp, Primitive, Reduction, Result, UnaryOp};
 
 pub(super) fn pull(
     inputs: &[Tensor],
@@ -25,6 +25,27 @@ pub(super) fn pull(
     let [of_x, of_scale, of_shift] =
         apply_several(&Primitive::NormalizeGradients { centered, epsilon }, &operands)?;
     Ok([of_x].into_iter().chain(has_scale.then_some(of_scale)).chain([of_shift]).map(Some).collect())
+}
+
+/// For a batch norm whose running moments are constants.
+pub(super) fn pull_running(
+    inputs: &[Tensor],
+    epsilon: f64,
+    g: &Tensor,
+    wanted: &[bool],
+) -> Result<Derivatives> {
+    let (gains, over) = (&(of(&inputs[4]) + epsilon).map(UnaryOp::Rsqrt).0?, Over::axes(&[0, 2]));
+    let pull = |input: usize| match input {
+        0 => (of(g) * &expand_dims(&(of(gains) * &inputs[1]).0?, &[1])?).0,
+        1 => {
+            let operands = [inputs[0].clone(), expand_dims(&inputs[3], &[1])?, g.clone()];
+            let mut sums =
+                fused(&operands, &|all| Ok(vec![Some(sum(&((of(&all[0]) - &all[1]) * &all[2]).0?, over)?)]))?;
+            (of(gains) * &sums.remove(0).expect("just given")).0
+        }
+        _ => sum(g, over),
+    };
+    (0..wanted.len()).map(|input| wanted[input].then(|| pull(input)).transpose()).collect()
 }
 
 /// [`Primitive::NormalizeGradients`] from separate operations.
