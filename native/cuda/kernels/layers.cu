@@ -67,7 +67,7 @@ KERNEL normalize(Index rows, Index len, Index centered, Wide<T> root, T* __restr
 struct Channel {
     Index number, channels, places;
 
-    Index operator()(Index at) const { return (at / places * channels + number) * places + at % places; }
+    Index operator()(Index at) const { return (quotient(at, places) * (channels - 1) + number) * places + at; }
 };
 
 template <class T, class In>
@@ -76,6 +76,20 @@ KERNEL moments(Index count, Index channels, Index places, T* means, T* deviation
         auto x = [&](Index at) { return convert<T>(in[Channel{number, channels, places}(at)]); };
         Moments<T> own = moments_of<BLOCK, T>(Reread<BLOCK, T, decltype(x)>{count, x}, x, true, 0);
         if (threadIdx.x == 0) means[number] = own.mean, deviations[number] = own.deviation;
+    }
+}
+
+// Of equal parts, as (parts, channels). The variance is the mean of theirs, plus that of their means.
+template <class T>
+KERNEL join_moments(Index parts, Index channels, T* means, T* deviations, const T* part_means, const T* part_deviations) {
+    FOR_EACH (number, channels, WARP) {
+        auto of = [&](const T* values, bool centered) {
+            auto x = [&](Index part) { return values[part * channels + number]; };
+            return moments_of<WARP, T>(Reread<WARP, T, decltype(x)>{parts, x}, x, centered, 0);
+        };
+        const Moments<T> between = of(part_means, true), within = of(part_deviations, false);
+        if (member<WARP>() == 0)
+            means[number] = between.mean, deviations[number] = op::hypot(between.deviation, within.deviation);
     }
 }
 
@@ -90,21 +104,32 @@ KERNEL batch_norm(Index size, Index channels, Index places, Index own_moments, T
     }
 }
 
+// The first pass leaves two sums for each part of a channel, and the second reads those of all parts.
 template <class T, class In, class Cotangent>
-KERNEL batch_norm_gradients(Index count, Index channels, Index places, T epsilon, T* of_scales, T* of_shifts, T* out,
-                          const T* scales, const T* means, const T* deviations, const In& in,
-                          const Cotangent& cotangent) {
-    FOR_EACH (number, channels, BLOCK) {
-        Channel index{number, channels, places};
-        T deviation = op::hypot(deviations[number], sqrt(epsilon));
-        auto x = [&](Index at) { return standardized(convert<T>(in[index(at)]), means[number], deviation); };
+KERNEL batch_norm_gradients(Index count, Index parts, Index channels, Index places, Index is_first, T epsilon, T* sums,
+                          T* of_scales, T* of_shifts, T* __restrict__ out, const T* scales, const T* means,
+                          const T* deviations, const In& in, const Cotangent& cotangent) {
+    FOR_EACH (item, parts * channels, BLOCK) {
+        const Channel index{item, parts * channels, places};
+        const Index number = item % channels;
+        const T mean = means[number], deviation = op::hypot(deviations[number], sqrt(epsilon));
+        auto x = [&](Index at) { return standardized(convert<T>(in[index(at)]), mean, deviation); };
         auto g = [&](Index at) { return convert<T>(cotangent[index(at)]); };
-        T sum = sum_over<BLOCK, T>(count, g);
-        T product = sum_over<BLOCK, T>(count, [&](Index at) { return x(at) * g(at); });
-        T centre = sum / count, slope = product / count, factor = scales[number] / deviation;
+        if (is_first) {
+            T sum = sum_over<BLOCK, T>(count, g),
+              product = sum_over<BLOCK, T>(count, [&](Index at) { return x(at) * g(at); });
+            if (threadIdx.x == 0) sums[2 * item] = sum, sums[2 * item + 1] = product;
+            continue;
+        }
+        auto total = [&](int which) {
+            return sum_over<WARP, T>(parts, [&](Index part) { return sums[2 * (part * channels + number) + which]; });
+        };
+        T sum = total(0), product = total(1);
+        T centre = sum / (count * parts), slope = product / (count * parts), factor = scales[number] / deviation;
+#pragma unroll 4
         for (Index at = threadIdx.x; at < count; at += BLOCK)
             out[index(at)] = (g(at) - centre - x(at) * slope) * factor;
-        if (threadIdx.x == 0) of_scales[number] = product, of_shifts[number] = sum;
+        if (threadIdx.x == 0 && item == number) of_scales[number] = product, of_shifts[number] = sum;
     }
 }
 

@@ -2,9 +2,28 @@
 
 // A list has the sizes of a plane, of its places and of a window, a bound, and then the fields of each axis, innermost
 // first.
-template <class Numbers> struct Windows {
-    enum { LEN, PLACES, SIZE, STRIDE, DILATION, BEFORE, FIELDS };
+enum { LEN, PLACES, SIZE, STRIDE, DILATION, BEFORE, FIELDS };
 
+struct Axis {
+    Index len, places, size, stride, dilation, before;
+
+    template <class Numbers> Axis(const Numbers& list, int number) {
+        const Field* next = list.items + 4 + number * FIELDS;
+        len = *next++, places = *next++, size = *next++, stride = *next++, dilation = *next++, before = *next++;
+    }
+
+    // What a tap joins to a place, or with BACK to a position. It is negative if there is none.
+    template <bool BACK> Index source(Index at, Index tap) const {
+        Index found = BACK ? at + before - tap * dilation : at * stride + tap * dilation - before;
+        if (BACK && stride > 1 && found >= 0) {
+            const Index whole = quotient(found, stride);
+            found = whole * stride == found ? whole : -1;
+        }
+        return found < (BACK ? places : len) ? found : -1;
+    }
+};
+
+template <class Numbers> struct Windows {
     const Numbers& list;
     Index plane, places, taps;
 
@@ -30,6 +49,26 @@ template <class Numbers> struct Windows {
             found += start / axis[STRIDE] * pitch, pitch *= axis[PLACES], position /= axis[LEN], tap /= axis[SIZE];
         }
         return found;
+    }
+
+    // Visits each tap that joins a place to a position, or with BACK the reverse. Two axes need no division for a tap.
+    template <bool BACK, class Visit> __forceinline__ void each_tap(Index at, Visit visit) const {
+        if (list.count != 4 + 2 * FIELDS) {
+            for (Index tap = 0; tap < taps; tap++) {
+                if (Index found = BACK ? place(at, tap) : position(at, tap); found >= 0) visit(tap, found);
+            }
+            return;
+        }
+        const Axis x(list, 0), y(list, 1);
+        const Index width = BACK ? x.len : x.places, row = quotient(at, width), column = at - row * width;
+        for (Index down = 0; down < y.size; down++) {
+            const Index line = y.source<BACK>(row, down);
+            if (line < 0) continue;
+            for (Index across = 0; across < x.size; across++) {
+                if (Index found = x.source<BACK>(column, across); found >= 0)
+                    visit(down * x.size + across, line * (BACK ? x.places : x.len) + found);
+            }
+        }
     }
 };
 
@@ -67,14 +106,13 @@ KERNEL refold(Index batch, Index channels, T* out, const Numbers& list, const Wi
         Index at = item % windows.plane, first = item / windows.plane % runs * CHANNELS,
               example = item / windows.plane / runs;
         Wide<T> totals[CHANNELS] = {};
-        for (Index tap = 0; tap < windows.taps; tap++) {
-            Index place = windows.place(at, tap), within = (tap * batch + example) * windows.places + place;
+        windows.template each_tap<true>(at, [&](Index tap, Index place) {
+            const Index within = (tap * batch + example) * windows.places + place;
 #pragma unroll
             for (int each = 0; each < CHANNELS; each++) {
-                if (place >= 0 && first + each < channels)
-                    totals[each] += columns[(first + each) * of_channel + within];
+                if (first + each < channels) totals[each] += columns[(first + each) * of_channel + within];
             }
-        }
+        });
 #pragma unroll
         for (int each = 0; each < CHANNELS; each++) {
             if (first + each < channels)
@@ -88,10 +126,9 @@ KERNEL pool(Index size, Wide<T> share, T* out, const Numbers& list, const In& in
     const Windows<Numbers> windows(list);
     FOR_EACH (item, size, 1) {
         Wide<T> total = Fold::template identity<Wide<T>>();
-        for (Index tap = 0; tap < windows.taps; tap++) {
-            Index at = windows.position(item % windows.places, tap);
-            if (at >= 0) total = Fold()(total, widen(in[item / windows.places * windows.plane + at]) * share);
-        }
+        const Index first = item / windows.places * windows.plane;
+        windows.template each_tap<false>(
+            item % windows.places, [&](Index, Index at) { total = Fold()(total, widen(in[first + at]) * share); });
         out[item] = convert<T>(total);
     }
 }
@@ -107,10 +144,9 @@ KERNEL share_among_maxima(Index size, W* out, const Numbers& list, const Cotange
     const Windows<Numbers> windows(list);
     FOR_EACH (item, size, 1) {
         W count = 0;
-        for (Index tap = 0; tap < windows.taps; tap++) {
-            Index at = windows.position(item % windows.places, tap);
-            count += at >= 0 && is_largest(in[item / windows.places * windows.plane + at], maxima[item]);
-        }
+        const Index first = item / windows.places * windows.plane;
+        windows.template each_tap<false>(item % windows.places,
+                                         [&](Index, Index at) { count += is_largest(in[first + at], maxima[item]); });
         out[item] = convert<W>(cotangent[item]) / count;
     }
 }
@@ -122,10 +158,10 @@ KERNEL unpool(Index size, Wide<T> share, T* out, const Numbers& list, const Shar
     const Windows<Numbers> windows(list);
     FOR_EACH (item, size, 1) {
         Wide<T> total = 0;
-        for (Index tap = 0; tap < windows.taps; tap++) {
-            Index place = windows.place(item % windows.plane, tap), at = item / windows.plane * windows.places + place;
-            if (place >= 0 && is_largest(in[item], maxima[at])) total += convert<Wide<T>>(shares[at]) * share;
-        }
+        const Index first = item / windows.plane * windows.places;
+        windows.template each_tap<true>(item % windows.plane, [&](Index, Index place) {
+            if (is_largest(in[item], maxima[first + place])) total += convert<Wide<T>>(shares[first + place]) * share;
+        });
         out[item] = convert<T>(total);
     }
 }

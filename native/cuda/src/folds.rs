@@ -87,6 +87,7 @@ fn fold(
     let mut formula = Formula::new(inputs, links, [(value, dtype)]);
     let packs = outer * inner.div_ceil(formula.lanes);
     let (team, segment_len) = match (inner, len) {
+        (1, ..=32) => (Team::Thread, 32),
         (1, ..=4096) => (Team::Warp, 4096),
         (1, _) => (Team::Block, len.div_ceil(MOST_SEGMENTS).next_multiple_of(8192)),
         _ => (Team::Thread, len.div_ceil((MANY_THREADS / packs).clamp(1, 4 * MOST_SEGMENTS)).clamp(16, 1024)),

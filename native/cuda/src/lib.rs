@@ -10,6 +10,7 @@ mod blas;
 mod bounds;
 mod chain;
 mod compiler;
+mod convolution;
 mod epilogue;
 mod events;
 mod folds;

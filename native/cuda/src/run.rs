@@ -3,7 +3,9 @@
 use crate::launch::Team;
 use crate::order::Order;
 use crate::signature::Family;
-use crate::{Array, attention, bounds, chain, events, folds, index, layers, order, products, windows};
+use crate::{
+    Array, attention, bounds, chain, convolution, events, folds, index, layers, order, products, windows,
+};
 use corten_base::{DType, Law, Layout, LinearOp, Primitive, Result, Typed};
 use smallvec::SmallVec;
 
@@ -71,7 +73,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         MatMul => products::matmul(&inputs[0], &inputs[1], output),
         Linear(ref op) => products::linear(op, inputs, output),
         QuantizedMatMul { how, transposed } => products::quantized(how, transposed, inputs, output),
-        Convolution(ref op) => windows::convolve(op, inputs, output),
+        Convolution(ref op) => convolution::convolve(op, inputs, output),
         Pool(ref op) => windows::pool(op, &inputs[0], output),
         Unpool(ref op) => windows::unpool(op, inputs, output),
         Rope(op) => layers::rope(op, &inputs[0], &inputs[1], output),

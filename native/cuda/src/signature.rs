@@ -20,6 +20,7 @@ macro_rules! sources {
 sources! {
     Attention: "attention.cu",
     Chains: "totals.cu" "chains.cu",
+    Convolution: "windows.cu" "convolution.cu",
     Events: "events.cu",
     Index: "index.cu",
     Layers: "rows.cuh" "layers.cu",

@@ -1,20 +1,12 @@
-//! Convolution, as products with unfolded windows, and pooling.
+//! Sliding windows as the kernels read them, and pooling.
 
 use crate::Array;
-use crate::chain::run_one;
 use crate::launch::Team;
-use crate::products::matmul;
 use crate::signature::Family;
-use corten_base::{BinaryOp, ConvolutionOp, PoolOp, Primitive, Result, Slide, Term, Typed};
-
-/// The elements of unfolded windows that exist at a time, unless one example has more.
-const MOST_UNFOLDED: usize = 1 << 26;
-
-/// As in windows.cu.
-const CHANNELS: usize = 8;
+use corten_base::{PoolOp, Result, Slide, Typed};
 
 /// The list that `Windows` in windows.cu reads. The longest padded axis is there to widen the indices if need be.
-fn describe(slides: &[Slide]) -> Vec<isize> {
+pub(crate) fn describe(slides: &[Slide]) -> Vec<isize> {
     let total = |size: fn(&Slide) -> usize| slides.iter().map(size).fold(1, usize::saturating_mul);
     let padded = |each: &Slide| {
         each.places.saturating_mul(each.stride).saturating_add(each.size.saturating_mul(each.dilation))
@@ -24,56 +16,6 @@ fn describe(slides: &[Slide]) -> Vec<isize> {
     let longest = slides.iter().map(padded).max().unwrap_or(0).min(isize::MAX as usize);
     let totals = [total(|each| each.len), total(|each| each.places), total(|each| each.size), longest];
     totals.into_iter().chain(slides.iter().rev().flat_map(fields)).map(|number| number as isize).collect()
-}
-
-pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> Result<()> {
-    if inputs.iter().any(|input| input.size() == 0) {
-        return result.clear();
-    }
-    let [input, weight, output] = op.wanted.among(result, [&inputs[0], &inputs[1]]);
-    let (gpu, list, groups) = (result.gpu, describe(&op.slides), op.groups);
-    let (batch, channels, filters) = (input.shape()[0], input.shape()[1], weight.shape()[0]);
-    let (places, depth) = (list[1] as usize, weight.size() / filters);
-    // The gradients add up rounded products, so those are kept wide.
-    let dtype = if op.wanted == Term::Output { result.dtype } else { result.dtype.compute() };
-    let matrices = [groups, filters / groups, depth];
-    let weights = match op.wanted {
-        Term::Weight => gpu.zeros(dtype, &matrices)?,
-        _ => weight.dense(dtype)?.reshaped(&matrices)?,
-    };
-    let step = (MOST_UNFOLDED / (groups * depth).saturating_mul(places)).max(1);
-    for first in (0..batch).step_by(step) {
-        let count = step.min(batch - first);
-        let (examples, by_filter) =
-            (input.narrowed(0, first, count), [groups, filters / groups, count * places]);
-        let results =
-            output.narrowed(0, first, count).reshaped(&[count, filters, places])?.permuted([1, 0, 2]);
-        let columns = gpu.empty(dtype, &[groups, depth, count * places])?;
-        let mut launch =
-            gpu.kernel(Family::Windows, if op.wanted == Term::Input { "refold" } else { "unfold" });
-        launch.sizes([count, channels]);
-        let threads = |array: &Array| array.size() / channels * channels.div_ceil(CHANNELS);
-        if op.wanted == Term::Input {
-            matmul(&weights.permuted([0, 2, 1]), &results.dense(dtype)?.reshaped(&by_filter)?, &columns)?;
-            launch.pointer(&examples).list(&list).pointer(&columns).run(threads(&examples), Team::Thread)?;
-            continue;
-        }
-        let examples = examples.stored_as(dtype, |_| true)?;
-        launch.pointer(&columns).list(&list).array(&examples).run(threads(&columns), Team::Thread)?;
-        if op.wanted == Term::Output {
-            let product = gpu.empty(dtype, &by_filter)?;
-            matmul(&weights, &columns, &product)?;
-            results.assign(&product.reshaped(results.shape())?)?;
-        } else {
-            let product = gpu.empty(dtype, &matrices)?;
-            matmul(&results.dense(dtype)?.reshaped(&by_filter)?, &columns.permuted([0, 2, 1]), &product)?;
-            run_one(&Primitive::Binary(BinaryOp::Add, dtype), &[weights.clone(), product], &weights)?;
-        }
-    }
-    if op.wanted == Term::Weight {
-        return result.assign(&weights.reshaped(result.shape())?);
-    }
-    crate::epilogue::finish(result, &op.epilogue, &inputs[2..], result)
 }
 
 /// What each term is multiplied by.

@@ -54,17 +54,27 @@ def encoder() -> Work:
     return lambda: model(ids)
 
 
+def convolution(channels: int, filters: int, size: int, stride: int, groups: int, side: int) -> Work:
+    images = torch.rand(BATCH, channels, side, side, device=DEVICE)
+    weights = torch.rand(filters, channels // groups, size, size, device=DEVICE)
+    return lambda: functional.conv2d(images, weights, stride=stride, padding=size // 2, groups=groups)
+
+
 def layers(x: torch.Tensor) -> dict[str, tuple[Work, int]]:
     rows, scale = x.view(-1, SIDE // 8), x[: SIDE // 8]
     square = torch.rand(SIDE // 2, SIDE // 2, device=DEVICE)
     ids = torch.randint(len(rows), (len(rows),), device=DEVICE)
     heads = torch.rand(4, 16, SIDE // 4, 64, device=DEVICE, dtype=torch.bfloat16)
-    images = torch.rand(32, 64, SIDE // 146 + 1, SIDE // 146 + 1, device=DEVICE)
-    filters = torch.rand(64, 64, 3, 3, device=DEVICE)
+    long_rows, long_scale = x.view(-1, SIDE * 4), x[: SIDE * 4]
     return {
         "float32 matmul": (lambda: square @ square, 0),
         "softmax": (lambda: rows.softmax(1), 2),
         "layer norm": (lambda: functional.layer_norm(rows, scale.shape, scale, scale), 2),
+        "softmax of long rows": (lambda: long_rows.softmax(1), 2),
+        "layer norm of long rows": (
+            lambda: functional.layer_norm(long_rows, long_scale.shape, long_scale, long_scale),
+            2,
+        ),
         "column sums": (lambda: rows.sum(0), 1),
         "broadcast add": (lambda: rows + scale, 2),
         "lookup of rows": (lambda: functional.embedding(ids, rows), 2),
@@ -72,7 +82,12 @@ def layers(x: torch.Tensor) -> dict[str, tuple[Work, int]]:
             lambda: functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True),
             0,
         ),
-        "convolution": (lambda: functional.conv2d(images, filters, padding=1), 0),
+        "3x3 convolution": (convolution(64, 64, 3, 1, 1, 57), 0),
+        "deep 3x3 convolution": (convolution(256, 256, 3, 1, 1, 14), 0),
+        "strided 7x7 convolution": (convolution(3, 64, 7, 2, 1, 224), 0),
+        "1x1 convolution": (convolution(64, 256, 1, 1, 1, 56), 0),
+        "grouped convolution": (convolution(256, 256, 3, 1, 32, 28), 0),
+        "depthwise convolution": (convolution(144, 144, 3, 1, 144, 56), 0),
     }
 
 

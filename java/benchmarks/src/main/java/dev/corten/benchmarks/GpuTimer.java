@@ -8,12 +8,12 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
-import ai.djl.nn.convolutional.Conv2d;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.Utils;
 
 import dev.corten.ArrayFiles;
 import dev.corten.AttentionOptions;
+import dev.corten.ConvolutionOptions;
 import dev.corten.Corten;
 import dev.corten.Ops;
 
@@ -66,6 +66,12 @@ public final class GpuTimer {
                     (int) sizes[2],
                     () -> encoder.getBlock().forward(store, ids, false).head());
             timeLayers(manager, sizes[0], x);
+            timeConvolution(manager, sizes[2], "3x3 convolution", 64, 64, 3, 1, 1, 57);
+            timeConvolution(manager, sizes[2], "deep 3x3 convolution", 256, 256, 3, 1, 1, 14);
+            timeConvolution(manager, sizes[2], "strided 7x7 convolution", 3, 64, 7, 2, 1, 224);
+            timeConvolution(manager, sizes[2], "1x1 convolution", 64, 256, 1, 1, 1, 56);
+            timeConvolution(manager, sizes[2], "grouped convolution", 256, 256, 3, 1, 32, 28);
+            timeConvolution(manager, sizes[2], "depthwise convolution", 144, 144, 3, 1, 144, 56);
         }
     }
 
@@ -77,13 +83,16 @@ public final class GpuTimer {
                 manager.randomInteger(0, rows.size(0), new Shape(rows.size(0)), DataType.INT64);
         NDArray heads =
                 manager.randomUniform(0, 1, new Shape(4, 16, side / 4, 64), DataType.BFLOAT16);
-        NDArray images =
-                manager.randomUniform(0, 1, new Shape(32, 64, side / 146 + 1, side / 146 + 1));
-        NDArray filters = manager.randomUniform(0, 1, new Shape(64, 64, 3, 3));
-        Shape one = new Shape(1, 1);
+        NDArray longRows = x.reshape(-1, side * 4);
+        NDArray longScale = x.get(":{}", side * 4);
         time("float32 matmul", 5, () -> square.matMul(square));
         time("softmax", 10, () -> rows.softmax(1));
         time("layer norm", 10, () -> Ops.layerNorm(rows, scale, scale, 1e-5));
+        time("softmax of long rows", 10, () -> longRows.softmax(1));
+        time(
+                "layer norm of long rows",
+                10,
+                () -> Ops.layerNorm(longRows, longScale, longScale, 1e-5));
         time("column sums", 10, () -> rows.sum(new int[] {0}));
         time("broadcast add", 10, () -> rows.add(scale));
         time("lookup of rows", 10, () -> Ops.take(rows, ids, 0));
@@ -93,7 +102,21 @@ public final class GpuTimer {
                 () ->
                         Ops.attention(
                                 heads, heads, heads, AttentionOptions.DEFAULT.withCausal(true)));
-        time("convolution", 5, () -> Conv2d.conv2d(images, filters, null, one, one).head());
+    }
+
+    /** The sizes are the channels, filters, window, stride, groups and the images' side. */
+    private static void timeConvolution(NDManager manager, long batch, String name, long... sizes) {
+        NDArray images =
+                manager.randomUniform(0, 1, new Shape(batch, sizes[0], sizes[5], sizes[5]));
+        NDArray filters =
+                manager.randomUniform(
+                        0, 1, new Shape(sizes[1], sizes[0] / sizes[4], sizes[2], sizes[2]));
+        ConvolutionOptions options =
+                ConvolutionOptions.DEFAULT
+                        .withPadding(sizes[2] / 2, sizes[2] / 2)
+                        .withStride(sizes[3], sizes[3])
+                        .withGroups((int) sizes[4]);
+        time(name, 10, () -> Ops.convGeneral(images, filters, null, options));
     }
 
     private static void time(String name, int calls, Supplier<NDArray> work) {

@@ -9,9 +9,11 @@ import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.convolutional.Conv2d;
+import ai.djl.nn.norm.BatchNorm;
 
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
+import dev.corten.Transforms;
 import dev.corten.events.Connectivity;
 import dev.corten.events.Streams;
 import dev.corten.events.Weights;
@@ -88,7 +90,7 @@ class GpuKernelsTest extends WithGpu {
     }
 
     @ParameterizedTest
-    @ValueSource(ints = {100, 1001, 1020, 4100, 17_001})
+    @ValueSource(ints = {100, 1001, 1020, 4100, 17_001, 17_004})
     void longRows(int width) {
         assertAgree(1e-5, on -> uniform(on, 3, width).mul(9).logSoftmax(1));
         assertAgree(1e-5, on -> Ops.rmsNorm(uniform(on, 3, width), uniform(on, width), 1e-5f));
@@ -101,6 +103,50 @@ class GpuKernelsTest extends WithGpu {
                                 uniform(on, width),
                                 1e-5f));
         assertAgree(1e-3, on -> uniform(on, 3, width).toType(DataType.FLOAT16, false).softmax(1));
+    }
+
+    @ParameterizedTest
+    @ValueSource(ints = {3, 8, 16, 30})
+    void shortRows(int width) {
+        assertAgree(1e-5, on -> uniform(on, 700, width).mul(9).logSoftmax(1));
+        assertAgree(1e-5, on -> Ops.rmsNorm(uniform(on, 700, width), uniform(on, width), 1e-5f));
+        assertAgree(1e-5, on -> uniform(on, 700, width).sum(new int[] {1}));
+    }
+
+    /** The examples' means differ, so the parts' do too. */
+    @ParameterizedTest
+    @ValueSource(floats = {1, 1e30f})
+    void batchNormOfLongChannels(float unit) {
+        assertAgree(
+                2e-5,
+                on -> {
+                    NDArray x =
+                            large(on, DataType.FLOAT32, 6, 2, 2100)
+                                    .add(uniform(on, 6, 2, 1))
+                                    .mul(unit);
+                    NDArray cotangent = large(on, DataType.FLOAT32, 6, 2, 2100).add(1);
+                    Function<NDList, NDArray> norm =
+                            own ->
+                                    BatchNorm.batchNorm(
+                                                    own.get(0),
+                                                    on.zeros(new Shape(2)),
+                                                    on.ones(new Shape(2)),
+                                                    own.get(1),
+                                                    own.get(2),
+                                                    1,
+                                                    0.9f,
+                                                    1e-5f,
+                                                    true)
+                                            .head();
+                    NDList operands = new NDList(x, uniform(on, 2), uniform(on, 2));
+                    NDList gradients =
+                            Transforms.OfList.grad(own -> norm.apply(own).mul(cotangent).sum())
+                                    .apply(operands);
+                    return norm.apply(operands)
+                            .concat(gradients.head().mul(unit))
+                            .flatten()
+                            .concat(gradients.get(1).concat(gradients.get(2)).div(12_600));
+                });
     }
 
     @ParameterizedTest
