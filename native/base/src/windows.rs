@@ -18,6 +18,15 @@ pub struct Slide {
 }
 
 impl Slide {
+    /// An axis of one element, which lets a kernel for planes take lines.
+    pub const UNIT: Slide = Slide { len: 1, places: 1, size: 1, stride: 1, dilation: 1, before: 0 };
+
+    /// Whether each place reads just the element that lies there.
+    #[inline]
+    pub fn is_pointwise(&self) -> bool {
+        (self.size, self.stride, self.before, self.places) == (1, 1, 0, self.len)
+    }
+
     /// What the window's tap reads at a place. It is padding if it lies outside `0..len`.
     #[inline(always)]
     pub fn position(&self, place: usize, tap: usize) -> isize {

@@ -23,7 +23,7 @@ KERNEL convolve_tiles(Index batch, Index groups, Index channels, Index filters, 
         Index tap = 0, channel = 0, at = 0;
         float values[RUN], factors[TURNS], sums[OWN][8] = {};
         auto fetch = [&] {
-            if (channel == 0) at = BACK ? windows.place(within, tap) : windows.position(within, tap);
+            if (channel == 0) at = windows.template source<BACK>(within, tap);
             const Index left = channels - channel, inside = at < 0 ? 0 : left;
 #pragma unroll
             for (int each = 0; each < RUN; each++)

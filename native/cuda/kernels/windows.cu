@@ -2,7 +2,7 @@
 
 // A list has the sizes of a plane, of its places and of a window, a bound, and then the fields of each axis, innermost
 // first.
-enum { LEN, PLACES, SIZE, STRIDE, DILATION, BEFORE, FIELDS };
+enum { FIELDS = 6 };
 
 struct Axis {
     Index len, places, size, stride, dilation, before;
@@ -29,24 +29,14 @@ template <class Numbers> struct Windows {
 
     Windows(const Numbers& given) : list(given), plane(given.items[0]), places(given.items[1]), taps(given.items[2]) {}
 
-    // What a tap reads at a place, or -1 for padding.
-    Index position(Index place, Index tap) const {
+    // The position that a tap reads at a place, or with BACK the place at which it reads a position. It is -1 if none.
+    template <bool BACK> Index source(Index at, Index tap) const {
         Index found = 0, pitch = 1;
-        for (const Field* axis = list.items + 4; axis < list.items + list.count; axis += FIELDS) {
-            Index at = place % axis[PLACES] * axis[STRIDE] + tap % axis[SIZE] * axis[DILATION] - axis[BEFORE];
-            if (at < 0 || at >= axis[LEN]) return -1;
-            found += at * pitch, pitch *= axis[LEN], place /= axis[PLACES], tap /= axis[SIZE];
-        }
-        return found;
-    }
-
-    // The place at which a tap reads a position, or -1.
-    Index place(Index position, Index tap) const {
-        Index found = 0, pitch = 1;
-        for (const Field* axis = list.items + 4; axis < list.items + list.count; axis += FIELDS) {
-            Index start = position % axis[LEN] + axis[BEFORE] - tap % axis[SIZE] * axis[DILATION];
-            if (start < 0 || start % axis[STRIDE] || start / axis[STRIDE] >= axis[PLACES]) return -1;
-            found += start / axis[STRIDE] * pitch, pitch *= axis[PLACES], position /= axis[LEN], tap /= axis[SIZE];
+        for (int number = 0; 4 + number * FIELDS < list.count; number++) {
+            const Axis axis(list, number);
+            const Index given = BACK ? axis.len : axis.places, own = axis.source<BACK>(at % given, tap % axis.size);
+            if (own < 0) return -1;
+            found += own * pitch, pitch *= BACK ? axis.places : axis.len, at /= given, tap /= axis.size;
         }
         return found;
     }
@@ -55,7 +45,7 @@ template <class Numbers> struct Windows {
     template <bool BACK, class Visit> __forceinline__ void each_tap(Index at, Visit visit) const {
         if (list.count != 4 + 2 * FIELDS) {
             for (Index tap = 0; tap < taps; tap++) {
-                if (Index found = BACK ? place(at, tap) : position(at, tap); found >= 0) visit(tap, found);
+                if (Index found = source<BACK>(at, tap); found >= 0) visit(tap, found);
             }
             return;
         }
@@ -83,7 +73,7 @@ KERNEL unfold(Index batch, Index channels, T* out, const Numbers& list, const In
     FOR_EACH (item, divide_up(channels, CHANNELS) * of_channel, 1) {
         Index first = quotient(item, of_channel) * CHANNELS, within = item - first / CHANNELS * of_channel;
         Index line = quotient(within, windows.places), tap = quotient(line, batch), example = line - tap * batch;
-        Index at = windows.position(within - line * windows.places, tap);
+        Index at = windows.template source<false>(within - line * windows.places, tap);
         T values[CHANNELS];
 #pragma unroll
         for (int each = 0; each < CHANNELS; each++) {

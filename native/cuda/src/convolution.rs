@@ -26,8 +26,6 @@ const MOST_TILED_FILTERS: usize = 128;
 /// Fewer places leave cuBLASLt's tiles half empty if each example is a product of its own.
 const FEWEST_POINTWISE_PLACES: usize = 128;
 
-const UNIT_AXIS: Slide = Slide { len: 1, places: 1, size: 1, stride: 1, dilation: 1, before: 0 };
-
 pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> Result<()> {
     if inputs.iter().any(|input| input.size() == 0) {
         return result.clear();
@@ -36,9 +34,7 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> 
     let (batch, filters) = (input.shape()[0], weight.shape()[0]);
     let is_depthwise = op.groups > 1 && weight.shape()[1] == 1 && op.slides.len() <= 2;
     let is_pointwise = op.groups == 1
-        && op.slides.iter().all(|each| {
-            *each == Slide { len: each.len, places: each.len, dilation: each.dilation, ..UNIT_AXIS }
-        })
+        && op.slides.iter().all(Slide::is_pointwise)
         && (batch == 1 || output.size() / (batch * filters) >= FEWEST_POINTWISE_PLACES);
     if is_depthwise && result.dtype.kind() == Kind::Float {
         by_planes(op, terms, result)?;
@@ -58,7 +54,7 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> 
 
 fn by_planes(op: &ConvolutionOp, [input, weight, output]: [&Array; 3], result: &Array) -> Result<()> {
     let (gpu, dtype, batch, filters) = (result.gpu, result.dtype, input.shape()[0], weight.shape()[0]);
-    let slides = [&[UNIT_AXIS; 2][op.slides.len()..], &op.slides[..]].concat();
+    let slides = [&[Slide::UNIT; 2][op.slides.len()..], &op.slides[..]].concat();
     let (list, copies, [down, across]) = (describe(&slides), filters / op.groups, [&slides[0], &slides[1]]);
     if op.wanted == Term::Weight {
         let (input, cotangent) = (input.dense(dtype)?, output.dense(dtype)?);

@@ -81,9 +81,7 @@ impl<'a> Problem<'a> {
 
     /// Whether the input is its own unfolding.
     pub fn is_pointwise(self) -> bool {
-        self.slides
-            .iter()
-            .all(|slide| (slide.size, slide.stride, slide.before, slide.places) == (1, 1, 0, slide.len))
+        self.slides.iter().all(Slide::is_pointwise)
     }
 
     fn chunk(self, index: usize, len: usize) -> Range<usize> {

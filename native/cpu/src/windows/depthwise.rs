@@ -43,10 +43,9 @@ pub(super) struct Depthwise<'a> {
 impl<'a> Depthwise<'a> {
     /// None for other convolutions, and where padding or strides would dwarf the plane.
     pub fn of(problem: Problem<'a>) -> Option<Depthwise<'a>> {
-        const LINE: Slide = Slide { len: 1, places: 1, size: 1, stride: 1, dilation: 1, before: 0 };
         let (down, across) = match *problem.slides {
             _ if problem.channels > 1 || problem.filters > 1 => return None,
-            [across] => (LINE, across),
+            [across] => (Slide::UNIT, across),
             [down, across] => (down, across),
             _ => return None,
         };
