@@ -19,6 +19,7 @@ import dev.corten.Corten;
 import dev.corten.testing.Checks;
 
 import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.Order;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.TestFactory;
 
@@ -39,6 +40,8 @@ import java.util.stream.Stream;
  * exceptions, and must leave no array and no byte behind, even while the manager is open.
  */
 @Tag("native")
+// Once other tests have left something to collect, each lack of memory prompts a full collection.
+@Order(1)
 class FailureTableTest {
 
     /** {@code make guard} takes them all. */
