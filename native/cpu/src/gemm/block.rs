@@ -103,9 +103,7 @@ fn multiply_panels<T: Real, S: Simd>(
         let mut epilogue = if is_last { *whole } else { Epilogue::NONE };
         epilogue.accumulate = whole.accumulate || steps.start > 0;
         if let Left::Plain(matrix) = left
-            && columns >= 128
-            && rows > 4 * tile::ROWS
-            && collide(matrix)
+            && (!matrix.has_contiguous_rows() || columns >= 128 && rows > 4 * tile::ROWS && collide(matrix))
         {
             let pitch = odd_pitch::<T>(steps.len());
             let copy = cast_slice_mut(own_rows.reserve(rows * pitch * size_of::<T>())?);
@@ -141,6 +139,7 @@ fn multiply_panels<T: Real, S: Simd>(
                     if read_in_place && source.has_contiguous_rows() && span.len() % lanes == 0 {
                         source
                     } else {
+                        let width = span.len().next_multiple_of(lanes);
                         let panel = cast_slice_mut(own_panel.reserve(steps.len() * width * size_of::<T>())?);
                         fill_panel(source, panel, width);
                         Matrix::row_major(panel, steps.len(), width)

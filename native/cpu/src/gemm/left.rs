@@ -85,7 +85,7 @@ unsafe impl<T: Sync> Sync for Part<'_, T> {}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Left<'a, T> {
-    /// With contiguous rows.
+    /// Rows that are not contiguous are copied, for each pass and each task.
     Plain(Matrix<'a, T>),
     Runs(Part<'a, T>),
 }

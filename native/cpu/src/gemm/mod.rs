@@ -189,10 +189,11 @@ fn multiply_turned<T: Real>(left: View, right: View, results: &mut [T]) -> Resul
 /// The slabs' depth follows from the shapes alone, so their sum does not depend on the threads.
 fn multiply_deep<T: Real>(left: View, right: View, results: &mut [T]) -> Result<()> {
     let (rows, depth, columns) = (left.shape()[0], left.width(), right.width());
-    let (left, right) =
-        (left.typed::<T>(|layout| columns == 1 || has_contiguous_rows(layout))?, right.typed::<T>(|_| true)?);
-    let narrow =
-        left.view().contiguous_bytes().zip(right.view().contiguous_bytes()).filter(|_| columns <= 16);
+    let (left, right) = (left.typed::<T>(|_| true)?, right.typed::<T>(|_| true)?);
+    let turned = left.view().layout.select([1, 0]);
+    let dense_left = (left.view().contiguous_bytes().map(|bytes| (bytes, [depth, 1])))
+        .or_else(|| left.view().with(&turned).contiguous_bytes().map(|bytes| (bytes, [1, rows])));
+    let narrow = dense_left.zip(right.view().contiguous_bytes()).filter(|_| columns <= NARROW);
     let (left, right) = (Matrix::in_batch(left.view(), 0), Matrix::in_batch(right.view(), 0));
     let len = (depth / 64).max(DEEP / 4).next_multiple_of(64);
     let (slabs, size) = (depth.div_ceil(len), results.len());
@@ -222,13 +223,13 @@ fn multiply_deep<T: Real>(left: View, right: View, results: &mut [T]) -> Result<
         )?;
     } else if rows.min(columns) == 1 {
         gemv::multiply_batch(slabs, &operands, &mut partial)?;
-    } else if let Some((left, right)) = narrow {
+    } else if let Some(((left, pitches), right)) = narrow {
         // A panel would be mostly padding.
         let (left, right): (&[T], &[T]) = (cast_slice(left), cast_slice(right));
         threads::for_chunks(&mut partial, size, rows * depth, |start, sums| {
             let first = start / size * len;
             let sizes = small::Sizes { rows, depth: len.min(depth - first), columns };
-            dispatch!(simd => small::multiply_one(simd, sizes, (&left[first..], depth), &right[first * columns..], sums));
+            dispatch!(simd => small::multiply_one(simd, sizes, (&left[first * pitches[1]..], pitches), &right[first * columns..], sums));
             Ok(())
         })?;
     } else {

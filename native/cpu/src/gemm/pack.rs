@@ -5,6 +5,7 @@ use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::math::number::Real;
 use crate::memory::{Form, Keep, Scratch};
 use crate::simd::isa::Present;
+use crate::simd::{Lanes, Simd};
 use crate::{View, threads};
 use bytemuck::{Pod, cast_slice};
 use corten_base::Result;
@@ -66,10 +67,25 @@ impl<T: Real> Packed<T> {
 
 /// Columns past the source's are zeroed, as stale values there could be denormals, which are slow.
 pub(super) fn fill_panel<T: Real>(source: Matrix<T>, panel: &mut [T], width: usize) {
+    if source.columns() < width && source.has_contiguous_rows() {
+        return dispatch!(simd => pad_rows(simd, source, panel, width));
+    }
     if source.columns() < width {
         panel[..source.rows() * width].fill(T::ZERO);
     }
     MatrixMut::new(panel, width).block(0..source.rows(), 0..source.columns()).copy_from(source);
+}
+
+#[inline(always)]
+fn pad_rows<T: Real, S: Simd>(simd: S, source: Matrix<T>, panel: &mut [T], width: usize) {
+    let lanes = Lanes::<T, S>::LEN;
+    for (row, line) in panel[..source.rows() * width].chunks_exact_mut(width).enumerate() {
+        let mut rest = source.row(row);
+        for vector in line.chunks_mut(lanes) {
+            Lanes::within(simd, rest).store_within(vector);
+            rest = &rest[lanes.min(rest.len())..];
+        }
+    }
 }
 
 /// Panels of any kind. The cells of a column, end to end, are the bytes that it was packed from.

@@ -16,7 +16,9 @@ pub(super) struct Sizes {
 impl Sizes {
     pub fn are_small(self) -> bool {
         let area = self.depth.saturating_mul(self.columns);
-        self.depth <= 64 && (area <= 32 || self.rows.saturating_mul(area) <= 1 << 14)
+        // A panel would be mostly padding, and serve few tiles. The depth is that of one pass.
+        let is_narrow = (2..=32).contains(&self.rows) && (2..16).contains(&self.columns) && self.depth <= 256;
+        is_narrow || self.depth <= 64 && (area <= 32 || self.rows.saturating_mul(area) <= 1 << 14)
     }
 }
 
@@ -39,7 +41,7 @@ pub(super) fn multiply<T: Real>(
                 let [of_left, of_right] = pairs(index);
                 let (lefts, right) = (&left[(of_left * rows + row) * depth..], &right[of_right * depth * columns..]);
                 let rows = if (rows - row) * columns <= chunk.len() - done { rows - row } else { (chunk.len() - done) / columns };
-                multiply_one(simd, Sizes { rows, ..sizes }, (lefts, depth), right, &mut chunk[done..]);
+                multiply_one(simd, Sizes { rows, ..sizes }, (lefts, [depth, 1]), right, &mut chunk[done..]);
                 (index, row, done) = (index + 1, 0, done + rows * columns);
             });
             Ok(())
@@ -47,18 +49,18 @@ pub(super) fn multiply<T: Real>(
     )
 }
 
-/// The left rows lie a pitch apart. Results past the product's own may be overwritten.
+/// The pitches are those of the left rows and columns. Results past the product's own may be overwritten.
 #[inline(always)]
 pub(super) fn multiply_one<T: Real, S: Simd>(
     simd: S,
     sizes: Sizes,
-    (left, pitch): (&[T], usize),
+    (left, pitches): (&[T], [usize; 2]),
     right: &[T],
     results: &mut [T],
 ) {
     let mut row = 0;
     while row < sizes.rows {
-        let (left, results) = ((&left[row * pitch..], pitch), &mut results[row * sizes.columns..]);
+        let (left, results) = ((&left[row * pitches[0]..], pitches), &mut results[row * sizes.columns..]);
         row += match sizes.rows - row {
             1 => multiply_rows::<T, S, 1>(simd, sizes, left, right, results),
             2 => multiply_rows::<T, S, 2>(simd, sizes, left, right, results),
@@ -74,20 +76,21 @@ pub(super) fn multiply_one<T: Real, S: Simd>(
 fn multiply_rows<T: Real, S: Simd, const ROWS: usize>(
     simd: S,
     Sizes { depth, columns, .. }: Sizes,
-    (left, pitch): (&[T], usize),
+    (left, [pitch, stride]): (&[T], [usize; 2]),
     right: &[T],
     results: &mut [T],
 ) -> usize {
-    let (lanes, mut rows) = (Lanes::<T, S>::LEN, [&left[..depth]; ROWS]);
+    let reach = (depth - 1) * stride + 1;
+    let (lanes, mut rows) = (Lanes::<T, S>::LEN, [&left[..reach]; ROWS]);
     for (at, row) in rows.iter_mut().enumerate() {
-        *row = &left[at * pitch..][..depth];
+        *row = &left[at * pitch..][..reach];
     }
     for column in (0..columns.div_ceil(lanes)).rev().map(|vector| vector * lanes) {
         let mut sums = [Lanes::<T, S>::splat(simd, T::ZERO); ROWS];
         for step in 0..depth {
             let line = Lanes::within(simd, &right[step * columns + column..]);
             for (sum, row) in sums.iter_mut().zip(rows) {
-                *sum = line.mul_add(row[step], *sum);
+                *sum = line.mul_add(row[step * stride], *sum);
             }
         }
         for (at, sum) in sums.into_iter().enumerate() {
