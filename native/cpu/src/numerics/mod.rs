@@ -4,6 +4,8 @@ mod balance;
 mod elimination;
 mod fourier;
 mod lanewise;
+mod orthogonal;
+mod signs;
 mod tiny;
 
 use crate::math::totals::Inexact;
@@ -54,9 +56,18 @@ pub(crate) fn factor(factor: Factor, inputs: &[View], outputs: &mut [Output]) ->
         Factor::Svd { full } => Factorization::Svd { full },
         Factor::Eigh => Factorization::Eigh,
     };
-    if lanewise::factor(kind, inputs, &mut outputs[0])? {
-        return Ok(());
+    if !lanewise::factor(kind, inputs, &mut outputs[0])? && !orthogonal::factor(kind, inputs[0], outputs)? {
+        factor_each((factor, kind), inputs, outputs)?;
     }
+    signs::settle(kind, outputs);
+    Ok(())
+}
+
+fn factor_each(
+    (factor, kind): (Factor, Factorization),
+    inputs: &[View],
+    outputs: &mut [Output],
+) -> Result<()> {
     let (batch, rows) = (inputs[0].shape()[0], inputs[0].shape()[1]);
     let lens: Vec<usize> = outputs.iter().map(|output| output.size() / batch).collect();
     with_inexact!(outputs[0].dtype, T => {

@@ -12,7 +12,9 @@ fn product(a: &Tensor, b: &Tensor) -> Vec<f64> {
     let (count, a, b) = (a.size() / depth * columns, values(a), values(b));
     let element = |at: usize| {
         let (row, first) = (at / columns, at / columns / rows * depth);
-        (0..depth).map(|step| a[row * depth + step] * b[(first + step) * columns + at % columns]).sum()
+        let term = |step: usize| a[row * depth + step] * b[(first + step) * columns + at % columns];
+        // One long sum would be less accurate than the result that it checks.
+        (0..depth).step_by(64).map(|start| (start..depth.min(start + 64)).map(term).sum::<f64>()).sum()
     };
     (0..count).map(element).collect()
 }
@@ -104,6 +106,56 @@ proptest! {
     }
 
     #[test]
+    fn many_small_matrices_have_orthogonal_factors(batch in 1..40usize, rows in 1..15usize, columns in 1..15usize, rank in 0..20usize,
+                                                   full: bool, dtype in wide()) {
+        let a = ops::matmul(&random(1, &[batch, rows, rank], dtype), &random(2, &[batch, rank, columns], dtype)).unwrap();
+        let (least, turned) = (rows.min(columns), |x: &Tensor| ops::swap_axes(x, 1, 2).unwrap());
+        let scale = 2.0 * (rows + columns) as f64;
+        let times = |left: &Tensor, diagonal: &Tensor| ops::mul(left, &ops::expand_dims(diagonal, &[1]).unwrap()).unwrap();
+        let are_orthonormal = |q: &Tensor| {
+            let width = q.shape()[2];
+            let identities = ops::broadcast_to(&ops::eye(width, width, 0, dtype).unwrap(), &[batch, width, width]).unwrap();
+            assert_close(&identities, &product(&turned(q), q), scale);
+        };
+        let leading = |x: &Tensor, sizes: [usize; 2]| {
+            let stops = [batch, sizes[0], sizes[1]].map(|size| size as i64);
+            ops::slice(x, ops::Slices { starts: &[0; 3], stops: &stops, steps: None }).unwrap()
+        };
+        on_every_isa(|| Ok(ops::qr(&a)?[0].clone()), |q| {
+            let r = &ops::qr(&a).unwrap()[1];
+            are_orthonormal(q);
+            assert_eq!(largest(&ops::triangle(r, -1, false).unwrap()), 0.0);
+            assert_close(&a, &product(q, r), scale * largest(&a));
+        });
+        on_every_isa(|| Ok(ops::svd(&a, full)?[0].clone()), |u| {
+            let [_, s, v] = &ops::svd(&a, full).unwrap();
+            are_orthonormal(u);
+            are_orthonormal(&turned(v));
+            assert!(values(s).chunks(least).all(|own| own.is_sorted_by(|a, b| a >= b) && own[least - 1] >= 0.0));
+            assert_close(&a, &product(&times(&leading(u, [rows, least]), s), &leading(v, [least, columns])), scale * largest(&a));
+        });
+        let square = leading(&a, [least; 2]);
+        let symmetric = ops::add(&ops::triangle(&square, 0, false).unwrap(), &turned(&ops::triangle(&square, -1, false).unwrap())).unwrap();
+        on_every_isa(|| Ok(ops::eigh(&square, false)?[1].clone()), |vectors| {
+            let w = &ops::eigh(&square, false).unwrap()[0];
+            are_orthonormal(vectors);
+            assert!(values(w).chunks(least).all(<[f64]>::is_sorted));
+            assert_close(&symmetric, &product(&times(vectors, w), &turned(vectors)), scale * largest(&a));
+        });
+    }
+
+    #[test]
+    fn a_matrix_has_the_same_factors_in_any_batch(len in 1..7usize, seed in 1..1000u64) {
+        let a = random(seed, &[8, len, len], DType::F64);
+        // An extreme neighbour has them all taken one by one.
+        let beside = ops::concat(&[a.clone(), ops::full(&[1, len, len], 1e200, DType::F64).unwrap()], 0).unwrap();
+        let factors = |x: &Tensor| [&ops::qr(x).unwrap()[..], &ops::svd(x, false).unwrap(), &ops::eigh(x, false).unwrap()].concat();
+        for (together, apart) in factors(&a).iter().zip(factors(&beside)) {
+            assert_close(together, &values(&apart)[..together.size()], 1e4);
+        }
+    }
+
+    #[test]
     fn many_small_products(batch in size(200), sizes in [1..20usize, 1..20usize, 1..36usize], dtype in float(), how in arrangement()) {
         let (a, b) = (arranged(1, &[batch, sizes[0], sizes[1]], dtype, how), arranged(2, &[batch, sizes[1], sizes[2]], dtype, how));
         let expected = product(&a, &b);
@@ -118,7 +170,7 @@ proptest! {
     }
 
     #[test]
-    fn deep_products(rows in 1..8usize, depth in 8000..14_000usize, columns in 1..8usize, dtype in wide(), how in arrangement()) {
+    fn deep_products(rows in 1..22usize, depth in 8000..14_000usize, columns in 1..22usize, dtype in wide(), how in arrangement()) {
         let (a, b) = (arranged(1, &[rows, depth], dtype, how), arranged(2, &[depth, columns], dtype, how));
         let expected = product(&a, &b);
         on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, depth as f64 / 8.0));
@@ -151,6 +203,18 @@ fn proportional_rows_are_singular_in_a_batch_too() {
         let batch = ops::broadcast_to(&alone, &[4, 2, 2]).unwrap();
         assert_eq!(ops::inverse(&batch).is_err(), ops::inverse(&alone).is_err(), "{row:?}");
         assert!(dtype == DType::F64 || values(&ops::det(&batch).unwrap()) == [0.0; 4], "{row:?}");
+    }
+}
+
+#[test]
+fn deep_products_read_a_transposed_left_operand() {
+    for (rows, columns) in [(3, 3), (13, 16), (5, 40), (70, 17)] {
+        let (a, b) = (
+            arranged(1, &[rows, 8300], DType::F32, Arrangement::Transposed),
+            random(2, &[8300, columns], DType::F32),
+        );
+        let expected = product(&a, &b);
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, 1000.0));
     }
 }
 
