@@ -139,7 +139,8 @@ impl Primitive {
             | Primitive::Move(_)
             | Primitive::StopGradient
             | Primitive::Require(..)
-            | Primitive::Sort
+            | Primitive::RunningProductGradient
+            | Primitive::Sort { .. }
             | Primitive::Rope(_)
             | Primitive::BatchNorm { .. }
             | Primitive::Softmax { .. }

@@ -41,6 +41,9 @@ pub enum Primitive {
     Scan { op: ReduceOp, axis: usize, reverse: bool, inclusive: bool, dtype: DType },
     /// Joins inputs of one dtype.
     Concat { axis: usize },
+    /// The cotangent of an inclusive running product along the last axis. Inputs: its real factors, and the cotangent
+    /// of its result, in the same shape and dtype.
+    RunningProductGradient,
     /// Inputs: an array, and values of the spans' shape that replace its elements there.
     SliceUpdate(Spans),
     /// Inputs: an array, then int64 indices of one shape for its axes from `axis` on. That shape replaces
@@ -58,8 +61,9 @@ pub enum Primitive {
     ArgExtreme { largest: bool },
     /// The int64 positions along the last axis, ordered only so far that `kth` is in its sorted place.
     Partition { kth: usize },
-    /// The values along the last axis, rising.
-    Sort,
+    /// The values along the last axis, rising. If any `places` are given, only those are sure to hold their values, with
+    /// the others on the right sides of them. That order has no derivative.
+    Sort { places: Dims },
     /// `(..., m, k)` times `(..., k, n)`, with equal leading axes.
     MatMul,
     /// Inputs: two float matrices. Results: the first `k` values in each row of their product, and their int64 columns.
@@ -341,7 +345,8 @@ impl Primitive {
             Primitive::ArgExtreme { largest: true } => "argMax",
             Primitive::ArgExtreme { largest: false } => "argMin",
             Primitive::Partition { .. } => "partition",
-            Primitive::Sort => "sort",
+            Primitive::RunningProductGradient => "cumProd",
+            Primitive::Sort { .. } => "sort",
             Primitive::MatMulTopK { .. } => "matMulTopK",
             Primitive::Convolution(_) => "convolution",
             Primitive::Pool(_) | Primitive::Unpool(_) => "pool",

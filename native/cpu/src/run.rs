@@ -34,9 +34,11 @@ pub fn run(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> Re
             if inputs[0].shape().last().is_none_or(|&len| len == 1)
                 && inputs[1].shape().last() > Some(&1) =>
         {
-            Plan::binary(op, dtype, inputs[0])?.run(&[inputs[1], inputs[0]], output)
+            Plan::binary(op, dtype, inputs[1].dtype, inputs[0])?.run(&[inputs[1], inputs[0]], output)
         }
-        Primitive::Binary(op, dtype) => Plan::binary(op, dtype, inputs[1])?.run(inputs, output),
+        Primitive::Binary(op, dtype) => {
+            Plan::binary(op, dtype, inputs[0].dtype, inputs[1])?.run(inputs, output)
+        }
         _ => run_large(primitive, inputs, outputs),
     }
 }
@@ -58,6 +60,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::Scan { op, axis, reverse, inclusive, .. } => {
             scan::scan(op, scan::Direction { axis, reverse, inclusive }, inputs[0], output)
         }
+        Primitive::RunningProductGradient => scan::product_gradient(inputs[0], inputs[1], output),
         Primitive::Select(dtype) => Plan::select(dtype).run(inputs, output),
         Primitive::Reduce { op, ref axes, .. } => reduce::reduce(op, axes, inputs[0], output),
         Primitive::Concat { axis } => copy::concat(axis, inputs, output),
@@ -70,7 +73,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::TopK { k, largest } => topk::topk(k, largest, inputs[0], output),
         Primitive::ArgExtreme { largest } => extreme::arg_extreme(largest, inputs[0], output),
         Primitive::Partition { kth } => topk::partition(kth, inputs[0], output),
-        Primitive::Sort => sort::sort(inputs[0], output),
+        Primitive::Sort { ref places } => sort::sort(places, inputs[0], output),
         Primitive::MatMul => gemm::matmul(inputs[0], inputs[1], &|index| [index; 2], output),
         Primitive::MatMulTopK { k, largest } => {
             gemm::best_columns((k, largest), inputs[0], inputs[1], outputs)
@@ -115,7 +118,9 @@ pub fn run_in_place(primitive: &Primitive, others: &[View], target: &mut Output)
         Primitive::Scatter { axis, fold } => index::scatter((axis, fold), others[0], &others[1..], target),
         _ if target.bytes.is_empty() => Ok(()),
         Primitive::Unary(op, dtype) => Plan::unary(op, dtype).run_in_place(others, target),
-        Primitive::Binary(op, dtype) => Plan::binary(op, dtype, others[0])?.run_in_place(others, target),
+        Primitive::Binary(op, dtype) => {
+            Plan::binary(op, dtype, target.dtype, others[0])?.run_in_place(others, target)
+        }
         Primitive::SliceUpdate(ref spans) => copy::update_slice(spans, others[0], target),
         _ => unreachable!("{} cannot run in place", primitive.name()),
     }

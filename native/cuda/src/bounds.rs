@@ -120,7 +120,7 @@ pub(crate) fn of_result(primitive: &Primitive, inputs: &[Array], dtype: DType) -
         Fill { value, .. } => Bounds::of_scalar(value),
         Iota { len } => below(len),
         Random { law: Law::Below(bound), .. } => Bounds::of_range(0..bound.try_into().ok()?),
-        View(_) | Gather { .. } | Sort => inputs[0].bounds(),
+        View(_) | Gather { .. } | Sort { .. } => inputs[0].bounds(),
         Concat { .. } => Bounds::union(inputs.iter().filter(|x| x.size() > 0).map(Array::bounds)),
         SliceUpdate(_) | Scatter { fold: None, .. } => Bounds::union(inputs[..2].iter().map(Array::bounds)),
         TopK { .. } | ArgExtreme { .. } | Partition { .. } => below(inputs[0].width()),

@@ -15,6 +15,7 @@ pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
     match primitive {
         GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => false,
         RealFft { .. } | Resample { .. } | Recurrence(_) | NormalizeGradients { .. } => false,
+        RunningProductGradient => false,
         Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
         Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => false,
         &Reduce { op, dtype, .. } => folds::can_reduce(op, dtype),
@@ -69,7 +70,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         }
         TopK { largest: false, .. } | Partition { .. } => order::rank(Order::Rising, &inputs[0], output),
         ArgExtreme { largest: false } => order::rank(Order::RisingFromNan, &inputs[0], output),
-        Sort => order::sort(&inputs[0], output),
+        Sort { .. } => order::sort(&inputs[0], output),
         MatMul => products::matmul(&inputs[0], &inputs[1], output),
         Linear(ref op) => products::linear(op, inputs, output),
         QuantizedMatMul { how, transposed } => products::quantized(how, transposed, inputs, output),
@@ -100,6 +101,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         | Resample { .. }
         | Recurrence(_)
         | NormalizeGradients { .. }
+        | RunningProductGradient
         | Fft { .. } => unreachable!("{} has no kernel", primitive.name()),
     }
 }

@@ -95,18 +95,22 @@ fn narrow_to_halves<S: Simd>(simd: S, source: &[f32], target: &mut [f16]) {
 
 fn vectorized<A: Element, B: Element>(source: &[u8], target: &mut [u8], cast: impl Fn(A) -> B) {
     const GROUP: usize = 64;
-    let (from, to) = (GROUP * size_of::<A>(), GROUP * size_of::<B>());
-    let (whole, rest) = target.split_at_mut(target.len() / to * to);
-    dispatch!(_simd => {
-        for (source, target) in source.chunks_exact(from).zip(whole.chunks_exact_mut(to)) {
+    #[inline(always)]
+    fn groups<A: Copy, B>(source: &[[A; GROUP]], target: &mut [[B; GROUP]], cast: impl Fn(A) -> B) {
+        for (values, results) in source.iter().zip(target) {
             // The CPU's prefetcher loses its way while the caller works on each block.
-            for line in (0..from).step_by(64) {
-                prefetch(source.as_ptr().wrapping_add(line + 4096));
+            for line in 0..size_of::<A>() {
+                prefetch(values.as_ptr().wrapping_byte_add(GROUP * line + 4096));
             }
-            each(source, target, &cast);
+            for (result, &value) in results.iter_mut().zip(values) {
+                *result = cast(value);
+            }
         }
-    });
-    each(&source[whole.len() / to * from..], rest, cast);
+    }
+    let (results, last_results) = cast_slice_mut::<u8, B>(target).as_chunks_mut();
+    let (values, last_values) = cast_slice::<u8, A>(source).split_at(results.len() * GROUP);
+    dispatch!(_simd => groups(values.as_chunks().0, results, &cast));
+    each(cast_slice(last_values), cast_slice_mut(last_results), cast);
 }
 
 /// Maps a block of bytes to another, element by element.

@@ -170,15 +170,17 @@ impl<'a> Reader<'a> {
         let (size, block) = (self.from.size(), self.converted.reserve(len * self.to.size())?);
         if !is_ready {
             convert(self.from, &self.bytes[position * size..][..size], self.to, &mut block[..self.to.size()]);
-            with_bits!(self.to, T => spread_first::<T>(cast_slice_mut(block)));
+            with_bits!(self.to, T => {
+                let copies = cast_slice_mut::<u8, T>(block);
+                fill(copies, copies[0])
+            });
             self.repeated = Some((position, len));
         }
         Ok(block)
     }
 }
 
-fn spread_first<T: Pod>(target: &mut [T]) {
-    let value = target[0];
+pub(crate) fn fill<T: Pod>(target: &mut [T], value: T) {
     dispatch!(_simd => for slot in target {
         *slot = value;
     });

@@ -1,7 +1,10 @@
 //! The short way for operands that a kernel can read where they lie: whole arrays, rows, and a number for each row.
 
 use super::Plan;
+use crate::arrays::reader::{BLOCK, fill};
+use crate::memory::Buffer;
 use crate::{Output, View, threads};
+use bytemuck::{cast_slice_mut, from_bytes};
 use corten_base::Result;
 
 /// Rows of fewer bytes are gathered into blocks instead.
@@ -17,6 +20,8 @@ struct Rows<'a> {
     /// After this many rows it starts again.
     period: usize,
     is_number: bool,
+    /// Whether the kernel needs the number once for each element.
+    is_spread: bool,
 }
 
 pub(super) struct Direct<'a> {
@@ -30,7 +35,15 @@ impl<'a> Direct<'a> {
         let (mut operands, mut width) = ([Rows::default(); 3], None);
         for (index, (rows, input)) in operands.iter_mut().zip(inputs).enumerate() {
             let (bytes, size, offset) = (input.bytes, input.dtype.size(), input.layout.offset());
-            *rows = Rows { bytes, size, offset, pitch: 0, period: 0, is_number: input.layout.size() == 1 };
+            *rows = Rows {
+                bytes,
+                size,
+                offset,
+                pitch: 0,
+                period: 0,
+                is_number: input.layout.size() == 1,
+                is_spread: false,
+            };
             let is_whole = input.layout.is_contiguous() && input.layout.size() == output.size();
             if !is_whole && !rows.is_number {
                 let layout = input.layout.broadcast(output.shape).coalesced();
@@ -47,9 +60,10 @@ impl<'a> Direct<'a> {
                 }
                 *rows = Rows { pitch, period, is_number: stride == 0, ..*rows };
             }
-            if rows.is_number && !(index == 1 && plan.kernel.takes_number) {
-                return None;
-            }
+            rows.is_spread = rows.is_number && !(index == 1 && plan.kernel.takes_number);
+        }
+        if operands.iter().filter(|each| each.is_spread).count() > 1 {
+            return None;
         }
         Some(Direct { operands, width: width.unwrap_or(output.size()) })
     }
@@ -58,6 +72,8 @@ impl<'a> Direct<'a> {
         let (count, shift) = (output.size(), plan.result.size().ilog2());
         let chunk_len = threads::items_per_task(count, plan.kernel.work)
             .next_multiple_of(self.width.min(1024).next_multiple_of(64));
+        let spread = self.operands.iter().position(|each| each.is_spread);
+        let most = if spread.is_some() { self.width.min(BLOCK) } else { self.width };
         threads::for_chunks(output.bytes, chunk_len << shift, count * plan.kernel.work, |start, mut chunk| {
             let mut index = start >> shift;
             let mut column = index % self.width;
@@ -65,9 +81,11 @@ impl<'a> Direct<'a> {
                 .operands
                 .each_ref()
                 .map(|each| (index / self.width).checked_rem(each.period).unwrap_or(0));
+            let (mut copies, mut copied) = (Buffer::default(), None);
             while !chunk.is_empty() {
                 let (len, mut blocks, target) =
-                    ((self.width - column).min(chunk.len() >> shift), [&[][..]; 3], chunk);
+                    ((self.width - column).min(most).min(chunk.len() >> shift), [&[][..]; 3], chunk);
+                let ends_row = column + len == self.width;
                 for ((block, each), row) in blocks.iter_mut().zip(&self.operands).zip(&mut rows) {
                     let first = each.offset.wrapping_add_signed(*row as isize * each.pitch);
                     let (skipped, len) = if each.is_number {
@@ -76,11 +94,21 @@ impl<'a> Direct<'a> {
                         (if each.period == 0 { index } else { column }, len)
                     };
                     *block = &each.bytes[(first + skipped) * each.size..][..len * each.size];
-                    *row = if *row + 1 >= each.period { 0 } else { *row + 1 };
+                    if ends_row {
+                        *row = if *row + 1 >= each.period { 0 } else { *row + 1 };
+                    }
+                }
+                if let Some(at) = spread {
+                    let (number, size) = (blocks[at], self.operands[at].size);
+                    let copies = copies.reserve(most * size)?;
+                    if copied.replace(number.as_ptr()) != Some(number.as_ptr()) {
+                        with_bits!(plan.operands[at], T => fill::<T>(cast_slice_mut(copies), *from_bytes(number)));
+                    }
+                    blocks[at] = &copies[..len * size];
                 }
                 let (results, rest) = target.split_at_mut(len << shift);
                 (plan.kernel.run)(&blocks, results);
-                (index, column, chunk) = (index + len, 0, rest);
+                (index, column, chunk) = (index + len, if ends_row { 0 } else { column + len }, rest);
             }
             Ok(())
         })

@@ -25,6 +25,7 @@ mod channels;
 mod direct;
 mod functions;
 mod fused;
+mod halves;
 mod loops;
 pub(crate) mod optimizer;
 mod small;
@@ -97,7 +98,10 @@ impl Plan {
     }
 
     #[inline(always)]
-    pub fn binary(op: BinaryOp, dtype: DType, right: View) -> Result<Plan> {
+    pub fn binary(op: BinaryOp, dtype: DType, left: DType, right: View) -> Result<Plan> {
+        if let Some(plan) = Plan::on_halves(op, dtype, left, right) {
+            return Ok(plan);
+        }
         binary::check_right_operand(op, dtype.compute(), right)?;
         Ok(Plan::unchecked_binary(op, dtype))
     }

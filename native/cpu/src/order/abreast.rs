@@ -22,7 +22,7 @@ impl Order {
     }
 }
 
-pub(super) const FEWEST_ROWS: usize = 8;
+const FEWEST_ROWS: usize = 32;
 
 /// Whether this finds the first `k` of each row sooner than the kernels that take one row at a time.
 pub(super) fn is_quicker(input: View, k: usize) -> bool {

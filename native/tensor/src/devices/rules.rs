@@ -151,7 +151,7 @@ impl Leader<'_> {
             TopK { .. }
             | ArgExtreme { .. }
             | Partition { .. }
-            | Sort
+            | Sort { .. }
             | Softmax { .. }
             | Normalize { .. }
             | Fft { .. }
@@ -222,7 +222,7 @@ impl Leader<'_> {
             | TopK { .. }
             | ArgExtreme { .. }
             | Partition { .. }
-            | Sort
+            | Sort { .. }
             | MatMulTopK { .. }
             | Convolution(_)
             | Pool(_)
@@ -242,6 +242,7 @@ impl Leader<'_> {
             | BatchNorm { .. }
             | BatchNormGradients { .. }
             | NormalizeGradients { .. }
+            | RunningProductGradient
             | Attention(_)
             | Recurrence(_)
             | Resample { .. }

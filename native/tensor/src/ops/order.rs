@@ -33,13 +33,24 @@ fn reordered(
     let axis = shape::axis(op, axis, rows.rank())?;
     let primitive = primitive(rows.shape()[axis])?;
     if rows.shape()[axis] == 1 && x.is_dense() {
-        return if primitive == Primitive::Sort { Ok(x.clone()) } else { zeros(x.shape(), DType::I64) };
+        return if matches!(primitive, Primitive::Sort { .. }) {
+            Ok(x.clone())
+        } else {
+            zeros(x.shape(), DType::I64)
+        };
     }
     reshaped(&along_last(&rows, axis, |rows| apply(&primitive, &[rows]))?, x.shape())
 }
 
 pub fn sort(x: &Tensor, axis: i64) -> Result<Tensor> {
-    reordered("sort", x, axis, |_| Ok(Primitive::Sort))
+    sort_at(x, axis, &[])
+}
+
+/// Only the places, if any are given, are sure to be as in [`sort`].
+pub(super) fn sort_at(x: &Tensor, axis: i64, places: &[usize]) -> Result<Tensor> {
+    // A derivative must know where each value went.
+    let places = if x.is_traced() { &[] } else { places };
+    reordered("sort", x, axis, |_| Ok(Primitive::Sort { places: places.into() }))
 }
 
 pub fn arg_sort(x: &Tensor, axis: i64, ascending: bool) -> Result<Tensor> {
@@ -54,10 +65,10 @@ pub fn arg_partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
     })
 }
 
-/// Sorting the values with vectors is quicker than selecting their positions.
 pub fn partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
-    shape::axis("partition", axis, x.rank())?;
-    reordered("partition", x, axis, |len| shape::index("partition", kth, len).map(|_| Primitive::Sort))
+    let len = x.shape()[shape::axis("partition", axis, x.rank())?];
+    real("partition", x.dtype())?;
+    sort_at(x, axis, &[shape::index("partition", kth, len)?])
 }
 
 /// The position of the first largest or smallest value, or of the first NaN. Without an axis, it is row-major.

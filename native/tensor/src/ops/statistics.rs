@@ -73,9 +73,10 @@ pub fn percentile(x: &Tensor, percent: f64, over: Over) -> Result<Tensor> {
     let (axes, count) = (over.resolve(OP, x)?, over.count(OP, x)?);
     ensure!(count > 0, OP, "an axis of {} is empty", Tuple(x.shape()));
     let moved = permuted(x, &join(&[&shape::other_axes(&axes, x.rank()), &axes]))?;
-    let sorted = sort(&reshaped(&moved, &[x.size() / count, count])?, 1)?;
-    let at = |position: f64| cast(&narrowed(&sorted, 1, position as usize, 1)?, DType::F64);
     let position = percent * (count - 1) as f64 / 100.0;
+    let places = [position.floor() as usize, position.ceil() as usize, count - 1];
+    let sorted = super::order::sort_at(&reshaped(&moved, &[x.size() / count, count])?, 1, &places)?;
+    let at = |position: f64| cast(&narrowed(&sorted, 1, position as usize, 1)?, DType::F64);
     let (low, high) = (at(position.floor())?, at(position.ceil())?);
     let between = add(&mul(&low, 1.0 - position.fract())?, &mul(&high, position.fract())?)?;
     let value = select(&binary(BinaryOp::Eq, &low, &high)?, &low, &between)?;

@@ -165,7 +165,9 @@ fn settings(primitive: &Primitive) -> String {
         }
         Random { law, .. } => format!(", {law:?}").to_lowercase(),
         Softmax { log: true } => ", logarithm".into(),
-        Unpool(_) | BatchNormGradients { .. } | NormalizeGradients { .. } => ", gradient".into(),
+        Unpool(_) | BatchNormGradients { .. } | NormalizeGradients { .. } | RunningProductGradient => {
+            ", gradient".into()
+        }
         Moments => ", moments".into(),
         _ => String::new(),
     }

@@ -110,7 +110,8 @@ impl Batch<'_> {
             | TopK { .. }
             | ArgExtreme { .. }
             | Partition { .. }
-            | Sort
+            | Sort { .. }
+            | RunningProductGradient
             | Fft { .. }
             | RealFft { .. }
             | Softmax { .. }

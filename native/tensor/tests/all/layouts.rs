@@ -170,3 +170,57 @@ fn each_example_has_its_own_short_row() {
         on_every_isa(|| ops::mul(&x, &gates), |result| assert_close(result, &expected, 0.0));
     }
 }
+
+#[test]
+fn a_number_for_each_row_serves_any_operand_and_dtype() {
+    for (shape, dtype) in [([70, 100], DType::I32), ([130, 2500], DType::I64), ([3, 1024], DType::F32)] {
+        let whole = |seed, shape: &[usize]| {
+            ops::cast(&ops::mul(&random(seed, shape, DType::F32), 1000).unwrap(), DType::I32).unwrap()
+        };
+        let (x, column) = (
+            ops::cast(&whole(1, &shape), dtype).unwrap(),
+            ops::cast(&whole(2, &[shape[0], 1]), dtype).unwrap(),
+        );
+        let (all, numbers) = (values(&x), values(&column));
+        let differences = |sign: f64| {
+            (0..all.len()).map(|at| sign * (all[at] - numbers[at / shape[1]])).collect::<Vec<_>>()
+        };
+        on_every_isa(|| ops::sub(&x, &column), |result| assert!(values(result) == differences(1.0)));
+        on_every_isa(|| ops::sub(&column, &x), |result| assert!(values(result) == differences(-1.0)));
+        let from_three: Vec<f64> = all.iter().map(|value| 3.0 - value).collect();
+        on_every_isa(
+            || ops::binary_reversed(BinaryOp::Sub, &x, 3),
+            |result| assert!(values(result) == from_three),
+        );
+    }
+}
+
+#[test]
+fn a_running_product_has_the_gradient_of_its_terms_even_at_zeros() {
+    let (rows, len) = (300, 9);
+    let x = ops::unary(UnaryOp::Round, &random(1, &[len, rows], DType::F32)).unwrap();
+    let g = random(2, &[len, rows], DType::F32);
+    let (factors, cotangents) = (values(&x), values(&g));
+    for reverse in [false, true] {
+        let reaches = |from: usize, to: usize| if reverse { from >= to } else { from <= to };
+        let slope = |own: usize, row: usize| -> f64 {
+            let others = |result: usize| {
+                (0..len)
+                    .filter(|&at| at != own && reaches(at, result))
+                    .map(|at| factors[at * rows + row])
+                    .product::<f64>()
+            };
+            (0..len)
+                .filter(|&result| reaches(own, result))
+                .map(|result| cotangents[result * rows + row] * others(result))
+                .sum()
+        };
+        let expected: Vec<f64> = (0..len * rows).map(|at| slope(at / rows, at % rows)).collect();
+        let products = |x: Vec<Tensor>| {
+            Ok(vec![ops::scan(ReduceOp::Prod, &x[0], ops::Scan { reverse, ..ops::Scan::along(0) })?])
+        };
+        let gradient =
+            || Ok(vjp(products, std::slice::from_ref(&x), &[0])?.1.apply(&[Some(g.clone())])?.remove(0));
+        on_every_isa(gradient, |result| assert_close(result, &expected, 1.0));
+    }
+}

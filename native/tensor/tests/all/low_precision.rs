@@ -2,7 +2,7 @@
 
 use crate::common::*;
 use corten::ops::{self, Epilogue, Quantized};
-use corten::{DType, Tensor, UnaryOp};
+use corten::{BinaryOp, DType, Tensor, UnaryOp};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -149,4 +149,27 @@ fn int8_rounds_to_half_a_level_and_keeps_nan_to_its_row() {
             assert!(result[40..].iter().all(|value| value.is_nan()));
         },
     );
+}
+
+#[test]
+fn sixteen_bit_arithmetic_is_that_of_float32_rounded_once() {
+    let patterns = |factor: u32| {
+        let all: Vec<u16> = (0..(1 << 16) + 21).map(|at: u32| at.wrapping_mul(factor) as u16).collect();
+        Tensor::from_slice(&all, &[all.len()]).unwrap()
+    };
+    for dtype in [DType::F16, DType::BF16] {
+        let [a, b] = [1, 40_503].map(|factor| ops::bitcast(&patterns(factor), dtype).unwrap());
+        let wide = |x: &Tensor| ops::cast(x, DType::F32).unwrap();
+        let rounded = |x: corten::Result<Tensor>| values(&ops::cast(&x.unwrap(), dtype).unwrap());
+        let assert_same = |result: &Tensor, expected: &[f64]| {
+            let bits = |x: f64| if x.is_nan() { 1 } else { x.to_bits() };
+            assert!(values(result).into_iter().map(bits).eq(expected.iter().copied().map(bits)));
+        };
+        for op in [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div] {
+            let expected = rounded(ops::binary(op, &wide(&a), &wide(&b)));
+            on_every_isa(|| ops::binary(op, &a, &b), |result| assert_same(result, &expected));
+            let expected = rounded(ops::binary(op, &wide(&a), 0.1));
+            on_every_isa(|| ops::binary(op, &a, 0.1), |result| assert_same(result, &expected));
+        }
+    }
 }

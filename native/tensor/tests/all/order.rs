@@ -133,3 +133,31 @@ fn running_products_of_any_length_have_their_gradients() {
         assert_close(&pullback.apply(&[Some(g)]).unwrap()[0], &expected, len as f64);
     }
 }
+
+#[test]
+fn a_partition_and_a_percentile_agree_with_the_sorted_values() {
+    // Rounding to bfloat16 makes many ties.
+    for (len, dtype) in [(700, DType::F32), (30_011, DType::F64), (30_011, DType::BF16)] {
+        let x = random(1, &[len], dtype);
+        let mut sorted = values(&x);
+        sorted.sort_by(f64::total_cmp);
+        for kth in [0, len / 3, len - 1] {
+            on_every_isa(
+                || ops::partition(&x, kth as i64, 0),
+                |result| {
+                    let mut parts = values(result);
+                    parts[..kth].sort_by(f64::total_cmp);
+                    parts[kth + 1..].sort_by(f64::total_cmp);
+                    assert!(parts == sorted);
+                },
+            );
+        }
+        let median = |x: &Tensor| ops::percentile(x, 50.0, ops::Over::ALL);
+        on_every_isa(
+            || median(&x),
+            |result| assert_close(result, &[sorted[len / 2].midpoint(sorted[(len - 1) / 2])], 1.0),
+        );
+        let with_nan = ops::concat(&[ops::full(&[1], f64::NAN, dtype).unwrap(), x], 0).unwrap();
+        assert!(values(&median(&with_nan).unwrap())[0].is_nan());
+    }
+}

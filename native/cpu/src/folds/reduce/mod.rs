@@ -286,7 +286,11 @@ fn fold_terms<T: Element, A: Copy>(
 ) -> A {
     #[inline(always)]
     fn halve<T: Copy, const HALF: usize>(chains: &[T], combine: &impl Fn(T, T) -> T) -> [T; HALF] {
-        std::array::from_fn(|lane| combine(chains[lane], chains[lane + HALF]))
+        let mut halved = [chains[0]; HALF];
+        for lane in 0..HALF {
+            halved[lane] = combine(chains[lane], chains[lane + HALF]);
+        }
+        halved
     }
     #[inline(always)]
     fn absorb<'a, T: Copy, A: Copy, const N: usize>(

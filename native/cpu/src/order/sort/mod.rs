@@ -8,7 +8,6 @@ mod quick;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use super::abreast::FEWEST_ROWS;
 use crate::arrays::planes::{self, Planes, map_planes};
 use crate::arrays::rows::map_rows;
 use crate::math::number::{Ordered, Real};
@@ -19,6 +18,9 @@ use corten_base::{DType, Element, Result};
 
 /// The cost of sorting, for each element.
 pub(crate) const WORK: usize = 24;
+
+/// For sorting short rows side by side.
+const FEWEST_ROWS: usize = 8;
 
 trait Key: Pod + Ord + Send + Sync {
     /// The float of the same size, whose vectors carry keys.
@@ -102,17 +104,17 @@ impl Sortable for u64 {
     }
 }
 
-pub(crate) fn sort(input: View, output: &mut Output) -> Result<()> {
+pub(crate) fn sort(places: &[usize], input: View, output: &mut Output) -> Result<()> {
     match input.dtype.compute() {
-        DType::F32 => sort_as::<f32>(input, output),
-        DType::F64 => sort_as::<f64>(input, output),
-        DType::I64 => sort_as::<i64>(input, output),
-        DType::U64 => sort_as::<u64>(input, output),
-        _ => sort_as::<i32>(input, output),
+        DType::F32 => sort_as::<f32>(places, input, output),
+        DType::F64 => sort_as::<f64>(places, input, output),
+        DType::I64 => sort_as::<i64>(places, input, output),
+        DType::U64 => sort_as::<u64>(places, input, output),
+        _ => sort_as::<i32>(places, input, output),
     }
 }
 
-fn sort_as<T: Sortable>(input: View, output: &mut Output) -> Result<()> {
+fn sort_as<T: Sortable>(places: &[usize], input: View, output: &mut Output) -> Result<()> {
     output.write_as(|results| {
         if input.width() <= planes::LONGEST && input.layout.size() >= FEWEST_ROWS * input.width() {
             let output = &mut Output::of(results, input.shape());
@@ -127,7 +129,7 @@ fn sort_as<T: Sortable>(input: View, output: &mut Output) -> Result<()> {
                         *key = value.encode();
                     })
                 });
-                quick::sort(keys, &mut spare);
+                quick::sort(keys, &mut spare, places);
                 threads::in_pieces(keys, 1, |_, keys| {
                     dispatch!(_simd => for key in keys {
                         *key = T::decode(*key);
@@ -200,7 +202,7 @@ impl<T: Ordered> Ranking<'_, T> {
 
     /// Entries that agree in the bits they hold are sorted again, on the narrower range of their own keys.
     fn sort(self, dropped: u32, entries: &mut [i64], spare: &mut [i64]) {
-        quick::sort(entries, &mut spare[..entries.len()]);
+        quick::sort(entries, &mut spare[..entries.len()], &[]);
         if dropped == 0 {
             return;
         }

@@ -50,9 +50,10 @@ impl Steps for Scalar {
     }
 }
 
-/// `spare` is as long as `keys`.
-pub(super) fn sort<K: Key>(keys: &mut [K], spare: &mut [K]) {
-    let whole = Part { patience: 2 * keys.len().max(1).ilog2(), keys, other: spare, is_home: true };
+/// `spare` is as long as `keys`. If any places are given, the long parts that hold none of them stay unsorted.
+pub(super) fn sort<K: Key>(keys: &mut [K], spare: &mut [K], places: &[usize]) {
+    let whole =
+        Part { patience: 2 * keys.len().max(1).ilog2(), keys, other: spare, is_home: true, start: 0, places };
     match Present::current().isa() {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a `Present` only holds instruction sets that were detected.
@@ -75,11 +76,13 @@ struct Part<'a, K> {
     is_home: bool,
     /// Partitions left before the pivots count as bad, and the standard library's sort takes over.
     patience: u32,
+    start: usize,
+    places: &'a [usize],
 }
 
 impl<'a, K: Key> Part<'a, K> {
     fn empty() -> Self {
-        Part { keys: &mut [], other: &mut [], is_home: true, patience: 0 }
+        Part { keys: &mut [], other: &mut [], is_home: true, patience: 0, start: 0, places: &[] }
     }
 
     /// Splits level by level until every thread has several parts.
@@ -122,11 +125,18 @@ impl<'a, K: Key> Part<'a, K> {
     /// Returns the two parts that are still to be sorted.
     #[inline]
     fn split(self, steps: impl Steps) -> [Self; 2] {
+        let own = self.start..self.start + self.keys.len();
+        if !self.places.is_empty() && !self.places.iter().any(|place| own.contains(place)) {
+            if !self.is_home {
+                self.other.copy_from_slice(self.keys);
+            }
+            return [Part::empty(), Part::empty()];
+        }
         if self.patience == 0 {
             self.finish(Scalar);
             return [Part::empty(), Part::empty()];
         }
-        let Part { keys, other, is_home, patience } = self;
+        let Part { keys, other, is_home, patience, start, places } = self;
         let pivot = if keys.len() < 4096 { ninther(keys) } else { median(keys, ninther) };
         let mut count = steps.partition(keys, pivot, other);
         let is_least = count == 0;
@@ -134,13 +144,20 @@ impl<'a, K: Key> Part<'a, K> {
             count = pivot.successor().map_or(keys.len(), |next| steps.partition(keys, next, other));
         }
         let ((low, high), (low_other, high_other)) = (other.split_at_mut(count), keys.split_at_mut(count));
-        let part = |keys, other| Part { keys, other, is_home: !is_home, patience: patience - 1 };
+        let part = |keys, other, start| Part {
+            keys,
+            other,
+            is_home: !is_home,
+            patience: patience - 1,
+            start,
+            places,
+        };
         if is_least {
             // These all equal the pivot, in one buffer already.
             low_other.fill(pivot);
-            return [Part::empty(), part(high, high_other)];
+            return [Part::empty(), part(high, high_other, start + count)];
         }
-        [part(low, low_other), part(high, high_other)]
+        [part(low, low_other, start), part(high, high_other, start + count)]
     }
 }
 

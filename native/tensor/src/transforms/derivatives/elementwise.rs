@@ -3,6 +3,7 @@
 use super::formula::{Formula, of};
 use super::{Applied, Saved};
 use crate::Tensor;
+use crate::apply::apply;
 use crate::ops::{self, cast};
 use corten_base::BinaryOp::{self, Lt, Neq};
 use corten_base::{DType, Primitive, Result, UnaryOp};
@@ -45,6 +46,14 @@ pub(super) fn scale(
         },
         Primitive::Binary(BinaryOp::Sub, _) if input == 1 => Slope::MinusOne,
         Primitive::Binary(BinaryOp::Add | BinaryOp::Sub, _) => Slope::One,
+        // Nothing is summed afterwards, so the product may be rounded at once.
+        Primitive::Binary(BinaryOp::Mul, dtype @ (DType::F16 | DType::BF16))
+            if backward
+                && at.inputs[input].dtype() == dtype
+                && at.inputs[input].shape() == derivative.shape() =>
+        {
+            return apply(at.primitive, &[derivative, &at.inputs[1 - input]]).map(Some);
+        }
         Primitive::Binary(op, dtype) => {
             binary_slope(op, input, &wide(&at.inputs[0], dtype)?, &wide(&at.inputs[1], dtype)?)
         }

@@ -1,12 +1,13 @@
 //! The vjps of reductions and scatters. Equal extremes share a cotangent, and products may hold zeros.
 
 use super::formula::{Formula, of};
-use super::{Applied, zeros_like};
+use super::{Applied, recompute, twin, zeros_like};
 use crate::Tensor;
+use crate::apply::apply;
 use crate::ops::{self, Over, Scan, broadcast_to, cast, permuted, reshaped};
 use corten_base::BinaryOp::{Eq, Neq};
 use corten_base::shape::{self, join};
-use corten_base::{DType, ReduceOp, Reduction, Result};
+use corten_base::{DType, Primitive, ReduceOp, Reduction, Result};
 
 pub(super) fn pull_reduce(at: Applied, op: Reduction, axes: &[usize], g: &Tensor) -> Result<Tensor> {
     let (x, signed) = (&at.inputs[0], axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
@@ -43,6 +44,25 @@ fn products_of_others(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let side =
         |reverse| ops::scan(ReduceOp::Prod, &rows, Scan { reverse, inclusive: false, ..Scan::along(1) });
     permuted(&reshaped(&ops::mul(&side(false)?, &side(true)?)?, moved.shape())?, &ops::inverse_order(&order))
+}
+
+pub(super) fn pull_running_product(x: &Tensor, (axis, reverse): (usize, bool), g: &Tensor) -> Result<Tensor> {
+    let directed = |x: &Tensor| if reverse { ops::flip(x, &[axis as i64]) } else { Ok(x.clone()) };
+    let cotangents = ops::swap_axes(&directed(g)?, axis as i64, -1)?;
+    let factors = ops::swap_axes(&directed(x)?, axis as i64, -1)?;
+    directed(&ops::swap_axes(
+        &apply(&Primitive::RunningProductGradient, &[&factors, &cotangents])?,
+        axis as i64,
+        -1,
+    )?)
+}
+
+/// [`Primitive::RunningProductGradient`] from separate operations.
+pub(super) fn running_product_gradient(x: &Tensor, g: &Tensor) -> Result<Tensor> {
+    let (axis, dtype) = (x.rank() - 1, x.dtype());
+    let scan = Primitive::Scan { op: ReduceOp::Prod, axis, reverse: false, inclusive: true, dtype };
+    let pulled = recompute(twin(&scan), std::slice::from_ref(x), &[Some(g.clone())], &[true])?.remove(0);
+    pulled.map_or_else(|| zeros_like(x), Ok)
 }
 
 pub(super) fn pull_scatter(

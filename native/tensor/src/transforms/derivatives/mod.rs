@@ -22,7 +22,7 @@ use crate::Tensor;
 use crate::apply::{Results, apply, apply_several, apply_to};
 use crate::ops::{self, Over, broadcast_to, cast, reshaped};
 use corten_base::shape::Tuple;
-use corten_base::{BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Reduction, Result, ensure};
+use corten_base::{BinaryOp, DType, Error, Kind, PoolOp, Primitive, ReduceOp, Reduction, Result, ensure};
 
 /// A primitive with its primals. Those that [`Saved`] leaves out may have only their types.
 #[derive(Clone, Copy)]
@@ -104,7 +104,7 @@ pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Resul
         Linear(op) if op.epilogue.is_empty() && ops::suits_tensor_cores(op, inputs) => None,
         Linear(_)
         | Convolution(_)
-        | Sort
+        | Sort { .. }
         | Rope(_)
         | MatMulTopK { .. }
         | RealFft { .. }
@@ -150,6 +150,11 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         Scan { op: ReduceOp::Sum, axis, reverse, inclusive, dtype } => {
             vec![Some(apply(&Scan { op: ReduceOp::Sum, axis, reverse: !reverse, inclusive, dtype }, &[g])?)]
         }
+        Scan { op: ReduceOp::Prod, axis, reverse, inclusive: true, dtype }
+            if dtype.kind() == Kind::Float && at.inputs[0].dtype() == dtype && g.place().is_cpu() =>
+        {
+            vec![Some(folds::pull_running_product(&at.inputs[0], (axis, reverse), g)?)]
+        }
         Fft { inverse, scale } => vec![Some(apply(&Fft { inverse: !inverse, scale }, &[g])?)],
         MatMul => each(&|input| layers::pull_product(at.inputs, input, g).map(Some))?,
         // Any other linear layer is unfused before it gets here.
@@ -193,7 +198,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         Factor(factor) => factors::vjp(at, factor, g, cotangents)?,
         Random { .. } => return Err(no_derivative_of_draws()),
         Scan { .. }
-        | Sort
+        | Sort { .. }
         | MatMulTopK { .. }
         | Unpool(_)
         | GatherMatMul
@@ -204,6 +209,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         | BatchNorm { .. }
         | BatchNormGradients { .. }
         | NormalizeGradients { .. }
+        | RunningProductGradient
         | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)
@@ -284,7 +290,7 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivative
         }
         Random { .. } => return Err(no_derivative_of_draws()),
         Scan { .. }
-        | Sort
+        | Sort { .. }
         | MatMulTopK { .. }
         | Pool(_)
         | Unpool(_)
@@ -297,6 +303,7 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivative
         | BatchNorm { .. }
         | BatchNormGradients { .. }
         | NormalizeGradients { .. }
+        | RunningProductGradient
         | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)

@@ -45,11 +45,12 @@ fn wide_results(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Option<Resu
         Reduce { op: Reduction::MeanSquare { count, root }, ref axes, .. } => {
             mean(x, axes, count, Some(root))?
         }
-        Sort => ops::take_along_axis(x, &ops::arg_sort(x, -1, true)?, -1)?,
+        Sort { .. } => ops::take_along_axis(x, &ops::arg_sort(x, -1, true)?, -1)?,
         Scan { op, axis, reverse, inclusive, .. } => {
             let directed = |x: &Tensor| if reverse { ops::flip(x, &[axis as i64]) } else { Ok(x.clone()) };
             directed(&ops::along_last(&directed(x)?, axis, |rows| scan(op, rows, inclusive))?)?
         }
+        RunningProductGradient => super::folds::running_product_gradient(x, inputs[1])?,
         GatherMatMul => ops::matmul(&picked(x, inputs[2])?, &picked(inputs[1], inputs[3])?)?,
         BlockMatMul { block } => block_product(block, inputs)?,
         Rope(op) => ops::rope_composite(
