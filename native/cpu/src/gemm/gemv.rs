@@ -12,8 +12,11 @@ use corten_base::{Layout, ReduceOp, Result};
 const STREAMS: usize = 4;
 
 /// Terms summed before they join the total, which keeps long sums accurate.
-pub(super) const SEGMENT: usize = 4096;
+const SEGMENT: usize = 4096;
 const BAND: usize = SEGMENT / 16;
+
+/// A longer dot product repays sharing it among threads.
+pub(super) const LONGEST_PAIR: usize = 8 * SEGMENT;
 
 /// Runs `count` products of one shape, in each of which the left has one row or the right one column.
 pub(super) fn multiply_batch<'a, T: Real>(
@@ -33,7 +36,7 @@ pub(super) fn multiply_batch<'a, T: Real>(
     })
 }
 
-/// Products of one row and one column, of at most a segment, summed as [`dot_rows`] does.
+/// Products of one row and one column, summed as [`dot_rows`] does.
 pub(super) fn dot_pairs<T: Real>(
     [left, right]: [&[T]; 2],
     depth: usize,
@@ -52,7 +55,11 @@ pub(super) fn dot_pairs<T: Real>(
     threads::for_chunks(results, threads::items_per_task(count, work), count * work, |start, chunk| {
         dispatch!(simd => for (index, result) in (start..).zip(chunk) {
             let [of_left, of_right] = pairs(index);
-            *result = dot(simd, &left[of_left * depth..][..depth], &right[of_right * depth..][..depth]);
+            let (left, right) = (&left[of_left * depth..][..depth], &right[of_right * depth..][..depth]);
+            *result = T::ZERO;
+            for (left, right) in left.chunks(SEGMENT).zip(right.chunks(SEGMENT)) {
+                *result += dot(simd, left, right);
+            }
         });
         Ok(())
     })

@@ -95,11 +95,11 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
     let count = output.size() / (rows * columns);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let sizes = small::Sizes { rows, depth: left.width(), columns };
-        if sizes.are_small() && (rows.min(columns) > 1 || count > 1 && (rows * columns > 1 || sizes.depth <= 4)) {
+        if sizes.are_small() && !is_costly_to_copy(left, right, results.len()) && (rows.min(columns) > 1 || count > 1 && (rows * columns > 1 || sizes.depth <= 4)) {
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
             return small::multiply(sizes, [left.values(), right.values()], pairs, results);
         }
-        if rows * columns == 1 && sizes.depth <= gemv::SEGMENT {
+        if rows * columns == 1 && sizes.depth <= gemv::LONGEST_PAIR {
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
             return gemv::dot_pairs([left.values(), right.values()], sizes.depth, pairs, results);
         }
@@ -124,6 +124,15 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
         };
         multiply_batch(count, &operands, &Epilogue::NONE, MatrixMut::new(results, columns))
     }))
+}
+
+/// Whether an operand is broadcast to far more elements than the rest of the product has.
+fn is_costly_to_copy(left: View, right: View, results: usize) -> bool {
+    let stored = |view: View| {
+        let axes = view.shape().iter().zip(view.layout.strides());
+        axes.filter(|(_, stride)| **stride != 0).map(|(size, _)| size).product::<usize>()
+    };
+    left.layout.size().max(right.layout.size()) / 4 > stored(left) + stored(right) + results
 }
 
 /// One product of two matrices. The panels of a weight are kept at once, and those of another right operand when it
