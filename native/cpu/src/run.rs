@@ -2,6 +2,7 @@
 
 use crate::arrays::{copy, index, nonzero, resample};
 use crate::elementwise::Plan;
+use crate::folds::product_gradient::product_gradient;
 use crate::folds::reduce;
 use crate::folds::scan;
 use crate::layers::attention;
@@ -60,7 +61,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::Scan { op, axis, reverse, inclusive, .. } => {
             scan::scan(op, scan::Direction { axis, reverse, inclusive }, inputs[0], output)
         }
-        Primitive::RunningProductGradient => scan::product_gradient(inputs[0], inputs[1], output),
+        Primitive::RunningProductGradient => product_gradient(inputs[0], inputs[1], output),
         Primitive::Select(dtype) => Plan::select(dtype).run(inputs, output),
         Primitive::Reduce { op, ref axes, .. } => reduce::reduce(op, axes, inputs[0], output),
         Primitive::Concat { axis } => copy::concat(axis, inputs, output),

@@ -1,4 +1,5 @@
 //! Reductions and running folds.
 
+pub(crate) mod product_gradient;
 pub(crate) mod reduce;
 pub(crate) mod scan;

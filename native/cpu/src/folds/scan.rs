@@ -3,7 +3,6 @@
 use crate::arrays::planes::{self, map_planes};
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::math::totals::{Inexact, Product, Sum};
-use crate::memory::Scratch;
 use crate::simd::isa::prefetch_ahead;
 use crate::simd::stream::{Fence, STREAMED_BYTES};
 use crate::simd::{Lanes, Simd};
@@ -54,30 +53,6 @@ pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut
             scan_block((direction, inner), identity, combine, |total| total, block, results);
         }))
     })
-}
-
-/// A factor's cotangent is the product of those before it, times a sum over those after it that Horner's rule gives.
-/// Nothing is divided, so zeros are safe.
-pub(crate) fn product_gradient(factors: View, cotangents: View, output: &mut Output) -> Result<()> {
-    let (len, size) = (factors.width(), output.size());
-    with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
-        let (factors, cotangents) = (factors.dense::<T>()?, cotangents.dense::<T>()?);
-        threads::for_chunks(results, threads::items_per_task(size / len, 16 * len) * len, 16 * size, |start, chunk| {
-            let mut before = Scratch::<f64>::new(len)?;
-            for (start, results) in (start..).step_by(len).zip(chunk.chunks_exact_mut(len)) {
-                let (factors, cotangents) = (&factors.values()[start..][..len], &cotangents.values()[start..][..len]);
-                let (mut product, mut later) = (1.0, 0.0);
-                for (slot, factor) in before.iter_mut().zip(factors) {
-                    (*slot, product) = (product, product * factor.widen());
-                }
-                for at in (0..len).rev() {
-                    let sum = cotangents[at].widen() + later;
-                    (results[at], later) = (T::narrow(before[at] * sum), factors[at].widen() * sum);
-                }
-            }
-            Ok(())
-        })
-    }))
 }
 
 /// The range of a dtype that is narrower than its compute type.

@@ -208,6 +208,19 @@ impl<T: Inexact> Product<T> {
     }
 }
 
+impl Product<f64> {
+    pub fn times(self, other: Self) -> Self {
+        Product { exponent: self.exponent + other.exponent, ..self }.with(other.digits)
+    }
+
+    pub fn plus(self, term: f64) -> Self {
+        let own = exponent_of(self.digits.abs()).map(|own| self.exponent + i64::from(own));
+        let exponent = own.max(exponent_of(term.abs()).map(i64::from)).unwrap_or(0);
+        let in_units = |digits, own: i64| Product::<f64> { digits, exponent: own - exponent }.value();
+        Product { digits: in_units(self.digits, self.exponent) + in_units(term, 0), exponent }
+    }
+}
+
 /// Whether a variance from sums in `T` overflowed, underflowed, or is mostly the rounding error of its mean.
 #[inline(always)]
 pub(crate) fn is_doubtful_variance<T: Real>(variance: f64, mean: T) -> bool {

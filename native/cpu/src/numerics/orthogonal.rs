@@ -253,7 +253,7 @@ fn triangulate<T: Real, S: Simd>(a: &mut Grid<T, S>, q: &mut Grid<T, S>, weights
             tail = a.get([row, step]).mul_add(a.get([row, step]), tail);
         }
         let (is_done, top) =
-            (tail.is_below(negligible::<T>().powi(2)), -head.mul_add(head, tail).sqrt().copysign(head));
+            (tail.is_below(negligible::<T>().powi(2)), -head.mul_add(head, tail).sqrt().copysign(head + 0.0));
         let (weight, scale) = (
             ((top - head) / top).replace(is_done, zero),
             ((zero + 1.0) / (head - top)).replace(is_done, zero),

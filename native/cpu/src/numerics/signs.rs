@@ -18,13 +18,13 @@ pub(super) fn settle(kind: Factorization, outputs: &mut [Output]) {
     let (height, width) = (left.shape[1], left.shape[2]);
     let (right_height, len) = right.as_ref().map_or((0, 0), |right| (right.shape[1], right.shape[2]));
     with_real!(left.dtype, T => {
-        let (mut signs, rights) = (vec![0.0; count], right.map_or(&mut [][..], |right| right.values::<T>()));
+        let (mut signs, rights) = (vec![0.0; width], right.map_or(&mut [][..], |right| right.values::<T>()));
         for (index, vectors) in left.values::<T>().chunks_exact_mut(height * width).enumerate() {
             leading_signs(vectors, width, &mut signs);
             for row in vectors.chunks_exact_mut(width) {
                 row.iter_mut().zip(&signs).for_each(|(value, sign)| *value *= sign);
             }
-            for (row, sign) in signs.iter().enumerate() {
+            for (row, sign) in signs.iter().enumerate().take(count.min(right_height)) {
                 rights[(index * right_height + row) * len..][..len].iter_mut().for_each(|value| *value *= sign);
             }
         }

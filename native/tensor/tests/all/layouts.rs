@@ -196,6 +196,22 @@ fn a_number_for_each_row_serves_any_operand_and_dtype() {
 }
 
 #[test]
+fn a_running_products_gradient_fits_where_its_partial_products_do_not() {
+    let gradient = |factors: &[f32], cotangents: &[f32]| {
+        let [x, g] = [factors, cotangents].map(|own| Tensor::from_slice(own, &[own.len()]).unwrap());
+        let products = |x: Vec<Tensor>| Ok(vec![ops::scan(ReduceOp::Prod, &x[0], ops::Scan::along(0))?]);
+        values(&vjp(products, &[x], &[0]).unwrap().1.apply(&[Some(g)]).unwrap()[0])
+    };
+    let (large, of_last) = (2f32.powi(100), [vec![0.0; 23], vec![1.0]].concat());
+    for first in [large, large.recip()] {
+        let factors = [[first; 12], [first.recip(); 12]].concat();
+        let expected: Vec<f64> = factors.iter().map(|factor| factor.recip().into()).collect();
+        assert_eq!(gradient(&factors, &of_last), expected);
+    }
+    assert!(gradient(&[vec![0.0], vec![2.0; 1100]].concat(), &[1.0; 1101])[1..] == [0.0; 1100]);
+}
+
+#[test]
 fn a_running_product_has_the_gradient_of_its_terms_even_at_zeros() {
     let (rows, len) = (300, 9);
     let x = ops::unary(UnaryOp::Round, &random(1, &[len, rows], DType::F32)).unwrap();

@@ -207,8 +207,16 @@ fn proportional_rows_are_singular_in_a_batch_too() {
 }
 
 #[test]
+fn free_signs_follow_their_rule() {
+    let column = Tensor::from_slice(&[3.0, 4.0], &[2, 1]).unwrap();
+    assert_close(&ops::svd(&column, true).unwrap()[0], &[0.6, 0.8, 0.8, -0.6], 1.0);
+    let from_zero = Tensor::from_slice(&[-0.0, 1.0, 1.0, 1.0], &[2, 2]).unwrap();
+    assert_eq!(values(&ops::qr(&from_zero).unwrap()[1])[0], -1.0);
+}
+
+#[test]
 fn deep_products_read_a_transposed_left_operand() {
-    for (rows, columns) in [(3, 3), (13, 16), (5, 40), (70, 17)] {
+    for (rows, columns) in [(1, 1), (3, 3), (13, 16), (5, 40), (70, 17)] {
         let (a, b) = (
             arranged(1, &[rows, 8300], DType::F32, Arrangement::Transposed),
             random(2, &[8300, columns], DType::F32),
