@@ -51,10 +51,9 @@ def agree(case: Case, ours: list[float], theirs: list[float]) -> bool:
     tolerance = (0.1 if is_coarse else 0.01) * max(
         (abs(each) for each in theirs if math.isfinite(each)), default=0
     )
-    return (
-        sum(not abs(a - b) <= tolerance and a != b for a, b in zip(ours, theirs, strict=False))
-        <= len(ours) // 8
-    )
+    pairs = zip(ours, theirs, strict=False)
+    differing = sum(not np.isclose(a, b, rtol=0, atol=tolerance, equal_nan=True) for a, b in pairs)
+    return differing <= len(ours) // 8
 
 
 def race(case: Case, ours: Entrant, peers: list[Entrant]) -> Outcome:
