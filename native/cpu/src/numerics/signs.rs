@@ -7,9 +7,9 @@ use corten_base::Kind;
 use corten_numerics::Factorization;
 
 pub(super) fn settle(kind: Factorization, outputs: &mut [Output]) {
-    let (left, count, right) = match (kind, outputs) {
-        (Factorization::Eigh, [values, vectors]) => (vectors, values.shape[1], None),
-        (Factorization::Svd { .. }, [left, values, right]) => (left, values.shape[1], Some(right)),
+    let (left, right) = match (kind, outputs) {
+        (Factorization::Eigh, [_, vectors]) => (vectors, None),
+        (Factorization::Svd { .. }, [left, _, right]) => (left, Some(right)),
         _ => return,
     };
     if left.dtype.kind() != Kind::Float {
@@ -24,7 +24,7 @@ pub(super) fn settle(kind: Factorization, outputs: &mut [Output]) {
             for row in vectors.chunks_exact_mut(width) {
                 row.iter_mut().zip(&signs).for_each(|(value, sign)| *value *= sign);
             }
-            for (row, sign) in signs.iter().enumerate().take(count.min(right_height)) {
+            for (row, sign) in signs.iter().enumerate().take(right_height) {
                 rights[(index * right_height + row) * len..][..len].iter_mut().for_each(|value| *value *= sign);
             }
         }
