@@ -99,7 +99,7 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
             return small::multiply(sizes, [left.values(), right.values()], pairs, results);
         }
-        if rows * columns == 1 && sizes.depth <= gemv::LONGEST_PAIR {
+        if rows * columns == 1 && sizes.depth <= gemv::LONGEST_PAIR && !is_costly_to_copy(left, right, count) {
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
             return gemv::dot_pairs([left.values(), right.values()], sizes.depth, pairs, results);
         }

@@ -215,6 +215,17 @@ fn free_signs_follow_their_rule() {
 }
 
 #[test]
+fn every_matrix_of_one_batch_multiplies_every_one_of_another() {
+    for [rows, depth, columns] in [[1, 3, 1], [1, 100, 1], [1, 4500, 1], [3, 100, 2]] {
+        let (a, b) =
+            (random(1, &[12, 1, rows, depth], DType::F32), random(2, &[12, depth, columns], DType::F32));
+        let spread = |x: &Tensor, own: [usize; 2]| ops::broadcast_to(x, &[12, 12, own[0], own[1]]).unwrap();
+        let expected = product(&spread(&a, [rows, depth]), &spread(&b, [depth, columns]));
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, 4.0 * depth as f64));
+    }
+}
+
+#[test]
 fn deep_products_read_a_transposed_left_operand() {
     for (rows, columns) in [(1, 1), (3, 3), (13, 16), (5, 40), (70, 17)] {
         let (a, b) = (
