@@ -65,9 +65,13 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::Select(dtype) => Plan::select(dtype).run(inputs, output),
         Primitive::Reduce { op, ref axes, .. } => reduce::reduce(op, axes, inputs[0], output),
         Primitive::Concat { axis } => copy::concat(axis, inputs, output),
-        Primitive::SliceUpdate(_) | Primitive::Scatter { .. } => {
+        Primitive::SliceUpdate(_) => {
             copy::cast(inputs[0], output)?;
             run_in_place(primitive, &inputs[1..], output)
+        }
+        Primitive::Scatter { axis, fold } => {
+            copy::cast(inputs[0], output)?;
+            index::scatter((axis, fold), inputs[1], &inputs[2..], (output, index::Target::Fresh))
         }
         Primitive::Gather { axis } => index::gather(axis, inputs[0], &inputs[1..], output),
         Primitive::NonZero { .. } => nonzero::nonzero(inputs[0], output),
@@ -116,7 +120,9 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
 /// values and indices are refused before anything is written.
 pub fn run_in_place(primitive: &Primitive, others: &[View], target: &mut Output) -> Result<()> {
     match *primitive {
-        Primitive::Scatter { axis, fold } => index::scatter((axis, fold), others[0], &others[1..], target),
+        Primitive::Scatter { axis, fold } => {
+            index::scatter((axis, fold), others[0], &others[1..], (target, index::Target::Visible))
+        }
         _ if target.bytes.is_empty() => Ok(()),
         Primitive::Unary(op, dtype) => Plan::unary(op, dtype).run_in_place(others, target),
         Primitive::Binary(op, dtype) => {

@@ -108,12 +108,6 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Whether some elements are one and the same.
-    #[inline]
-    pub fn repeats(&mut self, start: usize, len: usize) -> bool {
-        self.row.stride == 0 && self.seek(start) + len <= self.row.len
-    }
-
     #[inline]
     pub fn read<T: Element>(&mut self, start: usize, len: usize) -> Result<&[T]> {
         debug_assert_eq!(T::DTYPE, self.to);

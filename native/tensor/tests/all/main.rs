@@ -7,6 +7,7 @@ mod decoders;
 mod epilogues;
 mod events;
 mod imports;
+mod indexing;
 mod layouts;
 mod low_precision;
 mod numerics;

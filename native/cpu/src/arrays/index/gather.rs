@@ -1,0 +1,109 @@
+//! Copies the elements that index arrays name.
+
+use super::offsets::Indices;
+use crate::arrays::reader::BLOCK;
+use crate::arrays::runs::{for_each_run, gather as gather_run, repeat_pattern};
+use crate::memory::Scratch;
+use crate::{Output, View, threads};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{Element, Layout, Result};
+
+pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut Output) -> Result<()> {
+    let (size, outer) = (output.size(), source.layout.select(0..axis));
+    let piece = source.layout.select(axis + indices.len()..source.layout.rank()).coalesced();
+    let indices = Indices::new("gather", indices, source.layout, axis);
+    // Offsets that serve once are used while they are in the cache.
+    let kept = (outer.size() > 1 || size == 0).then(|| indices.offsets()).transpose()?;
+    if size == 0 {
+        return Ok(());
+    }
+    let (count, len, work) = (indices.count(), piece.size(), piece.size() + 8);
+    if let Some(offsets) = kept.as_deref().filter(|_| len == 1 && count <= BLOCK) {
+        return with_bits!(source.dtype, T => pick_columns::<T>(source.storage(), &outer.coalesced(), offsets, output.values()));
+    }
+    let per_task = threads::items_per_task(size / len, work) * len;
+    with_bits!(source.dtype, T => {
+        let storage = source.storage::<T>();
+        threads::for_chunks(output.values::<T>(), per_task, size / len * work, |start, mut chunk| {
+            let (mut row, mut first) = (start / len / count, start / len % count);
+            let mut reading = match kept {
+                Some(_) => None,
+                None => Some((indices.readers(), Scratch::new(BLOCK.min(count))?)),
+            };
+            while !chunk.is_empty() {
+                let (most, run) = ((count - first).min(chunk.len() / len), chunk);
+                let offsets = match &mut reading {
+                    Some((readers, block)) => {
+                        indices.read(readers, first, &mut block[..most.min(BLOCK)])?;
+                        &block[..most.min(BLOCK)]
+                    }
+                    None => &kept.as_deref().unwrap_or_default()[first..first + most],
+                };
+                let ((run, rest), base) = (run.split_at_mut(offsets.len() * len), outer.position(row));
+                copy_pieces(storage, &piece, offsets.iter().map(move |&offset| base.wrapping_add_signed(offset)), run);
+                (row, first) = if first + offsets.len() == count { (row + 1, 0) } else { (row, first + offsets.len()) };
+                chunk = rest;
+            }
+            Ok(())
+        })
+    })
+}
+
+/// The same few elements of every row.
+fn pick_columns<T: Element>(
+    storage: &[T],
+    rows: &Layout,
+    offsets: &[isize],
+    results: &mut [T],
+) -> Result<()> {
+    let (count, work) = (offsets.len(), 4 * results.len());
+    let per_task = threads::items_per_task(rows.size(), 4 * count) * count;
+    threads::for_chunks(results, per_task, work, |start, chunk| {
+        for_each_run(rows, start / count, chunk.len() / count, |done, len, first, pitch| {
+            repeat_pattern(storage, offsets, (first, pitch), &mut chunk[done * count..][..len * count])
+        });
+        Ok(())
+    })
+}
+
+/// Copies the `piece` that starts at each position. Inlined, its loops would keep their state on the stack.
+#[inline(never)]
+fn copy_pieces<T: Element>(
+    storage: &[T],
+    piece: &Layout,
+    positions: impl Iterator<Item = usize>,
+    target: &mut [T],
+) {
+    #[inline(always)]
+    fn copy_runs<T: Element>(
+        storage: &[T],
+        len: usize,
+        positions: impl Iterator<Item = usize>,
+        target: &mut [T],
+    ) {
+        for (target, position) in target.chunks_exact_mut(len).zip(positions) {
+            target.copy_from_slice(&storage[position..position + len]);
+        }
+    }
+    // A known length needs no call.
+    match (piece.size(), piece.is_contiguous()) {
+        (1, _) => target.iter_mut().zip(positions).for_each(|(value, position)| *value = storage[position]),
+        (2, true) => copy_runs(storage, 2, positions, target),
+        (3, true) => copy_runs(storage, 3, positions, target),
+        (4, true) => copy_runs(storage, 4, positions, target),
+        (len, true) => copy_runs(storage, len, positions, target),
+        (len, false) if piece.rank() == 1 => {
+            for (target, position) in target.chunks_exact_mut(len).zip(positions) {
+                for (step, value) in (0..).zip(target) {
+                    *value = storage[position.wrapping_add_signed(step * piece.strides()[0])];
+                }
+            }
+        }
+        (len, false) => {
+            for (target, position) in target.chunks_exact_mut(len).zip(positions) {
+                let layout = Layout::new(piece.shape().into(), piece.strides().into(), position);
+                gather_run(cast_slice(storage), T::DTYPE, &layout, 0, cast_slice_mut(target));
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Turns index arrays into offsets in storage.
+
+use crate::arrays::reader::{BLOCK, Reader};
+use crate::arrays::rows::SHORT_ROW;
+use crate::arrays::runs::for_each_run;
+use crate::memory::Scratch;
+use crate::{View, threads};
+use corten_base::{DType, Layout, Result, Strides, shape};
+use smallvec::{SmallVec, smallvec};
+
+/// Index arrays of one shape, for some axes of a layout. An index along one axis comes with arrays that only count along
+/// the others. Those are not read, but become strides.
+pub(super) struct Indices<'a> {
+    op: &'static str,
+    listed: SmallVec<[Listed<'a>; 2]>,
+    /// What the counting arrays add to `base`.
+    counted: Layout,
+    base: isize,
+    /// Where `counted` is many short rows, its first offsets: a block of them, from any column on.
+    pattern: Vec<isize>,
+    /// Only positions within one run of so many can name the same element.
+    pub span: usize,
+}
+
+/// With the size and the stride of the axis that it indexes.
+struct Listed<'a> {
+    array: View<'a>,
+    size: usize,
+    stride: isize,
+}
+
+/// An array that is `first + step × position` along one of its axes, and the same along the others.
+struct Count {
+    axis: usize,
+    first: i64,
+    step: i64,
+}
+
+impl Count {
+    /// Only where it stays within a size.
+    fn of(array: View, size: usize) -> Option<Count> {
+        let (shape, strides) = (array.shape(), array.layout.strides());
+        let mut varying = (0..shape.len()).filter(|&axis| shape[axis] > 1 && strides[axis] != 0);
+        let axis = varying.next().unwrap_or(0);
+        if varying.next().is_some()
+            || array.dtype != DType::I64
+            || shape.is_empty()
+            || array.layout.size() == 0
+        {
+            return None;
+        }
+        let (storage, start) = (array.storage::<i64>(), array.layout.offset());
+        let value = |at: usize| storage[start.wrapping_add_signed(at as isize * strides[axis])];
+        let len = if strides[axis] == 0 { 1 } else { shape[axis] };
+        let (first, step) = (value(0), value(1.min(len - 1)).wrapping_sub(value(0)));
+        let follows = |at: usize| {
+            (value(at) as u64) < size as u64 && value(at) == first.wrapping_add(step.wrapping_mul(at as i64))
+        };
+        (0..len).all(follows).then_some(Count { axis, first, step })
+    }
+}
+
+impl<'a> Indices<'a> {
+    /// For the axes from `axis` on.
+    pub fn new(op: &'static str, arrays: &[View<'a>], layout: &Layout, axis: usize) -> Indices<'a> {
+        let shape = arrays[0].shape();
+        let listing =
+            |axis: usize, array| Listed { array, size: layout.shape()[axis], stride: layout.strides()[axis] };
+        if let &[array] = arrays {
+            let (listed, span) = (smallvec![listing(axis, array)], array.layout.size());
+            return Indices {
+                op,
+                listed,
+                counted: Layout::new(smallvec![span], smallvec![0], 0),
+                base: 0,
+                pattern: Vec::new(),
+                span,
+            };
+        }
+        let (mut listed, mut strides, mut base): (_, Strides, _) =
+            (SmallVec::new(), smallvec![0; shape.len()], 0);
+        let mut is_apart: SmallVec<[bool; 8]> = shape.iter().map(|&len| len == 1).collect();
+        for (axis, &array) in (axis..).zip(arrays) {
+            let own @ Listed { size, stride, .. } = listing(axis, array);
+            match Count::of(array, size) {
+                Some(Count { axis, first, step }) => {
+                    strides[axis] += step as isize * stride;
+                    base += first as isize * stride;
+                    is_apart[axis] |= step != 0;
+                }
+                None => listed.push(own),
+            }
+        }
+        let span = shape[is_apart.iter().take_while(|&&is| is).count()..].iter().product();
+        let (counted, mut pattern) = (Layout::new(shape.into(), strides, 0).coalesced(), Vec::new());
+        if let &[_, len @ ..SHORT_ROW] = counted.shape()
+            && counted.size() >= 4 * BLOCK
+        {
+            pattern.resize(BLOCK + len, 0);
+            count(&counted, 0, 0, &mut pattern);
+        }
+        Indices { op, listed, counted, base, pattern, span }
+    }
+
+    pub fn count(&self) -> usize {
+        self.counted.size()
+    }
+
+    pub fn readers(&self) -> SmallVec<[Reader<'a>; 1]> {
+        self.listed.iter().map(|listed| Reader::new(listed.array, DType::I64)).collect()
+    }
+
+    /// The offsets that the positions from `start` on name.
+    pub fn read(&self, readers: &mut [Reader], mut start: usize, mut offsets: &mut [isize]) -> Result<()> {
+        while !offsets.is_empty() {
+            let len = readers
+                .iter_mut()
+                .fold(BLOCK.min(offsets.len()), |len, reader| len.min(reader.natural_len(start)));
+            let block;
+            (block, offsets) = offsets.split_at_mut(len);
+            dispatch!(_simd => self.count_into(start, block));
+            for (&Listed { size, stride, .. }, reader) in self.listed.iter().zip(&mut *readers) {
+                let values: &[i64] = reader.read(start, len)?;
+                let is_outside = dispatch!(_simd => block.iter_mut().zip(values).fold(false, |any, (offset, &value)| {
+                    let position = value.wrapping_add(value >> 63 & size as i64);
+                    *offset = offset.wrapping_add((position as isize).wrapping_mul(stride));
+                    any | (position as u64 >= size as u64)
+                }));
+                if is_outside {
+                    values.iter().try_for_each(|&value| shape::index(self.op, value, size).map(drop))?;
+                }
+            }
+            start += len;
+        }
+        Ok(())
+    }
+
+    /// For at most a block.
+    #[inline(always)]
+    fn count_into(&self, start: usize, offsets: &mut [isize]) {
+        if self.pattern.is_empty() {
+            return count(&self.counted, self.base, start, offsets);
+        }
+        let (len, pitch) = (self.counted.shape()[1], self.counted.strides()[0]);
+        let first = self.base + (start / len) as isize * pitch;
+        offsets
+            .iter_mut()
+            .zip(&self.pattern[start % len..])
+            .for_each(|(offset, own)| *offset = first.wrapping_add(*own));
+    }
+
+    pub fn offsets(&self) -> Result<Scratch<isize>> {
+        let (mut offsets, work) = (Scratch::new(self.count())?, 1 + 2 * self.listed.len());
+        let per_task = threads::items_per_task(self.count(), work);
+        threads::for_chunks(&mut offsets, per_task, self.count().saturating_mul(work), |start, chunk| {
+            self.read(&mut self.readers(), start, chunk)
+        })?;
+        Ok(offsets)
+    }
+}
+
+#[inline(always)]
+fn count(layout: &Layout, base: isize, start: usize, offsets: &mut [isize]) {
+    for_each_run(
+        layout,
+        start,
+        offsets.len(),
+        #[inline(always)]
+        |done, len, first, stride| {
+            let mut next = base.wrapping_add_unsigned(first);
+            for offset in &mut offsets[done..done + len] {
+                (*offset, next) = (next, next.wrapping_add(stride));
+            }
+        },
+    )
+}

@@ -1,0 +1,242 @@
+//! Updates the elements that index arrays name.
+
+use super::offsets::Indices;
+use crate::arrays::convert::convert;
+use crate::arrays::reader::{BLOCK, Reader};
+use crate::math::totals::Inexact;
+use crate::memory::Scratch;
+use crate::threads::{self, Shared};
+use crate::{Output, View};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{DType, Element, Layout, ReduceOp, Result};
+use std::ops::Add;
+
+/// Fewer updates to a place round no worse than a sum does.
+const CROWD: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Target {
+    /// It is dropped on an error.
+    Fresh,
+    /// Every index is checked before anything is written.
+    Visible,
+}
+
+/// Updates the output in place, in index order.
+pub(crate) fn scatter(
+    (axis, fold): (usize, Option<ReduceOp>),
+    updates: View,
+    arrays: &[View],
+    (output, target): (&mut Output, Target),
+) -> Result<()> {
+    let (layout, dtype) = (Layout::row_major(output.shape), output.dtype);
+    let indices = Indices::new("scatter", arrays, &layout, axis);
+    if indices.count() == updates.layout.size()
+        && updates.dtype == dtype
+        && indices.count() > BLOCK.max(indices.span)
+    {
+        let is_light = fold == Some(ReduceOp::Sum) && indices.span < CROWD;
+        let operands = (&indices, updates, target);
+        match dtype {
+            _ if fold.is_none() => {
+                return with_bits!(dtype, T => update_apart(operands, output.values(), |_, new: T| new));
+            }
+            DType::F32 if is_light => return update_apart(operands, output.values(), f32::add),
+            DType::F64 if is_light => return update_apart(operands, output.values(), f64::add),
+            _ => {}
+        }
+    }
+    let offsets = indices.offsets()?;
+    if updates.layout.size() == 0 {
+        return Ok(());
+    }
+    let rows = updates.untransposed()?;
+    let places = Places {
+        updates: rows.view(),
+        offsets: &offsets,
+        row_len: output.shape[axis..].iter().product(),
+        piece_len: output.shape[axis + arrays.len()..].iter().product(),
+    };
+    let Some(op) = fold else {
+        return with_bits!(dtype, T => places.update(dtype, output.values(), |_, new: T| new));
+    };
+    let is_wide = match op {
+        ReduceOp::Sum => updates.layout.size() <= BLOCK || is_crowded(&offsets, CROWD),
+        _ => op == ReduceOp::Prod,
+    };
+    if is_wide && dtype.is_inexact() && dtype != DType::F64 {
+        return with_inexact!(dtype, T => places.update_widely::<T>(op, output));
+    }
+    with_fold!(op, dtype, T, _identity, combine => {
+        if dtype == T::DTYPE {
+            return places.update(T::DTYPE, output.values::<T>(), combine);
+        }
+        let mut wide = Scratch::<T>::new(layout.size())?;
+        convert(dtype, output.bytes, T::DTYPE, cast_slice_mut(&mut wide));
+        places.update(T::DTYPE, &mut wide, combine)?;
+        crate::arrays::copy::cast(View::of(&wide, &layout), output)
+    })
+}
+
+/// For single elements. A task has its own spans of the indices, and so its own places.
+fn update_apart<T: Element>(
+    (indices, updates, target): (&Indices, View, Target),
+    values: &mut [T],
+    combine: impl Fn(T, T) -> T + Sync,
+) -> Result<()> {
+    let (values, rows) = (Shared::new(values), updates.untransposed()?);
+    if target == Target::Visible {
+        for_blocks(indices, rows.view(), &|_, _| {})?;
+    }
+    for_blocks(indices, rows.view(), &|offsets, news| {
+        for (&offset, &new) in offsets.iter().zip(cast_slice(news)) {
+            // SAFETY: no other task names this place.
+            let old = &mut unsafe { values.slice(offset as usize, 1) }[0];
+            *old = combine(*old, new);
+        }
+    })
+}
+
+type Visit<'a> = &'a (dyn Fn(&[isize], &[u8]) + Sync);
+
+/// Visits offsets with their updates. One task has all those of a span, in order.
+fn for_blocks(indices: &Indices, updates: View, visit: Visit) -> Result<()> {
+    const WORK: usize = 8;
+    let count = indices.count();
+    let per_task = threads::items_per_task(count, WORK).next_multiple_of(indices.span);
+    threads::for_each(count.div_ceil(per_task), count.saturating_mul(WORK), |task| {
+        let (mut readers, mut reader) = (indices.readers(), Reader::new(updates, updates.dtype));
+        let (end, mut block) = (count.min((task + 1) * per_task), Scratch::new(BLOCK)?);
+        for start in (task * per_task..end).step_by(BLOCK) {
+            let offsets = &mut block[..BLOCK.min(end - start)];
+            indices.read(&mut readers, start, offsets)?;
+            visit(offsets, reader.read_bytes(start, offsets.len())?);
+        }
+        Ok(())
+    })
+}
+
+/// Whether some place is named about `crowd` times or more, judged by a scattered sample.
+pub(crate) fn is_crowded<T: bytemuck::Pod>(places: &[T], crowd: usize) -> bool {
+    const HITS: u8 = 12;
+    let (places, group) = (cast_slice::<T, usize>(places), crowd / usize::from(HITS));
+    let hash = |value: usize| ((value as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
+    let mut hits = vec![0u8; (2 * places.len() / group).next_power_of_two()];
+    let mask = hits.len() - 1;
+    places.chunks_exact(group).enumerate().any(|(at, group)| {
+        let count = &mut hits[hash(group[hash(at) % group.len()]) & mask];
+        *count += 1;
+        *count == HITS
+    })
+}
+
+/// Where updates land: in each row of the target, a contiguous piece at each offset.
+struct Places<'a> {
+    updates: View<'a>,
+    offsets: &'a [isize],
+    row_len: usize,
+    piece_len: usize,
+}
+
+impl Places<'_> {
+    /// Folds in double precision, into a copy of the pieces that are named.
+    fn update_widely<T: Inexact>(&self, op: ReduceOp, output: &mut Output) -> Result<()> {
+        let (dtype, piece_len, slots) = (output.dtype, self.piece_len, self.row_len / self.piece_len);
+        if slots <= self.offsets.len() && dtype == T::DTYPE {
+            let (values, mut totals) =
+                (output.values::<T>(), Scratch::<T::Wide>::new(self.rows() * self.row_len)?);
+            totals.iter_mut().zip(&*values).for_each(|(total, value)| *total = value.widen());
+            self.fold_widely::<T>(op, &mut totals)?;
+            values.iter_mut().zip(&*totals).for_each(|(value, &total)| *value = T::narrow(total));
+            return Ok(());
+        }
+        let mut named = Scratch::<isize>::new(slots.min(self.offsets.len()))?;
+        let (mut count, mut renumbered) = (named.len(), None);
+        if slots <= self.offsets.len() {
+            named.iter_mut().enumerate().for_each(|(slot, offset)| *offset = (slot * piece_len) as isize);
+        } else {
+            named.copy_from_slice(self.offsets);
+            named.sort_unstable();
+            count = 1;
+            for at in 1..named.len() {
+                named[count] = named[at];
+                count += usize::from(named[at] != named[count - 1]);
+            }
+            for (new, old) in
+                renumbered.insert(Scratch::<isize>::new(named.len())?).iter_mut().zip(self.offsets)
+            {
+                *new = (named[..count].partition_point(|each| each < old) * piece_len) as isize;
+            }
+        }
+        let offsets = renumbered.as_deref().unwrap_or(self.offsets);
+        let (compact, rows) =
+            (Places { offsets, row_len: count * piece_len, ..*self }, output.size() / self.row_len);
+        let pieces = || {
+            let starts = (0..rows)
+                .flat_map(|row| named[..count].iter().map(move |&at| row * self.row_len + at as usize));
+            starts.map(|start| start * dtype.size()..(start + piece_len) * dtype.size())
+        };
+        let (mut totals, mut piece) =
+            (Scratch::<T::Wide>::new(rows * compact.row_len)?, Scratch::<T>::new(piece_len)?);
+        for (bytes, totals) in pieces().zip(totals.chunks_mut(piece_len)) {
+            convert(dtype, &output.bytes[bytes], T::DTYPE, cast_slice_mut(&mut piece));
+            totals.iter_mut().zip(&*piece).for_each(|(total, value)| *total = value.widen());
+        }
+        compact.fold_widely::<T>(op, &mut totals)?;
+        for (bytes, totals) in pieces().zip(totals.chunks(piece_len)) {
+            piece.iter_mut().zip(totals).for_each(|(value, &total)| *value = T::narrow(total));
+            convert(T::DTYPE, cast_slice(&piece), dtype, &mut output.bytes[bytes]);
+        }
+        Ok(())
+    }
+
+    fn rows(&self) -> usize {
+        self.updates.layout.size() / (self.offsets.len() * self.piece_len)
+    }
+
+    fn fold_widely<T: Inexact>(&self, op: ReduceOp, totals: &mut [T::Wide]) -> Result<()> {
+        match op {
+            ReduceOp::Sum => self.update(T::DTYPE, totals, |total, value: T| total + value.widen()),
+            _ => self.update(T::DTYPE, totals, |total, value: T| total * value.widen()),
+        }
+    }
+
+    /// Reads the updates as a dtype. A task has its own rows, or its own places if the pieces are long.
+    fn update<T: Element, A: Copy + Send>(
+        &self,
+        dtype: DType,
+        target: &mut [A],
+        combine: impl Fn(A, T) -> A + Sync,
+    ) -> Result<()> {
+        const LONG_PIECE: usize = 32;
+        let &Places { updates, offsets, row_len, piece_len } = self;
+        let unit = if piece_len >= LONG_PIECE { piece_len } else { row_len };
+        let (per_task, work) =
+            ((target.len() / unit).div_ceil(threads::count()) * unit, 2 * updates.layout.size());
+        let together = if piece_len >= LONG_PIECE { 1 } else { BLOCK / piece_len };
+        threads::for_chunks(target, per_task, work, |start, own| {
+            let mut reader = Reader::new(updates, dtype);
+            for row in start / row_len..(start + own.len()).div_ceil(row_len) {
+                let base = (row * row_len).wrapping_sub(start);
+                for (first, some) in (row * offsets.len()..).step_by(together).zip(offsets.chunks(together)) {
+                    if base.wrapping_add_signed(some[0]) >= own.len() {
+                        continue;
+                    }
+                    let block: &[T] =
+                        cast_slice(reader.read_bytes(first * piece_len, some.len() * piece_len)?);
+                    let places = some.iter().map(|&offset| base.wrapping_add_signed(offset));
+                    if piece_len == 1 {
+                        places.zip(block).for_each(|(place, &new)| own[place] = combine(own[place], new));
+                        continue;
+                    }
+                    for (place, piece) in places.zip(block.chunks_exact(piece_len)) {
+                        for (old, &new) in own[place..][..piece_len].iter_mut().zip(piece) {
+                            *old = combine(*old, new);
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}

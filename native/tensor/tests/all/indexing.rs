@@ -1,0 +1,101 @@
+//! Gathers and scatters along one axis of many elements, against plain loops.
+
+use crate::common::*;
+use corten::ops::{self, Index};
+use corten::transforms::vjp;
+use corten::{DType, Tensor};
+use proptest::prelude::*;
+
+fn shape() -> impl Strategy<Value = Vec<usize>> {
+    prop::collection::vec(prop_oneof![Just(1), 2..10usize, 10..40usize, 130..170usize], 2..5)
+        .prop_filter("of another size", |shape| (1100..40_000).contains(&shape.iter().product::<usize>()))
+}
+
+/// From `-len` up to `len`.
+fn positions(shape: &[usize], len: usize) -> Tensor {
+    let scaled = ops::mul(&random(7, shape, DType::F64), len as f64 / 2.0).unwrap();
+    ops::cast(&scaled, DType::I64).unwrap()
+}
+
+/// The row-major place in an array of a shape that each element of the index names.
+fn places(index: &Tensor, shape: &[usize], axis: usize) -> Vec<usize> {
+    let place = |(mut at, position): (usize, i64)| {
+        let (mut place, mut stride) = (0, 1);
+        for each in (0..shape.len()).rev() {
+            let own = if each == axis {
+                position.rem_euclid(shape[axis] as i64) as usize
+            } else {
+                at % index.shape()[each]
+            };
+            (place, stride, at) = (place + own * stride, stride * shape[each], at / index.shape()[each]);
+        }
+        place
+    };
+    index.to_vec().unwrap().into_iter().enumerate().map(place).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn along_an_axis(own in shape(), axis in 0..4usize, len in size(200), is_larger: bool, dtype in float(), how in [arrangement(), arrangement()]) {
+        let axis = axis % own.len();
+        let shape: Vec<usize> = (0..own.len()).map(|each| if each == axis { len } else { own[each] + usize::from(is_larger) }).collect();
+        prop_assume!(shape.iter().product::<usize>() < 200_000);
+        let (x, updates, index) = (arranged(1, &shape, dtype, how[0]), arranged(2, &own, dtype, how[1]), positions(&own, len));
+        let (mut replaced, mut sums, mut picked) = (values(&x), vec![0.0; x.size()], Vec::new());
+        let places = places(&index, &shape, axis);
+        picked.extend(places.iter().map(|&place| replaced[place]));
+        for (&place, update) in places.iter().zip(values(&updates)) {
+            (replaced[place], sums[place]) = (update, sums[place] + update);
+        }
+        let gather = |x: &Tensor| ops::gather_along(x, &index, axis as i64);
+        on_every_isa(|| gather(&x), |result| assert!(values(result) == picked));
+        on_every_isa(|| ops::scatter_along(&x, &index, &updates, axis as i64), |result| assert!(values(result) == replaced));
+        let pullback = vjp(|x: Vec<Tensor>| Ok(vec![gather(&x[0])?]), &[x], &[0]).unwrap().1;
+        on_every_isa(|| Ok(pullback.apply(&[Some(updates.clone())])?.remove(0)), |result| assert_close(result, &sums, (own[axis] as f64).sqrt()));
+    }
+}
+
+fn column(rows: impl Iterator<Item = i64>) -> Index {
+    let rows: Vec<i64> = rows.collect();
+    Index::Array(Tensor::from_slice(&rows, &[rows.len(), 1]).unwrap())
+}
+
+#[test]
+fn rows_may_count_in_any_steps_or_only_seem_to() {
+    let (x, columns) = (random(1, &[200, 30], DType::F32), positions(&[60, 40], 30));
+    let lists: [fn(i64) -> i64; 5] = [|at| 190 - 3 * at, |_| 7, |at| at - 30, |at| at.min(58), |at| at % 2];
+    for row in lists {
+        let items = [column((0..60).map(row)), Index::Array(columns.clone())];
+        let place = |(at, own): (usize, i64)| {
+            (row(at as i64 / 40).rem_euclid(200) * 30 + own.rem_euclid(30)) as usize
+        };
+        let places: Vec<usize> = columns.to_vec().unwrap().into_iter().enumerate().map(place).collect();
+        let (mut expected, updates) = (values(&x), random(2, columns.shape(), DType::F32));
+        assert!(
+            values(&ops::get(&x, &items).unwrap())
+                .into_iter()
+                .eq(places.iter().map(|&place| expected[place]))
+        );
+        places.iter().zip(values(&updates)).for_each(|(&place, update)| expected[place] = update);
+        let set = || {
+            let mut target = ops::copy(&x)?;
+            ops::set(&mut target, &items, (&updates).into(), None).map(|()| target)
+        };
+        on_every_isa(set, |result| assert!(values(result) == expected));
+    }
+}
+
+#[test]
+fn a_late_bad_index_changes_nothing() {
+    let mut bad = vec![0i64; 100 * 40];
+    bad[100 * 40 - 1] = 30;
+    let columns = [Tensor::from_slice(&bad, &[100, 40]).unwrap(), positions(&[100, 40], 30)];
+    for (first_row, columns) in (0..).zip(columns) {
+        let mut target = random(1, &[100, 30], DType::F32);
+        let (before, items) = (values(&target), [column(first_row..first_row + 100), Index::Array(columns)]);
+        let error = ops::set(&mut target, &items, 9.into(), None).unwrap_err();
+        assert!(matches!(error, corten::Error::Index { .. }) && values(&target) == before, "{error}");
+    }
+}
