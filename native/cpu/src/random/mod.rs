@@ -79,10 +79,8 @@ type Words = [[u64; BATCH]; 2];
 /// The first [`Stream::next_pair`] of the elements from `first` on, in a form that the compiler vectorizes. Each half of
 /// a word has 64 bits to itself, as the multiplying instructions want.
 #[inline(always)]
-fn first_words(key: u64, first: u64) -> Words {
+fn first_words(key: u64, first: u64, [lows, highs]: &mut Words) {
     const HALF: u64 = u32::MAX as u64;
-    let mut words = [[0; BATCH]; 2];
-    let [lows, highs] = &mut words;
     for (index, (low, high)) in lows.iter_mut().zip(highs).enumerate() {
         let index = first + index as u64;
         let mut counter = [index, index >> 32, 1, 0];
@@ -90,13 +88,12 @@ fn first_words(key: u64, first: u64) -> Words {
             ($($round:literal)*) => {$(
                 let (first, second) = (0xd251_1f53 * (counter[0] & HALF), 0xcd9e_8d57 * (counter[2] & HALF));
                 let keys = [key.wrapping_add($round * 0x9e37_79b9), (key >> 32).wrapping_add($round * 0xbb67_ae85)];
- counter = [(second >> 32) ^ counter[1] ^ keys[0], second, (first >> 32) ^ counter[3] ^ keys[1], first];
+                counter = [(second >> 32) ^ counter[1] ^ keys[0], second, (first >> 32) ^ counter[3] ^ keys[1], first];
             )*};
         }
         rounds!(0 1 2 3 4 5 6 7 8 9);
         (*low, *high) = (counter[1] << 32 | counter[0] & HALF, counter[3] << 32 | counter[2] & HALF);
     }
-    words
 }
 
 /// By the method of Box and Muller.
@@ -126,6 +123,35 @@ fn normals([radii, angles]: &Words, results: &mut [f64]) {
     })
 }
 
+/// [`normals`] to the precision of float32. Both arguments keep their digits where the result is near zero.
+fn single_normals([radii, angles]: &Words, results: &mut [f32]) {
+    #[inline(always)]
+    fn transform<S: Simd>(simd: S, inputs: [&[f32]; 3], results: &mut [f32]) {
+        if const { S::FUSED } {
+            lanes::map(
+                simd,
+                inputs,
+                results,
+                #[inline(always)]
+                |[radius, rest, angle]| ((radius.log() + rest) * -2.0).sqrt() * angle.sin(),
+            );
+        } else {
+            for (at, result) in results.iter_mut().enumerate() {
+                *result = (-2.0 * (inputs[0][at].ln() + inputs[1][at])).sqrt() * inputs[2][at].sin();
+            }
+        }
+    }
+    dispatch!(simd => {
+        let mut inputs = [[0.0; BATCH]; 3];
+        for at in 0..BATCH {
+            let radius = 1.0 - unit(radii[at]);
+            (inputs[0][at], inputs[1][at]) = (radius as f32, (radius - f64::from(radius as f32)) as f32);
+            inputs[2][at] = (TAU * ((unit(angles[at]) - 0.5).abs() - 0.25)) as f32;
+        }
+        transform(simd, inputs.each_ref().map(|input| &input[..results.len()]), results)
+    })
+}
+
 /// Scales 128 bits to the bound, so the bias is below 2⁻⁶⁴.
 fn below(pair: [u64; 2], bound: u64) -> i64 {
     let [low, high] = pair.map(|word| u128::from(word) * u128::from(bound));
@@ -148,11 +174,7 @@ pub(crate) fn draw(law: Law, keys: View, parameters: &[View], output: &mut Outpu
                 *result = unit(word);
             })
         }),
-        Law::Normal(DType::F32) => in_batches(keys, output, &|words, results: &mut [f32]| {
-            let wide = &mut [0.0; BATCH][..results.len()];
-            normals(words, wide);
-            results.iter_mut().zip(wide).for_each(|(result, value)| *result = *value as f32);
-        }),
+        Law::Normal(DType::F32) => in_batches(keys, output, &single_normals),
         Law::Normal(_) => in_batches(keys, output, &normals),
         Law::Below(bound) => in_batches(keys, output, &|[lows, highs], results: &mut [i64]| {
             for (result, (&low, &high)) in results.iter_mut().zip(lows.iter().zip(highs)) {
@@ -208,8 +230,10 @@ fn in_batches<T: Element>(
     convert: &(dyn Fn(&Words, &mut [T]) + Sync),
 ) -> Result<()> {
     for_parts(keys, output, 16, |key, [within, _], part| {
+        let mut words = [[0; BATCH]; 2];
         for (first, results) in (within as u64..).step_by(BATCH).zip(part.chunks_mut(BATCH)) {
-            convert(&dispatch!(_simd => first_words(key, first)), results);
+            dispatch!(_simd => first_words(key, first, &mut words));
+            convert(&words, results);
         }
         Ok(())
     })
@@ -233,10 +257,27 @@ mod tests {
     #[test]
     fn a_batch_has_the_first_numbers_of_its_streams() {
         let (key, first) = (0x0123_4567_89ab_cdef, u64::from(u32::MAX) - 7);
-        let [lows, highs] = super::first_words(key, first);
+        let mut words = [[0; super::BATCH]; 2];
+        super::first_words(key, first, &mut words);
+        let [lows, highs] = words;
         for (at, (low, high)) in (first..).zip(lows.into_iter().zip(highs)) {
             assert_eq!([low, high], super::Stream { key, counter: [at, 0] }.next_pair());
             assert_eq!(super::unit(low), (low >> 11) as f64 / (1u64 << 53) as f64);
+        }
+    }
+
+    #[test]
+    fn float32_normals_are_those_of_float64_even_near_zero() {
+        let mut words = [[0; super::BATCH]; 2];
+        for first in (0..1 << 16).step_by(super::BATCH) {
+            super::first_words(7, first, &mut words);
+            words[0][..4].copy_from_slice(&[0, 1 << 11, 1 << 38, u64::MAX]);
+            let (mut singles, mut doubles) = ([0.0; super::BATCH], [0.0; super::BATCH]);
+            super::single_normals(&words, &mut singles);
+            super::normals(&words, &mut doubles);
+            for (single, double) in singles.into_iter().zip(doubles) {
+                assert!((f64::from(single) - double).abs() <= 4e-7 * double.abs(), "{single} {double}");
+            }
         }
     }
 
