@@ -29,16 +29,18 @@ fn run<T: Real>(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result
         Layout::row_major(&[batch, size]),
     );
     let (memory, mut previous, bias) = (Shared::new(memory), initial.values(), bias.values());
+    // Panels spare a single row the sum across the lanes of each gate.
+    let panels = gemm::PackedWeight::of(&product, T::DTYPE, inputs[1])?;
     let steps = hidden
         .values::<T>()
         .chunks_exact_mut(batch * size)
         .zip(kept.values::<T>().chunks_exact_mut(batch * kept_len));
     for (step, (hidden, kept)) in steps.enumerate() {
-        gemm::linear(
-            &product,
-            &[View::of(previous, &layout), inputs[1]],
-            &mut Output::of(&mut mixed, &[batch, width]),
-        )?;
+        let (state, shape) = (View::of(previous, &layout), [batch, width]);
+        match &panels {
+            Some(panels) => panels.linear(&product, state, &[], &mut Output::of(&mut mixed, &shape))?,
+            None => gemm::linear(&product, &[state, inputs[1]], &mut Output::of(&mut mixed, &shape))?,
+        }
         let given: &[T] = reader.read(step * batch * width, batch * width)?;
         let (mixed, kept, work) = (Shared::new(&mut mixed), Shared::new(kept), 8 * width);
         threads::for_chunks(
