@@ -1,6 +1,6 @@
 //! Forward transforms of vectors, by decimation in frequency. A point is a vector of real parts and one of imaginary parts.
 
-use crate::simd::isa::Present;
+use crate::simd::isa::{Present, prefetch};
 use crate::simd::{F32s, Simd};
 use corten_base::Complex32;
 use std::ops::{Add, Sub};
@@ -73,6 +73,26 @@ macro_rules! operators {
 
 operators!(Add add, Sub sub);
 
+/// Two stretches of memory that the butterflies fetch bit by bit, so that moving rows in and out does not wait for them.
+#[derive(Clone, Copy)]
+pub(super) struct Awaited {
+    pub starts: [*const u8; 2],
+    pub bytes: usize,
+}
+
+impl Awaited {
+    #[inline(always)]
+    fn fetch(&mut self, lines: usize) {
+        if self.bytes >= 64 * lines {
+            for start in &mut self.starts {
+                (0..lines).for_each(|line| prefetch(start.wrapping_add(64 * line)));
+                *start = start.wrapping_add(64 * lines);
+            }
+            self.bytes -= 64 * lines;
+        }
+    }
+}
+
 /// Transforms in place, and leaves the frequencies in the order of their reversed digits. `roots` are those of unity for
 /// the whole length, clockwise, and the block's `len` is the product of the factors.
 pub(super) fn transform(
@@ -81,20 +101,27 @@ pub(super) fn transform(
     factors: &[usize],
     mut len: usize,
     block: &mut [f32],
+    awaited: &mut Awaited,
 ) {
     for (done, &factor) in factors.iter().enumerate() {
         let pass = Pass { roots, factor, apart: len / factor, pace: roots.len() / len };
-        dispatch!(isa, simd => match factor {
-            2 => pass.by_two(simd, block),
-            3 => Pass { factor: 3, ..pass }.by_odd::<_, 1>(simd, block),
-            4 => pass.by_four(simd, block),
-            5 => Pass { factor: 5, ..pass }.by_odd::<_, 2>(simd, block),
-            _ => pass.by_odd::<_, { LARGEST_FACTOR / 2 }>(simd, block),
+        *awaited = dispatch!(isa, simd => {
+            let mut rest = *awaited;
+            match factor {
+                2 => pass.by_two(simd, block, &mut rest),
+                3 => Pass { factor: 3, ..pass }.by_odd::<_, 1>(simd, block, &mut rest),
+                4 => pass.by_four(simd, block, &mut rest),
+                5 => Pass { factor: 5, ..pass }.by_odd::<_, 2>(simd, block, &mut rest),
+                _ => pass.by_odd::<_, { LARGEST_FACTOR / 2 }>(simd, block, &mut rest),
+            }
+            rest
         });
         len /= factor;
         if block.len() > CACHED {
             let (rest, size) = (&factors[done + 1..], block.len() / factor);
-            return block.chunks_exact_mut(size).for_each(|part| transform(isa, roots, rest, len, part));
+            return block
+                .chunks_exact_mut(size)
+                .for_each(|part| transform(isa, roots, rest, len, part, awaited));
         }
     }
 }
@@ -119,9 +146,10 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn by_two<S: Simd>(self, simd: S, points: &mut [f32]) {
+    fn by_two<S: Simd>(self, simd: S, points: &mut [f32], awaited: &mut Awaited) {
         for block in points.chunks_mut(2 * self.apart * Point::<S>::LEN) {
             for at in 0..self.apart {
+                awaited.fetch(1);
                 let (a, b) = (Point::load(simd, block, at), Point::load(simd, block, at + self.apart));
                 (a + b).store(block, at);
                 self.finish(a - b, block, at, 1);
@@ -130,10 +158,11 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn by_four<S: Simd>(self, simd: S, points: &mut [f32]) {
+    fn by_four<S: Simd>(self, simd: S, points: &mut [f32], awaited: &mut Awaited) {
         let apart = self.apart;
         for block in points.chunks_mut(4 * apart * Point::<S>::LEN) {
             for at in 0..apart {
+                awaited.fetch(Point::<S>::LEN.div_ceil(16));
                 let (a, b) = (Point::load(simd, block, at), Point::load(simd, block, at + apart));
                 let (c, d) =
                     (Point::load(simd, block, at + 2 * apart), Point::load(simd, block, at + 3 * apart));
@@ -148,12 +177,13 @@ impl Pass<'_> {
 
     /// Opposite points share their cosines and their sines, and so do opposite results.
     #[inline(always)]
-    fn by_odd<S: Simd, const MOST_PAIRS: usize>(self, simd: S, points: &mut [f32]) {
+    fn by_odd<S: Simd, const MOST_PAIRS: usize>(self, simd: S, points: &mut [f32], awaited: &mut Awaited) {
         let Pass { factor, apart, .. } = self;
         let zero = Point { re: F32s::splat(simd, 0.0), im: F32s::splat(simd, 0.0) };
         let (pairs, step) = (&mut [[zero; 2]; MOST_PAIRS][..factor / 2], apart * self.pace);
         for block in points.chunks_mut(factor * apart * Point::<S>::LEN) {
             for at in 0..apart {
+                awaited.fetch(Point::<S>::LEN.div_ceil(16));
                 let first = Point::load(simd, block, at);
                 let mut total = first;
                 for (index, pair) in pairs.iter_mut().enumerate() {

@@ -1,6 +1,6 @@
 //! Many short transforms side by side. Each row is a lane, so no step but the first and the last moves values across lanes.
 
-use super::butterflies::{LARGEST_FACTOR, Point, transform};
+use super::butterflies::{Awaited, LARGEST_FACTOR, Point, transform};
 use super::rotations;
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::rows::map_groups;
@@ -20,7 +20,7 @@ const SHORT: usize = 64;
 const FEWEST_ROWS: usize = 8;
 
 /// Gets the points and as much spare room, and returns the one of them that has the results.
-type Compute<'a> = &'a (dyn for<'b> Fn(&'b mut [f32], &'b mut [f32]) -> &'b [f32] + Sync);
+type Compute<'a> = &'a (dyn for<'b> Fn(&'b mut [f32], &'b mut [f32], Awaited) -> &'b [f32] + Sync);
 
 pub(super) struct Lanewise {
     isa: Present,
@@ -60,16 +60,16 @@ impl Lanewise {
     }
 
     pub fn complex(&self, scale: f32, input: View, output: &mut Output) -> Result<()> {
-        self.map::<Complex32>(input, output, &|points, results| {
-            self.transform(scale, points, results);
+        self.map::<Complex32>(input, output, &|points, results, awaited| {
+            self.transform(scale, points, results, awaited);
             results
         })
     }
 
     /// The real rows have twice the length. See [`super::untangle`].
     pub fn real(&self, turns: &[Complex32], input: View, output: &mut Output) -> Result<()> {
-        self.map::<f32>(input, output, &|points, results| {
-            transform(self.isa, &self.roots, &self.factors, self.places.len(), self.whole(points));
+        self.map::<f32>(input, output, &|points, results, awaited| {
+            self.butterflies(points, awaited);
             dispatch!(self.isa, simd => {
                 untangle(simd, (points, Some(&self.places)), turns, 0.5, results);
                 let (Point { re, im }, zero) = (Point::load(simd, points, 0), F32s::splat(simd, 0.0));
@@ -87,25 +87,25 @@ impl Lanewise {
         input: View,
         output: &mut Output,
     ) -> Result<()> {
-        self.map::<Complex32>(input, output, &|points, results| {
+        self.map::<Complex32>(input, output, &|points, results, awaited| {
             dispatch!(self.isa, simd => {
                 untangle(simd, (points, None), turns, scale, results);
                 let (first, last) = (Point::load(simd, points, 0).re * scale, Point::load(simd, points, turns.len()).re * scale);
                 Point { re: first + last, im: first - last }.store(results, 0);
             });
-            self.transform(1.0, results, points);
+            self.transform(1.0, results, points, awaited);
             points
         })
     }
 
     /// Without the spare point at the end.
-    fn whole<'a>(&self, points: &'a mut [f32]) -> &'a mut [f32] {
+    fn butterflies(&self, points: &mut [f32], mut awaited: Awaited) {
         let len = points.len() / (self.places.len() + 1) * self.places.len();
-        &mut points[..len]
+        transform(self.isa, &self.roots, &self.factors, self.places.len(), &mut points[..len], &mut awaited);
     }
 
-    fn transform(&self, scale: f32, points: &mut [f32], results: &mut [f32]) {
-        transform(self.isa, &self.roots, &self.factors, self.places.len(), self.whole(points));
+    fn transform(&self, scale: f32, points: &mut [f32], results: &mut [f32], awaited: Awaited) {
+        self.butterflies(points, awaited);
         dispatch!(self.isa, simd => for (at, &place) in self.places.iter().enumerate() {
             Point::load(simd, points, place).scaled(scale).store(results, at);
         })
@@ -120,9 +120,15 @@ impl Lanewise {
             let mut room = Scratch::<f32>::zeroed(2 * size)?;
             Ok(move |rows: &[T], results: &mut [f32]| {
                 let (count, (points, spare)) = (results.len() / to, room.split_at_mut(size));
+                // The next rows most likely follow these.
+                let awaited = Awaited {
+                    starts: [rows.as_ptr_range().end.cast(), results.as_ptr().cast()],
+                    bytes: size_of_val(results),
+                };
                 let rows = Matrix::row_major(cast_slice(rows), count, from);
                 MatrixMut::new(points, lanes).block(0..from, 0..count).copy_from(rows.transposed());
-                let computed = Matrix::row_major(compute(points, spare), to, lanes).block(0..to, 0..count);
+                let computed =
+                    Matrix::row_major(compute(points, spare, awaited), to, lanes).block(0..to, 0..count);
                 MatrixMut::new(results, to).copy_from(computed.transposed());
             })
         })
