@@ -119,6 +119,8 @@ pub fn reduce_fused(
         return Ok(());
     }
     let (order, len, inner) = folding_order(&Layout::row_major(shape), axes);
+    let by_rows = inputs.iter().map(|input| input.untransposed()).collect::<Result<Vec<_>>>()?;
+    let inputs: &Vec<View> = &by_rows.iter().map(|input| input.view()).collect();
     let layouts: Vec<Layout> =
         inputs.iter().map(|input| input.layout.broadcast(shape).select(order.clone())).collect();
     fold_source(op, Source::Computed(fused, inputs, &layouts), (len, inner), output)
