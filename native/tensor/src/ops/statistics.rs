@@ -2,16 +2,80 @@
 
 use super::*;
 use crate::Tensor;
+use crate::apply::{apply, apply_several};
+use crate::transforms::{Transpose, with_pullback};
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{BinaryOp, DType, Kind, ReduceOp, Reduction, Result, UnaryOp, ensure};
+use corten_base::{BinaryOp, DType, Dims, Kind, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure};
 
 /// The sum of squared deviations over the count less `ddof`, or its square root.
 pub fn variance(x: &Tensor, over: Over, ddof: i64, root: bool) -> Result<Tensor> {
     let count = over.count(if root { "std" } else { "var" }, x)?;
     let wide =
         cast(x, if x.dtype().kind() == Kind::Integer { DType::F64 } else { x.dtype().inexact().compute() })?;
-    let variance = Centred::new(&wide, over)?.variance(over, (count as f64 - ddof as f64).max(0.0), root)?;
+    let divisor = (count as f64 - ddof as f64).max(0.0);
+    let variance =
+        match with_pullback(&wide, |x, is_followed| by_moments(x, over, divisor, root, is_followed))? {
+            Some(variance) => variance,
+            None => Centred::new(&wide, over)?.variance(over, divisor, root)?,
+        };
     cast(&variance, UnaryOp::Abs.result_dtype(x.dtype().inexact()))
+}
+
+/// A large array as `(batch, channels, places)`, where a channel has the elements of one result in long runs.
+fn as_channels(x: &Tensor, axes: &[usize]) -> Option<[usize; 3]> {
+    const FEWEST: usize = 1 << 15;
+    const SHORTEST_RUN: usize = 64;
+    let kept = shape::other_axes(axes, x.rank());
+    let first = kept.first().copied().unwrap_or(x.rank());
+    let are_adjacent = kept.iter().zip(first..).all(|(&axis, place)| axis == place);
+    if x.size() < FEWEST || !are_adjacent || x.dtype() == DType::C64 || !x.layout().is_contiguous() {
+        return None;
+    }
+    let sides = [..first, ..first + kept.len()].map(|leading| x.shape()[leading].iter().product::<usize>());
+    let (batch, channels, places) = (sides[0], sides[1] / sides[0], x.size() / sides[1]);
+    // Threads share one channel only as a column.
+    let sizes = if channels == 1 { [x.size(), 1, 1] } else { [batch, channels, places] };
+    (sizes[if sizes[2] == 1 { 0 } else { 2 }] >= SHORTEST_RUN).then_some(sizes)
+}
+
+/// [`variance`] and its gradient in one pass each, by batch norm's kernels.
+fn by_moments(
+    x: &Tensor,
+    over: Over,
+    divisor: f64,
+    root: bool,
+    is_followed: bool,
+) -> Result<Option<(Tensor, Transpose)>> {
+    /// A mean of more deviations than this is rounded too coarsely for the gradient.
+    const FARTHEST_MEAN: f64 = 8.0;
+    /// Deviations whose reciprocals leave the gradient's factor room on both sides.
+    const PLAIN: std::ops::Range<f64> = 1e-12..1e12;
+    let axes = over.resolve("var", x)?;
+    let Some(sizes) = as_channels(x, &axes).filter(|_| divisor > 0.0) else { return Ok(None) };
+    let (rows, count) = (reshaped(x, &sizes)?, (sizes[0] * sizes[2]) as f64);
+    let [means, deviations] = apply_several(&Primitive::Moments, &[&rows])?;
+    if is_followed {
+        let is_plain = |(mean, deviation): (f64, f64)| {
+            PLAIN.contains(&deviation) && mean.abs() <= FARTHEST_MEAN * deviation
+        };
+        if !means.to_vec()?.into_iter().zip(deviations.to_vec()?).all(is_plain) {
+            return Ok(None);
+        }
+    }
+    let spreads = mul(&deviations, (count / divisor).sqrt())?;
+    let result = over.finish(x, &axes, &if root { spreads } else { unary(UnaryOp::Square, &spreads)? })?;
+    let shape = Dims::from_slice(x.shape());
+    let pullback = move |cotangent: &Tensor| {
+        let own = reshaped(cotangent, means.shape())?;
+        let scales = if root {
+            div(&own, (count * divisor).sqrt())?
+        } else {
+            mul(&own, &mul(&deviations, 2.0 / divisor)?)?
+        };
+        let inputs = [&rows, &scales, &repeated_like(0, &means)?, &means, &deviations];
+        reshaped(&apply(&Primitive::BatchNorm { epsilon: 0.0, own_moments: true }, &inputs)?, &shape)
+    };
+    Ok(Some((result, Box::new(pullback))))
 }
 
 /// Half of each element's deviation from the mean. Halves cannot overflow when they are subtracted.

@@ -34,6 +34,25 @@ pub fn map_at_once(
     at_once(std::slice::from_ref(x), move |all| function(&all[0]))
 }
 
+/// Maps a result's cotangent to the input's. It must be linear.
+pub(crate) type Transpose = Box<dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync>;
+
+/// Runs a kernel on a dense array that at most one reverse pass follows, and tells it whether one does. None for other
+/// arrays, and where the kernel declines.
+pub(crate) fn with_pullback(
+    x: &Tensor,
+    kernel: impl FnOnce(&Tensor, bool) -> Result<Option<(Tensor, Transpose)>>,
+) -> Result<Option<Tensor>> {
+    let (settled, handler) = tracer::innermost([x])?;
+    let level = if let Some(Handler::Reverse(level)) = handler { Some(level) } else { None };
+    let primal = level.map_or(settled[0], |level| settled[0].primal_at(level));
+    let computed = if primal.is_dense() { kernel(primal, level.is_some())? } else { None };
+    let Some((result, pullback)) = computed else { return Ok(None) };
+    let Some(level) = level else { return Ok(Some(result)) };
+    let rule = move |pull: Pull| Ok(vec![pull.cotangents[0].as_ref().map(&pullback).transpose()?]);
+    Ok(custom::with_rule(level, &settled, vec![result], Arc::new(rule)).pop())
+}
+
 type Composite = Arc<dyn Fn(&[Tensor]) -> Result<Tensor> + Send + Sync>;
 
 fn with_gradient(inputs: &[Tensor], function: Composite) -> Result<Tensor> {

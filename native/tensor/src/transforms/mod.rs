@@ -32,6 +32,7 @@ mod reverse;
 pub(crate) mod tracer;
 mod vmap;
 
+pub(crate) use at_once::{Transpose, with_pullback};
 pub use at_once::{at_once, map_at_once};
 pub use compile::Compiled;
 pub use control::{Watch, cond, scan, set_interrupt_check, while_loop};

@@ -17,6 +17,7 @@ mod programs;
 mod ranges;
 mod rows;
 mod short_axes;
+mod variance;
 mod vector_math;
 mod weights;
 mod windows;

@@ -10,8 +10,9 @@ use corten_base::{Element, Result};
 /// Short rows go side by side, to about this many elements.
 const WIDTH: usize = 256;
 
-/// So many values are summed around the first of them, which costs at most as many roundings.
+/// So many values are summed around the mean of the first few, which costs at most their ratio in roundings.
 const DEPTH: usize = 64;
+const LEADING: usize = 8;
 
 /// Of some values: their mean, and their squared distances from it.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -61,11 +62,19 @@ pub(super) fn moments<T: Real>(x: &[T], [means, deviations]: [&mut [T]; 2]) -> R
 
 /// The columns of rows of this width belong to the spreads in turn.
 fn absorb<T: Real>(rows: &[T], width: usize, spreads: &mut [Spread]) -> Result<()> {
-    let Some(origins) = rows.get(..width) else { return Ok(()) };
-    let (count, mut room) = ((rows.len() / width) as f64, Scratch::<T>::zeroed(2 * width)?);
-    let (sums, squares) = room.split_at_mut(width);
+    let Some(firsts) = rows.get(..width) else { return Ok(()) };
+    let (count, mut room) = ((rows.len() / width) as f64, Scratch::<T>::zeroed(3 * width)?);
+    let (origins, totals) = room.split_at_mut(width);
+    let ((sums, squares), share) =
+        (totals.split_at_mut(width), count.min(LEADING as f64).recip().cast::<T>());
+    origins.copy_from_slice(firsts);
+    dispatch!(_simd => for row in rows.chunks_exact(width).take(LEADING).skip(1) {
+        for ((origin, &value), &first) in origins.iter_mut().zip(row).zip(firsts) {
+            *origin += (value - first) * share;
+        }
+    });
     dispatch!(_simd => for row in rows.chunks_exact(width) {
-        for (((sum, square), &value), &origin) in sums.iter_mut().zip(&mut *squares).zip(row).zip(origins) {
+        for (((sum, square), &value), &origin) in sums.iter_mut().zip(&mut *squares).zip(row).zip(&*origins) {
             (*sum, *square) = (*sum + (value - origin), *square + (value - origin) * (value - origin));
         }
     });

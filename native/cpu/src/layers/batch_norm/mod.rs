@@ -29,8 +29,9 @@ fn write_pairs<T: Real>(
     pair: impl Fn(usize) -> [T; 2] + Sync,
 ) -> Result<()> {
     let mut pairs = Scratch::<[T; 2]>::new(outputs[0].size())?;
-    threads::for_chunks(&mut pairs, 1, work, |channel, own| {
-        own[0] = pair(channel);
+    let per_task = threads::items_per_task(pairs.len(), work / pairs.len());
+    threads::for_chunks(&mut pairs, per_task, work, |first, own| {
+        (first..).zip(own).for_each(|(channel, slot)| *slot = pair(channel));
         Ok(())
     })?;
     for (which, output) in outputs.iter_mut().enumerate() {
