@@ -1,6 +1,7 @@
 //! Strided matrices whose bounds are checked once, so that inner loops can use raw pointers.
 
 use crate::math::number::Real;
+use crate::simd::isa::prefetch;
 use crate::simd::stream::Fence;
 use crate::simd::{Lanes, Simd};
 use crate::{Isa, View};
@@ -224,6 +225,8 @@ impl<T: Real> MatrixMut<'_, T> {
     /// Row `i` of `lines` becomes column `i`, one square of vectors at a time. The last squares overlap the others.
     #[inline(always)]
     fn transpose<S: Simd, const STREAMED: bool>(&mut self, simd: S, lines: Matrix<T>) {
+        /// So many lines at once are more than the CPU follows by itself.
+        const AHEAD: usize = 32;
         let lanes = Lanes::<T, S>::LEN;
         let (height, width) = (self.rows.min(lanes), self.columns.min(lanes));
         let is_whole = height == lanes && width == lanes;
@@ -238,11 +241,15 @@ impl<T: Real> MatrixMut<'_, T> {
                 let mut square = [Lanes::<T, S>::splat(simd, T::ZERO); 16];
                 if is_whole || STREAMED {
                     for (line, vector) in square.iter_mut().enumerate().take(lanes) {
+                        prefetch(lines.address(column + line, row + AHEAD));
                         // SAFETY: the square lies inside `lines`, whose rows are contiguous.
                         *vector = unsafe { Lanes::read(simd, lines.address(column + line, row)) };
                     }
                     for (line, &vector) in turned(simd, square).iter().enumerate().take(lanes) {
                         let address = self.address(row + line, column);
+                        if !STREAMED {
+                            prefetch(address.wrapping_add(AHEAD));
+                        }
                         // SAFETY: the square lies inside this matrix, and `stream_from` checks its alignment.
                         unsafe {
                             if STREAMED {
