@@ -254,7 +254,7 @@ fn multiply_deep<T: Real>(left: View, right: View, results: &mut [T]) -> Result<
     )
 }
 
-/// `target += left × right`, where `left` has contiguous rows.
+/// `target += left × right`.
 pub(crate) fn accumulate<T: Real>(left: Matrix<T>, right: Matrix<T>, target: MatrixMut<T>) -> Result<()> {
     multiply_batch(1, &|_| (left.into(), Right::Plain(right)), &Epilogue::ACCUMULATE, target)
 }

@@ -34,6 +34,16 @@ impl<T: Real> Packed<T> {
         Ok(Packed { values, depth, width, isa })
     }
 
+    /// For whole panels. `write` gets them end to end, with their width, and must write those that will be read.
+    pub fn written_by(
+        isa: Present,
+        [depth, columns]: [usize; 2],
+        write: impl FnOnce(&mut [T], usize) -> Result<()>,
+    ) -> Result<Packed<T>> {
+        let (width, mut values) = (tile::panel_width::<T>(isa), Scratch::new(depth * columns)?);
+        write(&mut values, width).map(|()| Packed { values, depth, width, isa })
+    }
+
     /// The panels of a `(depth, columns)` view, if they are worth keeping beside its storage.
     pub(super) fn kept(matrix: View, keep: Keep) -> Result<Option<Arc<Packed<T>>>> {
         let isa = Present::current();

@@ -36,8 +36,7 @@ pub(crate) enum Form {
         per_word: usize,
         width: usize,
     },
-    /// For channels-last convolutions: each group's panels, a few filters as rows, Winograd's transform as panels, and
-    /// depthwise filters by tap.
+    /// For channels-last convolutions: each group's panels, a few filters as rows, and depthwise filters by tap.
     PixelPanels {
         dtype: DType,
         isa: Present,
@@ -46,16 +45,15 @@ pub(crate) enum Form {
     PixelRows {
         dtype: DType,
     },
-    PixelWinograd {
-        dtype: DType,
-        isa: Present,
-    },
     Taps {
         dtype: DType,
     },
+    /// Panels for tiles that read squares of a side.
     Winograd {
         dtype: DType,
-        reversed: bool,
+        isa: Present,
+        side: usize,
+        is_reversed: bool,
     },
 }
 

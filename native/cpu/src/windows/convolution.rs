@@ -1,7 +1,8 @@
 //! Each of a convolution's three terms from the other two, as products with unfolded windows.
 
 use super::depthwise::{Depthwise, are_finite};
-use super::{Sizes, Unfolding, share, winograd};
+use super::winograd::{Weight, planes as winograd};
+use super::{Sizes, Unfolding, share};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::folds::reduce;
 use crate::gemm::{Epilogue, Features, Right, dot_rows, multiply_block, panel_width};
@@ -113,7 +114,7 @@ impl<'a> Problem<'a> {
         if let Some(depthwise) = Depthwise::of(self) {
             return depthwise.output(input, weight.dense()?.values(), epilogue, results);
         }
-        if winograd::convolve(self, input, (weight, false), epilogue, results)? {
+        if winograd::convolve(self, input, Weight { view: weight, is_reversed: false }, epilogue, results)? {
             return Ok(());
         }
         let Problem { sizes, images, groups, channels, filters, .. } = self;
@@ -179,7 +180,13 @@ impl<'a> Problem<'a> {
             filters: channels,
             ..self
         };
-        if winograd::convolve(reversed, output, (weight, true), &Epilogue::NONE, results)? {
+        if winograd::convolve(
+            reversed,
+            output,
+            Weight { view: weight, is_reversed: true },
+            &Epilogue::NONE,
+            results,
+        )? {
             return Ok(());
         }
         let (weight, depth) = (weight.dense::<T>()?, self.depth());
@@ -251,6 +258,9 @@ impl<'a> Problem<'a> {
         if let Some(depthwise) = Depthwise::of(self)
             && depthwise.weight(input, output, results)?
         {
+            return Ok(());
+        }
+        if winograd::weight(self, [input, output], results)? {
             return Ok(());
         }
         let (batch, depth, len) = (images / groups, self.depth(), CHUNK.min(sizes.places));

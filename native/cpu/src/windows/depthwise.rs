@@ -269,7 +269,7 @@ impl<'a> Depthwise<'a> {
 }
 
 pub(super) fn are_finite<T: Real>(values: &[T]) -> bool {
-    values.iter().all(|&value| !(value * T::ZERO).is_nan())
+    dispatch!(_simd => !values.iter().fold(false, |any, &value| any | (value * T::ZERO).is_nan()))
 }
 
 /// With zeros outside the line.

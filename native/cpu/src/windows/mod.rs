@@ -19,6 +19,15 @@ use std::ops::Range;
 /// A task reads a short piece of each plane, which the CPU cannot foresee, so it fetches this far ahead.
 const PLANES_AHEAD: usize = 3;
 
+/// Elements in the widest vector. The kernels that take vectors of channels need one.
+const FEWEST_CHANNELS: usize = 16;
+
+/// The starts of vectors that cover a length. The last overlaps the one before.
+#[inline(always)]
+fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(lanes)).map(move |index| (index * lanes).min(len - lanes))
+}
+
 /// The numbers of elements in a plane, of places where the window stops, and of taps (positions) in the window.
 #[derive(Clone, Copy)]
 struct Sizes {

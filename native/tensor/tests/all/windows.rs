@@ -225,6 +225,54 @@ fn an_infinity_or_nan_reaches_its_own_windows_unchanged() {
 }
 
 #[test]
+fn large_winograd_tiles_at_every_edge() {
+    let cases = [
+        ([20, 20], [[1, 1], [1, 1]], [1, 16, 16]),
+        ([21, 26], [[0, 1], [1, -1]], [2, 17, 19]),
+        ([23, 19], [[1, 0], [2, 2]], [1, 33, 70]),
+        ([3, 410], [[1, 1], [0, 0]], [1, 16, 16]),
+        ([110, 3], [[-1, 0], [0, 0]], [3, 16, 24]),
+    ];
+    for (lens, padding, [batch, channels, filters]) in cases {
+        let axes = [0, 1].map(|axis| three_wide(lens[axis], padding[axis]));
+        check_convolution(&axes, [batch, 1, channels, filters], DType::F32, Arrangement::ChannelsLast);
+    }
+}
+
+#[test]
+fn an_outlier_leaves_the_other_windows_exact() {
+    const SIDE: usize = 26;
+    let axes = [three_wide(SIDE, [0; 2]); 2];
+    let (pixels, weight) =
+        (random(1, &[1, SIDE, SIDE, 32], DType::F32), random(2, &[32, 32, 3, 3], DType::F32));
+    for (outlier, [y, x]) in [(1e5, [9, 10]), (-3e38, [0, 25]), (f32::INFINITY, [13, 4]), (f32::NAN, [7, 7])]
+    {
+        let mut input = pixels.to_vec::<f32>().unwrap();
+        input[(y * SIDE + x) * 32 + 5] = outlier;
+        let input = ops::move_axis(&Tensor::from_slice(&input, pixels.shape()).unwrap(), -1, 1).unwrap();
+        let wide = [&input, &weight].map(|each| ops::copy(&ops::cast(each, DType::F64).unwrap()).unwrap());
+        let others = |result: &Tensor| -> Vec<f64> {
+            let sees_it = |at: usize| {
+                y.wrapping_sub(at / (SIDE - 2) % (SIDE - 2)) < 3 && x.wrapping_sub(at % (SIDE - 2)) < 3
+            };
+            values(result)
+                .into_iter()
+                .enumerate()
+                .filter(|&(at, _)| !sees_it(at))
+                .map(|(_, value)| value)
+                .collect()
+        };
+        let expected = others(&convolve(&wide[0], &wide[1], &axes, 1).unwrap());
+        on_every_isa(
+            || convolve(&input, &weight, &axes, 1),
+            |result| {
+                assert!(others(result).iter().zip(&expected).all(|(got, want)| (got - want).abs() < 1e-4))
+            },
+        );
+    }
+}
+
+#[test]
 fn usual_depthwise_windows_of_every_width() {
     for (size, stride) in [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)] {
         for len in [4, 7, 8, 13, 14, 23] {

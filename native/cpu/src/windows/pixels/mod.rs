@@ -5,10 +5,10 @@
 
 mod depthwise;
 mod in_place;
-mod winograd;
 
 use super::convolution::Problem;
-use super::{Sizes, copy_run, line_start, share, stops_of};
+use super::winograd::{self, Weight};
+use super::{FEWEST_CHANNELS, Sizes, copy_run, line_start, share, stops_of, vector_starts};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::gemm::{Epilogue, Features, Packed, multiply_by_panels};
 use crate::math::number::Real;
@@ -18,9 +18,6 @@ use crate::{Output, View, threads};
 use corten_base::{ConvolutionOp, Result};
 use std::ops::Range;
 use std::sync::Arc;
-
-/// Elements in the widest vector. The kernels that take vectors of channels need one.
-const FEWEST_CHANNELS: usize = 16;
 
 /// Smaller groups would leave most lanes of a tile idle.
 const FEWEST_FILTERS: usize = 8;
@@ -43,7 +40,8 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
         Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
             if problem.groups > 1 && problem.filters == 1 {
                 depthwise::convolve(problem, input.values(), weight, epilogue, results)
-            } else if winograd::convolve(problem, input.values(), weight, epilogue, results)?
+            } else if winograd::suits_pixels::<T>(problem)
+                && winograd::convolve(problem, input.values(), Weight { view: weight, is_reversed: false }, epilogue, results)?
                 || in_place::convolve(problem, input.values(), weight, epilogue, results)?
             {
                 Ok(())
@@ -52,12 +50,6 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
             }
         })
     }))
-}
-
-/// The starts of vectors that cover a length. The last overlaps the one before.
-#[inline(always)]
-fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
-    (0..len.div_ceil(lanes)).map(move |index| (index * lanes).min(len - lanes))
 }
 
 /// For each group, a matrix of taps and channels by filters.
