@@ -130,6 +130,7 @@ steps! {
         Div / DivInto => x / y,
         Maximum / MaximumOf => x.larger(y),
         Minimum / MinimumOf => x.smaller(y),
+        ReplaceNan / ReplaceNanOf => y.replace(x.equals(x), x),
     }
 }
 

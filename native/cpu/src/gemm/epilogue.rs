@@ -1,6 +1,7 @@
-//! The steps that finish a product while it is in the cache. Each gives the same bits as its own kernel would.
+//! The steps that finish a product while it is in the cache. Each gives the same bits as its own kernel would,
+//! except that rounding may drop the sign of a zero.
 
-use super::tile::{Curve, Rows};
+use super::tile::{Curve, MOST_ROUNDED, Rows};
 use crate::View;
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::view::Typed;
@@ -25,6 +26,8 @@ enum Step<'a, T> {
     Map(Kernel, T),
     AtLeast(Kernel, T),
     AtMost(Kernel, T),
+    Times(Kernel, T),
+    Round(Kernel, T),
     HardSwish(Kernel, T),
 }
 
@@ -89,6 +92,9 @@ impl<'a, T: Real> Epilogue<'a, T> {
                 (Finish::Activation(op @ UnaryOp::HardSwish), ..) => {
                     Step::HardSwish(unary_kernel(op, T::DTYPE), T::ZERO)
                 }
+                (Finish::Activation(op @ UnaryOp::Round), ..) => {
+                    Step::Round(unary_kernel(op, T::DTYPE), T::ZERO)
+                }
                 (Finish::Activation(op), ..) => Step::Map(unary_kernel(op, T::DTYPE), T::ZERO),
                 (Finish::WithNumber(op, number), ..) => {
                     let kernel = binary_kernel(op, T::DTYPE);
@@ -96,6 +102,7 @@ impl<'a, T: Real> Epilogue<'a, T> {
                     match (op, corten_base::Element::cast::<T>(number)) {
                         (BinaryOp::Maximum, low) if !low.is_nan() => Step::AtLeast(kernel, low),
                         (BinaryOp::Minimum, high) if !high.is_nan() => Step::AtMost(kernel, high),
+                        (BinaryOp::Mul, factor) => Step::Times(kernel, factor),
                         (_, number) => Step::Map(kernel, number),
                     }
                 }
@@ -161,6 +168,13 @@ impl<'a, T: Real> Epilogue<'a, T> {
         if let [Step::AtMost(_, high), rest @ ..] = self.steps {
             (curve.highest, self.steps) = (Some(*high), rest);
         }
+        if let [Step::Times(_, before), Step::Round(..), Step::Times(_, after), rest @ ..] = self.steps
+            && let Curve { lowest: Some(low), highest: Some(high), .. } = curve
+            && T::IS_SINGLE
+            && [low, high].iter().all(|&bound| (bound * *before).cast::<f64>().abs() < MOST_ROUNDED)
+        {
+            (curve.rounding, self.steps) = (Some([*before, *after]), rest);
+        }
         if let [Step::HardSwish(..), rest @ ..] = self.steps {
             (curve.is_hard_swish, self.steps) = (true, rest);
         }
@@ -204,6 +218,8 @@ impl<'a, T: Real> Epilogue<'a, T> {
                 Step::Map(kernel, number)
                 | Step::AtLeast(kernel, number)
                 | Step::AtMost(kernel, number)
+                | Step::Times(kernel, number)
+                | Step::Round(kernel, number)
                 | Step::HardSwish(kernel, number) => {
                     (kernel.run)(&[cast_slice(values), bytes_of(&number)], cast_slice_mut(spare));
                     (values, spare) = (spare, values);

@@ -42,16 +42,21 @@ impl<T> Rows<T> {
     }
 }
 
+/// Three times this has no fraction in float32, even with up to this added or taken away.
+pub(super) const MOST_ROUNDED: f64 = (1 << 22) as f64;
+
 /// The activations that are cheap enough to apply in registers, in their order. NaN stays.
 #[derive(Clone, Copy)]
 pub(crate) struct Curve<T> {
     pub lowest: Option<T>,
     pub highest: Option<T>,
+    /// The factors before and after rounding to a whole number, which the two bounds keep below [`MOST_ROUNDED`].
+    pub rounding: Option<[T; 2]>,
     pub is_hard_swish: bool,
 }
 
 impl<T: Real> Curve<T> {
-    pub const NONE: Self = Curve { lowest: None, highest: None, is_hard_swish: false };
+    pub const NONE: Self = Curve { lowest: None, highest: None, rounding: None, is_hard_swish: false };
 
     #[inline(always)]
     pub fn apply<S: Simd>(self, simd: S, values: &mut [Lanes<T, S>]) {
@@ -65,6 +70,14 @@ impl<T: Real> Curve<T> {
             let high = Lanes::splat(simd, high);
             for value in &mut *values {
                 *value = value.replace_where_above(*value, high, high);
+            }
+        }
+        if const { T::IS_SINGLE }
+            && let Some([before, after]) = self.rounding
+        {
+            let carrier = number(3.0 * MOST_ROUNDED);
+            for value in &mut *values {
+                *value = (*value * before + carrier - carrier) * after;
             }
         }
         if self.is_hard_swish {

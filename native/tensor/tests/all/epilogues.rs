@@ -113,3 +113,50 @@ proptest! {
         check(&steps, how, dtype, &plain, |epilogue| ops::convolve(&x, &weight, settings, epilogue));
     }
 }
+
+const PADDED: Convolution = Convolution {
+    stride: &[1],
+    padding: [&[1]; 2],
+    kernel_dilation: &[1],
+    input_dilation: &[1],
+    groups: 1,
+    flip: false,
+};
+
+#[test]
+fn large_winograd_tiles_take_every_step() {
+    use Step::*;
+    let x = arranged(1, &[2, 16, 21, 22], DType::F32, Arrangement::ChannelsLast);
+    let weight = random(2, &[70, 16, 3, 3], DType::F32);
+    let plain = ops::convolve(&wide(&x), &wide(&weight), PADDED, Epilogue::default()).unwrap();
+    for steps in [
+        &[Bias, Clip][..],
+        &[Bias, Residual, Function(UnaryOp::Relu)],
+        &[Function(UnaryOp::HardSwish), Scale],
+    ] {
+        check(steps, Arrangement::ChannelsLast, DType::F32, &plain, |epilogue| {
+            ops::convolve(&x, &weight, PADDED, epilogue)
+        });
+    }
+}
+
+#[test]
+fn rounding_to_a_step_gives_what_the_separate_operations_do() {
+    let whole = |x: Tensor| ops::round(&x, 0).unwrap();
+    // Whole sums and a step of 2 make many ties. The last step is too fine to be rounded in registers.
+    for (step, groups) in [(2.0, 1), (0.3, 1), (2.0, 19), (1e-6, 1)] {
+        let x = whole(arranged(1, &[1, 19, 5, 9], DType::F32, Arrangement::ChannelsLast));
+        let (weight, settings) = (
+            whole(random(2, &[19, 19 / groups, 3, 3], DType::F32)),
+            Convolution { groups: groups as i64, ..PADDED },
+        );
+        let clipped = Epilogue::default().clip(-9.0, 20.0);
+        let levels =
+            ops::mul(&ops::convolve(&x, &weight, settings, clipped.clone()).unwrap(), 1.0 / step).unwrap();
+        let expected = values(&ops::mul(&whole(levels), step).unwrap());
+        on_every_isa(
+            || ops::convolve(&x, &weight, settings, clipped.clone().rounded_to(step)),
+            |result| assert!(values(result) == expected),
+        );
+    }
+}
