@@ -5,7 +5,7 @@ use crate::tokenizer::Tokenizer;
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{Matcher, ParserFactory};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use std::sync::Arc;
 
 /// A vocabulary as bytes, made ready for schemas.
@@ -27,24 +27,40 @@ fn byte_of(letter: char) -> Option<u8> {
     }
 }
 
-/// Holds integers to their format, or else to 18 digits, which fit a `long`. A small model may write digits without end.
-fn bound_integers(schema: &mut Value) {
+/// Any date but 29 February, or else one of a leap year.
+const REAL_DAY: &str = concat!(
+    "^(?:[0-9]{4}-(?:1|0[^2]|02-(?:[01]|2[0-8]))",
+    "|[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)"
+);
+
+/// Adds the limits that llguidance does not read from a schema.
+fn tighten(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
     for (keyword, value) in keywords.iter_mut() {
         match (keyword.as_str(), value) {
             ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
-                named.values_mut().for_each(bound_integers)
+                named.values_mut().for_each(tighten)
             }
             ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(all)) => {
-                all.iter_mut().for_each(bound_integers)
+                all.iter_mut().for_each(tighten)
             }
-            ("items" | "additionalProperties", inner) => bound_integers(inner),
+            ("items" | "additionalProperties", inner) => tighten(inner),
             _ => {}
         }
     }
     if keywords.get("uniqueItems") == Some(&Value::Bool(false)) {
         keywords.remove("uniqueItems");
     }
+    if keywords.get("format").is_some_and(|format| format == "date" || format == "date-time")
+        && let Value::Array(parts) = keywords.entry("allOf").or_insert_with(|| json!([]))
+    {
+        parts.push(json!({"pattern": REAL_DAY}));
+    }
+    bound_integers(keywords);
+}
+
+/// Holds integers to their format, or else to 18 digits, which fit a `long`. A small model may write digits without end.
+fn bound_integers(keywords: &mut Map<String, Value>) {
     let types = keywords.get("type").map(Value::to_string).unwrap_or_default();
     if types.contains("integer")
         && !types.contains("number")
@@ -100,7 +116,7 @@ impl Vocabulary {
 
     pub fn constrain(&self, schema: &str) -> Result<Constraint> {
         let mut schema: Value = serde_json::from_str(schema).map_err(refusal)?;
-        bound_integers(&mut schema);
+        tighten(&mut schema);
         if let Some(keywords) = schema.as_object_mut() {
             // A small model that may write any amount of white space sometimes writes nothing else.
             let spacing =
@@ -120,5 +136,40 @@ impl Constraint {
 
     pub fn accept(&mut self, token: u32) -> Result<()> {
         self.0.consume_token(token).map_err(refusal)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With a token for each byte.
+    fn allows(schema: Value, text: &str) -> bool {
+        let mut factory = ParserFactory::new_simple(&ApproximateTokEnv::single_byte_env()).unwrap();
+        factory.quiet();
+        let mut constraint = Vocabulary(factory).constrain(&schema.to_string()).unwrap();
+        text.bytes().all(|byte| constraint.accept(byte.into()).is_ok())
+    }
+
+    #[test]
+    fn only_a_leap_year_has_29_february() {
+        let days = [
+            ("2023-02-28", true),
+            ("2023-12-29", true),
+            ("2023-03-29", true),
+            ("2023-02-09", true),
+            ("2023-02-29", false),
+            ("2024-02-29", true),
+            ("2024-02-30", false),
+            ("2008-02-29", true),
+            ("2000-02-29", true),
+            ("1900-02-29", false),
+        ];
+        for (day, is_real) in days {
+            let list = json!({"type": "array", "items": {"type": ["string", "null"], "format": "date", "pattern": "^[12]"}});
+            assert_eq!(allows(list, &format!("[null, \"{day}\"]")), is_real, "{day}");
+            let time = json!({"type": "string", "format": "date-time"});
+            assert_eq!(allows(time, &format!("\"{day}T10:00:00Z\"")), is_real, "{day}");
+        }
     }
 }
