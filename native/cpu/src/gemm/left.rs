@@ -36,12 +36,12 @@ impl<'a, T: Real> Runs<'a, T> {
         while row < rows.end {
             let (within, tile) = (row % ROWS, &mut self.starts[row / ROWS * self.per_row + run]);
             let count = (ROWS - within).min(rows.end - row);
-            let starts: [_; ROWS] = std::array::from_fn(|at| start.wrapping_add(at * step));
+            let starts: [_; ROWS] = std::array::from_fn(|at| start.wrapping_add(at.wrapping_mul(step)));
             match count {
                 ROWS => *tile = starts,
                 _ => tile[within..within + count].copy_from_slice(&starts[..count]),
             }
-            (row, start) = (row + count, start.wrapping_add(count * step));
+            (row, start) = (row + count, start.wrapping_add(count.wrapping_mul(step)));
         }
     }
 

@@ -46,21 +46,21 @@ fn by_moments(
     root: bool,
     is_followed: bool,
 ) -> Result<Option<(Tensor, Transpose)>> {
-    /// A mean of more deviations than this is rounded too coarsely for the gradient.
-    const FARTHEST_MEAN: f64 = 8.0;
+    /// A mean of more deviations than this is rounded too coarsely.
+    const FARTHEST_MEAN: f64 = 256.0;
+    const FARTHEST_MEAN_FOR_GRADIENT: f64 = 8.0;
     /// Deviations whose reciprocals leave the gradient's factor room on both sides.
     const PLAIN: std::ops::Range<f64> = 1e-12..1e12;
     let axes = over.resolve("var", x)?;
     let Some(sizes) = as_channels(x, &axes).filter(|_| divisor > 0.0) else { return Ok(None) };
     let (rows, count) = (reshaped(x, &sizes)?, (sizes[0] * sizes[2]) as f64);
     let [means, deviations] = apply_several(&Primitive::Moments, &[&rows])?;
-    if is_followed {
-        let is_plain = |(mean, deviation): (f64, f64)| {
-            PLAIN.contains(&deviation) && mean.abs() <= FARTHEST_MEAN * deviation
-        };
-        if !means.to_vec()?.into_iter().zip(deviations.to_vec()?).all(is_plain) {
-            return Ok(None);
-        }
+    let is_plain = |(mean, deviation): (f64, f64)| match is_followed {
+        true => PLAIN.contains(&deviation) && mean.abs() <= FARTHEST_MEAN_FOR_GRADIENT * deviation,
+        false => deviation == 0.0 || mean.abs() <= FARTHEST_MEAN * deviation,
+    };
+    if !means.to_vec()?.into_iter().zip(deviations.to_vec()?).all(is_plain) {
+        return Ok(None);
     }
     let spreads = mul(&deviations, (count / divisor).sqrt())?;
     let result = over.finish(x, &axes, &if root { spreads } else { unary(UnaryOp::Square, &spreads)? })?;

@@ -70,6 +70,15 @@ fn far_from_zero_and_of_constant_rows() {
 }
 
 #[test]
+fn float64_keeps_its_digits_far_from_zero() {
+    let far = ops::add(&ops::mul(&random(1, &[200, 200], DType::F64), 1e-3).unwrap(), 1e9).unwrap();
+    for over in [Over::ALL, Over::axes(&[0]), Over::axes(&[1])] {
+        let expected = values(&ops::variance(&ops::sub(&far, 1e9).unwrap(), over, 0, false).unwrap());
+        assert_close(&ops::variance(&far, over, 0, false).unwrap(), &expected, 1e-5);
+    }
+}
+
+#[test]
 fn the_second_derivative_centres_a_direction() {
     let (x, direction) = (random(1, &[1 << 15], DType::F32), random(2, &[1 << 15], DType::F32));
     let half_count = Tensor::scalar(1 << 14, DType::F32).unwrap();

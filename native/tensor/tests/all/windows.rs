@@ -237,6 +237,8 @@ fn large_winograd_tiles_at_every_edge() {
         let axes = [0, 1].map(|axis| three_wide(lens[axis], padding[axis]));
         check_convolution(&axes, [batch, 1, channels, filters], DType::F32, Arrangement::ChannelsLast);
     }
+    // So many planes are turned into pixels in several groups.
+    check_convolution(&[three_wide(42, [1, 1]); 2], [11, 1, 16, 16], DType::F32, Arrangement::Dense);
 }
 
 #[test]
@@ -269,6 +271,25 @@ fn an_outlier_leaves_the_other_windows_exact() {
                 assert!(others(result).iter().zip(&expected).all(|(got, want)| (got - want).abs() < 1e-4))
             },
         );
+    }
+}
+
+#[test]
+fn an_outlier_reaches_only_its_own_taps_of_the_gradient() {
+    for side in [9, 23] {
+        let (axes, cotangent) =
+            ([three_wide(side, [0; 2]); 2], random(3, &[1, 16, side - 2, side - 2], DType::F32));
+        let mut input = random(1, &[16, side, side], DType::F32).to_vec::<f32>().unwrap();
+        let mut other_taps = |corner: f32| -> Vec<f64> {
+            input[side * side - 1] = corner;
+            let x = Tensor::from_slice(&input, &[1, 16, side, side]).unwrap();
+            let function = |weight: Vec<Tensor>| Ok(vec![convolve(&x, &weight[0], &axes, 1)?]);
+            let pullback = vjp(function, &[random(2, &[16, 16, 3, 3], DType::F32)], &[0]).unwrap().1;
+            let gradient = values(&pullback.apply(&[Some(cotangent.clone())]).unwrap()[0]);
+            gradient.chunks(9).flat_map(|taps| &taps[..8]).copied().collect()
+        };
+        let (plain, beside) = (other_taps(1.0), other_taps(1e8));
+        assert!(plain.iter().zip(beside).all(|(plain, beside)| (plain - beside).abs() < 1e-3));
     }
 }
 

@@ -76,17 +76,20 @@ pub(crate) fn moments(input: View, outputs: &mut [Output]) -> Result<()> {
 
 /// See [`corten_base::Primitive::BatchNorm`].
 pub(crate) fn normalize(epsilon: f64, own_moments: bool, inputs: &[View], output: &mut Output) -> Result<()> {
-    /// With fewer places, a whole example is one row.
+    /// With fewer places, whole examples make one row, of at least the second length.
     const SHORTEST_ROW: usize = 16;
-    let &[_, channels, places] = output.shape else { unreachable!("inference gives three axes") };
+    const JOINED_ROW: usize = 128;
+    let &[batch, channels, places] = output.shape else { unreachable!("inference gives three axes") };
     let is_short = places < SHORTEST_ROW;
-    let (len, copies) = if is_short { (channels * places, places) } else { (places, 1) };
+    let together = if is_short { JOINED_ROW.div_ceil(channels * places).min(batch) } else { 1 };
+    let (len, copies) = if is_short { (together * channels * places, places) } else { (places, 1) };
     with_real!(output.dtype, T => {
         let (x, numbers) = (inputs[0].dense::<T>()?, Standardizing::<T>::new(&inputs[1..], own_moments, epsilon, copies)?);
-        let (x, [half_means, factors, shifts]) = (x.values(), numbers.terms());
+        let joined = (together > 1).then(|| numbers.terms().map(|terms| terms.repeat(together)));
+        let (x, [half_means, factors, shifts]) = (x.values(), joined.as_ref().map_or(numbers.terms(), |all| all.each_ref().map(Vec::as_slice)));
         let per_task = threads::items_per_task(x.len() / len, len) * len;
         threads::for_chunks(output.values::<T>(), per_task, x.len(), |start, chunk| {
-            dispatch!(_simd => for (row, results) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
+            dispatch!(_simd => for (row, results) in (start / len..).zip(chunk.chunks_mut(len)) {
                 let pairs = results.iter_mut().zip(&x[row * len..]);
                 if is_short {
                     for ((result, &value), ((half_mean, factor), shift)) in pairs.zip(half_means.iter().zip(factors).zip(shifts)) {

@@ -104,26 +104,22 @@ pub(in crate::windows) fn weight<T: Real>(
     terms: [&[T]; 2],
     results: &mut [T],
 ) -> Result<bool> {
-    if const { T::IS_SINGLE }
-        && has_large_tiles::<T>(problem)
-        && summed::<Large, T>(problem, terms, results, is_even)?
-    {
-        return Ok(true);
+    if const { T::IS_SINGLE } && has_large_tiles::<T>(problem) {
+        return summed::<Large, T>(problem, terms, results);
     }
-    Ok(has_tiles::<Small>(problem, FEWEST_TILES)
-        && summed::<Small, T>(problem, terms, results, |_, _| Ok(true))?)
+    Ok(has_tiles::<Small>(problem, FEWEST_TILES) && summed::<Small, T>(problem, terms, results)?)
 }
 
 fn summed<M: Method, T: Real>(
     problem: Problem,
     [input, output]: [&[T]; 2],
     results: &mut [T],
-    allows: fn(Problem, &[T]) -> Result<bool>,
 ) -> Result<bool> {
     let (Problem { sizes, channels, filters, .. }, mut sums) = (problem, Sums::<M, T>::new(problem)?);
     for (images, own) in groups(problem) {
         let pixels = as_pixels(input, &images, [channels, sizes.plane])?;
-        if !allows(own, &pixels)? {
+        // Even in small tiles, an outlier would reach taps that never read it.
+        if !is_even(own, &pixels)? {
             return Ok(false);
         }
         sums.add(own, &pixels, &as_pixels(output, &images, [filters, sizes.places])?)?;
