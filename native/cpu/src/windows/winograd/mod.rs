@@ -82,7 +82,9 @@ fn is_even<T: Real>(problem: Problem, input: &[T]) -> Result<bool> {
     let (is_even, per_task) = (AtomicBool::new(true), threads::items_per_task(count, TILE_WORK));
     threads::for_each(count.div_ceil(per_task), count * TILE_WORK, |task| {
         let mut own = tiling.tiles(task * per_task..count.min((task + 1) * per_task));
-        if !own.all(|tile| tiling.is_even::<Large, T>(tile, &energies, LEAST_SHARE.cast())) {
+        let passes = |tile| tiling.is_even::<Large, T>(tile, &energies, LEAST_SHARE.cast());
+        // All the few windows of a cut tile may hold an outlier, which the weight's gradient would still spread.
+        if !own.all(|tile| passes(tile) && tiling.uncut(tile).is_none_or(passes)) {
             is_even.store(false, Relaxed);
         }
         Ok(())

@@ -84,6 +84,13 @@ impl Tiling {
         (tile.image * self.down.places + tile.y) * self.across.places + tile.x
     }
 
+    /// For a tile that an edge cuts, the nearest that it does not.
+    #[inline(always)]
+    pub fn uncut(self, tile: Tile) -> Option<Tile> {
+        let [y, x] = [self.down, self.across].map(|slide| slide.places.saturating_sub(self.step));
+        (tile.y > y || tile.x > x).then_some(Tile { y: tile.y.min(y), x: tile.x.min(x), ..tile })
+    }
+
     /// The rows and columns of its results. At an edge it has fewer.
     #[inline(always)]
     fn size(self, tile: Tile) -> [usize; 2] {
