@@ -36,12 +36,10 @@ impl<'a, T: Real> Runs<'a, T> {
         while row < rows.end {
             let (within, tile) = (row % ROWS, &mut self.starts[row / ROWS * self.per_row + run]);
             let count = (ROWS - within).min(rows.end - row);
-            let starts: [_; ROWS] = std::array::from_fn(|at| start.wrapping_add(at.wrapping_mul(step)));
-            match count {
-                ROWS => *tile = starts,
-                _ => tile[within..within + count].copy_from_slice(&starts[..count]),
+            for slot in &mut tile[within..within + count] {
+                (*slot, start) = (start, start.wrapping_add(step));
             }
-            (row, start) = (row + count, start.wrapping_add(count.wrapping_mul(step)));
+            row += count;
         }
     }
 

@@ -107,7 +107,6 @@ impl Tiling {
         find: impl Fn(usize) -> X,
     ) -> [[X; WIDEST]; WIDEST] {
         let (mut square, left) = ([[padding; WIDEST]; WIDEST], self.across.position(tile.x, 0));
-        let is_inside = left >= 0 && left as usize + side <= self.across.len;
         for (tap, line) in square[..side].iter_mut().enumerate() {
             let y = self.down.position(tile.y, tap) as usize;
             if y >= self.down.len {
@@ -115,7 +114,7 @@ impl Tiling {
             }
             for (tap, slot) in line[..side].iter_mut().enumerate() {
                 let x = left.wrapping_add_unsigned(tap) as usize;
-                if is_inside || x < self.across.len {
+                if x < self.across.len {
                     *slot = find((tile.image * self.down.len + y) * self.across.len + x);
                 }
             }
