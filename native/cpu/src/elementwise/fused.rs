@@ -1,9 +1,8 @@
 //! Runs a chain of elementwise kernels block by block, so that its intermediates never leave the L1 cache.
 
-use super::tiles::{self, Step};
-use super::{Kernel, Plan};
+use super::tiles::{self, Step, Steps};
+use super::{Kernel, Plan, truths};
 use crate::arrays::convert::convert;
-
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::memory::{Buffer, Scratch};
 use crate::simd::caches::caches;
@@ -48,7 +47,7 @@ struct Instruction {
 /// Neighbouring instructions. If they have steps, those do the same work in registers.
 struct Stretch {
     instructions: Range<usize>,
-    steps: Vec<Step>,
+    steps: Option<Steps>,
 }
 
 enum Action {
@@ -64,8 +63,14 @@ impl Fused {
             Fused { reads, instructions, stretches, temporaries: 0, width: 1, block_len: 0, work: 0 };
         // At first every instruction has a block of its own, numbered by its position.
         let mut results: Vec<usize> = Vec::new();
-        for link in &chain.links {
-            let result = fused.lower(link, |value| value.checked_sub(chain.inputs).map(|link| results[link]));
+        for (at, (link, in_floats)) in chain.links.iter().zip(truths::links_in_floats(chain)).enumerate() {
+            let block_of = |value: usize| value.checked_sub(chain.inputs).map(|link| results[link]);
+            let is_idle = |&block: &usize| {
+                link.primitive == Primitive::Cast(fused.instructions[block].dtype)
+                    && !chain.outputs.contains(&(chain.inputs + at))
+            };
+            let same = block_of(link.operands[0]).filter(is_idle);
+            let result = same.unwrap_or_else(|| fused.lower(link, in_floats, block_of));
             results.push(result);
         }
         fused.share_blocks(
@@ -78,7 +83,7 @@ impl Fused {
         let blocks = fused.reads.len() + outputs + fused.temporaries;
         fused.block_len = 1 << (CACHE_BUDGET / blocks / fused.width).clamp(BLOCK / 4, BLOCK).ilog2();
         if let [only] = &fused.stretches[..]
-            && !only.steps.is_empty()
+            && only.steps.is_some()
         {
             // No value waits in the cache for a later pass.
             fused.block_len = 2 * BLOCK;
@@ -87,24 +92,26 @@ impl Fused {
     }
 
     /// Converts operands and results exactly as the primitive does by itself, so that no bit differs.
-    fn lower(&mut self, link: &Link, block_of: impl Fn(usize) -> Option<usize>) -> usize {
+    fn lower(&mut self, link: &Link, in_floats: bool, block_of: impl Fn(usize) -> Option<usize>) -> usize {
+        let own = |plan: Plan| Some((plan, link.primitive.clone()));
         let plan = match link.primitive {
-            Primitive::Unary(op, dtype) => Some(Plan::unary(op, dtype)),
-            Primitive::Binary(op, dtype) => Some(Plan::unchecked_binary(op, dtype)),
-            Primitive::Select(dtype) => Some(Plan::select(dtype)),
+            _ if in_floats => truths::plan(&link.primitive),
+            Primitive::Unary(op, dtype) => own(Plan::unary(op, dtype)),
+            Primitive::Binary(op, dtype) => own(Plan::unchecked_binary(op, dtype)),
+            Primitive::Select(dtype) => own(Plan::select(dtype)),
             _ => None,
         };
-        let dtypes = plan.as_ref().map_or([link.dtype; 3], |plan| plan.operands);
+        let dtypes = plan.as_ref().map_or([link.dtype; 3], |(plan, _)| plan.operands);
         let operand = |(&value, dtype): (&usize, DType)| match block_of(value) {
             Some(block) => (Place::Block(self.converted(block, dtype)), dtype),
             None => (self.read(value, dtype), dtype),
         };
         let operands = link.operands.iter().zip(dtypes).map(operand).collect();
         let block = match plan {
-            Some(plan) => self.push(Action::Run(plan.kernel, link.primitive.clone()), operands, plan.result),
+            Some((plan, primitive)) => self.push(Action::Run(plan.kernel, primitive), operands, plan.result),
             None => self.push(Action::Convert, operands, link.dtype),
         };
-        self.converted(block, link.dtype)
+        if in_floats { block } else { self.converted(block, link.dtype) }
     }
 
     fn read(&mut self, input: usize, dtype: DType) -> Place {
@@ -157,22 +164,24 @@ impl Fused {
 
     fn find_stretches(&mut self, outputs: usize) {
         let mut start = 0;
-        for group in self.instructions.chunk_by(|a, b| a.step(0).is_some() == b.step(0).is_some()) {
+        for group in self.instructions.chunk_by(|a, b| a.has_step() == b.has_step()) {
             let instructions = start..start + group.len();
             start = instructions.end;
-            let steps = self.steps(instructions.clone(), outputs).unwrap_or_default();
+            let steps = self.steps(instructions.clone(), outputs);
             self.stretches.push(Stretch { instructions, steps });
         }
     }
 
-    fn steps(&self, stretch: Range<usize>, outputs: usize) -> Option<Vec<Step>> {
-        let (mut steps, mut held) = (Vec::new(), None);
+    fn steps(&self, stretch: Range<usize>, outputs: usize) -> Option<Steps> {
+        let (mut steps, mut held) = (Steps::default(), None);
         for position in stretch.clone() {
             let instruction = &self.instructions[position];
             if held.is_none() {
-                steps.push(Step::Load(instruction.operands[0].0));
+                let first = steps.slot(instruction.operands[0].0);
+                steps.all.push(Step::Load(first));
             }
-            steps.push(instruction.step(held.unwrap_or(0))?);
+            let step = instruction.step(held.unwrap_or(0), &mut steps)?;
+            steps.all.push(step);
             let result = Place::Block(instruction.block);
             let next = self.instructions[position + 1..stretch.end].first();
             held = next.and_then(|next| next.operands.iter().position(|operand| operand.0 == result));
@@ -183,10 +192,10 @@ impl Fused {
                 self.instructions[position + 1..].iter().any(|each| each.block == instruction.block)
                     || uses > 0
             };
-            if instruction.block < outputs && !is_read_again() {
-                steps.push(Step::Emit(instruction.block));
-            } else if instruction.block < outputs || uses > usize::from(held.is_some()) {
-                steps.push(Step::Store(instruction.block));
+            if instruction.block < outputs || uses > usize::from(held.is_some()) {
+                let slot = steps.slot(result);
+                let is_final = instruction.block < outputs && !is_read_again();
+                steps.all.push(if is_final { Step::Emit(slot) } else { Step::Store(slot) });
             }
         }
         Some(steps)
@@ -305,12 +314,12 @@ impl<'a> Worker<'a> {
             let streams: SmallVec<[_; 8]> =
                 if self.are_cached { SmallVec::new() } else { in_order.chain(cached).collect() };
             blocks.extend(self.temporaries.chunks_exact_mut(block_len * width));
+            let mut streams = &streams[..];
             for stretch in stretches {
-                let tiled = if stretch.steps.is_empty() {
-                    0
-                } else {
-                    tiles::run(&stretch.steps, len, &streams, (&read, self.numbers), &mut blocks, fence)
-                };
+                // The first stretch that has steps fetches for all.
+                let tiled = stretch.steps.as_ref().map_or(0, |steps| {
+                    tiles::run(steps, len, mem::take(&mut streams), (&read, self.numbers), &mut blocks, fence)
+                });
                 if tiled < len {
                     for instruction in &instructions[stretch.instructions.clone()] {
                         instruction.run(tiled..len, &read, &mut blocks);
@@ -324,9 +333,15 @@ impl<'a> Worker<'a> {
 }
 
 impl Instruction {
-    fn step(&self, held: usize) -> Option<Step> {
+    fn step(&self, held: usize, steps: &mut Steps) -> Option<Step> {
         let Action::Run(_, primitive) = &self.action else { return None };
-        Step::of(primitive, &self.operands.iter().map(|operand| operand.0).collect::<Vec<_>>(), held)
+        (self.dtype == DType::F32 && self.operands.iter().all(|operand| operand.1 == DType::F32))
+            .then_some(())?;
+        Step::of(primitive, held, |operand| steps.slot(self.operands[operand].0))
+    }
+
+    fn has_step(&self) -> bool {
+        self.step(0, &mut Steps::default()).is_some()
     }
 
     #[inline]

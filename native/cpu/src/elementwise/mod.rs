@@ -30,6 +30,7 @@ mod loops;
 pub(crate) mod optimizer;
 mod small;
 mod tiles;
+mod truths;
 mod unary;
 
 use crate::arrays::convert::convert;

@@ -198,3 +198,38 @@ fn a_chain_rounds_and_broadcasts_as_its_steps_do() {
         assert_eq!(kernels(levels, &x).len(), 1);
     }
 }
+
+#[test]
+fn comparisons_and_choices_in_a_chain_give_the_bits_of_their_steps() {
+    use BinaryOp::*;
+    type Function<'a> = &'a dyn Fn(&[Tensor]) -> Result<Tensor>;
+    let special = [0.0, -0.0, 1.0, -1.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 0.5, 1e-40];
+    let [a, b] = [1, special.len()]
+        .map(|run| Tensor::from_fn(&[1500], |at| special[at / run % special.len()]).unwrap());
+    let x = [a, b, ops::binary(Gt, &random(1, &[1500], DType::F32), 0).unwrap()];
+    for (op, logic) in
+        [Eq, Neq, Lt, Lte, Gt, Gte].into_iter().zip([LogicalAnd, LogicalOr, LogicalXor].into_iter().cycle())
+    {
+        let holds = move |x: &[Tensor]| ops::binary(op, &x[0], &ops::unary(UnaryOp::Neg, &x[1])?);
+        let functions: [Function; 7] = [
+            &|x| ops::select(&holds(x)?, &x[0], &x[1]),
+            &|x| ops::select(&holds(x)?, &ops::unary(UnaryOp::Abs, &x[0])?, 2),
+            &|x| {
+                ops::select(
+                    &ops::unary(UnaryOp::LogicalNot, &holds(x)?)?,
+                    &x[1],
+                    &ops::unary(UnaryOp::Abs, &x[0])?,
+                )
+            },
+            &|x| ops::select(&ops::binary(logic, &holds(x)?, &ops::binary(op, &x[1], 0.5)?)?, &x[0], 3),
+            &|x| ops::select(&ops::binary(logic, &holds(x)?, &x[2])?, &x[0], 3),
+            &|x| ops::add(&ops::cast(&holds(x)?, DType::F32)?, &ops::mul(&ops::binary(op, &x[1], 0)?, 0.5)?),
+            &|x| ops::cast(&ops::select(&holds(x)?, &holds(x)?, &x[2])?, DType::I32),
+        ];
+        functions.into_iter().for_each(|function| assert_eq!(kernels(function, &x).len(), 1));
+    }
+    for op in [LeakyRelu, ReplaceInfinity] {
+        let function = |x: &[Tensor]| ops::binary(op, &ops::unary(UnaryOp::Neg, &x[0])?, -0.25);
+        assert_eq!(kernels(function, &x).len(), 1);
+    }
+}
