@@ -115,8 +115,8 @@ pub(crate) struct MatrixMut<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: a shared reference only gives access through `share_block`, whose callers keep threads apart.
-unsafe impl<T: Send> Sync for MatrixMut<'_, T> {}
+// SAFETY: a shared reference only lets threads write through `share_block`, whose callers keep them apart.
+unsafe impl<T: Send + Sync> Sync for MatrixMut<'_, T> {}
 
 impl<'a, T: Element> MatrixMut<'a, T> {
     /// Whole rows of `columns` elements each.
@@ -155,6 +155,18 @@ impl<'a, T: Element> MatrixMut<'a, T> {
         assert!(rows.end <= self.rows && columns.end <= self.columns);
         let start = self.address(rows.start, columns.start);
         MatrixMut { start, rows: rows.len(), columns: columns.len(), ..*self }
+    }
+
+    pub fn as_matrix(&self) -> Matrix<'_, T> {
+        let (start, row_stride) = (self.start.cast_const(), self.row_stride as isize);
+        Matrix {
+            start,
+            rows: self.rows,
+            columns: self.columns,
+            row_stride,
+            column_stride: 1,
+            borrow: PhantomData,
+        }
     }
 
     /// Every element, of a single row or of rows that lie end to end.

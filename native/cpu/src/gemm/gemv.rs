@@ -149,7 +149,7 @@ fn weigh_rows<T: Real, S: Simd>(_: S, weights: &[T], matrix: Matrix<T>, sums: &m
 /// The dot product of a vector with each row.
 #[inline(always)]
 pub(crate) fn dot_rows<T: Real, S: Simd>(simd: S, vector: &[T], matrix: Matrix<T>, results: &mut [T]) {
-    let (lanes, last) = (Lanes::<T, S>::LEN, results.len() - 1);
+    let (lanes, last) = (Lanes::<T, S>::LEN, results.len().saturating_sub(1));
     let share = results.len().div_ceil(STREAMS);
     for group in 0..share {
         let mut totals = [T::ZERO; STREAMS];

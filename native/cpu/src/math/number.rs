@@ -2,7 +2,7 @@
 
 use crate::simd::Lane;
 use corten_base::{Bool, Complex32, Element};
-use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Sub};
+use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub};
 
 pub(crate) trait Number: Element {
     const ZERO: Self;
@@ -47,6 +47,7 @@ pub(crate) trait Real:
     + Sub<Output = Self>
     + Mul<Output = Self>
     + Div<Output = Self>
+    + Neg<Output = Self>
     + AddAssign
     + MulAssign
 {

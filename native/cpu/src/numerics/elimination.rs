@@ -1,178 +1,236 @@
 //! Gaussian elimination of real matrices: solutions, pivots and Cholesky's factor.
 //!
-//! A few rows at a time are eliminated with vectors, and the rest of the matrix follows as one product. So a small matrix
-//! costs no more than its arithmetic, and a large one runs on every thread.
+//! Each step halves its rows or columns, and joins the halves by one product, so that most of the work is deep products.
+//! Multipliers are kept negated, since a product can only add.
 
+use super::rows::add_rows;
 use super::tiny;
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::gemm::accumulate;
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::simd::{BUNDLE, Floats, Lanes, Simd};
+use crate::simd::{Lanes, Simd};
+use crate::threads;
 use corten_base::Result;
 use num_traits::Float;
 use std::ops::Range;
 
-/// A matrix with any right-hand sides after it. Rows go on to whole vectors.
-struct Rows<T> {
+/// So many rows or columns are eliminated with plain vectors.
+const FEW: usize = 16;
+
+/// Right-hand sides that one thread solves for.
+const SIDES: usize = 64;
+
+/// None for a range that is not worth halving.
+fn halves(own: &Range<usize>) -> Option<[Range<usize>; 2]> {
+    let middle = own.start + (own.len() / 2).next_multiple_of(FEW);
+    (own.len() > FEW).then_some([own.start..middle, middle..own.end])
+}
+
+/// A square matrix on its way to its factors.
+struct Square<T> {
     values: Scratch<T>,
     size: usize,
-    /// Up to the end of the right-hand sides.
-    width: usize,
     pitch: usize,
-    /// Rows that are eliminated at once.
-    block: usize,
 }
 
-impl<T: Real + Float> Rows<T> {
-    fn new(size: usize, sides: usize) -> Result<Rows<T>> {
-        let (width, block) = (size + sides, if size > 512 { 64 } else { 32 });
-        let pitch =
-            if size > block { odd_pitch::<T>(width) } else { width.next_multiple_of(64 / size_of::<T>()) };
-        Ok(Rows { values: Scratch::zeroed(size * pitch)?, size, width, pitch, block })
+impl<T: Real + Float> Square<T> {
+    fn of(matrix: Matrix<T>) -> Result<Square<T>> {
+        let (size, pitch) = (matrix.rows(), odd_pitch::<T>(matrix.rows()));
+        let mut this = Square { values: Scratch::new(size * pitch)?, size, pitch };
+        this.whole().block(0..size, 0..size).copy_from(matrix);
+        Ok(this)
     }
 
-    fn blocks(&self) -> impl DoubleEndedIterator<Item = Range<usize>> + use<T> {
-        let (size, block) = (self.size, self.block);
-        (0..size).step_by(block).map(move |start| start..size.min(start + block))
+    fn whole(&mut self) -> MatrixMut<'_, T> {
+        MatrixMut::new(&mut self.values, self.pitch)
     }
 
-    fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Matrix<'_, T> {
-        Matrix::row_major(&self.values, self.size, self.pitch).block(rows, columns)
+    fn matrix(&self) -> Matrix<'_, T> {
+        Matrix::row_major(&self.values, self.size, self.pitch).block(0..self.size, 0..self.size)
     }
 
-    /// Leaves the upper triangle, and the right-hand sides that go with it. Returns whether the number of swaps was odd,
-    /// or none at a pivot of zero.
-    fn eliminate(&mut self) -> Result<Option<bool>> {
-        let (size, width, pitch, mut is_odd) = (self.size, self.width, self.pitch, false);
-        for own in self.blocks() {
-            // The last block takes the right-hand sides along. For each row, the factors of the block's rows that it gets.
-            let (end, mut factors) = (
-                if own.end == size { width } else { own.end },
-                Scratch::<T>::new((size - own.start) * own.len())?,
-            );
-            if dispatch!(simd => self.eliminate_columns(simd, own.clone(), end, &mut factors, &mut is_odd))
-                .is_none()
-            {
-                return Ok(None);
-            }
-            if own.end < size {
-                let (done, rest) = self.values.split_at_mut(own.end * pitch);
-                dispatch!(simd => for row in 1..own.len() {
-                    let (above, target) = done[own.start * pitch..].split_at_mut(row * pitch);
-                    add_rows(simd, &factors[row * own.len()..][..row], (&above[end..], pitch), &mut target[end..width]);
-                });
-                accumulate(
-                    Matrix::row_major(&factors[own.len() * own.len()..], size - own.end, own.len()),
-                    Matrix::row_major(done, own.end, pitch).block(own.clone(), end..width),
-                    MatrixMut::new(rest, pitch).block(0..size - own.end, end..width),
-                )?;
-            }
-        }
-        Ok(Some(is_odd))
+    /// To some later rows and columns, adds the rows in `done` times their multipliers.
+    fn update(&mut self, done: Range<usize>, rows: Range<usize>, columns: Range<usize>) -> Result<()> {
+        assert!(done.end <= rows.start.min(columns.start));
+        let whole = self.whole();
+        // SAFETY: by the assertion, the three blocks lie apart.
+        let [left, right, target] = unsafe {
+            [(rows.clone(), done.clone()), (done, columns.clone()), (rows, columns)]
+                .map(|(rows, columns)| whole.share_block(rows, columns))
+        };
+        accumulate(left.as_matrix(), right.as_matrix(), target)
     }
 
-    /// Apart from swapping rows, this changes only the columns before `end`. What lies below the diagonal is never read.
-    #[inline(always)]
-    fn eliminate_columns<S: Simd>(
+    /// Leaves the upper triangle, and the multipliers below it. Returns the row that each one was swapped with in its
+    /// turn, or none at a pivot of zero.
+    fn eliminate(&mut self) -> Result<Option<Vec<usize>>> {
+        let (mut swaps, mut panel) = (Vec::with_capacity(self.size), Scratch::zeroed(FEW * self.pitch)?);
+        Ok(self.eliminate_columns(0..self.size, &mut panel, &mut swaps)?.then_some(swaps))
+    }
+
+    fn eliminate_columns(
         &mut self,
-        simd: S,
         own: Range<usize>,
-        end: usize,
-        factors: &mut [T],
-        is_odd: &mut bool,
-    ) -> Option<()> {
-        let (size, pitch, lanes, values) = (self.size, self.pitch, Lanes::<T, S>::LEN, &mut *self.values);
-        for column in own.clone() {
-            let (mut best, mut largest) = (column, T::ZERO);
-            for row in column..size {
-                let magnitude = values[row * pitch + column].abs();
-                (best, largest) =
-                    std::hint::select_unpredictable(magnitude > largest, (row, magnitude), (best, largest));
+        panel: &mut [T],
+        swaps: &mut Vec<usize>,
+    ) -> Result<bool> {
+        let (size, pitch) = (self.size, self.pitch);
+        if let Some([first, second]) = halves(&own) {
+            if !self.eliminate_columns(first.clone(), panel, swaps)? {
+                return Ok(false);
             }
-            let pivot = Some(values[best * pitch + column]).filter(|&pivot| pivot != T::ZERO)?;
-            if best != column {
-                swap_rows(values, pitch, [column, best], own.start..pitch);
-                swap_rows(factors, own.len(), [column - own.start, best - own.start], 0..column - own.start);
-                *is_odd = !*is_odd;
+            let whole = self.whole();
+            // SAFETY: the blocks have different columns.
+            let [lower, sides] = [first.clone(), second.clone()]
+                .map(|columns| unsafe { whole.share_block(first.clone(), columns) });
+            by_sides(sides, &|sides| substitute(lower.as_matrix(), Way::Down, sides))?;
+            self.update(first, second.start..size, second.clone())?;
+            return self.eliminate_columns(second, panel, swaps);
+        }
+        // As rows, a column's pivot and its multipliers are found with vectors.
+        let (height, mut columns) = (size - own.start, MatrixMut::new(panel, pitch));
+        columns
+            .block(0..own.len(), 0..height)
+            .copy_from(self.matrix().block(own.start..size, own.clone()).transposed());
+        let panel = &mut panel[..own.len() * pitch];
+        let Some(pivots) = dispatch!(simd => eliminate_panel(simd, panel, pitch, height)) else {
+            return Ok(false);
+        };
+        for (row, pivot) in own.clone().zip(pivots) {
+            swaps.push(own.start + pivot);
+            swap_rows(&mut self.values, pitch, [row, own.start + pivot]);
+        }
+        let columns = Matrix::row_major(panel, own.len(), pitch).block(0..own.len(), 0..height);
+        self.whole().block(own.start..size, own).copy_from(columns.transposed());
+        Ok(true)
+    }
+
+    /// Makes some rows those of the factor's transpose, and the columns below them those of the negated factor. Returns
+    /// whether the matrix is positive definite so far.
+    fn factor_rows(&mut self, own: Range<usize>) -> Result<bool> {
+        /// Rows of the triangle that one product updates.
+        const STRIP: usize = 96;
+        let (size, pitch) = (self.size, self.pitch);
+        if let Some([first, second]) = halves(&own) {
+            if !self.factor_rows(first.clone())? {
+                return Ok(false);
             }
-            let (upper, lower) = values.split_at_mut((column + 1) * pitch);
-            let span = (column + 1) / lanes * lanes..end.next_multiple_of(lanes);
-            let source = &upper[column * pitch..][span.clone()];
-            for (row, target) in (column + 1 - own.start..).zip(lower.chunks_exact_mut(pitch)) {
-                let factor = -target[column] / pivot;
-                factors[row * own.len() + column - own.start] = factor;
-                for (target, source) in
-                    target[span.clone()].chunks_exact_mut(lanes).zip(source.chunks_exact(lanes))
-                {
-                    Lanes::<T, S>::from_slice(simd, source)
-                        .mul_add(factor, Lanes::from_slice(simd, target))
-                        .store_slice(target);
+            for start in second.clone().step_by(STRIP) {
+                self.update(first.clone(), start..second.end.min(start + STRIP), start..size)?;
+            }
+            return self.factor_rows(second);
+        }
+        let (done, rest) = self.values.split_at_mut(own.end * pitch);
+        let mut factors = [T::ZERO; FEW];
+        let is_definite = dispatch!(simd => 'rows: {
+            for row in own.clone() {
+                let (above, target) = done[own.start * pitch..].split_at_mut((row - own.start) * pitch);
+                let factors = &mut factors[..row - own.start];
+                factors.iter_mut().enumerate().for_each(|(at, factor)| *factor = -above[at * pitch + row]);
+                target[own.start..row].copy_from_slice(factors);
+                add_rows(simd, factors, (above.get(row..).unwrap_or_default(), pitch), &mut target[row..size]);
+                if target[row] <= T::ZERO || Float::is_nan(target[row]) {
+                    break 'rows false;
                 }
+                let root = target[row].sqrt();
+                target[row..size].iter_mut().for_each(|value| *value = *value / root);
+                target[row] = root;
             }
-        }
-        Some(())
-    }
-
-    /// From the upper triangle.
-    fn substitute(&mut self, results: &mut [T]) -> Result<()> {
-        let (size, width, count) = (self.size, self.width, self.width - self.size);
-        MatrixMut::new(results, count).copy_from(self.part(0..size, size..width));
-        let mut factors = [T::ZERO; 64];
-        for own in self.blocks().rev() {
-            let (above, solved) = results[..own.end * count].split_at_mut(own.start * count);
-            dispatch!(simd => for row in own.clone().rev() {
-                let (line, (target, below)) = (&self.values[row * self.pitch..], solved[(row - own.start) * count..].split_at_mut(count));
-                let factors = &mut factors[..own.end - row - 1];
-                factors.iter_mut().zip(&line[row + 1..]).for_each(|(factor, &value)| *factor = -value);
-                add_rows(simd, factors, (below, count), target);
-                target.iter_mut().for_each(|value| *value = *value / line[row]);
+            true
+        });
+        let finished = Matrix::row_major(done, own.end, pitch).block(own.clone(), own.end..size);
+        if is_definite && own.end < size {
+            MatrixMut::new(rest, pitch)
+                .block(0..size - own.end, own.clone())
+                .copy_from(finished.transposed());
+            dispatch!(_simd => for row in rest.chunks_exact_mut(pitch) {
+                row[own.start..][..FEW].iter_mut().for_each(|value| *value = -*value);
             });
-            if own.start > 0 {
-                let mut negated = Scratch::<T>::new(solved.len())?;
-                negated.iter_mut().zip(&*solved).for_each(|(slot, &value)| *slot = -value);
-                let right = Matrix::row_major(&negated, own.len(), count);
-                accumulate(self.part(0..own.start, own.clone()), right, MatrixMut::new(above, count))?;
-            }
         }
-        Ok(())
-    }
-
-    fn fill(&mut self, first: usize, matrix: &[T]) {
-        let len = matrix.len() / self.size;
-        for (row, values) in self.values.chunks_exact_mut(self.pitch).zip(matrix.chunks_exact(len)) {
-            row[first..first + len].copy_from_slice(values);
-        }
+        Ok(is_definite)
     }
 }
 
+/// Of up to [`FEW`] columns of a height, which are the panel's rows. Returns where each pivot was.
 #[inline(always)]
-fn swap_rows<T>(values: &mut [T], pitch: usize, [upper, lower]: [usize; 2], columns: Range<usize>) {
-    let (first, second) = values.split_at_mut(lower * pitch);
-    first[upper * pitch..][columns.clone()].swap_with_slice(&mut second[columns]);
+fn eliminate_panel<T: Real + Float, S: Simd>(
+    simd: S,
+    panel: &mut [T],
+    pitch: usize,
+    height: usize,
+) -> Option<[usize; FEW]> {
+    let (lanes, mut pivots) = (Lanes::<T, S>::LEN, [0; FEW]);
+    for (at, place) in pivots[..panel.len() / pitch].iter_mut().enumerate() {
+        let (candidates, mut largest) =
+            (&panel[at * pitch..][at..height], Lanes::<T, S>::splat(simd, T::ZERO));
+        for values in candidates.chunks(lanes) {
+            let values = Lanes::<T, S>::within(simd, values);
+            largest = largest.max(values.max(values * -T::ONE));
+        }
+        let largest = Some(largest.reduce_max()).filter(|&largest| largest != T::ZERO)?;
+        *place = at + candidates.iter().position(|value| value.abs() == largest).unwrap_or(0);
+        panel.chunks_exact_mut(pitch).for_each(|column| column.swap(at, *place));
+        let (column, later) = panel[at * pitch..].split_at_mut(pitch);
+        let (pivot, multipliers) = (-column[at], &mut column[at + 1..height]);
+        multipliers.iter_mut().for_each(|value| *value = *value / pivot);
+        for other in later.chunks_exact_mut(pitch) {
+            add_rows(simd, &[other[at]], (multipliers, 0), &mut other[at + 1..height]);
+        }
+    }
+    Some(pivots)
 }
 
-/// Adds rows that lie a pitch apart, each times its factor.
-#[inline(always)]
-fn add_rows<T: Real, S: Simd>(simd: S, factors: &[T], (rows, pitch): (&[T], usize), target: &mut [T]) {
-    let (len, mut column) = (Floats::<S, BUNDLE, T>::LEN, 0);
-    while column + len <= target.len() {
-        let mut sums = Floats::<S, BUNDLE, T>::from_slice(simd, &target[column..][..len]);
-        for (row, &factor) in factors.iter().enumerate() {
-            sums = Floats::from_slice(simd, &rows[row * pitch + column..][..len])
-                .mul_add(Floats::<S, BUNDLE, T>::splat(simd, factor), sums);
-        }
-        sums.store_slice(&mut target[column..]);
-        column += len;
+fn swap_rows<T>(values: &mut [T], pitch: usize, rows: [usize; 2]) {
+    if let Ok([first, second]) = values.get_disjoint_mut(rows.map(|row| row * pitch..(row + 1) * pitch)) {
+        first.swap_with_slice(second);
     }
-    while column < target.len() {
-        let mut sums = Lanes::<T, S>::within(simd, &target[column..]);
-        for (row, &factor) in factors.iter().enumerate() {
-            sums = Lanes::within(simd, &rows[row * pitch + column..]).mul_add(factor, sums);
-        }
-        sums.store_within(&mut target[column..]);
-        column += Lanes::<T, S>::LEN;
+}
+
+/// Shares out the columns of right-hand sides.
+fn by_sides<T: Real>(sides: MatrixMut<T>, solve: &(dyn Fn(MatrixMut<T>) -> Result<()> + Sync)) -> Result<()> {
+    let (rows, count) = (sides.rows(), sides.columns());
+    threads::for_each(count.div_ceil(SIDES), (rows * rows).saturating_mul(count) / 6, |task| {
+        // SAFETY: each task has its own columns.
+        solve(unsafe { sides.share_block(0..rows, task * SIDES..count.min((task + 1) * SIDES)) })
+    })
+}
+
+/// Down the lower triangle, whose diagonal counts as ones, or up the upper one.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Down,
+    Up,
+}
+
+/// Solves with a triangle that is negated off its diagonal.
+fn substitute<T: Real>(triangle: Matrix<T>, way: Way, mut sides: MatrixMut<T>) -> Result<()> {
+    let (size, count) = (sides.rows(), sides.columns());
+    if let Some([upper, lower]) = halves(&(0..size)) {
+        let [first, second] = if way == Way::Down { [upper, lower] } else { [lower, upper] };
+        substitute(triangle.block(first.clone(), first.clone()), way, sides.block(first.clone(), 0..count))?;
+        // SAFETY: the blocks have different rows.
+        let [solved, target] =
+            [&first, &second].map(|rows| unsafe { sides.share_block(rows.clone(), 0..count) });
+        accumulate(triangle.block(second.clone(), first), solved.as_matrix(), target)?;
+        return substitute(
+            triangle.block(second.clone(), second.clone()),
+            way,
+            sides.block(second, 0..count),
+        );
     }
+    // A copy of the solved rows, since other threads may have what lies between those.
+    let mut rows = [[T::ZERO; SIDES]; FEW];
+    dispatch!(simd => for turn in 0..size {
+        let (row, solved) = if way == Way::Down { (turn, 0..turn) } else { (size - 1 - turn, size - turn..size) };
+        let (line, target) = (triangle.row(row), sides.row(row));
+        add_rows(simd, &line[solved.clone()], (rows[solved].as_flattened(), SIDES), target);
+        if way == Way::Up {
+            target.iter_mut().for_each(|value| *value = *value / line[row]);
+        }
+        rows[row][..count].copy_from_slice(target);
+    });
+    Ok(())
 }
 
 /// Returns whether there is one solution.
@@ -185,14 +243,33 @@ pub(super) fn solve<T: Real + Float>(
     if size <= tiny::LARGEST && right.len() <= 2 * size * size {
         return Ok(tiny::solve(matrix, size, right, results));
     }
-    let mut rows = Rows::new(size, right.len() / size)?;
-    rows.fill(0, matrix);
-    rows.fill(size, right);
-    let is_regular = rows.eliminate()?.is_some();
-    if is_regular {
-        rows.substitute(results)?;
-    }
-    Ok(is_regular)
+    let mut square = Square::of(Matrix::row_major(matrix, size, size))?;
+    let Some(swaps) = square.eliminate()? else { return Ok(false) };
+    let (count, mut order) = (right.len() / size, Vec::from_iter(0..size));
+    swaps.into_iter().enumerate().for_each(|(row, other)| order.swap(row, other));
+    dispatch!(_simd => for (row, values) in square.values.chunks_exact_mut(square.pitch).enumerate() {
+        values[row + 1..size].iter_mut().for_each(|value| *value = -*value);
+    });
+    let (factors, results) = (square.matrix(), MatrixMut::new(results, count));
+    threads::for_each(count.div_ceil(SIDES), (size * size).saturating_mul(count) / 3, |task| {
+        // A copy lies in order, and so stays in the cache.
+        let own = task * SIDES..count.min((task + 1) * SIDES);
+        let mut copy = Scratch::<T>::new(size * own.len())?;
+        for (target, row) in copy.chunks_exact_mut(own.len()).zip(&order) {
+            target.copy_from_slice(&right[row * count..][own.clone()]);
+        }
+        [Way::Down, Way::Up]
+            .into_iter()
+            .try_for_each(|way| substitute(factors, way, MatrixMut::new(&mut copy, own.len())))?;
+        // SAFETY: each task has its own columns.
+        unsafe { results.share_block(0..size, own.clone()) }.copy_from(Matrix::row_major(
+            &copy,
+            size,
+            own.len(),
+        ));
+        Ok(())
+    })?;
+    Ok(true)
 }
 
 /// Numbers whose product is the determinant.
@@ -201,67 +278,32 @@ pub(super) fn pivots<T: Real + Float>(matrix: &[T], size: usize, results: &mut [
         tiny::pivots(matrix, size, results);
         return Ok(());
     }
-    let mut rows = Rows::new(size, 0)?;
-    rows.fill(0, matrix);
-    let Some(is_odd) = rows.eliminate()? else {
+    let mut square = Square::of(Matrix::row_major(matrix, size, size))?;
+    let Some(swaps) = square.eliminate()? else {
         results.fill(T::ZERO);
         return Ok(());
     };
-    results
-        .iter_mut()
-        .zip(rows.values.iter().step_by(rows.pitch + 1))
-        .for_each(|(result, &pivot)| *result = pivot);
-    results[0] = if is_odd { -results[0] } else { results[0] };
+    for (row, (result, other)) in results.iter_mut().zip(swaps).enumerate() {
+        let pivot = square.matrix().get(row, row);
+        *result = if other == row { pivot } else { -pivot };
+    }
     Ok(())
 }
 
 /// From the lower triangle. Returns whether the matrix is positive definite.
 pub(super) fn cholesky<T: Real + Float>(matrix: &[T], size: usize, results: &mut [T]) -> Result<bool> {
-    /// Rows of the triangle that one product updates.
-    const STRIP: usize = 192;
     if size <= tiny::LARGEST {
         return Ok(tiny::cholesky(matrix, size, results));
     }
-    // The factor is built as its transpose. What lies below the diagonal is never read.
-    let (mut rows, mut factors) = (Rows::<T>::new(size, 0)?, [T::ZERO; 64]);
-    let pitch = rows.pitch;
-    MatrixMut::new(&mut rows.values, pitch)
-        .block(0..size, 0..size)
-        .copy_from(Matrix::row_major(matrix, size, size).transposed());
-    for own in rows.blocks() {
-        let (done, rest) = rows.values.split_at_mut(own.end * pitch);
-        let is_definite = dispatch!(simd => 'rows: {
-            for row in own.clone() {
-                let (above, target) = done[own.start * pitch..].split_at_mut((row - own.start) * pitch);
-                let factors = &mut factors[..row - own.start];
-                factors.iter_mut().enumerate().for_each(|(at, factor)| *factor = -above[at * pitch + row]);
-                add_rows(simd, factors, (above.get(row..).unwrap_or_default(), pitch), &mut target[row..size]);
-                if target[row] <= T::ZERO || Float::is_nan(target[row]) {
-                    break 'rows false;
-                }
-                let root = target[row].sqrt();
-                target[row..size].iter_mut().for_each(|value| *value = *value / root);
-                target[row] = root;
-            }
-            true
-        });
-        if !is_definite {
-            return Ok(false);
-        }
-        for first in (own.end..size).step_by(STRIP) {
-            let (count, finished) = (
-                STRIP.min(size - first),
-                Matrix::row_major(done, own.end, pitch).block(own.clone(), first..size),
-            );
-            let mut left = Scratch::<T>::new(count * own.len())?;
-            MatrixMut::new(&mut left, own.len())
-                .copy_from(finished.block(0..own.len(), 0..count).transposed());
-            left.iter_mut().for_each(|value| *value = -*value);
-            let (mut all, strip) = (MatrixMut::new(rest, pitch), first - own.end..first - own.end + count);
-            accumulate(Matrix::row_major(&left, count, own.len()), finished, all.block(strip, first..size))?;
-        }
+    let mut square = Square::of(Matrix::row_major(matrix, size, size).transposed())?;
+    if !square.factor_rows(0..size)? {
+        return Ok(false);
     }
-    MatrixMut::new(results, size).copy_from(rows.part(0..size, 0..size).transposed());
-    results.chunks_exact_mut(size).enumerate().for_each(|(row, values)| values[row + 1..].fill(T::ZERO));
+    dispatch!(_simd => for (row, target) in results.chunks_exact_mut(size).enumerate() {
+        let values = square.matrix().row(row);
+        target[..row].iter_mut().zip(values).for_each(|(result, &value)| *result = -value);
+        target[row] = values[row];
+        target[row + 1..].fill(T::ZERO);
+    });
     Ok(true)
 }

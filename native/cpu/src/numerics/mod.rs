@@ -5,9 +5,12 @@ mod elimination;
 mod fourier;
 mod lanewise;
 mod orthogonal;
+mod rows;
 mod signs;
+mod spectral;
 mod tiny;
 
+use crate::arrays::matrix::Matrix;
 use crate::math::totals::Inexact;
 use crate::memory::check_room;
 use crate::threads::Shared;
@@ -21,7 +24,7 @@ use smallvec::SmallVec;
 /// Or what is wrong with the matrix.
 type Outcome = Result<Result<(), &'static str>>;
 
-/// [`Field::factor`], by elimination where that serves.
+/// [`Field::factor`], by Corten's own methods where they serve.
 fn factor_one<T: Inexact + Field>(
     kind: Factorization,
     matrix: &[T],
@@ -29,14 +32,19 @@ fn factor_one<T: Inexact + Field>(
     right: &[T],
     results: &mut [&mut [T]],
 ) -> Outcome {
-    let is_eliminated =
-        matches!(kind, Factorization::Solve | Factorization::Pivots | Factorization::Cholesky)
-            && T::DTYPE.kind() == Kind::Float
-            && dispatch!(_simd => matrix.iter().fold(true, |all, value| all & value.is_bounded()));
-    if !is_eliminated {
+    let is_elimination =
+        matches!(kind, Factorization::Solve | Factorization::Pivots | Factorization::Cholesky);
+    let serves = (is_elimination || spectral::suits(kind, rows, matrix.len() / rows))
+        && T::DTYPE.kind() == Kind::Float
+        && dispatch!(_simd => matrix.iter().fold(true, |all, value| all & value.is_bounded()));
+    if !serves {
         return Ok(T::factor(kind, matrix, rows, right, results));
     }
     corten_base::with_type!(T::DTYPE, [F32: f32, F64: f64], R => {
+        if !is_elimination {
+            let mut results: SmallVec<[&mut [R]; 3]> = results.iter_mut().map(|result| cast_slice_mut(result)).collect();
+            return spectral::factor(kind, Matrix::row_major(cast_slice(matrix), rows, matrix.len() / rows), &mut results).map(Ok);
+        }
         let (matrix, result): (&[R], _) = (cast_slice(matrix), cast_slice_mut(results[0]));
         Ok(match kind {
             Factorization::Solve => elimination::solve(matrix, rows, cast_slice(right), result)?.then_some(()).ok_or("the matrix is singular"),

@@ -17,6 +17,7 @@ mod programs;
 mod ranges;
 mod rows;
 mod short_axes;
+mod spectra;
 mod variance;
 mod vector_math;
 mod weights;

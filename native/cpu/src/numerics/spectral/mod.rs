@@ -1,0 +1,169 @@
+//! QR, eigenvalues and singular values of one real matrix: Householder's reflections, then divide and conquer.
+//!
+//! Vectors are rows here, so every loop runs along memory, and most of the work is Corten's own products.
+
+mod bands;
+mod divide;
+mod merge;
+mod reflectors;
+mod secular;
+
+use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
+use crate::math::number::Real;
+use crate::math::totals::{exponent_of, power_of_two};
+use crate::memory::Scratch;
+use corten_base::{Element, Result};
+use corten_numerics::Factorization;
+use reflectors::Reflectors;
+
+/// With fewer elements, plain rotations are quicker.
+const FEWEST: usize = 2000;
+
+/// Elements in the widest vector, and rows that a kernel takes together.
+const LANES: usize = 16;
+const TOGETHER: usize = 4;
+
+/// A matrix whose rows go on to whole vectors, with some more rows below. All that padding is zero.
+struct Padded<T> {
+    values: Scratch<T>,
+    rows: usize,
+    columns: usize,
+    pitch: usize,
+}
+
+impl<T: Real> Padded<T> {
+    fn zeroed(rows: usize, columns: usize) -> Result<Padded<T>> {
+        let pitch = odd_pitch::<T>(columns.next_multiple_of(LANES));
+        Ok(Padded { values: Scratch::zeroed((rows + TOGETHER).saturating_mul(pitch))?, rows, columns, pitch })
+    }
+
+    fn of(source: Matrix<T>) -> Result<Padded<T>> {
+        let mut copy = Padded::zeroed(source.rows(), source.columns())?;
+        MatrixMut::new(&mut copy.values, copy.pitch).block(0..copy.rows, 0..copy.columns).copy_from(source);
+        Ok(copy)
+    }
+
+    /// The rows of a square basis in some order, and then those of the identity.
+    fn of_basis(basis: &[T], order: &[usize], [rows, columns]: [usize; 2]) -> Result<Padded<T>> {
+        let (mut all, len) = (Padded::zeroed(rows, columns)?, order.len());
+        for row in 0..rows {
+            match order.get(row) {
+                Some(own) => all.row(row)[..len].copy_from_slice(&basis[own * len..][..len]),
+                None => all.row(row)[row] = T::ONE,
+            }
+        }
+        Ok(all)
+    }
+
+    fn matrix(&self) -> Matrix<'_, T> {
+        Matrix::new(&self.values, 0, [self.rows, self.columns], [self.pitch as isize, 1])
+    }
+
+    fn row(&mut self, row: usize) -> &mut [T] {
+        &mut self.values[row * self.pitch..][..self.columns]
+    }
+
+    /// With the padding to whole vectors.
+    fn width(&self) -> usize {
+        self.columns.next_multiple_of(LANES)
+    }
+}
+
+/// Scales the largest value to about 1, by a power of two. Returns the factor that undoes this.
+fn normalize<T: Real>(values: &mut [T]) -> f64 {
+    let bits = dispatch!(_simd => values.iter().fold(0, |most, value| most.max(value.cast::<f64>().abs().to_bits())));
+    let exponent = i64::from(exponent_of(f64::from_bits(bits)).unwrap_or(0));
+    let factor: T = power_of_two(-exponent).cast();
+    dispatch!(_simd => values.iter_mut().for_each(|value| *value *= factor));
+    power_of_two(exponent)
+}
+
+fn write<T: Real>(source: Matrix<T>, results: &mut [T]) {
+    MatrixMut::new(results, source.columns()).copy_from(source);
+}
+
+pub(super) fn suits(kind: Factorization, rows: usize, columns: usize) -> bool {
+    // QR's vectors are the columns, which must not be mostly padding.
+    rows * columns >= FEWEST && (kind != Factorization::Qr || rows >= LANES)
+}
+
+/// For values that are finite, and of which the largest is moderate: in each column, for QR.
+pub(super) fn factor<T: Real>(
+    kind: Factorization,
+    matrix: Matrix<T>,
+    results: &mut [&mut [T]],
+) -> Result<()> {
+    match (kind, results) {
+        (Factorization::Qr, [q, r]) => qr(matrix, [q, r]),
+        (Factorization::Eigh, [values, vectors]) => eigh(matrix, values, vectors),
+        (Factorization::Svd { full }, [left, values, right]) => {
+            let is_tall = matrix.rows() >= matrix.columns();
+            let [long, short] = svd(if is_tall { matrix } else { matrix.transposed() }, full, values)?;
+            let (lefts, rights) = if is_tall { (long, short) } else { (short, long) };
+            write(lefts.matrix().transposed(), left);
+            write(rights.matrix(), right);
+            Ok(())
+        }
+        _ => unreachable!("the others are eliminations"),
+    }
+}
+
+/// The reflectors of Q, and the columns of R.
+fn triangular<T: Real>(matrix: Matrix<T>) -> Result<(Reflectors<T>, Padded<T>)> {
+    let mut columns = Padded::of(matrix.transposed())?;
+    let units: Vec<f64> = (0..columns.rows).map(|column| normalize(columns.row(column))).collect();
+    let (reflectors, mut triangle) = Reflectors::of_columns(columns)?;
+    for (column, unit) in units.into_iter().enumerate() {
+        let unit: T = unit.cast();
+        triangle.row(column).iter_mut().for_each(|value| *value *= unit);
+    }
+    Ok((reflectors, triangle))
+}
+
+fn qr<T: Real>(matrix: Matrix<T>, [q, r]: [&mut [T]; 2]) -> Result<()> {
+    let (reflectors, triangle) = triangular(matrix)?;
+    let mut columns = Padded::of_basis(&[], &[], [triangle.columns, matrix.rows()])?;
+    reflectors.apply(&mut columns, true)?;
+    write(columns.matrix().transposed(), q);
+    write(triangle.matrix().transposed(), r);
+    Ok(())
+}
+
+fn eigh<T: Real>(matrix: Matrix<T>, values: &mut [T], vectors: &mut [T]) -> Result<()> {
+    let (size, mut whole) = (matrix.rows(), Padded::of(matrix.transposed())?);
+    for row in 0..size {
+        whole.row(row)[..row].copy_from_slice(&matrix.row(row)[..row]);
+    }
+    let unit = normalize(&mut whole.values);
+    let (band, reflectors) = bands::tridiagonal(whole)?;
+    let solved = band.solve::<T>()?;
+    let order = solved.rising();
+    values.iter_mut().zip(&order).for_each(|(value, &at)| *value = (solved.values[at] * unit).cast());
+    let mut rows = Padded::of_basis(&solved.right, &order, [size; 2])?;
+    reflectors.apply(&mut rows, false)?;
+    write(rows.matrix().transposed(), vectors);
+    Ok(())
+}
+
+/// The left and the right vectors of a matrix that is not wide.
+fn svd<T: Real>(matrix: Matrix<T>, full: bool, values: &mut [T]) -> Result<[Padded<T>; 2]> {
+    let (height, size) = (matrix.rows(), matrix.columns());
+    // QR works in blocks, and leaves less to the reduction, which cannot.
+    let is_long = 2 * height >= 3 * size;
+    let mut whole = Padded::of(if is_long { matrix.transposed() } else { matrix })?;
+    let (unit, mut first) = (normalize(&mut whole.values), None);
+    if is_long {
+        let (reflectors, triangle) = Reflectors::of_columns(whole)?;
+        (first, whole) = (Some(reflectors), Padded::of(triangle.matrix().transposed())?);
+    }
+    let (band, [of_left, of_right]) = bands::bidiagonal(whole)?;
+    let solved = band.solve::<T>()?;
+    let order: Vec<usize> = solved.rising().into_iter().rev().collect();
+    values.iter_mut().zip(&order).for_each(|(value, &at)| *value = (solved.values[at] * unit).cast());
+    let mut left = Padded::of_basis(&solved.left, &order, [if full { height } else { size }, height])?;
+    let mut right = Padded::of_basis(&solved.right, &order, [size; 2])?;
+    of_left.apply(&mut left, false)?;
+    first.map_or(Ok(()), |first| first.apply(&mut left, false))?;
+    of_right.apply(&mut right, false)?;
+    Ok([left, right])
+}

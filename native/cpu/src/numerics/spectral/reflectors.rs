@@ -1,0 +1,156 @@
+//! Householder's reflections `I - τ u uᵀ`, which are applied in blocks as two products.
+
+use super::Padded;
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::gemm::{Epilogue, Packed, dot_rows, multiply_by_panels};
+use crate::math::lanes::sum_of;
+use crate::math::number::Real;
+use crate::memory::Scratch;
+use crate::numerics::rows::add_rows;
+use crate::simd::isa::Present;
+use corten_base::{Element, Result};
+use std::ops::Range;
+
+/// So many columns reflect each other one by one.
+const FEW: usize = 8;
+
+/// Each row is a `u`, which is zero before the column of its own number.
+pub(super) struct Reflectors<T> {
+    pub vectors: Padded<T>,
+    pub taus: Vec<T>,
+}
+
+/// The reflection that leaves only the first of some values.
+pub(super) struct Reflection<T> {
+    /// What that value becomes.
+    pub first: T,
+    pub tau: T,
+    /// From the other values to those of `u`.
+    pub scale: T,
+}
+
+impl<T: Real> Reflection<T> {
+    /// Replaces the values, which are in units of their matrix's largest, by `u`.
+    pub fn of(values: &mut [T]) -> Reflection<T> {
+        // Squares below this may have lost digits, and are far too small to count.
+        let least = if T::IS_SINGLE { 1e-26 } else { 1e-280 };
+        let (first, rest) = (std::mem::replace(&mut values[0], T::ONE), &mut values[1..]);
+        let squares = dispatch!(simd => sum_of(simd, rest, T::ZERO, #[inline(always)] |x| x * x));
+        if squares < least {
+            rest.fill(T::ZERO);
+            return Reflection { first, tau: T::ZERO, scale: T::ZERO };
+        }
+        let old: f64 = first.cast();
+        let new = -(old * old + squares).sqrt().copysign(old);
+        let scale: T = (old - new).recip().cast();
+        dispatch!(_simd => rest.iter_mut().for_each(|value| *value *= scale));
+        Reflection { first: new.cast(), tau: ((new - old) / new).cast(), scale }
+    }
+}
+
+/// Reflectors in a block. A larger one has deeper products, but takes longer to prepare.
+fn block_len(rows: usize) -> usize {
+    if rows > 256 { 64 } else { 32 }
+}
+
+impl<T: Real> Reflectors<T> {
+    /// Takes a matrix's columns as rows, and returns those of its R too.
+    pub fn of_columns(vectors: Padded<T>) -> Result<(Reflectors<T>, Padded<T>)> {
+        let (all, count) = (vectors.rows, vectors.rows.min(vectors.columns));
+        let mut triangle = Padded::zeroed(all, count)?;
+        let mut this = Reflectors { vectors, taus: vec![T::ZERO; count] };
+        for start in (0..count).step_by(block_len(all)) {
+            let own = start..count.min(start + block_len(all));
+            this.factor(own.clone(), &mut triangle)?;
+            this.reflect_later(own, all)?;
+        }
+        (count..all).for_each(|column| triangle.row(column).copy_from_slice(this.vectors.row(column)));
+        Ok((this, triangle))
+    }
+
+    fn factor(&mut self, own: Range<usize>, triangle: &mut Padded<T>) -> Result<()> {
+        if own.len() > FEW {
+            let middle = own.start + (own.len() / 2).next_multiple_of(FEW);
+            self.factor(own.start..middle, triangle)?;
+            self.reflect_later(own.start..middle, own.end)?;
+            return self.factor(middle..own.end, triangle);
+        }
+        let Padded { columns: len, pitch, .. } = self.vectors;
+        for at in own.clone() {
+            let (column, later) = self.vectors.values[at * pitch..].split_at_mut(pitch);
+            triangle.row(at)[..at].copy_from_slice(&column[..at]);
+            column[..at].fill(T::ZERO);
+            let Reflection { first, tau, .. } = Reflection::of(&mut column[at..len]);
+            (triangle.row(at)[at], self.taus[at]) = (first, tau);
+            let (vector, dots) = (&column[at..len], &mut [T::ZERO; FEW][..own.end - at - 1]);
+            dispatch!(simd => {
+                dot_rows(simd, vector, Matrix::row_major(later, dots.len(), pitch).block(0..dots.len(), at..len), dots);
+                for (&dot, other) in dots.iter().zip(later.chunks_exact_mut(pitch)) {
+                    add_rows(simd, &[-tau * dot], (vector, 0), &mut other[at..len]);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// Applies some reflectors in their order to the columns after them, up to `end`.
+    fn reflect_later(&mut self, own: Range<usize>, end: usize) -> Result<()> {
+        let Padded { columns: len, pitch, .. } = self.vectors;
+        let (done, later) = self.vectors.values.split_at_mut(own.end * pitch);
+        let vectors = Matrix::row_major(done, own.end, pitch).block(own.clone(), own.start..len);
+        reflect((vectors, &self.taus[own.clone()]), false, (&mut later[own.start..], pitch), end - own.end)
+    }
+
+    /// Multiplies each row, as a vector, by the product of all. Rows of the identity need only those up to their own.
+    pub fn apply(&self, rows: &mut Padded<T>, are_identity: bool) -> Result<()> {
+        let (len, pitch, step) = (self.vectors.columns, rows.pitch, block_len(rows.rows));
+        (0..self.taus.len()).step_by(step).rev().try_for_each(|start| {
+            let (own, skipped) =
+                (start..self.taus.len().min(start + step), if are_identity { start } else { 0 });
+            let block = (self.vectors.matrix().block(own.clone(), start..len), &self.taus[own]);
+            reflect(block, true, (&mut rows.values[skipped * pitch + start..], pitch), rows.rows - skipped)
+        })
+    }
+}
+
+/// Applies reflectors, from the first on or else backwards, to so many rows that lie a pitch apart.
+fn reflect<T: Real>(
+    (vectors, taus): (Matrix<T>, &[T]),
+    is_backwards: bool,
+    (rows, pitch): (&mut [T], usize),
+    height: usize,
+) -> Result<()> {
+    let (isa, count, len) = (Present::current(), vectors.rows(), vectors.columns());
+    if height == 0 {
+        return Ok(());
+    }
+    // A row's dot product with each of these is the multiple of that reflector's vector which it gets in all.
+    let (mut probes, mut overlaps) = (Scratch::<T>::new(count * len)?, Scratch::<T>::new(count)?);
+    dispatch!(isa, simd => for turn in 0..count {
+        let (at, earlier) = if is_backwards { (count - 1 - turn, count - turn..count) } else { (turn, 0..turn) };
+        let (vector, overlaps) = (vectors.row(at), &mut overlaps[..turn]);
+        dot_rows(simd, vector, vectors.block(earlier, 0..len), overlaps);
+        overlaps.iter_mut().for_each(|overlap| *overlap = -taus[at] * *overlap);
+        let (before, rest) = probes.split_at_mut(at * len);
+        let (probe, after) = rest.split_at_mut(len);
+        probe.iter_mut().zip(vector).for_each(|(slot, &value)| *slot = -taus[at] * value);
+        add_rows(simd, overlaps, (if is_backwards { after } else { before }, len), probe);
+    });
+    let (mut multiples, probes) =
+        (Scratch::<T>::new(height * count)?, Matrix::row_major(&probes, count, len));
+    let old = Matrix::row_major(rows, height, pitch).block(0..height, 0..len);
+    if count.min(height) <= 2 * FEW {
+        dispatch!(isa, simd => for (row, own) in multiples.chunks_exact_mut(count).enumerate() {
+            dot_rows(simd, old.row(row), probes, own);
+        });
+    } else {
+        let target = MatrixMut::new(&mut multiples, count);
+        multiply_by_panels(old.into(), &Packed::new(isa, probes.transposed())?, &Epilogue::NONE, target)?;
+    }
+    multiply_by_panels(
+        Matrix::row_major(&multiples, height, count).into(),
+        &Packed::new(isa, vectors)?,
+        &Epilogue::ACCUMULATE,
+        MatrixMut::new(rows, pitch).block(0..height, 0..len),
+    )
+}
