@@ -79,7 +79,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::ArgExtreme { largest } => extreme::arg_extreme(largest, inputs[0], output),
         Primitive::Partition { kth } => topk::partition(kth, inputs[0], output),
         Primitive::Sort { ref places } => sort::sort(places, inputs[0], output),
-        Primitive::MatMul => gemm::matmul(inputs[0], inputs[1], &|index| [index; 2], output),
+        Primitive::MatMul => gemm::matmul(inputs[0], inputs[1], output),
         Primitive::MatMulTopK { k, largest } => {
             gemm::best_columns((k, largest), inputs[0], inputs[1], outputs)
         }

@@ -4,6 +4,7 @@
 //! (once, for a weight or a constant); the left one is read in place. Each element is summed in the same order however the
 //! work is divided, so results do not depend on the number of threads or on the other rows.
 
+mod abreast;
 mod best;
 mod block;
 pub mod coded;
@@ -16,6 +17,7 @@ mod left;
 mod linear;
 pub(crate) mod masked;
 mod pack;
+mod shallow;
 mod small;
 pub(crate) mod sparse;
 mod thin;
@@ -64,7 +66,7 @@ type Pairs<'a> = &'a (dyn Fn(usize) -> [usize; 2] + Sync);
 
 pub(crate) fn gathered(inputs: &[View], output: &mut Output) -> Result<()> {
     let pairs = picked_pairs("gatherMm", inputs)?;
-    matmul(inputs[0], inputs[1], &|index| pairs[index], output)
+    paired(inputs[0], inputs[1], &|index| pairs[index], output)
 }
 
 /// The matrices of the first two inputs that the last two pick.
@@ -78,7 +80,27 @@ fn picked_pairs(op: &'static str, inputs: &[View]) -> Result<Vec<[usize; 2]>> {
     lefts.values().iter().zip(rights.values()).map(pair).collect()
 }
 
-pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<()> {
+/// Of operands with the same leading axes.
+pub(crate) fn matmul(left: View, right: View, output: &mut Output) -> Result<()> {
+    let sizes = small::Sizes {
+        rows: output.shape[output.shape.len() - 2],
+        depth: left.width(),
+        columns: right.width(),
+    };
+    let count = output.size() / (sizes.rows * sizes.columns);
+    if output.dtype.kind() != Kind::Float
+        || sizes.depth == 0
+        || !abreast::suits(sizes, count)
+        || is_costly_to_copy(left, right, output.size())
+    {
+        return paired(left, right, &|index| [index; 2], output);
+    }
+    with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+        abreast::multiply(sizes, [left.dense::<T>()?.values(), right.dense::<T>()?.values()], results)
+    }))
+}
+
+fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<()> {
     if left.width() == 0 {
         output.bytes.fill(0);
         return Ok(());
@@ -106,6 +128,10 @@ pub(crate) fn matmul(left: View, right: View, pairs: Pairs, output: &mut Output)
         if count == 1 {
             let [of_left, of_right] = pairs(0);
             let (own_left, own_right) = (matrix_at(left, of_left), matrix_at(right, of_right));
+            if shallow::suits(sizes) {
+                let (left, right) = (left.with(&own_left).typed::<T>(|_| true)?, right.with(&own_right).dense::<T>()?);
+                return shallow::multiply(Matrix::in_batch(left.view(), 0), right.values(), results);
+            }
             if own_left.strides()[0] == 1 && rows >= 4 * NARROW && (2..=NARROW).contains(&columns) && sizes.depth >= 2 * columns {
                 return multiply_turned(left.with(&own_left), right.with(&own_right), results);
             }

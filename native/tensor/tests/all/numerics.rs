@@ -31,7 +31,7 @@ proptest! {
     #![proptest_config(seeded(16))]
 
     #[test]
-    fn a_solution_solves(batch in 1..3usize, len in size(110), count in size(70), dtype in wide(), how in arrangement()) {
+    fn a_solution_solves(batch in 1..3usize, len in size(170), count in size(140), dtype in wide(), how in arrangement()) {
         let (a, b) = (arranged(1, &[batch, len, len], dtype, how), random(2, &[batch, len, count], dtype));
         on_every_isa(|| ops::solve(&a, &b), |x| assert_close(&b, &product(&a, x), len as f64 * largest(x)));
     }
@@ -160,6 +160,20 @@ proptest! {
         let (a, b) = (arranged(1, &[batch, sizes[0], sizes[1]], dtype, how), arranged(2, &[batch, sizes[1], sizes[2]], dtype, how));
         let expected = product(&a, &b);
         on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, 4.0 * sizes[1] as f64));
+    }
+
+    #[test]
+    fn many_tiny_products(batch in 64..3000usize, sizes in [1..6usize, 1..6usize, 1..6usize], dtype in float(), how in arrangement()) {
+        let (a, b) = (arranged(1, &[batch, sizes[0], sizes[1]], dtype, how), arranged(2, &[batch, sizes[1], sizes[2]], dtype, how));
+        let expected = product(&a, &b);
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, 4.0 * sizes[1] as f64));
+    }
+
+    #[test]
+    fn shallow_products(rows in size(200), depth in 1..10usize, columns in 60..400usize, dtype in float(), how in arrangement()) {
+        let (a, b) = (arranged(1, &[rows, depth], dtype, how), arranged(2, &[depth, columns], dtype, how));
+        let expected = product(&a, &b);
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, 4.0 * depth as f64));
     }
 
     #[test]
