@@ -252,9 +252,8 @@ impl<'a> Problem<'a> {
         })
     }
 
-    /// The transpose of `unfolded input × outputᵀ`, summed over the batch.
     fn weight<T: Real>(self, input: &[T], output: &[T], results: &mut [T]) -> Result<()> {
-        let Problem { sizes, images, groups, channels, filters, .. } = self;
+        let Problem { groups, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)
             && depthwise.weight(input, output, results)?
         {
@@ -263,7 +262,23 @@ impl<'a> Problem<'a> {
         if winograd::weight(self, [input, output], results)? {
             return Ok(());
         }
+        // The cotangent is the side that is transposed, so it should be the smaller.
+        if self.is_pointwise() && filters > channels && channels >= 4 * FEWEST_FILTERS {
+            let sums =
+                Problem { channels: filters, filters: channels, ..self }.turned_weight(output, input)?;
+            results.copy_from_slice(&sums);
+            return Ok(());
+        }
+        let turned = Layout::row_major(&[groups, self.depth(), filters]).select([0, 2, 1]);
+        let sums = self.turned_weight(input, output)?;
+        crate::arrays::copy::cast(View::of(&sums, &turned), &mut Output::of(results, turned.shape()))
+    }
+
+    /// `unfolded input × outputᵀ` for each group, summed over the batch.
+    fn turned_weight<T: Real>(self, input: &[T], output: &[T]) -> Result<Scratch<T>> {
+        let Problem { sizes, images, groups, channels, filters, .. } = self;
         let (batch, depth, len) = (images / groups, self.depth(), CHUNK.min(sizes.places));
+        let size = groups * depth * filters;
         // Small planes lie side by side, so that each product is deep enough.
         let together = if filters >= FEWEST_FILTERS { (CHUNK / len).min(batch) } else { 1 };
         let (output, pitch) =
@@ -272,7 +287,7 @@ impl<'a> Problem<'a> {
             (channels.div_ceil(self.channels_at_once::<T>(pitch / 2)), batch.div_ceil(together));
         let (items, is_in_place) = (sizes.places.div_ceil(len) * sets, self.is_pointwise() && together == 1);
         let slabs = MOST_SLABS.div_ceil(groups * blocks).min(items);
-        let mut sums = Scratch::<T>::zeroed(slabs * results.len())?;
+        let mut sums = Scratch::<T>::zeroed(slabs * size)?;
         let partial = MatrixMut::new(&mut sums, filters);
         threads::for_each(slabs * groups * blocks, self.work(), |task| {
             let (own, group) = (share(channels, blocks, task % blocks), task / blocks % groups);
@@ -336,18 +351,16 @@ impl<'a> Problem<'a> {
             }
             Ok(())
         })?;
-        if slabs > 1 {
-            let (all, len) = (Layout::row_major(&[slabs, results.len()]), [results.len()]);
-            let mut totals = Scratch::<T>::new(results.len())?;
-            reduce::reduce(
-                ReduceOp::Sum.into(),
-                &[0],
-                View::of(&sums, &all),
-                &mut Output::of(&mut totals, &len),
-            )?;
-            sums = totals;
+        if slabs == 1 {
+            return Ok(sums);
         }
-        let turned = Layout::row_major(&[groups, depth, filters]).select([0, 2, 1]);
-        crate::arrays::copy::cast(View::of(&sums, &turned), &mut Output::of(results, turned.shape()))
+        let (all, mut totals) = (Layout::row_major(&[slabs, size]), Scratch::<T>::new(size)?);
+        reduce::reduce(
+            ReduceOp::Sum.into(),
+            &[0],
+            View::of(&sums, &all),
+            &mut Output::of(&mut totals, &[size]),
+        )?;
+        Ok(totals)
     }
 }

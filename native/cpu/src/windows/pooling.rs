@@ -1,11 +1,12 @@
 //! The maximum or the scaled sum of each window, and the way back for their cotangents.
 
-use super::{Sizes, Unfolding, line_start, stops_of};
+use super::pixels::pooling::Pixels;
+use super::{Sizes, Unfolding};
 use crate::math::number::{Number, Ordered, Real};
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
-use corten_base::{Element, PoolOp, Result, Slide};
+use corten_base::{PoolOp, Result};
 use std::ops::Range;
 
 /// Elements of unfolded rows that a task aims to hold, inside the L1 cache.
@@ -47,8 +48,8 @@ pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> 
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let input = input.dense::<T>()?;
         let input = input.values();
-        if let [outer @ .., last, channels] = &op.slides[..] && (channels.size, channels.stride, channels.before, channels.places) == (1, 1, 0, channels.len) && channels.len >= 8 {
-            return pool_pixels(op, (outer, last, channels.len), input, results);
+        if let Some(pixels) = Pixels::of(op) {
+            return pixels.pool(input, results);
         }
         for_chunks(op, (results, sizes.places), |chunk, first, results| {
             dispatch!(simd => for (plane, results) in (first..).zip(results.chunks_exact_mut(sizes.places)) {
@@ -59,71 +60,15 @@ pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> 
     }))
 }
 
-/// For windows that leave the last axis alone. Its elements go through together, and a window's lines are merged first.
-fn pool_pixels<T: Real>(
-    op: &PoolOp,
-    (outer, last, channels): (&[Slide], &Slide, usize),
-    input: &[T],
-    results: &mut [T],
-) -> Result<()> {
-    let (of_outer, len, share): (_, _, T) =
-        (Sizes::of(outer), last.places * channels, op.divisor().recip().cast());
-    let (lines, work) = (results.len() / len, len.saturating_mul(op.taps()));
-    threads::for_chunks(
-        results,
-        threads::items_per_task(lines, work) * len,
-        lines.saturating_mul(work),
-        |start, chunk| {
-            let (mut starts, mut merged) = (Vec::new(), Scratch::<T>::new(last.len * channels)?);
-            for (line, results) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
-                let (stops, first) =
-                    (stops_of(outer, line % of_outer.places), line / of_outer.places * of_outer.plane);
-                starts.clear();
-                starts.extend(
-                    (0..of_outer.taps)
-                        .filter_map(|tap| Some((first + line_start(outer, &stops, tap)?) * merged.len())),
-                );
-                dispatch!(simd => {
-                    combine_runs(simd, (op.is_max, share), input, starts.iter().copied(), merged.len(), &mut merged);
-                    for place in 0..last.places {
-                        let inside = (0..last.size).map(|tap| last.position(place, tap) as usize).filter(|&at| at < last.len);
-                        let (taps, results) = (inside.map(|at| at * channels), &mut results[place * channels..]);
-                        combine_runs(simd, (op.is_max, T::ONE), &merged, taps, channels, results);
-                    }
-                });
-            }
-            Ok(())
-        },
-    )
-}
-
-/// The maximum or the scaled sum of runs of a length. Its last vector runs on, into what is written later.
-#[inline(always)]
-fn combine_runs<T: Real, S: Simd>(
-    simd: S,
-    (is_max, share): (bool, T),
-    values: &[T],
-    starts: impl Iterator<Item = usize> + Clone,
-    len: usize,
-    results: &mut [T],
-) {
-    let lanes = Lanes::<T, S>::LEN;
-    for at in (0..len.div_ceil(lanes)).map(|vector| vector * lanes) {
-        let mut total = Lanes::<T, S>::splat(simd, if is_max { T::LOWEST } else { T::ZERO });
-        for start in starts.clone() {
-            let own = Lanes::within(simd, &values[start + at..]);
-            total = if is_max { total.larger(own) } else { total + own * share };
-        }
-        total.store_within(&mut results[at..]);
-    }
-}
-
 /// The inputs are the cotangent, and for a maximum the pooled array and its result.
 pub(crate) fn unpool(op: &PoolOp, inputs: &[View], output: &mut Output) -> Result<()> {
     let (sizes, share) = (Sizes::of(&op.slides), op.divisor().recip());
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let dense = inputs.iter().map(|input| input.dense::<T>()).collect::<Result<Vec<_>>>()?;
         let inputs: Vec<&[T]> = dense.iter().map(|input| input.values()).collect();
+        if let Some(pixels) = Pixels::of(op) {
+            return pixels.unpool(&inputs, results);
+        }
         for_chunks(op, (results, sizes.plane), |chunk, first, results| {
             dispatch!(simd => for (plane, results) in (first..).zip(results.chunks_exact_mut(sizes.plane)) {
                 let own = plane * sizes.places + chunk.places.start..plane * sizes.places + chunk.places.end;

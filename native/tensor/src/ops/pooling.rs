@@ -107,9 +107,15 @@ pub fn pool_along(kind: Pool, x: &Tensor, axes: &[Sliding], ceil: bool) -> Resul
             } else {
                 slides.clone()
             };
+            let sums = pooled(x, false, slides.clone())?;
+            if counted.iter().all(|slide| slide.before <= 0 && slide.after() <= 0) {
+                let whole = PoolOp { is_max: false, slides };
+                let share = whole.taps() as f64 / whole.divisor();
+                return if share == 1.0 { Ok(sums) } else { div(&sums, share) };
+            }
             let ones =
                 x.beside(|| full(&counted.iter().map(|slide| slide.len).collect::<Dims>(), 1, x.dtype()))?;
-            div(&pooled(x, false, slides.clone())?, &pooled(&ones, false, counted)?)
+            div(&sums, &pooled(&ones, false, counted)?)
         }),
     }
 }
@@ -133,9 +139,10 @@ fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
     }
 }
 
-/// Whether the axis before the last few is the innermost in memory, and fills vectors.
+/// Whether the axis before the last few is the innermost in memory, and fills vectors. A derivative has its primal's layout.
 fn has_pixels(x: &Tensor, axes: usize) -> bool {
-    let channels = x.rank().checked_sub(axes + 1).filter(|_| x.is_dense() && !x.layout().is_contiguous());
+    let channels =
+        x.rank().checked_sub(axes + 1).filter(|_| x.place().is_cpu() && !x.layout().is_contiguous());
     channels.is_some_and(|axis| x.shape()[axis] >= 8 && x.layout().strides()[axis] == 1)
 }
 

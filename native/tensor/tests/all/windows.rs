@@ -130,7 +130,7 @@ proptest! {
     }
 
     #[test]
-    fn pointwise(lens in [1..24usize, 2..24usize], counts in (1..7usize, 1..3usize, size(20), size(20)), dtype in float(), how in arrangement()) {
+    fn pointwise(lens in [1..24usize, 2..24usize], counts in (1..7usize, 1..3usize, size(40), size(60)), dtype in float(), how in arrangement()) {
         let axes = lens.map(|len| Axis { len, size: 1, stride: 1, dilation: 1, padding: [0; 2] });
         check_convolution(&axes, counts.into(), dtype, how);
     }
@@ -170,13 +170,14 @@ proptest! {
     }
 
     #[test]
-    fn pooling(axes in axes(), planes in size(40), is_max: bool, wide: bool, how in arrangement()) {
+    fn pooling(axes in axes(), batch in 1..4usize, own in size(40), is_max: bool, wide: bool, how in prop_oneof![arrangement(), Just(Arrangement::ChannelsLast)]) {
         let allowed = |axis: &Axis| Axis { dilation: 1, padding: [axis.padding[0].clamp(0, axis.size as i64 - 1); 2], ..*axis };
         let (axes, dtype) = (axes.iter().map(allowed).collect::<Vec<_>>(), if wide { DType::F64 } else { DType::F32 });
         prop_assume!(axes.iter().all(|axis| axis.places() > 0));
+        let planes = batch * own;
         // Whole numbers, so that maxima tie.
-        let x = ops::round(&arranged(1, &shape([1, planes], &axes, |axis| axis.len), dtype, how), 0).unwrap();
-        let g = random(2, &shape([1, planes], &axes, |axis| axis.places() as usize), dtype);
+        let x = ops::round(&arranged(1, &shape([batch, own], &axes, |axis| axis.len), dtype, how), 0).unwrap();
+        let g = random(2, &shape([batch, own], &axes, |axis| axis.places() as usize), dtype);
         let (given, cotangents, taps) = (values(&x), values(&g), axes.iter().map(|axis| axis.size as f64).product::<f64>());
         let mut windows = vec![Vec::new(); g.size()];
         for [place, _, element] in meetings(&axes) {
