@@ -9,6 +9,9 @@ use corten_cpu::{Output, View};
 use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
 
+/// So many elements are quicker to gather than their order is to find.
+const FEW: usize = 256;
+
 /// The axes, from the outermost in memory.
 #[derive(PartialEq)]
 pub(crate) struct MemoryOrder(Dims);
@@ -95,6 +98,14 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
     let arranged = |order: &MemoryOrder| inputs.iter().map(|input| order.arrange(input.layout)).collect();
     let (primitive, layouts, order): (_, SmallVec<[Layout; 3]>, _) = match *primitive {
         Primitive::Cast(dtype) if dtype == inputs[0].dtype => return None,
+        Primitive::Select(_)
+        | Primitive::Concat { .. }
+        | Primitive::Scan { .. }
+        | Primitive::Reduce { .. }
+            if inputs.iter().all(|input| input.layout.size() <= FEW) =>
+        {
+            return None;
+        }
         Primitive::Unary(..) | Primitive::Binary(..) | Primitive::Select(_) | Primitive::Cast(_) => {
             let order = MemoryOrder::among(inputs, &of.shape)?;
             (

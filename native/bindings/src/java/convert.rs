@@ -6,6 +6,7 @@ use crate::registry::Handle;
 use corten::{Device, Result, Scalar, Tensor, invalid};
 use jni::JNIEnv;
 use jni::objects::{JFloatArray, JIntArray, JLongArray, JObject, JObjectArray, JString};
+use smallvec::SmallVec;
 use std::ops::Deref;
 
 pub(super) trait FromJava: Sized {
@@ -54,7 +55,7 @@ macro_rules! into_java {
 pub(super) use {from_java, into_java};
 
 /// A Java `int[]`, which holds axes.
-pub(super) struct Axes(Vec<i64>);
+pub(super) struct Axes(SmallVec<[i64; 8]>);
 
 impl Deref for Axes {
     type Target = [i64];
@@ -99,6 +100,20 @@ fn optional<T>(present: bool, value: impl FnOnce() -> Result<T>) -> Result<Optio
     present.then(value).transpose()
 }
 
+/// All the elements of a Java array. Reading those cannot throw, so this spares the call that asks whether it did.
+macro_rules! elements {
+    ($env:ident, $array:ident, $read:ident, $list:ty) => {{
+        let (len, env) = ($env.get_array_length(&$array).map_err(jni_error)?, $env.get_raw());
+        let mut values = <$list>::with_capacity(len as usize);
+        // SAFETY: the array is not null and has this type and length, and the call writes every element.
+        unsafe {
+            (**env).$read.expect("every JVM has it")(env, $array.as_raw(), 0, len, values.as_mut_ptr());
+            values.set_len(len as usize);
+        }
+        values
+    }};
+}
+
 from_java! {
     bool: u8, "Z", |_, raw| Ok(raw != 0);
     i32: i32, "I", |_, raw| Ok(raw);
@@ -110,16 +125,10 @@ from_java! {
     Option<Tensor>: i64, "J", |env, raw| optional(raw != 0, || Tensor::from_java(env, raw));
     Device: i32, "I", |_, code| Ok(device(code.into()));
     String: JString<'local>, "Ljava/lang/String;", |env, raw| Ok(env.get_string(&raw).map_err(jni_error)?.into());
-    Vec<i64>: JLongArray<'local>, "[J", |env, raw| {
-        let mut values = vec![0; env.get_array_length(&raw).map_err(jni_error)? as usize];
-        env.get_long_array_region(&raw, 0, &mut values).map_err(jni_error)?;
-        Ok(values)
-    };
+    Vec<i64>: JLongArray<'local>, "[J", |env, raw| Ok(elements!(env, raw, GetLongArrayRegion, Vec<i64>));
     Option<Vec<i64>>: JLongArray<'local>, "[J", |env, raw| optional(!raw.is_null(), || Vec::from_java(env, raw));
     Axes: JIntArray<'local>, "[I", |env, raw| {
-        let mut values = vec![0; env.get_array_length(&raw).map_err(jni_error)? as usize];
-        env.get_int_array_region(&raw, 0, &mut values).map_err(jni_error)?;
-        Ok(Axes(values.into_iter().map(i64::from).collect()))
+        Ok(Axes(elements!(env, raw, GetIntArrayRegion, SmallVec<[i32; 8]>).iter().map(|&axis| axis.into()).collect()))
     };
     Option<Axes>: JIntArray<'local>, "[I", |env, raw| optional(!raw.is_null(), || Axes::from_java(env, raw));
     Vec<Tensor>: JLongArray<'local>, "[J", |env, raw| {
@@ -128,11 +137,7 @@ from_java! {
     Vec<Option<Tensor>>: JLongArray<'local>, "[J", |env, raw| {
         Vec::<i64>::from_java(env, raw)?.into_iter().map(|handle| Option::from_java(env, handle)).collect()
     };
-    Vec<f32>: JFloatArray<'local>, "[F", |env, raw| {
-        let mut values = vec![0.0; env.get_array_length(&raw).map_err(jni_error)? as usize];
-        env.get_float_array_region(&raw, 0, &mut values).map_err(jni_error)?;
-        Ok(values)
-    };
+    Vec<f32>: JFloatArray<'local>, "[F", |env, raw| Ok(elements!(env, raw, GetFloatArrayRegion, Vec<f32>));
     Vec<String>: JObjectArray<'local>, "[Ljava/lang/String;", |env, raw| {
         (0..env.get_array_length(&raw).map_err(jni_error)?).map(|index| {
             // Reading a string makes local references of its own.

@@ -5,6 +5,7 @@ use crate::Tensor;
 use crate::apply::{apply, apply_in_place};
 use corten_base::shape::{self, Tuple};
 use corten_base::{DType, Dims, Error, Kind, Primitive, ReduceOp, Requirement, Result, ensure};
+use smallvec::SmallVec;
 
 /// Gives an error the name of the operation that the caller asked for.
 pub(crate) fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
@@ -17,6 +18,11 @@ pub(crate) fn named<T>(op: &'static str, result: Result<T>) -> Result<T> {
 
 /// Index arrays of any real dtype as int64 arrays of one shape.
 pub(crate) fn as_indices(op: &'static str, indices: &[Tensor]) -> Result<Vec<Tensor>> {
+    if let [only] = indices
+        && only.dtype() == DType::I64
+    {
+        return Ok(indices.to_vec());
+    }
     let convert = |index: &Tensor| {
         let index = match real(op, index.dtype())? {
             dtype if dtype.kind() == Kind::Float => required(op, index, Requirement::Numbers)?,
@@ -31,7 +37,10 @@ pub(crate) fn as_indices(op: &'static str, indices: &[Tensor]) -> Result<Vec<Ten
 
 /// Indexes the axes from `axis` on with the result of [`as_indices`].
 pub(crate) fn gathered(op: &'static str, x: &Tensor, axis: usize, indices: &[Tensor]) -> Result<Tensor> {
-    named(op, apply(&Primitive::Gather { axis }, &[x].into_iter().chain(indices).collect::<Vec<_>>()))
+    named(
+        op,
+        apply(&Primitive::Gather { axis }, &[x].into_iter().chain(indices).collect::<SmallVec<[_; 4]>>()),
+    )
 }
 
 /// Writes `updates`, which have the target's dtype and the shape that [`gathered`] would give.
@@ -45,7 +54,7 @@ pub(crate) fn scatter_into(
     if matches!(fold, Some(ReduceOp::Max | ReduceOp::Min)) {
         real(op, target.dtype())?;
     }
-    let others: Vec<&Tensor> = [updates].into_iter().chain(indices).collect();
+    let others: SmallVec<[&Tensor; 4]> = [updates].into_iter().chain(indices).collect();
     named(op, apply_in_place(&Primitive::Scatter { axis, fold }, target, &others))
 }
 

@@ -1,10 +1,10 @@
 //! Sorting and selecting. NaN is the largest value, and ties go to the lowest position.
 
-use super::{along_last, real, reshaped, squeeze, take_along_axis, zeros};
+use super::{along_last, permuted, real, reshaped, take_along_axis, zeros};
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple};
-use corten_base::{DType, Primitive, Result, ensure};
+use corten_base::{DType, Dims, Primitive, Result, ensure};
 
 /// The positions of the first `k` elements along an axis, in order.
 fn ranked(op: &'static str, x: &Tensor, k: usize, axis: usize, largest: bool) -> Result<Tensor> {
@@ -78,8 +78,13 @@ pub fn arg_extreme(x: &Tensor, axis: Option<i64>, largest: bool) -> Result<Tenso
     let rows = if axis.is_none() || x.rank() == 0 { reshaped(x, &[x.size()])? } else { x.clone() };
     let axis = shape::axis(op, axis.unwrap_or(0), rows.rank())?;
     ensure!(rows.shape()[axis] > 0, op, "an empty axis of {} has no extreme", Tuple(x.shape()));
-    squeeze(
-        &along_last(&rows, axis, |rows| apply(&Primitive::ArgExtreme { largest }, &[rows]))?,
-        Some(&[axis as i64]),
+    let (others, kept) = (shape::other_axes(&[axis], rows.rank()), rows.shape());
+    let kept: Dims = others.iter().map(|&other| kept[other]).collect();
+    if rows.shape()[axis] == 1 && x.is_dense() {
+        return x.beside(|| zeros(&kept, DType::I64));
+    }
+    reshaped(
+        &apply(&Primitive::ArgExtreme { largest }, &[&permuted(&rows, &shape::join(&[&others, &[axis]]))?])?,
+        &kept,
     )
 }

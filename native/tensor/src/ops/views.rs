@@ -10,6 +10,14 @@ pub(crate) fn view_of(x: &Tensor, op: ViewOp) -> Result<Tensor> {
         // These cannot fail, and the general way costs more than they do.
         ViewOp::Permute(axes) if x.is_dense() => x.viewed_as(x.dtype(), x.layout().select(axes)),
         ViewOp::Slice(spans) if x.is_dense() => x.viewed_as(x.dtype(), x.layout().slice(&spans)),
+        ViewOp::Reshape(shape)
+            if x.is_dense()
+                && x.size() > 0
+                && shape.len() <= shape::MAX_RANK
+                && x.layout().is_contiguous() =>
+        {
+            x.viewed_as(x.dtype(), x.layout().reshape(&shape).expect("it is contiguous"))
+        }
         op => apply(&Primitive::View(op), &[x]),
     }
 }
@@ -55,6 +63,9 @@ pub(crate) fn along_last(
     axis: usize,
     compute: impl FnOnce(&Tensor) -> Result<Tensor>,
 ) -> Result<Tensor> {
+    if axis + 1 == x.rank() {
+        return compute(x);
+    }
     let order = join(&[&shape::other_axes(&[axis], x.rank()), &[axis]]);
     permuted(&compute(&permuted(x, &order)?)?, &inverse_order(&order))
 }
