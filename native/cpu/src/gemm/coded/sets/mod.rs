@@ -35,11 +35,18 @@ pub(super) fn current(bits: usize) -> (&'static [Kernel], Rounding) {
         Isa::Avx512 if is_x86_feature_detected!("avx512vnni") => {
             kernels!(
                 bits,
-                x86::Avx512,
+                x86::Avx512<true>,
                 #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
                 [1, 2, 4, 8]
             )
         }
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => kernels!(
+            bits,
+            x86::Avx512<false>,
+            #[target_feature(enable = "avx512f,avx512bw")]
+            [1, 2, 4, 8]
+        ),
         // A CPU that is held to AVX2 stands for those that have no more.
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2 if !is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avxvnni") => {
@@ -51,7 +58,7 @@ pub(super) fn current(bits: usize) -> (&'static [Kernel], Rounding) {
             )
         }
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 | Isa::Avx2 => kernels!(
+        Isa::Avx2 => kernels!(
             bits,
             x86::Avx2<false>,
             #[target_feature(enable = "avx2,fma,f16c")]

@@ -136,9 +136,17 @@ unsafe fn in_order(mut sums: __m256i) -> __m256i {
     sums
 }
 
-pub(super) struct Avx512;
+#[inline]
+#[target_feature(enable = "avx512f")]
+unsafe fn in_wide_order(mut sums: __m512i) -> __m512i {
+    std::arch::asm!("/* {0} */", inout(zmm_reg) sums, options(pure, nomem, nostack, preserves_flags));
+    sums
+}
 
-impl Set for Avx512 {
+/// Without VNNI its sums are those of [`Avx2`].
+pub(super) struct Avx512<const VNNI: bool>;
+
+impl<const VNNI: bool> Set for Avx512<VNNI> {
     const FINE: Rounding = Rounding::Words;
 
     type Bytes = __m512i;
@@ -174,6 +182,15 @@ impl Set for Avx512 {
         runs: [&[i32; 2]; ROWS],
         part: usize,
     ) {
+        if !VNNI && matches!(BITS, 5 | 6) {
+            for row in 0..ROWS {
+                let [first, second] =
+                    both!(run => _mm512_maddubs_epi16(codes[run], _mm512_set1_epi32(runs[row][run])));
+                let fours = _mm512_madd_epi16(_mm512_add_epi16(first, second), _mm512_set1_epi16(1));
+                sums[row] = in_wide_order(_mm512_add_epi32(sums[row], fours));
+            }
+            return;
+        }
         for run in 0..2 {
             let words = if part == 0 {
                 _mm512_and_si512(codes[run], _mm512_set1_epi16(255))
@@ -182,10 +199,11 @@ impl Set for Avx512 {
             };
             for row in 0..ROWS {
                 let own = _mm512_set1_epi32(runs[row][run]);
-                sums[row] = if BITS == 8 {
-                    _mm512_dpwssd_epi32(sums[row], words, own)
-                } else {
-                    _mm512_dpbusd_epi32(sums[row], codes[run], own)
+                sums[row] = match BITS {
+                    8 if VNNI => _mm512_dpwssd_epi32(sums[row], words, own),
+                    8 => in_wide_order(_mm512_add_epi32(sums[row], _mm512_madd_epi16(words, own))),
+                    _ if VNNI => _mm512_dpbusd_epi32(sums[row], codes[run], own),
+                    _ => in_wide_order(_mm512_add_epi16(sums[row], _mm512_maddubs_epi16(codes[run], own))),
                 };
             }
         }
@@ -193,7 +211,11 @@ impl Set for Avx512 {
 
     #[inline(always)]
     unsafe fn taken<const BITS: usize>(sums: __m512i) -> __m512 {
-        _mm512_cvtepi32_ps(sums)
+        _mm512_cvtepi32_ps(if BITS == 4 && !VNNI {
+            _mm512_madd_epi16(sums, _mm512_set1_epi16(1))
+        } else {
+            sums
+        })
     }
 
     #[inline(always)]
