@@ -143,6 +143,28 @@ impl Layer {
             c.has(4) && (c.input(4)?.is_traced() || c.ints(4)?.iter().any(|&len| len != steps as i64));
         let lengths = is_ragged.then(|| c.input(4)).transpose()?;
         let mut results = vec![Vec::new(); if self.kind == Kind::Lstm { 3 } else { 2 }];
+        let is_plain = self.is_usual && !is_ragged && steps > 0;
+        let how = ops::Recurrent {
+            cell: [Cell::Simple(UnaryOp::Tanh), Cell::Gru, Cell::Lstm][self.kind as usize],
+            biases: true,
+            layers: 1,
+            dropout: 0.0,
+            bidirectional: self.directions.len() == 2,
+            batch_first: false,
+        };
+        // Together, the directions can run side by side.
+        if is_plain && how.bidirectional {
+            let initial = |at| c.optional(at)?.map_or(c.full(&[2, batch, hidden], 0, &x), time_major);
+            let states = (5..4 + results.len()).map(initial).collect::<Result<Vec<_>>>()?;
+            let mut given =
+                ops::recurrent(&x, &states, &[0, 1, 4, 5, 2, 3, 6, 7].map(|at| parameters[at].clone()), how)?;
+            let outputs = shaped(&given.remove(0), &[steps, batch, 2, hidden])?;
+            let outputs = ops::transpose(
+                &outputs,
+                Some(if self.is_batch_first { &[1, 0, 2, 3] } else { &[0, 2, 1, 3] }),
+            );
+            return [outputs].into_iter().chain(given.into_iter().map(time_major)).collect();
+        }
         for (direction, (&is_backward, own)) in self.directions.iter().zip(parameters.chunks(4)).enumerate() {
             let directed = |x: &Tensor| match &lengths {
                 _ if !is_backward => Ok(x.clone()),
@@ -155,16 +177,7 @@ impl Layer {
                 })
             };
             let states = (5..4 + results.len()).map(initial).collect::<Result<Vec<_>>>()?;
-            let mut given = if self.is_usual && !is_ragged && steps > 0 {
-                let cell = [Cell::Simple(UnaryOp::Tanh), Cell::Gru, Cell::Lstm][self.kind as usize];
-                let how = ops::Recurrent {
-                    cell,
-                    biases: true,
-                    layers: 1,
-                    dropout: 0.0,
-                    bidirectional: false,
-                    batch_first: false,
-                };
+            let mut given = if is_plain {
                 ops::recurrent(&directed(&x)?, &states, own, how)?
             } else {
                 self.in_steps(c, &directed(&x)?, states, (own, direction), lengths.as_ref())?

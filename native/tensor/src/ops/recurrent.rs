@@ -1,8 +1,8 @@
 //! Recurrent layers, with PyTorch's gates and DJL's order of parameters.
 
 use super::*;
-use crate::Tensor;
 use crate::apply::{Results, apply_all};
+use crate::{Tensor, runtime};
 use corten_base::shape::Tuple;
 use corten_base::{Gates, Primitive, Result, UnaryOp, ensure};
 
@@ -74,6 +74,26 @@ impl Cell {
             &[inputs, &weight, &bias].into_iter().chain(states).collect::<Vec<_>>(),
         )?;
         Ok([&results[0], &row(&results[0], steps - 1)?].into_iter().chain(results.get(2)).cloned().collect())
+    }
+}
+
+/// One direction of a layer, with its projected inputs.
+struct Run<'a> {
+    inputs: Tensor,
+    initial: Vec<Tensor>,
+    recurrence: Affine<'a>,
+    results: Result<Vec<Tensor>>,
+}
+
+impl Run<'_> {
+    /// Whether its steps are too short to share among the threads, which are better spent on the other direction.
+    fn needs_one_thread(&self) -> bool {
+        /// Of a step, times the threads.
+        const MOST_PRODUCTS: usize = 1 << 21;
+        let (weight, bias) = self.recurrence;
+        let mut operands = [&self.inputs, weight].into_iter().chain(bias).chain(&self.initial);
+        operands.all(|x| x.is_dense() || x.frozen().is_some())
+            && weight.size().saturating_mul(self.inputs.shape()[1]) <= MOST_PRODUCTS / runtime::threads()
     }
 }
 
@@ -149,7 +169,9 @@ pub fn recurrent(
     let mut finals = vec![Vec::new(); state_count];
     for (layer, own) in parameters.chunks(per_layer).enumerate() {
         sequence = if layer > 0 { dropout(&sequence, how.dropout)? } else { sequence };
-        let mut outputs = Vec::new();
+        let directed =
+            |x: &Tensor, direction: usize| if direction == 0 { Ok(x.clone()) } else { flip(x, &[0]) };
+        let mut runs = Vec::new();
         for direction in 0..directions {
             let [entry, recurrence] =
                 [0, 1].map(|at| (&own[2 * direction + at], own.get(2 * (directions + direction) + at)));
@@ -163,13 +185,26 @@ pub fn recurrent(
                     Tuple(&expected)
                 );
             }
-            let directed = |x: &Tensor| if direction == 0 { Ok(x.clone()) } else { flip(x, &[0]) };
             let initial =
                 |state: &Tensor| cast(&row(state, layer * directions + direction)?, dtype.compute());
             let initial = states.iter().map(initial).collect::<Result<Vec<_>>>()?;
-            let mut results =
-                how.cell.run(&directed(&project(&sequence, entry, None)?)?, &initial, recurrence)?;
-            outputs.push(directed(&results.remove(0))?);
+            runs.push(Run {
+                inputs: directed(&project(&sequence, entry, None)?, direction)?,
+                initial,
+                recurrence,
+                results: Ok(Vec::new()),
+            });
+        }
+        let finish = |run: &mut Run| run.results = how.cell.run(&run.inputs, &run.initial, run.recurrence);
+        if directions > 1 && runs.iter().all(Run::needs_one_thread) {
+            runtime::in_parallel(&mut runs, steps.saturating_mul(own[1].size()), finish);
+        } else {
+            runs.iter_mut().for_each(finish);
+        }
+        let mut outputs = Vec::new();
+        for (direction, run) in runs.into_iter().enumerate() {
+            let mut results = run.results?;
+            outputs.push(directed(&results.remove(0), direction)?);
             finals.iter_mut().zip(results).for_each(|(all, state)| all.push(state));
         }
         sequence = if directions == 1 { outputs.remove(0) } else { concat(&outputs, 2)? };
