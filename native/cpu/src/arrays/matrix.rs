@@ -221,8 +221,11 @@ impl<T: Real> MatrixMut<'_, T> {
             for (to, from) in self.row(row).chunks_exact_mut(lanes).zip(source.row(row).chunks_exact(lanes)) {
                 Lanes::<T, S>::from_slice(simd, from).store_slice(to);
             }
+            if whole < self.columns {
+                Lanes::<T, S>::padded(simd, &source.row(row)[whole..], T::ZERO)
+                    .store_first(&mut self.row(row)[whole..]);
+            }
         }
-        self.copy_elements(source, 0..self.rows, whole..self.columns);
     }
 
     #[inline(always)]

@@ -29,6 +29,12 @@ pub(super) fn are_moderate<T: Inexact>(values: &[T]) -> bool {
     dispatch!(_simd => values.iter().fold(true, |all, value| all & is_moderate(T::size(value.widen()))))
 }
 
+/// Whether elimination could make right-hand sides overflow on the way to a solution that fits.
+pub(super) fn has_huge<T: Inexact>(sides: &[T]) -> bool {
+    let limit = power_of_two(i64::from(T::MAX_EXPONENT / 2));
+    dispatch!(_simd => sides.iter().fold(false, |any, value| any | (T::size(value.widen()) > limit)))
+}
+
 impl Balance {
     /// None if the largest value of every row and column is moderate.
     fn of<T: Inexact>(kind: Factorization, matrix: &[T], height: usize) -> Option<Balance> {
@@ -76,12 +82,14 @@ impl Balance {
     fn solve<T: Inexact + Field>(&self, matrix: &[T], right: &[T], results: &mut [T]) -> Outcome {
         let (size, mut scaled) = (self.rows.len(), right.to_vec());
         let count = right.len() / size;
+        // A matrix that stays as it is may have small pivots, which leave no room to scale a side up.
+        let least = if self.rows.iter().chain(&self.columns).all(|&each| each == 0) { 0 } else { i32::MIN };
         // Each right-hand side gets the unit that leaves it most room in both directions.
         let unit = |side: usize| {
             let exponents =
                 (0..size).filter_map(|row| Some(exponent(right[row * count + side])? - self.rows[row]));
             let (low, high) = (exponents.clone().min().unwrap_or(0), exponents.max().unwrap_or(0));
-            low.midpoint(high).max(high + 2 - T::MAX_EXPONENT)
+            low.midpoint(high).max(high + 2 - T::MAX_EXPONENT).max(least)
         };
         let units: Vec<i32> = (0..count).map(unit).collect();
         shift(&mut scaled, count, |row, side| -self.rows[row] - units[side]);
@@ -110,7 +118,10 @@ pub(crate) fn factor<T: Inexact + Field>(
         results[0][0] = pivots.into_iter().fold(Product::of_power(power.sum()), Product::with).value();
         return outcome;
     }
-    let Some(balance) = balance else { return factor_one(kind, matrix, height, right, results) };
+    let neutral = || has_huge(right).then(|| Balance { rows: vec![0; height], columns: vec![0; width] });
+    let Some(balance) = balance.or_else(neutral) else {
+        return factor_one(kind, matrix, height, right, results);
+    };
     if kind == Factorization::Solve {
         return balance.solve(matrix, right, results[0]);
     }

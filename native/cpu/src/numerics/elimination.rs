@@ -6,9 +6,10 @@
 use super::rows::add_rows;
 use super::tiny;
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::gemm::accumulate;
+use crate::gemm::{Epilogue, Right, accumulate, multiply_block};
 use crate::math::number::Real;
 use crate::memory::Scratch;
+use crate::simd::isa::Present;
 use crate::simd::{Lanes, Simd};
 use crate::threads;
 use corten_base::Result;
@@ -18,13 +19,16 @@ use std::ops::Range;
 /// So many rows or columns are eliminated with plain vectors.
 const FEW: usize = 16;
 
+/// A matrix of up to this size is not halved at all.
+const SMALL: usize = 40;
+
 /// Right-hand sides that one thread solves for.
 const SIDES: usize = 64;
 
-/// None for a range that is not worth halving.
-fn halves(own: &Range<usize>) -> Option<[Range<usize>; 2]> {
+/// None for a range that is not worth halving, in a matrix of a size.
+fn halves(own: &Range<usize>, size: usize) -> Option<[Range<usize>; 2]> {
     let middle = own.start + (own.len() / 2).next_multiple_of(FEW);
-    (own.len() > FEW).then_some([own.start..middle, middle..own.end])
+    (own.len() > FEW && size > SMALL).then_some([own.start..middle, middle..own.end])
 }
 
 /// A square matrix on its way to its factors.
@@ -38,6 +42,7 @@ impl<T: Real + Float> Square<T> {
     fn of(matrix: Matrix<T>) -> Result<Square<T>> {
         let (size, pitch) = (matrix.rows(), odd_pitch::<T>(matrix.rows()));
         let mut this = Square { values: Scratch::new(size * pitch)?, size, pitch };
+        this.values.chunks_exact_mut(pitch).for_each(|row| row[size..].fill(T::ZERO));
         this.whole().block(0..size, 0..size).copy_from(matrix);
         Ok(this)
     }
@@ -65,7 +70,10 @@ impl<T: Real + Float> Square<T> {
     /// Leaves the upper triangle, and the multipliers below it. Returns the row that each one was swapped with in its
     /// turn, or none at a pivot of zero.
     fn eliminate(&mut self) -> Result<Option<Vec<usize>>> {
-        let (mut swaps, mut panel) = (Vec::with_capacity(self.size), Scratch::zeroed(FEW * self.pitch)?);
+        let (mut swaps, mut panel) = (
+            Vec::with_capacity(self.size),
+            Scratch::zeroed((if self.size > SMALL { FEW } else { self.size } + 1) * self.pitch)?,
+        );
         Ok(self.eliminate_columns(0..self.size, &mut panel, &mut swaps)?.then_some(swaps))
     }
 
@@ -76,7 +84,7 @@ impl<T: Real + Float> Square<T> {
         swaps: &mut Vec<usize>,
     ) -> Result<bool> {
         let (size, pitch) = (self.size, self.pitch);
-        if let Some([first, second]) = halves(&own) {
+        if let Some([first, second]) = halves(&own, size) {
             if !self.eliminate_columns(first.clone(), panel, swaps)? {
                 return Ok(false);
             }
@@ -93,8 +101,9 @@ impl<T: Real + Float> Square<T> {
         columns
             .block(0..own.len(), 0..height)
             .copy_from(self.matrix().block(own.start..size, own.clone()).transposed());
-        let panel = &mut panel[..own.len() * pitch];
-        let Some(pivots) = dispatch!(simd => eliminate_panel(simd, panel, pitch, height)) else {
+        let (panel, spare) = panel.split_at_mut(own.len() * pitch);
+        let Some(pivots) = dispatch!(simd => eliminate_panel(simd, panel, &mut spare[..pitch], height))
+        else {
             return Ok(false);
         };
         for (row, pivot) in own.clone().zip(pivots) {
@@ -112,7 +121,7 @@ impl<T: Real + Float> Square<T> {
         /// Rows of the triangle that one product updates.
         const STRIP: usize = 96;
         let (size, pitch) = (self.size, self.pitch);
-        if let Some([first, second]) = halves(&own) {
+        if let Some([first, second]) = halves(&own, size) {
             if !self.factor_rows(first.clone())? {
                 return Ok(false);
             }
@@ -122,23 +131,29 @@ impl<T: Real + Float> Square<T> {
             return self.factor_rows(second);
         }
         let (done, rest) = self.values.split_at_mut(own.end * pitch);
-        let mut factors = [T::ZERO; FEW];
-        let is_definite = dispatch!(simd => 'rows: {
-            for row in own.clone() {
-                let (above, target) = done[own.start * pitch..].split_at_mut((row - own.start) * pitch);
-                let factors = &mut factors[..row - own.start];
-                factors.iter_mut().enumerate().for_each(|(at, factor)| *factor = -above[at * pitch + row]);
-                target[own.start..row].copy_from_slice(factors);
-                add_rows(simd, factors, (above.get(row..).unwrap_or_default(), pitch), &mut target[row..size]);
-                if target[row] <= T::ZERO || Float::is_nan(target[row]) {
+        let isa = Present::current();
+        let lanes = isa.lanes::<T>();
+        let (rows, [mut roots, mut factors]) = (&mut done[own.start * pitch..], [[T::ZERO; SMALL]; 2]);
+        let is_definite = dispatch!(isa, simd => 'rows: {
+            for (at, root) in roots[..own.len()].iter_mut().enumerate() {
+                let (above, target) = rows.split_at_mut(at * pitch);
+                (0..at).for_each(|row| factors[row] = -above[row * pitch + own.start + at]);
+                // Whole vectors, which the next row can read without waiting. What that leaves below the diagonal is not used.
+                let (first, diagonal) = ((own.start + at) / lanes * lanes, at % lanes);
+                let target = &mut target[first..size.next_multiple_of(lanes)];
+                add_rows(simd, &factors[..at], (above.get(first..).unwrap_or_default(), pitch), target);
+                if target[diagonal] <= T::ZERO || Float::is_nan(target[diagonal]) {
                     break 'rows false;
                 }
-                let root = target[row].sqrt();
-                target[row..size].iter_mut().for_each(|value| *value = *value / root);
-                target[row] = root;
+                *root = target[diagonal].sqrt();
+                divide(simd, target, *root);
             }
             true
         });
+        for (at, &root) in roots[..own.len()].iter().enumerate() {
+            (0..at).for_each(|row| rows[at * pitch + own.start + row] = -rows[row * pitch + own.start + at]);
+            rows[at * pitch + own.start + at] = root;
+        }
         let finished = Matrix::row_major(done, own.end, pitch).block(own.clone(), own.end..size);
         if is_definite && own.end < size {
             MatrixMut::new(rest, pitch)
@@ -152,15 +167,19 @@ impl<T: Real + Float> Square<T> {
     }
 }
 
-/// Of up to [`FEW`] columns of a height, which are the panel's rows. Returns where each pivot was.
+/// Of up to [`SMALL`] columns of a height, which are the panel's rows, each as long as `multipliers`. Returns where each
+/// pivot was.
 #[inline(always)]
 fn eliminate_panel<T: Real + Float, S: Simd>(
     simd: S,
     panel: &mut [T],
-    pitch: usize,
+    multipliers: &mut [T],
     height: usize,
-) -> Option<[usize; FEW]> {
-    let (lanes, mut pivots) = (Lanes::<T, S>::LEN, [0; FEW]);
+) -> Option<[usize; SMALL]> {
+    let (lanes, pitch, mut pivots) = (Lanes::<T, S>::LEN, multipliers.len(), [0; SMALL]);
+    // Zeros around the multipliers let the updates take whole vectors, which the next step can read without waiting.
+    let multipliers = &mut multipliers[..height.next_multiple_of(lanes)];
+    multipliers[height..].fill(T::ZERO);
     for (at, place) in pivots[..panel.len() / pitch].iter_mut().enumerate() {
         let (candidates, mut largest) =
             (&panel[at * pitch..][at..height], Lanes::<T, S>::splat(simd, T::ZERO));
@@ -170,13 +189,26 @@ fn eliminate_panel<T: Real + Float, S: Simd>(
         }
         let largest = Some(largest.reduce_max()).filter(|&largest| largest != T::ZERO)?;
         *place = at + candidates.iter().position(|value| value.abs() == largest).unwrap_or(0);
-        panel.chunks_exact_mut(pitch).for_each(|column| column.swap(at, *place));
-        let (column, later) = panel[at * pitch..].split_at_mut(pitch);
-        let (pivot, multipliers) = (-column[at], &mut column[at + 1..height]);
-        multipliers.iter_mut().for_each(|value| *value = *value / pivot);
-        for other in later.chunks_exact_mut(pitch) {
-            add_rows(simd, &[other[at]], (multipliers, 0), &mut other[at + 1..height]);
+        if *place != at {
+            panel.chunks_exact_mut(pitch).for_each(|column| column.swap(at, *place));
         }
+        let (column, later) = panel[at * pitch..].split_at_mut(pitch);
+        let pivot = -column[at];
+        for (first, own) in (0..).step_by(lanes).zip(multipliers.chunks_exact_mut(lanes)) {
+            let values = Lanes::<T, S>::overlapping(simd, &column[at + 1..height], first - 1 - at as isize);
+            (values / pivot).store_slice(own);
+        }
+        for other in later.chunks_exact_mut(pitch) {
+            let (factor, first) = (other[at], at / lanes * lanes);
+            for (target, own) in
+                other[first..].chunks_exact_mut(lanes).zip(multipliers[first..].chunks_exact(lanes))
+            {
+                Lanes::<T, S>::from_slice(simd, own)
+                    .mul_add(factor, Lanes::from_slice(simd, target))
+                    .store_slice(target);
+            }
+        }
+        column[at + 1..height].copy_from_slice(&multipliers[at + 1..height]);
     }
     Some(pivots)
 }
@@ -205,32 +237,54 @@ enum Way {
 
 /// Solves with a triangle that is negated off its diagonal.
 fn substitute<T: Real>(triangle: Matrix<T>, way: Way, mut sides: MatrixMut<T>) -> Result<()> {
-    let (size, count) = (sides.rows(), sides.columns());
-    if let Some([upper, lower]) = halves(&(0..size)) {
+    let (size, count, isa) = (sides.rows(), sides.columns(), Present::current());
+    if let Some([upper, lower]) = halves(&(0..size), size) {
         let [first, second] = if way == Way::Down { [upper, lower] } else { [lower, upper] };
         substitute(triangle.block(first.clone(), first.clone()), way, sides.block(first.clone(), 0..count))?;
         // SAFETY: the blocks have different rows.
         let [solved, target] =
             [&first, &second].map(|rows| unsafe { sides.share_block(rows.clone(), 0..count) });
-        accumulate(triangle.block(second.clone(), first), solved.as_matrix(), target)?;
+        let right = if count.is_multiple_of(isa.lanes::<T>()) { Right::Panels } else { Right::Plain };
+        multiply_block(
+            isa,
+            triangle.block(second.clone(), first),
+            right(solved.as_matrix()),
+            &Epilogue::ACCUMULATE,
+            target,
+        )?;
         return substitute(
             triangle.block(second.clone(), second.clone()),
             way,
             sides.block(second, 0..count),
         );
     }
-    // A copy of the solved rows, since other threads may have what lies between those.
-    let mut rows = [[T::ZERO; SIDES]; FEW];
-    dispatch!(simd => for turn in 0..size {
+    let width = count.next_multiple_of(isa.lanes::<T>());
+    if (count, sides.row_stride()) != (width, width) {
+        // A copy has whole vectors, whatever other threads have beside these sides.
+        let mut copy = Scratch::<T>::zeroed(size * width)?;
+        MatrixMut::new(&mut copy, width).block(0..size, 0..count).copy_from(sides.as_matrix());
+        substitute(triangle, way, MatrixMut::new(&mut copy, width))?;
+        sides.copy_from(Matrix::row_major(&copy, size, width).block(0..size, 0..count));
+        return Ok(());
+    }
+    let rows = sides.values();
+    dispatch!(isa, simd => for turn in 0..size {
         let (row, solved) = if way == Way::Down { (turn, 0..turn) } else { (size - 1 - turn, size - turn..size) };
-        let (line, target) = (triangle.row(row), sides.row(row));
-        add_rows(simd, &line[solved.clone()], (rows[solved].as_flattened(), SIDES), target);
+        let (before, rest) = rows.split_at_mut(row * width);
+        let (line, (target, after)) = (triangle.row(row), rest.split_at_mut(width));
+        add_rows(simd, &line[solved], (if way == Way::Down { before } else { after }, width), target);
         if way == Way::Up {
-            target.iter_mut().for_each(|value| *value = *value / line[row]);
+            divide(simd, target, line[row]);
         }
-        rows[row][..count].copy_from_slice(target);
     });
     Ok(())
+}
+
+#[inline(always)]
+fn divide<T: Real, S: Simd>(simd: S, values: &mut [T], divisor: T) {
+    for values in values.chunks_mut(Lanes::<T, S>::LEN) {
+        (Lanes::<T, S>::within(simd, values) / divisor).store_within(values);
+    }
 }
 
 /// Returns whether there is one solution.
@@ -254,19 +308,17 @@ pub(super) fn solve<T: Real + Float>(
     threads::for_each(count.div_ceil(SIDES), (size * size).saturating_mul(count) / 3, |task| {
         // A copy lies in order, and so stays in the cache.
         let own = task * SIDES..count.min((task + 1) * SIDES);
-        let mut copy = Scratch::<T>::new(size * own.len())?;
-        for (target, row) in copy.chunks_exact_mut(own.len()).zip(&order) {
-            target.copy_from_slice(&right[row * count..][own.clone()]);
+        let width = own.len().next_multiple_of(Present::current().lanes::<T>());
+        let mut copy = Scratch::<T>::zeroed(size * width)?;
+        for (target, row) in copy.chunks_exact_mut(width).zip(&order) {
+            target[..own.len()].copy_from_slice(&right[row * count..][own.clone()]);
         }
         [Way::Down, Way::Up]
             .into_iter()
-            .try_for_each(|way| substitute(factors, way, MatrixMut::new(&mut copy, own.len())))?;
+            .try_for_each(|way| substitute(factors, way, MatrixMut::new(&mut copy, width)))?;
+        let solved = Matrix::row_major(&copy, size, width).block(0..size, 0..own.len());
         // SAFETY: each task has its own columns.
-        unsafe { results.share_block(0..size, own.clone()) }.copy_from(Matrix::row_major(
-            &copy,
-            size,
-            own.len(),
-        ));
+        unsafe { results.share_block(0..size, own) }.copy_from(solved);
         Ok(())
     })?;
     Ok(true)
@@ -299,8 +351,7 @@ pub(super) fn cholesky<T: Real + Float>(matrix: &[T], size: usize, results: &mut
     if !square.factor_rows(0..size)? {
         return Ok(false);
     }
-    dispatch!(_simd => for (row, target) in results.chunks_exact_mut(size).enumerate() {
-        let values = square.matrix().row(row);
+    dispatch!(_simd => for (row, (target, values)) in results.chunks_exact_mut(size).zip(square.values.chunks_exact(square.pitch)).enumerate() {
         target[..row].iter_mut().zip(values).for_each(|(result, &value)| *result = -value);
         target[row] = values[row];
         target[row + 1..].fill(T::ZERO);

@@ -1,6 +1,6 @@
 //! Elimination of many small real matrices side by side. Each is a lane, and pivots by choosing between rows.
 
-use super::balance::are_moderate;
+use super::balance::{are_moderate, has_huge};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::view::Typed;
 use crate::math::number::Real;
@@ -42,8 +42,8 @@ pub(super) fn factor(kind: Factorization, inputs: &[View], output: &mut Output) 
             let are_own_done = (start / len..).step_by(lanes).zip(chunk.chunks_mut(lanes * len)).all(|(first, results)| {
                 let count = results.len() / len;
                 let own = |len: usize| first * len..(first + count) * len;
-                let matrices = &matrices[own(size * size)];
-                are_moderate(matrices) && group.factor(kind, matrices, &rights[own(size * sides)], results)
+                let (matrices, rights) = (&matrices[own(size * size)], &rights[own(size * sides)]);
+                are_moderate(matrices) && !has_huge(rights) && group.factor(kind, matrices, rights, results)
             });
             are_done.fetch_and(are_own_done, Relaxed);
             Ok(())

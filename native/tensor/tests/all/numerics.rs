@@ -37,6 +37,12 @@ proptest! {
     }
 
     #[test]
+    fn a_small_solution_solves(len in 7..50usize, count in size(40), dtype in wide()) {
+        let (a, b) = (random(1, &[len, len], dtype), random(2, &[len, count], dtype));
+        on_every_isa(|| ops::solve(&a, &b), |x| assert_close(&b, &product(&a, x), len as f64 * largest(x)));
+    }
+
+    #[test]
     fn a_cholesky_factor_gives_its_matrix_and_determinant(len in size(240), dtype in wide()) {
         let (root, turned) = (ops::div(&random(1, &[len, len], dtype), len as f64).unwrap(), |x: &Tensor| ops::swap_axes(x, 0, 1).unwrap());
         let a = ops::add(&ops::matmul(&root, &turned(&root)).unwrap(), &ops::eye(len, len, 0, dtype).unwrap()).unwrap();

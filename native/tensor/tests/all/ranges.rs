@@ -82,3 +82,26 @@ fn long_counts_and_wide_one_hot_rows_have_every_element() {
     let expected = (0..15_000).map(|at| if at / 100 - 20 == at % 100 { 5.0 } else { -1.0 });
     assert_eq!((rows.shape(), values(&rows)), (&[3, 50, 100][..], expected.collect()));
 }
+
+#[test]
+fn a_solution_that_fits_survives_huge_right_hand_sides() {
+    for (dtype, huge) in [(DType::F32, 2f64.powi(127)), (DType::F64, 2f64.powi(1023))] {
+        for (batch, pairs) in [(1, 1), (9, 1), (1, 12)] {
+            let (len, element) =
+                (2 * pairs, |row: usize, column: usize| if row % 2 + column % 2 == 2 { -1.0 } else { 1.0 });
+            let in_pairs =
+                |at: usize| f64::from(at / len % len / 2 == at % len / 2) * element(at / len, at % len);
+            let a = ops::cast(&Tensor::from_fn(&[batch, len, len], in_pairs).unwrap(), dtype).unwrap();
+            let b = ops::cast(&Tensor::from_fn(&[batch, len, 1], |at| [huge, -huge][at % 2]).unwrap(), dtype)
+                .unwrap();
+            assert_eq!(values(&ops::solve(&a, &b).unwrap()), [0.0, huge].repeat(batch * pairs));
+        }
+    }
+}
+
+#[test]
+fn a_side_of_huge_and_tiny_values_is_not_scaled_up() {
+    let a = Tensor::from_slice(&[2f32.powi(-17), 0.0, 0.0, 1.0], &[2, 2]).unwrap();
+    let b = Tensor::from_slice(&[2f32.powi(100), f32::MIN_POSITIVE], &[2, 1]).unwrap();
+    assert_eq!(values(&ops::solve(&a, &b).unwrap()), [2f64.powi(117), f32::MIN_POSITIVE.into()]);
+}

@@ -145,3 +145,21 @@ fn a_diagonal_is_its_own_spectrum_at_any_scale() {
         assert_eq!(values(&ops::svd(&diagonal, false).unwrap()[1]), values(&sizes));
     }
 }
+
+#[test]
+fn a_huge_value_leaves_another_block_its_digits() {
+    let size = 50;
+    for (huge, at) in [(1e8, 0), (1e15, 0), (1e8, size - 1)] {
+        let a = matrix([size; 2], DType::F32, |row, column| match (row == at, column == at) {
+            (true, true) => huge,
+            (false, false) => [2.0, -1.0, 0.0][row.abs_diff(column).min(2)],
+            _ => 0.0,
+        });
+        let mut expected: Vec<f64> =
+            (1..size).map(|turn| 2.0 - 2.0 * (turn as f64 * PI / size as f64).cos()).collect();
+        expected.push(huge);
+        assert_close(&ops::eigh(&a, false).unwrap()[0], &expected, 4.0);
+        expected.reverse();
+        assert_close(&ops::svd(&a, false).unwrap()[1], &expected, 4.0);
+    }
+}

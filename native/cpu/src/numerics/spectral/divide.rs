@@ -25,6 +25,10 @@ pub(super) struct Solved<T> {
     pub width: usize,
 }
 
+pub(super) fn epsilon<T: Real>() -> f64 {
+    if T::IS_SINGLE { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
 impl<T> Solved<T> {
     pub fn rising(&self) -> Vec<usize> {
         let mut order: Vec<usize> = (0..self.values.len()).collect();
@@ -35,7 +39,13 @@ impl<T> Solved<T> {
 
 impl Band {
     /// Small parts go to the threads whole, and the threads share each merge above those. The tree is always the same.
-    pub fn solve<T: Real>(&self) -> Result<Solved<T>> {
+    pub fn solve<T: Real>(mut self) -> Result<Solved<T>> {
+        // Blocks that are apart but for rounding then keep their own digits.
+        for (beside, ends) in self.beside.iter_mut().zip(self.diagonal.windows(2)) {
+            if beside.abs() <= epsilon::<T>() / 2.0 * ends[0].abs().sqrt() * ends[1].abs().sqrt() {
+                *beside = 0.0;
+            }
+        }
         let (len, mut parts) = (self.diagonal.len(), Vec::new());
         let longest = (len / (2 * threads::count())).max(16);
         self.list_parts(0..len, longest, &mut parts);

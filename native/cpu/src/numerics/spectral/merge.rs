@@ -1,7 +1,7 @@
 //! Joins two solved halves. In their vectors, the whole is a diagonal of poles plus `z zᵀ`, or with `z` as the row of a
 //! pole at zero. Poles that `z` hardly touches are results as they stand, and the others go to the secular equation.
 
-use super::divide::Solved;
+use super::divide::{Solved, epsilon};
 use super::secular::Equation;
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::accumulate;
@@ -67,9 +67,12 @@ impl Joint {
     /// Returns the vectors that are left to solve for, by their poles, which then rise strictly.
     fn deflate(&mut self, epsilon: f64) -> Vec<usize> {
         let (len, zero) = (self.poles.len(), (!self.is_symmetric).then(|| self.split - 1));
-        let largest = |values: &[f64]| values.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
         let weight = if self.is_symmetric { self.z.iter().map(|z| z * z).sum::<f64>().sqrt() } else { 1.0 };
-        let tolerance = epsilon * largest(&self.poles).max(weight * largest(&self.z));
+        // A pole without any part in `z` belongs to another block of the band, whose size says nothing of this one.
+        let size =
+            |(at, z): (usize, &f64)| self.poles.get(at).map_or(0.0, |pole| pole.abs()).max(weight * z.abs());
+        let tolerance =
+            epsilon * self.z.iter().enumerate().filter(|(_, z)| **z != 0.0).map(size).fold(0.0, f64::max);
         if let Some(zero) = zero.filter(|_| self.z.len() > len) {
             self.rotate(self.rotation([len, zero], false));
         }
@@ -105,7 +108,7 @@ impl Joint {
     }
 
     pub fn merge<T: Real>(mut self, [upper, lower]: [Solved<T>; 2]) -> Result<Solved<T>> {
-        let kept = self.deflate(if T::IS_SINGLE { f32::EPSILON.into() } else { f64::EPSILON });
+        let kept = self.deflate(epsilon::<T>());
         let (count, len, width) = (kept.len(), self.poles.len(), self.z.len());
         let of_kept = |all: &[f64]| kept.iter().map(|&at| all[at]).collect();
         let roots = Equation::new(self.is_symmetric, of_kept(&self.poles), of_kept(&self.z))

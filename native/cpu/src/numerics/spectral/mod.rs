@@ -16,7 +16,7 @@ use corten_base::{Element, Result};
 use corten_numerics::Factorization;
 use reflectors::Reflectors;
 
-/// With fewer elements, plain rotations are quicker.
+/// With fewer elements, faer's methods are as quick.
 const FEWEST: usize = 2000;
 
 /// Elements in the widest vector, and rows that a kernel takes together.
@@ -69,10 +69,12 @@ impl<T: Real> Padded<T> {
     }
 }
 
-/// Scales the largest value to about 1, by a power of two. Returns the factor that undoes this.
+/// Scales the largest value by a power of two. Returns the factor that undoes this.
 fn normalize<T: Real>(values: &mut [T]) -> f64 {
+    /// Any sum of squares then fits float32, with the most room below for values that are far smaller.
+    const EXPONENT: i64 = 36;
     let bits = dispatch!(_simd => values.iter().fold(0, |most, value| most.max(value.cast::<f64>().abs().to_bits())));
-    let exponent = i64::from(exponent_of(f64::from_bits(bits)).unwrap_or(0));
+    let exponent = i64::from(exponent_of(f64::from_bits(bits)).unwrap_or(0)) - EXPONENT;
     let factor: T = power_of_two(-exponent).cast();
     dispatch!(_simd => values.iter_mut().for_each(|value| *value *= factor));
     power_of_two(exponent)

@@ -1,14 +1,14 @@
 //! Householder's reflections `I - τ u uᵀ`, which are applied in blocks as two products.
 
-use super::Padded;
+use super::{LANES, Padded};
 use crate::arrays::matrix::{Matrix, MatrixMut};
-use crate::gemm::{Epilogue, Packed, dot_rows, multiply_by_panels};
+use crate::gemm::{Epilogue, Packed, accumulate, dot_rows, multiply_by_panels};
 use crate::math::lanes::sum_of;
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::numerics::rows::add_rows;
 use crate::simd::isa::Present;
-use corten_base::{Element, Result};
+use corten_base::{Element, Error, Result};
 use std::ops::Range;
 
 /// So many columns reflect each other one by one.
@@ -30,7 +30,7 @@ pub(super) struct Reflection<T> {
 }
 
 impl<T: Real> Reflection<T> {
-    /// Replaces the values, which are in units of their matrix's largest, by `u`.
+    /// Replaces the values, whose matrix is normalized, by `u`.
     pub fn of(values: &mut [T]) -> Reflection<T> {
         // Squares below this may have lost digits, and are far too small to count.
         let least = if T::IS_SINGLE { 1e-26 } else { 1e-280 };
@@ -124,29 +124,36 @@ fn reflect<T: Real>(
     if height == 0 {
         return Ok(());
     }
-    // A row's dot product with each of these is the multiple of that reflector's vector which it gets in all.
-    let (mut probes, mut overlaps) = (Scratch::<T>::new(count * len)?, Scratch::<T>::new(count)?);
+    let turned = (count > FEW).then(|| Packed::new(isa, vectors.transposed())).transpose()?;
+    let dots_of = |rows: Matrix<T>| {
+        let mut dots = Scratch::<T>::new(rows.rows() * count)?;
+        match &turned {
+            Some(turned) => {
+                multiply_by_panels(rows.into(), turned, &Epilogue::NONE, MatrixMut::new(&mut dots, count))?
+            }
+            None => dispatch!(isa, simd => for (row, own) in dots.chunks_exact_mut(count).enumerate() {
+                dot_rows(simd, rows.row(row), vectors, own);
+            }),
+        }
+        Ok::<_, Error>(dots)
+    };
+    // A row's dot products with the vectors, times this, are the multiples of the vectors that it gets in all.
+    let (overlaps, width) = (dots_of(vectors)?, count.next_multiple_of(LANES));
+    let (mut mixing, mut factors) = (Scratch::<T>::zeroed(count * width)?, Scratch::<T>::new(count)?);
     dispatch!(isa, simd => for turn in 0..count {
-        let (at, earlier) = if is_backwards { (count - 1 - turn, count - turn..count) } else { (turn, 0..turn) };
-        let (vector, overlaps) = (vectors.row(at), &mut overlaps[..turn]);
-        dot_rows(simd, vector, vectors.block(earlier, 0..len), overlaps);
-        overlaps.iter_mut().for_each(|overlap| *overlap = -taus[at] * *overlap);
-        let (before, rest) = probes.split_at_mut(at * len);
-        let (probe, after) = rest.split_at_mut(len);
-        probe.iter_mut().zip(vector).for_each(|(slot, &value)| *slot = -taus[at] * value);
-        add_rows(simd, overlaps, (if is_backwards { after } else { before }, len), probe);
+        let (at, later) = if is_backwards { (turn, 0..turn) } else { (count - 1 - turn, count - turn..count) };
+        let (before, rest) = mixing.split_at_mut(at * width);
+        let ((own, after), factors) = (rest.split_at_mut(width), &mut factors[..turn]);
+        factors.iter_mut().zip(&overlaps[at * count..][later]).for_each(|(factor, &overlap)| *factor = -taus[at] * overlap);
+        add_rows(simd, factors, (if is_backwards { before } else { after }, width), own);
+        own[at] = -taus[at];
     });
-    let (mut multiples, probes) =
-        (Scratch::<T>::new(height * count)?, Matrix::row_major(&probes, count, len));
-    let old = Matrix::row_major(rows, height, pitch).block(0..height, 0..len);
-    if count.min(height) <= 2 * FEW {
-        dispatch!(isa, simd => for (row, own) in multiples.chunks_exact_mut(count).enumerate() {
-            dot_rows(simd, old.row(row), probes, own);
-        });
-    } else {
-        let target = MatrixMut::new(&mut multiples, count);
-        multiply_by_panels(old.into(), &Packed::new(isa, probes.transposed())?, &Epilogue::NONE, target)?;
-    }
+    let (dots, mut multiples) = (
+        dots_of(Matrix::row_major(rows, height, pitch).block(0..height, 0..len))?,
+        Scratch::zeroed(height * count)?,
+    );
+    let mixing = Matrix::row_major(&mixing, count, width).block(0..count, 0..count);
+    accumulate(Matrix::row_major(&dots, height, count), mixing, MatrixMut::new(&mut multiples, count))?;
     multiply_by_panels(
         Matrix::row_major(&multiples, height, count).into(),
         &Packed::new(isa, vectors)?,
