@@ -99,27 +99,28 @@ fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) 
     let (size, rows, group) = (results.len(), results.len() / pitch, 4 * BLOCK / pitch);
     let filled = inputs.iter().filter(|input| input.layout.size() > 0);
     let inputs = filled.map(|input| input.untransposed()).collect::<Result<SmallVec<[_; 4]>>>()?;
-    let work = pitch + 8 * inputs.len();
+    let (work, views) = (pitch + 8 * inputs.len(), inputs.iter().map(|input| input.view()));
+    let sources: SmallVec<[_; 4]> =
+        views.map(|input| (input, spacing(input.layout, input.layout.size() / rows))).collect();
     threads::for_chunks(
         results,
         threads::items_per_task(rows, work) * pitch,
         size / pitch * work,
         |start, chunk| {
-            let views = inputs.iter().map(|input| input.view());
-            let mut readers: SmallVec<[_; 2]> =
-                views.map(|input| (input, input.layout.size() / rows, None)).collect();
+            let mut readers: SmallVec<[_; 2]> = sources.iter().map(|_| None).collect();
             for (row, block) in (start / pitch..).step_by(group).zip(chunk.chunks_mut(group * pitch)) {
                 let (count, mut column) = (block.len() / pitch, 0);
-                for (input, len, reader) in &mut readers {
-                    let pieces = match spacing(input.layout, *len) {
+                for (&(input, spacing), reader) in sources.iter().zip(&mut readers) {
+                    let len = input.layout.size() / rows;
+                    let pieces = match spacing {
                         Some(apart) => (&input.storage()[input.layout.offset() + row * apart..], apart),
                         None => {
-                            let reader = reader.get_or_insert_with(|| Reader::new(*input, input.dtype));
-                            (cast_slice(reader.read_bytes(row * *len, count * *len)?), *len)
+                            let reader = reader.get_or_insert_with(|| Reader::new(input, input.dtype));
+                            (cast_slice(reader.read_bytes(row * len, count * len)?), len)
                         }
                     };
-                    copy_rows(pieces, [count, *len], (&mut block[column..], pitch));
-                    column += *len;
+                    copy_rows(pieces, [count, len], (&mut block[column..], pitch));
+                    column += len;
                 }
             }
             Ok(())

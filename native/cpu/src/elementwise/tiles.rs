@@ -193,7 +193,7 @@ impl Steps {
 #[derive(Clone, Copy)]
 struct Block {
     values: *const f32,
-    /// Zero for one number throughout. Only its first tile then takes room in the cache.
+    /// Masks the position. It is zero for one number throughout, whose first tile alone then takes room in the cache.
     moves: usize,
     is_writable: bool,
 }

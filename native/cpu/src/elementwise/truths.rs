@@ -52,8 +52,8 @@ pub(super) fn plan(primitive: &Primitive) -> Option<(Plan, Primitive)> {
         Primitive::Binary(Lte, F32) => comparing!(<=),
         Primitive::Binary(Gt, F32) => comparing!(>),
         Primitive::Binary(Gte, F32) => comparing!(>=),
-        Primitive::Binary(LogicalAnd, _) => return arithmetic(Mul),
-        Primitive::Binary(LogicalOr, _) => return arithmetic(Maximum),
+        Primitive::Binary(LogicalAnd, DType::Bool) => return arithmetic(Mul),
+        Primitive::Binary(LogicalOr, DType::Bool) => return arithmetic(Maximum),
         Primitive::Unary(UnaryOp::LogicalNot, _) => {
             |inputs, output| simple(inputs, output, |x: f32| f32::from(x == 0.0))
         }

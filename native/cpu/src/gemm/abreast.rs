@@ -16,7 +16,9 @@ const GROUP: usize = 64;
 const MOST_ELEMENTS: usize = 80;
 
 pub(super) fn suits(Sizes { rows, depth, columns }: Sizes, count: usize) -> bool {
-    count >= GROUP
+    // A longer dot product is summed in another order, whatever the size of its batch.
+    (rows * columns > 1 || depth <= 4)
+        && count >= GROUP
         && columns <= 5
         && rows.max(depth) <= MOST_ELEMENTS
         && rows * depth + (rows + depth) * columns <= MOST_ELEMENTS

@@ -128,7 +128,7 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
         if count == 1 {
             let [of_left, of_right] = pairs(0);
             let (own_left, own_right) = (matrix_at(left, of_left), matrix_at(right, of_right));
-            if shallow::suits(sizes) {
+            if shallow::suits::<T>(sizes) {
                 let (left, right) = (left.with(&own_left).typed::<T>(|_| true)?, right.with(&own_right).dense::<T>()?);
                 return shallow::multiply(Matrix::in_batch(left.view(), 0), right.values(), results);
             }

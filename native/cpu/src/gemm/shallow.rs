@@ -3,6 +3,7 @@
 use super::small::Sizes;
 use crate::arrays::matrix::Matrix;
 use crate::math::number::Real;
+use crate::simd::caches::caches;
 use crate::simd::{BUNDLE, Floats, Simd};
 use crate::threads;
 use corten_base::Result;
@@ -12,8 +13,12 @@ const MOST_DEPTH: usize = 8;
 /// The widest bundle.
 const FEWEST_COLUMNS: usize = 64;
 
-pub(super) fn suits(Sizes { rows, depth, columns }: Sizes) -> bool {
-    rows > 1 && depth <= MOST_DEPTH && columns >= FEWEST_COLUMNS
+/// Every pair of rows reads the whole right operand, which must stay in the L2 cache.
+pub(super) fn suits<T>(Sizes { rows, depth, columns }: Sizes) -> bool {
+    rows > 1
+        && depth <= MOST_DEPTH
+        && columns >= FEWEST_COLUMNS
+        && depth * columns * size_of::<T>() <= caches().second / 2
 }
 
 /// The right operand is dense. Each result is summed in the order of the tiles.

@@ -176,6 +176,15 @@ pub(crate) fn draw(law: Law, keys: View, parameters: &[View], output: &mut Outpu
         }),
         Law::Normal(DType::F32) => in_batches(keys, output, &single_normals),
         Law::Normal(_) => in_batches(keys, output, &normals),
+        // The same product by halves of words, for which there are vector instructions.
+        Law::Below(bound @ ..=0xffff_ffff) => {
+            in_batches(keys, output, &|[lows, highs], results: &mut [i64]| {
+                dispatch!(_simd => for (result, (&low, &high)) in results.iter_mut().zip(lows.iter().zip(highs)) {
+                    let step = |carry: u64, half: u64| (u64::from(half as u32) * u64::from(bound as u32) + carry) >> 32;
+                    *result = step(step(step(step(0, low), low >> 32), high), high >> 32) as i64;
+                })
+            })
+        }
         Law::Below(bound) => in_batches(keys, output, &|[lows, highs], results: &mut [i64]| {
             for (result, (&low, &high)) in results.iter_mut().zip(lows.iter().zip(highs)) {
                 *result = below([low, high], bound);

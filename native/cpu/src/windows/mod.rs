@@ -147,10 +147,13 @@ impl Unfolding {
         let lanes = Lanes::<T, S>::LEN;
         for run in &self.runs {
             let (terms, totals) = (&rows[run.unfolded..], &mut plane[run.source..]);
-            if run.is_pair {
-                for (index, totals) in totals[..2 * run.len].chunks_mut(2 * lanes).enumerate() {
-                    let (even, odd) = (&terms[index * lanes..], &terms[index * lanes + self.pitch..]);
-                    let [low, high] = simd.interleave(Lanes::within(simd, even), Lanes::within(simd, odd));
+            if self.stride == 2 {
+                for (index, totals) in
+                    totals[..2 * run.len - usize::from(!run.is_pair)].chunks_mut(2 * lanes).enumerate()
+                {
+                    let odd = if run.is_pair { &terms[index * lanes + self.pitch..] } else { &[] };
+                    let [low, high] = simd
+                        .interleave(Lanes::within(simd, &terms[index * lanes..]), Lanes::within(simd, odd));
                     add(simd, low, totals);
                     if totals.len() > lanes {
                         add(simd, high, &mut totals[lanes..]);

@@ -183,8 +183,9 @@ pub(super) fn reversed(c: &Call, x: &Tensor, lengths: &Tensor) -> Result<Tensor>
 /// The values, where each is first, where each input is among them, and their counts.
 fn unique(c: &Call, axis: Option<i64>, is_sorted: bool) -> Result<Vec<Tensor>> {
     let found = ops::unique(&c.input(0)?, axis, true)?;
+    let counts = found.counts()?;
     let inverse = ops::reshape(&found.inverse.expect("it was asked for"), &[-1])?;
-    let mut firsts = c.full(found.counts.shape(), i64::MAX, &inverse)?;
+    let mut firsts = c.full(counts.shape(), i64::MAX, &inverse)?;
     ops::set(
         &mut firsts,
         &[Index::Array(inverse.clone())],
@@ -192,7 +193,7 @@ fn unique(c: &Call, axis: Option<i64>, is_sorted: bool) -> Result<Vec<Tensor>> {
         Some(ReduceOp::Min),
     )?;
     if is_sorted {
-        return Ok(vec![found.values, firsts, inverse, found.counts]);
+        return Ok(vec![found.values, firsts, inverse, counts]);
     }
     let order = ops::arg_sort(&firsts, 0, true)?;
     let inverse = ops::take(&ops::arg_sort(&order, 0, true)?, &inverse, None)?;
@@ -200,6 +201,6 @@ fn unique(c: &Call, axis: Option<i64>, is_sorted: bool) -> Result<Vec<Tensor>> {
         ops::take(&found.values, &order, axis)?,
         ops::take(&firsts, &order, None)?,
         inverse,
-        ops::take(&found.counts, &order, None)?,
+        ops::take(&counts, &order, None)?,
     ])
 }

@@ -158,7 +158,15 @@ pub struct Distinct {
     pub values: Tensor,
     /// Where each input lies among the values, if that was asked for.
     pub inverse: Option<Tensor>,
-    pub counts: Tensor,
+    /// Where each value starts among the sorted inputs, and how many those are.
+    starts: (Tensor, usize),
+}
+
+impl Distinct {
+    pub fn counts(&self) -> Result<Tensor> {
+        let (starts, len) = &self.starts;
+        diff(&concat(&[starts.clone(), starts.beside(|| full(&[1], *len as i64, DType::I64))?], 0)?, 1, 0)
+    }
 }
 
 /// The distinct elements, or the distinct slices along an axis.
@@ -206,6 +214,5 @@ pub fn unique(x: &Tensor, axis: Option<i64>, wants_inverse: bool) -> Result<Dist
             (x.beside(|| zeros(&[len], DType::I64))?, scan(ReduceOp::Sum, &is_first, Scan::along(0))?);
         scatter_into(OP, &mut inverse, (0, &[order]), &sub(&groups, 1)?, None).map(|()| inverse)
     });
-    let counts = diff(&concat(&[starts, x.beside(|| full(&[1], len as i64, DType::I64))?], 0)?, 1, 0)?;
-    Ok(Distinct { values, inverse: inverse.transpose()?, counts })
+    Ok(Distinct { values, inverse: inverse.transpose()?, starts: (starts, len) })
 }

@@ -335,3 +335,18 @@ fn large_windows_are_summed_accurately() {
     let axis = Axis { len: 201, size: 200, stride: 1, dilation: 1, padding: [0; 2] };
     check_convolution(&[axis; 2], [1, 1, 1, 2], DType::F32, Arrangement::Dense);
 }
+
+#[test]
+fn a_masked_region_has_one_gradient_in_every_layout() {
+    let pixels =
+        ops::move_axis(&ops::full(&[1, 4, 5, 8], f64::NEG_INFINITY, DType::F32).unwrap(), -1, 1).unwrap();
+    let how = PoolWindows { kernel: &[3, 3], stride: &[1], padding: &[1], ceil: false };
+    let gradient = |x: Tensor| {
+        let pullback =
+            vjp(|inputs: Vec<Tensor>| Ok(vec![ops::pool(Pool::Max, &inputs[0], how)?]), &[x], &[0])
+                .unwrap()
+                .1;
+        pullback.apply(&[Some(random(1, pixels.shape(), DType::F32))]).unwrap().remove(0)
+    };
+    assert_close(&gradient(pixels.clone()), &values(&gradient(ops::contiguous(&pixels).unwrap())), 2.0);
+}

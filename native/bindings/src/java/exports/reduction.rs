@@ -50,7 +50,7 @@ natives! {
 
     fn unique(x: Tensor, has_axis: bool, axis: i64, inverse: bool, counts: bool) -> Vec<Tensor> {
         let (distinct, nothing) = (ops::unique(&x, has_axis.then_some(axis), inverse)?, ops::iota(0)?);
-        let counts = if counts { distinct.counts } else { nothing.clone() };
+        let counts = if counts { distinct.counts()? } else { nothing.clone() };
         Ok(vec![distinct.values, distinct.inverse.unwrap_or(nothing), counts])
     }
 }

@@ -15,6 +15,7 @@ pub(in crate::windows) struct Pixels<'a> {
     outer: &'a [Slide],
     last: Slide,
     channels: usize,
+    taps: usize,
     /// Of each term of a sum.
     share: f64,
 }
@@ -27,6 +28,7 @@ impl<'a> Pixels<'a> {
             outer,
             last,
             channels: channels.len,
+            taps: op.taps(),
             share: op.divisor().recip(),
         })
     }
@@ -44,7 +46,7 @@ impl<'a> Pixels<'a> {
 
     /// Where a window's pixels start within a line.
     #[inline(always)]
-    fn taps(&self, place: usize) -> impl Iterator<Item = usize> + Clone + use<> {
+    fn pixels(&self, place: usize) -> impl Iterator<Item = usize> + Clone + use<> {
         let (last, channels) = (self.last, self.channels);
         (0..last.size)
             .map(move |tap| last.position(place, tap) as usize)
@@ -68,7 +70,7 @@ impl<'a> Pixels<'a> {
                     dispatch!(simd => {
                         combine_runs(simd, (op.is_max, share), input, starts.iter().copied(), merged.len(), &mut merged);
                         for place in 0..last.places {
-                            combine_runs(simd, (op.is_max, T::ONE), &merged, self.taps(place), channels, &mut results[place * channels..]);
+                            combine_runs(simd, (op.is_max, T::ONE), &merged, self.pixels(place), channels, &mut results[place * channels..]);
                         }
                     });
                 }
@@ -105,7 +107,7 @@ impl<'a> Pixels<'a> {
                         dispatch!(simd => for place in 0..last.places {
                             window.clear();
                             for line in &starts {
-                                window.extend(self.taps(place).map(|tap| line + tap));
+                                window.extend(self.pixels(place).map(|tap| line + tap));
                             }
                             self.spread(simd, inputs, (line * last.places + place) * channels, &window, (start, chunk));
                         });
@@ -134,7 +136,9 @@ impl<'a> Pixels<'a> {
             if let [_, pooled, results] = *inputs {
                 let (largest, one) =
                     (Lanes::<T, S>::within(simd, &results[at..]), Lanes::<T, S>::splat(simd, T::ONE));
-                let mut count = Lanes::<T, S>::splat(simd, T::ZERO);
+                // Padding ties with a maximum of minus infinity, as it does in the other layouts.
+                let padding = Lanes::<T, S>::splat(simd, ((self.taps - window.len()) as i32).cast());
+                let mut count = padding.where_largest(Lanes::splat(simd, T::LOWEST), largest);
                 for &tap in window {
                     count = count + one.where_largest(Lanes::within(simd, &pooled[tap + channel..]), largest);
                 }

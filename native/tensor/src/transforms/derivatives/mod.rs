@@ -22,7 +22,9 @@ use crate::Tensor;
 use crate::apply::{Results, apply, apply_several, apply_to};
 use crate::ops::{self, Over, broadcast_to, cast, reshaped};
 use corten_base::shape::Tuple;
-use corten_base::{BinaryOp, DType, Error, Kind, PoolOp, Primitive, ReduceOp, Reduction, Result, ensure};
+use corten_base::{
+    BinaryOp, DType, Error, Kind, PoolOp, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure,
+};
 
 /// A primitive with its primals. Those that [`Saved`] leaves out may have only their types.
 #[derive(Clone, Copy)]
@@ -129,6 +131,10 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
     };
     let pulled = match *at.primitive {
         Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, _) | Select(_) => {
+            each(&|input| elementwise::scale(at, input, g, true))?
+        }
+        // Two quick passes in the cache cost less than tracing them.
+        Unary(UnaryOp::Relu | UnaryOp::Neg, _) if g.size() < 1 << 19 => {
             each(&|input| elementwise::scale(at, input, g, true))?
         }
         Unary(..) | Binary(..) => {
