@@ -20,7 +20,7 @@ use std::ops::Range;
 const FEW: usize = 16;
 
 /// A matrix of up to this size is not halved at all.
-const SMALL: usize = 40;
+const SMALL: usize = 32;
 
 /// Right-hand sides that one thread solves for.
 const SIDES: usize = 64;
