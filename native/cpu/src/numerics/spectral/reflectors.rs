@@ -32,8 +32,8 @@ pub(super) struct Reflection<T> {
 impl<T: Real> Reflection<T> {
     /// Replaces the values, whose matrix is normalized, by `u`.
     pub fn of(values: &mut [T]) -> Reflection<T> {
-        // Squares below this may have lost digits, and are far too small to count.
-        let least = if T::IS_SINGLE { 1e-26 } else { 1e-280 };
+        // Below this the rest is far too small to count, and a matrix of low rank would dwindle into slow denormals.
+        let least = if T::IS_SINGLE { 1e-18 } else { 1e-200 };
         let (first, rest) = (std::mem::replace(&mut values[0], T::ONE), &mut values[1..]);
         let squares = dispatch!(simd => sum_of(simd, rest, T::ZERO, #[inline(always)] |x| x * x));
         if squares < least {
