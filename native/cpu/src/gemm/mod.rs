@@ -9,6 +9,7 @@ mod best;
 mod block;
 pub mod coded;
 mod compact;
+pub(crate) mod complex;
 mod dot;
 mod epilogue;
 mod exact;
@@ -110,10 +111,16 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
     {
         return result;
     }
+    let (rows, columns) = (output.shape[output.shape.len() - 2], right.width());
+    if output.dtype == DType::C64
+        && complex::suits(rows, left.width(), columns)
+        && !is_costly_to_copy(left, right, output.size())
+    {
+        return complex::multiply(left, right, pairs, output.values());
+    }
     if output.dtype.kind() != Kind::Float {
         return with_number!(output.dtype, T => output.write_as(|results| exact::multiply::<T>(left, right, pairs, results)));
     }
-    let (rows, columns) = (output.shape[output.shape.len() - 2], right.width());
     let count = output.size() / (rows * columns);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let sizes = small::Sizes { rows, depth: left.width(), columns };

@@ -3,7 +3,7 @@
 
 use super::{Outcome, factor_one};
 use crate::math::totals::{Inexact, Product, exponent_of, power_of_two};
-use corten_numerics::{Factorization, Field};
+use corten_base::Factor;
 use smallvec::{SmallVec, smallvec};
 
 /// Element `(row, column)` is divided by two to the power of `rows[row] + columns[column]`.
@@ -37,14 +37,14 @@ pub(super) fn has_huge<T: Inexact>(sides: &[T]) -> bool {
 
 impl Balance {
     /// None if the largest value of every row and column is moderate.
-    fn of<T: Inexact>(kind: Factorization, matrix: &[T], height: usize) -> Option<Balance> {
+    fn of<T: Inexact>(kind: Factor, matrix: &[T], height: usize) -> Option<Balance> {
         if are_moderate(matrix) {
             return None;
         }
         let width = matrix.len() / height;
         let (mut of_rows, mut of_columns) = (vec![0f64; height], vec![0f64; width]);
         for (row, (values, largest)) in matrix.chunks(width).zip(&mut of_rows).enumerate() {
-            let read = if kind == Factorization::Eigh { row + 1 } else { width };
+            let read = if kind == Factor::Eigh { row + 1 } else { width };
             for (value, of_column) in values[..read].iter().zip(&mut of_columns) {
                 let size = T::size(value.widen());
                 (*largest, *of_column) = (largest.max(size), of_column.max(size));
@@ -55,13 +55,13 @@ impl Balance {
         rows.iter().chain(&columns).flatten().find(|each| each.abs() > T::MAX_EXPONENT / 4)?;
         let or_zero = |exponents: Vec<Option<i32>>| exponents.iter().map(|each| each.unwrap_or(0)).collect();
         match kind {
-            Factorization::Cholesky => None,
-            Factorization::Qr => Some(Balance { rows: vec![0; height], columns: or_zero(columns) }),
-            Factorization::Svd { .. } | Factorization::Eigh => Some(Balance {
+            Factor::Cholesky => None,
+            Factor::Qr => Some(Balance { rows: vec![0; height], columns: or_zero(columns) }),
+            Factor::Svd { .. } | Factor::Eigh => Some(Balance {
                 rows: vec![rows.into_iter().flatten().max()?; height],
                 columns: vec![0; width],
             }),
-            Factorization::Solve | Factorization::Pivots => {
+            Factor::Solve | Factor::Determinant => {
                 let rows: Vec<i32> = or_zero(rows);
                 let largest = |column: usize| {
                     (0..height)
@@ -79,7 +79,7 @@ impl Balance {
         scaled
     }
 
-    fn solve<T: Inexact + Field>(&self, matrix: &[T], right: &[T], results: &mut [T]) -> Outcome {
+    fn solve<T: Inexact>(&self, matrix: &[T], right: &[T], results: &mut [T]) -> Outcome {
         let (size, mut scaled) = (self.rows.len(), right.to_vec());
         let count = right.len() / size;
         // A matrix that stays as it is may have small pivots, which leave no room to scale a side up.
@@ -93,22 +93,22 @@ impl Balance {
         };
         let units: Vec<i32> = (0..count).map(unit).collect();
         shift(&mut scaled, count, |row, side| -self.rows[row] - units[side]);
-        let outcome = factor_one(Factorization::Solve, &self.apply(matrix), size, &scaled, &mut [results]);
+        let outcome = factor_one(Factor::Solve, &self.apply(matrix), size, &scaled, &mut [results]);
         shift(results, count, |row, side| units[side] - self.columns[row]);
         outcome
     }
 }
 
 /// [`factor_one`], but the pivots are multiplied into the determinant.
-pub(crate) fn factor<T: Inexact + Field>(
-    kind: Factorization,
+pub(crate) fn factor<T: Inexact>(
+    kind: Factor,
     matrix: &[T],
     height: usize,
     right: &[T],
     results: &mut [&mut [T]],
 ) -> Outcome {
     let (balance, width) = (Balance::of(kind, matrix, height), matrix.len() / height);
-    if kind == Factorization::Pivots {
+    if kind == Factor::Determinant {
         let (scaled, mut pivots): (_, SmallVec<[T; 16]>) =
             (balance.as_ref().map(|own| own.apply(matrix)), smallvec![T::ZERO; height]);
         let outcome =
@@ -122,12 +122,12 @@ pub(crate) fn factor<T: Inexact + Field>(
     let Some(balance) = balance.or_else(neutral) else {
         return factor_one(kind, matrix, height, right, results);
     };
-    if kind == Factorization::Solve {
+    if kind == Factor::Solve {
         return balance.solve(matrix, right, results[0]);
     }
     let outcome = factor_one(kind, &balance.apply(matrix), height, right, results);
     // R, the singular values or the eigenvalues.
-    let scaled = &mut *results[usize::from(kind != Factorization::Eigh)];
+    let scaled = &mut *results[usize::from(kind != Factor::Eigh)];
     shift(scaled, width, |_, column| balance.rows[0] + balance.columns[column]);
     outcome
 }

@@ -213,7 +213,7 @@ fn eliminate_panel<T: Real + Float, S: Simd>(
     Some(pivots)
 }
 
-fn swap_rows<T>(values: &mut [T], pitch: usize, rows: [usize; 2]) {
+pub(super) fn swap_rows<T>(values: &mut [T], pitch: usize, rows: [usize; 2]) {
     if let Ok([first, second]) = values.get_disjoint_mut(rows.map(|row| row * pitch..(row + 1) * pitch)) {
         first.swap_with_slice(second);
     }

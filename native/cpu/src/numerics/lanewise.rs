@@ -9,8 +9,7 @@ use crate::memory::Scratch;
 use crate::simd::isa::Present;
 use crate::simd::{Floats, Lanes, Simd};
 use crate::{Output, View, threads};
-use corten_base::{Kind, Result};
-use corten_numerics::Factorization;
+use corten_base::{Factor, Kind, Result};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Of a matrix with its right-hand sides. More would leave the L1 cache.
@@ -19,10 +18,10 @@ const MOST_ELEMENTS: usize = 640;
 const FEWEST_MATRICES: usize = 4;
 
 /// Returns false if the matrices must be taken one by one: so if any is singular, or has extreme values.
-pub(super) fn factor(kind: Factorization, inputs: &[View], output: &mut Output) -> Result<bool> {
+pub(super) fn factor(kind: Factor, inputs: &[View], output: &mut Output) -> Result<bool> {
     let (batch, size) = (inputs[0].shape()[0], inputs[0].shape()[1]);
     let sides = inputs.get(1).map_or(0, View::width);
-    let serves = matches!(kind, Factorization::Solve | Factorization::Pivots | Factorization::Cholesky)
+    let serves = matches!(kind, Factor::Solve | Factor::Determinant | Factor::Cholesky)
         && output.dtype.kind() == Kind::Float
         && batch >= FEWEST_MATRICES
         && size * (size + sides) <= MOST_ELEMENTS
@@ -63,7 +62,7 @@ struct Group<T> {
 
 impl<T: Real + Inexact> Group<T> {
     /// Returns false if a matrix is singular or not definite.
-    fn factor(&mut self, kind: Factorization, matrices: &[T], rights: &[T], results: &mut [T]) -> bool {
+    fn factor(&mut self, kind: Factor, matrices: &[T], rights: &[T], results: &mut [T]) -> bool {
         let (size, sides, lanes) = (self.size, self.sides, self.isa.lanes::<T>());
         let count = matrices.len() / (size * size);
         if count < lanes {
@@ -75,20 +74,20 @@ impl<T: Real + Inexact> Group<T> {
             target.block(0..len, 0..count).copy_from(Matrix::row_major(source, count, len).transposed());
         }
         dispatch!(self.isa, simd => match kind {
-            Factorization::Cholesky => cholesky(simd, left, size),
+            Factor::Cholesky => cholesky(simd, left, size),
             _ => solve(simd, left, right, size, sides),
         });
         let pivots = |lane: usize| left[lane..].iter().step_by((size + 1) * lanes).copied();
         if !(0..count).flat_map(pivots).all(|pivot| pivot != T::ZERO && !pivot.is_nan()) {
             return false;
         }
-        if kind == Factorization::Pivots {
+        if kind == Factor::Determinant {
             for (lane, result) in results.iter_mut().enumerate() {
                 *result = pivots(lane).fold(Product::new(), Product::with).value();
             }
             return true;
         }
-        let (source, len) = (if kind == Factorization::Solve { right } else { left }, results.len() / count);
+        let (source, len) = (if kind == Factor::Solve { right } else { left }, results.len() / count);
         let source = Matrix::row_major(source, len, lanes).block(0..len, 0..count);
         MatrixMut::new(results, len).copy_from(source.transposed());
         true

@@ -1,6 +1,7 @@
-//! Factorizations and FFTs of batches. Those that are not written here come from `corten_numerics`.
+//! Factorizations and FFTs of batches.
 
 mod balance;
+mod complex;
 mod elimination;
 mod fourier;
 mod lanewise;
@@ -11,71 +12,87 @@ mod spectral;
 mod tiny;
 
 use crate::arrays::matrix::Matrix;
+use crate::math::number::Real;
 use crate::math::totals::Inexact;
 use crate::memory::check_room;
 use crate::threads::Shared;
 use crate::{Output, View, threads};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use corten_base::{Factor, Kind, Result, invalid};
-use corten_numerics::{Factorization, Field};
 pub(crate) use fourier::{fft, real_fft};
+use num_traits::Float;
 use smallvec::SmallVec;
 
 /// Or what is wrong with the matrix.
 type Outcome = Result<Result<(), &'static str>>;
 
-/// [`Field::factor`], by Corten's own methods where they serve.
-fn factor_one<T: Inexact + Field>(
-    kind: Factorization,
+/// `right` is empty except for a solve, and a determinant comes as a factor for each row. Cholesky's factor and
+/// eigenvalues read only the lower triangle, whose diagonal is real. An infinity or NaN in what is read gives NaN.
+fn factor_one<T: Inexact>(
+    kind: Factor,
     matrix: &[T],
     rows: usize,
     right: &[T],
     results: &mut [&mut [T]],
 ) -> Outcome {
-    let is_elimination =
-        matches!(kind, Factorization::Solve | Factorization::Pivots | Factorization::Cholesky);
-    let serves = (is_elimination || spectral::suits(kind, rows, matrix.len() / rows))
-        && T::DTYPE.kind() == Kind::Float
-        && dispatch!(_simd => matrix.iter().fold(true, |all, value| all & value.is_bounded()));
-    if !serves {
-        return Ok(T::factor(kind, matrix, rows, right, results));
+    let columns = matrix.len() / rows;
+    let are_bounded =
+        |values: &[T]| dispatch!(_simd => values.iter().fold(true, |all, value| all & value.is_bounded()));
+    let is_usable = are_bounded(matrix)
+        || matches!(kind, Factor::Cholesky | Factor::Eigh)
+            && (0..rows).all(|row| are_bounded(&matrix[row * columns..][..=row]));
+    if !is_usable {
+        let nan = T::narrow(T::each_part(T::ZERO.widen(), |_| f64::NAN));
+        results.iter_mut().for_each(|result| result.fill(nan));
+        return Ok(Ok(()));
     }
-    corten_base::with_type!(T::DTYPE, [F32: f32, F64: f64], R => {
-        if !is_elimination {
-            let mut results: SmallVec<[&mut [R]; 3]> = results.iter_mut().map(|result| cast_slice_mut(result)).collect();
-            return spectral::factor(kind, Matrix::row_major(cast_slice(matrix), rows, matrix.len() / rows), &mut results).map(Ok);
-        }
-        let (matrix, result): (&[R], _) = (cast_slice(matrix), cast_slice_mut(results[0]));
-        Ok(match kind {
-            Factorization::Solve => elimination::solve(matrix, rows, cast_slice(right), result)?.then_some(()).ok_or("the matrix is singular"),
-            Factorization::Pivots => Ok(elimination::pivots(matrix, rows, result)?),
-            _ => elimination::cholesky(matrix, rows, result)?.then_some(()).ok_or("the matrix is not positive definite"),
+    let has_factors = if T::DTYPE.kind() == Kind::Float {
+        corten_base::with_type!(T::DTYPE, [F32: f32, F64: f64], R => {
+            factor_real::<R>(kind, cast_slice(matrix), rows, cast_slice(right), &mut cast_each(results))
         })
-    })
+    } else {
+        complex::factor(kind, cast_slice(matrix), rows, cast_slice(right), &mut cast_each(results))
+    };
+    let fault =
+        if kind == Factor::Solve { "the matrix is singular" } else { "the matrix is not positive definite" };
+    Ok(has_factors?.then_some(()).ok_or(fault))
+}
+
+fn cast_each<'a, From: Pod, To: Pod>(slices: &'a mut [&mut [From]]) -> SmallVec<[&'a mut [To]; 3]> {
+    slices.iter_mut().map(|slice| cast_slice_mut(slice)).collect()
+}
+
+/// Returns whether the matrix has such factors.
+fn factor_real<T: Real + Float>(
+    kind: Factor,
+    values: &[T],
+    rows: usize,
+    right: &[T],
+    results: &mut [&mut [T]],
+) -> Result<bool> {
+    let matrix = Matrix::row_major(values, rows, values.len() / rows);
+    match (kind, results) {
+        (Factor::Solve, [solution]) => return elimination::solve(values, rows, right, solution),
+        (Factor::Cholesky, [lower]) => return elimination::cholesky(values, rows, lower),
+        (Factor::Determinant, [pivots]) => elimination::pivots(values, rows, pivots),
+        (Factor::Qr, [q, r]) => spectral::qr(matrix, [q, r]),
+        (Factor::Eigh, [values, vectors]) => spectral::eigh(matrix, values, vectors),
+        (Factor::Svd { full }, [left, values, right]) => spectral::svd(matrix, full, [left, values, right]),
+        _ => unreachable!("{} has other results", kind.name()),
+    }
+    .map(|()| true)
 }
 
 /// The matrices are not empty.
-pub(crate) fn factor(factor: Factor, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
-    let kind = match factor {
-        Factor::Solve => Factorization::Solve,
-        Factor::Determinant => Factorization::Pivots,
-        Factor::Cholesky => Factorization::Cholesky,
-        Factor::Qr => Factorization::Qr,
-        Factor::Svd { full } => Factorization::Svd { full },
-        Factor::Eigh => Factorization::Eigh,
-    };
+pub(crate) fn factor(kind: Factor, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
     if !lanewise::factor(kind, inputs, &mut outputs[0])? && !orthogonal::factor(kind, inputs[0], outputs)? {
-        factor_each((factor, kind), inputs, outputs)?;
+        factor_each(kind, inputs, outputs)?;
     }
     signs::settle(kind, outputs);
     Ok(())
 }
 
-fn factor_each(
-    (factor, kind): (Factor, Factorization),
-    inputs: &[View],
-    outputs: &mut [Output],
-) -> Result<()> {
+fn factor_each(kind: Factor, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
     let (batch, rows) = (inputs[0].shape()[0], inputs[0].shape()[1]);
     let lens: Vec<usize> = outputs.iter().map(|output| output.size() / batch).collect();
     with_inexact!(outputs[0].dtype, T => {
@@ -94,8 +111,8 @@ fn factor_each(
             let results = shared.iter().zip(&lens).map(|(all, &len)| unsafe { all.slice(index * len, len) });
             let (results, right) = (&mut results.collect::<SmallVec<[_; 3]>>(), &right[index * right_len..][..right_len]);
             balance::factor(kind, &operands[0][index * len..][..len], rows, right, results)?.map_err(|reason| match batch {
-                1 => invalid!(factor.name(), "{reason}"),
-                _ => invalid!(factor.name(), "{reason} (number {index} of {batch})"),
+                1 => invalid!(kind.name(), "{reason}"),
+                _ => invalid!(kind.name(), "{reason} (number {index} of {batch})"),
             })
         }))
     })

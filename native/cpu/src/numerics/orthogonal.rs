@@ -9,8 +9,7 @@ use crate::simd::isa::Present;
 use crate::simd::{Floats, Lanes, Simd};
 use crate::threads::Shared;
 use crate::{Output, View, threads};
-use corten_base::{Kind, Result};
-use corten_numerics::Factorization;
+use corten_base::{Factor, Kind, Result};
 use std::ops::Range;
 
 /// Of a matrix or a factor. More would leave the L1 cache.
@@ -24,11 +23,11 @@ const ROTATED_PER_LANE: usize = 3;
 const MOST_SWEEPS: usize = 40;
 
 /// Returns false if the matrices must be taken one by one, as they must if any has extreme values.
-pub(super) fn factor(kind: Factorization, input: View, outputs: &mut [Output]) -> Result<bool> {
+pub(super) fn factor(kind: Factor, input: View, outputs: &mut [Output]) -> Result<bool> {
     let (&[batch, rows, columns], dtype) = (input.shape(), outputs[0].dtype) else { return Ok(false) };
     let lens: Vec<usize> = outputs.iter().map(|output| output.size() / batch).collect();
     let (isa, least) = (Present::current(), rows.min(columns));
-    let serves = matches!(kind, Factorization::Qr | Factorization::Svd { .. } | Factorization::Eigh)
+    let serves = matches!(kind, Factor::Qr | Factor::Svd { .. } | Factor::Eigh)
         && dtype.kind() == Kind::Float
         && lens.iter().all(|&len| len <= MOST_ELEMENTS);
     if !serves {
@@ -36,7 +35,7 @@ pub(super) fn factor(kind: Factorization, input: View, outputs: &mut [Output]) -
     }
     with_real!(dtype, T => {
         let (lanes, len) = (isa.lanes::<T>(), rows * columns);
-        let per_lane = if kind == Factorization::Qr { REFLECTED_PER_LANE } else { ROTATED_PER_LANE };
+        let per_lane = if kind == Factor::Qr { REFLECTED_PER_LANE } else { ROTATED_PER_LANE };
         if least > per_lane * batch.min(lanes) {
             return Ok(false);
         }
@@ -44,7 +43,7 @@ pub(super) fn factor(kind: Factorization, input: View, outputs: &mut [Output]) -
         if !are_moderate(matrices.values()) {
             return Ok(false);
         }
-        let work = len * (least + 8) * if kind == Factorization::Qr { 1 } else { 8 };
+        let work = len * (least + 8) * if kind == Factor::Qr { 1 } else { 8 };
         let per_task = threads::items_per_task(batch, work).next_multiple_of(lanes);
         let shared: Vec<Shared<T>> = outputs.iter_mut().map(|output| Shared::new(output.values())).collect();
         threads::for_each(batch.div_ceil(per_task), batch.saturating_mul(work), |task| {
@@ -67,7 +66,7 @@ pub(super) fn factor(kind: Factorization, input: View, outputs: &mut [Output]) -
 /// Room for a vector's worth of matrices and their factors, each element a vector.
 struct Group<T> {
     isa: Present,
-    kind: Factorization,
+    kind: Factor,
     shape: [usize; 2],
     matrices: Scratch<T>,
     /// The first factor, the diagonal, and the last factor, with their shapes.
@@ -75,14 +74,14 @@ struct Group<T> {
 }
 
 impl<T: Real> Group<T> {
-    fn new(isa: Present, kind: Factorization, shape @ [rows, columns]: [usize; 2]) -> Result<Self> {
+    fn new(isa: Present, kind: Factor, shape @ [rows, columns]: [usize; 2]) -> Result<Self> {
         let room = |shape: [usize; 2]| {
             Scratch::new(shape[0] * shape[1] * isa.lanes::<T>()).map(|room| (room, shape))
         };
         let least = rows.min(columns);
         let [left, right] = match kind {
-            Factorization::Svd { full: true } => [[rows; 2], [columns; 2]],
-            Factorization::Svd { full: false } => [[rows, least], [least, columns]],
+            Factor::Svd { full: true } => [[rows; 2], [columns; 2]],
+            Factor::Svd { full: false } => [[rows, least], [least, columns]],
             _ => [[rows, least], [0; 2]],
         };
         Ok(Group {
@@ -104,8 +103,8 @@ impl<T: Real> Group<T> {
         dispatch!(self.isa, simd => self.compute(simd));
         let [(left, _), (diagonal, _), (right, _)] = &self.factors;
         match self.kind {
-            Factorization::Qr => [left, &self.matrices, &[]],
-            Factorization::Eigh => [diagonal, left, &[]],
+            Factor::Qr => [left, &self.matrices, &[]],
+            Factor::Eigh => [diagonal, left, &[]],
             _ => [left, diagonal, right],
         }
     }
@@ -117,8 +116,8 @@ impl<T: Real> Group<T> {
             (Grid::new(simd, &mut left.0, left.1), Grid::new(simd, &mut right.0, right.1).transposed());
         let (mut a, mut diagonal) =
             (Grid::new(simd, &mut self.matrices, self.shape), Grid::new(simd, &mut diagonal.0, diagonal.1));
-        let (is_symmetric, size) = (self.kind == Factorization::Eigh, diagonal.shape[1]);
-        if self.kind != Factorization::Qr && self.shape[0] < self.shape[1] {
+        let (is_symmetric, size) = (self.kind == Factor::Eigh, diagonal.shape[1]);
+        if self.kind != Factor::Qr && self.shape[0] < self.shape[1] {
             (a, left, right) = (a.transposed(), right, left);
         }
         left.set_identity();
@@ -132,7 +131,7 @@ impl<T: Real> Group<T> {
         } else {
             triangulate(&mut a, &mut left, &mut diagonal);
         }
-        if self.kind != Factorization::Qr {
+        if self.kind != Factor::Qr {
             a.shape = [size; 2];
             diagonalize(is_symmetric, &mut a, &mut left, &mut right);
             sort(is_symmetric, &a, &mut diagonal, &mut left, &mut right);

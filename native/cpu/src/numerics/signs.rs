@@ -3,13 +3,12 @@
 
 use crate::Output;
 use crate::math::number::Real;
-use corten_base::Kind;
-use corten_numerics::Factorization;
+use corten_base::{Factor, Kind};
 
-pub(super) fn settle(kind: Factorization, outputs: &mut [Output]) {
+pub(super) fn settle(kind: Factor, outputs: &mut [Output]) {
     let (left, right) = match (kind, outputs) {
-        (Factorization::Eigh, [_, vectors]) => (vectors, None),
-        (Factorization::Svd { .. }, [left, _, right]) => (left, Some(right)),
+        (Factor::Eigh, [_, vectors]) => (vectors, None),
+        (Factor::Svd { .. }, [left, _, right]) => (left, Some(right)),
         _ => return,
     };
     if left.dtype.kind() != Kind::Float {

@@ -2,6 +2,7 @@
 
 mod batch_norm;
 mod common;
+mod complex;
 mod control;
 mod decoders;
 mod epilogues;

@@ -84,6 +84,43 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn small_matrices_have_their_factors_too(rows in size(48), columns in size(48), rank in size(60), flags: [bool; 2]) {
+        let dtype = if flags[0] { DType::F32 } else { DType::F64 };
+        check(&ops::matmul(&random(1, &[rows, rank], dtype), &random(2, &[rank, columns], dtype)).unwrap(), flags[1]);
+    }
+}
+
+#[test]
+fn only_what_is_read_can_spoil_the_factors() {
+    let _settings = settings();
+    for (size, dtype) in [(5, DType::F32), (20, DType::F64), (70, DType::F32), (20, DType::C64)] {
+        let with = |above: f64, corner: f64| {
+            matrix([size; 2], dtype, |row, column| match row.checked_sub(column) {
+                None => above,
+                Some(gap) => {
+                    if gap == size - 1 {
+                        corner
+                    } else {
+                        0.5f64.powi(gap as i32)
+                    }
+                }
+            })
+        };
+        let factors = |a: Tensor| {
+            let [w, vectors] = ops::eigh(&a, false).unwrap();
+            [w, vectors, ops::cholesky(&a, false).unwrap()]
+                .map(|each| values(&ops::cast(&each, DType::F64).unwrap()))
+                .concat()
+        };
+        assert_eq!(factors(with(f64::NAN, 0.0)), factors(with(0.0, 0.0)));
+        assert!(factors(with(0.0, f64::INFINITY)).iter().all(|value| value.is_nan()));
+    }
+}
+
 #[test]
 fn a_matrix_of_several_slabs_and_long_blocks() {
     check(&random(1, &[270, 259], DType::F32), false);
@@ -114,7 +151,7 @@ fn clustered_repeated_and_graded_values_keep_their_vectors_apart() {
     for (element, dtype) in
         elements.into_iter().flat_map(|element| [(element, DType::F32), (element, DType::F64)])
     {
-        check(&matrix([63, 63], dtype, element), true);
+        [13, 34, 63].into_iter().for_each(|size| check(&matrix([size; 2], dtype, element), true));
     }
 }
 
@@ -148,8 +185,7 @@ fn a_diagonal_is_its_own_spectrum_at_any_scale() {
 
 #[test]
 fn a_huge_value_leaves_another_block_its_digits() {
-    let size = 50;
-    for (huge, at) in [(1e8, 0), (1e15, 0), (1e8, size - 1)] {
+    for (size, huge, at) in [(50, 1e8, 0), (50, 1e15, 0), (50, 1e8, 49), (20, 1e15, 0), (20, 1e8, 19)] {
         let a = matrix([size; 2], DType::F32, |row, column| match (row == at, column == at) {
             (true, true) => huge,
             (false, false) => [2.0, -1.0, 0.0][row.abs_diff(column).min(2)],

@@ -1,5 +1,6 @@
 //! Solves a band by halves. What joins two solved halves is a diagonal matrix and one vector, which `merge` takes.
 
+use super::iterate;
 use super::merge::Joint;
 use crate::math::number::Real;
 use crate::memory::Scratch;
@@ -47,6 +48,9 @@ impl Band {
             }
         }
         let (len, mut parts) = (self.diagonal.len(), Vec::new());
+        if len <= iterate::LONGEST {
+            return iterate::solve(self);
+        }
         let longest = (len / (2 * threads::count())).max(16);
         self.list_parts(0..len, longest, &mut parts);
         threads::each(&mut parts, len * 1024, |(rows, solved)| {

@@ -1,23 +1,23 @@
-//! QR, eigenvalues and singular values of one real matrix: Householder's reflections, then divide and conquer.
+//! QR, eigenvalues and singular values of one matrix: Householder's reflections, then divide and conquer.
 //!
-//! Vectors are rows here, so every loop runs along memory, and most of the work is Corten's own products.
+//! Vectors are rows here, so every loop runs along memory, and most of the work is Corten's own products. A matrix
+//! must be finite, and its largest value moderate: in each column, for QR.
 
 mod bands;
+pub(super) mod complex;
 mod divide;
+mod iterate;
 mod merge;
 mod reflectors;
 mod secular;
 
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
+use crate::gemm::accumulate;
 use crate::math::number::Real;
 use crate::math::totals::{exponent_of, power_of_two};
 use crate::memory::Scratch;
 use corten_base::{Element, Result};
-use corten_numerics::Factorization;
 use reflectors::Reflectors;
-
-/// With fewer elements, faer's methods are as quick.
-const FEWEST: usize = 2000;
 
 /// Elements in the widest vector, and rows that a kernel takes together.
 const LANES: usize = 16;
@@ -84,54 +84,28 @@ fn write<T: Real>(source: Matrix<T>, results: &mut [T]) {
     MatrixMut::new(results, source.columns()).copy_from(source);
 }
 
-pub(super) fn suits(kind: Factorization, rows: usize, columns: usize) -> bool {
-    // QR's vectors are the columns, which must not be mostly padding.
-    rows * columns >= FEWEST && (kind != Factorization::Qr || rows >= LANES)
-}
-
-/// For values that are finite, and of which the largest is moderate: in each column, for QR.
-pub(super) fn factor<T: Real>(
-    kind: Factorization,
-    matrix: Matrix<T>,
-    results: &mut [&mut [T]],
-) -> Result<()> {
-    match (kind, results) {
-        (Factorization::Qr, [q, r]) => qr(matrix, [q, r]),
-        (Factorization::Eigh, [values, vectors]) => eigh(matrix, values, vectors),
-        (Factorization::Svd { full }, [left, values, right]) => {
-            let is_tall = matrix.rows() >= matrix.columns();
-            let [long, short] = svd(if is_tall { matrix } else { matrix.transposed() }, full, values)?;
-            let (lefts, rights) = if is_tall { (long, short) } else { (short, long) };
-            write(lefts.matrix().transposed(), left);
-            write(rights.matrix(), right);
-            Ok(())
-        }
-        _ => unreachable!("the others are eliminations"),
-    }
-}
-
-/// The reflectors of Q, and the columns of R.
-fn triangular<T: Real>(matrix: Matrix<T>) -> Result<(Reflectors<T>, Padded<T>)> {
-    let mut columns = Padded::of(matrix.transposed())?;
-    let units: Vec<f64> = (0..columns.rows).map(|column| normalize(columns.row(column))).collect();
+pub(super) fn qr<T: Real>(matrix: Matrix<T>, [q, r]: [&mut [T]; 2]) -> Result<()> {
+    let (height, width) = (matrix.rows(), matrix.columns());
+    let size = height.min(width);
+    let mut columns = Padded::of(matrix.block(0..height, 0..size).transposed())?;
+    let units: Vec<T> = (0..size).map(|column| normalize(columns.row(column)).cast()).collect();
     let (reflectors, mut triangle) = Reflectors::of_columns(columns)?;
     for (column, unit) in units.into_iter().enumerate() {
-        let unit: T = unit.cast();
         triangle.row(column).iter_mut().for_each(|value| *value *= unit);
     }
-    Ok((reflectors, triangle))
-}
-
-fn qr<T: Real>(matrix: Matrix<T>, [q, r]: [&mut [T]; 2]) -> Result<()> {
-    let (reflectors, triangle) = triangular(matrix)?;
-    let mut columns = Padded::of_basis(&[], &[], [triangle.columns, matrix.rows()])?;
+    let mut columns = Padded::of_basis(&[], &[], [size, height])?;
     reflectors.apply(&mut columns, true)?;
     write(columns.matrix().transposed(), q);
-    write(triangle.matrix().transposed(), r);
+    r.fill(T::ZERO);
+    let mut r = MatrixMut::new(r, width);
+    r.block(0..size, 0..size).copy_from(triangle.matrix().transposed());
+    if width > size {
+        accumulate(columns.matrix(), matrix.block(0..height, size..width), r.block(0..size, size..width))?;
+    }
     Ok(())
 }
 
-fn eigh<T: Real>(matrix: Matrix<T>, values: &mut [T], vectors: &mut [T]) -> Result<()> {
+pub(super) fn eigh<T: Real>(matrix: Matrix<T>, values: &mut [T], vectors: &mut [T]) -> Result<()> {
     let (size, mut whole) = (matrix.rows(), Padded::of(matrix.transposed())?);
     for row in 0..size {
         whole.row(row)[..row].copy_from_slice(&matrix.row(row)[..row]);
@@ -147,8 +121,21 @@ fn eigh<T: Real>(matrix: Matrix<T>, values: &mut [T], vectors: &mut [T]) -> Resu
     Ok(())
 }
 
+pub(super) fn svd<T: Real>(
+    matrix: Matrix<T>,
+    full: bool,
+    [left, values, right]: [&mut [T]; 3],
+) -> Result<()> {
+    let is_tall = matrix.rows() >= matrix.columns();
+    let [long, short] = tall_svd(if is_tall { matrix } else { matrix.transposed() }, full, values)?;
+    let (lefts, rights) = if is_tall { (long, short) } else { (short, long) };
+    write(lefts.matrix().transposed(), left);
+    write(rights.matrix(), right);
+    Ok(())
+}
+
 /// The left and the right vectors of a matrix that is not wide.
-fn svd<T: Real>(matrix: Matrix<T>, full: bool, values: &mut [T]) -> Result<[Padded<T>; 2]> {
+fn tall_svd<T: Real>(matrix: Matrix<T>, full: bool, values: &mut [T]) -> Result<[Padded<T>; 2]> {
     let (height, size) = (matrix.rows(), matrix.columns());
     // QR works in blocks, and leaves less to the reduction, which cannot.
     let is_long = 2 * height >= 3 * size;

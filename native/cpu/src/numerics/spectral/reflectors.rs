@@ -7,12 +7,16 @@ use crate::math::lanes::sum_of;
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::numerics::rows::add_rows;
+use crate::simd::Simd;
 use crate::simd::isa::Present;
 use corten_base::{Element, Error, Result};
 use std::ops::Range;
 
 /// So many columns reflect each other one by one.
 const FEW: usize = 8;
+
+/// With no more multiply-adds, products would cost more to set up than they save.
+const LITTLE_WORK: usize = 16 << 10;
 
 /// Each row is a `u`, which is zero before the column of its own number.
 pub(super) struct Reflectors<T> {
@@ -54,17 +58,16 @@ fn block_len(rows: usize) -> usize {
 }
 
 impl<T: Real> Reflectors<T> {
-    /// Takes a matrix's columns as rows, and returns those of its R too.
+    /// Takes the columns of a matrix that is not wide as rows, and returns those of its R too.
     pub fn of_columns(vectors: Padded<T>) -> Result<(Reflectors<T>, Padded<T>)> {
-        let (all, count) = (vectors.rows, vectors.rows.min(vectors.columns));
-        let mut triangle = Padded::zeroed(all, count)?;
+        let count = vectors.rows;
+        let mut triangle = Padded::zeroed(count, count)?;
         let mut this = Reflectors { vectors, taus: vec![T::ZERO; count] };
-        for start in (0..count).step_by(block_len(all)) {
-            let own = start..count.min(start + block_len(all));
+        for start in (0..count).step_by(block_len(count)) {
+            let own = start..count.min(start + block_len(count));
             this.factor(own.clone(), &mut triangle)?;
-            this.reflect_later(own, all)?;
+            this.reflect_later(own, count)?;
         }
-        (count..all).for_each(|column| triangle.row(column).copy_from_slice(this.vectors.row(column)));
         Ok((this, triangle))
     }
 
@@ -82,13 +85,8 @@ impl<T: Real> Reflectors<T> {
             column[..at].fill(T::ZERO);
             let Reflection { first, tau, .. } = Reflection::of(&mut column[at..len]);
             (triangle.row(at)[at], self.taus[at]) = (first, tau);
-            let (vector, dots) = (&column[at..len], &mut [T::ZERO; FEW][..own.end - at - 1]);
-            dispatch!(simd => {
-                dot_rows(simd, vector, Matrix::row_major(later, dots.len(), pitch).block(0..dots.len(), at..len), dots);
-                for (&dot, other) in dots.iter().zip(later.chunks_exact_mut(pitch)) {
-                    add_rows(simd, &[-tau * dot], (vector, 0), &mut other[at..len]);
-                }
-            });
+            let vector = &column[at..len];
+            dispatch!(simd => reflect_each(simd, (vector, tau), (&mut later[at..], pitch), own.end - at - 1));
         }
         Ok(())
     }
@@ -113,15 +111,36 @@ impl<T: Real> Reflectors<T> {
     }
 }
 
+/// Applies one reflector to so many rows that lie a pitch apart.
+#[inline(always)]
+fn reflect_each<T: Real, S: Simd>(
+    simd: S,
+    (vector, tau): (&[T], T),
+    (rows, pitch): (&mut [T], usize),
+    height: usize,
+) {
+    for first in (0..height).step_by(FEW) {
+        let (rows, dots) = (&mut rows[first * pitch..], &mut [T::ZERO; FEW][..FEW.min(height - first)]);
+        dot_rows(simd, vector, Matrix::new(rows, 0, [dots.len(), vector.len()], [pitch as isize, 1]), dots);
+        for (row, &dot) in dots.iter().enumerate() {
+            add_rows(simd, &[-tau * dot], (vector, 0), &mut rows[row * pitch..][..vector.len()]);
+        }
+    }
+}
+
 /// Applies reflectors, from the first on or else backwards, to so many rows that lie a pitch apart.
-fn reflect<T: Real>(
+pub(super) fn reflect<T: Real>(
     (vectors, taus): (Matrix<T>, &[T]),
     is_backwards: bool,
     (rows, pitch): (&mut [T], usize),
     height: usize,
 ) -> Result<()> {
     let (isa, count, len) = (Present::current(), vectors.rows(), vectors.columns());
-    if height == 0 {
+    if height * count * len <= LITTLE_WORK {
+        dispatch!(isa, simd => for turn in 0..count {
+            let at = if is_backwards { count - 1 - turn } else { turn };
+            reflect_each(simd, (vectors.row(at), taus[at]), (rows, pitch), height);
+        });
         return Ok(());
     }
     let turned = (count > FEW).then(|| Packed::new(isa, vectors.transposed())).transpose()?;
