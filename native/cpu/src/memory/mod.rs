@@ -2,6 +2,7 @@
 
 mod block;
 mod buffer;
+mod cache;
 mod derived;
 #[cfg(feature = "guard-pages")]
 mod guarded;

@@ -1,58 +1,27 @@
 //! Keeps freed blocks for reuse, because faulting in fresh pages costs more than most kernels.
 
 use super::block::Block;
+use super::cache::{Cache, SWEEP};
 use super::{machine, usage};
 use corten_base::Result;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 
 /// Blocks up to this size are cached per thread, where taking one needs no lock.
 const SMALL: usize = 32 << 10;
 const PAGE: usize = 4 << 10;
 const SHARED_BYTES: usize = 512 << 20;
 
-static SHARED: Mutex<Cache> = Mutex::new(Cache::new(512, SHARED_BYTES));
+static SHARED: Mutex<Cache> = Mutex::new(Cache::new(2048, SHARED_BYTES));
+
+/// Whether a thread sweeps the shared cache. It changes only under that cache's lock.
+static IS_SWEPT: AtomicBool = AtomicBool::new(false);
+static CLEARED: Condvar = Condvar::new();
 
 thread_local! {
     static LOCAL: RefCell<Cache> = const { RefCell::new(Cache::new(32, 256 << 10)) };
-}
-
-/// Free blocks, oldest first.
-struct Cache {
-    blocks: VecDeque<Block>,
-    bytes: usize,
-    max_blocks: usize,
-    max_bytes: usize,
-}
-
-impl Cache {
-    const fn new(max_blocks: usize, max_bytes: usize) -> Cache {
-        Cache { blocks: VecDeque::new(), bytes: 0, max_blocks, max_bytes }
-    }
-
-    /// The most recently freed block of this capacity, which is the likeliest to be in a CPU cache.
-    fn take(&mut self, capacity: usize) -> Option<Block> {
-        let position = self.blocks.iter().rposition(|block| block.capacity() == capacity)?;
-        self.bytes -= capacity;
-        self.blocks.remove(position)
-    }
-
-    /// A block above the cache's bound, and not above `largest`, is kept alone.
-    fn put(&mut self, block: Block, largest: usize) {
-        let capacity = block.capacity();
-        if capacity <= largest {
-            self.bytes += capacity;
-            self.blocks.push_back(block);
-            self.shrink_to(self.max_bytes.max(capacity));
-        }
-    }
-
-    fn shrink_to(&mut self, bytes: usize) {
-        while self.bytes > bytes || self.blocks.len() > self.max_blocks {
-            self.bytes -= self.blocks.pop_front().map_or(0, |oldest| oldest.capacity());
-        }
-    }
 }
 
 /// Rounds up to one of eight sizes per doubling, so that near sizes share blocks.
@@ -87,6 +56,9 @@ pub(super) fn trim_to_limit() {
 
 fn allocate(capacity: usize, used: usize) -> Result<Block, String> {
     trim_to_limit();
+    if capacity > SMALL {
+        SHARED.lock().make_way(capacity, start_sweeping);
+    }
     let block = machine::with_room(capacity, |at_once| {
         let mut block = Block::allocate(capacity, used)?;
         if at_once {
@@ -98,6 +70,20 @@ fn allocate(capacity: usize, used: usize) -> Result<Block, String> {
         Some(block)
     });
     block.map_err(machine::past_room)?.ok_or_else(|| "the system refused".into())
+}
+
+fn start_sweeping() -> bool {
+    let sweep = || {
+        let mut cache = SHARED.lock();
+        while cache.sweep() {
+            CLEARED.wait_for(&mut cache, SWEEP);
+        }
+        IS_SWEPT.store(false, Relaxed);
+    };
+    let is_swept =
+        IS_SWEPT.load(Relaxed) || thread::Builder::new().name("corten-cache".into()).spawn(sweep).is_ok();
+    IS_SWEPT.store(is_swept, Relaxed);
+    is_swept
 }
 
 /// Tries once more without the cache and the packed weights, unless that cannot help.
@@ -125,7 +111,7 @@ pub(super) fn give_back(block: Block) {
 
 /// Bytes kept for reuse in the cache that all threads share.
 pub fn cached_bytes() -> usize {
-    SHARED.lock().bytes
+    SHARED.lock().bytes()
 }
 
 /// Returns to the system the cached block of a buffer of `len` bytes, which is not expected to be needed again.
@@ -136,7 +122,8 @@ pub fn release_one(len: usize) {
 /// Returns packed weights and cached blocks to the system.
 pub fn release_cache() {
     super::derived::evict_all();
-    SHARED.lock().shrink_to(0);
+    SHARED.lock().clear();
+    CLEARED.notify_one();
 }
 
 #[cfg(test)]
@@ -149,17 +136,5 @@ mod tests {
             let capacity = capacity_for(len);
             assert!(capacity >= len && capacity <= len + (len / 8).max(64) && capacity.is_multiple_of(64));
         }
-    }
-
-    #[test]
-    fn a_full_cache_drops_its_oldest_blocks() {
-        let mut cache = Cache::new(8, 1024);
-        for capacity in [512, 256, 128, 256, 2048] {
-            cache.put(Block::allocate(capacity, capacity).unwrap(), 1024);
-        }
-        assert_eq!(cache.bytes, 640);
-        assert!(cache.take(512).is_none() && cache.take(2048).is_none() && cache.take(128).is_some());
-        cache.put(Block::allocate(2048, 2048).unwrap(), 2048);
-        assert_eq!((cache.bytes, cache.blocks.len()), (2048, 1));
     }
 }

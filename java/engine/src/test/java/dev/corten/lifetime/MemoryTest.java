@@ -103,6 +103,22 @@ class MemoryTest {
     }
 
     @Test
+    void aLoopKeepsMoreThanTheBoundUntilItEnds() throws InterruptedException {
+        for (int step = 0; step < 2; step++) {
+            try (NDManager own = manager.newSubManager()) {
+                for (int i = 0; i < 9; i++) {
+                    mebibytes(own, 64);
+                }
+            }
+        }
+        assertEquals(576 * MIB, memory().cachedBytes());
+        for (int tries = 0; tries < 600 && memory().cachedBytes() > 512 * MIB; tries++) {
+            Thread.sleep(100);
+        }
+        assertEquals(512 * MIB, memory().cachedBytes());
+    }
+
+    @Test
     void theLimitThrowsWithTheFiguresAndTheEngineGoesOn() {
         long limit = start.liveBytes() + 10 * MIB;
         Corten.setMemoryLimit(Device.cpu(), limit);
