@@ -15,10 +15,10 @@ struct Job {
 unsafe impl Sync for Job {}
 
 impl Job {
-    fn work(&self, from_back: bool) {
+    fn work(&self, thread: usize) {
         // SAFETY: as above.
         assert!(self.is_alive.with(|alive| unsafe { *alive }));
-        while let Some(task) = self.claims.next(from_back) {
+        for task in self.claims.tasks(thread) {
             // SAFETY: as above.
             self.runs[task].with_mut(|runs| unsafe { *runs += 1 });
         }
@@ -29,19 +29,19 @@ fn post_jobs(count: usize, helpers: usize) {
     let board = Arc::new(Board { job: AtomicPtr::new(std::ptr::null_mut()), visitors: AtomicUsize::new(0) });
     let start = |helper| {
         let board = board.clone();
-        thread::spawn(move || (0..count).for_each(|_| board.visit(|job: &Job| job.work(helper == 0))))
+        thread::spawn(move || (0..count).for_each(|_| board.visit(|job: &Job| job.work(1 + helper))))
     };
     let helpers: Vec<_> = (0..helpers).map(start).collect();
     // Kept until the end, so that a late visitor fails the check and does not read freed memory.
     let mut finished = Vec::new();
     for _ in 0..count {
         let job = Box::new(Job {
-            claims: Claims::new(2),
+            claims: Claims::new(2, 2),
             runs: Default::default(),
             is_alive: UnsafeCell::new(true),
         });
         // SAFETY: only this thread posts, and a panic fails the test.
-        unsafe { board.post(&*job, || job.work(false)) };
+        unsafe { board.post(&*job, || job.work(0)) };
         // SAFETY: that nothing else uses the cells now is what loom checks.
         job.is_alive.with_mut(|alive| unsafe { *alive = false });
         // SAFETY: as above.

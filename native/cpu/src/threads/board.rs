@@ -1,6 +1,7 @@
 //! The hand-off of a job from its caller to the helpers. `corten-checks` model-checks this file.
 
 use super::sync::{AtomicPtr, AtomicU64, AtomicUsize, back_off};
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
@@ -39,27 +40,50 @@ impl<J: Sync> Board<J> {
     }
 }
 
+/// With more, looking for tasks that are left would cost more than sharing a count does.
+const MOST_STRETCHES: usize = 8;
+
 /// Hands out the numbers of a job's tasks, each once.
+///
+/// Two threads have a stretch of the tasks, which they take from its ends before they help with the others. So a thread
+/// gets much the same part of an array each time, still in its cache, and what it fetches ahead is mostly its own.
+#[repr(C)]
 pub(super) struct Claims {
     count: usize,
-    /// Tasks claimed from the front in the low half, and from the back in the high half.
-    claimed: AtomicU64,
+    stretches: usize,
+    claimed: [Claimed; MOST_STRETCHES],
 }
+
+/// Tasks claimed from the front in the low half, and from the back in the high half. Each has its own cache lines.
+#[repr(C)]
+struct Claimed(AtomicU64, MaybeUninit<[u64; 15]>);
 
 impl Claims {
     /// `count` is below 2³¹.
-    pub fn new(count: usize) -> Claims {
-        Claims { count, claimed: AtomicU64::new(0) }
+    pub fn new(count: usize, threads: usize) -> Claims {
+        let claimed = std::array::from_fn(|_| Claimed(AtomicU64::new(0), MaybeUninit::uninit()));
+        Claims { count, stretches: threads.div_ceil(2).min(MOST_STRETCHES), claimed }
     }
 
-    /// Working from both ends gives a thread much the same part of an array each time, still in its cache.
-    pub fn next(&self, from_back: bool) -> Option<usize> {
-        let claimed = self.claimed.fetch_add(if from_back { 1 << 32 } else { 1 }, Relaxed);
+    /// For the thread of a number, until none is left.
+    pub fn tasks(&self, thread: usize) -> impl Iterator<Item = usize> {
+        let stretches = (0..self.stretches).map(move |turn| (thread / 2 + turn) % self.stretches);
+        stretches.flat_map(move |stretch| {
+            let [first, end] = [stretch, stretch + 1].map(|each| each * self.count / self.stretches);
+            std::iter::from_fn(move || {
+                Some(first + self.claimed[stretch].next(end - first, thread % 2 == 1)?)
+            })
+        })
+    }
+}
+
+impl Claimed {
+    fn next(&self, len: usize, from_back: bool) -> Option<usize> {
+        let claimed = self.0.fetch_add(if from_back { 1 << 32 } else { 1 }, Relaxed);
         let (front, back) = (claimed as u32 as usize, (claimed >> 32) as usize);
-        let place =
-            (front + back < self.count).then(|| if from_back { self.count - 1 - back } else { front })?;
+        let place = (front + back < len).then(|| if from_back { len - 1 - back } else { front })?;
         // The second half is turned round, so that both ends move up through memory, as prefetchers expect.
-        let half = self.count.div_ceil(2);
-        Some(if place < half { place } else { half + (self.count - 1 - place) })
+        let half = len.div_ceil(2);
+        Some(if place < half { place } else { half + (len - 1 - place) })
     }
 }

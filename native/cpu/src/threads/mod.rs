@@ -51,6 +51,8 @@ struct Notices {
 
 type Task<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
 
+/// In this order, two threads find all that they need on one cache line.
+#[repr(C, align(64))]
 struct Job<'a> {
     task: Task<'a>,
     claims: Claims,
@@ -58,8 +60,9 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn work(&self, from_back: bool) {
-        while let Some(index) = self.claims.next(from_back) {
+    /// The caller has the number zero.
+    fn work(&self, thread: usize) {
+        for index in self.claims.tasks(thread) {
             let failure = match panic::catch_unwind(AssertUnwindSafe(|| (self.task)(index))) {
                 Ok(Ok(())) => continue,
                 Ok(Err(error)) => Ok(error),
@@ -150,15 +153,15 @@ fn run(count: usize, work: usize, task: Task) -> Result<()> {
     let Some(pool) = lock.as_deref_mut().and_then(started) else {
         return (0..count).try_for_each(task);
     };
-    let job = Job { task, claims: Claims::new(count), failure: Mutex::new(None) };
     let wanted = pool.current_num_threads().min(count - 1);
-    for helper in NOTICES.awake.load(SeqCst)..wanted {
+    let job = Job { task, claims: Claims::new(count, 1 + wanted), failure: Mutex::new(None) };
+    for _ in NOTICES.awake.load(SeqCst)..wanted {
         NOTICES.awake.fetch_add(1, SeqCst);
-        pool.spawn(move || watch_board(helper % 2 == 0));
+        pool.spawn(|| watch_board(1 + rayon::current_thread_index().unwrap_or(0)));
     }
     let own_share = || {
         NOTICES.posted.fetch_add(1, SeqCst);
-        job.work(false);
+        job.work(0);
     };
     // SAFETY: this thread holds the pool's lock, and `work` catches panics.
     unsafe { NOTICES.board.post(ptr::from_ref(&job).cast(), own_share) };
@@ -178,13 +181,13 @@ fn started(pool: &mut Option<ThreadPool>) -> Option<&ThreadPool> {
     pool.as_ref()
 }
 
-fn watch_board(from_back: bool) {
+fn watch_board(helper: usize) {
     let (mut seen, mut idle_since) = (usize::MAX, Instant::now());
     for turn in (0..PAUSES).cycle() {
         let posted = NOTICES.posted.load(SeqCst);
         if posted != seen {
             seen = posted;
-            NOTICES.board.visit(|job| job.work(from_back));
+            NOTICES.board.visit(|job| job.work(helper));
             idle_since = Instant::now();
         } else if turn == 0 && idle_since.elapsed() > STAY_AWAKE {
             NOTICES.awake.fetch_sub(1, SeqCst);
@@ -250,6 +253,27 @@ mod tests {
                 });
             }
         });
+    }
+
+    #[test]
+    fn threads_that_keep_pace_each_get_one_run_of_tasks() {
+        let claims = Claims::new(48, 6);
+        let mut threads: Vec<_> = (0..6).map(|thread| claims.tasks(thread)).collect();
+        for turn in 0..8 {
+            assert!(
+                threads.iter_mut().enumerate().all(|(thread, tasks)| tasks.next() == Some(8 * thread + turn))
+            );
+        }
+        assert!(threads.iter_mut().all(|tasks| tasks.next().is_none()));
+    }
+
+    #[test]
+    fn any_thread_alone_gets_every_task() {
+        for (count, threads) in [(2, 2), (7, 5), (9, 9), (100, 64)] {
+            let mut tasks: Vec<usize> = Claims::new(count, threads).tasks(threads + 3).collect();
+            tasks.sort();
+            assert!(tasks.into_iter().eq(0..count));
+        }
     }
 
     #[test]
