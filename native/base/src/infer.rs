@@ -165,6 +165,7 @@ impl Law {
         match self {
             Law::Uniform(dtype) | Law::Normal(dtype) => dtype,
             Law::Below(_) => DType::I64,
+            Law::AtLeast(_) => DType::Bool,
             Law::Poisson | Law::Gamma | Law::Binomial => DType::F64,
         }
     }

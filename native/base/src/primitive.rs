@@ -177,6 +177,8 @@ pub enum Law {
     Normal(DType),
     /// int64 values below this bound.
     Below(u64),
+    /// Booleans: whether 32 random bits are at least this. Four elements share one draw.
+    AtLeast(u32),
     /// Parameter: the mean.
     Poisson,
     /// Parameter: the shape. The scale is 1.

@@ -1,6 +1,6 @@
 // The CPU's counter-based numbers: an element depends only on its key and its index.
 
-enum Law { UNIFORM, NORMAL, BELOW };
+enum Law { UNIFORM, NORMAL, BELOW, AT_LEAST };
 
 struct Pair {
     Word low, high;
@@ -38,10 +38,11 @@ template <class T> T normal(Pair bits) {
 
 template <int LAW, class T, class Keys> KERNEL draw(Index size, Index per_key, Word bound, T* out, const Keys& keys) {
     FOR_EACH (item, size, 1) {
-        Index key = item / per_key;
-        Pair bits = mix(mix(keys[2 * key], keys[2 * key + 1], 0).low, item % per_key, 1);
+        Index key = item / per_key, at = item % per_key;
+        Pair bits = mix(mix(keys[2 * key], keys[2 * key + 1], 0).low, LAW == AT_LEAST ? at / 4 : at, 1);
         if constexpr (LAW == UNIFORM) out[item] = unit<T>(bits.low);
         else if constexpr (LAW == NORMAL) out[item] = normal<T>(bits);
+        else if constexpr (LAW == AT_LEAST) out[item] = uint32((at & 2 ? bits.high : bits.low) >> at % 2 * 32) >= bound;
         else {
             // The top 64 bits of all 128 times the bound.
             Word middle = bits.high * bound, carry = middle + __umul64hi(bits.low, bound) < middle;

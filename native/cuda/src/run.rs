@@ -131,6 +131,7 @@ fn draw(law: Law, keys: &Array, output: &Array) -> Result<()> {
         Law::Uniform(_) => ("UNIFORM", 0),
         Law::Normal(_) => ("NORMAL", 0),
         Law::Below(bound) => ("BELOW", bound),
+        Law::AtLeast(bound) => ("AT_LEAST", bound.into()),
         _ => unreachable!("the host draws from {law:?}"),
     };
     let (size, mut launch) = (output.size(), output.gpu.kernel(Family::Random, "draw"));

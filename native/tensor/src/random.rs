@@ -61,7 +61,7 @@ fn float(op: &'static str, dtype: DType) -> Result<DType> {
 pub fn uniform(low: f64, high: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
     const OP: &str = "randomUniform";
     ensure!(low <= high && low.is_finite() && high.is_finite(), OP, "cannot draw from {low} up to {high}");
-    let units = units(shape, float(OP, dtype)?)?;
+    let units = draw(Law::Uniform(float(OP, dtype)?), shape, &[])?;
     if (low, high, dtype) == (0.0, 1.0, units.dtype()) {
         return Ok(units);
     }
@@ -72,9 +72,12 @@ pub fn uniform(low: f64, high: f64, shape: &[usize], dtype: DType) -> Result<Ten
     })
 }
 
-/// From 0 up to 1, in float32 or float64.
-pub(crate) fn units(shape: &[usize], dtype: DType) -> Result<Tensor> {
-    draw(Law::Uniform(dtype), shape, &[])
+/// Booleans that are false with a probability.
+pub(crate) fn kept(rate: f64, shape: &[usize]) -> Result<Tensor> {
+    match u32::try_from((rate * 2f64.powi(32)) as u64) {
+        Ok(bound) => draw(Law::AtLeast(bound), shape, &[]),
+        Err(_) => ops::zeros(shape, DType::Bool),
+    }
 }
 
 fn check_scale(op: &'static str, scale: f64) -> Result<()> {

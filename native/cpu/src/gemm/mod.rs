@@ -292,13 +292,21 @@ pub(crate) fn accumulate<T: Real>(left: Matrix<T>, right: Matrix<T>, target: Mat
     multiply_batch(1, &|_| (left.into(), Right::Plain(right)), &Epilogue::ACCUMULATE, target)
 }
 
+/// Whether there are rows enough for tasks that each transpose their own part of a column-major operand, in the cache.
+fn tasks_can_turn(rows: usize) -> bool {
+    rows >= 8 * FEWEST_ROWS * threads::count()
+}
+
 fn multiply_packed<T: Real>(
     left: View,
     right: &Packed<T>,
     epilogue: &Epilogue<T>,
     results: &mut [T],
 ) -> Result<()> {
-    let (columns, left) = (results.len() / left.shape()[0], left.typed::<T>(has_contiguous_rows)?);
+    let (rows, columns) = (left.shape()[0], results.len() / left.shape()[0]);
+    let left = left.typed::<T>(|layout| {
+        has_contiguous_rows(layout) || tasks_can_turn(rows) && layout.strides()[0] == 1
+    })?;
     multiply_by_panels(
         Matrix::in_batch(left.view(), 0).into(),
         right,
@@ -388,7 +396,11 @@ fn multiply_batch<'a, T: Real>(
     let width = tile::panel_width::<T>(isa);
 
     let row_blocks = rows.div_ceil(most_rows);
-    let task_columns = columns.div_ceil(wanted.div_ceil(row_blocks)).next_multiple_of(width);
+    // Dividing columns would repeat the transposing.
+    let is_turned =
+        matches!((left, right), (Left::Plain(left), Right::Packed(..)) if !left.has_contiguous_rows());
+    let across = if is_turned && tasks_can_turn(rows) { 1 } else { wanted.div_ceil(row_blocks) };
+    let task_columns = columns.div_ceil(across).next_multiple_of(width);
     let column_blocks = columns.div_ceil(task_columns);
     // Dividing rows further repeats the packing, so it stops at fewer tasks.
     let row_blocks = row_blocks

@@ -3,7 +3,7 @@
 use crate::math::lanes;
 use crate::simd::Simd;
 use crate::{Output, View, threads};
-use corten_base::{DType, Element, Law, Result, invalid};
+use corten_base::{Bool, DType, Element, Law, Result, invalid};
 use rand_distr::{Binomial, Distribution, Gamma, Poisson};
 use std::convert::Infallible;
 use std::f64::consts::TAU;
@@ -158,6 +158,24 @@ fn below(pair: [u64; 2], bound: u64) -> i64 {
     ((high + (low >> 64)) >> 64) as i64
 }
 
+/// For the elements from `first` on, each of which has a quarter of a pair of words.
+fn at_least(key: u64, mut first: usize, bound: u32, mut results: &mut [Bool]) {
+    let (mut words, mut quarters) = ([[0; BATCH]; 2], [0u32; BATCH]);
+    dispatch!(_simd => while !results.is_empty() {
+        first_words(key, first as u64 / 4, &mut words);
+        for (at, four) in quarters.iter_mut().enumerate() {
+            let is_kept = |half: u64| u32::from(half as u32 >= bound);
+            let [low, high] = [words[0][at], words[1][at]];
+            *four = (is_kept(low) | is_kept(low >> 32) << 8 | is_kept(high) << 16 | is_kept(high >> 32) << 24).to_le();
+        }
+        let ready = &bytemuck::cast_slice(&quarters)[first % 4..];
+        let len = ready.len().min(results.len());
+        let (own, rest) = std::mem::take(&mut results).split_at_mut(len);
+        own.copy_from_slice(&ready[..own.len()]);
+        (first, results) = (first + own.len(), rest);
+    })
+}
+
 pub(crate) fn draw(law: Law, keys: View, parameters: &[View], output: &mut Output) -> Result<()> {
     let keys = keys.dense::<u64>()?;
     let keys = keys.values().as_chunks().0;
@@ -189,6 +207,10 @@ pub(crate) fn draw(law: Law, keys: View, parameters: &[View], output: &mut Outpu
             for (result, (&low, &high)) in results.iter_mut().zip(lows.iter().zip(highs)) {
                 *result = below([low, high], bound);
             }
+        }),
+        Law::AtLeast(bound) => for_parts(keys, output, 4, |key, [within, _], part| {
+            at_least(key, within, bound, part);
+            Ok(())
         }),
         Law::Poisson => each(keys, output, |stream, at| match parameters[0][at] {
             0.0 => Ok(0.0),
@@ -272,6 +294,19 @@ mod tests {
         for (at, (low, high)) in (first..).zip(lows.into_iter().zip(highs)) {
             assert_eq!([low, high], super::Stream { key, counter: [at, 0] }.next_pair());
             assert_eq!(super::unit(low), (low >> 11) as f64 / (1u64 << 53) as f64);
+        }
+    }
+
+    #[test]
+    fn each_boolean_has_its_own_quarter_wherever_a_task_starts() {
+        let (key, bound) = (11, 1 << 31);
+        for first in [0, 3, 254] {
+            let mut results = [bytemuck::Zeroable::zeroed(); 600];
+            super::at_least(key, first, bound, &mut results);
+            for (at, &result) in (first..).zip(bytemuck::cast_slice::<_, u8>(&results)) {
+                let pair = super::Stream { key, counter: [at as u64 / 4, 0] }.next_pair();
+                assert_eq!(result, u8::from((pair[at % 4 / 2] >> (at % 2 * 32)) as u32 >= bound));
+            }
         }
     }
 

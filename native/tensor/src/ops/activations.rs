@@ -4,7 +4,7 @@ use super::*;
 use crate::transforms::{at_once, map_at_once};
 use crate::{Tensor, random};
 use corten_base::shape::{self, Tuple};
-use corten_base::{BinaryOp, DType, Dims, Kind, Result, UnaryOp, ensure};
+use corten_base::{BinaryOp, Dims, Kind, Result, UnaryOp, ensure};
 
 fn is_positive(x: &Tensor) -> Result<Tensor> {
     binary(BinaryOp::Gt, x, 0)
@@ -65,7 +65,7 @@ pub fn dropout(x: &Tensor, rate: f64) -> Result<Tensor> {
     if rate == 0.0 {
         return Ok(x.clone());
     }
-    let kept = binary(BinaryOp::Gte, &x.beside(|| random::units(x.shape(), DType::F32))?, rate)?;
+    let kept = x.beside(|| random::kept(rate, x.shape()))?;
     let scale = if rate < 1.0 { (1.0 - rate).recip() } else { 0.0 };
     at_once(&[x.clone(), kept], move |all| select(&all[1], &mul(&all[0], scale)?, 0))
 }

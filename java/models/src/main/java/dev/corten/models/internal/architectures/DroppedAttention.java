@@ -10,6 +10,7 @@ import dev.corten.Ops;
 import dev.corten.models.internal.weights.Pass;
 
 import java.util.Arrays;
+import java.util.function.UnaryOperator;
 
 /**
  * Attention with dropout on its probabilities, which the fused kernel never stores.
@@ -32,6 +33,14 @@ record DroppedAttention(double rate, int[] lengths, boolean causal, int reach, N
         if (longest == 0) {
             return queries;
         }
+        NDList terms = masks(manager, longest);
+        if (filled.length * (long) longest == queries.size(1)) {
+            return mix(
+                    pass,
+                    parts,
+                    part -> part.reshape(part.size(0), filled.length, longest, -1),
+                    terms);
+        }
         // The sequences are padded to one length, with copies of the first token that get no
         // weight.
         long[] tokens = new long[filled.length * longest];
@@ -46,29 +55,42 @@ record DroppedAttention(double rate, int[] lengths, boolean causal, int reach, N
             }
         }
         NDArray index = manager.create(tokens, new Shape(filled.length, longest));
-        NDList padded = new NDList();
-        for (NDArray part : parts) {
-            long sharing = queries.size(0) / part.size(0);
-            padded.add(Ops.take(sharing == 1 ? part : part.repeat(0, sharing), index, 1));
-        }
-        NDArray added = manager.create(hidden, new Shape(filled.length, 1, longest));
+        terms.add(0, manager.create(hidden, new Shape(filled.length, 1, longest)));
+        NDArray mixed = mix(pass, parts, part -> Ops.take(part, index, 1), terms);
+        return Ops.take(mixed, manager.create(places), 1);
+    }
+
+    /** What is added to the scores of every sequence. */
+    private NDList masks(NDManager manager, int longest) {
+        NDList terms = new NDList();
+        Shape square = new Shape(longest, longest);
         if (causal) {
-            Shape square = new Shape(longest, longest);
-            added = added.add(Ops.triu(manager.full(square, Float.NEGATIVE_INFINITY), 1));
+            terms.add(Ops.triu(manager.full(square, Float.NEGATIVE_INFINITY), 1));
         }
         if (reach >= 0) {
             // The lowest number, and no infinity, so that a row of padding sees some key.
-            NDArray far = manager.full(new Shape(longest, longest), -Float.MAX_VALUE);
-            added = added.add(Ops.triu(far, reach + 1).add(Ops.tril(far, -reach - 1)));
+            NDArray far = manager.full(square, -Float.MAX_VALUE);
+            terms.add(Ops.triu(far, reach + 1).add(Ops.tril(far, -reach - 1)));
         }
         if (bias != null) {
-            added = added.add(bias.expandDims(1));
+            terms.add(bias.expandDims(1));
+        }
+        return terms;
+    }
+
+    /** {@code bySequence} makes a part (heads, sequences, tokens, width). */
+    private NDArray mix(Pass pass, NDList parts, UnaryOperator<NDArray> bySequence, NDList terms) {
+        long heads = parts.head().size(0);
+        NDList own = new NDList();
+        for (NDArray part : parts) {
+            long sharing = heads / part.size(0);
+            own.add(bySequence.apply(sharing == 1 ? part : part.repeat(0, sharing)));
         }
         NDArray scaled =
-                padded.get(0).toType(DataType.FLOAT32, false).div(Math.sqrt(queries.size(2)));
-        NDArray scores = scaled.matMul(padded.get(1).swapAxes(2, 3)).add(added);
-        NDArray mixed = pass.dropout(scores.softmax(-1), rate).matMul(padded.get(2));
-        return Ops.take(
-                mixed.reshape(queries.size(0), tokens.length, -1), manager.create(places), 1);
+                own.head().toType(DataType.FLOAT32, false).div(Math.sqrt(own.head().size(3)));
+        NDArray scores = scaled.matMul(own.get(1).swapAxes(2, 3));
+        scores = terms.stream().reduce(NDArray::add).map(scores::add).orElse(scores);
+        NDArray mixed = pass.dropout(scores.softmax(-1), rate).matMul(own.get(2));
+        return mixed.reshape(heads, -1, mixed.size(3));
     }
 }
