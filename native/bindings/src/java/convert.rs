@@ -5,9 +5,10 @@ use super::errors::jni_error;
 use crate::registry::Handle;
 use corten::{Device, Result, Scalar, Tensor, invalid};
 use jni::JNIEnv;
-use jni::objects::{JFloatArray, JIntArray, JLongArray, JObject, JObjectArray, JString};
+use jni::objects::{GlobalRef, JFloatArray, JIntArray, JLongArray, JObject, JObjectArray, JString};
 use smallvec::SmallVec;
 use std::ops::Deref;
+use std::sync::OnceLock;
 
 pub(super) trait FromJava: Sized {
     type Raw<'local>;
@@ -177,7 +178,7 @@ into_java! {
         numbers.into_java(env).inspect_err(|_| handles.iter().for_each(|handle| drop(handle.close())))
     };
     Vec<String>: JObjectArray<'local>, "[Ljava/lang/String;", |env, texts| {
-        let array = env.new_object_array(java_len(texts.len())?, "java/lang/String", JObject::null()).map_err(jni_error)?;
+        let array = new_array(env, (&STRING, "java/lang/String"), texts.len())?;
         for (index, text) in (0..).zip(texts) {
             let text = text.into_java(env)?;
             env.set_object_array_element(&array, index, &text).map_err(jni_error)?;
@@ -187,12 +188,32 @@ into_java! {
     };
 }
 
+static STRING: OnceLock<GlobalRef> = OnceLock::new();
+static OBJECT: OnceLock<GlobalRef> = OnceLock::new();
+
+/// Of nulls. Finding a class takes microseconds, and keeping one of the JDK's own holds no class loader.
+fn new_array<'local>(
+    env: &mut JNIEnv<'local>,
+    (kept, name): (&OnceLock<GlobalRef>, &str),
+    len: usize,
+) -> Result<JObjectArray<'local>> {
+    let class = match kept.get() {
+        Some(class) => class,
+        None => {
+            let found =
+                env.find_class(name).and_then(|class| env.new_global_ref(class)).map_err(jni_error)?;
+            kept.get_or_init(|| found)
+        }
+    };
+    env.new_object_array(java_len(len)?, class, JObject::null()).map_err(jni_error)
+}
+
 /// An `Object[]`, for a native that has several results.
 pub(super) fn parts<'local, const N: usize>(
     env: &mut JNIEnv<'local>,
     values: [JObject; N],
 ) -> Result<JObjectArray<'local>> {
-    let all = env.new_object_array(N as i32, "java/lang/Object", JObject::null()).map_err(jni_error)?;
+    let all = new_array(env, (&OBJECT, "java/lang/Object"), N)?;
     (0..)
         .zip(values)
         .try_for_each(|(index, value)| env.set_object_array_element(&all, index, value))
