@@ -96,6 +96,10 @@ pub enum Primitive {
     /// Inputs, in one compute type: `(steps, batch, gates × size)` projected inputs, the state's weight and bias, and the
     /// first states. Results: every step's hidden state, what [`Gates`] says is kept of each, and an LSTM's last memory.
     Recurrence(Gates),
+    /// Inputs: the cotangent of the hidden states, the weight and what was kept, then a GRU's state before each step, or an
+    /// LSTM's first memory and the cotangent of its last. Results: the gradients of the projected inputs and of the first
+    /// state, then that of a GRU's products with its state, or of an LSTM's first memory.
+    RecurrenceGradients(Gates),
     /// Inputs: `(m, k)` rows, then a matrix's codes, scales and biases. With the two sets of indices of
     /// [`Primitive::GatherMatMul`] after those, all may have leading axes. Never float64, and `k` is above zero.
     QuantizedMatMul { how: Quantization, transposed: bool },
@@ -360,8 +364,8 @@ impl Primitive {
             Primitive::RealFft { inverse: false, .. } => "rfft",
             Primitive::RealFft { inverse: true, .. } => "irfft",
             Primitive::Resample { .. } => "resize",
-            Primitive::Recurrence(Gates::Gru) => "gru",
-            Primitive::Recurrence(Gates::Lstm) => "lstm",
+            Primitive::Recurrence(Gates::Gru) | Primitive::RecurrenceGradients(Gates::Gru) => "gru",
+            Primitive::Recurrence(Gates::Lstm) | Primitive::RecurrenceGradients(Gates::Lstm) => "lstm",
             Primitive::Fill { .. } => "full",
             Primitive::Iota { .. } => "arange",
             Primitive::Cast(_) => "toType",

@@ -8,7 +8,7 @@ use crate::folds::scan;
 use crate::layers::attention;
 use crate::layers::batch_norm;
 use crate::layers::normalize::{self, Normalization, normalize};
-use crate::layers::recurrence::recurrence;
+use crate::layers::recurrence::{self, recurrence};
 use crate::layers::rope;
 use crate::layers::softmax;
 use crate::order::extreme;
@@ -94,6 +94,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::RealFft { len, inverse } => numerics::real_fft(len, inverse, inputs[0], output),
         Primitive::Resample { axis } => resample::resample(axis, inputs, output),
         Primitive::Recurrence(gates) => recurrence(gates, inputs, outputs),
+        Primitive::RecurrenceGradients(gates) => recurrence::gradients(gates, inputs, outputs),
         Primitive::QuantizedMatMul { how, transposed } => gemm::quantized(how, transposed, inputs, output),
         Primitive::Linear(ref op) => gemm::linear(op, inputs, output),
         Primitive::Rope(op) => rope::rope(op, inputs[0], inputs[1], output),

@@ -15,7 +15,7 @@ pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
     match primitive {
         GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => false,
         RealFft { .. } | Resample { .. } | Recurrence(_) | NormalizeGradients { .. } => false,
-        RunningProductGradient => false,
+        RunningProductGradient | RecurrenceGradients(_) => false,
         Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
         Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => false,
         &Reduce { op, dtype, .. } => folds::can_reduce(op, dtype),
@@ -100,6 +100,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)
+        | RecurrenceGradients(_)
         | NormalizeGradients { .. }
         | RunningProductGradient
         | Fft { .. } => unreachable!("{} has no kernel", primitive.name()),

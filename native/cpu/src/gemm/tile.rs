@@ -62,8 +62,9 @@ impl<T: Real> Curve<T> {
     pub fn apply<S: Simd>(self, simd: S, values: &mut [Lanes<T, S>]) {
         let number = |value: f64| Lanes::<T, S>::splat(simd, value.cast());
         if let Some(low) = self.lowest {
+            let low = Lanes::splat(simd, low);
             for value in &mut *values {
-                *value = value.larger(Lanes::splat(simd, low));
+                *value = value.replace_where_above(low, *value, low);
             }
         }
         if let Some(high) = self.highest {

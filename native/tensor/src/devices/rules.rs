@@ -245,6 +245,7 @@ impl Leader<'_> {
             | RunningProductGradient
             | Attention(_)
             | Recurrence(_)
+            | RecurrenceGradients(_)
             | Resample { .. }
             | WiredProduct { .. }
             | Synapses(_) => return None,

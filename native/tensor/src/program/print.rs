@@ -165,9 +165,11 @@ fn settings(primitive: &Primitive) -> String {
         }
         Random { law, .. } => format!(", {law:?}").to_lowercase(),
         Softmax { log: true } => ", logarithm".into(),
-        Unpool(_) | BatchNormGradients { .. } | NormalizeGradients { .. } | RunningProductGradient => {
-            ", gradient".into()
-        }
+        Unpool(_)
+        | BatchNormGradients { .. }
+        | NormalizeGradients { .. }
+        | RunningProductGradient
+        | RecurrenceGradients(_) => ", gradient".into(),
         Moments => ", moments".into(),
         _ => String::new(),
     }

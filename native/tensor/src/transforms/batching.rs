@@ -90,7 +90,8 @@ impl Batch<'_> {
             | BatchNormGradients { .. }
             | NormalizeGradients { .. }
             | Resample { .. }
-            | Recurrence(_) => return twin(),
+            | Recurrence(_)
+            | RecurrenceGradients(_) => return twin(),
             Linear(ref op)
                 if (0..self.inputs.len()).any(|input| self.varies(input) && !op.has_rows(input)) =>
             {

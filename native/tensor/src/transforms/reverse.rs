@@ -11,7 +11,7 @@ use corten_base::{Error, Primitive, Result, ensure};
 use smallvec::SmallVec;
 
 pub(super) fn apply(level: Level, primitive: &Primitive, inputs: &[&Tensor]) -> Result<Results> {
-    if let Some(result) = derivatives::unfused(primitive, inputs) {
+    if let Some(result) = derivatives::unfused_for_vjp(primitive, inputs) {
         return result;
     }
     let primals: SmallVec<[&Tensor; 4]> = inputs.iter().map(|x| x.primal_at(level)).collect();

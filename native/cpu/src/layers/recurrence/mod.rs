@@ -1,5 +1,7 @@
 //! The steps of a gated recurrent layer.
 
+mod gradients;
+
 use crate::arrays::reader::Reader;
 use crate::elementwise::unary_kernel;
 use crate::math::number::Real;
@@ -8,6 +10,7 @@ use crate::threads::{self, Shared};
 use crate::{Output, View, gemm};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Gates, Layout, LinearOp, Result, UnaryOp};
+pub(crate) use gradients::gradients;
 
 /// See [`corten_base::Primitive::Recurrence`].
 pub(crate) fn recurrence(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result<()> {

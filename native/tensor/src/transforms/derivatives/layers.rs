@@ -3,9 +3,10 @@
 use super::formula::of;
 use crate::Tensor;
 use crate::apply::apply;
-use crate::ops::cast;
+use crate::ops::{Over, cast, sum};
 use crate::transforms::at_once::fused;
-use corten_base::{ConvolutionOp, Primitive, Result, UnaryOp};
+use corten_base::{ConvolutionOp, DType, Epilogue, Finish, LinearOp, Primitive, Result, UnaryOp};
+use smallvec::smallvec;
 
 pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Result<Tensor> {
     let (left, right) =
@@ -15,9 +16,45 @@ pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Resul
     if lies_transposed { right.transposed().dot(left.transposed()).transposed().0 } else { left.dot(right).0 }
 }
 
-/// For a linear layer without an epilogue.
+/// A product with only its bias, and the steps after that. None unless the CPU's kernel adds that for nothing.
+pub(super) fn split_after_bias(primitive: &Primitive, inputs: &[&Tensor]) -> Option<(Primitive, Epilogue)> {
+    /// A layer packs its whole weight, which fewer rows would not repay before the next update.
+    const FEWEST_ROWS: usize = 512;
+    let (Primitive::Linear(LinearOp { epilogue, .. })
+    | Primitive::Convolution(ConvolutionOp { epilogue, .. })) = primitive
+    else {
+        return None;
+    };
+    let ([Finish::Bias, rest @ ..], dtype) = (&epilogue.0[..], inputs[0].dtype()) else { return None };
+    let is_plain =
+        |x: &&Tensor| x.dtype() == dtype && x.size() > 0 && x.place().is_cpu() && x.sparse().is_none();
+    if !(matches!(dtype, DType::F32 | DType::F64) && inputs.iter().all(is_plain)) {
+        return None;
+    }
+    let epilogue = Epilogue(smallvec![Finish::Bias]);
+    let biased = match primitive {
+        Primitive::Convolution(op) => {
+            Primitive::Convolution(ConvolutionOp { epilogue, ..op.plain(op.wanted) })
+        }
+        // The vjp reads the weight's rows, which a frozen one would give up for its panels.
+        _ if inputs[0].shape()[0] >= FEWEST_ROWS
+            && inputs[1].frozen().is_none()
+            && inputs[1].layout().is_contiguous() =>
+        {
+            Primitive::Linear(LinearOp { scales: false, epilogue, dtype })
+        }
+        _ => return None,
+    };
+    Some((biased, Epilogue(rest.into())))
+}
+
+/// For a linear layer with at most a bias.
 pub(super) fn pull_linear(inputs: &[Tensor], input: usize, g: &Tensor) -> Result<Tensor> {
-    if input == 0 { of(g).dot(of(&inputs[1])) } else { of(g).transposed().dot(of(&inputs[0])) }.0
+    match input {
+        0 => of(g).dot(of(&inputs[1])).0,
+        1 => of(g).transposed().dot(of(&inputs[0])).0,
+        _ => Ok(g.clone()),
+    }
 }
 
 /// For the dense matrix. A sparse one that has a derivative is expanded before it gets here.
@@ -32,6 +69,9 @@ pub(super) fn pull_convolution(
     input: usize,
     g: &Tensor,
 ) -> Result<Tensor> {
+    if input == 2 {
+        return sum(g, Over::axes(&(0..g.rank() as i64).filter(|&axis| axis != 1).collect::<Vec<_>>()));
+    }
     let (terms, wanted) = (op.wanted.among(g, [&inputs[0], &inputs[1]]), op.wanted.others()[input]);
     let others = wanted.others().map(|term| terms[term as usize]);
     apply(&Primitive::Convolution(op.plain(wanted)), &others)

@@ -19,7 +19,7 @@ pub(super) use arrangement::add_to_slice;
 use super::at_once::fused;
 use super::{Function, forward, reverse};
 use crate::Tensor;
-use crate::apply::{Results, apply, apply_several, apply_to};
+use crate::apply::{Results, alone, apply, apply_several, apply_to};
 use crate::ops::{self, Over, broadcast_to, cast, reshaped};
 use corten_base::shape::Tuple;
 use corten_base::{
@@ -115,6 +115,18 @@ pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Resul
     }
 }
 
+/// [`unfused`], but a product keeps its bias, whose gradient needs no intermediate.
+pub(super) fn unfused_for_vjp(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Results>> {
+    let Some((biased, rest)) = layers::split_after_bias(primitive, inputs) else {
+        return unfused(primitive, inputs);
+    };
+    let finished = || {
+        let product = apply(&biased, &inputs[..3])?;
+        ops::epilogue_composite(product, inputs[0].rank() - 2, &rest, &inputs[3..]).map(alone)
+    };
+    (!rest.is_empty()).then(finished)
+}
+
 fn twin(primitive: &Primitive) -> impl Function {
     move |inputs: Vec<Tensor>| {
         twins::compute(primitive, &inputs.iter().collect::<Vec<_>>()).map(Results::into_vec)
@@ -163,7 +175,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         }
         Fft { inverse, scale } => vec![Some(apply(&Fft { inverse: !inverse, scale }, &[g])?)],
         MatMul => each(&|input| layers::pull_product(at.inputs, input, g).map(Some))?,
-        // Any other linear layer is unfused before it gets here.
+        // Any step but a bias is unfused before it gets here.
         Linear(_) => {
             let g = &cast(g, at.inputs[0].dtype())?;
             each(&|input| layers::pull_linear(at.inputs, input, g).map(Some))?
@@ -219,6 +231,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)
+        | RecurrenceGradients(_)
         | Attention(_) => recompute(twin(at.primitive), at.inputs, cotangents, wanted)?,
         StopGradient
         | Fill { .. }
@@ -313,6 +326,7 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivative
         | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)
+        | RecurrenceGradients(_)
         | Attention(_) => {
             return fitted(
                 forward::jvp(twin(at.primitive), at.inputs, tangents)?.1.into_iter().map(Some).collect(),

@@ -1,20 +1,46 @@
-//! The vjp of a gated recurrent layer. Only what the next step needs is done step by step.
+//! The vjp of a gated recurrent layer.
 
 use super::formula::{Formula, of};
 use super::{Applied, Derivatives, zeros_like};
 use crate::Tensor;
+use crate::apply::{Results, apply_several};
 use crate::ops::{self, Over, narrowed, reshaped};
-use corten_base::{Gates, Result, UnaryOp};
+use corten_base::{Gates, Primitive, Result, UnaryOp};
+
+/// What each step began with.
+fn before(first: &Tensor, all: &Tensor) -> Result<Tensor> {
+    ops::concat(&[ops::expand_dims(first, &[0])?, narrowed(all, 0, 0, all.shape()[0] - 1)?], 0)
+}
 
 /// `g` is the cotangent of the hidden states, and `of_memory` that of an LSTM's last memory.
 pub(super) fn pull(gates: Gates, at: Applied, g: &Tensor, of_memory: Option<Tensor>) -> Result<Derivatives> {
-    let (&[steps, batch, size], weight) = (g.shape(), &at.inputs[1]) else {
-        unreachable!("inference gives three axes")
+    let (previous, primitive) = (before(&at.inputs[3], at.output())?, Primitive::RecurrenceGradients(gates));
+    let (weight, kept) = (&at.inputs[1], &at.outputs[1]);
+    let (given, hidden, mixed, memory) = match gates {
+        Gates::Gru => {
+            let [given, hidden, mixed] = apply_several(&primitive, &[g, weight, kept, &previous])?;
+            (given, hidden, mixed, None)
+        }
+        Gates::Lstm => {
+            let of_memory = of_memory.map_or_else(|| zeros_like(&at.inputs[4]), Ok)?;
+            let [given, hidden, memory] =
+                apply_several(&primitive, &[g, weight, kept, &at.inputs[4], &of_memory])?;
+            (given.clone(), hidden, given, Some(memory))
+        }
     };
-    let (width, kept) = (gates.count() * size, ops::split(&at.outputs[1], gates.count() as i64 + 1, 2)?);
-    let before = |first: &Tensor, all: &Tensor| {
-        ops::concat(&[ops::expand_dims(first, &[0])?, narrowed(all, 0, 0, steps - 1)?], 0)
-    };
+    let mixed = ops::flatten(&mixed, 0, 1)?;
+    let of_weight = of(&mixed).transposed().dot(of(&ops::flatten(&previous, 0, 1)?)).0?;
+    Ok([given, of_weight, ops::sum(&mixed, Over::axes(&[0]))?, hidden]
+        .into_iter()
+        .chain(memory)
+        .map(Some)
+        .collect())
+}
+
+/// [`Primitive::RecurrenceGradients`] from separate operations. Only what the next step needs is done step by step.
+pub(super) fn gradients_composite(gates: Gates, inputs: &[&Tensor]) -> Result<Results> {
+    let (g, weight, kept) = (inputs[0], inputs[1], ops::split(inputs[2], gates.count() as i64 + 1, 2)?);
+    let &[steps, batch, size] = g.shape() else { unreachable!("inference gives three axes") };
     let side_by_side = |parts: Vec<Formula>| {
         ops::stack(&parts.into_iter().map(|part| part.0).collect::<Result<Vec<_>>>()?, 2)
     };
@@ -25,21 +51,20 @@ pub(super) fn pull(gates: Gates, at: Applied, g: &Tensor, of_memory: Option<Tens
         reshaped(&product, &[batch, slopes.shape()[2] * size])
     };
     let (of_sigmoid, of_tanh) = (|y: &Tensor| (1.0 - of(y)) * y, |y: &Tensor| 1.0 - of(y).square());
-    let (previous, mut hidden, mut mixed) =
-        (before(&at.inputs[3], at.output())?, zeros_like(&at.inputs[3])?, Vec::new());
+    let (mut hidden, mut mixed) = (zeros_like(&step_of(g, 0)?)?, Vec::new());
     let in_order = |mut steps: Vec<Tensor>| {
         steps.reverse();
         ops::stack(&steps, 0)
     };
-    let (given, mixed, memory) = if let [input, forget, cell, output, memories] = &kept[..] {
+    if let [input, forget, cell, output, memories] = &kept[..] {
         let squashed = &ops::unary(UnaryOp::Tanh, memories)?;
         let (to_memory, to_output) = ((of_tanh(squashed) * output).0?, (of_sigmoid(output) * squashed).0?);
         let slopes = side_by_side(vec![
             of_sigmoid(input) * cell,
-            of_sigmoid(forget) * &before(&at.inputs[4], memories)?,
+            of_sigmoid(forget) * &before(inputs[3], memories)?,
             of_tanh(cell) * input,
         ])?;
-        let mut memory = of_memory.map_or_else(|| zeros_like(&at.inputs[4]), Ok)?;
+        let mut memory = inputs[4].clone();
         for step in (0..steps).rev() {
             hidden = ops::add(&hidden, &step_of(g, step)?)?;
             memory = (of(&hidden) * &step_of(&to_memory, step)? + &memory).0?;
@@ -50,14 +75,13 @@ pub(super) fn pull(gates: Gates, at: Applied, g: &Tensor, of_memory: Option<Tens
             (memory, hidden) = (ops::mul(&memory, &step_of(forget, step)?)?, ops::matmul(&own, weight)?);
             mixed.push(own);
         }
-        let mixed = in_order(mixed)?;
-        (mixed.clone(), mixed, Some(memory))
+        Ok([in_order(mixed)?, hidden, memory].into_iter().collect())
     } else {
         let (reset, update, candidate, recalled) = (&kept[0], &kept[1], &kept[2], &kept[3]);
         let to_new = &(of_tanh(candidate) * (1.0 - of(update))).0?;
         let (to_reset, to_update) = (
             &(of_sigmoid(reset) * recalled * to_new).0?,
-            &(of_sigmoid(update) * (of(&previous) - candidate)).0?,
+            &(of_sigmoid(update) * (of(inputs[3]) - candidate)).0?,
         );
         let (slopes, mut hiddens) =
             (side_by_side(vec![of(to_reset), of(to_update), of(to_new) * reset])?, Vec::new());
@@ -69,17 +93,8 @@ pub(super) fn pull(gates: Gates, at: Applied, g: &Tensor, of_memory: Option<Tens
             hiddens.push(whole);
         }
         let mixed = in_order(mixed)?;
-        (
-            ops::concat(&[narrowed(&mixed, 2, 0, 2 * size)?, ops::mul(&in_order(hiddens)?, to_new)?], 2)?,
-            mixed,
-            None,
-        )
-    };
-    let mixed = reshaped(&mixed, &[steps * batch, width])?;
-    let of_weight = of(&mixed).transposed().dot(of(&reshaped(&previous, &[steps * batch, size])?)).0?;
-    Ok([given, of_weight, ops::sum(&mixed, Over::axes(&[0]))?, hidden]
-        .into_iter()
-        .chain(memory)
-        .map(Some)
-        .collect())
+        let given =
+            ops::concat(&[narrowed(&mixed, 2, 0, 2 * size)?, ops::mul(&in_order(hiddens)?, to_new)?], 2)?;
+        Ok([given, hidden, mixed].into_iter().collect())
+    }
 }

@@ -70,6 +70,7 @@ fn wide_results(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Option<Resu
         RealFft { len, inverse } => ops::real_fft_composite(x, len as i64, inverse)?,
         Resample { axis } => ops::resample_composite(axis, inputs)?,
         Recurrence(gates) => return ops::recurrence_composite(gates, inputs).map(Some),
+        RecurrenceGradients(gates) => return super::recurrence::gradients_composite(gates, inputs).map(Some),
         Moments => return Ok(Some(OwnMoments::of(x)?.moments()?.into())),
         BatchNormGradients { epsilon } => return batch_norm_gradients(epsilon, inputs).map(Some),
         NormalizeGradients { centered, epsilon } => {
