@@ -12,7 +12,7 @@ use crate::memory::Scratch;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Complex32, Factor, Result};
 
-/// Columns that are eliminated before one product updates the rest.
+/// Columns that update each other one by one, between products.
 const PANEL: usize = 24;
 
 /// Returns whether the matrix has such factors.
@@ -54,12 +54,39 @@ fn solve(matrix: &[Complex32], size: usize, right: &[Complex32], results: &mut [
     Ok(is_regular)
 }
 
+/// The real matrix's factor would not do: rounding parts its pairs of rows after a small pivot.
 fn cholesky(matrix: &[Complex32], size: usize, results: &mut [Complex32]) -> Result<bool> {
-    let (real, mut lower) = (with_turned_rows(matrix, size)?, Scratch::<f32>::new(4 * matrix.len())?);
-    let is_definite = elimination::cholesky(&real, 2 * size, &mut lower)?;
-    let first_of_pairs = Matrix::row_major(&lower, size, 4 * size).block(0..size, 0..2 * size);
-    MatrixMut::new(cast_slice_mut(results), 2 * size).copy_from(first_of_pairs);
-    Ok(is_definite)
+    // Each column with its turned one. Until the end, the results are the multiples of those that later columns get.
+    let (mut columns, width) = (Scratch::<f32>::zeroed(4 * matrix.len())?, 2 * size);
+    for (at, pair) in columns.chunks_exact_mut(2 * width).enumerate() {
+        (at..size).for_each(|row| cast_slice_mut(pair)[row] = matrix[row * size + at]);
+    }
+    results.fill(Complex32::ZERO);
+    for at in 0..size {
+        let ((done, later), start) = (columns.split_at_mut(2 * at * width), at / PANEL * PANEL);
+        let multiples = Matrix::<f32>::row_major(cast_slice(results), size, width);
+        if at == start && at > 0 {
+            let (own, rest) = (at..size.min(at + PANEL), 2 * at..width);
+            accumulate(
+                multiples.block(own.clone(), 0..2 * at),
+                Matrix::row_major(done, 2 * at, width).block(0..2 * at, rest.clone()),
+                MatrixMut::new(later, 2 * width).block(0..own.len(), rest),
+            )?;
+        }
+        let (own, turned) = later[2 * at..].split_at_mut(width);
+        let (own, panel) =
+            (&mut own[..width - 2 * at], done.get(2 * start * width + 2 * at..).unwrap_or_default());
+        dispatch!(simd => add_rows(simd, &multiples.row(at)[2 * start..2 * at], (panel, width), own));
+        let Some(root) = Some(own[0].sqrt()).filter(|&root| root > 0.0) else { return Ok(false) };
+        dispatch!(_simd => own.iter_mut().for_each(|value| *value /= root));
+        own[..2].copy_from_slice(&[root, 0.0]);
+        times_i(own, turned);
+        (at..)
+            .zip(own.chunks_exact(2))
+            .for_each(|(row, parts)| results[row * size + at] = Complex32::new(-parts[0], parts[1]));
+    }
+    results.iter_mut().for_each(|result| result.re = 0.0 - result.re);
+    Ok(true)
 }
 
 /// Numbers whose product is the determinant. The real matrix has only the square of its size.

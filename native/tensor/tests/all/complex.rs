@@ -142,6 +142,21 @@ fn determinants_keep_their_phase() {
 }
 
 #[test]
+fn a_nearly_dependent_channel_leaves_choleskys_factor_exact() {
+    for len in [8, 32, 60] {
+        let (earlier, later) = (drawn(1, &[len / 2, 2 * len]), drawn(2, &[len / 2 - 1, 2 * len]));
+        let mixed = ops::div(&ops::matmul(&drawn(3, &[1, len / 2]), &earlier).unwrap(), len as f64).unwrap();
+        let near = ops::add(&mixed, &ops::mul(&drawn(4, &[1, 2 * len]), 1e-3).unwrap()).unwrap();
+        let channels = ops::concat(&[earlier, near, later], 0).unwrap();
+        let a = ops::matmul(&channels, &adjoint(&channels)).unwrap();
+        on_every_isa(
+            || ops::cholesky(&a, false),
+            |lower| assert_close(&parts(&a), &product(lower, &adjoint(lower)), 8.0 * len as f64),
+        );
+    }
+}
+
+#[test]
 fn equal_rows_are_singular() {
     let row = drawn(1, &[1, 3]);
     let a = ops::concat(&[row.clone(), drawn(2, &[1, 3]), row], 0).unwrap();
