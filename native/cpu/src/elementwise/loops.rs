@@ -59,10 +59,10 @@ pub(super) fn slow2<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8],
 }
 
 /// Masks the bits. A choice between the two would compile to a gather from the chosen addresses.
-pub(super) fn select<T: Element + PrimInt>(inputs: &[&[u8]], output: &mut [u8]) {
+pub(super) fn select<Truth: Element + PrimInt, T: Element + PrimInt>(inputs: &[&[u8]], output: &mut [u8]) {
     let choices = cast_slice::<u8, T>(inputs[1]).iter().zip(cast_slice::<u8, T>(inputs[2]));
-    dispatch!(_simd => for ((result, &holds), (&a, &b)) in cast_slice_mut(output).iter_mut().zip(inputs[0]).zip(choices) {
-        let mask = if holds != 0 { T::max_value() } else { T::zero() };
+    dispatch!(_simd => for ((result, &holds), (&a, &b)) in cast_slice_mut(output).iter_mut().zip(cast_slice::<u8, Truth>(inputs[0])).zip(choices) {
+        let mask = if holds != Truth::zero() { T::max_value() } else { T::zero() };
         *result = a & mask | b & !mask;
     });
 }

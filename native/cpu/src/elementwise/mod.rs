@@ -114,7 +114,7 @@ impl Plan {
     }
 
     pub fn select(dtype: DType) -> Plan {
-        let kernel = Kernel::new(with_bits!(dtype, T => loops::select::<T>), 1);
+        let kernel = Kernel::new(with_bits!(dtype, T => loops::select::<u8, T>), 1);
         Plan { kernel, operands: [DType::Bool, dtype, dtype], result: dtype }
     }
 

@@ -1,8 +1,7 @@
 //! Truths that a chain holds as the floats 0 and 1, so that comparing and choosing stay in the registers of a tile.
 
-use super::loops::{simple, simple2};
+use super::loops::{select, simple, simple2};
 use super::{Kernel, Plan};
-use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{BinaryOp, Chain, DType, Link, Primitive, UnaryOp};
 
 /// For each link, whether it takes or gives such truths. Those that something needs as bytes are made as bytes.
@@ -57,18 +56,10 @@ pub(super) fn plan(primitive: &Primitive) -> Option<(Plan, Primitive)> {
         Primitive::Unary(UnaryOp::LogicalNot, _) => {
             |inputs, output| simple(inputs, output, |x: f32| f32::from(x == 0.0))
         }
-        Primitive::Select(F32) => select,
+        Primitive::Select(F32) => select::<u32, u32>,
         _ => return None,
     };
     let named =
         if let Primitive::Unary(op, _) = *primitive { Primitive::Unary(op, F32) } else { primitive.clone() };
     Some((Plan { kernel: Kernel::new(run, 1), operands: [F32; 3], result: F32 }, named))
-}
-
-fn select(inputs: &[&[u8]], output: &mut [u8]) {
-    let [holds, first, second] = [0, 1, 2].map(|at| cast_slice::<u8, u32>(inputs[at]));
-    dispatch!(_simd => for ((result, &holds), (&a, &b)) in cast_slice_mut(output).iter_mut().zip(holds).zip(first.iter().zip(second)) {
-        let mask = if holds != 0 { u32::MAX } else { 0 };
-        *result = a & mask | b & !mask;
-    });
 }

@@ -143,22 +143,26 @@ impl Layer {
             c.has(4) && (c.input(4)?.is_traced() || c.ints(4)?.iter().any(|&len| len != steps as i64));
         let lengths = is_ragged.then(|| c.input(4)).transpose()?;
         let mut results = vec![Vec::new(); if self.kind == Kind::Lstm { 3 } else { 2 }];
-        let is_plain = self.is_usual && !is_ragged && steps > 0;
-        let how = ops::Recurrent {
-            cell: [Cell::Simple(UnaryOp::Tanh), Cell::Gru, Cell::Lstm][self.kind as usize],
-            biases: true,
-            layers: 1,
-            dropout: 0.0,
-            bidirectional: self.directions.len() == 2,
-            batch_first: false,
-        };
-        // Together, the directions can run side by side.
-        if is_plain && how.bidirectional {
-            let initial = |at| c.optional(at)?.map_or(c.full(&[2, batch, hidden], 0, &x), time_major);
-            let states = (5..4 + results.len()).map(initial).collect::<Result<Vec<_>>>()?;
+        let count = self.directions.len();
+        let initial = |at| c.optional(at)?.map_or(c.full(&[count, batch, hidden], 0, &x), time_major);
+        let states = (5..4 + results.len()).map(initial).collect::<Result<Vec<_>>>()?;
+        if self.is_usual && !is_ragged && steps > 0 {
+            let how = ops::Recurrent {
+                cell: [Cell::Simple(UnaryOp::Tanh), Cell::Gru, Cell::Lstm][self.kind as usize],
+                biases: true,
+                layers: 1,
+                dropout: 0.0,
+                bidirectional: count == 2,
+                batch_first: false,
+            };
+            let directed =
+                |x: &Tensor| if self.directions == [true] { ops::flip(x, &[0]) } else { Ok(x.clone()) };
+            // The weights of every direction come before the biases.
+            let kinds =
+                [0..2, 2..4].map(|kind| parameters.chunks(4).flat_map(move |own| own[kind.clone()].to_vec()));
             let mut given =
-                ops::recurrent(&x, &states, &[0, 1, 4, 5, 2, 3, 6, 7].map(|at| parameters[at].clone()), how)?;
-            let outputs = shaped(&given.remove(0), &[steps, batch, 2, hidden])?;
+                ops::recurrent(&directed(&x)?, &states, &Vec::from_iter(kinds.into_iter().flatten()), how)?;
+            let outputs = shaped(&directed(&given.remove(0))?, &[steps, batch, count, hidden])?;
             let outputs = ops::transpose(
                 &outputs,
                 Some(if self.is_batch_first { &[1, 0, 2, 3] } else { &[0, 2, 1, 3] }),
@@ -171,17 +175,9 @@ impl Layer {
                 Some(lengths) => indexing::reversed(c, x, lengths),
                 None => ops::flip(x, &[0]),
             };
-            let initial = |at| {
-                c.optional(at)?.map_or(c.full(&[1, batch, hidden], 0, &x), |all| {
-                    part(&time_major(all)?, 0, direction, direction + 1)
-                })
-            };
-            let states = (5..4 + results.len()).map(initial).collect::<Result<Vec<_>>>()?;
-            let mut given = if is_plain {
-                ops::recurrent(&directed(&x)?, &states, own, how)?
-            } else {
-                self.in_steps(c, &directed(&x)?, states, (own, direction), lengths.as_ref())?
-            };
+            let states =
+                states.iter().map(|all| part(all, 0, direction, direction + 1)).collect::<Result<_>>()?;
+            let mut given = self.in_steps(c, &directed(&x)?, states, (own, direction), lengths.as_ref())?;
             given[0] = ops::expand_dims(&directed(&given[0])?, &[0])?;
             results.iter_mut().zip(given).for_each(|(all, result)| all.push(result));
         }

@@ -1,14 +1,12 @@
-//! Gaussian elimination of real matrices: solutions, pivots and Cholesky's factor.
-//!
-//! Each step halves its rows or columns, and joins the halves by one product, so that most of the work is deep products.
-//! Multipliers are kept negated, since a product can only add.
+//! Elimination with the largest pivot of each column, and substitution in its triangles.
 
-use super::rows::add_rows;
-use super::tiny;
-use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::gemm::{Epilogue, Right, accumulate, multiply_block};
+use super::{FEW, SMALL, Square, divide, halves};
+use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::gemm::{Epilogue, Right, multiply_block};
 use crate::math::number::Real;
 use crate::memory::Scratch;
+use crate::numerics::rows::add_rows;
+use crate::numerics::tiny;
 use crate::simd::isa::Present;
 use crate::simd::{Lanes, Simd};
 use crate::threads;
@@ -16,57 +14,10 @@ use corten_base::Result;
 use num_traits::Float;
 use std::ops::Range;
 
-/// So many rows or columns are eliminated with plain vectors.
-const FEW: usize = 16;
-
-/// A matrix of up to this size is not halved at all.
-const SMALL: usize = 32;
-
 /// Right-hand sides that one thread solves for.
 const SIDES: usize = 64;
 
-/// None for a range that is not worth halving, in a matrix of a size.
-fn halves(own: &Range<usize>, size: usize) -> Option<[Range<usize>; 2]> {
-    let middle = own.start + (own.len() / 2).next_multiple_of(FEW);
-    (own.len() > FEW && size > SMALL).then_some([own.start..middle, middle..own.end])
-}
-
-/// A square matrix on its way to its factors.
-struct Square<T> {
-    values: Scratch<T>,
-    size: usize,
-    pitch: usize,
-}
-
 impl<T: Real + Float> Square<T> {
-    fn of(matrix: Matrix<T>) -> Result<Square<T>> {
-        let (size, pitch) = (matrix.rows(), odd_pitch::<T>(matrix.rows()));
-        let mut this = Square { values: Scratch::new(size * pitch)?, size, pitch };
-        this.values.chunks_exact_mut(pitch).for_each(|row| row[size..].fill(T::ZERO));
-        this.whole().block(0..size, 0..size).copy_from(matrix);
-        Ok(this)
-    }
-
-    fn whole(&mut self) -> MatrixMut<'_, T> {
-        MatrixMut::new(&mut self.values, self.pitch)
-    }
-
-    fn matrix(&self) -> Matrix<'_, T> {
-        Matrix::row_major(&self.values, self.size, self.pitch).block(0..self.size, 0..self.size)
-    }
-
-    /// To some later rows and columns, adds the rows in `done` times their multipliers.
-    fn update(&mut self, done: Range<usize>, rows: Range<usize>, columns: Range<usize>) -> Result<()> {
-        assert!(done.end <= rows.start.min(columns.start));
-        let whole = self.whole();
-        // SAFETY: by the assertion, the three blocks lie apart.
-        let [left, right, target] = unsafe {
-            [(rows.clone(), done.clone()), (done, columns.clone()), (rows, columns)]
-                .map(|(rows, columns)| whole.share_block(rows, columns))
-        };
-        accumulate(left.as_matrix(), right.as_matrix(), target)
-    }
-
     /// Leaves the upper triangle, and the multipliers below it. Returns the row that each one was swapped with in its
     /// turn, or none at a pivot of zero.
     fn eliminate(&mut self) -> Result<Option<Vec<usize>>> {
@@ -92,7 +43,7 @@ impl<T: Real + Float> Square<T> {
             // SAFETY: the blocks have different columns.
             let [lower, sides] = [first.clone(), second.clone()]
                 .map(|columns| unsafe { whole.share_block(first.clone(), columns) });
-            by_sides(sides, &|sides| substitute(lower.as_matrix(), Way::Down, sides))?;
+            by_sides(sides, &|_, sides| substitute(lower.as_matrix(), Way::Down, sides))?;
             self.update(first, second.start..size, second.clone())?;
             return self.eliminate_columns(second, panel, swaps);
         }
@@ -113,57 +64,6 @@ impl<T: Real + Float> Square<T> {
         let columns = Matrix::row_major(panel, own.len(), pitch).block(0..own.len(), 0..height);
         self.whole().block(own.start..size, own).copy_from(columns.transposed());
         Ok(true)
-    }
-
-    /// Makes some rows those of the factor's transpose, and the columns below them those of the negated factor. Returns
-    /// whether the matrix is positive definite so far.
-    fn factor_rows(&mut self, own: Range<usize>) -> Result<bool> {
-        /// Rows of the triangle that one product updates.
-        const STRIP: usize = 96;
-        let (size, pitch) = (self.size, self.pitch);
-        if let Some([first, second]) = halves(&own, size) {
-            if !self.factor_rows(first.clone())? {
-                return Ok(false);
-            }
-            for start in second.clone().step_by(STRIP) {
-                self.update(first.clone(), start..second.end.min(start + STRIP), start..size)?;
-            }
-            return self.factor_rows(second);
-        }
-        let (done, rest) = self.values.split_at_mut(own.end * pitch);
-        let isa = Present::current();
-        let lanes = isa.lanes::<T>();
-        let (rows, [mut roots, mut factors]) = (&mut done[own.start * pitch..], [[T::ZERO; SMALL]; 2]);
-        let is_definite = dispatch!(isa, simd => 'rows: {
-            for (at, root) in roots[..own.len()].iter_mut().enumerate() {
-                let (above, target) = rows.split_at_mut(at * pitch);
-                (0..at).for_each(|row| factors[row] = -above[row * pitch + own.start + at]);
-                // Whole vectors, which the next row can read without waiting. What that leaves below the diagonal is not used.
-                let (first, diagonal) = ((own.start + at) / lanes * lanes, at % lanes);
-                let target = &mut target[first..size.next_multiple_of(lanes)];
-                add_rows(simd, &factors[..at], (above.get(first..).unwrap_or_default(), pitch), target);
-                if target[diagonal] <= T::ZERO || Float::is_nan(target[diagonal]) {
-                    break 'rows false;
-                }
-                *root = target[diagonal].sqrt();
-                divide(simd, target, *root);
-            }
-            true
-        });
-        for (at, &root) in roots[..own.len()].iter().enumerate() {
-            (0..at).for_each(|row| rows[at * pitch + own.start + row] = -rows[row * pitch + own.start + at]);
-            rows[at * pitch + own.start + at] = root;
-        }
-        let finished = Matrix::row_major(done, own.end, pitch).block(own.clone(), own.end..size);
-        if is_definite && own.end < size {
-            MatrixMut::new(rest, pitch)
-                .block(0..size - own.end, own.clone())
-                .copy_from(finished.transposed());
-            dispatch!(_simd => for row in rest.chunks_exact_mut(pitch) {
-                row[own.start..][..FEW].iter_mut().for_each(|value| *value = -*value);
-            });
-        }
-        Ok(is_definite)
     }
 }
 
@@ -213,18 +113,23 @@ fn eliminate_panel<T: Real + Float, S: Simd>(
     Some(pivots)
 }
 
-pub(super) fn swap_rows<T>(values: &mut [T], pitch: usize, rows: [usize; 2]) {
+pub(in crate::numerics) fn swap_rows<T>(values: &mut [T], pitch: usize, rows: [usize; 2]) {
     if let Ok([first, second]) = values.get_disjoint_mut(rows.map(|row| row * pitch..(row + 1) * pitch)) {
         first.swap_with_slice(second);
     }
 }
 
+/// Gets some columns, with the number of the first.
+type Solver<'a, T> = &'a (dyn Fn(usize, MatrixMut<T>) -> Result<()> + Sync);
+
 /// Shares out the columns of right-hand sides.
-fn by_sides<T: Real>(sides: MatrixMut<T>, solve: &(dyn Fn(MatrixMut<T>) -> Result<()> + Sync)) -> Result<()> {
+fn by_sides<T: Real>(sides: MatrixMut<T>, solve: Solver<T>) -> Result<()> {
     let (rows, count) = (sides.rows(), sides.columns());
     threads::for_each(count.div_ceil(SIDES), (rows * rows).saturating_mul(count) / 6, |task| {
         // SAFETY: each task has its own columns.
-        solve(unsafe { sides.share_block(0..rows, task * SIDES..count.min((task + 1) * SIDES)) })
+        solve(task * SIDES, unsafe {
+            sides.share_block(0..rows, task * SIDES..count.min((task + 1) * SIDES))
+        })
     })
 }
 
@@ -280,15 +185,8 @@ fn substitute<T: Real>(triangle: Matrix<T>, way: Way, mut sides: MatrixMut<T>) -
     Ok(())
 }
 
-#[inline(always)]
-fn divide<T: Real, S: Simd>(simd: S, values: &mut [T], divisor: T) {
-    for values in values.chunks_mut(Lanes::<T, S>::LEN) {
-        (Lanes::<T, S>::within(simd, values) / divisor).store_within(values);
-    }
-}
-
 /// Returns whether there is one solution.
-pub(super) fn solve<T: Real + Float>(
+pub(in crate::numerics) fn solve<T: Real + Float>(
     matrix: &[T],
     size: usize,
     right: &[T],
@@ -304,10 +202,10 @@ pub(super) fn solve<T: Real + Float>(
     dispatch!(_simd => for (row, values) in square.values.chunks_exact_mut(square.pitch).enumerate() {
         values[row + 1..size].iter_mut().for_each(|value| *value = -*value);
     });
-    let (factors, results) = (square.matrix(), MatrixMut::new(results, count));
-    threads::for_each(count.div_ceil(SIDES), (size * size).saturating_mul(count) / 3, |task| {
+    let factors = square.matrix();
+    by_sides(MatrixMut::new(results, count), &|first, mut results| {
         // A copy lies in order, and so stays in the cache.
-        let own = task * SIDES..count.min((task + 1) * SIDES);
+        let own = first..first + results.columns();
         let width = own.len().next_multiple_of(Present::current().lanes::<T>());
         let mut copy = Scratch::<T>::zeroed(size * width)?;
         for (target, row) in copy.chunks_exact_mut(width).zip(&order) {
@@ -316,16 +214,18 @@ pub(super) fn solve<T: Real + Float>(
         [Way::Down, Way::Up]
             .into_iter()
             .try_for_each(|way| substitute(factors, way, MatrixMut::new(&mut copy, width)))?;
-        let solved = Matrix::row_major(&copy, size, width).block(0..size, 0..own.len());
-        // SAFETY: each task has its own columns.
-        unsafe { results.share_block(0..size, own) }.copy_from(solved);
+        results.copy_from(Matrix::row_major(&copy, size, width).block(0..size, 0..own.len()));
         Ok(())
     })?;
     Ok(true)
 }
 
 /// Numbers whose product is the determinant.
-pub(super) fn pivots<T: Real + Float>(matrix: &[T], size: usize, results: &mut [T]) -> Result<()> {
+pub(in crate::numerics) fn pivots<T: Real + Float>(
+    matrix: &[T],
+    size: usize,
+    results: &mut [T],
+) -> Result<()> {
     if size <= tiny::LARGEST {
         tiny::pivots(matrix, size, results);
         return Ok(());
@@ -340,21 +240,4 @@ pub(super) fn pivots<T: Real + Float>(matrix: &[T], size: usize, results: &mut [
         *result = if other == row { pivot } else { -pivot };
     }
     Ok(())
-}
-
-/// From the lower triangle. Returns whether the matrix is positive definite.
-pub(super) fn cholesky<T: Real + Float>(matrix: &[T], size: usize, results: &mut [T]) -> Result<bool> {
-    if size <= tiny::LARGEST {
-        return Ok(tiny::cholesky(matrix, size, results));
-    }
-    let mut square = Square::of(Matrix::row_major(matrix, size, size).transposed())?;
-    if !square.factor_rows(0..size)? {
-        return Ok(false);
-    }
-    dispatch!(_simd => for (row, (target, values)) in results.chunks_exact_mut(size).zip(square.values.chunks_exact(square.pitch)).enumerate() {
-        target[..row].iter_mut().zip(values).for_each(|(result, &value)| *result = -value);
-        target[row] = values[row];
-        target[row + 1..].fill(T::ZERO);
-    });
-    Ok(true)
 }
