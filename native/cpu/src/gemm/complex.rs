@@ -1,7 +1,8 @@
 //! Complex products as real ones. A row of complex numbers is a real row of twice the length, and its multiple by
 //! `a + bi` is `a` times that row plus `b` times the row times `i`.
 
-use super::{Epilogue, Pairs, Right, multiply_batch};
+use super::small::Sizes;
+use super::{Epilogue, Pairs, Right, multiply_batch, sizes_of};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::memory::Scratch;
 use crate::{View, threads};
@@ -31,12 +32,12 @@ pub(crate) fn with_turned_rows(values: &[Complex32], columns: usize) -> Result<S
 }
 
 /// Whether the right operand's copy repays itself.
-pub(super) fn suits(rows: usize, depth: usize, columns: usize) -> bool {
+pub(super) fn suits(Sizes { rows, depth, columns }: Sizes) -> bool {
     rows.min(depth).min(columns) >= 8
 }
 
 pub(super) fn multiply(left: View, right: View, pairs: Pairs, results: &mut [Complex32]) -> Result<()> {
-    let (rows, depth, columns) = (left.shape()[left.layout.rank() - 2], left.width(), right.width());
+    let Sizes { rows, depth, columns } = sizes_of(left, right);
     let (lefts, rights) = (left.dense::<Complex32>()?, with_turned_rows(right.dense()?.values(), columns)?);
     let operands = |index| {
         let [left, right] = pairs(index);

@@ -10,6 +10,7 @@ mod block;
 pub mod coded;
 mod compact;
 pub(crate) mod complex;
+mod deep;
 mod dot;
 mod epilogue;
 mod exact;
@@ -21,43 +22,34 @@ mod pack;
 mod shallow;
 mod small;
 pub(crate) mod sparse;
+mod tasks;
 mod thin;
 mod tile;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::planes;
 use crate::math::number::Real;
-use crate::simd::isa::Present;
-
 use crate::memory::{Keep, Scratch};
-use crate::simd::caches::caches;
+use crate::simd::isa::Present;
 use crate::{Output, View, threads};
 pub(crate) use best::best_columns;
 pub(crate) use block::{Right, multiply_block};
 use bytemuck::{cast_slice, cast_slice_mut};
 pub(crate) use compact::quantized;
-use corten_base::{DType, Kind, Layout, ReduceOp, Result, shape};
+use corten_base::{DType, Kind, Layout, Result, shape};
 pub(crate) use epilogue::{Epilogue, Features, add};
 pub(crate) use gemv::dot_rows;
 pub(crate) use left::{Left, Runs};
 pub use linear::PackedWeight;
 pub(crate) use linear::linear;
 pub(crate) use pack::Packed;
+use tasks::{multiply_batch, tasks_can_turn};
 pub(crate) use thin::{is_thin, multiply_thin};
 pub(crate) use tile::{Curve, panel_width};
-
-/// Rows per task. Packed panels are free to reuse, so those tasks keep their rows in the L2 cache; other
-/// tasks pack for themselves, and spread that cost over more rows.
-const ROWS_FOR_PACKED: usize = 192;
-const ROWS_FOR_PLAIN: usize = 1536;
-const FEWEST_ROWS: usize = 24;
 
 /// From this many rows on, a right operand of up to this many elements is packed whole before the product.
 const ROWS_WORTH_PACKING: usize = 512;
 const MOST_PACKED: usize = 1 << 24;
-
-/// From this depth on, a product with few results is shared out along its depth.
-const DEEP: usize = 8192;
 
 /// With up to so many columns, transposing a column-major left operand would take longer than the product.
 const NARROW: usize = 16;
@@ -81,13 +73,13 @@ fn picked_pairs(op: &'static str, inputs: &[View]) -> Result<Vec<[usize; 2]>> {
     lefts.values().iter().zip(rights.values()).map(pair).collect()
 }
 
+fn sizes_of(left: View, right: View) -> small::Sizes {
+    small::Sizes { rows: left.shape()[left.layout.rank() - 2], depth: left.width(), columns: right.width() }
+}
+
 /// Of operands with the same leading axes.
 pub(crate) fn matmul(left: View, right: View, output: &mut Output) -> Result<()> {
-    let sizes = small::Sizes {
-        rows: output.shape[output.shape.len() - 2],
-        depth: left.width(),
-        columns: right.width(),
-    };
+    let sizes = sizes_of(left, right);
     let count = output.size() / (sizes.rows * sizes.columns);
     if output.dtype.kind() != Kind::Float
         || sizes.depth == 0
@@ -111,11 +103,8 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
     {
         return result;
     }
-    let (rows, columns) = (output.shape[output.shape.len() - 2], right.width());
-    if output.dtype == DType::C64
-        && complex::suits(rows, left.width(), columns)
-        && !is_costly_to_copy(left, right, output.size())
-    {
+    let sizes @ small::Sizes { rows, columns, .. } = sizes_of(left, right);
+    if output.dtype == DType::C64 && complex::suits(sizes) && !is_costly_to_copy(left, right, output.size()) {
         return complex::multiply(left, right, pairs, output.values());
     }
     if output.dtype.kind() != Kind::Float {
@@ -123,7 +112,6 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
     }
     let count = output.size() / (rows * columns);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
-        let sizes = small::Sizes { rows, depth: left.width(), columns };
         if sizes.are_small() && !is_costly_to_copy(left, right, results.len()) && (rows.min(columns) > 1 || count > 1 && (rows * columns > 1 || sizes.depth <= 4)) {
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
             return small::multiply(sizes, [left.values(), right.values()], pairs, results);
@@ -178,11 +166,8 @@ fn multiply<T: Real>(
     results: &mut [T],
 ) -> Result<()> {
     let (rows, columns, size) = (left.shape()[0], right.width(), right.layout.size());
-    if !is_weight
-        && left.width() >= DEEP
-        && rows * columns <= if rows.min(columns) == 1 { 16 } else { 1 << 14 }
-    {
-        multiply_deep(left, right, results)?;
+    if !is_weight && deep::suits(left, columns) {
+        deep::multiply(left, right, results)?;
         return epilogue.finish_in_place(MatrixMut::new(results, columns));
     }
     // One row reads each weight once, so packing could only add to the cost, unless it saves converting.
@@ -228,73 +213,9 @@ fn multiply_turned<T: Real>(left: View, right: View, results: &mut [T]) -> Resul
     Ok(())
 }
 
-/// The slabs' depth follows from the shapes alone, so their sum does not depend on the threads.
-fn multiply_deep<T: Real>(left: View, right: View, results: &mut [T]) -> Result<()> {
-    let (rows, depth, columns) = (left.shape()[0], left.width(), right.width());
-    let (left, right) = (left.typed::<T>(|_| true)?, right.typed::<T>(|_| true)?);
-    let turned = left.view().layout.select([1, 0]);
-    let dense_left = (left.view().contiguous_bytes().map(|bytes| (bytes, [depth, 1])))
-        .or_else(|| left.view().with(&turned).contiguous_bytes().map(|bytes| (bytes, [1, rows])));
-    let narrow = dense_left.zip(right.view().contiguous_bytes()).filter(|_| columns <= NARROW);
-    let (left, right) = (Matrix::in_batch(left.view(), 0), Matrix::in_batch(right.view(), 0));
-    let len = (depth / 64).max(DEEP / 4).next_multiple_of(64);
-    let (slabs, size) = (depth.div_ceil(len), results.len());
-    let operands = |slab: usize| {
-        let own = slab * len..depth.min((slab + 1) * len);
-        (left.block(0..rows, own.clone()), right.block(own, 0..columns))
-    };
-    let mut partial = Scratch::<T>::new(slabs * size)?;
-    if left.has_contiguous_rows()
-        && right.transposed().has_contiguous_rows()
-        && (rows.min(columns) > 1 && size <= 256 || size == 1)
-    {
-        // Both operands run along the depth.
-        threads::for_chunks(
-            &mut partial,
-            size * threads::items_per_task(slabs, size * len),
-            size * depth,
-            |start, chunk| {
-                dispatch!(simd => for (slab, sums) in (start / size..).zip(chunk.chunks_exact_mut(size)) {
-                    let (left, right) = operands(slab);
-                    for (row, sums) in sums.chunks_exact_mut(columns).enumerate() {
-                        dot_rows(simd, left.row(row), right.transposed(), sums);
-                    }
-                });
-                Ok(())
-            },
-        )?;
-    } else if rows.min(columns) == 1 {
-        gemv::multiply_batch(slabs, &operands, &mut partial)?;
-    } else if let Some(((left, pitches), right)) = narrow {
-        // A panel would be mostly padding.
-        let (left, right): (&[T], &[T]) = (cast_slice(left), cast_slice(right));
-        threads::for_chunks(&mut partial, size, rows * depth, |start, sums| {
-            let first = start / size * len;
-            let sizes = small::Sizes { rows, depth: len.min(depth - first), columns };
-            dispatch!(simd => small::multiply_one(simd, sizes, (&left[first * pitches[1]..], pitches), &right[first * columns..], sums));
-            Ok(())
-        })?;
-    } else {
-        let operands = |slab| (operands(slab).0.into(), Right::Plain(operands(slab).1));
-        multiply_batch(slabs, &operands, &Epilogue::NONE, MatrixMut::new(&mut partial, columns))?;
-    }
-    let all = Layout::row_major(&[slabs, size]);
-    crate::folds::reduce::reduce(
-        ReduceOp::Sum.into(),
-        &[0],
-        View::of(&partial, &all),
-        &mut Output::of(results, &[size]),
-    )
-}
-
 /// `target += left × right`.
 pub(crate) fn accumulate<T: Real>(left: Matrix<T>, right: Matrix<T>, target: MatrixMut<T>) -> Result<()> {
     multiply_batch(1, &|_| (left.into(), Right::Plain(right)), &Epilogue::ACCUMULATE, target)
-}
-
-/// Whether there are rows enough for tasks that each transpose their own part of a column-major operand, in the cache.
-fn tasks_can_turn(rows: usize) -> bool {
-    rows >= 8 * FEWEST_ROWS * threads::count()
 }
 
 fn multiply_packed<T: Real>(
@@ -326,7 +247,7 @@ pub(crate) fn multiply_by_panels<T: Real>(
 
 /// For narrow dtypes and sizes that have a quicker way than widening both operands.
 fn narrow_matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> Option<Result<()>> {
-    let (rows, depth, columns) = (output.shape[output.shape.len() - 2], left.width(), right.width());
+    let small::Sizes { rows, depth, columns } = sizes_of(left, right);
     if matches!(right.dtype, DType::F16 | DType::BF16)
         && rows <= compact::FEW_ROWS
         && columns > 1
@@ -369,56 +290,4 @@ fn matrix_at(view: View, index: usize) -> Layout {
 
 pub(crate) fn has_contiguous_rows(layout: &Layout) -> bool {
     layout.strides().last() == Some(&1) || layout.shape().last() == Some(&1)
-}
-
-/// Runs `count` products that differ at most in depth, whose results lie one below the other.
-fn multiply_batch<'a, T: Real>(
-    count: usize,
-    operands: &(dyn Fn(usize) -> (Left<'a, T>, Right<'a, T>) + Sync),
-    epilogue: &Epilogue<T>,
-    results: MatrixMut<T>,
-) -> Result<()> {
-    let (left, right) = operands(0);
-    let (rows, depth, columns) = (left.rows(), left.depth(), results.columns());
-    let (isa, most_rows) = match right {
-        Right::Packed(packed, _) => {
-            let row_bytes = depth.min(block::most_depth::<T>(packed.width())) * size_of::<T>();
-            (packed.isa(), (caches().second / 2 / row_bytes).clamp(FEWEST_ROWS, ROWS_FOR_PACKED))
-        }
-        _ => (Present::current(), ROWS_FOR_PLAIN),
-    };
-    // Fewer rows than a tile take as long, since they wait for memory.
-    let work =
-        (count * rows.max(if count == 1 { tile::ROWS } else { 0 }) * columns).saturating_mul(depth + 8) / 6;
-    // With few rows the time goes to fetching panels, and a task prefetches all but its first.
-    let per_thread = if rows <= FEWEST_ROWS { 4 } else { 16 };
-    let wanted = (work / threads::GRAIN).clamp(1, per_thread * threads::count()).div_ceil(count);
-    let width = tile::panel_width::<T>(isa);
-
-    let row_blocks = rows.div_ceil(most_rows);
-    // Dividing columns would repeat the transposing.
-    let is_turned =
-        matches!((left, right), (Left::Plain(left), Right::Packed(..)) if !left.has_contiguous_rows());
-    let across = if is_turned && tasks_can_turn(rows) { 1 } else { wanted.div_ceil(row_blocks) };
-    let task_columns = columns.div_ceil(across).next_multiple_of(width);
-    let column_blocks = columns.div_ceil(task_columns);
-    // Dividing rows further repeats the packing, so it stops at fewer tasks.
-    let row_blocks = row_blocks
-        .max((wanted.min(4 * threads::count()) / (columns / task_columns).max(1)).min(rows / FEWEST_ROWS));
-    let task_rows = rows.div_ceil(row_blocks).next_multiple_of(tile::ROWS);
-    let blocks = rows.div_ceil(task_rows) * column_blocks;
-
-    threads::for_each(count * blocks, work, |task| {
-        let (index, block) = (task / blocks, task % blocks);
-        let (row, column) = (block / column_blocks * task_rows, block % column_blocks * task_columns);
-        let (row_range, column_range) =
-            (row..rows.min(row + task_rows), column..columns.min(column + task_columns));
-        let (left, right) = operands(index);
-        // SAFETY: each task has its own block.
-        let target = unsafe {
-            results.share_block(index * rows + row..index * rows + row_range.end, column_range.clone())
-        };
-        let epilogue = epilogue.at(row, column);
-        multiply_block(isa, left.block(row_range), right.columns(column_range), &epilogue, target)
-    })
 }

@@ -190,6 +190,13 @@ proptest! {
     }
 
     #[test]
+    fn products_like_a_weights_gradient(rows in 17..70usize, depth in 2048..3300usize, columns in 17..70usize, dtype in wide(), how in arrangement()) {
+        let (a, b) = (arranged(1, &[rows, depth], dtype, Arrangement::Transposed), arranged(2, &[depth, columns], dtype, how));
+        let expected = product(&a, &b);
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, depth as f64 / 8.0));
+    }
+
+    #[test]
     fn deep_products(rows in 1..22usize, depth in 8000..14_000usize, columns in 1..22usize, dtype in wide(), how in arrangement()) {
         let (a, b) = (arranged(1, &[rows, depth], dtype, how), arranged(2, &[depth, columns], dtype, how));
         let expected = product(&a, &b);

@@ -1,17 +1,13 @@
-//! The way back through the steps. A row of the batch needs no other, so a thread can take its rows through them all.
+//! The way back through the steps.
 
-use super::{add_to, map};
+use super::{Split, add_to, map};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::{Epilogue, Packed, multiply_by_panels};
 use crate::math::number::Real;
-use crate::simd::caches::caches;
 use crate::simd::isa::Present;
-use crate::threads::{self, Shared};
+use crate::threads::Shared;
 use crate::{Output, View};
 use corten_base::{Gates, Result, UnaryOp};
-
-/// Fewer would leave a product waiting for the weight.
-const FEWEST_ROWS: usize = 6;
 
 /// See [`corten_base::Primitive::RecurrenceGradients`].
 pub(crate) fn gradients(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
@@ -43,28 +39,13 @@ fn run<T: Real>(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result
             None => lstm(kept(place), &first[row * size..], hidden, given, last),
         }
     };
-    // With a weight too large for each thread's own cache, the threads share every step instead.
-    let pieces = if size_of_val(weight) <= caches().second {
-        (batch / FEWEST_ROWS).clamp(1, threads::count())
-    } else {
-        1
-    };
-    let work = (steps * batch).saturating_mul(weight.len() + 16 * width) / 6;
-    threads::for_chunks(hidden.values::<T>(), batch.div_ceil(pieces) * size, work, |start, hidden| {
-        let rows = hidden.len() / size;
+    let (split, hidden) = (Split::of::<T>([steps, batch, size], width), Shared::new(hidden.values::<T>()));
+    split.for_pieces(&|own| {
+        // SAFETY: each piece has its own rows.
+        let (rows, hidden) = (own.len(), unsafe { hidden.slice(own.start * size, own.len() * size) });
         (0..steps).rev().try_for_each(|step| {
-            let (place, per_task) = (step * batch + start / size, threads::items_per_task(rows, 4 * width));
-            threads::for_chunks(
-                hidden,
-                per_task * size,
-                if pieces > 1 { 0 } else { 4 * rows * width },
-                |start, own| {
-                    (place + start / size..)
-                        .zip(own.chunks_exact_mut(size))
-                        .for_each(|(place, row)| pull_row(place, row));
-                    Ok(())
-                },
-            )?;
+            let place = step * batch + own.start;
+            split.for_rows(hidden, &|row, hidden| pull_row(place + row, hidden))?;
             let (mixed, epilogue) = match gates {
                 Gates::Gru => (&last, Epilogue::ACCUMULATE),
                 Gates::Lstm => (&given, Epilogue::NONE),

@@ -6,73 +6,109 @@ use crate::arrays::reader::Reader;
 use crate::elementwise::unary_kernel;
 use crate::math::number::Real;
 use crate::memory::Scratch;
+use crate::simd::caches::caches;
 use crate::threads::{self, Shared};
 use crate::{Output, View, gemm};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Gates, Layout, LinearOp, Result, UnaryOp};
 pub(crate) use gradients::gradients;
+use std::ops::Range;
 
 /// See [`corten_base::Primitive::Recurrence`].
 pub(crate) fn recurrence(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
     with_real!(outputs[0].dtype, T => run::<T>(gates, inputs, outputs))
 }
 
+/// How the threads share a batch. A row needs no other, so each can take its own rows through all the steps. With a weight
+/// too large for a thread's cache, they share every step instead.
+struct Split {
+    sizes: [usize; 3],
+    width: usize,
+    pieces: usize,
+}
+
+impl Split {
+    fn of<T>(sizes @ [_, batch, size]: [usize; 3], width: usize) -> Split {
+        /// Fewer would leave a product waiting for the weight.
+        const FEWEST_ROWS: usize = 6;
+        let fits = width * size * size_of::<T>() <= caches().second;
+        Split {
+            sizes,
+            width,
+            pieces: if fits { (batch / FEWEST_ROWS).clamp(1, threads::count()) } else { 1 },
+        }
+    }
+
+    fn for_pieces(&self, task: &(dyn Fn(Range<usize>) -> Result<()> + Sync)) -> Result<()> {
+        let &Split { sizes: [steps, batch, size], width, pieces } = self;
+        let work = (steps * batch * width).saturating_mul(size + 48) / 6;
+        threads::for_each(pieces, work, |piece| task(piece * batch / pieces..(piece + 1) * batch / pieces))
+    }
+
+    /// For the states of a piece at one step, each with its number among them.
+    fn for_rows<T: Real>(&self, states: &mut [T], task: &(dyn Fn(usize, &mut [T]) + Sync)) -> Result<()> {
+        let (size, work) = (self.sizes[2], if self.pieces > 1 { 0 } else { 8 * self.width });
+        let rows = states.len() / size;
+        threads::for_chunks(states, threads::items_per_task(rows, work) * size, rows * work, |start, own| {
+            (start / size..).zip(own.chunks_exact_mut(size)).for_each(|(row, state)| task(row, state));
+            Ok(())
+        })
+    }
+}
+
 fn run<T: Real>(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
-    let &[_, batch, size] = outputs[0].shape else { unreachable!("inference gives three axes") };
+    let &[steps, batch, size] = outputs[0].shape else { unreachable!("inference gives three axes") };
     let (width, kept_len) = (gates.count() * size, (gates.count() + 1) * size);
     let (bias, initial) = (inputs[2].dense::<T>()?, inputs[3].dense::<T>()?);
-    let (mut reader, mut mixed) = (Reader::new(inputs[0], T::DTYPE), Scratch::<T>::new(batch * width)?);
     let [hidden, kept, memory @ ..] = outputs else { unreachable!("inference gives two results or three") };
     let memory = match memory {
         [memory] => crate::arrays::copy::cast(inputs[4], memory).map(|()| memory.values::<T>())?,
         _ => &mut [],
     };
-    let (product, layout) = (
-        LinearOp { scales: false, epilogue: Default::default(), dtype: T::DTYPE },
-        Layout::row_major(&[batch, size]),
-    );
-    let (memory, mut previous, bias) = (Shared::new(memory), initial.values(), bias.values());
+    let ([hidden, kept, memory], bias) =
+        ([hidden.values(), kept.values(), memory].map(Shared::new), bias.values());
+    let product = LinearOp { scales: false, epilogue: Default::default(), dtype: T::DTYPE };
     // Panels spare a single row the sum across the lanes of each gate.
     let panels = gemm::PackedWeight::of(&product, T::DTYPE, inputs[1])?;
-    let steps = hidden
-        .values::<T>()
-        .chunks_exact_mut(batch * size)
-        .zip(kept.values::<T>().chunks_exact_mut(batch * kept_len));
-    for (step, (hidden, kept)) in steps.enumerate() {
-        let (state, shape) = (View::of(previous, &layout), [batch, width]);
-        match &panels {
-            Some(panels) => panels.linear(&product, state, &[], &mut Output::of(&mut mixed, &shape))?,
-            None => gemm::linear(&product, &[state, inputs[1]], &mut Output::of(&mut mixed, &shape))?,
-        }
-        let given: &[T] = reader.read(step * batch * width, batch * width)?;
-        let (mixed, kept, work) = (Shared::new(&mut mixed), Shared::new(kept), 8 * width);
-        threads::for_chunks(
-            hidden,
-            threads::items_per_task(batch, work) * size,
-            batch * work,
-            |start, chunk| {
-                for (row, hidden) in (start / size..).zip(chunk.chunks_exact_mut(size)) {
-                    // SAFETY: each task has its own rows.
-                    let mixed = unsafe { mixed.slice(row * width, width) };
+    let split = Split::of::<T>([steps, batch, size], width);
+    split.for_pieces(&|own| {
+        let (mut reader, mut mixed) =
+            (Reader::new(inputs[0], T::DTYPE), Scratch::<T>::new(own.len() * width)?);
+        let (layout, shape) = (Layout::row_major(&[own.len(), size]), [own.len(), width]);
+        let mut previous = &initial.values()[own.start * size..own.end * size];
+        for place in (own.start..steps * batch).step_by(batch) {
+            let (state, products) = (View::of(previous, &layout), &mut Output::of(&mut mixed, &shape));
+            match &panels {
+                Some(panels) => panels.linear(&product, state, &[], products)?,
+                None => gemm::linear(&product, &[state, inputs[1]], products)?,
+            }
+            let (given, mixed): (&[T], _) =
+                (reader.read(place * width, own.len() * width)?, Shared::new(&mut mixed));
+            // SAFETY: each piece has its own rows.
+            let states = unsafe { hidden.slice(place * size, own.len() * size) };
+            split.for_rows(states, &|row, hidden| {
+                // SAFETY: one task has this row at this step.
+                let (mixed, kept) = unsafe {
+                    (mixed.slice(row * width, width), kept.slice((place + row) * kept_len, kept_len))
+                };
+                let given = &given[row * width..][..width];
+                add_to(mixed, bias);
+                match gates {
                     // SAFETY: as above.
-                    let kept = unsafe { kept.slice(row * kept_len, kept_len) };
-                    let given = &given[row * width..][..width];
-                    add_to(mixed, bias);
-                    match gates {
-                        Gates::Lstm => {
-                            // SAFETY: as above.
-                            let memory = unsafe { memory.slice(row * size, size) };
-                            lstm(given, mixed, memory, kept, hidden);
-                        }
-                        Gates::Gru => gru(given, mixed, &previous[row * size..][..size], kept, hidden),
-                    }
+                    Gates::Lstm => lstm(
+                        given,
+                        mixed,
+                        unsafe { memory.slice((own.start + row) * size, size) },
+                        kept,
+                        hidden,
+                    ),
+                    Gates::Gru => gru(given, mixed, &previous[row * size..][..size], kept, hidden),
                 }
-                Ok(())
-            },
-        )?;
-        previous = hidden;
-    }
-    Ok(())
+            })?;
+            previous = states;
+        }
+        Ok(())
+    })
 }
 
 fn add_to<T: Real>(totals: &mut [T], terms: &[T]) {
