@@ -3,6 +3,7 @@
 //! They unfold a few places of a plane at a time, into one row for each position in the window, and work on
 //! those rows while they are in the cache.
 
+mod abreast;
 pub(crate) mod convolution;
 mod depthwise;
 pub(crate) mod pixels;

@@ -1,7 +1,7 @@
 //! The maximum or the scaled sum of each window, and the way back for their cotangents.
 
 use super::pixels::pooling::Pixels;
-use super::{Sizes, Unfolding};
+use super::{Sizes, Unfolding, abreast};
 use crate::math::number::{Number, Ordered, Real};
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
@@ -43,6 +43,17 @@ fn for_chunks<T: Real>(
     })
 }
 
+/// The number of planes and how many go side by side, where lines are short or windows overlap.
+fn small_planes(op: &PoolOp, planes: usize) -> Option<[usize; 2]> {
+    const LARGEST: usize = 4096;
+    let Sizes { plane, places, taps } = Sizes::of(&op.slides);
+    let fits = planes >= 16 && [plane, places].iter().all(|len| (1..=LARGEST).contains(len));
+    let gains = || {
+        op.slides.last().is_some_and(|last| last.places <= 8) || taps.saturating_mul(2 * places) >= 3 * plane
+    };
+    (fits && gains()).then(|| [planes, 16 * (1024 / plane).clamp(1, 8)])
+}
+
 pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> {
     let (sizes, share) = (Sizes::of(&op.slides), op.divisor().recip());
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
@@ -50,6 +61,11 @@ pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> 
         let input = input.values();
         if let Some(pixels) = Pixels::of(op) {
             return pixels.pool(input, results);
+        }
+        if let Some(planes) = small_planes(op, results.len() / sizes.places) {
+            return abreast::run(planes, 4 * input.len(), &[input], results, &|count, inputs, results| {
+                Pixels::new(op, &op.slides, count).pool(inputs[0], results)
+            });
         }
         for_chunks(op, (results, sizes.places), |chunk, first, results| {
             dispatch!(simd => for (plane, results) in (first..).zip(results.chunks_exact_mut(sizes.places)) {
@@ -68,6 +84,11 @@ pub(crate) fn unpool(op: &PoolOp, inputs: &[View], output: &mut Output) -> Resul
         let inputs: Vec<&[T]> = dense.iter().map(|input| input.values()).collect();
         if let Some(pixels) = Pixels::of(op) {
             return pixels.unpool(&inputs, results);
+        }
+        if let Some(planes) = small_planes(op, results.len() / sizes.plane) {
+            return abreast::run(planes, 8 * results.len(), &inputs, results, &|count, inputs, results| {
+                Pixels::new(op, &op.slides, count).unpool(inputs, results)
+            });
         }
         for_chunks(op, (results, sizes.plane), |chunk, first, results| {
             dispatch!(simd => for (plane, results) in (first..).zip(results.chunks_exact_mut(sizes.plane)) {

@@ -125,6 +125,12 @@ proptest! {
     }
 
     #[test]
+    fn small_planes(axes in prop_oneof![prop::collection::vec(axis(7), 1..3), prop::collection::vec(axis(3), 3)],
+                    counts in (4..40usize, 1..3usize, size(9), size(12)), dtype in float(), how in arrangement()) {
+        check_convolution(&axes, counts.into(), dtype, how);
+    }
+
+    #[test]
     fn depthwise(axes in axes(), batch in 1..4usize, groups in 1..6usize, dtype in float(), how in arrangement()) {
         check_convolution(&axes, [batch, groups, 1, 1], dtype, how);
     }
@@ -310,6 +316,40 @@ fn windows_read_in_place_past_each_block_size() {
         let axis = Axis { len, size: 7, stride: 1, dilation: 2, padding: [6, 3] };
         check_convolution(&[axis], [1, groups, channels, 24], DType::F32, Arrangement::ChannelsLast);
     }
+}
+
+#[test]
+fn small_planes_of_many_channels_or_examples() {
+    for (stride, counts) in [(1, [31, 2, 133, 5]), (2, [5, 1, 128, 7]), (1, [400, 1, 2, 3])] {
+        check_convolution(
+            &[Axis { stride, ..three_wide(3, [1, 1]) }; 2],
+            counts,
+            DType::F32,
+            Arrangement::Dense,
+        );
+    }
+}
+
+#[test]
+fn small_planes_end_in_their_own_bias_and_residual() {
+    let (x, weight) = (random(1, &[37, 6, 3, 3], DType::F32), random(2, &[10, 3, 2, 2], DType::F32));
+    let (bias, residual) = (random(3, &[10], DType::F32), random(4, &[37, 10, 2, 2], DType::F32));
+    let how = Convolution {
+        stride: &[1],
+        padding: [&[0]; 2],
+        kernel_dilation: &[1],
+        input_dilation: &[1],
+        groups: 2,
+        flip: false,
+    };
+    let product = ops::convolve(&x, &weight, how, Default::default()).unwrap();
+    let expected =
+        ops::add(&ops::add(&product, &ops::reshape(&bias, &[10, 1, 1]).unwrap()).unwrap(), &residual)
+            .unwrap();
+    on_every_isa(
+        || ops::convolve(&x, &weight, how, ops::Epilogue::default().bias(&bias).residual(&residual)),
+        |result| assert_close(result, &values(&expected), 12.0),
+    );
 }
 
 #[test]

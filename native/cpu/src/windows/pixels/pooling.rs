@@ -22,15 +22,15 @@ pub(in crate::windows) struct Pixels<'a> {
 
 impl<'a> Pixels<'a> {
     pub fn of(op: &'a PoolOp) -> Option<Pixels<'a>> {
-        let &[ref outer @ .., last, channels] = &op.slides[..] else { return None };
-        (channels.is_pointwise() && channels.len >= FEWEST_CHANNELS).then_some(Pixels {
-            op,
-            outer,
-            last,
-            channels: channels.len,
-            taps: op.taps(),
-            share: op.divisor().recip(),
-        })
+        let (channels, slides @ [_, ..]) = op.slides.split_last()? else { return None };
+        (channels.is_pointwise() && channels.len >= FEWEST_CHANNELS)
+            .then(|| Pixels::new(op, slides, channels.len))
+    }
+
+    /// The slides are those of the operation, without any for the channels.
+    pub fn new(op: &'a PoolOp, slides: &'a [Slide], channels: usize) -> Pixels<'a> {
+        let (&last, outer) = slides.split_last().expect("a window has an axis");
+        Pixels { op, outer, last, channels, taps: op.taps(), share: op.divisor().recip() }
     }
 
     /// Lists where the input's lines under a line of windows start.

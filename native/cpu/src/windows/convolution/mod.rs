@@ -1,5 +1,7 @@
 //! Each of a convolution's three terms from the other two, as products with unfolded windows.
 
+mod small;
+
 use super::depthwise::{Depthwise, are_finite};
 use super::winograd::{Weight, planes as winograd};
 use super::{Sizes, Unfolding, share};
@@ -103,7 +105,6 @@ impl<'a> Problem<'a> {
         });
     }
 
-    /// `epilogue(weight × unfolded input)`.
     fn output<T: Real>(
         self,
         input: &[T],
@@ -117,9 +118,24 @@ impl<'a> Problem<'a> {
         if winograd::convolve(self, input, Weight { view: weight, is_reversed: false }, epilogue, results)? {
             return Ok(());
         }
+        let weight = weight.dense::<T>()?;
+        let weight = Matrix::row_major(weight.values(), self.groups * self.filters, self.depth());
+        if self.has_small_planes() {
+            return self.output_abreast(input, weight, epilogue, results);
+        }
+        self.multiply_unfolded(input, weight, epilogue, results)
+    }
+
+    /// `epilogue(weight × unfolded input)`.
+    fn multiply_unfolded<T: Real>(
+        self,
+        input: &[T],
+        weight: Matrix<T>,
+        epilogue: &Epilogue<T>,
+        results: &mut [T],
+    ) -> Result<()> {
         let Problem { sizes, images, groups, channels, filters, .. } = self;
-        let (weight, depth, width) = (weight.dense::<T>()?, self.depth(), panel_width::<T>(self.isa));
-        let weight = Matrix::row_major(weight.values(), groups * filters, depth);
+        let (depth, width) = (self.depth(), panel_width::<T>(self.isa));
         let wanted = 8 * threads::count();
         let len = (ROWS_BYTES / size_of::<T>() / depth).min(sizes.places * images / wanted) / width * width;
         let len = len.clamp(width, sizes.places.next_multiple_of(width));
@@ -163,9 +179,8 @@ impl<'a> Problem<'a> {
         })
     }
 
-    /// `weightᵀ × output`, folded.
     fn input<T: Real>(self, weight: View, output: &[T], results: &mut [T]) -> Result<()> {
-        let Problem { sizes, images, groups, channels, filters, .. } = self;
+        let Problem { groups, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)
             && let weight = weight.dense::<T>()?
             && are_finite(weight.values())
@@ -193,6 +208,15 @@ impl<'a> Problem<'a> {
         let turned = Layout::row_major(&[groups, filters, depth]).select([0, 2, 1]);
         let turned = View::of(weight.values(), &turned).dense::<T>()?;
         let weight = Matrix::row_major(turned.values(), groups * depth, filters);
+        if self.has_small_planes() {
+            return self.input_abreast(weight, output, results);
+        }
+        self.fold_products(weight, output, results)
+    }
+
+    /// `weightᵀ × output`, folded. The weight comes transposed.
+    fn fold_products<T: Real>(self, weight: Matrix<T>, output: &[T], results: &mut [T]) -> Result<()> {
+        let Problem { sizes, images, groups, channels, filters, .. } = self;
         let (output, pitch) =
             (Matrix::row_major(output, images * filters, sizes.places), CHUNK.min(sizes.places));
         let blocks = channels.div_ceil(self.channels_at_once::<T>(pitch));
@@ -253,7 +277,6 @@ impl<'a> Problem<'a> {
     }
 
     fn weight<T: Real>(self, input: &[T], output: &[T], results: &mut [T]) -> Result<()> {
-        let Problem { groups, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)
             && depthwise.weight(input, output, results)?
         {
@@ -262,6 +285,14 @@ impl<'a> Problem<'a> {
         if winograd::weight(self, [input, output], results)? {
             return Ok(());
         }
+        if self.has_small_planes() {
+            return self.weight_abreast([input, output], results);
+        }
+        self.sum_products(input, output, results)
+    }
+
+    fn sum_products<T: Real>(self, input: &[T], output: &[T], results: &mut [T]) -> Result<()> {
+        let Problem { groups, channels, filters, .. } = self;
         // The cotangent is the side that is transposed, so it should be the smaller.
         if self.is_pointwise() && filters > channels && channels >= 4 * FEWEST_FILTERS {
             let sums =

@@ -1,0 +1,115 @@
+//! Planes of a few places, whose examples go side by side as one image.
+
+use super::{CHUNK, Problem};
+use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
+use crate::gemm::{Epilogue, Right, multiply_block};
+use crate::math::number::Real;
+use crate::memory::Scratch;
+use crate::threads;
+use crate::windows::{Sizes, Unfolding, abreast};
+use corten_base::Result;
+
+/// From one term of a problem to another.
+type Kernel<'a, T> = &'a (dyn Fn(Problem, &[T], &mut [T]) -> Result<()> + Sync);
+
+impl Problem<'_> {
+    /// Larger planes fill their vectors well enough, as do those that need no unfolding.
+    pub(super) fn has_small_planes(self) -> bool {
+        let Sizes { plane, places, taps } = self.sizes;
+        let has_short_lines = self.slides.last().is_some_and(|last| last.places < 16);
+        has_short_lines
+            && places < if taps == 1 { 16 } else { 64 }
+            && plane <= 1024
+            && self.images >= 4 * self.groups
+    }
+
+    fn as_one_image<R>(self, examples: usize, work: impl FnOnce(Problem) -> R) -> R {
+        let slides = &abreast::slides(self.slides, examples);
+        work(Problem { slides, sizes: Sizes::of(slides), images: self.groups, ..self })
+    }
+
+    fn abreast<T: Real>(self, source: &[T], results: &mut [T], kernel: Kernel<T>) -> Result<()> {
+        let sizes = [self.images / self.groups, CHUNK.div_ceil(self.sizes.places).next_multiple_of(16)];
+        abreast::run(sizes, self.work(), &[source], results, &|count, inputs, results| {
+            self.as_one_image(count, |own| kernel(own, inputs[0], results))
+        })
+    }
+
+    pub(super) fn output_abreast<T: Real>(
+        self,
+        input: &[T],
+        weight: Matrix<T>,
+        epilogue: &Epilogue<T>,
+        results: &mut [T],
+    ) -> Result<()> {
+        self.abreast(input, results, &|own, input, results| {
+            own.multiply_unfolded(input, weight, &Epilogue::NONE, results)
+        })?;
+        let (places, work) = (self.sizes.places, if epilogue.is_empty() { 0 } else { results.len() });
+        let per_task = threads::items_per_task(results.len() / places, places + 16) * places;
+        threads::for_chunks(results, per_task, work, |start, own| {
+            epilogue.at(start / places, 0).finish_in_place(MatrixMut::new(own, places))
+        })
+    }
+
+    pub(super) fn input_abreast<T: Real>(
+        self,
+        weight: Matrix<T>,
+        output: &[T],
+        results: &mut [T],
+    ) -> Result<()> {
+        self.abreast(output, results, &|own, output, results| own.fold_products(weight, output, results))
+    }
+
+    pub(super) fn weight_abreast<T: Real>(self, [input, output]: [&[T]; 2], results: &mut [T]) -> Result<()> {
+        let (batch, together) =
+            (self.images / self.groups, CHUNK.div_ceil(self.sizes.taps).next_multiple_of(16));
+        let (input, output) = (abreast::side_by_side(input, batch)?, abreast::side_by_side(output, batch)?);
+        self.as_one_image(batch, |own| match own.channels >= 4 * together {
+            true => own.weight_by_channels(together, [&input, &output], results),
+            false => own.sum_products(&input, &output, results),
+        })
+    }
+
+    /// For a weight that is larger than the image: each task writes the gradient of so many channels where it belongs.
+    fn weight_by_channels<T: Real>(
+        self,
+        together: usize,
+        [input, output]: [&[T]; 2],
+        results: &mut [T],
+    ) -> Result<()> {
+        let Problem { sizes, groups, channels, filters, .. } = self;
+        let (output, results) = (
+            Matrix::row_major(output, groups * filters, sizes.places),
+            MatrixMut::new(results, self.depth()),
+        );
+        let (blocks, pitch) = (channels.div_ceil(together), odd_pitch::<T>(CHUNK.min(sizes.places)));
+        threads::for_each(groups * blocks, self.work(), |task| {
+            let (group, first) = (task / blocks, task % blocks * together);
+            let (own_filters, count) =
+                (group * filters..(group + 1) * filters, together.min(channels - first));
+            let (planes, depth) = (
+                &input[(group * channels + first) * sizes.plane..][..count * sizes.plane],
+                count * sizes.taps,
+            );
+            // SAFETY: each task has its own channels of its own group.
+            let mut target = unsafe {
+                results.share_block(own_filters.clone(), first * sizes.taps..first * sizes.taps + depth)
+            };
+            (0..sizes.places.div_ceil(CHUNK)).try_for_each(|chunk| {
+                let (places, mut rows) =
+                    (self.chunk(chunk, CHUNK), Scratch::<T>::zeroed(depth.saturating_mul(pitch))?);
+                self.unfold(&Unfolding::new(self.slides, places.clone(), pitch)?, planes, &mut rows, 0);
+                multiply_block(
+                    self.isa,
+                    output.block(own_filters.clone(), places.clone()),
+                    Right::Plain(
+                        Matrix::row_major(&rows, depth, pitch).block(0..depth, 0..places.len()).transposed(),
+                    ),
+                    &if chunk == 0 { Epilogue::NONE } else { Epilogue::ACCUMULATE },
+                    target.block(0..filters, 0..depth),
+                )
+            })
+        })
+    }
+}
