@@ -131,6 +131,11 @@ proptest! {
     }
 
     #[test]
+    fn depthwise_small_planes(axes in prop::collection::vec(axis(4), 1..3), batch in 4..70usize, groups in 1..6usize, dtype in float()) {
+        check_convolution(&axes, [batch, groups, 1, 1], dtype, Arrangement::Dense);
+    }
+
+    #[test]
     fn depthwise(axes in axes(), batch in 1..4usize, groups in 1..6usize, dtype in float(), how in arrangement()) {
         check_convolution(&axes, [batch, groups, 1, 1], dtype, how);
     }

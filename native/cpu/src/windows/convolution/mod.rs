@@ -105,6 +105,7 @@ impl<'a> Problem<'a> {
         });
     }
 
+    /// `epilogue(weight × unfolded input)`.
     fn output<T: Real>(
         self,
         input: &[T],
@@ -112,30 +113,18 @@ impl<'a> Problem<'a> {
         epilogue: &Epilogue<T>,
         results: &mut [T],
     ) -> Result<()> {
+        if self.has_small_planes() {
+            return self.output_abreast(input, weight, epilogue, results);
+        }
         if let Some(depthwise) = Depthwise::of(self) {
             return depthwise.output(input, weight.dense()?.values(), epilogue, results);
         }
         if winograd::convolve(self, input, Weight { view: weight, is_reversed: false }, epilogue, results)? {
             return Ok(());
         }
-        let weight = weight.dense::<T>()?;
-        let weight = Matrix::row_major(weight.values(), self.groups * self.filters, self.depth());
-        if self.has_small_planes() {
-            return self.output_abreast(input, weight, epilogue, results);
-        }
-        self.multiply_unfolded(input, weight, epilogue, results)
-    }
-
-    /// `epilogue(weight × unfolded input)`.
-    fn multiply_unfolded<T: Real>(
-        self,
-        input: &[T],
-        weight: Matrix<T>,
-        epilogue: &Epilogue<T>,
-        results: &mut [T],
-    ) -> Result<()> {
         let Problem { sizes, images, groups, channels, filters, .. } = self;
-        let (depth, width) = (self.depth(), panel_width::<T>(self.isa));
+        let (weight, depth, width) = (weight.dense::<T>()?, self.depth(), panel_width::<T>(self.isa));
+        let weight = Matrix::row_major(weight.values(), groups * filters, depth);
         let wanted = 8 * threads::count();
         let len = (ROWS_BYTES / size_of::<T>() / depth).min(sizes.places * images / wanted) / width * width;
         let len = len.clamp(width, sizes.places.next_multiple_of(width));
@@ -179,8 +168,12 @@ impl<'a> Problem<'a> {
         })
     }
 
+    /// `weightᵀ × output`, folded.
     fn input<T: Real>(self, weight: View, output: &[T], results: &mut [T]) -> Result<()> {
-        let Problem { groups, channels, filters, .. } = self;
+        if self.has_small_planes() {
+            return self.abreast(output, results, &|own, output, results| own.input(weight, output, results));
+        }
+        let Problem { sizes, images, groups, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)
             && let weight = weight.dense::<T>()?
             && are_finite(weight.values())
@@ -206,17 +199,13 @@ impl<'a> Problem<'a> {
         }
         let (weight, depth) = (weight.dense::<T>()?, self.depth());
         let turned = Layout::row_major(&[groups, filters, depth]).select([0, 2, 1]);
-        let turned = View::of(weight.values(), &turned).dense::<T>()?;
-        let weight = Matrix::row_major(turned.values(), groups * depth, filters);
-        if self.has_small_planes() {
-            return self.input_abreast(weight, output, results);
-        }
-        self.fold_products(weight, output, results)
-    }
-
-    /// `weightᵀ × output`, folded. The weight comes transposed.
-    fn fold_products<T: Real>(self, weight: Matrix<T>, output: &[T], results: &mut [T]) -> Result<()> {
-        let Problem { sizes, images, groups, channels, filters, .. } = self;
+        // A weight that few products read is transposed by each, in the cache.
+        let is_read_often = images > 1 || sizes.places > 2 * CHUNK;
+        let turned = is_read_often.then(|| View::of(weight.values(), &turned).dense::<T>()).transpose()?;
+        let weight = match &turned {
+            Some(turned) => Matrix::row_major(turned.values(), groups * depth, filters),
+            None => Matrix::row_major(weight.values(), filters, depth).transposed(),
+        };
         let (output, pitch) =
             (Matrix::row_major(output, images * filters, sizes.places), CHUNK.min(sizes.places));
         let blocks = channels.div_ceil(self.channels_at_once::<T>(pitch));
@@ -277,6 +266,10 @@ impl<'a> Problem<'a> {
     }
 
     fn weight<T: Real>(self, input: &[T], output: &[T], results: &mut [T]) -> Result<()> {
+        if self.has_small_planes() {
+            return self.weight_abreast([input, output], results);
+        }
+        let Problem { groups, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)
             && depthwise.weight(input, output, results)?
         {
@@ -285,14 +278,6 @@ impl<'a> Problem<'a> {
         if winograd::weight(self, [input, output], results)? {
             return Ok(());
         }
-        if self.has_small_planes() {
-            return self.weight_abreast([input, output], results);
-        }
-        self.sum_products(input, output, results)
-    }
-
-    fn sum_products<T: Real>(self, input: &[T], output: &[T], results: &mut [T]) -> Result<()> {
-        let Problem { groups, channels, filters, .. } = self;
         // The cotangent is the side that is transposed, so it should be the smaller.
         if self.is_pointwise() && filters > channels && channels >= 4 * FEWEST_FILTERS {
             let sums =

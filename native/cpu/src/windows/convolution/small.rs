@@ -5,22 +5,30 @@ use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::gemm::{Epilogue, Right, multiply_block};
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::threads;
 use crate::windows::{Sizes, Unfolding, abreast};
+use crate::{View, threads};
 use corten_base::Result;
 
 /// From one term of a problem to another.
-type Kernel<'a, T> = &'a (dyn Fn(Problem, &[T], &mut [T]) -> Result<()> + Sync);
+pub(super) type Kernel<'a, T> = &'a (dyn Fn(Problem, &[T], &mut [T]) -> Result<()> + Sync);
 
 impl Problem<'_> {
-    /// Larger planes fill their vectors well enough, as do those that need no unfolding.
+    /// Larger planes fill their vectors well enough, the sooner where nothing is unfolded.
     pub(super) fn has_small_planes(self) -> bool {
-        let Sizes { plane, places, taps } = self.sizes;
-        let has_short_lines = self.slides.last().is_some_and(|last| last.places < 16);
-        has_short_lines
-            && places < if taps == 1 { 16 } else { 64 }
-            && plane <= 1024
-            && self.images >= 4 * self.groups
+        let (Sizes { plane, places, taps }, last) = (self.sizes, self.slides[self.slides.len() - 1]);
+        let most = match (self.channels * self.filters, taps) {
+            // The depthwise kernels have no room for another axis.
+            (1, _) => {
+                if last.stride == 1 {
+                    16
+                } else {
+                    0
+                }
+            }
+            (_, 1) => 15,
+            _ => 63,
+        };
+        self.images >= 4 * self.groups && last.places < 16 && places <= most && plane <= 1024
     }
 
     fn as_one_image<R>(self, examples: usize, work: impl FnOnce(Problem) -> R) -> R {
@@ -28,7 +36,7 @@ impl Problem<'_> {
         work(Problem { slides, sizes: Sizes::of(slides), images: self.groups, ..self })
     }
 
-    fn abreast<T: Real>(self, source: &[T], results: &mut [T], kernel: Kernel<T>) -> Result<()> {
+    pub(super) fn abreast<T: Real>(self, source: &[T], results: &mut [T], kernel: Kernel<T>) -> Result<()> {
         let sizes = [self.images / self.groups, CHUNK.div_ceil(self.sizes.places).next_multiple_of(16)];
         abreast::run(sizes, self.work(), &[source], results, &|count, inputs, results| {
             self.as_one_image(count, |own| kernel(own, inputs[0], results))
@@ -38,12 +46,12 @@ impl Problem<'_> {
     pub(super) fn output_abreast<T: Real>(
         self,
         input: &[T],
-        weight: Matrix<T>,
+        weight: View,
         epilogue: &Epilogue<T>,
         results: &mut [T],
     ) -> Result<()> {
         self.abreast(input, results, &|own, input, results| {
-            own.multiply_unfolded(input, weight, &Epilogue::NONE, results)
+            own.output(input, weight, &Epilogue::NONE, results)
         })?;
         let (places, work) = (self.sizes.places, if epilogue.is_empty() { 0 } else { results.len() });
         let per_task = threads::items_per_task(results.len() / places, places + 16) * places;
@@ -52,22 +60,13 @@ impl Problem<'_> {
         })
     }
 
-    pub(super) fn input_abreast<T: Real>(
-        self,
-        weight: Matrix<T>,
-        output: &[T],
-        results: &mut [T],
-    ) -> Result<()> {
-        self.abreast(output, results, &|own, output, results| own.fold_products(weight, output, results))
-    }
-
     pub(super) fn weight_abreast<T: Real>(self, [input, output]: [&[T]; 2], results: &mut [T]) -> Result<()> {
         let (batch, together) =
             (self.images / self.groups, CHUNK.div_ceil(self.sizes.taps).next_multiple_of(16));
         let (input, output) = (abreast::side_by_side(input, batch)?, abreast::side_by_side(output, batch)?);
         self.as_one_image(batch, |own| match own.channels >= 4 * together {
             true => own.weight_by_channels(together, [&input, &output], results),
-            false => own.sum_products(&input, &output, results),
+            false => own.weight(&input, &output, results),
         })
     }
 
