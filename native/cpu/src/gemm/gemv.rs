@@ -36,6 +36,16 @@ pub(super) fn multiply_batch<'a, T: Real>(
     })
 }
 
+/// Of two slices of one length.
+#[inline(always)]
+pub(crate) fn dot<T: Real, S: Simd>(simd: S, a: &[T], b: &[T]) -> T {
+    let (mut sum, lanes) = (Lanes::<T, S>::splat(simd, T::ZERO), Lanes::<T, S>::LEN);
+    for (a, b) in a.chunks(lanes).zip(b.chunks(lanes)) {
+        sum = Lanes::within(simd, a).mul_add(Lanes::<T, S>::within(simd, b), sum);
+    }
+    sum.reduce_sum()
+}
+
 /// Products of one row and one column, summed as [`dot_rows`] does.
 pub(super) fn dot_pairs<T: Real>(
     [left, right]: [&[T]; 2],
@@ -43,14 +53,6 @@ pub(super) fn dot_pairs<T: Real>(
     pairs: Pairs,
     results: &mut [T],
 ) -> Result<()> {
-    #[inline(always)]
-    fn dot<T: Real, S: Simd>(simd: S, a: &[T], b: &[T]) -> T {
-        let (mut sum, lanes) = (Lanes::<T, S>::splat(simd, T::ZERO), Lanes::<T, S>::LEN);
-        for (a, b) in a.chunks(lanes).zip(b.chunks(lanes)) {
-            sum = Lanes::within(simd, a).mul_add(Lanes::<T, S>::within(simd, b), sum);
-        }
-        sum.reduce_sum()
-    }
     let (count, work) = (results.len(), depth + 32);
     threads::for_chunks(results, threads::items_per_task(count, work), count * work, |start, chunk| {
         dispatch!(simd => for (index, result) in (start..).zip(chunk) {

@@ -358,6 +358,21 @@ fn small_planes_end_in_their_own_bias_and_residual() {
 }
 
 #[test]
+fn a_window_may_leave_the_last_axis_alone_or_cover_it() {
+    let whole = |len, size| Axis { len, size, stride: 1, dilation: 1, padding: [0; 2] };
+    for (stride, last) in [(1, whole(19, 1)), (2, whole(19, 1)), (1, whole(120, 120))] {
+        for counts in [[2, 1, 3, 5], [9, 3, 1, 1], [9, 1, 1, 4]] {
+            check_convolution(
+                &[Axis { stride, ..three_wide(11, [2, 1]) }, last],
+                counts,
+                DType::F32,
+                Arrangement::Dense,
+            );
+        }
+    }
+}
+
+#[test]
 fn light_windows_go_in_longer_chunks() {
     let axis = Axis { len: 200, size: 3, stride: 2, dilation: 1, padding: [1, 0] };
     check_convolution(&[axis; 2], [1, 1, 3, 9], DType::F32, Arrangement::ChannelsLast);

@@ -4,8 +4,7 @@
 use super::divide::Band;
 use super::reflectors::{Reflection, Reflectors};
 use super::{LANES, Padded, TOGETHER};
-use crate::arrays::matrix::Matrix;
-use crate::gemm::{add, dot_rows};
+use crate::gemm::{self, add};
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
@@ -48,9 +47,7 @@ fn pass<T: Real>(
 }
 
 fn dot<T: Real>(first: &[T], second: &[T]) -> T {
-    let mut result = [T::ZERO];
-    dispatch!(simd => dot_rows(simd, first, Matrix::row_major(second, 1, first.len()), &mut result));
-    result[0]
+    dispatch!(simd => gemm::dot(simd, first, second))
 }
 
 /// Of a symmetric matrix. Only the upper triangle and the squares of [`LANES`] along the diagonal are kept up to date.

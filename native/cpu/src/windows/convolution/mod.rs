@@ -4,7 +4,7 @@ mod small;
 
 use super::depthwise::{Depthwise, are_finite};
 use super::winograd::{Weight, planes as winograd};
-use super::{Sizes, Unfolding, share};
+use super::{Sizes, Unfolding, abreast, share};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::folds::reduce;
 use crate::gemm::{Epilogue, Features, Right, dot_rows, multiply_block, panel_width};
@@ -46,7 +46,14 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
         return Ok(());
     }
     let [input, weight, _] = op.wanted.among(output.shape, [inputs[0].shape(), inputs[1].shape()]);
-    let problem = Problem::of(op, input[0], weight);
+    // Where the window leaves the last axis alone, as one of 7×1 does, that axis only makes the lines longer.
+    let slides = &match op.slides[..] {
+        [ref outer @ .., last] if last.is_pointwise() && !outer.is_empty() => {
+            abreast::slides(outer, last.len)
+        }
+        _ => op.slides.clone(),
+    };
+    let problem = Problem { slides, ..Problem::of(op, input[0], weight) };
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| match op.wanted {
         Term::Output => {
             let features = Features::Rows { places: problem.sizes.places };
@@ -171,7 +178,7 @@ impl<'a> Problem<'a> {
     /// `weightᵀ × output`, folded.
     fn input<T: Real>(self, weight: View, output: &[T], results: &mut [T]) -> Result<()> {
         if self.has_small_planes() {
-            return self.abreast(output, results, &|own, output, results| own.input(weight, output, results));
+            return self.input_abreast(weight, output, results);
         }
         let Problem { sizes, images, groups, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)

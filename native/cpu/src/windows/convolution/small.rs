@@ -2,33 +2,35 @@
 
 use super::{CHUNK, Problem};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::gemm::{Epilogue, Right, multiply_block};
+use crate::gemm::{Epilogue, Right, dot, multiply_block};
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::windows::{Sizes, Unfolding, abreast};
+use crate::simd::{Lanes, Simd};
+use crate::windows::{Run, Sizes, Unfolding, abreast};
 use crate::{View, threads};
-use corten_base::Result;
+use corten_base::{Result, Term};
 
 /// From one term of a problem to another.
-pub(super) type Kernel<'a, T> = &'a (dyn Fn(Problem, &[T], &mut [T]) -> Result<()> + Sync);
+type Kernel<'a, T> = &'a (dyn Fn(Problem, &[T], &mut [T]) -> Result<()> + Sync);
 
 impl Problem<'_> {
-    /// Larger planes fill their vectors well enough, the sooner where nothing is unfolded.
+    /// Larger planes fill their vectors well enough, the sooner where lines are long or nothing is unfolded.
     pub(super) fn has_small_planes(self) -> bool {
         let (Sizes { plane, places, taps }, last) = (self.sizes, self.slides[self.slides.len() - 1]);
-        let most = match (self.channels * self.filters, taps) {
-            // The depthwise kernels have no room for another axis.
-            (1, _) => {
-                if last.stride == 1 {
-                    16
-                } else {
-                    0
-                }
-            }
-            (_, 1) => 15,
-            _ => 63,
+        let (most, fewest_examples) = match (self.is_depthwise(), taps, last.places) {
+            (true, ..) => (16, if last.stride == 1 { 4 } else { 8 }),
+            (_, 1, _) => (15, 4),
+            (.., ..=4) => (512, 8),
+            (.., ..16) => (63, 4),
+            _ => (40, 4),
         };
-        self.images >= 4 * self.groups && last.places < 16 && places <= most && plane <= 1024
+        self.images >= fewest_examples * self.groups
+            && places <= most
+            && (plane <= 1024 || last.places == 1 && plane <= places.saturating_mul(taps))
+    }
+
+    fn is_depthwise(self) -> bool {
+        self.channels * self.filters == 1
     }
 
     fn as_one_image<R>(self, examples: usize, work: impl FnOnce(Problem) -> R) -> R {
@@ -36,7 +38,7 @@ impl Problem<'_> {
         work(Problem { slides, sizes: Sizes::of(slides), images: self.groups, ..self })
     }
 
-    pub(super) fn abreast<T: Real>(self, source: &[T], results: &mut [T], kernel: Kernel<T>) -> Result<()> {
+    fn abreast<T: Real>(self, source: &[T], results: &mut [T], kernel: Kernel<T>) -> Result<()> {
         let sizes = [self.images / self.groups, CHUNK.div_ceil(self.sizes.places).next_multiple_of(16)];
         abreast::run(sizes, self.work(), &[source], results, &|count, inputs, results| {
             self.as_one_image(count, |own| kernel(own, inputs[0], results))
@@ -50,8 +52,9 @@ impl Problem<'_> {
         epilogue: &Epilogue<T>,
         results: &mut [T],
     ) -> Result<()> {
-        self.abreast(input, results, &|own, input, results| {
-            own.output(input, weight, &Epilogue::NONE, results)
+        self.abreast(input, results, &|own, input, results| match own.is_depthwise() {
+            true => own.by_taps(Term::Output, [input, weight.dense()?.values()], results),
+            false => own.output(input, weight, &Epilogue::NONE, results),
         })?;
         let (places, work) = (self.sizes.places, if epilogue.is_empty() { 0 } else { results.len() });
         let per_task = threads::items_per_task(results.len() / places, places + 16) * places;
@@ -60,14 +63,50 @@ impl Problem<'_> {
         })
     }
 
+    pub(super) fn input_abreast<T: Real>(self, weight: View, output: &[T], results: &mut [T]) -> Result<()> {
+        self.abreast(output, results, &|own, output, results| match own.is_depthwise() {
+            true => own.by_taps(Term::Input, [weight.dense()?.values(), output], results),
+            false => own.input(weight, output, results),
+        })
+    }
+
     pub(super) fn weight_abreast<T: Real>(self, [input, output]: [&[T]; 2], results: &mut [T]) -> Result<()> {
         let (batch, together) =
             (self.images / self.groups, CHUNK.div_ceil(self.sizes.taps).next_multiple_of(16));
         let (input, output) = (abreast::side_by_side(input, batch)?, abreast::side_by_side(output, batch)?);
         self.as_one_image(batch, |own| match own.channels >= 4 * together {
+            _ if own.is_depthwise() => own.by_taps(Term::Weight, [&input, &output], results),
             true => own.weight_by_channels(together, [&input, &output], results),
             false => own.weight(&input, &output, results),
         })
+    }
+
+    /// A depthwise term from the other two. Each run of the unfolding meets one tap, so nothing is copied or padded.
+    fn by_taps<T: Real>(self, wanted: Term, [first, second]: [&[T]; 2], results: &mut [T]) -> Result<()> {
+        let Problem { sizes: Sizes { plane, places, taps }, groups, .. } = self;
+        let runs = Unfolding::new(self.slides, 0..places, places)?.runs;
+        let runs = Vec::from_iter(runs.iter().map(|run| (run.unfolded / places, run.unfolded % places, run)));
+        let (len, work) =
+            (results.len() / groups, runs.iter().map(|(.., run)| run.len + 32).sum::<usize>() + plane);
+        threads::for_chunks(
+            results,
+            threads::items_per_task(groups, work) * len,
+            groups * work,
+            |start, chunk| {
+                chunk.fill(T::ZERO);
+                dispatch!(self.isa, simd => for (group, results) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
+                    for &(tap, place, &Run { source, len, .. }) in &runs {
+                        let (x, w, y) = (group * plane + source, group * taps + tap, group * places + place);
+                        match wanted {
+                            Term::Output => add_multiple(simd, second[w], &first[x..], &mut results[place..][..len]),
+                            Term::Input => add_multiple(simd, first[w], &second[y..], &mut results[source..][..len]),
+                            Term::Weight => results[tap] += dot(simd, &first[x..][..len], &second[y..][..len]),
+                        }
+                    }
+                });
+                Ok(())
+            },
+        )
     }
 
     /// For a weight that is larger than the image: each task writes the gradient of so many channels where it belongs.
@@ -110,5 +149,12 @@ impl Problem<'_> {
                 )
             })
         })
+    }
+}
+
+#[inline(always)]
+fn add_multiple<T: Real, S: Simd>(simd: S, factor: T, terms: &[T], totals: &mut [T]) {
+    for (totals, terms) in totals.chunks_mut(Lanes::<T, S>::LEN).zip(terms.chunks(Lanes::<T, S>::LEN)) {
+        Lanes::<T, S>::within(simd, terms).mul_add(factor, Lanes::within(simd, totals)).store_within(totals);
     }
 }
