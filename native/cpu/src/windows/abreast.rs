@@ -25,9 +25,9 @@ pub(super) fn run<T: Real>(
     results: &mut [T],
     kernel: Kernel<T>,
 ) -> Result<()> {
-    // With few pieces the threads share the kernel's own tasks instead.
-    let (len, work) =
-        (results.len() / count, if count >= 4 * together * threads::count() { work } else { 0 });
+    // With a few large pieces, the threads share the kernel's own tasks instead.
+    let (len, pieces) = (results.len() / count, count.div_ceil(together));
+    let work = if pieces >= 4 * threads::count() || work / pieces <= 64 * threads::GRAIN { work } else { 0 };
     threads::for_chunks(results, together * len, work, |start, results| {
         let (first, own) = (start / len, results.len() / len);
         let turned = |input: &&[T]| {

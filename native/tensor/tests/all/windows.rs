@@ -373,6 +373,22 @@ fn a_window_may_leave_the_last_axis_alone_or_cover_it() {
 }
 
 #[test]
+fn a_depthwise_gradient_over_a_huge_batch_is_summed_accurately() {
+    let (batch, axes) = (50_000, [three_wide(16, [0; 2])]);
+    let (x, ones) = (
+        ops::full(&[batch, 1, 16], 0.1, DType::F32).unwrap(),
+        ops::full(&[batch, 1, 14], 1, DType::F32).unwrap(),
+    );
+    let function = |weight: Vec<Tensor>| Ok(vec![convolve(&x, &weight[0], &axes, 1)?]);
+    let pullback = vjp(function, &[random(1, &[1, 1, 3], DType::F32)], &[0]).unwrap().1;
+    let sum = f64::from(0.1f32) * (14 * batch) as f64;
+    on_every_isa(
+        || Ok(pullback.apply(&[Some(ones.clone())])?.remove(0)),
+        |result| assert_close(result, &[sum; 3], 4.0 * sum),
+    );
+}
+
+#[test]
 fn light_windows_go_in_longer_chunks() {
     let axis = Axis { len: 200, size: 3, stride: 2, dilation: 1, padding: [1, 0] };
     check_convolution(&[axis; 2], [1, 1, 3, 9], DType::F32, Arrangement::ChannelsLast);

@@ -20,7 +20,7 @@ pub(crate) fn recurrence(gates: Gates, inputs: &[View], outputs: &mut [Output]) 
 }
 
 /// How the threads share a batch. A row needs no other, so each can take its own rows through all the steps. With a weight
-/// too large for a thread's cache, they share every step instead.
+/// too large for a thread's cache, or too few rows, they share every step instead.
 struct Split {
     sizes: [usize; 3],
     width: usize,
@@ -31,12 +31,9 @@ impl Split {
     fn of<T>(sizes @ [_, batch, size]: [usize; 3], width: usize) -> Split {
         /// Fewer would leave a product waiting for the weight.
         const FEWEST_ROWS: usize = 6;
-        let fits = width * size * size_of::<T>() <= caches().second;
-        Split {
-            sizes,
-            width,
-            pieces: if fits { (batch / FEWEST_ROWS).clamp(1, threads::count()) } else { 1 },
-        }
+        let (fits, pieces) = (width * size * size_of::<T>() <= caches().second, batch / FEWEST_ROWS);
+        let is_enough = 2 * pieces >= threads::count();
+        Split { sizes, width, pieces: if fits && is_enough { pieces.min(threads::count()) } else { 1 } }
     }
 
     fn for_pieces(&self, task: &(dyn Fn(Range<usize>) -> Result<()> + Sync)) -> Result<()> {

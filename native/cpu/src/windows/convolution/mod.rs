@@ -175,12 +175,11 @@ impl<'a> Problem<'a> {
         })
     }
 
-    /// `weightᵀ × output`, folded.
     fn input<T: Real>(self, weight: View, output: &[T], results: &mut [T]) -> Result<()> {
         if self.has_small_planes() {
             return self.input_abreast(weight, output, results);
         }
-        let Problem { sizes, images, groups, channels, filters, .. } = self;
+        let Problem { sizes, images, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)
             && let weight = weight.dense::<T>()?
             && are_finite(weight.values())
@@ -204,15 +203,33 @@ impl<'a> Problem<'a> {
         )? {
             return Ok(());
         }
-        let (weight, depth) = (weight.dense::<T>()?, self.depth());
+        self.with_turned(weight, images > 1 || sizes.places > 2 * CHUNK, |weight| {
+            self.fold_products(weight, output, results)
+        })
+    }
+
+    /// A weight that few products read is transposed by each, in the cache.
+    fn with_turned<T: Real>(
+        self,
+        weight: View,
+        is_read_often: bool,
+        work: impl FnOnce(Matrix<T>) -> Result<()>,
+    ) -> Result<()> {
+        let (Problem { groups, filters, .. }, weight, depth) = (self, weight.dense::<T>()?, self.depth());
+        if groups == 1 && !is_read_often {
+            return work(Matrix::row_major(weight.values(), filters, depth).transposed());
+        }
         let turned = Layout::row_major(&[groups, filters, depth]).select([0, 2, 1]);
-        // A weight that few products read is transposed by each, in the cache.
-        let is_read_often = images > 1 || sizes.places > 2 * CHUNK;
-        let turned = is_read_often.then(|| View::of(weight.values(), &turned).dense::<T>()).transpose()?;
-        let weight = match &turned {
-            Some(turned) => Matrix::row_major(turned.values(), groups * depth, filters),
-            None => Matrix::row_major(weight.values(), filters, depth).transposed(),
-        };
+        work(Matrix::row_major(
+            View::of(weight.values(), &turned).dense::<T>()?.values(),
+            groups * depth,
+            filters,
+        ))
+    }
+
+    /// `weightᵀ × output`, folded. The weight comes transposed.
+    fn fold_products<T: Real>(self, weight: Matrix<T>, output: &[T], results: &mut [T]) -> Result<()> {
+        let Problem { sizes, images, groups, channels, filters, .. } = self;
         let (output, pitch) =
             (Matrix::row_major(output, images * filters, sizes.places), CHUNK.min(sizes.places));
         let blocks = channels.div_ceil(self.channels_at_once::<T>(pitch));

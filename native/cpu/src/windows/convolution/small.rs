@@ -8,7 +8,7 @@ use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
 use crate::windows::{Run, Sizes, Unfolding, abreast};
 use crate::{View, threads};
-use corten_base::{Result, Term};
+use corten_base::{Element, Result, Term};
 
 /// From one term of a problem to another.
 type Kernel<'a, T> = &'a (dyn Fn(Problem, &[T], &mut [T]) -> Result<()> + Sync);
@@ -52,9 +52,10 @@ impl Problem<'_> {
         epilogue: &Epilogue<T>,
         results: &mut [T],
     ) -> Result<()> {
+        let weight = weight.dense::<T>()?;
         self.abreast(input, results, &|own, input, results| match own.is_depthwise() {
-            true => own.by_taps(Term::Output, [input, weight.dense()?.values()], results),
-            false => own.output(input, weight, &Epilogue::NONE, results),
+            true => own.by_taps(Term::Output, [input, weight.values()], results),
+            false => own.output(input, weight.view(), &Epilogue::NONE, results),
         })?;
         let (places, work) = (self.sizes.places, if epilogue.is_empty() { 0 } else { results.len() });
         let per_task = threads::items_per_task(results.len() / places, places + 16) * places;
@@ -64,9 +65,14 @@ impl Problem<'_> {
     }
 
     pub(super) fn input_abreast<T: Real>(self, weight: View, output: &[T], results: &mut [T]) -> Result<()> {
-        self.abreast(output, results, &|own, output, results| match own.is_depthwise() {
-            true => own.by_taps(Term::Input, [weight.dense()?.values(), output], results),
-            false => own.input(weight, output, results),
+        if self.is_depthwise() {
+            let weight = weight.dense::<T>()?;
+            return self.abreast(output, results, &|own, output, results| {
+                own.by_taps(Term::Input, [weight.values(), output], results)
+            });
+        }
+        self.with_turned(weight, self.images * self.sizes.places > 2 * CHUNK, |weight| {
+            self.abreast(output, results, &|own, output, results| own.fold_products(weight, output, results))
         })
     }
 
@@ -100,7 +106,7 @@ impl Problem<'_> {
                         match wanted {
                             Term::Output => add_multiple(simd, second[w], &first[x..], &mut results[place..][..len]),
                             Term::Input => add_multiple(simd, first[w], &second[y..], &mut results[source..][..len]),
-                            Term::Weight => results[tap] += dot(simd, &first[x..][..len], &second[y..][..len]),
+                            Term::Weight => results[tap] += long_dot(simd, &first[x..][..len], &second[y..][..len]),
                         }
                     }
                 });
@@ -157,4 +163,15 @@ fn add_multiple<T: Real, S: Simd>(simd: S, factor: T, terms: &[T], totals: &mut 
     for (totals, terms) in totals.chunks_mut(Lanes::<T, S>::LEN).zip(terms.chunks(Lanes::<T, S>::LEN)) {
         Lanes::<T, S>::within(simd, terms).mul_add(factor, Lanes::within(simd, totals)).store_within(totals);
     }
+}
+
+/// A run is as long as the batch, so its parts are added in float64.
+#[inline(always)]
+fn long_dot<T: Real, S: Simd>(simd: S, first: &[T], second: &[T]) -> T {
+    const SEGMENT: usize = 1024;
+    let mut total = 0.0;
+    for (first, second) in first.chunks(SEGMENT).zip(second.chunks(SEGMENT)) {
+        total += dot(simd, first, second).cast::<f64>();
+    }
+    total.cast()
 }
