@@ -117,9 +117,9 @@ impl Primitive {
                 let last = inputs.get(4).map(|memory| memory.shape().into());
                 return each_step.into_iter().chain(last).map(|shape| checked((dtype(), shape))).collect();
             }
-            Primitive::RecurrenceGradients(_) => {
+            Primitive::RecurrenceGradients(gates) => {
                 let (of_gates, of_state) = (with_last(shape(1)[0]), Dims::from_slice(&shape(0)[1..]));
-                let last = if inputs.len() > 4 { of_state.clone() } else { of_gates.clone() };
+                let last = if *gates == crate::Gates::Lstm { of_state.clone() } else { of_gates.clone() };
                 return [of_gates, of_state, last]
                     .into_iter()
                     .map(|shape| checked((dtype(), shape)))

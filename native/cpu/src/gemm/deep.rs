@@ -4,9 +4,10 @@ use super::{Epilogue, NARROW, Right, dot_rows, gemv, has_contiguous_rows, multip
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::{Output, View, threads};
+use crate::folds::reduce::sum_rows;
+use crate::{View, threads};
 use bytemuck::cast_slice;
-use corten_base::{Layout, ReduceOp, Result};
+use corten_base::Result;
 
 /// From this depth on.
 const DEEP: usize = 8192;
@@ -76,11 +77,5 @@ pub(super) fn multiply<T: Real>(left: View, right: View, results: &mut [T]) -> R
         let operands = |slab| (operands(slab).0.into(), Right::Plain(operands(slab).1));
         multiply_batch(slabs, &operands, &Epilogue::NONE, MatrixMut::new(&mut partial, columns))?;
     }
-    let all = Layout::row_major(&[slabs, size]);
-    crate::folds::reduce::reduce(
-        ReduceOp::Sum.into(),
-        &[0],
-        View::of(&partial, &all),
-        &mut Output::of(results, &[size]),
-    )
+    sum_rows(&partial, results)
 }

@@ -5,8 +5,9 @@ use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
-use crate::{Output, View, threads};
-use corten_base::{Layout, ReduceOp, Result};
+use crate::folds::reduce::sum_rows;
+use crate::threads;
+use corten_base::Result;
 
 /// Lines of the matrix that are read side by side. They lie far apart, since neighbours confuse the prefetcher.
 const STREAMS: usize = 4;
@@ -38,7 +39,7 @@ pub(super) fn multiply_batch<'a, T: Real>(
 
 /// Of two slices of one length.
 #[inline(always)]
-pub(crate) fn dot<T: Real, S: Simd>(simd: S, a: &[T], b: &[T]) -> T {
+pub(crate) fn dot_product<T: Real, S: Simd>(simd: S, a: &[T], b: &[T]) -> T {
     let (mut sum, lanes) = (Lanes::<T, S>::splat(simd, T::ZERO), Lanes::<T, S>::LEN);
     for (a, b) in a.chunks(lanes).zip(b.chunks(lanes)) {
         sum = Lanes::within(simd, a).mul_add(Lanes::<T, S>::within(simd, b), sum);
@@ -60,7 +61,7 @@ pub(super) fn dot_pairs<T: Real>(
             let (left, right) = (&left[of_left * depth..][..depth], &right[of_right * depth..][..depth]);
             *result = T::ZERO;
             for (left, right) in left.chunks(SEGMENT).zip(right.chunks(SEGMENT)) {
-                *result += dot(simd, left, right);
+                *result += dot_product(simd, left, right);
             }
         });
         Ok(())
@@ -116,16 +117,7 @@ fn weigh_bands<T: Real>(weights: &[T], matrix: Matrix<T>, results: &mut [T]) -> 
         dispatch!(simd => weigh_rows(simd, &weights[rows.clone()], matrix.block(rows, columns), target.row(0)));
         Ok(())
     })?;
-    if bands == 1 {
-        return Ok(());
-    }
-    let all = Layout::row_major(&[bands, len]);
-    crate::folds::reduce::reduce(
-        ReduceOp::Sum.into(),
-        &[0],
-        View::of(&partial, &all),
-        &mut Output::of(results, &[len]),
-    )
+    if bands == 1 { Ok(()) } else { sum_rows(&partial, results) }
 }
 
 #[inline(always)]

@@ -38,7 +38,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 pub(crate) use compact::quantized;
 use corten_base::{DType, Kind, Layout, Result, shape};
 pub(crate) use epilogue::{Epilogue, Features, add};
-pub(crate) use gemv::{dot, dot_rows};
+pub(crate) use gemv::{dot_product, dot_rows};
 pub(crate) use left::{Left, Runs};
 pub use linear::PackedWeight;
 pub(crate) use linear::linear;

@@ -6,5 +6,6 @@ pub(crate) mod number;
 pub(crate) mod totals;
 
 pub(crate) mod lanes;
+pub(crate) mod rows;
 pub(crate) mod scalar;
 mod vector;

@@ -2,7 +2,7 @@
 //!
 //! With each row followed by itself times `i`, a matrix is a real one that multiplies as it does.
 
-use super::rows::add_rows;
+use crate::math::rows::add_rows;
 use super::{elimination, spectral};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::accumulate;

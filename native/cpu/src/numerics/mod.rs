@@ -6,7 +6,6 @@ mod elimination;
 mod fourier;
 mod lanewise;
 mod orthogonal;
-mod rows;
 mod signs;
 mod spectral;
 mod tiny;

@@ -11,6 +11,7 @@ use board::{Board, Claims};
 use corten_base::{Error, Result, ensure};
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
@@ -145,6 +146,12 @@ pub fn each<T: Send>(items: &mut [T], work: usize, task: impl Fn(&mut T) + Sync)
 /// How many of `count` items, each costing `work`, go into one task.
 pub(crate) fn items_per_task(count: usize, work: usize) -> usize {
     GRAIN.div_ceil(work.max(1)).max(count / (16 * self::count()))
+}
+
+/// Splits `0..len` into `count` ranges of nearly equal length, and returns one.
+pub(crate) fn share(len: usize, count: usize, index: usize) -> Range<usize> {
+    let start = |index: usize| len / count * index + (len % count).min(index);
+    start(index)..start(index + 1)
 }
 
 fn run(count: usize, work: usize, task: Task) -> Result<()> {

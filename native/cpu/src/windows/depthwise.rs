@@ -44,7 +44,7 @@ impl<'a> Depthwise<'a> {
     /// None for other convolutions, and where padding or strides would dwarf the plane.
     pub fn of(problem: Problem<'a>) -> Option<Depthwise<'a>> {
         let (down, across) = match *problem.slides {
-            _ if problem.channels > 1 || problem.filters > 1 => return None,
+            _ if !problem.is_depthwise() => return None,
             [across] => (Slide::UNIT, across),
             [down, across] => (down, across),
             _ => return None,

@@ -14,6 +14,7 @@ use crate::math::number::Real;
 use crate::memory;
 use crate::simd::isa::prefetch;
 use crate::simd::{Lanes, Simd};
+use crate::threads::share;
 use corten_base::{Dims, Result, Slide};
 use std::ops::Range;
 
@@ -209,10 +210,4 @@ fn line_start(outer: &[Slide], stops: &[usize], mut tap: usize) -> Option<usize>
         (tap, pitch) = (tap / slide.size, pitch * slide.len);
     }
     Some(line)
-}
-
-/// Splits `0..len` into `count` ranges of nearly equal length, and returns one.
-fn share(len: usize, count: usize, index: usize) -> Range<usize> {
-    let start = |index: usize| len / count * index + (len % count).min(index);
-    start(index)..start(index + 1)
 }

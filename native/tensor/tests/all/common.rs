@@ -107,6 +107,11 @@ pub fn arranged(seed: u64, shape: &[usize], dtype: DType, how: Arrangement) -> T
     .unwrap()
 }
 
+pub fn leading(x: &Tensor, sizes: [usize; 2]) -> Tensor {
+    ops::slice(x, ops::Slices { starts: &[0; 2], stops: &sizes.map(|size| size as i64), steps: None })
+        .unwrap()
+}
+
 pub fn values(x: &Tensor) -> Vec<f64> {
     x.to_vec().unwrap()
 }

@@ -34,11 +34,6 @@ fn norm(x: &Tensor) -> f64 {
     values(&ops::vector_norm(x, 2.0, Over::ALL).unwrap())[0]
 }
 
-fn leading(x: &Tensor, sizes: [usize; 2]) -> Tensor {
-    ops::slice(x, ops::Slices { starts: &[0; 2], stops: &sizes.map(|size| size as i64), steps: None })
-        .unwrap()
-}
-
 fn assert_unitary(columns: &Tensor) {
     let identity = ops::eye(columns.shape()[1], columns.shape()[1], 0, DType::F32).unwrap();
     assert_close(&parts(&identity), &product(&adjoint(columns), columns), (columns.shape()[0] as f64).sqrt());

@@ -19,11 +19,6 @@ fn matrix([rows, columns]: [usize; 2], dtype: DType, element: impl Fn(usize, usi
     ops::cast(&Tensor::from_slice(&all, &[rows, columns]).unwrap(), dtype).unwrap()
 }
 
-fn leading(x: &Tensor, sizes: [usize; 2]) -> Tensor {
-    ops::slice(x, ops::Slices { starts: &[0; 2], stops: &sizes.map(|size| size as i64), steps: None })
-        .unwrap()
-}
-
 fn assert_orthonormal(columns: &Tensor) {
     let identity = ops::eye(columns.shape()[1], columns.shape()[1], 0, columns.dtype()).unwrap();
     assert_close(&identity, &product(&turned(columns), columns), (columns.shape()[0] as f64).sqrt());

@@ -89,6 +89,12 @@ pub(crate) fn reduce(op: Reduction, axes: &[usize], input: View, output: &mut Ou
     fold_source(op, Source::Stored(input.with(&input.layout.select(order))), (len, inner), output)
 }
 
+/// Adds up rows that lie end to end, such as the partial sums of tasks.
+pub(crate) fn sum_rows<T: Element>(rows: &[T], totals: &mut [T]) -> Result<()> {
+    let (len, all) = (totals.len(), Layout::row_major(&[rows.len() / totals.len(), totals.len()]));
+    reduce(ReduceOp::Sum.into(), &[0], View::of(rows, &all), &mut Output::of(totals, &[len]))
+}
+
 /// Rows that lie end to end are folded where they lie, however short, along them or across many of them.
 fn folding_order(layout: &Layout, axes: &[usize]) -> (Dims, usize, usize) {
     let first = layout.rank() - axes.len();

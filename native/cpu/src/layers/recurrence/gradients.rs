@@ -1,6 +1,6 @@
 //! The way back through the steps.
 
-use super::{Split, add_to, map};
+use super::{Split, add_to, map, parts};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::{Epilogue, Packed, multiply_by_panels};
 use crate::math::number::Real;
@@ -21,8 +21,8 @@ fn run<T: Real>(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result
     let dense = inputs[..4].iter().map(|input| input.dense::<T>()).collect::<Result<Vec<_>>>()?;
     let ([g, weight, kept, first], width) = ([0, 1, 2, 3].map(|at| dense[at].values()), gates.count() * size);
     let panels = Packed::new(Present::current(), Matrix::row_major(weight, width, size))?;
-    if let Some(&of_memory) = inputs.get(4) {
-        crate::arrays::copy::cast(of_memory, last)?;
+    if gates == Gates::Lstm {
+        crate::arrays::copy::cast(inputs[4], last)?;
     }
     hidden.bytes.fill(0);
     let (given, last) = (Shared::new(given.values::<T>()), Shared::new(last.values::<T>()));
@@ -55,10 +55,6 @@ fn run<T: Real>(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result
             multiply_by_panels(mixed.into(), &panels, &epilogue, MatrixMut::new(hidden, size))
         })
     })
-}
-
-fn parts<T, const N: usize>(all: &[T], size: usize) -> [&[T]; N] {
-    std::array::from_fn(|at| &all[at * size..][..size])
 }
 
 fn parts_mut<T, const N: usize>(all: &mut [T], size: usize) -> [&mut [T]; N] {

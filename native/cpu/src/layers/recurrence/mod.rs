@@ -39,7 +39,7 @@ impl Split {
     fn for_pieces(&self, task: &(dyn Fn(Range<usize>) -> Result<()> + Sync)) -> Result<()> {
         let &Split { sizes: [steps, batch, size], width, pieces } = self;
         let work = (steps * batch * width).saturating_mul(size + 48) / 6;
-        threads::for_each(pieces, work, |piece| task(piece * batch / pieces..(piece + 1) * batch / pieces))
+        threads::for_each(pieces, work, |piece| task(threads::share(batch, pieces, piece)))
     }
 
     /// For the states of a piece at one step, each with its number among them.
@@ -108,6 +108,10 @@ fn run<T: Real>(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result
     })
 }
 
+fn parts<T, const N: usize>(all: &[T], size: usize) -> [&[T]; N] {
+    std::array::from_fn(|at| &all[at * size..][..size])
+}
+
 fn add_to<T: Real>(totals: &mut [T], terms: &[T]) {
     dispatch!(simd => gemm::add(simd, totals, terms));
 }
@@ -127,7 +131,7 @@ fn lstm<T: Real>(given: &[T], mixed: &mut [T], memory: &mut [T], kept: &mut [T],
         map(op, &mixed[own.clone()], &mut kept[own]);
     }
     let (gates, new_memory) = kept.split_at_mut(4 * size);
-    let [input, forget, cell, output] = [0, 1, 2, 3].map(|gate| &gates[gate * size..][..size]);
+    let [input, forget, cell, output] = parts(gates, size);
     dispatch!(_simd => for (memory, ((&input, &forget), &cell)) in memory.iter_mut().zip(input.iter().zip(forget).zip(cell)) {
         *memory = forget * *memory + input * cell;
     });

@@ -3,7 +3,7 @@
 use super::{FEW, SMALL, Square, divide, halves};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::math::number::Real;
-use crate::numerics::rows::add_rows;
+use crate::math::rows::add_rows;
 use crate::numerics::tiny;
 use crate::simd::isa::Present;
 use corten_base::Result;

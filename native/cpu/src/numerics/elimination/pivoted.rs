@@ -5,7 +5,7 @@ use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::{Epilogue, Right, multiply_block};
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::numerics::rows::add_rows;
+use crate::math::rows::add_rows;
 use crate::numerics::tiny;
 use crate::simd::isa::Present;
 use crate::simd::{Lanes, Simd};

@@ -47,7 +47,7 @@ fn pass<T: Real>(
 }
 
 fn dot<T: Real>(first: &[T], second: &[T]) -> T {
-    dispatch!(simd => gemm::dot(simd, first, second))
+    dispatch!(simd => gemm::dot_product(simd, first, second))
 }
 
 /// Of a symmetric matrix. Only the upper triangle and the squares of [`LANES`] along the diagonal are kept up to date.

@@ -11,7 +11,7 @@ use crate::gemm::complex::times_i;
 use crate::gemm::dot_rows;
 use crate::math::scalar::{narrow, widen};
 use crate::memory::Scratch;
-use crate::numerics::rows::add_rows;
+use crate::math::rows::add_rows;
 use crate::threads;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Complex32, Result};

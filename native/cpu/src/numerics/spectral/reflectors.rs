@@ -6,7 +6,7 @@ use crate::gemm::{Epilogue, Packed, accumulate, dot_rows, multiply_by_panels};
 use crate::math::lanes::sum_of;
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::numerics::rows::add_rows;
+use crate::math::rows::add_rows;
 use crate::simd::Simd;
 use crate::simd::isa::Present;
 use corten_base::{Element, Error, Result};

@@ -6,14 +6,14 @@ use super::depthwise::{Depthwise, are_finite};
 use super::winograd::{Weight, planes as winograd};
 use super::{Sizes, Unfolding, abreast, share};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::folds::reduce;
+use crate::folds::reduce::sum_rows;
 use crate::gemm::{Epilogue, Features, Right, dot_rows, multiply_block, panel_width};
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::simd::isa::Present;
 use crate::threads::{self, Shared};
 use crate::{Output, View};
-use corten_base::{ConvolutionOp, Layout, ReduceOp, Result, Slide, Term};
+use corten_base::{ConvolutionOp, Layout, Result, Slide, Term};
 use std::ops::Range;
 
 /// Bytes of unfolded rows that a task aims to hold, well inside the L2 cache.
@@ -47,22 +47,30 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
     }
     let [input, weight, _] = op.wanted.among(output.shape, [inputs[0].shape(), inputs[1].shape()]);
     // Where the window leaves the last axis alone, as one of 7×1 does, that axis only makes the lines longer.
-    let slides = &match op.slides[..] {
+    let slides = match op.slides[..] {
         [ref outer @ .., last] if last.is_pointwise() && !outer.is_empty() => {
-            abreast::slides(outer, last.len)
+            &abreast::slides(outer, last.len)
         }
-        _ => op.slides.clone(),
+        _ => &op.slides,
     };
     let problem = Problem { slides, ..Problem::of(op, input[0], weight) };
+    let is_small = problem.has_small_planes();
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| match op.wanted {
         Term::Output => {
             let features = Features::Rows { places: problem.sizes.places };
+            let kernel = if is_small { Problem::output_abreast } else { Problem::output };
             Epilogue::prepare((&op.epilogue, &inputs[2..]), features, |epilogue| {
-                problem.output(inputs[0].dense()?.values(), inputs[1], epilogue, results)
+                kernel(problem, inputs[0].dense()?.values(), inputs[1], epilogue, results)
             })
         }
-        Term::Input => problem.input(inputs[0], inputs[1].dense()?.values(), results),
-        Term::Weight => problem.weight(inputs[0].dense()?.values(), inputs[1].dense()?.values(), results),
+        Term::Input => {
+            let kernel = if is_small { Problem::input_abreast } else { Problem::input };
+            kernel(problem, inputs[0], inputs[1].dense()?.values(), results)
+        }
+        Term::Weight => {
+            let kernel = if is_small { Problem::weight_abreast } else { Problem::weight };
+            kernel(problem, inputs[0].dense()?.values(), inputs[1].dense()?.values(), results)
+        }
     }))
 }
 
@@ -87,6 +95,10 @@ impl<'a> Problem<'a> {
 
     pub fn work(self) -> usize {
         (self.images * self.sizes.places).saturating_mul(self.depth()).saturating_mul(self.filters + 8) / 6
+    }
+
+    pub fn is_depthwise(self) -> bool {
+        self.channels * self.filters == 1
     }
 
     /// Whether the input is its own unfolding.
@@ -120,9 +132,6 @@ impl<'a> Problem<'a> {
         epilogue: &Epilogue<T>,
         results: &mut [T],
     ) -> Result<()> {
-        if self.has_small_planes() {
-            return self.output_abreast(input, weight, epilogue, results);
-        }
         if let Some(depthwise) = Depthwise::of(self) {
             return depthwise.output(input, weight.dense()?.values(), epilogue, results);
         }
@@ -176,9 +185,6 @@ impl<'a> Problem<'a> {
     }
 
     fn input<T: Real>(self, weight: View, output: &[T], results: &mut [T]) -> Result<()> {
-        if self.has_small_planes() {
-            return self.input_abreast(weight, output, results);
-        }
         let Problem { sizes, images, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)
             && let weight = weight.dense::<T>()?
@@ -290,9 +296,6 @@ impl<'a> Problem<'a> {
     }
 
     fn weight<T: Real>(self, input: &[T], output: &[T], results: &mut [T]) -> Result<()> {
-        if self.has_small_planes() {
-            return self.weight_abreast([input, output], results);
-        }
         let Problem { groups, channels, filters, .. } = self;
         if let Some(depthwise) = Depthwise::of(self)
             && depthwise.weight(input, output, results)?
@@ -394,13 +397,8 @@ impl<'a> Problem<'a> {
         if slabs == 1 {
             return Ok(sums);
         }
-        let (all, mut totals) = (Layout::row_major(&[slabs, size]), Scratch::<T>::new(size)?);
-        reduce::reduce(
-            ReduceOp::Sum.into(),
-            &[0],
-            View::of(&sums, &all),
-            &mut Output::of(&mut totals, &[size]),
-        )?;
+        let mut totals = Scratch::<T>::new(size)?;
+        sum_rows(&sums, &mut totals)?;
         Ok(totals)
     }
 }

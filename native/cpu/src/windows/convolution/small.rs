@@ -2,10 +2,11 @@
 
 use super::{CHUNK, Problem};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::gemm::{Epilogue, Right, dot, multiply_block};
+use crate::gemm::{Epilogue, Right, dot_product, multiply_block};
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::simd::{Lanes, Simd};
+use crate::math::rows::add_rows;
+use crate::simd::Simd;
 use crate::windows::{Run, Sizes, Unfolding, abreast};
 use crate::{View, threads};
 use corten_base::{Element, Result, Term};
@@ -27,10 +28,6 @@ impl Problem<'_> {
         self.images >= fewest_examples * self.groups
             && places <= most
             && (plane <= 1024 || last.places == 1 && plane <= places.saturating_mul(taps))
-    }
-
-    fn is_depthwise(self) -> bool {
-        self.channels * self.filters == 1
     }
 
     fn as_one_image<R>(self, examples: usize, work: impl FnOnce(Problem) -> R) -> R {
@@ -76,7 +73,7 @@ impl Problem<'_> {
         })
     }
 
-    pub(super) fn weight_abreast<T: Real>(self, [input, output]: [&[T]; 2], results: &mut [T]) -> Result<()> {
+    pub(super) fn weight_abreast<T: Real>(self, input: &[T], output: &[T], results: &mut [T]) -> Result<()> {
         let (batch, together) =
             (self.images / self.groups, CHUNK.div_ceil(self.sizes.taps).next_multiple_of(16));
         let (input, output) = (abreast::side_by_side(input, batch)?, abreast::side_by_side(output, batch)?);
@@ -104,8 +101,8 @@ impl Problem<'_> {
                     for &(tap, place, &Run { source, len, .. }) in &runs {
                         let (x, w, y) = (group * plane + source, group * taps + tap, group * places + place);
                         match wanted {
-                            Term::Output => add_multiple(simd, second[w], &first[x..], &mut results[place..][..len]),
-                            Term::Input => add_multiple(simd, first[w], &second[y..], &mut results[source..][..len]),
+                            Term::Output => add_rows(simd, &[second[w]], (&first[x..], 0), &mut results[place..][..len]),
+                            Term::Input => add_rows(simd, &[first[w]], (&second[y..], 0), &mut results[source..][..len]),
                             Term::Weight => results[tap] += long_dot(simd, &first[x..][..len], &second[y..][..len]),
                         }
                     }
@@ -128,6 +125,8 @@ impl Problem<'_> {
             MatrixMut::new(results, self.depth()),
         );
         let (blocks, pitch) = (channels.div_ceil(together), odd_pitch::<T>(CHUNK.min(sizes.places)));
+        let unfolding = |chunk| Unfolding::new(self.slides, self.chunk(chunk, CHUNK), pitch);
+        let unfoldings = (0..sizes.places.div_ceil(CHUNK)).map(unfolding).collect::<Result<Vec<_>>>()?;
         threads::for_each(groups * blocks, self.work(), |task| {
             let (group, first) = (task / blocks, task % blocks * together);
             let (own_filters, count) =
@@ -140,10 +139,10 @@ impl Problem<'_> {
             let mut target = unsafe {
                 results.share_block(own_filters.clone(), first * sizes.taps..first * sizes.taps + depth)
             };
-            (0..sizes.places.div_ceil(CHUNK)).try_for_each(|chunk| {
+            unfoldings.iter().enumerate().try_for_each(|(chunk, how)| {
                 let (places, mut rows) =
                     (self.chunk(chunk, CHUNK), Scratch::<T>::zeroed(depth.saturating_mul(pitch))?);
-                self.unfold(&Unfolding::new(self.slides, places.clone(), pitch)?, planes, &mut rows, 0);
+                self.unfold(how, planes, &mut rows, 0);
                 multiply_block(
                     self.isa,
                     output.block(own_filters.clone(), places.clone()),
@@ -158,20 +157,13 @@ impl Problem<'_> {
     }
 }
 
-#[inline(always)]
-fn add_multiple<T: Real, S: Simd>(simd: S, factor: T, terms: &[T], totals: &mut [T]) {
-    for (totals, terms) in totals.chunks_mut(Lanes::<T, S>::LEN).zip(terms.chunks(Lanes::<T, S>::LEN)) {
-        Lanes::<T, S>::within(simd, terms).mul_add(factor, Lanes::within(simd, totals)).store_within(totals);
-    }
-}
-
 /// A run is as long as the batch, so its parts are added in float64.
 #[inline(always)]
 fn long_dot<T: Real, S: Simd>(simd: S, first: &[T], second: &[T]) -> T {
     const SEGMENT: usize = 1024;
     let mut total = 0.0;
     for (first, second) in first.chunks(SEGMENT).zip(second.chunks(SEGMENT)) {
-        total += dot(simd, first, second).cast::<f64>();
+        total += dot_product(simd, first, second).cast::<f64>();
     }
     total.cast()
 }

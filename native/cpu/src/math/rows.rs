@@ -5,7 +5,7 @@ use crate::simd::{BUNDLE, Floats, Lanes, Simd};
 
 /// Adds rows that lie a pitch apart, each times its factor.
 #[inline(always)]
-pub(super) fn add_rows<T: Real, S: Simd>(
+pub(crate) fn add_rows<T: Real, S: Simd>(
     simd: S,
     factors: &[T],
     (rows, pitch): (&[T], usize),
