@@ -6,8 +6,7 @@ use crate::apply::{apply, apply_several};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, Primitive, Result, UnaryOp, ensure};
 
-/// With fewer elements after the channels' axis, the rows would be too short for the kernels that fold them. The
-/// CPU has others for channels that are columns.
+/// With fewer elements after the channels' axis, the rows would be too short for the GPU's kernels that fold them.
 const FEWEST_PLACES: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -50,8 +49,7 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
     let Some(momentum) = how.momentum else { return Ok((finish(with_kernel(&running, false)?)?, None)) };
     let size = (leading * rows.shape()[2]) as f64;
     ensure!(size > 0.0, OP, "cannot train on the empty batch {}", Tuple(x.shape()));
-    let has_columns = rows.shape()[2] == 1 && rows.place().is_cpu();
-    let (result, [means, deviations]) = if rows.shape()[2] >= FEWEST_PLACES || has_columns {
+    let (result, [means, deviations]) = if rows.shape()[2] >= FEWEST_PLACES || rows.place().is_cpu() {
         let own = apply_several(&Primitive::Moments, &[&stop_gradient(&rows)?])?;
         (with_kernel(&own, true)?, own)
     } else {

@@ -44,20 +44,20 @@ fn write_pairs<T: Real>(
 pub(crate) fn moments(input: View, outputs: &mut [Output]) -> Result<()> {
     #[inline(always)]
     fn of_channel<T: Real, S: Simd>(simd: S, x: Matrix<T>) -> [T; 2] {
-        let (count, mut sum, mut squares) = ((x.rows() * x.columns()) as f64, 0.0, 0.0);
-        for row in 0..x.rows() {
-            sum += lanes::sum(simd, x.row(row));
-        }
+        let count = (x.rows() * x.columns()) as f64;
+        let [sum, _] = totals(
+            simd,
+            [(x, T::ZERO); 2],
+            #[inline(always)]
+            |x, _| [x; 2],
+        );
         let mean: T = (sum / count).cast();
-        for row in 0..x.rows() {
-            squares += lanes::sum_of(
-                simd,
-                x.row(row),
-                mean,
-                #[inline(always)]
-                |x| (x - mean) * (x - mean),
-            );
-        }
+        let [squares, _] = totals(
+            simd,
+            [(x, mean); 2],
+            #[inline(always)]
+            |x, _| [(x - mean) * (x - mean); 2],
+        );
         if is_doubtful_variance(squares / count, mean) {
             let values = (0..x.rows()).flat_map(|row| x.row(row)).copied();
             return mean_and_deviation(values, x.rows() * x.columns(), true).map(|moment| moment.cast());
@@ -136,35 +136,63 @@ fn pull_channel<T: Real, S: Simd>(
     (scale, mean, gain): (T, T, f64),
     mut target: MatrixMut<T>,
 ) -> [T; 2] {
-    let (count, lanes, mut sum, mut product) =
-        ((x.rows() * x.columns()) as f64, Lanes::<T, S>::LEN, 0.0, 0.0);
+    let (count, lanes) = ((x.rows() * x.columns()) as f64, Lanes::<T, S>::LEN);
     let [half, half_mean, double_gain]: [T; 3] =
         [0.5, mean.cast::<f64>() / 2.0, 2.0 * gain].map(|each| each.cast());
-    for row in 0..x.rows() {
-        for (x, g) in x.row(row).chunks(lanes::SUM_BLOCK).zip(g.row(row).chunks(lanes::SUM_BLOCK)) {
-            let (mut sums, mut products) =
-                (Lanes::<T, S>::splat(simd, T::ZERO), Lanes::<T, S>::splat(simd, T::ZERO));
-            let (mut xs, mut gs) = (x.chunks_exact(lanes), g.chunks_exact(lanes));
-            macro_rules! absorb {
-                ($x:expr, $g:expr) => {{
-                    let (x, g): (Lanes<T, S>, Lanes<T, S>) = ($x, $g);
-                    (sums, products) = (sums + g, products + (x * half - half_mean) * double_gain * g);
-                }};
-            }
-            for (x, g) in xs.by_ref().zip(gs.by_ref()) {
-                absorb!(Lanes::from_slice(simd, x), Lanes::from_slice(simd, g));
-            }
-            absorb!(Lanes::padded(simd, xs.remainder(), mean), Lanes::padded(simd, gs.remainder(), T::ZERO));
-            sum += sums.reduce_sum().cast::<f64>();
-            product += products.reduce_sum().cast::<f64>();
-        }
-    }
+    let [sum, product] = totals(
+        simd,
+        [(x, mean), (g, T::ZERO)],
+        #[inline(always)]
+        |x, g| [g, (x * half - half_mean) * double_gain * g],
+    );
     let (centre, slope, factor): (T, T, T) =
         ((sum / count).cast(), (product / count).cast(), gain.cast::<T>() * scale);
     for row in 0..x.rows() {
-        for ((result, &x), &g) in target.row(row).iter_mut().zip(x.row(row)).zip(g.row(row)) {
-            *result = (g - centre - (x * half - half_mean) * double_gain * slope) * factor;
+        for ((results, x), g) in
+            target.row(row).chunks_mut(lanes).zip(x.row(row).chunks(lanes)).zip(g.row(row).chunks(lanes))
+        {
+            let (x, g) = (Lanes::<T, S>::within(simd, x), Lanes::<T, S>::within(simd, g));
+            ((g - centre - (x * half - half_mean) * double_gain * slope) * factor).store_within(results);
         }
     }
     [product.cast(), sum.cast()]
+}
+
+/// Sums two terms of the vectors of two matrices, each with a padding whose terms are zero. Short rows share a sum across
+/// the lanes.
+#[inline(always)]
+fn totals<T: Real, S: Simd>(
+    simd: S,
+    [(x, x_padding), (g, g_padding)]: [(Matrix<T>, T); 2],
+    terms: impl Fn(Lanes<T, S>, Lanes<T, S>) -> [Lanes<T, S>; 2],
+) -> [f64; 2] {
+    let (lanes, mut totals) = (Lanes::<T, S>::LEN, [0.0; 2]);
+    let together = lanes::SUM_BLOCK.div_ceil(x.columns() + 2 * lanes);
+    for first in (0..x.rows()).step_by(together) {
+        for start in (0..x.columns()).step_by(lanes::SUM_BLOCK) {
+            let own = start..x.columns().min(start + lanes::SUM_BLOCK);
+            let mut sums = [[Lanes::<T, S>::splat(simd, T::ZERO); 2]; 2];
+            macro_rules! absorb {
+                ($chain:literal, $x:expr, $g:expr) => {{
+                    let ([a, b], [first, second]) = (terms($x, $g), sums[$chain]);
+                    sums[$chain] = [first + a, second + b];
+                }};
+            }
+            for row in first..x.rows().min(first + together) {
+                let mut xs = x.row(row)[own.clone()].chunks_exact(2 * lanes);
+                let mut gs = g.row(row)[own.clone()].chunks_exact(2 * lanes);
+                for (x, g) in xs.by_ref().zip(gs.by_ref()) {
+                    absorb!(0, Lanes::from_slice(simd, &x[..lanes]), Lanes::from_slice(simd, &g[..lanes]));
+                    absorb!(1, Lanes::from_slice(simd, &x[lanes..]), Lanes::from_slice(simd, &g[lanes..]));
+                }
+                for (x, g) in xs.remainder().chunks(lanes).zip(gs.remainder().chunks(lanes)) {
+                    absorb!(0, Lanes::padded(simd, x, x_padding), Lanes::padded(simd, g, g_padding));
+                }
+            }
+            for (term, total) in totals.iter_mut().enumerate() {
+                *total += (sums[0][term] + sums[1][term]).reduce_sum().cast::<f64>();
+            }
+        }
+    }
+    totals
 }
