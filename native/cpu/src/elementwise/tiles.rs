@@ -82,7 +82,7 @@ macro_rules! steps {
                     }
                     Step::Emit(slot) if memory.is_streamed => {
                         let values = memory.get_mut(slot, len);
-                        assert!(values.as_ptr().addr().is_multiple_of(size_of::<S::f32s>()));
+                        assert!(values.as_ptr().addr().is_multiple_of(S::BYTES));
                         unrolled!(i => for (half, &vector) in tile[i].0.iter().enumerate() {
                             // SAFETY: an aligned vector of the block, and `run` was shown a fence.
                             unsafe { simd.stream(vector, values.as_mut_ptr().add(i * lanes + half * lanes / 2)) }

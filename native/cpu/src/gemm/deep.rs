@@ -2,9 +2,9 @@
 
 use super::{Epilogue, NARROW, Right, dot_rows, gemv, has_contiguous_rows, multiply_batch, small};
 use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::folds::reduce::sum_rows;
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::folds::reduce::sum_rows;
 use crate::{View, threads};
 use bytemuck::cast_slice;
 use corten_base::Result;

@@ -2,10 +2,10 @@
 
 use super::Pairs;
 use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::folds::reduce::sum_rows;
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
-use crate::folds::reduce::sum_rows;
 use crate::threads;
 use corten_base::Result;
 

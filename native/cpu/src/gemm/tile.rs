@@ -11,7 +11,7 @@ pub(super) const ROWS: usize = 6;
 /// Vectors per tile row: 24 accumulators where there are 32 registers, and 12 where there are 16.
 #[inline(always)]
 pub(super) const fn vectors<S: Simd>() -> usize {
-    if S::F32_LANES == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+    if S::BYTES == 64 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
 pub(crate) fn panel_width<T: Real>(isa: Present) -> usize {
@@ -35,7 +35,7 @@ impl<T> Rows<T> {
     #[inline(always)]
     fn prefetch<S: Simd>(&self, vectors: usize) {
         for row in 0..ROWS {
-            for line in 0..(vectors * size_of::<S::f32s>()).div_ceil(64) {
+            for line in 0..(vectors * S::BYTES).div_ceil(64) {
                 prefetch(self.at(row, line * 64 / size_of::<T>()));
             }
         }
@@ -144,7 +144,7 @@ impl<T: Real> Tile<T> {
     #[inline(never)]
     unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
         // SAFETY: the promise made to `run`.
-        simd.vectorize(once(
+        simd.enable(once(
             #[inline(always)]
             || unsafe {
                 let mut upcoming = self.upcoming.0;
@@ -198,7 +198,7 @@ impl<T: Real> Tile<T> {
                 };
             }
             let mut len = left.len;
-            if const { VECTORS == 1 && S::F32_LANES == 16 } {
+            if const { VECTORS == 1 && S::BYTES == 64 } {
                 // Here each product reads its own factor, which takes Intel's CPUs two operations if it needs an index.
                 for start in &mut starts {
                     *start = start.wrapping_add(at);

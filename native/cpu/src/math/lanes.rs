@@ -68,7 +68,7 @@ pub(crate) fn map<T: Real, S: Simd, const K: usize>(
 
 #[inline(always)]
 fn prefetch_bundle<T: Real, S: Simd>(start: *const T) {
-    for line in 0..(BUNDLE * size_of::<S::f32s>()).div_ceil(64) {
+    for line in 0..(BUNDLE * S::BYTES).div_ceil(64) {
         prefetch_near(start.wrapping_byte_add(2048 + 64 * line));
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! With each row followed by itself times `i`, a matrix is a real one that multiplies as it does.
 
-use crate::math::rows::add_rows;
 use super::{elimination, spectral};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::accumulate;
 use crate::gemm::complex::{times_i, with_turned_rows};
+use crate::math::rows::add_rows;
 use crate::math::scalar::{narrow, widen};
 use crate::memory::Scratch;
 use bytemuck::{cast_slice, cast_slice_mut};

@@ -1,10 +1,8 @@
 //! Several vectors as one, with the comparisons and bits that the vector maths needs.
 //!
 //! A polynomial is one long chain of dependent steps. Taking each step on four vectors fills the pipelines.
-//!
-//! These functions are inlined thousands of times before anything simplifies them, so their size decides how long the
-//! crate takes to compile.
 
+use super::registers::{Vector, Words};
 use super::{F32s, Lane, Lanes, Simd, cast, reinterpret};
 use crate::simd::tables::Table;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Shl, Shr, Sub};
@@ -17,11 +15,11 @@ pub(crate) struct Floats<S: Simd, const N: usize, T: Lane = f32>(pub [Lanes<T, S
 
 /// A comparison's result in each lane.
 #[derive(Clone, Copy)]
-pub(crate) struct Mask<S: Simd, const N: usize, T: Lane>([T::Mask<S>; N]);
+pub(crate) struct Mask<S: Simd, const N: usize, T: Lane>([<T::Raw<S> as Vector<S>>::Mask; N]);
 
 /// The lanes' bits, as 32-bit words. Arithmetic wraps, and stays within a word.
 #[derive(Clone, Copy)]
-pub(crate) struct Bits<S: Simd, const N: usize>(S, [S::u32s; N]);
+pub(crate) struct Bits<S: Simd, const N: usize>(S, [S::Words; N]);
 
 /// An array of the body's value for each vector. It has no loop, which the compiler would have to unroll at every use.
 macro_rules! each {
@@ -72,12 +70,12 @@ impl<S: Simd, const N: usize, T: Lane> Operand<S, N, T> for Floats<S, N, T> {
     }
 }
 
-/// One of [`Lane`]'s functions of each pair of vectors.
+/// One of [`Vector`]'s functions of each pair of vectors.
 macro_rules! pairwise {
     ($self:ident, $other:ident, $function:ident) => {{
         let simd = $self.simd();
         let other = $other.spread(simd);
-        each!(i => T::$function(simd, $self.0[i].1, other.0[i].1))
+        each!(i => T::Raw::<S>::$function(simd, $self.0[i].1, other.0[i].1))
     }};
 }
 
@@ -95,10 +93,10 @@ macro_rules! operators {
 }
 
 operators! {
-    Add add add_lanes,
-    Sub sub sub_lanes,
-    Mul mul mul_lanes,
-    Div div div_lanes,
+    Add add plus,
+    Sub sub minus,
+    Mul mul times,
+    Div div over,
 }
 
 impl<S: Simd, const N: usize, T: Lane> Neg for Floats<S, N, T> {
@@ -111,10 +109,10 @@ impl<S: Simd, const N: usize, T: Lane> Neg for Floats<S, N, T> {
 }
 
 macro_rules! comparisons {
-    ($($name:ident $function:ident,)*) => {$(
+    ($($name:ident)*) => {$(
         #[inline(always)]
         pub fn $name(self, other: impl Operand<S, N, T>) -> Mask<S, N, T> {
-            Mask(pairwise!(self, other, $function))
+            Mask(pairwise!(self, other, $name))
         }
     )*};
 }
@@ -124,7 +122,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
 
     #[inline(always)]
     pub fn splat(simd: S, value: T) -> Self {
-        let vector = T::splat(simd, value);
+        let vector = T::Raw::<S>::splat(simd, value);
         Self::from_raw(simd, leading([vector, vector, vector, vector]))
     }
 
@@ -152,11 +150,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
         self.0[0].0
     }
 
-    comparisons! {
-        equals equal_lanes,
-        is_above lanes_above,
-        is_at_least lanes_at_least,
-    }
+    comparisons!(equals is_above is_at_least);
 
     #[inline(always)]
     pub fn is_below(self, other: impl Operand<S, N, T>) -> Mask<S, N, T> {
@@ -176,18 +170,18 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
         }
         let simd = self.simd();
         let (factor, term) = (factor.spread(simd), term.spread(simd));
-        Self::from_raw(simd, each!(i => T::fuse(simd, self.0[i].1, factor.0[i].1, term.0[i].1)))
+        Self::from_raw(simd, each!(i => T::Raw::<S>::fuse(simd, self.0[i].1, factor.0[i].1, term.0[i].1)))
     }
 
     /// Either operand where one is NaN, depending on the CPU.
     #[inline(always)]
     pub fn min(self, other: impl Operand<S, N, T>) -> Self {
-        Self::from_raw(self.simd(), pairwise!(self, other, min_lanes))
+        Self::from_raw(self.simd(), pairwise!(self, other, min))
     }
 
     #[inline(always)]
     pub fn max(self, other: impl Operand<S, N, T>) -> Self {
-        Self::from_raw(self.simd(), pairwise!(self, other, max_lanes))
+        Self::from_raw(self.simd(), pairwise!(self, other, max))
     }
 
     #[inline(always)]
@@ -197,7 +191,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
 
     #[inline(always)]
     pub fn sqrt(self) -> Self {
-        Floats(each!(i => self.0[i].with(T::root(self.simd(), self.0[i].1))))
+        Floats(each!(i => self.0[i].with(T::Raw::<S>::root(self.simd(), self.0[i].1))))
     }
 
     /// Times two to a power that is rounded down, where the instruction set can do that in one step.
@@ -215,7 +209,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
     /// Lets NaN win on every CPU.
     #[inline(always)]
     pub fn larger(self, other: Self) -> Self {
-        Self::from_raw(self.simd(), pairwise!(self, other, larger_lanes))
+        Floats(each!(i => self.0[i].larger(other.0[i])))
     }
 
     #[inline(always)]
@@ -239,7 +233,7 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
     pub fn replace(self, mask: Mask<S, N, T>, other: impl Operand<S, N, T>) -> Self {
         let simd = self.simd();
         let other = other.spread(simd);
-        Self::from_raw(simd, each!(i => T::choose(simd, mask.0[i], other.0[i].1, self.0[i].1)))
+        Self::from_raw(simd, each!(i => T::Raw::<S>::choose(simd, mask.0[i], other.0[i].1, self.0[i].1)))
     }
 }
 
@@ -272,7 +266,7 @@ macro_rules! bit_operators {
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Bits(self.0, each!(i => self.0.$function(self.1[i], other.1[i])))
+                Bits(self.0, each!(i => S::Words::$function(self.0, self.1[i], other.1[i])))
             }
         }
 
@@ -281,19 +275,44 @@ macro_rules! bit_operators {
 
             #[inline(always)]
             fn $method(self, other: u32) -> Self {
-                let other = self.0.splat_u32s(other);
-                Bits(self.0, each!(i => self.0.$function(self.1[i], other)))
+                let other = S::Words::splat(self.0, other);
+                Bits(self.0, each!(i => S::Words::$function(self.0, self.1[i], other)))
             }
         }
     )*};
 }
 
 bit_operators! {
-    Add add add_u32s,
-    Sub sub sub_u32s,
-    BitAnd bitand and_u32s,
-    BitOr bitor or_u32s,
-    BitXor bitxor xor_u32s,
-    Shl shl wrapping_dyn_shl_u32s,
-    Shr shr shift_right,
+    Add add plus,
+    Sub sub minus,
+    BitAnd bitand and,
+    BitOr bitor or,
+    BitXor bitxor xor,
+}
+
+impl<S: Simd, const N: usize> Shl<u32> for Bits<S, N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn shl(self, amount: u32) -> Self {
+        Bits(self.0, each!(i => S::Words::shift_left(self.0, self.1[i], amount)))
+    }
+}
+
+impl<S: Simd, const N: usize> Shr<u32> for Bits<S, N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn shr(self, amount: u32) -> Self {
+        Bits(self.0, each!(i => S::Words::shift_right(self.0, self.1[i], amount)))
+    }
+}
+
+impl<S: Simd, const N: usize> Shr for Bits<S, N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn shr(self, amounts: Self) -> Self {
+        Bits(self.0, each!(i => S::Words::shift_each_right(self.0, self.1[i], amounts.1[i])))
+    }
 }

@@ -126,7 +126,7 @@ macro_rules! dispatch {
                 pulp::Simd::vectorize($simd, $crate::simd::isa::once(#[inline(always)] || $body))
             }
             _ => {
-                let $simd = pulp::Scalar128b;
+                let $simd = $crate::simd::Portable {};
                 $body
             }
         }

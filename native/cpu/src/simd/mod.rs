@@ -1,4 +1,4 @@
-//! Vectors with operators, over pulp's instruction sets, so that a kernel is written once for all of them.
+//! Vectors with operators, so that a kernel is written once for all instruction sets.
 
 #[macro_use]
 pub(crate) mod isa;
@@ -7,6 +7,7 @@ mod bundles;
 pub(crate) mod caches;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod registers;
 mod sets;
 pub(crate) mod stream;
 pub(crate) mod tables;
@@ -15,9 +16,10 @@ mod x86;
 
 pub(crate) use bundles::{BUNDLE, Floats, Mask, Operand};
 use bytemuck::Pod;
-use pulp::MemMask;
+pub(crate) use registers::Portable;
+use registers::Vector;
 pub(crate) use sets::Simd;
-use std::ops::{Add, Div, Mul, Range, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 
 /// The widest vector of `T` on an instruction set.
 #[derive(Clone, Copy)]
@@ -51,146 +53,32 @@ pub(crate) fn cast<A: Pod, B: Pod>(from: A) -> B {
     unsafe { reinterpret(from) }
 }
 
-macro_rules! lane_trait {
-    ([$($binary:ident)*], [$($fold:ident)*]) => {
-        /// A float that vectors hold, with pulp's functions for it under names that do not mention it.
-        pub(crate) trait Lane: Pod {
-            type Raw<S: Simd>: Pod;
-            type Mask<S: Simd>: Copy;
+/// A float that vectors hold.
+pub(crate) trait Lane: Pod {
+    type Raw<S: Simd>: Vector<S, Element = Self>;
 
-            const IS_SINGLE: bool = size_of::<Self>() == 4;
+    const IS_SINGLE: bool = size_of::<Self>() == 4;
 
-            fn nearest(value: f64) -> Self;
-            fn equal_lanes<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Mask<S>;
-            fn lanes_above<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Mask<S>;
-            fn lanes_at_least<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Mask<S>;
-            fn choose<S: Simd>(simd: S, mask: Self::Mask<S>, yes: Self::Raw<S>, no: Self::Raw<S>) -> Self::Raw<S>;
-            fn root<S: Simd>(simd: S, a: Self::Raw<S>) -> Self::Raw<S>;
-
-            fn splat<S: Simd>(simd: S, value: Self) -> Self::Raw<S>;
-            /// # Safety
-            /// The chosen lanes must be readable.
-            unsafe fn load_lanes<S: Simd>(simd: S, start: *const Self, lanes: Range<usize>, padding: Self::Raw<S>) -> Self::Raw<S>;
-            fn keep_first<S: Simd>(simd: S, count: usize, values: Self::Raw<S>) -> Self::Raw<S>;
-            fn larger_lanes<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Raw<S>;
-            fn where_largest<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>, values: Self::Raw<S>) -> Self::Raw<S>;
-            fn store_first<S: Simd>(simd: S, tail: &mut [Self], values: Self::Raw<S>);
-            fn fuse<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>, c: Self::Raw<S>) -> Self::Raw<S>;
-            $(fn $binary<S: Simd>(simd: S, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Raw<S>;)*
-            $(fn $fold<S: Simd>(simd: S, a: Self::Raw<S>) -> Self;)*
-        }
-    };
+    fn nearest(value: f64) -> Self;
 }
 
-lane_trait!([add_lanes sub_lanes mul_lanes div_lanes max_lanes min_lanes], [reduce_sum reduce_max]);
+impl Lane for f32 {
+    type Raw<S: Simd> = S::Singles;
 
-macro_rules! lane {
-    ($type:ty: $raw:ident, $splat:ident, $fuse:ident, $between:ident, $select:ident, $equal:ident, $above:ident,
-     $load:ident, $store:ident, $mask:ident, $at_least:ident, $root:ident,
-     [$($binary:ident: $pulp_binary:ident),*], [$($fold:ident: $pulp_fold:ident),*]) => {
-        impl Lane for $type {
-            type Raw<S: Simd> = S::$raw;
-            type Mask<S: Simd> = S::$mask;
-
-            #[inline(always)]
-            fn nearest(value: f64) -> Self {
-                value as Self
-            }
-
-            #[inline(always)]
-            fn equal_lanes<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$mask {
-                simd.$equal(a, b)
-            }
-
-            #[inline(always)]
-            fn lanes_above<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$mask {
-                simd.$above(a, b)
-            }
-
-            #[inline(always)]
-            fn lanes_at_least<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$mask {
-                simd.$at_least(a, b)
-            }
-
-            #[inline(always)]
-            fn choose<S: Simd>(simd: S, mask: S::$mask, yes: S::$raw, no: S::$raw) -> S::$raw {
-                simd.$select(mask, yes, no)
-            }
-
-            #[inline(always)]
-            fn root<S: Simd>(simd: S, a: S::$raw) -> S::$raw {
-                simd.$root(a)
-            }
-
-            #[inline(always)]
-            fn splat<S: Simd>(simd: S, value: Self) -> S::$raw {
-                simd.$splat(value)
-            }
-
-            #[inline(always)]
-            unsafe fn load_lanes<S: Simd>(simd: S, start: *const Self, lanes: Range<usize>, padding: S::$raw) -> S::$raw {
-                let mask = simd.$between(lanes.start as _, lanes.end.min(64) as _).mask();
-                // SAFETY: the caller's promise.
-                simd.$select(mask, unsafe { simd.$load(MemMask::new(mask), start) }, padding)
-            }
-
-
-
-            #[inline(always)]
-            fn larger_lanes<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$raw {
-                simd.$select(simd.$equal(a, a), simd.$select(simd.$above(a, b), a, b), a)
-            }
-
-            #[inline(always)]
-            fn keep_first<S: Simd>(simd: S, count: usize, values: S::$raw) -> S::$raw {
-                simd.$select(simd.$between(0, count.min(64) as _).mask(), values, simd.$splat(0.0))
-            }
-
-            #[inline(always)]
-            fn where_largest<S: Simd>(simd: S, a: S::$raw, b: S::$raw, values: S::$raw) -> S::$raw {
-                let if_number = simd.$select(simd.$equal(a, b), values, simd.$splat(0.0));
-                simd.$select(simd.$equal(a, a), if_number, values)
-            }
-
-            #[inline(always)]
-            fn store_first<S: Simd>(simd: S, tail: &mut [Self], values: S::$raw) {
-                let mask = simd.$between(0, tail.len().min(64) as _).mask();
-                // SAFETY: the mask covers only lanes that the slice has.
-                unsafe { simd.$store(MemMask::new(mask), tail.as_mut_ptr(), values) }
-            }
-
-            #[inline(always)]
-            fn fuse<S: Simd>(simd: S, a: S::$raw, b: S::$raw, c: S::$raw) -> S::$raw {
-                simd.$fuse(a, b, c)
-            }
-
-            $(
-                #[inline(always)]
-                fn $binary<S: Simd>(simd: S, a: S::$raw, b: S::$raw) -> S::$raw {
-                    simd.$pulp_binary(a, b)
-                }
-            )*
-
-            $(
-                #[inline(always)]
-                fn $fold<S: Simd>(simd: S, a: S::$raw) -> Self {
-                    simd.$pulp_fold(a)
-                }
-            )*
-        }
-    };
+    #[inline(always)]
+    fn nearest(value: f64) -> f32 {
+        value as f32
+    }
 }
 
-lane!(f32: f32s, splat_f32s, mul_add_f32s, mask_between_m32s, select_f32s, equal_f32s, greater_than_f32s,
-    mask_load_ptr_f32s, mask_store_ptr_f32s, m32s, greater_than_or_equal_f32s, sqrt_f32s,
-    [add_lanes: add_f32s, sub_lanes: sub_f32s, mul_lanes: mul_f32s, div_lanes: div_f32s,
-     max_lanes: max_f32s, min_lanes: min_f32s],
-    [reduce_sum: reduce_sum_f32s, reduce_max: reduce_max_f32s]);
-lane!(f64: f64s, splat_f64s, mul_add_f64s, mask_between_m64s, select_f64s, equal_f64s, greater_than_f64s,
-    mask_load_ptr_f64s, mask_store_ptr_f64s, m64s, greater_than_or_equal_f64s, sqrt_f64s,
-    [add_lanes: add_f64s, sub_lanes: sub_f64s, mul_lanes: mul_f64s, div_lanes: div_f64s,
-     max_lanes: max_f64s, min_lanes: min_f64s],
-    [reduce_sum: reduce_sum_f64s, reduce_max: reduce_max_f64s]);
+impl Lane for f64 {
+    type Raw<S: Simd> = S::Doubles;
+
+    #[inline(always)]
+    fn nearest(value: f64) -> f64 {
+        value
+    }
+}
 
 /// A vector, or a number that stands for itself in every lane.
 pub(crate) trait Spread<T: Lane, S: Simd> {
@@ -200,7 +88,7 @@ pub(crate) trait Spread<T: Lane, S: Simd> {
 impl<T: Lane, S: Simd> Spread<T, S> for T {
     #[inline(always)]
     fn spread(self, simd: S) -> T::Raw<S> {
-        T::splat(simd, self)
+        T::Raw::<S>::splat(simd, self)
     }
 }
 
@@ -216,7 +104,7 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
 
     #[inline(always)]
     pub fn splat(simd: S, value: T) -> Self {
-        Lanes(simd, T::splat(simd, value))
+        Lanes(simd, T::Raw::<S>::splat(simd, value))
     }
 
     /// From exactly [`Self::LEN`] values.
@@ -243,7 +131,9 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
             return Self::splat(simd, padding);
         }
         // SAFETY: only lanes that the slice has are read.
-        Lanes(simd, unsafe { T::load_lanes(simd, tail.as_ptr(), 0..tail.len(), T::splat(simd, padding)) })
+        Lanes(simd, unsafe {
+            T::Raw::<S>::load(simd, tail.as_ptr(), 0..tail.len(), T::Raw::<S>::splat(simd, padding))
+        })
     }
 
     /// From the first of any number of values, with zeros after the last.
@@ -259,12 +149,12 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     #[inline(always)]
     pub fn overlapping(simd: S, values: &[T], start: isize) -> Self {
         let lanes = (-start).max(0) as usize..(values.len() as isize - start).max(0) as usize;
-        let zero = T::splat(simd, T::zeroed());
+        let zero = T::Raw::<S>::splat(simd, T::zeroed());
         if lanes.is_empty() || lanes.start >= Self::LEN {
             return Lanes(simd, zero);
         }
         // SAFETY: these lanes lie inside the slice.
-        Lanes(simd, unsafe { T::load_lanes(simd, values.as_ptr().wrapping_offset(start), lanes, zero) })
+        Lanes(simd, unsafe { T::Raw::<S>::load(simd, values.as_ptr().wrapping_offset(start), lanes, zero) })
     }
 
     #[inline(always)]
@@ -297,7 +187,7 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     /// Into fewer values than there are lanes.
     #[inline(always)]
     pub fn store_first(self, tail: &mut [T]) {
-        T::store_first(self.0, tail, self.1);
+        T::Raw::<S>::store_first(self.0, tail, self.1);
     }
 
     /// Into the first of any number of values.
@@ -313,25 +203,40 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
     /// With `other` in the lanes where `a` is above `b`.
     #[inline(always)]
     pub fn replace_where_above(self, a: Self, b: Self, other: Self) -> Self {
-        self.with(T::choose(self.0, T::lanes_above(self.0, a.1, b.1), other.1, self.1))
+        self.with(T::Raw::<S>::choose(self.0, T::Raw::<S>::is_above(self.0, a.1, b.1), other.1, self.1))
     }
 
     /// Unlike `max`, lets NaN win on every CPU.
     #[inline(always)]
     pub fn larger(self, other: Self) -> Self {
-        self.with(T::larger_lanes(self.0, self.1, other.1))
+        let Lanes(simd, own) = self;
+        let of_numbers = T::Raw::<S>::choose(simd, T::Raw::<S>::is_above(simd, own, other.1), own, other.1);
+        self.with(T::Raw::<S>::choose(simd, T::Raw::<S>::equals(simd, own, own), of_numbers, own))
     }
 
     /// With zeros after `count` lanes.
     #[inline(always)]
     pub fn first(self, count: usize) -> Self {
-        self.with(T::keep_first(self.0, count, self.1))
+        self.with(T::Raw::<S>::choose(
+            self.0,
+            T::Raw::<S>::mask(self.0, 0..count),
+            self.1,
+            T::Raw::<S>::splat(self.0, T::zeroed()),
+        ))
     }
 
     /// With zeros, except where `values` equal their `maxima` or are NaN.
     #[inline(always)]
     pub fn where_largest(self, values: Self, maxima: Self) -> Self {
-        self.with(T::where_largest(self.0, values.1, maxima.1, self.1))
+        let (simd, zero) = (self.0, T::Raw::<S>::splat(self.0, T::zeroed()));
+        let of_numbers =
+            T::Raw::<S>::choose(simd, T::Raw::<S>::equals(simd, values.1, maxima.1), self.1, zero);
+        self.with(T::Raw::<S>::choose(
+            simd,
+            T::Raw::<S>::equals(simd, values.1, values.1),
+            of_numbers,
+            self.1,
+        ))
     }
 
     /// As a type of the instruction set's own.
@@ -357,29 +262,29 @@ impl<T: Lane, S: Simd> Lanes<T, S> {
         if const { !S::FUSED } {
             return self * factor + term;
         }
-        self.with(T::fuse(self.0, self.1, factor.spread(self.0), term.spread(self.0)))
+        self.with(T::Raw::<S>::fuse(self.0, self.1, factor.spread(self.0), term.spread(self.0)))
     }
 
     /// Either operand where one is NaN, depending on the CPU.
     #[inline(always)]
     pub fn max(self, other: impl Spread<T, S>) -> Self {
-        self.with(T::max_lanes(self.0, self.1, other.spread(self.0)))
+        self.with(T::Raw::<S>::max(self.0, self.1, other.spread(self.0)))
     }
 
     /// Either operand where one is NaN, depending on the CPU.
     #[inline(always)]
     pub fn min(self, other: impl Spread<T, S>) -> Self {
-        self.with(T::min_lanes(self.0, self.1, other.spread(self.0)))
+        self.with(T::Raw::<S>::min(self.0, self.1, other.spread(self.0)))
     }
 
     #[inline(always)]
     pub fn reduce_sum(self) -> T {
-        T::reduce_sum(self.0, self.1)
+        T::Raw::<S>::reduce::<false>(self.0, self.1)
     }
 
     #[inline(always)]
     pub fn reduce_max(self) -> T {
-        T::reduce_max(self.0, self.1)
+        T::Raw::<S>::reduce::<true>(self.0, self.1)
     }
 }
 
@@ -390,15 +295,15 @@ macro_rules! operators {
 
             #[inline(always)]
             fn $method(self, other: R) -> Self {
-                self.with(T::$function(self.0, self.1, other.spread(self.0)))
+                self.with(T::Raw::<S>::$function(self.0, self.1, other.spread(self.0)))
             }
         }
     )*};
 }
 
 operators! {
-    Add add add_lanes,
-    Sub sub sub_lanes,
-    Mul mul mul_lanes,
-    Div div div_lanes,
+    Add add plus,
+    Sub sub minus,
+    Mul mul times,
+    Div div over,
 }

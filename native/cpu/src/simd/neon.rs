@@ -7,6 +7,15 @@ use std::arch::aarch64::{float32x4_t, uint8x16x2_t, vqtbl2q_u8};
 use std::arch::asm;
 
 impl Simd for Neon {
+    type Singles = pulp::f32x4;
+    type Doubles = pulp::f64x2;
+    type Words = pulp::u32x4;
+
+    #[inline(always)]
+    fn enable<R>(self, body: impl FnOnce() -> R) -> R {
+        pulp::Simd::vectorize(self, body)
+    }
+
     #[inline(always)]
     fn shuffle<T: Lane>(
         self,
@@ -28,13 +37,6 @@ impl Simd for Neon {
         let lanes = isa.vandq_u32(sources.raw(), isa.vdupq_n_u32(3));
         let bytes = isa.vmlaq_u32(isa.vdupq_n_u32(0x0302_0100), lanes, isa.vdupq_n_u32(0x0404_0404));
         values.with_raw(isa.vqtbl1q_u8(values.raw(), cast(bytes)))
-    }
-
-    /// pulp shifts one lane at a time.
-    #[inline(always)]
-    fn shift_right(self, bits: Self::u32s, amounts: Self::u32s) -> Self::u32s {
-        let amounts = self.neon.vandq_s32(cast(amounts), self.neon.vdupq_n_s32(31));
-        cast(self.neon.vshlq_u32(cast(bits), self.neon.vnegq_s32(amounts)))
     }
 
     #[inline(always)]

@@ -1,16 +1,29 @@
-//! What pulp lacks, as portable code that each instruction set may replace.
+//! Instruction sets, and what they do beyond arithmetic, as plain code that each may replace.
 
+use super::registers::{Vector, Words};
 use super::{F32s, Lane, Lanes};
 use crate::simd::tables::Table;
 use corten_base::f16;
 
 /// Proof that an instruction set is present.
-pub(crate) trait Simd: pulp::Simd {
+pub(crate) trait Simd: Copy + Send + Sync + 'static {
+    type Singles: Vector<Self, Element = f32>;
+    type Doubles: Vector<Self, Element = f64>;
+    type Words: Words<Self>;
+
+    const BYTES: usize = size_of::<Self::Singles>();
+
     /// Whether the hardware multiplies and adds in one step. Emulating that would be very slow.
     const FUSED: bool = true;
 
     /// Whether `min` and `max` give their second operand where one is NaN.
     const SECOND_WINS: bool = false;
+
+    /// Compiles a body for these instructions.
+    #[inline(always)]
+    fn enable<R>(self, body: impl FnOnce() -> R) -> R {
+        body()
+    }
 
     /// Fills each lane from the lanes of `a` followed by those of `b`. `source` must be known when compiling.
     #[inline(always)]
@@ -30,11 +43,6 @@ pub(crate) trait Simd: pulp::Simd {
         Lanes::from_fn(self, |lane| {
             values.as_slice()[sources.as_slice()[lane].to_bits() as usize % F32s::<Self>::LEN]
         })
-    }
-
-    #[inline(always)]
-    fn shift_right(self, bits: Self::u32s, amounts: Self::u32s) -> Self::u32s {
-        self.wrapping_dyn_shr_u32s(bits, amounts)
     }
 
     /// The values of lanes whose bits are int32s.
@@ -98,6 +106,11 @@ pub(crate) trait Simd: pulp::Simd {
     }
 }
 
-impl Simd for pulp::Scalar128b {
+#[cfg(not(target_arch = "x86_64"))]
+impl Simd for super::Portable {
+    type Singles = <Self as pulp::Simd>::f32s;
+    type Doubles = <Self as pulp::Simd>::f64s;
+    type Words = <Self as pulp::Simd>::u32s;
+
     const FUSED: bool = false;
 }

@@ -1,9 +1,9 @@
-//! What AVX-512 and AVX2 do in fewer steps than the portable code.
+//! What x86's instruction sets do in fewer steps than plain code.
 
-use super::{F32s, Lane, Lanes, Simd, cast};
+use super::{F32s, Lane, Lanes, Portable, Simd, cast};
 use crate::simd::tables::Table;
 use std::arch::asm;
-use std::arch::x86_64::{__m128i, __m256};
+use std::arch::x86_64::*;
 
 /// The source of each 32-bit word.
 #[inline(always)]
@@ -16,7 +16,16 @@ fn words<T, const N: usize>(source: impl Fn(usize) -> usize) -> [u32; N] {
 }
 
 impl Simd for pulp::x86::V4 {
+    type Singles = __m512;
+    type Doubles = __m512d;
+    type Words = __m512i;
+
     const SECOND_WINS: bool = true;
+
+    #[inline(always)]
+    fn enable<R>(self, body: impl FnOnce() -> R) -> R {
+        pulp::Simd::vectorize(self, body)
+    }
 
     #[inline(always)]
     fn permute(self, values: F32s<Self>, sources: F32s<Self>) -> F32s<Self> {
@@ -59,7 +68,7 @@ impl Simd for pulp::x86::V4 {
     #[inline(always)]
     unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {
         // SAFETY: the caller's promise.
-        unsafe { std::arch::x86_64::_mm512_stream_ps(address.cast(), values.raw()) }
+        unsafe { _mm512_stream_ps(address.cast(), values.raw()) }
     }
 
     #[inline(always)]
@@ -97,7 +106,16 @@ unsafe fn narrow_eight(floats: __m256) -> __m128i {
 }
 
 impl Simd for pulp::x86::V3 {
+    type Singles = __m256;
+    type Doubles = __m256d;
+    type Words = __m256i;
+
     const SECOND_WINS: bool = true;
+
+    #[inline(always)]
+    fn enable<R>(self, body: impl FnOnce() -> R) -> R {
+        pulp::Simd::vectorize(self, body)
+    }
 
     #[inline(always)]
     fn permute(self, values: F32s<Self>, sources: F32s<Self>) -> F32s<Self> {
@@ -125,7 +143,7 @@ impl Simd for pulp::x86::V3 {
     #[inline(always)]
     unsafe fn stream<T: Lane>(self, values: Lanes<T, Self>, address: *mut T) {
         // SAFETY: the caller's promise.
-        unsafe { std::arch::x86_64::_mm256_stream_ps(address.cast(), values.raw()) }
+        unsafe { _mm256_stream_ps(address.cast(), values.raw()) }
     }
 
     #[inline(always)]
@@ -153,5 +171,47 @@ impl Simd for pulp::x86::V3 {
             a.with_raw(avx._mm256_permute2f128_ps::<0x20>(low, high)),
             a.with_raw(avx._mm256_permute2f128_ps::<0x31>(low, high)),
         ]
+    }
+}
+
+impl Simd for Portable {
+    type Singles = __m128;
+    type Doubles = __m128d;
+    type Words = __m128i;
+
+    const FUSED: bool = false;
+    const SECOND_WINS: bool = true;
+
+    #[inline(always)]
+    fn integers_to_floats(self, bits: F32s<Self>) -> F32s<Self> {
+        // SAFETY: SSE2 is part of x86-64.
+        bits.with_raw(unsafe { _mm_cvtepi32_ps(bits.raw()) })
+    }
+
+    #[inline(always)]
+    fn interleave<T: Lane>(self, a: Lanes<T, Self>, b: Lanes<T, Self>) -> [Lanes<T, Self>; 2] {
+        let (x, y) = (a.raw(), b.raw());
+        // SAFETY: as above.
+        let [low, high] = unsafe {
+            match const { T::IS_SINGLE } {
+                true => [_mm_unpacklo_ps(x, y), _mm_unpackhi_ps(x, y)],
+                false => [_mm_movelh_ps(x, y), _mm_movehl_ps(y, x)],
+            }
+        };
+        [a.with_raw(low), a.with_raw(high)]
+    }
+
+    #[inline(always)]
+    fn deinterleave<T: Lane>(self, a: Lanes<T, Self>, b: Lanes<T, Self>) -> [Lanes<T, Self>; 2] {
+        if const { !T::IS_SINGLE } {
+            return self.interleave(a, b);
+        }
+        // SAFETY: as above.
+        unsafe {
+            [
+                a.with_raw(_mm_shuffle_ps::<0x88>(a.raw(), b.raw())),
+                a.with_raw(_mm_shuffle_ps::<0xdd>(a.raw(), b.raw())),
+            ]
+        }
     }
 }

@@ -6,8 +6,8 @@ use super::secular::Equation;
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::accumulate;
 use crate::math::number::Real;
-use crate::memory::Scratch;
 use crate::math::rows::add_rows;
+use crate::memory::Scratch;
 use corten_base::{Element, Result};
 
 /// With up to so many elements in a vector, a product costs more to set up than to compute.

@@ -42,7 +42,7 @@ impl<S: Shuffles> Steps for S {
 
     #[inline(never)]
     fn partition<K: Key>(self, keys: &[K], pivot: K, target: &mut [K]) -> usize {
-        self.vectorize(once(
+        self.enable(once(
             #[inline(always)]
             || partition(self, keys, pivot, target),
         ))
@@ -50,7 +50,7 @@ impl<S: Shuffles> Steps for S {
 
     #[inline(never)]
     fn finish<K: Key>(self, keys: &mut [K], target: Option<&mut [K]>) {
-        self.vectorize(once(
+        self.enable(once(
             #[inline(always)]
             || match keys.len().div_ceil(Keys::<K, S>::LEN) {
                 ..=2 => sort_vectors::<K, S, 2>(self, keys, target),
