@@ -111,6 +111,8 @@ pub(super) const PLAIN: Convolution = Convolution {
 pub(super) struct Convolver {
     windows: Windows,
     groups: i64,
+    /// Whether the widths of a Pad node follow the bias.
+    takes_pads: bool,
     ending: Ending,
 }
 
@@ -119,18 +121,22 @@ pub(super) fn each(axes: &[Sliding], setting: impl Fn(&Sliding) -> i64) -> Vec<i
 }
 
 impl Convolver {
-    /// The operands of an ending follow the bias.
+    /// The operands of an ending come last.
     pub fn read(b: &Build) -> Result<Convolver> {
-        let first_operand = if b.op() == "corten.Conv" { 3 } else { usize::MAX };
+        let takes_pads = b.op() == "corten.Conv" && b.flag("takes_pads");
+        let first_operand = if b.op() == "corten.Conv" { 3 + usize::from(takes_pads) } else { usize::MAX };
         Ok(Convolver {
             windows: Windows::read(b)?,
             groups: positive(b.int("group", 1), "group")? as i64,
+            takes_pads,
             ending: Ending::read(b, first_operand)?,
         })
     }
 
     pub fn run(&self, c: &Call, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-        let axes = self.windows.over(x, Some(space(weight)?))?;
+        let (mut axes, padded) =
+            (self.windows.over(x, Some(space(weight)?))?, self.takes_pads.then(|| c.ints(3)).transpose()?);
+        let x = &padded.map_or(Ok(x.clone()), |pads| with_pads(x, &pads, &mut axes))?;
         let places = |(own, &len): (&Sliding, &usize)| {
             ((len as i64 + own.padding[0] + own.padding[1] - own.reach()).max(0) / own.stride + 1) as usize
         };
@@ -150,6 +156,18 @@ impl Convolver {
             ops::convolve(&x, weight, how, epilogue)
         })
     }
+}
+
+/// Zeros around the image are left to the windows. Cuts, and zeros along other axes, make a new image.
+fn with_pads(x: &Tensor, pads: &[i64], axes: &mut [Sliding]) -> Result<Tensor> {
+    let widths = shapes::widths_of(x, pads, &Vec::from_iter(0..x.rank()))?;
+    if widths[..2] != [[0; 2]; 2] || !pads.iter().all(|width| (0..1 << 16).contains(width)) {
+        return shapes::padded(x, widths, ops::Padding::Constant(0.into()));
+    }
+    for (own, added) in axes.iter_mut().zip(&widths[2..]) {
+        own.padding = [0, 1].map(|end| own.padding[end] + added[end]);
+    }
+    Ok(x.clone())
 }
 
 pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {

@@ -99,16 +99,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             one(move |c| {
                 let (x, pads) = (c.input(0)?, pads.needed(c)?);
                 let axes = listed_axes(&x, c.has(3).then(|| c.ints(3)).transpose()?, x.rank())?;
-                need!(
-                    pads.len() == 2 * axes.len(),
-                    "pads of {} do not fit {} axes",
-                    Tuple(&pads),
-                    axes.len()
-                );
-                let mut widths = vec![[0; 2]; x.rank()];
-                axes.iter()
-                    .enumerate()
-                    .for_each(|(at, &axis)| widths[axis] = [pads[at], pads[axes.len() + at]]);
+                let widths = widths_of(&x, &pads, &axes)?;
                 let filler = if c.optional(2)?.is_some_and(|own| own.size() > 0) {
                     c.scalar(2)?
                 } else {
@@ -188,7 +179,15 @@ pub(super) fn joined(all: &[Tensor], axis: i64) -> Result<Tensor> {
     result.and_then(|x| ops::move_axis(&x, -1, 1)).or_else(|_| ops::concat(all, axis))
 }
 
-fn padded(x: &Tensor, mut widths: Vec<[i64; 2]>, how: Padding) -> Result<Tensor> {
+/// For every axis, from those before some axes and then those after them.
+pub(super) fn widths_of(x: &Tensor, pads: &[i64], axes: &[usize]) -> Result<Vec<[i64; 2]>> {
+    need!(pads.len() == 2 * axes.len(), "pads of {} do not fit {} axes", Tuple(pads), axes.len());
+    let mut widths = vec![[0; 2]; x.rank()];
+    axes.iter().enumerate().for_each(|(at, &axis)| widths[axis] = [pads[at], pads[axes.len() + at]]);
+    Ok(widths)
+}
+
+pub(super) fn padded(x: &Tensor, mut widths: Vec<[i64; 2]>, how: Padding) -> Result<Tensor> {
     if widths.iter().all(|&own| own == [0; 2]) {
         return Ok(x.clone());
     }

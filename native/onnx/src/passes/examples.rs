@@ -23,6 +23,7 @@ fn terms(own: &Node, values: &Values) -> Option<Terms> {
         own.ints("axes").map(Vec::from).or_else(|| values.ints(own.input(at))).filter(|all| !all.is_empty())
     };
     let (axes, first_operand) = match &*own.op {
+        "corten.Conv" if own.int("takes_pads").is_some() => return None,
         "Conv" | "ConvTranspose" | "corten.Conv" | "corten.Affine" | "corten.GroupNorm" => (Vec::new(), 3),
         "MaxPool" | "AveragePool" | "GlobalAveragePool" if own.outputs.len() == 1 => (Vec::new(), 1),
         "Transpose" if own.ints("perm")?.first() == Some(&0) => (Vec::new(), 1),

@@ -27,7 +27,8 @@ pub(super) fn folded_norm(editor: &mut Editor, own: &Node) -> Option<Node> {
     Some(fused)
 }
 
-/// Zeros around an image become the convolution's own padding.
+/// Zeros around an image become the convolution's own padding. TensorFlow's widths follow from the image's size, so they
+/// may be an input.
 pub(super) fn padded_convolution(editor: &mut Editor, own: &Node) -> Option<Node> {
     let is_default = |own: &Node, name, default| {
         own.attribute(name).is_none_or(|given| matches!(given, Attribute::Text(text) if text == default))
@@ -36,13 +37,18 @@ pub(super) fn padded_convolution(editor: &mut Editor, own: &Node) -> Option<Node
         editor.only_from(own.input(0), "Pad").filter(|pad| own.op == "Conv" && pad.input(3) == ABSENT)?;
     let is_zero = pad.float("value").unwrap_or(0.0) == 0.0
         && (pad.input(2) == ABSENT || editor.values.number(pad.input(2)) == Some(0.0));
-    let widths = pad.ints("pads").map(Vec::from).or_else(|| editor.values.ints(pad.input(1)))?;
+    (is_zero && is_default(pad, "mode", "constant") && is_default(own, "auto_pad", "NOTSET")).then_some(())?;
+    let Some(widths) = pad.ints("pads").map(Vec::from).or_else(|| editor.values.ints(pad.input(1))) else {
+        let inputs = vec![pad.input(0), own.input(1), own.input(2), pad.input(1)];
+        let fused =
+            Node { op: "corten.Conv".into(), inputs, ..copy(own) }.with("takes_pads", Attribute::Int(1));
+        return (pad.input(1) != ABSENT).then_some(fused);
+    };
     let ([0, 0, before @ ..], [0, 0, after @ ..]) = widths.split_at(widths.len() / 2) else { return None };
     let (added, listed) = ([before, after].concat(), own.ints("pads"));
     let fits = listed.is_none_or(|own| own.len() == added.len())
         && added.iter().all(|width| (0..1 << 16).contains(width));
-    (is_zero && fits && is_default(pad, "mode", "constant") && is_default(own, "auto_pad", "NOTSET"))
-        .then_some(())?;
+    fits.then_some(())?;
     let sums = added.iter().enumerate().map(|(at, width)| width + listed.map_or(0, |own| own[at])).collect();
     let mut fused = copy(own);
     fused.inputs[0] = pad.input(0);

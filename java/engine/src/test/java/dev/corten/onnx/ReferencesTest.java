@@ -46,6 +46,7 @@ class ReferencesTest {
         "llama-dynamo, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
         "levels, corten.Levels corten.Conv, QLinearConv com.microsoft.QLinearAdd ConvInteger",
         "norms, corten.GroupNorm flat=1, InstanceNormalization Relu",
+        "margins, takes_pads=1, Pad Relu",
         "pieces, corten.EachExample, Tanh",
         "chains, corten.Chain, corten.EachExample",
         "network, corten.Conv corten.FoldNorm corten.Linear, BatchNormalization Relu Tanh Gemm"
