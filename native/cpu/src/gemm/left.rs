@@ -36,10 +36,13 @@ impl<'a, T: Real> Runs<'a, T> {
         while row < rows.end {
             let (within, tile) = (row % ROWS, &mut self.starts[row / ROWS * self.per_row + run]);
             let count = (ROWS - within).min(rows.end - row);
-            for slot in &mut tile[within..within + count] {
-                (*slot, start) = (start, start.wrapping_add(step));
+            let starts = std::array::from_fn(|at| start.wrapping_add(at * step));
+            if count == ROWS {
+                *tile = starts;
+            } else {
+                tile[within..within + count].iter_mut().zip(starts).for_each(|(slot, start)| *slot = start);
             }
-            row += count;
+            (start, row) = (start.wrapping_add(count * step), row + count);
         }
     }
 

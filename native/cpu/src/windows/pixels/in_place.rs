@@ -12,7 +12,7 @@ use std::ops::Range;
 /// With fewer in a run, a tile would spend more on finding it than on using it.
 const FEWEST_TO_FIND: usize = 4;
 
-/// From so many channels on, longer runs do not repay padding a copy of the input.
+/// From so many channels on, longer runs repay copying only a small part of each line.
 const MANY_CHANNELS: usize = 16;
 
 /// The pixels of a task, or a few times as many where each is little work.
@@ -29,6 +29,15 @@ struct Source<'a, T> {
     last: Slide,
     /// The elements of a pixel.
     spacing: usize,
+    /// For runs that are lines of a window.
+    edges: Option<Edges<T>>,
+}
+
+/// Copies of the windows that reach into the padding, for each line of the input.
+struct Edges<T> {
+    /// The other places.
+    inside: Range<usize>,
+    runs: Scratch<T>,
 }
 
 /// Returns whether it wrote the results.
@@ -41,21 +50,18 @@ pub(super) fn convolve<T: Real>(
 ) -> Result<bool> {
     let Problem { groups, channels, filters, isa, .. } = problem;
     let (&last, outer) = problem.slides.split_last().expect("a window has an axis");
-    let (reach, is_padded) =
-        ((last.places - 1) * last.stride + last.size, last.before != 0 || last.after() > 0);
+    let inside = last.places_inside(0).start..last.places_inside(last.size - 1).end;
+    let inside = if inside.is_empty() { 0..0 } else { inside };
+    let most_copied = if channels < MANY_CHANNELS { 2 * last.len } else { last.len / 8 };
     let by_lines =
-        groups * last.dilation == 1 && (!is_padded || channels < MANY_CHANNELS && reach <= 2 * last.len);
+        groups * last.dilation == 1 && (last.places - inside.len()).saturating_mul(last.size) <= most_copied;
     let len = if by_lines { last.size * channels } else { channels };
     let is_thin = groups == 1 && is_thin::<T>(isa, [problem.depth() / len, len], filters);
     if len < FEWEST_TO_FIND || problem.is_pointwise() && !is_thin {
         return Ok(false);
     }
-    let copy = (by_lines && is_padded).then(|| padded(input, last, channels, reach)).transpose()?;
-    let last = match by_lines {
-        true => Slide { len: if is_padded { reach } else { last.len }, size: 1, before: 0, ..last },
-        false => last,
-    };
-    let source = Source { values: copy.as_deref().unwrap_or(input), outer, last, spacing: groups * channels };
+    let edges = by_lines.then(|| Edges::new(input, last, channels, inside)).transpose()?;
+    let source = Source { values: input, outer, last, spacing: groups * channels, edges };
     let (zeros, results) = (Scratch::<T>::zeroed(groups * len)?, MatrixMut::new(results, groups * filters));
     let pixels = results.rows();
     let for_chunks = |len: usize, multiply: Product<T>| {
@@ -96,47 +102,82 @@ pub(super) fn convolve<T: Real>(
     Ok(true)
 }
 
-/// Each line of pixels with its padding, as far as the windows reach.
-fn padded<T: Real>(input: &[T], slide: Slide, channels: usize, reach: usize) -> Result<Scratch<T>> {
-    let (from, to, lines) = (slide.len * channels, reach * channels, input.len() / slide.len / channels);
-    let skipped = (slide.before.min(0).unsigned_abs()).min(slide.len) * channels;
-    let start = (slide.before.max(0) as usize).min(reach) * channels;
-    let (len, mut copy) = ((from - skipped).min(to - start), Scratch::new(lines * to)?);
-    threads::for_chunks(&mut copy, threads::items_per_task(lines, to) * to, lines * to, |first, chunk| {
-        for (line, target) in input[first / to * from..].chunks_exact(from).zip(chunk.chunks_exact_mut(to)) {
-            target[..start].fill(T::ZERO);
-            target[start..][..len].copy_from_slice(&line[skipped..][..len]);
-            target[start + len..].fill(T::ZERO);
-        }
-        Ok(())
-    })?;
-    Ok(copy)
+impl<T: Real> Edges<T> {
+    fn new(input: &[T], slide: Slide, channels: usize, inside: Range<usize>) -> Result<Edges<T>> {
+        let (from, len) = (slide.len * channels, slide.size * channels);
+        let (lines, to) = (input.len() / from, (slide.places - inside.len()) * len);
+        let mut runs = Scratch::zeroed(lines * to)?;
+        threads::for_chunks(
+            &mut runs,
+            threads::items_per_task(lines, to + 64) * to.max(1),
+            lines * (to + 64),
+            |first, chunk| {
+                for (line, runs) in
+                    input[first / to * from..].chunks_exact(from).zip(chunk.chunks_exact_mut(to))
+                {
+                    for (place, run) in
+                        (0..inside.start).chain(inside.end..slide.places).zip(runs.chunks_exact_mut(len))
+                    {
+                        let start = slide.position(place, 0) * channels as isize;
+                        let [low, high] =
+                            [start, start + len as isize].map(|at| at.clamp(0, from as isize) as usize);
+                        if low < high {
+                            run[low.wrapping_add_signed(-start)..][..high - low]
+                                .copy_from_slice(&line[low..high]);
+                        }
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        Ok(Edges { inside, runs })
+    }
 }
 
-impl<'a, T: Real> Source<'a, T> {
+impl<T: Real> Source<'_, T> {
     /// Those of some pixels of the result. They are as long as the zeros, which stand for padding.
-    fn runs(&self, zeros: &'a [T], pixels: Range<usize>) -> Result<Runs<'a, T>> {
-        let (&Source { values, outer, last, spacing }, of_outer) = (self, Sizes::of(self.outer));
-        let mut runs = Runs::new(pixels.len(), of_outer.taps * last.size, zeros)?;
+    fn runs<'a>(&'a self, zeros: &'a [T], pixels: Range<usize>) -> Result<Runs<'a, T>> {
+        let (&Source { values, outer, last, spacing, .. }, of_outer) = (self, Sizes::of(self.outer));
+        let (taps, len) = (if self.edges.is_some() { 1 } else { last.size }, zeros.len());
+        let mut runs = Runs::new(pixels.len(), of_outer.taps * taps, zeros)?;
         for line in pixels.start / last.places..pixels.end.div_ceil(last.places) {
             let (first, stops) = (line * last.places, stops_of(outer, line % of_outer.places));
+            let mut set = |places: Range<usize>, run: usize, values: &'a [T], step: usize| {
+                let (from, to) = (
+                    places.start.max(pixels.start.saturating_sub(first)),
+                    places.end.min(pixels.end - first),
+                );
+                if from < to {
+                    runs.set(
+                        first + from - pixels.start..first + to - pixels.start,
+                        run,
+                        &values[(from - places.start) * step..],
+                        step,
+                    );
+                }
+            };
             for outer_tap in 0..of_outer.taps {
                 let Some(start) = line_start(outer, &stops, outer_tap) else { continue };
-                let source =
-                    &values[(line / of_outer.places * of_outer.plane + start) * last.len * spacing..];
-                for tap in 0..last.size {
-                    let inside = last.places_inside(tap);
-                    let (from, to) = (
-                        inside.start.max(pixels.start.saturating_sub(first)),
-                        inside.end.min(pixels.end - first),
-                    );
-                    if from < to {
-                        let (rows, values) = (
-                            first + from - pixels.start..first + to - pixels.start,
-                            &source[last.position(from, tap) as usize * spacing..],
+                let number = line / of_outer.places * of_outer.plane + start;
+                for tap in 0..taps {
+                    let inside = self
+                        .edges
+                        .as_ref()
+                        .map_or_else(|| last.places_inside(tap), |edges| edges.inside.clone());
+                    if !inside.is_empty() {
+                        let pixel = number * last.len + last.position(inside.start, tap) as usize;
+                        set(
+                            inside,
+                            outer_tap * taps + tap,
+                            &values[pixel * spacing..],
+                            last.stride * spacing,
                         );
-                        runs.set(rows, outer_tap * last.size + tap, values, last.stride * spacing);
                     }
+                }
+                if let Some(Edges { inside, runs: copies }) = &self.edges {
+                    let own = &copies[number * (last.places - inside.len()) * len..];
+                    set(0..inside.start, outer_tap, own, len);
+                    set(inside.end..last.places, outer_tap, &own[inside.start * len..], len);
                 }
             }
         }
