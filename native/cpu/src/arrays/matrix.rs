@@ -5,7 +5,7 @@ use crate::simd::isa::prefetch;
 use crate::simd::stream::Fence;
 use crate::simd::{Lanes, Simd};
 use crate::{Isa, View};
-use corten_base::Element;
+use corten_base::{Complex32, Element};
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::slice;
@@ -103,6 +103,16 @@ impl<'a, T: Element> Matrix<'a, T> {
         assert!(row < self.rows && self.has_contiguous_rows());
         // SAFETY: a whole row of this matrix, and its elements are adjacent.
         unsafe { slice::from_raw_parts(self.address(row, 0), self.columns) }
+    }
+}
+
+impl<'a> Matrix<'a, Complex32> {
+    /// The real and imaginary parts of contiguous rows.
+    pub fn parts(self) -> Matrix<'a, f32> {
+        assert!(self.has_contiguous_rows());
+        let (start, rows, columns, row_stride) =
+            (self.start.cast(), self.rows, 2 * self.columns, 2 * self.row_stride);
+        Matrix { start, rows, columns, row_stride, column_stride: 1, borrow: PhantomData }
     }
 }
 
@@ -297,7 +307,7 @@ impl<T: Real> MatrixMut<'_, T> {
 
 /// Interleaving the two halves log2(lanes) times transposes.
 #[inline(always)]
-pub(super) fn turned<T: Real, S: Simd>(simd: S, mut square: [Lanes<T, S>; 16]) -> [Lanes<T, S>; 16] {
+pub(crate) fn turned<T: Real, S: Simd>(simd: S, mut square: [Lanes<T, S>; 16]) -> [Lanes<T, S>; 16] {
     let lanes = Lanes::<T, S>::LEN;
     square = interleave_halves(simd, square);
     square = if lanes > 2 { interleave_halves(simd, square) } else { square };

@@ -7,6 +7,7 @@ mod control;
 mod decoders;
 mod epilogues;
 mod events;
+mod fourier;
 mod gradients;
 mod imports;
 mod indexing;

@@ -1,10 +1,9 @@
-//! Elimination, real Fourier transforms and products of unusual shapes, against their definitions.
+//! Elimination and products of unusual shapes, against their definitions.
 
 use crate::common::*;
 use corten::ops::{self, Over};
 use corten::{DType, Tensor, UnaryOp};
 use proptest::prelude::*;
-use std::f64::consts::TAU;
 
 /// Of the matrices in the last two axes, in plain loops.
 fn product(a: &Tensor, b: &Tensor) -> Vec<f64> {
@@ -54,41 +53,6 @@ proptest! {
             let sign = if len / 2 % 2 == 0 { 1.0 } else { -1.0 };
             assert_close(&ops::det(&ops::flip(&a, &[0]).unwrap()).unwrap(), &[sign * determinant], len as f64 * determinant);
         });
-    }
-
-    #[test]
-    fn a_real_spectrum_is_its_sums(rows in 1..4usize, half in size(150), how in arrangement()) {
-        let (len, x) = (2 * half, arranged(1, &[rows, 2 * half], DType::F32, how));
-        let mut expected = Vec::new();
-        for (row, k) in values(&x).chunks(len).flat_map(|row| (0..=half).map(move |k| (row, k))) {
-            let sum = |wave: fn(f64) -> f64| (0..len).map(|at| row[at] * wave(-TAU * (at * k) as f64 / len as f64)).sum::<f64>();
-            expected.extend([sum(f64::cos), sum(f64::sin)]);
-        }
-        let spectrum = || ops::rfft(&x, len as i64, -1);
-        on_every_isa(|| ops::as_real(&spectrum()?), |parts| assert_close(parts, &expected, len as f64));
-        on_every_isa(|| ops::irfft(&spectrum()?, len as i64, -1), |again| assert_close(again, &values(&x), 16.0));
-    }
-
-    #[test]
-    fn many_spectra_are_their_sums(rows in 8..40usize, len in prop_oneof![1..70usize, prop::sample::select(&[128usize, 202, 210, 400])],
-                                   how in arrangement()) {
-        let (x, n) = (arranged(1, &[rows, len], DType::F32, how), len as i64);
-        let waves: Vec<(f64, f64)> = (0..len).map(|at| (-TAU * at as f64 / len as f64).sin_cos()).collect();
-        let sums = |count: usize| {
-            let mut all = Vec::new();
-            for (row, k) in values(&x).chunks(len).flat_map(|row| (0..count).map(move |k| (row, k))) {
-                let add = |[re, im]: [f64; 2], at: usize| [re + row[at] * waves[at * k % len].1, im + row[at] * waves[at * k % len].0];
-                all.extend((0..len).fold([0.0; 2], add));
-            }
-            all
-        };
-        let (whole, half) = (sums(len), sums(len / 2 + 1));
-        on_every_isa(|| ops::as_real(&ops::fft(&x, n, -1, false)?), |parts| assert_close(parts, &whole, len as f64));
-        on_every_isa(|| ops::as_real(&ops::rfft(&x, n, -1)?), |parts| assert_close(parts, &half, len as f64));
-        on_every_isa(|| ops::irfft(&ops::rfft(&x, n, -1)?, n, -1), |again| assert_close(again, &values(&x), 16.0));
-        let pairs = arranged(2, &[rows, len, 2], DType::F32, Arrangement::Dense);
-        let there_and_back = || ops::fft(&ops::fft(&ops::as_complex(&pairs)?, n, -1, false)?, n, -1, true);
-        on_every_isa(|| ops::as_real(&there_and_back()?), |again| assert_close(again, &values(&pairs), 16.0));
     }
 
     #[test]

@@ -1,77 +1,21 @@
-//! Forward transforms of vectors, by decimation in frequency. A point is a vector of real parts and one of imaginary parts.
+//! Transforms of points, by decimation in frequency. Each lane has a transform of its own.
 
+use super::point::Point;
+use super::rotations;
+use crate::simd::Simd;
 use crate::simd::isa::{Present, prefetch};
-use crate::simd::{F32s, Simd};
 use corten_base::Complex32;
-use std::ops::{Add, Sub};
+use num_complex::Complex64;
+use smallvec::SmallVec;
+use std::f32::consts::FRAC_1_SQRT_2;
+use std::f64::consts::TAU;
+use std::mem::MaybeUninit;
 
 /// A factor costs each point as many steps as its size, so past this a convolution is quicker.
-pub(super) const LARGEST_FACTOR: usize = 251;
+const LARGEST_FACTOR: usize = 251;
 
 /// A block of up to so many values takes all its passes in the L1 cache.
 const CACHED: usize = 4096;
-
-#[derive(Clone, Copy)]
-pub(super) struct Point<S: Simd> {
-    pub re: F32s<S>,
-    pub im: F32s<S>,
-}
-
-impl<S: Simd> Point<S> {
-    pub const LEN: usize = 2 * F32s::<S>::LEN;
-
-    #[inline(always)]
-    pub fn load(simd: S, points: &[f32], at: usize) -> Self {
-        let (re, im) = points[at * Self::LEN..][..Self::LEN].split_at(F32s::<S>::LEN);
-        Point { re: F32s::from_slice(simd, re), im: F32s::from_slice(simd, im) }
-    }
-
-    #[inline(always)]
-    pub fn store(self, points: &mut [f32], at: usize) {
-        let (re, im) = points[at * Self::LEN..][..Self::LEN].split_at_mut(F32s::<S>::LEN);
-        self.re.store_slice(re);
-        self.im.store_slice(im);
-    }
-
-    #[inline(always)]
-    pub fn scaled(self, factor: f32) -> Self {
-        Point { re: self.re * factor, im: self.im * factor }
-    }
-
-    #[inline(always)]
-    pub fn times(self, by: Complex32) -> Self {
-        Point { re: self.re.mul_add(by.re, self.im * -by.im), im: self.re.mul_add(by.im, self.im * by.re) }
-    }
-
-    #[inline(always)]
-    fn mul_add(self, factor: f32, term: Self) -> Self {
-        Point { re: self.re.mul_add(factor, term.re), im: self.im.mul_add(factor, term.im) }
-    }
-
-    /// Plus and minus `i` times another.
-    #[inline(always)]
-    fn with_turned(self, other: Self) -> [Self; 2] {
-        [
-            Point { re: self.re - other.im, im: self.im + other.re },
-            Point { re: self.re + other.im, im: self.im - other.re },
-        ]
-    }
-}
-
-macro_rules! operators {
-    ($($trait:ident $method:ident),*) => {$(
-        impl<S: Simd> $trait for Point<S> {
-            type Output = Self;
-
-            #[inline(always)]
-            fn $method(self, other: Self) -> Self {
-                Point { re: self.re.$method(other.re), im: self.im.$method(other.im) }
-            }
-        }
-    )*};
-}
-
-operators!(Add add, Sub sub);
 
 /// Two stretches of memory that the butterflies fetch bit by bit, so that moving rows in and out does not wait for them.
 #[derive(Clone, Copy)]
@@ -81,6 +25,8 @@ pub(super) struct Awaited {
 }
 
 impl Awaited {
+    pub const NOTHING: Awaited = Awaited { starts: [std::ptr::null(); 2], bytes: 0 };
+
     #[inline(always)]
     fn fetch(&mut self, lines: usize) {
         if self.bytes >= 64 * lines {
@@ -93,116 +39,239 @@ impl Awaited {
     }
 }
 
-/// Transforms in place, and leaves the frequencies in the order of their reversed digits. `roots` are those of unity for
-/// the whole length, clockwise, and the block's `len` is the product of the factors.
-pub(super) fn transform(
-    isa: Present,
-    roots: &[Complex32],
-    factors: &[usize],
-    mut len: usize,
-    block: &mut [f32],
-    awaited: &mut Awaited,
-) {
-    for (done, &factor) in factors.iter().enumerate() {
-        let pass = Pass { roots, factor, apart: len / factor, pace: roots.len() / len };
-        *awaited = dispatch!(isa, simd => {
-            let mut rest = *awaited;
-            match factor {
-                2 => pass.by_two(simd, block, &mut rest),
-                3 => Pass { factor: 3, ..pass }.by_odd::<_, 1>(simd, block, &mut rest),
-                4 => pass.by_four(simd, block, &mut rest),
-                5 => Pass { factor: 5, ..pass }.by_odd::<_, 2>(simd, block, &mut rest),
-                _ => pass.by_odd::<_, { LARGEST_FACTOR / 2 }>(simd, block, &mut rest),
-            }
-            rest
-        });
+/// The passes of an unscaled transform of one length.
+pub(super) struct Passes {
+    pub isa: Present,
+    factors: SmallVec<[usize; 8]>,
+    /// Those of unity, clockwise.
+    roots: Vec<Complex32>,
+    /// Where each result is left.
+    pub places: Vec<usize>,
+}
+
+/// None if one is too large. Eight points need 32 registers.
+fn factors_of(isa: Present, mut len: usize) -> Option<SmallVec<[usize; 8]>> {
+    let (mut factors, has_registers) =
+        (SmallVec::new(), isa.lanes::<f32>() == 16 || cfg!(target_arch = "aarch64"));
+    while len.is_multiple_of(2) {
+        let twos = len.trailing_zeros();
+        let factor = if has_registers && twos >= 3 && twos != 4 { 8 } else { 1 << twos.min(2) };
+        factors.push(factor);
         len /= factor;
-        if block.len() > CACHED {
-            let (rest, size) = (&factors[done + 1..], block.len() / factor);
-            return block
-                .chunks_exact_mut(size)
-                .for_each(|part| transform(isa, roots, rest, len, part, awaited));
+    }
+    for factor in (3..=LARGEST_FACTOR.min(len)).step_by(2) {
+        while len.is_multiple_of(factor) {
+            factors.push(factor);
+            len /= factor;
+        }
+    }
+    (len == 1).then_some(factors)
+}
+
+impl Passes {
+    /// Roughly, in vector instructions. None for a length that has no passes.
+    pub fn cost(isa: Present, len: usize) -> Option<usize> {
+        let of_point = |&factor: &usize| {
+            if factor == 8 {
+                12
+            } else if factor <= 5 {
+                6 + factor
+            } else {
+                14 + 3 * factor / 2
+            }
+        };
+        factors_of(isa, len).map(|factors| len * factors.iter().map(of_point).sum::<usize>())
+    }
+
+    /// For a length that has a cost.
+    pub fn new(isa: Present, len: usize, inverse: bool) -> Passes {
+        let (factors, mut places) = (factors_of(isa, len).expect("it has a cost"), vec![0]);
+        for &factor in &factors {
+            let (known, apart) = (places.len(), len / places.len() / factor);
+            (known..known * factor).for_each(|at| places.push(places[at - known] + apart));
+        }
+        // The inverse transform is the forward one at the negative frequencies.
+        if inverse {
+            places[1..].reverse();
+        }
+        Passes { isa, factors, roots: rotations(len, Complex64::ONE, -TAU / len as f64), places }
+    }
+
+    pub fn len(&self) -> usize {
+        self.roots.len()
+    }
+
+    /// Transforms the first points in place.
+    pub fn run(&self, points: &mut [f32], awaited: &mut Awaited) {
+        self.run_from(0, self.len(), &mut points[..2 * self.isa.lanes::<f32>() * self.len()], awaited)
+    }
+
+    /// The block has `len` points, which is the product of the factors that are left.
+    fn run_from(&self, first: usize, mut len: usize, block: &mut [f32], awaited: &mut Awaited) {
+        let mut pace = self.len() / len;
+        for (done, &factor) in self.factors.iter().enumerate().skip(first) {
+            len /= factor;
+            let (pass, mut rest) = (Pass { roots: &self.roots, apart: len, pace }, *awaited);
+            *awaited = match factor {
+                2..=5 | 8 => dispatch!(self.isa, simd => {
+                    let mut rest = rest;
+                    pass.by_small(simd, factor, block, &mut rest);
+                    rest
+                }),
+                _ => dispatch!(self.isa, simd => {
+                    pass.by_odd(simd, factor, block, &mut rest);
+                    rest
+                }),
+            };
+            pace *= factor;
+            if block.len() > CACHED && len > 1 {
+                let parts = block.chunks_exact_mut(block.len() / factor);
+                return parts.for_each(|part| self.run_from(done + 1, len, part, awaited));
+            }
         }
     }
 }
 
-/// Splits each block of points into `factor` of them.
+/// Splits each block of points into some shorter ones.
 #[derive(Clone, Copy)]
 struct Pass<'a> {
     roots: &'a [Complex32],
-    factor: usize,
     /// The points of one butterfly.
     apart: usize,
     /// From one of a block's roots to the next.
     pace: usize,
 }
 
+#[inline(always)]
+fn of_four<S: Simd>([a, b, c, d]: [Point<S>; 4]) -> [Point<S>; 4] {
+    let [third, first] = (a - c).with_turned(b - d);
+    [(a + c) + (b + d), first, (a + c) - (b + d), third]
+}
+
+#[inline(always)]
+fn of_eight<S: Simd>([a, b, c, d, e, f, g, h]: [Point<S>; 8]) -> [Point<S>; 8] {
+    let [zeroth, second, fourth, sixth] = of_four([a + e, b + f, c + g, d + h]);
+    let ([up, down], sum, difference) = ((a - e).with_turned(c - g), (b - f) + (d - h), (b - f) - (d - h));
+    let [rising, falling] = difference.with_turned(sum);
+    let [first, fifth] = [falling.mul_add(FRAC_1_SQRT_2, down), falling.mul_add(-FRAC_1_SQRT_2, down)];
+    let [third, seventh] = [rising.mul_add(-FRAC_1_SQRT_2, up), rising.mul_add(FRAC_1_SQRT_2, up)];
+    [zeroth, first, second, third, fourth, fifth, sixth, seventh]
+}
+
+/// `root` is the first of three.
+#[inline(always)]
+fn of_three<S: Simd>([a, b, c]: [Point<S>; 3], root: Complex32) -> [Point<S>; 3] {
+    let [first, second] = (b + c).mul_add(root.re, a).with_turned((b - c).scaled(root.im));
+    [a + (b + c), first, second]
+}
+
+/// The roots are the first two of five.
+#[inline(always)]
+fn of_five<S: Simd>([a, b, c, d, e]: [Point<S>; 5], [near, far]: [Complex32; 2]) -> [Point<S>; 5] {
+    let [first, fourth] = (c + d)
+        .mul_add(far.re, (b + e).mul_add(near.re, a))
+        .with_turned((c - d).mul_add(far.im, (b - e).scaled(near.im)));
+    let [second, third] = (c + d)
+        .mul_add(near.re, (b + e).mul_add(far.re, a))
+        .with_turned((c - d).mul_add(-near.im, (b - e).scaled(far.im)));
+    [a + (b + e) + (c + d), first, second, third, fourth]
+}
+
 impl Pass<'_> {
-    /// Stores a result of the butterfly at `at`, times its root.
     #[inline(always)]
-    fn finish<S: Simd>(self, value: Point<S>, block: &mut [f32], at: usize, result: usize) {
-        let value = if at == 0 { value } else { value.times(self.roots[at * self.pace * result]) };
-        value.store(block, at + result * self.apart);
-    }
-
-    #[inline(always)]
-    fn by_two<S: Simd>(self, simd: S, points: &mut [f32], awaited: &mut Awaited) {
-        for block in points.chunks_mut(2 * self.apart * Point::<S>::LEN) {
-            for at in 0..self.apart {
-                awaited.fetch(1);
-                let (a, b) = (Point::load(simd, block, at), Point::load(simd, block, at + self.apart));
-                (a + b).store(block, at);
-                self.finish(a - b, block, at, 1);
-            }
+    fn by_small<S: Simd>(self, simd: S, factor: usize, points: &mut [f32], awaited: &mut Awaited) {
+        let Pass { roots, apart, pace } = self;
+        assert!(factor * apart * pace == roots.len());
+        macro_rules! butterflies {
+            ($factor:literal: $($result:literal)+, $values:pat => $butterfly:expr) => {{
+                let mut rest = points;
+                while let Some(block) = rest.split_off_mut(..$factor * apart * Point::<S>::LEN) {
+                    for at in 0..apart {
+                        awaited.fetch(($factor * Point::<S>::LEN).div_ceil(64));
+                        // SAFETY: the block has `apart` points for each of a butterfly's, and the roots are asserted above.
+                        unsafe {
+                            let own = block.as_mut_ptr().add(at * Point::<S>::LEN);
+                            let $values = [Point::read(simd, own, 0), $(Point::read(simd, own, $result * apart)),+];
+                            let mut results = $butterfly;
+                            if at > 0 {
+                                $(results[$result] = results[$result].times(Point::splat(simd, *roots.as_ptr().add(at * pace * $result)));)+
+                            }
+                            results[0].write(own, 0);
+                            $(results[$result].write(own, $result * apart);)+
+                        }
+                    }
+                }
+            }};
         }
-    }
-
-    #[inline(always)]
-    fn by_four<S: Simd>(self, simd: S, points: &mut [f32], awaited: &mut Awaited) {
-        let apart = self.apart;
-        for block in points.chunks_mut(4 * apart * Point::<S>::LEN) {
-            for at in 0..apart {
-                awaited.fetch(Point::<S>::LEN.div_ceil(16));
-                let (a, b) = (Point::load(simd, block, at), Point::load(simd, block, at + apart));
-                let (c, d) =
-                    (Point::load(simd, block, at + 2 * apart), Point::load(simd, block, at + 3 * apart));
-                let [third, first] = (a - c).with_turned(b - d);
-                ((a + c) + (b + d)).store(block, at);
-                self.finish(first, block, at, 1);
-                self.finish((a + c) - (b + d), block, at, 2);
-                self.finish(third, block, at, 3);
+        match factor {
+            2 => butterflies!(2: 1, [a, b] => [a + b, a - b]),
+            3 => {
+                let root = roots[apart * pace];
+                butterflies!(3: 1 2, values => of_three(values, root))
             }
+            4 => butterflies!(4: 1 2 3, values => of_four(values)),
+            5 => {
+                let own = [roots[apart * pace], roots[2 * apart * pace]];
+                butterflies!(5: 1 2 3 4, values => of_five(values, own))
+            }
+            8 if const { S::BYTES == 64 || cfg!(target_arch = "aarch64") } => {
+                butterflies!(8: 1 2 3 4 5 6 7, values => of_eight(values))
+            }
+            _ => unreachable!("{factor} is no small factor"),
         }
     }
 
     /// Opposite points share their cosines and their sines, and so do opposite results.
     #[inline(always)]
-    fn by_odd<S: Simd, const MOST_PAIRS: usize>(self, simd: S, points: &mut [f32], awaited: &mut Awaited) {
-        let Pass { factor, apart, .. } = self;
-        let zero = Point { re: F32s::splat(simd, 0.0), im: F32s::splat(simd, 0.0) };
-        let (pairs, step) = (&mut [[zero; 2]; MOST_PAIRS][..factor / 2], apart * self.pace);
+    #[allow(clippy::needless_range_loop)]
+    fn by_odd<S: Simd>(self, simd: S, factor: usize, points: &mut [f32], awaited: &mut Awaited) {
+        /// Pairs of results, whose sums fill the pipelines.
+        const TOGETHER: usize = 3;
+        let (Pass { roots, apart, pace }, zero) = (self, Point::splat(simd, Complex32::ZERO));
+        let mut room = [MaybeUninit::<[Point<S>; 2]>::uninit(); LARGEST_FACTOR / 2];
+        let (room, step) = (&mut room[..factor / 2], apart * pace);
+        assert!(factor * step == roots.len() && factor > 2 * TOGETHER);
         for block in points.chunks_mut(factor * apart * Point::<S>::LEN) {
             for at in 0..apart {
-                awaited.fetch(Point::<S>::LEN.div_ceil(16));
+                awaited.fetch((factor * Point::<S>::LEN).div_ceil(64));
                 let first = Point::load(simd, block, at);
                 let mut total = first;
-                for (index, pair) in pairs.iter_mut().enumerate() {
+                for (index, pair) in room.iter_mut().enumerate() {
                     let near = Point::load(simd, block, at + (index + 1) * apart);
                     let far = Point::load(simd, block, at + (factor - 1 - index) * apart);
-                    (*pair, total) = ([near + far, near - far], total + (near + far));
+                    pair.write([near + far, near - far]);
+                    total = total + (near + far);
                 }
                 total.store(block, at);
-                for result in 1..factor / 2 + 1 {
-                    let (mut even, mut odd, mut angle) = (first, zero, 0);
-                    for &[sum, difference] in pairs.iter() {
-                        angle += result;
-                        angle = if angle >= factor { angle - factor } else { angle };
-                        let root = self.roots[angle * step];
-                        (even, odd) = (sum.mul_add(root.re, even), difference.mul_add(root.im, odd));
+                for start in (1..=factor / 2).step_by(TOGETHER) {
+                    let start = start.min(factor / 2 + 1 - TOGETHER);
+                    let (mut sums, mut angles) = ([[first, zero]; TOGETHER], [0; TOGETHER]);
+                    for pair in &*room {
+                        // SAFETY: each was written above.
+                        let [sum, difference] = unsafe { pair.assume_init() };
+                        for own in 0..TOGETHER {
+                            let angle = angles[own] + (start + own) * step;
+                            angles[own] = angle.min(angle.wrapping_sub(roots.len()));
+                            // SAFETY: both terms are below the number of roots, and so is what is left of their sum.
+                            let root = unsafe { *roots.get_unchecked(angles[own]) };
+                            sums[own] = [
+                                sum.mul_add(root.re, sums[own][0]),
+                                difference.mul_add(root.im, sums[own][1]),
+                            ];
+                        }
                     }
-                    let [own, opposite] = even.with_turned(odd);
-                    self.finish(own, block, at, result);
-                    self.finish(opposite, block, at, factor - result);
+                    for (result, [even, odd]) in (start..).zip(sums) {
+                        for (value, result) in
+                            even.with_turned(odd).into_iter().zip([result, factor - result])
+                        {
+                            let value = if at == 0 {
+                                value
+                            } else {
+                                value.times(Point::splat(simd, roots[at * pace * result]))
+                            };
+                            value.store(block, at + result * apart);
+                        }
+                    }
                 }
             }
         }

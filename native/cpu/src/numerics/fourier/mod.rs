@@ -1,94 +1,77 @@
-//! Fourier transforms of rows.
+//! Fourier transforms of rows. Neighbouring reals are taken as one complex number, which halves their transform.
 
 mod butterflies;
 mod lanewise;
+mod plan;
+mod point;
+mod rows;
+mod split;
 
-use crate::arrays::rows::map_rows;
-use crate::memory::{Scratch, check_room};
 use crate::{Output, View};
-use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{Complex32, Result};
-use corten_numerics::Fourier;
-use lanewise::Lanewise;
+use corten_base::{Complex32, DType, Result};
 use num_complex::Complex64;
-use std::f64::consts::PI;
+use plan::{Plan, Way};
 
-fn plan(len: usize, inverse: bool) -> Result<Fourier> {
-    // A plan for a prime length holds several padded copies of a row.
-    check_room(len as u128 * 16 * size_of::<Complex32>() as u128)?;
-    Ok(Fourier::new(len, inverse))
+/// What the input's rows are taken for.
+#[derive(Clone, Copy, PartialEq)]
+enum Values {
+    Complex,
+    /// An even number of them. The results may go on past the frequencies from 0 up.
+    Reals,
+    /// The frequencies from 0 up, whose reals are wanted.
+    Spectrum,
+}
+
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    values: Values,
+    inverse: bool,
+    scale: f32,
+    turns: &'a [Complex32],
 }
 
 pub(crate) fn fft(inverse: bool, scale: f32, input: View, output: &mut Output) -> Result<()> {
-    if let Some(plan) = Lanewise::plan(input, input.width(), inverse)? {
-        return plan.complex(scale, input, output);
-    }
-    let plan = &plan(input.width(), inverse)?;
-    map_rows(input, output.values(), (input.width(), 20), || {
-        let mut scratch = Scratch::new(plan.scratch_len())?;
-        Ok(move |row: &[Complex32], results: &mut [Complex32]| {
-            results.copy_from_slice(row);
-            plan.transform(results, &mut scratch);
-            if scale != 1.0 {
-                dispatch!(_simd => results.iter_mut().for_each(|result| *result *= scale));
-            }
-        })
-    })
+    let has_pairs = input.dtype != DType::C64 && input.width().is_multiple_of(2) && input.width() >= 32;
+    let (values, len) =
+        if has_pairs { (Values::Reals, input.width() / 2) } else { (Values::Complex, input.width()) };
+    run(Job { values, inverse, scale, turns: &[] }, len, input, output)
 }
 
-/// Takes neighbouring reals as one complex number, which halves the transform.
 pub(crate) fn real_fft(len: usize, inverse: bool, input: View, output: &mut Output) -> Result<()> {
-    let (half, scale, sign) = (len / 2, (len as f64).recip() as f32, if inverse { 1.0 } else { -1.0 });
-    let turns = &*rotations(half, Complex64::new(0.0, sign), sign * PI / half as f64)?;
-    match Lanewise::plan(input, half, inverse)? {
-        Some(plan) if inverse => return plan.real_inverse(turns, scale, input, output),
-        Some(plan) => return plan.real(turns, input, output),
-        None => {}
-    }
-    let plan = &plan(half, inverse)?;
-    if inverse {
-        return map_rows(input, output.values(), (len, 20), || {
-            let mut scratch = Scratch::new(plan.scratch_len())?;
-            Ok(move |row: &[Complex32], results: &mut [f32]| {
-                let (pairs, first, last) = (cast_slice_mut(results), row[0].re * scale, row[half].re * scale);
-                untangle(&row[1..half], &turns[1..], scale, &mut pairs[1..]);
-                pairs[0] = Complex32::new(first + last, first - last);
-                plan.transform(pairs, &mut scratch);
-            })
-        });
-    }
-    map_rows(input, output.values(), (half + 1, 10), || {
-        let (mut scratch, mut pairs) = (Scratch::new(plan.scratch_len())?, Scratch::<Complex32>::new(half)?);
-        Ok(move |row: &[f32], results: &mut [Complex32]| {
-            pairs.copy_from_slice(cast_slice(row));
-            plan.transform(&mut pairs, &mut scratch);
-            untangle(&pairs[1..], &turns[1..], 0.5, &mut results[1..half]);
-            (results[0], results[half]) =
-                ((pairs[0].re + pairs[0].im).into(), (pairs[0].re - pairs[0].im).into());
-        })
-    })
+    let (values, scale) =
+        if inverse { (Values::Spectrum, (len as f64).recip() as f32) } else { (Values::Reals, 1.0) };
+    run(Job { values, inverse, scale, turns: &[] }, len / 2, input, output)
 }
 
-/// Goes between the spectrum of the pairs and that of the reals, either way, by mixing each value with its mirror image.
-fn untangle(values: &[Complex32], turns: &[Complex32], scale: f32, results: &mut [Complex32]) {
-    let pairs = values.iter().zip(values.iter().rev()).zip(turns);
-    dispatch!(_simd => for (result, ((own, mirrored), turn)) in results.iter_mut().zip(pairs) {
-        let (own, mirrored) = (own * scale, mirrored.conj() * scale);
-        *result = own + mirrored + turn * (own - mirrored);
+fn run(job: Job, len: usize, input: View, output: &mut Output) -> Result<()> {
+    // The inverse transform of reals is the conjugate of the forward one.
+    let plan =
+        Plan::of(input, len, job.inverse && job.values != Values::Reals, job.values != Values::Complex)?;
+    let job = Job { turns: &plan.turns, ..job };
+    match &plan.way {
+        Way::Lanewise(passes) => lanewise::transform(passes, job, input, output),
+        Way::Rowwise(rowwise) => rowwise.transform(len, job, input, output),
+    }
+}
+
+/// Completes the transform of reals from the first half of the forward one.
+fn mirror(row: &mut [Complex32], inverse: bool) {
+    let (near, far) = row.split_at_mut(row.len() / 2);
+    let pairs = near[1..].iter_mut().zip(far[1..].iter_mut().rev());
+    let sign = if inverse { -1.0 } else { 1.0 };
+    dispatch!(_simd => for (near, far) in pairs {
+        near.im *= sign;
+        *far = near.conj();
     })
 }
 
 /// A number, turned by each multiple of an angle. Products of two short tables spare most of the sines.
-fn rotations(count: usize, first: Complex64, angle: f64) -> Result<Scratch<Complex32>> {
-    let (side, mut turns) = (count.isqrt(), Scratch::new(count)?);
-    let turn = |steps: usize| Complex64::cis(angle * steps as f64);
-    let fine: Vec<Complex64> = (0..side).map(turn).collect();
-    for (index, turns) in turns.chunks_mut(side).enumerate() {
-        let coarse = turn(index * side) * first;
-        turns
-            .iter_mut()
-            .zip(&fine)
-            .for_each(|(slot, fine)| *slot = crate::math::scalar::narrow(coarse * fine));
+fn rotations(count: usize, first: Complex64, angle: f64) -> Vec<Complex32> {
+    let (side, turn) = (count.isqrt().max(1), |steps: usize| Complex64::cis(angle * steps as f64));
+    let (fine, mut turns): (Vec<Complex64>, _) = ((0..side).map(turn).collect(), Vec::with_capacity(count));
+    for start in (0..count).step_by(side) {
+        let coarse = turn(start) * first;
+        turns.extend(fine.iter().take(count - start).map(|fine| crate::math::scalar::narrow(coarse * fine)));
     }
-    Ok(turns)
+    turns
 }
