@@ -140,7 +140,11 @@ def rewritten(g: Builder) -> None:
 def margins(g: Builder) -> None:
     """Widths that are known only at run time."""
     image = g.input(floats(2, 3, 5, 6))
-    for widths, channels in [([0, 0, 0, 1, 0, 0, 1, 2], 3), ([0, 0, -1, 1, 0, 0, 2, 0], 3), ([1, 0, 0, 0, 0, 1, 0, 1], 4)]:
+    for widths, channels in [
+        ([0, 0, 0, 1, 0, 0, 1, 2], 3),
+        ([0, 0, -1, 1, 0, 0, 2, 0], 3),
+        ([1, 0, 0, 0, 0, 1, 0, 1], 4),
+    ]:
         padded = g("Pad", image, g.input(np.int64(widths)))
         convolved = g("Conv", padded, floats(4, channels, 3, 3), strides=[2, 1], pads=[1, 0, 0, 1])
         g.check("Relu", g("Add", convolved, floats(4, 1, 1)))
