@@ -20,7 +20,7 @@ macro_rules! vector {
     ($set:ty: $raw:ident of $element:ty, $mask:ident, $splat:ident, $root:ident, $fuse:ident, $between:ident,
      $select:ident, $load:ident, $store:ident, $sum:ident, $max:ident,
      [$($binary:ident $of_two:ident),*], [$($comparison:ident $compare:ident),*]) => {
-        impl Vector<$set> for <$set as Simd>::$raw {
+        impl Vector<$set> for pulp::$raw {
             type Element = $element;
             type Mask = <$set as Simd>::$mask;
 
@@ -60,16 +60,16 @@ macro_rules! vector {
 
 macro_rules! registers {
     ($set:ty, $shift_right:path) => {
-        vector!($set: f32s of f32, m32s, splat_f32s, sqrt_f32s, mul_add_f32s, mask_between_m32s, select_f32s,
+        vector!($set: f32x4 of f32, m32s, splat_f32s, sqrt_f32s, mul_add_f32s, mask_between_m32s, select_f32s,
             mask_load_ptr_f32s, mask_store_ptr_f32s, reduce_sum_f32s, reduce_max_f32s,
             [plus add_f32s, minus sub_f32s, times mul_f32s, over div_f32s, max max_f32s, min min_f32s],
             [equals equal_f32s, is_above greater_than_f32s, is_at_least greater_than_or_equal_f32s]);
-        vector!($set: f64s of f64, m64s, splat_f64s, sqrt_f64s, mul_add_f64s, mask_between_m64s, select_f64s,
+        vector!($set: f64x2 of f64, m64s, splat_f64s, sqrt_f64s, mul_add_f64s, mask_between_m64s, select_f64s,
             mask_load_ptr_f64s, mask_store_ptr_f64s, reduce_sum_f64s, reduce_max_f64s,
             [plus add_f64s, minus sub_f64s, times mul_f64s, over div_f64s, max max_f64s, min min_f64s],
             [equals equal_f64s, is_above greater_than_f64s, is_at_least greater_than_or_equal_f64s]);
 
-        impl Words<$set> for <$set as Simd>::u32s {
+        impl Words<$set> for pulp::u32x4 {
             forward!($set: splat(value: u32) -> Self = splat_u32s);
             forward!($set: plus(a: Self, b: Self) -> Self = add_u32s);
             forward!($set: minus(a: Self, b: Self) -> Self = sub_u32s);
