@@ -53,7 +53,7 @@ impl Primitive {
         let only = match self {
             Primitive::View(view) => (dtype(), view.shape(shape(0))),
             Primitive::Fill { dtype, shape, .. } => (*dtype, shape.clone()),
-            Primitive::Iota { len } => (DType::I64, smallvec![*len]),
+            Primitive::Iota { len, dtype, .. } => (*dtype, smallvec![*len]),
             Primitive::Random { law, shape: each } => {
                 (law.dtype(), join(&[&shape(0)[..shape(0).len() - 1], each]))
             }
@@ -136,6 +136,10 @@ impl Primitive {
                     .into_iter()
                     .map(checked)
                     .collect();
+            }
+            Primitive::AttentionGradients(_) => {
+                let by_token = |input| [0, 2, 1, 3].into_iter().map(|axis| shape(input)[axis]).collect();
+                return (1..4).map(|input| checked((dtype().compute(), by_token(input)))).collect();
             }
             Primitive::Attention(_) => {
                 (dtype(), smallvec![shape(0)[0], shape(0)[2], shape(0)[1], shape(2)[3]])

@@ -31,8 +31,8 @@ pub use num_complex::Complex32;
 pub use optimizer::{Optimizer, UpdateRule};
 pub use place::{Place, Sharding, Split};
 pub use primitive::{
-    AttentionOp, Factor, Gates, Law, LinearOp, Primitive, Quantization, ReduceOp, Reduction, Requirement,
-    RopeOp, Spans, ViewOp,
+    AttentionOp, Factor, Gates, Law, LinearOp, Primitive, Quantization, Ramp, ReduceOp, Reduction,
+    Requirement, RopeOp, Spans, ViewOp,
 };
 pub use shape::Dims;
 pub use windows::{ConvolutionOp, PoolOp, Slide, Term};

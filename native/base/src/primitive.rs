@@ -14,8 +14,8 @@ pub enum Primitive {
     View(ViewOp),
     /// No inputs: one value everywhere.
     Fill { value: Scalar, dtype: DType, shape: Dims },
-    /// No inputs: the int64 values `0..len`.
-    Iota { len: usize },
+    /// No inputs: evenly spaced values, converted to a dtype.
+    Iota { len: usize, ramp: Ramp, dtype: DType },
     /// Counter-based draws of `shape` for each key. Inputs: uint64 keys as `(..., 2)`, then the law's float64
     /// parameters, which have the result's shape.
     Random { law: Law, shape: Dims },
@@ -126,6 +126,9 @@ pub enum Primitive {
     /// Inputs: queries, keys and values as `(batch, heads, tokens, width)`, then optionally an additive mask of
     /// the scores' shape. The result is `(batch, tokens, heads, width)`.
     Attention(AttentionOp),
+    /// The vjp of that, in a compute type. Inputs: the cotangent, then those of the attention, of which none is empty.
+    /// Results: the gradients of the queries, the keys and the values, each as `(batch, tokens, heads, width)`.
+    AttentionGradients(AttentionOp),
     /// Inputs: vectors along the last axis, then the rank-0 offset and scale of the weights, in float32 or float64.
     /// With `events`, every value but zero counts as 1.
     WiredProduct { wiring: Wiring, events: bool },
@@ -333,6 +336,17 @@ pub struct AttentionOp {
     pub sequence_lengths: Option<Vec<usize>>,
 }
 
+/// A first value and a step. Each value is `position × step + first`, with both steps in that type.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ramp {
+    Whole([i64; 2]),
+    Real([f64; 2]),
+}
+
+impl Ramp {
+    pub const POSITIONS: Ramp = Ramp::Whole([0, 1]);
+}
+
 impl Primitive {
     #[inline]
     pub fn name(&self) -> &'static str {
@@ -389,7 +403,7 @@ impl Primitive {
             Primitive::Moments | Primitive::BatchNorm { .. } | Primitive::BatchNormGradients { .. } => {
                 "batchNorm"
             }
-            Primitive::Attention(_) => "attention",
+            Primitive::Attention(_) | Primitive::AttentionGradients(_) => "attention",
             Primitive::WiredProduct { events: true, .. } => "multiplyEvents",
             Primitive::WiredProduct { events: false, .. } => "multiply",
             Primitive::Synapses(_) => "toDense",

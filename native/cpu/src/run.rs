@@ -52,7 +52,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         Primitive::Unary(..) | Primitive::Binary(..) => unreachable!("`run` takes these"),
         Primitive::View(_) | Primitive::Cast(_) => copy::cast(inputs[0], output),
         Primitive::Fill { value, .. } => copy::fill(value, output),
-        Primitive::Iota { .. } => copy::iota(output),
+        Primitive::Iota { ramp, .. } => copy::iota(ramp, output),
         Primitive::Random { law, .. } => random::draw(law, inputs[0], &inputs[1..], output),
         Primitive::Move(_) | Primitive::StopGradient | Primitive::Require(..) => {
             unreachable!("these compute nothing")
@@ -112,6 +112,7 @@ fn run_large(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> 
         }
         Primitive::BatchNormGradients { epsilon } => batch_norm::gradients(epsilon, inputs, outputs),
         Primitive::Attention(ref op) => attention::attention(op, inputs, output),
+        Primitive::AttentionGradients(ref op) => attention::gradients(op, inputs, outputs),
         Primitive::WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),
         Primitive::Synapses(wiring) => events::noise(wiring, output),
     }

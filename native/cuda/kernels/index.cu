@@ -1,7 +1,11 @@
 // Elements at positions that index arrays give.
 
-KERNEL iota(Index size, int64* out) {
-    FOR_EACH (item, size, 1) out[item] = item;
+template <class Wide, class Out> KERNEL iota(Index size, Word first, Word step, Out* out) {
+    FOR_EACH (item, size, 1) {
+        if constexpr (is_float<Wide>)
+            out[item] = convert<Out>(item * reinterpret<Wide>(step) + reinterpret<Wide>(first));
+        else out[item] = convert<Out>(Wide(Word(item) * step + first));
+    }
 }
 
 // A bad index leaves 1 and itself in `fault`.

@@ -5,7 +5,7 @@
 
 use crate::Array;
 use corten_base::{
-    BinaryOp, DType, Kind, Law, Link, Primitive, ReduceOp, Reduction, Typed, UnaryOp, with_element,
+    BinaryOp, DType, Kind, Law, Link, Primitive, Ramp, ReduceOp, Reduction, Typed, UnaryOp, with_element,
 };
 use corten_base::{Element, Scalar};
 use smallvec::SmallVec;
@@ -118,7 +118,10 @@ pub(crate) fn of_result(primitive: &Primitive, inputs: &[Array], dtype: DType) -
     let sums = |terms: usize, dtype| first(dtype)?.combine(below(terms + 1)?, i64::checked_mul);
     let result = match *primitive {
         Fill { value, .. } => Bounds::of_scalar(value),
-        Iota { len } => below(len),
+        Iota { len, ramp: Ramp::Whole([start, step]), .. } => {
+            Bounds::around(below(len)?.ends().map(|at| at.checked_mul(step)?.checked_add(start)))
+        }
+        Iota { .. } => None,
         Random { law: Law::Below(bound), .. } => Bounds::of_range(0..bound.try_into().ok()?),
         View(_) | Gather { .. } | Sort { .. } => inputs[0].bounds(),
         Concat { .. } => Bounds::union(inputs.iter().filter(|x| x.size() > 0).map(Array::bounds)),

@@ -6,7 +6,7 @@ use crate::signature::Family;
 use crate::{
     Array, attention, bounds, chain, convolution, events, folds, index, layers, order, products, windows,
 };
-use corten_base::{DType, Law, Layout, LinearOp, Primitive, Result, Typed};
+use corten_base::{DType, Law, Layout, LinearOp, Primitive, Ramp, Result, Typed};
 use smallvec::SmallVec;
 
 /// Any other runs as its twin, or else on the host.
@@ -15,7 +15,7 @@ pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
     match primitive {
         GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => false,
         RealFft { .. } | Resample { .. } | Recurrence(_) | NormalizeGradients { .. } => false,
-        RunningProductGradient | RecurrenceGradients(_) => false,
+        RunningProductGradient | RecurrenceGradients(_) | AttentionGradients(_) => false,
         Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
         Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => false,
         &Reduce { op, dtype, .. } => folds::can_reduce(op, dtype),
@@ -48,8 +48,17 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         View(_) | Cast(_) => output.with(Layout::row_major(inputs[0].shape())).assign(&inputs[0]),
         Bitcast(_) => bitcast(&inputs[0], output),
         Fill { value, dtype, .. } => output.assign(&gpu.constant(value, dtype, &[])),
-        Iota { .. } => {
-            gpu.kernel(Family::Index, "iota").sizes([size]).pointer(output).run(size, Team::Thread)
+        Iota { ramp, .. } => {
+            let (wide, line) = match ramp {
+                Ramp::Whole(line) => ("int64", line.map(i64::cast_unsigned)),
+                Ramp::Real(line) => ("float64", line.map(f64::to_bits)),
+            };
+            gpu.kernel(Family::Index, "iota")
+                .of_name(wide)
+                .sizes([size])
+                .words(line)
+                .pointer(output)
+                .run(size, Team::Thread)
         }
         Random { law, .. } => draw(law, &inputs[0], output),
         Unary(..) | Binary(..) | Select(_) => chain::run_one(primitive, inputs, output),
@@ -102,6 +111,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         | Recurrence(_)
         | RecurrenceGradients(_)
         | NormalizeGradients { .. }
+        | AttentionGradients(_)
         | RunningProductGradient
         | Fft { .. } => unreachable!("{} has no kernel", primitive.name()),
     }

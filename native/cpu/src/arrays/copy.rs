@@ -4,10 +4,11 @@ use crate::arrays::convert::convert;
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::arrays::runs::{for_each_run, gather};
 use crate::arrays::transpose::{transpose, transpose_narrow};
+use crate::memory::Buffer;
 use crate::threads::{self, Shared};
 use crate::{Output, View};
-use bytemuck::{Pod, cast_slice};
-use corten_base::{DType, Layout, Result, Scalar, Span, with_element};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use corten_base::{DType, Layout, Ramp, Result, Scalar, Span, with_element};
 use smallvec::SmallVec;
 
 pub(crate) fn fill(value: Scalar, output: &mut Output) -> Result<()> {
@@ -23,14 +24,43 @@ pub(crate) fn fill(value: Scalar, output: &mut Output) -> Result<()> {
     })
 }
 
-pub(crate) fn iota(output: &mut Output) -> Result<()> {
-    let size = output.size();
-    threads::for_chunks(output.values(), threads::items_per_task(size, 1), size, |start, chunk| {
-        dispatch!(_simd => for (at, slot) in chunk.iter_mut().enumerate() {
-        *slot = (start + at) as i64;
-        });
-        Ok(())
-    })
+pub(crate) fn iota(ramp: Ramp, output: &mut Output) -> Result<()> {
+    let (size, dtype) = (output.size(), output.dtype);
+    let wide = if matches!(ramp, Ramp::Whole(_)) { DType::I64 } else { DType::F64 };
+    let write = |start: usize, values: &mut [u8]| {
+        dispatch!(_simd => match ramp {
+            Ramp::Whole([first, step]) => {
+                let mut next = first.wrapping_add(step.wrapping_mul(start as i64));
+                for value in cast_slice_mut::<u8, i64>(values) {
+                    (*value, next) = (next, next.wrapping_add(step));
+                }
+            }
+            // Only AVX-512 converts vectors of int64.
+            Ramp::Real([first, step]) => for (at, value) in cast_slice_mut::<u8, f64>(values).iter_mut().enumerate() {
+                *value = (start as f64 + f64::from(at as i32)) * step + first;
+            },
+        })
+    };
+    threads::for_chunks(
+        output.bytes,
+        threads::items_per_task(size, 1) * dtype.size(),
+        size,
+        |start, chunk| {
+            let mut room = Buffer::default();
+            for (start, block) in
+                (start / dtype.size()..).step_by(BLOCK).zip(chunk.chunks_mut(BLOCK * dtype.size()))
+            {
+                if dtype == wide {
+                    write(start, block);
+                } else {
+                    let values = room.reserve(block.len() / dtype.size() * wide.size())?;
+                    write(start, values);
+                    convert(wide, values, dtype, block);
+                }
+            }
+            Ok(())
+        },
+    )
 }
 
 /// Writes a view's elements in row-major order and in the output's dtype.

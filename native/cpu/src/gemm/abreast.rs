@@ -3,6 +3,7 @@
 use super::small::Sizes;
 use crate::arrays::planes;
 use crate::math::number::Real;
+use crate::math::rows::add_rows;
 use crate::memory::Scratch;
 use crate::simd::{BUNDLE, Floats, Simd};
 use crate::threads;
@@ -86,4 +87,38 @@ fn multiply_planes<T: Real, S: Simd>(
             }
         }
     }
+}
+
+/// Whether these are many short rows, such as points or colours, that become others.
+pub(super) fn suits_rows(Sizes { rows, depth, columns }: Sizes) -> bool {
+    rows >= 4 * GROUP && depth <= 4 && (2..=4).contains(&columns)
+}
+
+/// One product of dense operands, with its rows side by side. Each result is summed in the order of the tiles.
+pub(super) fn multiply_rows<T: Real>(
+    sizes: Sizes,
+    [left, right]: [&[T]; 2],
+    results: &mut [T],
+) -> Result<()> {
+    let (Sizes { rows, depth, columns }, group) = (sizes, 8 * GROUP);
+    let per_task = threads::items_per_task(rows, depth + columns).next_multiple_of(group);
+    threads::for_chunks(results, per_task * columns, rows * (depth + columns), |start, chunk| {
+        let mut room = Scratch::<T>::new(group * (depth + columns))?;
+        for (first, own) in (start / columns..).step_by(group).zip(chunk.chunks_mut(group * columns)) {
+            let count = own.len() / columns;
+            let (planes, sums) = room[..count * (depth + columns)].split_at_mut(count * depth);
+            planes::turn(
+                cast_slice(&left[first * depth..][..count * depth]),
+                [count, depth],
+                cast_slice_mut(planes),
+            );
+            sums.fill(T::ZERO);
+            dispatch!(simd => for (column, sums) in sums.chunks_exact_mut(count).enumerate() {
+                let factors = [0, 1, 2, 3].map(|step: usize| right[step.min(depth - 1) * columns + column]);
+                add_rows(simd, &factors[..depth], (planes, count), sums);
+            });
+            planes::turn(cast_slice(sums), [columns, count], cast_slice_mut(own));
+        }
+        Ok(())
+    })
 }

@@ -112,6 +112,12 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
     }
     let count = output.size() / (rows * columns);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+        if count == 1 && abreast::suits_rows(sizes) {
+            let [of_left, of_right] = pairs(0);
+            let (own_left, own_right) = (matrix_at(left, of_left), matrix_at(right, of_right));
+            let (left, right) = (left.with(&own_left).dense::<T>()?, right.with(&own_right).dense::<T>()?);
+            return abreast::multiply_rows(sizes, [left.values(), right.values()], results);
+        }
         if sizes.are_small() && !is_costly_to_copy(left, right, results.len()) && (rows.min(columns) > 1 || count > 1 && (rows * columns > 1 || sizes.depth <= 4)) {
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
             return small::multiply(sizes, [left.values(), right.values()], pairs, results);

@@ -8,6 +8,7 @@ pub(crate) mod convolution;
 mod depthwise;
 pub(crate) mod pixels;
 pub(crate) mod pooling;
+mod turned;
 mod winograd;
 
 use crate::math::number::Real;

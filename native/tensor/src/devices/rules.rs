@@ -242,6 +242,7 @@ impl Leader<'_> {
             | BatchNorm { .. }
             | BatchNormGradients { .. }
             | NormalizeGradients { .. }
+            | AttentionGradients(_)
             | RunningProductGradient
             | Attention(_)
             | Recurrence(_)

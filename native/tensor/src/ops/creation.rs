@@ -1,10 +1,10 @@
 //! Tensors made from nothing but numbers.
 
-use super::{add, binary, broadcast_arrays, cast, mul, reshaped, select};
+use super::{add, broadcast_arrays, cast, mul, reshaped, unary, with_spans};
 use crate::Tensor;
 use crate::apply::apply;
-use crate::transforms::map_at_once;
-use corten_base::{BinaryOp, DType, Dims, Kind, Primitive, Result, Scalar, ensure};
+use corten_base::{DType, Dims, Kind, Primitive, Ramp, Result, Scalar, Span, UnaryOp, ensure};
+use smallvec::smallvec;
 
 pub fn full(shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Tensor> {
     apply(&Primitive::Fill { value: value.into(), dtype, shape: shape.into() }, &[])
@@ -26,66 +26,57 @@ pub(crate) fn repeated_like(value: impl Into<Scalar>, x: &Tensor) -> Result<Tens
 
 /// The int64 values `0..len`.
 pub fn iota(len: usize) -> Result<Tensor> {
-    apply(&Primitive::Iota { len }, &[])
+    apply(&Primitive::Iota { len, ramp: Ramp::POSITIONS, dtype: DType::I64 }, &[])
 }
 
 /// The values from `start` up to but not including `stop`. Integer arguments are exact at any size.
 pub fn arange(start: Scalar, stop: Scalar, step: Scalar, dtype: DType) -> Result<Tensor> {
     let steps = (stop.to::<f64>() - start.to::<f64>()) / step.to::<f64>();
     ensure!(steps.is_finite(), "arange", "cannot go from {start} to {stop} in steps of {step}");
-    let (len, exact) = if [start, stop, step].iter().all(|value| value.kind() <= Kind::Integer) {
+    let (len, ramp) = if [start, stop, step].iter().all(|value| value.kind() <= Kind::Integer) {
+        let ramp = Ramp::Whole([start.to(), step.to()]);
         let [start, stop, step] = [start, stop, step].map(|value| i128::from(value.to::<i64>()));
-        ((((stop - start) * step.signum()).max(0) as u128).div_ceil(step.unsigned_abs()) as usize, DType::I64)
+        ((((stop - start) * step.signum()).max(0) as u128).div_ceil(step.unsigned_abs()) as usize, ramp)
     } else {
-        (steps.ceil() as usize, DType::F64)
+        (steps.ceil() as usize, Ramp::Real([start.to(), step.to()]))
     };
-    if [start, step].map(|value| value.to::<f64>()) == [0.0, 1.0] {
-        return counted(len, dtype);
-    }
-    map_at_once(&iota(len)?, move |counts| cast(&add(&mul(&cast(counts, exact)?, step)?, start)?, dtype))
+    apply(&Primitive::Iota { len, ramp, dtype }, &[])
 }
 
-/// `0..len` in a dtype. A long run is a sum of rows and columns, both exact, which spares an int64 array of its length.
-fn counted(len: usize, dtype: DType) -> Result<Tensor> {
-    const ROW: usize = 1024;
-    if !matches!(dtype, DType::I32 | DType::F32 | DType::F64) || !(16 * ROW..1 << 31).contains(&len) {
-        return cast(&iota(len)?, dtype);
-    }
-    let rows =
-        reshaped(&cast(&mul(&iota(len.div_ceil(ROW))?, ROW as i64)?, dtype)?, &[len.div_ceil(ROW), 1])?;
-    let all = add(&rows, &cast(&iota(ROW)?, dtype)?)?;
-    super::narrowed(&reshaped(&all, &[all.size()])?, 0, 0, len)
+/// Near the end of a dtype's range, a line is worked out in a larger unit, so that neither a difference of its parameters
+/// nor a product overflows.
+fn unit_for(parameters: [f64; 2], dtype: DType) -> f64 {
+    const LARGE: f64 = 4.0;
+    let largest = if dtype == DType::F64 { f64::MAX } else { f32::MAX.into() };
+    if parameters.iter().any(|each| each.abs() > largest / LARGE) { LARGE } else { 1.0 }
 }
 
-/// `offset + x × scale`, for the two that `line` makes of some parameters. Near the end of the dtype's range that is
-/// worked out in a larger unit, so that neither a difference of the parameters nor the product overflows.
+/// `offset + x × scale`, for the two that `line` makes of some parameters.
 pub(crate) fn with_headroom(
     x: &Tensor,
     parameters: [f64; 2],
     line: impl FnOnce([f64; 2]) -> [f64; 2],
 ) -> Result<Tensor> {
-    const UNIT: f64 = 4.0;
-    let largest = if x.dtype() == DType::F64 { f64::MAX } else { f32::MAX.into() };
-    let is_large = parameters.iter().any(|each| each.abs() > largest / UNIT);
-    let [offset, scale] = line(parameters.map(|each| if is_large { each / UNIT } else { each }));
+    let unit = unit_for(parameters, x.dtype());
+    let [offset, scale] = line(parameters.map(|each| each / unit));
     let values = add(&mul(x, scale)?, offset)?;
-    if is_large { mul(&values, UNIT) } else { Ok(values) }
+    if unit == 1.0 { Ok(values) } else { mul(&values, unit) }
 }
 
 /// `count` evenly spaced values from `start`, which end at `stop` or one step before it.
 pub fn linspace(start: f64, stop: f64, count: usize, endpoint: bool, dtype: DType) -> Result<Tensor> {
-    let (steps, positions) = (count.saturating_sub(endpoint.into()).max(1), cast(&iota(count)?, DType::F64)?);
-    let values =
-        with_headroom(&positions, [start, stop], |[start, stop]| [start, (stop - start) / steps as f64])?;
-    let values = select(&binary(BinaryOp::Lt, &positions, steps as f64)?, &values, stop)?;
-    cast(
-        &if dtype.kind() == Kind::Integer {
-            super::unary(corten_base::UnaryOp::Floor, &values)?
-        } else {
-            values
-        },
-        dtype,
-    )
+    let (steps, unit) = (count.saturating_sub(endpoint.into()).max(1), unit_for([start, stop], DType::F64));
+    let ramp = Ramp::Real([start / unit, (stop / unit - start / unit) / steps as f64]);
+    let working = if unit == 1.0 && dtype.is_inexact() { dtype } else { DType::F64 };
+    let mut values = apply(&Primitive::Iota { len: count, ramp, dtype: working }, &[])?;
+    if unit != 1.0 {
+        values = mul(&values, unit)?;
+    }
+    if steps < count {
+        let last = cast(&Tensor::scalar(stop, DType::F64)?, working)?;
+        values = with_spans("linspace", values, smallvec![Span::range(steps, 1)], &last)?;
+    }
+    cast(&if dtype.kind() == Kind::Integer { unary(UnaryOp::Floor, &values)? } else { values }, dtype)
 }
 
 /// Lays each array along an axis of its own. Unless `matrix_indexing`, the first two axes are swapped. Unless

@@ -1,7 +1,8 @@
 //! Diagonals and triangles.
 
 use super::{
-    Over, add, binary, cast, iota, scatter_into, select, step_along, sum, swap_axes, view_of, zeros,
+    Over, add, binary, cast, iota, narrowed, scatter_into, select, step_along, sum, swap_axes, view_of,
+    whole_spans, with_spans, zeros,
 };
 use crate::Tensor;
 use corten_base::shape::{self, Tuple};
@@ -66,6 +67,20 @@ pub fn triangle(x: &Tensor, offset: i64, upper: bool) -> Result<Tensor> {
     let (rows, columns) = super::matrix_sizes(op, x)?;
     if x.is_dense() && rows.min(columns) > 1 && matches!(x.layout().strides(), [.., 1, (2..)]) {
         return swap_axes(&triangle(&swap_axes(x, -1, -2)?, offset.saturating_neg(), !upper)?, -1, -2);
+    }
+    // Past its square, a long matrix is all zeros, and need not be read.
+    let (axis, len, kept) = match upper {
+        true => (x.rank() - 2, rows, (columns as i64).saturating_sub(offset)),
+        false => (x.rank() - 1, columns, (rows as i64).saturating_add(offset)),
+    };
+    if x.is_dense() && x.size() >= 1 << 14 && (1..len as i64 / 2).contains(&kept) {
+        let square = triangle(&narrowed(x, axis, 0, kept as usize)?, offset, upper)?;
+        return with_spans(
+            op,
+            x.beside(|| zeros(x.shape(), x.dtype()))?,
+            whole_spans(square.shape()),
+            &square,
+        );
     }
     select(&x.beside(|| band(comparison, rows, columns, offset))?, x, &Tensor::scalar(0, x.dtype())?)
 }

@@ -223,17 +223,15 @@ pub fn round(x: &Tensor, decimals: i32) -> Result<Tensor> {
     }
     let (there, back) =
         if decimals > 0 { (BinaryOp::Mul, BinaryOp::Div) } else { (BinaryOp::Div, BinaryOp::Mul) };
-    super::computed_wide(x, |x| {
+    let rounded = move |x: &Tensor| {
         let limit = if x.dtype() == DType::F32 { f32::MAX_10_EXP } else { f64::MAX_10_EXP };
         let power = 10f64.powi(decimals.saturating_abs().min(limit));
         let scaled = binary(there, x, power)?;
         // A value that overflows when scaled has no such decimal place.
-        select(
-            &unary(UnaryOp::IsInfinite, &scaled)?,
-            x,
-            &binary(back, &unary(UnaryOp::Round, &scaled)?, power)?,
-        )
-    })
+        let overflows = binary(BinaryOp::Eq, &unary(UnaryOp::Abs, &scaled)?, f64::INFINITY)?;
+        select(&overflows, x, &binary(back, &unary(UnaryOp::Round, &scaled)?, power)?)
+    };
+    crate::transforms::map_at_once(x, move |x| super::computed_wide(x, rounded))
 }
 
 fn round_integers(x: &Tensor, places: u32) -> Result<Tensor> {

@@ -1,9 +1,9 @@
 //! Repeating, rolling and padding.
 
 use super::{
-    Operand, Over, Scan, add, binary, binary_reversed, broadcast_to, cast, clip, concat, copy, fitted,
-    gathered, inverse_order, iota, minimum, narrowed, permuted, reduce, reshaped, scan, scatter_into, sum,
-    with_spans, zeros,
+    Operand, Over, Scan, add, as_indices, binary, binary_reversed, broadcast_to, cast, clip, concat, copy,
+    fitted, gathered, inverse_order, iota, minimum, narrowed, permuted, reduce, reshaped, scan, scatter_into,
+    sum, with_spans, zeros,
 };
 use crate::Tensor;
 use crate::memory_order::MemoryOrder;
@@ -12,6 +12,9 @@ use corten_base::{BinaryOp, DType, Dims, Kind, ReduceOp, Result, Scalar, Span, e
 use std::ops::Range;
 
 const LONG_AXIS: usize = 128;
+
+/// So many planes repay listing the source of each place in one.
+const MANY_PLANES: usize = 8;
 
 /// Whether an axis is repeated as a whole, or element by element.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -155,19 +158,41 @@ pub fn pad(x: &Tensor, widths: &[[i64; 2]], padding: Padding) -> Result<Tensor> 
             let (shape, spans): (Dims, _) = order.iter().map(|&axis| (shape[axis], spans[axis])).unzip();
             permuted(&framed(&permuted(&kept, &order)?, &shape, spans)?, &inverse_order(&order))
         }
-        _ => (0..x.rank()).filter(|&axis| shape[axis] > spans[axis].len).try_fold(kept, |x, axis| {
-            ensure!(spans[axis].len > 0, "pad", "axis {axis} is empty, so only a constant can pad it");
-            let Span { start, len, .. } = spans[axis];
-            let copies = |own: Range<usize>| {
-                gathered("pad", &x, axis, &[x.beside(|| sources(padding, spans[axis], own))?])
-            };
-            // Positions cost more than a copy does, so a long axis has them only for its margins.
-            match len {
-                ..LONG_AXIS => copies(0..shape[axis]),
-                _ => concat(&[copies(0..start)?, x.clone(), copies(start + len..shape[axis])?], axis as i64),
-            }
-        }),
+        _ => padded_with_copies(kept, &shape, &spans, padding),
     }
+}
+
+/// The spans say where `x` lies in the result.
+fn padded_with_copies(x: Tensor, shape: &[usize], spans: &[Span], padding: Padding) -> Result<Tensor> {
+    let axes: Dims = (0..x.rank()).filter(|&axis| shape[axis] > spans[axis].len).collect();
+    for &axis in &axes {
+        ensure!(spans[axis].len > 0, "pad", "axis {axis} is empty, so only a constant can pad it");
+    }
+    let positions = |axis: usize, own: Range<usize>| x.beside(|| sources(padding, spans[axis], own));
+    if shape[..axes[0]].iter().product::<usize>() >= MANY_PLANES
+        && axes.len() > 1
+        && x.layout().is_contiguous()
+    {
+        let (first, last) = (axes[0], axes[axes.len() - 1]);
+        let along = |axis: usize| {
+            reshaped(&positions(axis, 0..shape[axis])?, &join(&[&[shape[axis]], &vec![1; last - axis]]))
+        };
+        return gathered(
+            "pad",
+            &x,
+            first,
+            &as_indices("pad", &(first..=last).map(along).collect::<Result<Vec<_>>>()?)?,
+        );
+    }
+    axes.iter().try_fold(x.clone(), |x, &axis| {
+        let (Span { start, len, .. }, copies) =
+            (spans[axis], |own| gathered("pad", &x, axis, &[positions(axis, own)?]));
+        // Positions cost more than a copy does, so a long axis has them only for its margins.
+        match len {
+            ..LONG_AXIS => copies(0..shape[axis]),
+            _ => concat(&[copies(0..start)?, x.clone(), copies(start + len..shape[axis])?], axis as i64),
+        }
+    })
 }
 
 /// For each of some positions, the position within `original` that it copies.

@@ -2,7 +2,7 @@
 
 use super::{Action, Kernel, Program, Source, Staged, Step};
 use corten_base::shape::Tuple;
-use corten_base::{Epilogue, Finish, Primitive, Term, ViewOp};
+use corten_base::{Epilogue, Finish, Primitive, Ramp, Term, ViewOp};
 use std::fmt::{Display, Formatter, Result};
 
 impl Display for Staged {
@@ -163,11 +163,16 @@ fn settings(primitive: &Primitive) -> String {
         Convolution(op) if op.wanted != Term::Output => {
             format!(", gradient of the {:?}", op.wanted).to_lowercase()
         }
+        Iota { ramp: Ramp::Whole([first, step]), .. } if [*first, *step] != [0, 1] => {
+            format!(", from {first} by {step}")
+        }
+        Iota { ramp: Ramp::Real([first, step]), .. } => format!(", from {first} by {step}"),
         Random { law, .. } => format!(", {law:?}").to_lowercase(),
         Softmax { log: true } => ", logarithm".into(),
         Unpool(_)
         | BatchNormGradients { .. }
         | NormalizeGradients { .. }
+        | AttentionGradients(_)
         | RunningProductGradient
         | RecurrenceGradients(_) => ", gradient".into(),
         Moments => ", moments".into(),

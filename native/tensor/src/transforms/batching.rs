@@ -89,6 +89,7 @@ impl Batch<'_> {
             | BatchNorm { .. }
             | BatchNormGradients { .. }
             | NormalizeGradients { .. }
+            | AttentionGradients(_)
             | Resample { .. }
             | Recurrence(_)
             | RecurrenceGradients(_) => return twin(),

@@ -4,6 +4,7 @@ mod batch_norm;
 mod common;
 mod complex;
 mod control;
+mod creation;
 mod decoders;
 mod epilogues;
 mod events;

@@ -2,7 +2,7 @@
 
 use crate::common::*;
 use corten::ops::{self, Attention, Epilogue};
-use corten::{BinaryOp, DType, UnaryOp};
+use corten::{BinaryOp, DType, Tensor, UnaryOp};
 use proptest::prelude::*;
 
 fn product(a: &[f64], b: &[f64], (m, k, n): (usize, usize, usize)) -> Vec<f64> {
@@ -17,6 +17,65 @@ fn check_matmul(batch: usize, (m, k, n): (usize, usize, usize), dtype: DType, ho
     let (a, b) = (arranged(1, &[batch, m, k], dtype, how[0]), arranged(2, &[batch, k, n], dtype, how[1]));
     let expected = product(&values(&a), &values(&b), (m, k, n));
     on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, k as f64));
+}
+
+fn check_attention_gradients(
+    [batch, key_heads, group]: [usize; 3],
+    [queries, keys, depth, width]: [usize; 4],
+    dtype: DType,
+    [causal, masked, packed]: [bool; 3],
+    how: Arrangement,
+) {
+    let (keys, lengths) = (if packed { queries } else { keys }, [queries / 3, 0, queries - queries / 3]);
+    let sizes = [[group, queries, depth], [1, keys, depth], [1, keys, width], [group, queries, width]];
+    let terms = [0, 1, 2, 3].map(|at| {
+        arranged(at as u64, &[batch, key_heads * sizes[at][0], sizes[at][1], sizes[at][2]], dtype, how)
+    });
+    let is_kept = ops::binary(BinaryOp::Gt, &random(4, &[queries, keys], DType::F32), -1).unwrap();
+    let mask = match masked {
+        true => ops::select(&is_kept, &random(5, &[keys], DType::F32), f32::NEG_INFINITY).unwrap(),
+        false => ops::zeros(&[keys], DType::F32).unwrap(),
+    };
+    let pull = |terms: &[Tensor], wanted: &[usize]| {
+        let attend = |x: Vec<Tensor>| {
+            let (mask, sequence_lengths) =
+                ((masked || wanted.contains(&3)).then_some(&x[3]), packed.then_some(&lengths[..]));
+            Ok(vec![ops::attention(
+                &x[0],
+                &x[1],
+                &x[2],
+                Attention { mask, causal, sequence_lengths, ..Default::default() },
+            )?])
+        };
+        let inputs = [&terms[..3], std::slice::from_ref(&mask)].concat();
+        let pulled = corten::transforms::vjp(attend, &inputs, wanted)?.1.apply(&[Some(terms[3].clone())])?;
+        ops::concat(
+            &pulled[..3].iter().map(|own| ops::reshape(own, &[-1])).collect::<corten::Result<Vec<_>>>()?,
+            0,
+        )
+    };
+    // With the mask's gradient too, they come from the rules of the separate operations.
+    let wide = terms.each_ref().map(|x| ops::cast(x, DType::F64).unwrap());
+    let expected = values(&pull(&wide, &[0, 1, 2, 3]).unwrap());
+    on_every_isa(|| pull(&terms, &[0, 1, 2]), |result| assert_close(result, &expected, 64.0));
+}
+
+#[test]
+fn the_gradients_of_few_long_heads_are_summed_in_slabs() {
+    check_attention_gradients(
+        [2, 1, 2],
+        [420, 70, 5, 3],
+        DType::F32,
+        [false, true, false],
+        Arrangement::Dense,
+    );
+    check_attention_gradients(
+        [1, 1, 4],
+        [400, 400, 3, 4],
+        DType::F32,
+        [true, false, true],
+        Arrangement::Dense,
+    );
 }
 
 proptest! {
@@ -78,6 +137,17 @@ proptest! {
         let options =
             Attention { scale: None, mask: masked.then_some(&mask), causal, sequence_lengths: packed.then_some(&lengths), reach: None };
         on_every_isa(|| ops::attention(&q, &k, &v, options), |result| assert_close(result, &expected, 8.0));
+    }
+
+    #[test]
+    fn gradients_of_attention(sizes in [size(120), size(150), size(40), size(40)], group in 1..3usize, flags: [bool; 3], how in arrangement(),
+                              dtype in prop::sample::select(&[DType::F32, DType::F32, DType::F64, DType::BF16])) {
+        check_attention_gradients([2, 2, group], sizes, dtype, flags, how);
+    }
+
+    #[test]
+    fn many_points_by_a_small_matrix(m in 256..1200usize, k in 1..5usize, n in 2..5usize, dtype in float(), how in [arrangement(), arrangement()]) {
+        check_matmul(1, (m, k, n), dtype, how);
     }
 }
 

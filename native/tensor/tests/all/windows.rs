@@ -125,6 +125,12 @@ proptest! {
     }
 
     #[test]
+    fn few_filters_without_a_stride(mut axes in axes(), counts in (1..7usize, 1..3usize, size(9), size(11)), how in arrangement()) {
+        axes.iter_mut().for_each(|axis| (axis.stride, axis.len) = (1, axis.len + 6));
+        check_convolution(&axes, counts.into(), DType::F32, how);
+    }
+
+    #[test]
     fn small_planes(axes in prop_oneof![prop::collection::vec(axis(7), 1..3), prop::collection::vec(axis(3), 3)],
                     counts in (4..40usize, 1..3usize, size(9), size(12)), dtype in float(), how in arrangement()) {
         check_convolution(&axes, counts.into(), dtype, how);
@@ -321,6 +327,29 @@ fn windows_read_in_place_past_each_block_size() {
         let axis = Axis { len, size: 7, stride: 1, dilation: 2, padding: [6, 3] };
         check_convolution(&[axis], [1, groups, channels, 24], DType::F32, Arrangement::ChannelsLast);
     }
+}
+
+#[test]
+fn few_filters_in_several_bands() {
+    check_convolution(
+        &[three_wide(70, [1, 1]), three_wide(41, [2, 1])],
+        [2, 1, 3, 5],
+        DType::F32,
+        Arrangement::Dense,
+    );
+    check_convolution(
+        &[three_wide(9, [1, 0]), three_wide(20, [1, 1]), three_wide(18, [1, 1])],
+        [1, 1, 2, 3],
+        DType::F32,
+        Arrangement::Dense,
+    );
+}
+
+#[test]
+fn deep_windows_on_planes_become_pixels() {
+    let five = |len, stride| Axis { size: 5, stride, ..three_wide(len, [2, 1]) };
+    check_convolution(&[five(14, 1), three_wide(15, [1, 1])], [3, 1, 33, 34], DType::F32, Arrangement::Dense);
+    check_convolution(&[five(17, 2), five(16, 2)], [1, 1, 17, 33], DType::F64, Arrangement::Transposed);
 }
 
 #[test]

@@ -18,6 +18,10 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
         return Ok(());
     }
     let (count, len, work) = (indices.count(), piece.size(), piece.size() + 8);
+    if let Some(runs) = kept.as_deref().filter(|_| piece.is_contiguous()).and_then(|all| long_runs(all, len))
+    {
+        return with_bits!(source.dtype, T => copy_stretches::<T>(source.storage(), &outer, runs, output.values()));
+    }
     if let Some(offsets) = kept.as_deref().filter(|_| len == 1 && count <= BLOCK) {
         return with_bits!(source.dtype, T => pick_columns::<T>(source.storage(), &outer.coalesced(), offsets, output.values()));
     }
@@ -46,6 +50,42 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
             }
             Ok(())
         })
+    })
+}
+
+/// Elements that follow each other in a row of the source and in one of the results.
+struct Run {
+    source: isize,
+    target: usize,
+    len: usize,
+}
+
+/// The runs of neighbouring pieces, if most lie in long ones, as in padding or in a range of columns.
+fn long_runs(offsets: &[isize], piece: usize) -> Option<Vec<Run>> {
+    let (runs, mut end) = (|| offsets.chunk_by(|&offset, &next| offset + piece as isize == next), 0);
+    let run = |own: &[isize]| {
+        end += own.len() * piece;
+        Run { source: own[0], target: end - own.len() * piece, len: own.len() * piece }
+    };
+    (offsets.len() >= 16 && runs().nth(offsets.len() / 4).is_none()).then(|| runs().map(run).collect())
+}
+
+/// The same runs of every row. Those of one element come last, which keeps the branches easy to foresee.
+fn copy_stretches<T: Element>(storage: &[T], rows: &Layout, runs: Vec<Run>, results: &mut [T]) -> Result<()> {
+    let ((singles, runs), rows): ((Vec<_>, Vec<_>), _) =
+        (runs.into_iter().partition(|run| run.len == 1), rows.coalesced());
+    let (len, size) = (results.len() / rows.size(), results.len());
+    threads::for_chunks(results, threads::items_per_task(rows.size(), len) * len, size, |start, chunk| {
+        for_each_run(&rows, start / len, chunk.len() / len, |done, count, first, pitch| {
+            for (row, results) in (0..count as isize).zip(chunk[done * len..].chunks_exact_mut(len)) {
+                let at = |run: &Run| first.wrapping_add_signed(row * pitch + run.source);
+                runs.iter().for_each(|run| {
+                    results[run.target..][..run.len].copy_from_slice(&storage[at(run)..][..run.len])
+                });
+                singles.iter().for_each(|run| results[run.target] = storage[at(run)]);
+            }
+        });
+        Ok(())
     })
 }
 

@@ -31,13 +31,15 @@ pub(crate) fn scatter(
 ) -> Result<()> {
     let (layout, dtype) = (Layout::row_major(output.shape), output.dtype);
     let indices = Indices::new("scatter", arrays, &layout, axis);
-    if indices.count() == updates.layout.size()
-        && updates.dtype == dtype
-        && indices.count() > BLOCK.max(indices.span)
-    {
+    if indices.count() == updates.layout.size() && updates.dtype == dtype && indices.count() > BLOCK {
         let is_light = fold == Some(ReduceOp::Sum) && indices.span < CROWD;
         let operands = (&indices, updates, target);
         match dtype {
+            // Integers need no look at all the indices first, so even one span does without a list of them.
+            DType::I64 if fold == Some(ReduceOp::Sum) && target == Target::Fresh => {
+                return update_apart(operands, output.values(), i64::wrapping_add);
+            }
+            _ if indices.count() <= indices.span => {}
             _ if fold.is_none() => {
                 return with_bits!(dtype, T => update_apart(operands, output.values(), |_, new: T| new));
             }

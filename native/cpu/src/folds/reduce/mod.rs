@@ -13,7 +13,7 @@ use crate::elementwise::{Fused, FusedReader};
 use crate::math::lanes::{RowFold, fold_each_row};
 use crate::math::number::Number;
 use crate::math::totals::{Inexact, Product, Squares, Sum};
-use crate::memory::Scratch;
+use crate::memory::{Buffer, Scratch};
 use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
@@ -190,6 +190,37 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
     if output.dtype == DType::Bool {
         return fold_truths(matches!(op, ReduceOp::Prod | ReduceOp::Min), input, sizes, output.values());
     }
+    if let Source::Stored(view) = input {
+        if matches!(view.dtype, DType::Bool | DType::U8)
+            && op == ReduceOp::Sum
+            && output.dtype.size() == 8
+            && output.dtype.kind() == Kind::Integer
+            && sizes.0 >= 64
+        {
+            return sum_bytes(View { dtype: DType::U8, ..view }, sizes, output.values());
+        }
+        // The runs of one result, such as a channel's planes, lie between the others'. They are folded as they lie.
+        if let (lines, 1) = (view.layout.coalesced(), sizes.1)
+            && let (&[kept, count, run @ (32..)], &[apart, pitch, 1]) = (lines.shape(), lines.strides())
+            && count * run == sizes.0
+            && pitch > apart
+        {
+            let (mut room, partial) = (Buffer::default(), Layout::row_major(&[count, kept]));
+            let (bytes, dtype) = (room.resize(count * kept, output.dtype.size())?, output.dtype);
+            fold_plainly(
+                op,
+                Source::Stored(view.with(&lines.select([1, 0, 2]))),
+                (run, 1),
+                &mut Output { bytes, dtype, shape: partial.shape() },
+            )?;
+            return fold_plainly(
+                op,
+                Source::Stored(View { bytes, dtype, layout: &partial, derived: None }),
+                (count, kept),
+                output,
+            );
+        }
+    }
     let how = match op {
         _ if output.dtype.kind() != Kind::Float || sizes.1 > 1 || sizes.0 >= LONG_ROW => None,
         ReduceOp::Sum => Some(RowFold::Sum),
@@ -206,6 +237,29 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
         let fold = fold!(identity, combine, same::<T>);
         output.write_as(|results| fold.middle_axis(&fold, input, sizes, results))
     })
+}
+
+/// Widening each byte to the result's type would take most of the time.
+fn sum_bytes(input: View, sizes: (usize, usize), results: &mut [i64]) -> Result<()> {
+    let along = |runs: &[u8], results: &mut [i64]| {
+        let len = runs.len() / results.len();
+        dispatch!(_simd => for (result, run) in results.iter_mut().zip(runs.chunks_exact(len)) {
+            // A run has at most a segment, so no chain has more than 64 terms.
+            let ((groups, rest), mut chains) = (run.as_chunks::<64>(), [0u16; 64]);
+            for group in groups {
+                prefetch_ahead(group);
+                chains.iter_mut().zip(group).for_each(|(chain, &byte)| *chain += u16::from(byte));
+            }
+            *result = (chains.map(u32::from).iter().sum::<u32>() + rest.iter().map(|&byte| u32::from(byte)).sum::<u32>()).into();
+        })
+    };
+    let across = |runs: &[u8], totals: &mut [i64]| {
+        dispatch!(_simd => for run in runs.chunks_exact(totals.len()) {
+            totals.iter_mut().zip(run).for_each(|(total, &byte)| *total += i64::from(byte));
+        })
+    };
+    let fold = Fold { identity: 0, settled: None, along: &along, across: &across };
+    fold.middle_axis(&fold!(0, i64::plus, same::<i64>), Source::Stored(input), sizes, results)
 }
 
 /// Whether all hold, or any. It reads no further than it must.

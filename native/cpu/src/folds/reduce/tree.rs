@@ -167,7 +167,12 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
                 totals.fill(self.identity);
                 let end = len.min(start + COLUMN_SEGMENT);
                 // Whole lines follow each other, and short ones are read together.
-                let together = if totals.len() == inner && inner < 128 { BLOCK / inner } else { 1 };
+                let together = match input {
+                    _ if totals.len() < inner => 1,
+                    Source::Stored(view) if view.layout.is_contiguous() => 4 * BLOCK / inner,
+                    _ if inner < 128 => BLOCK / inner,
+                    _ => 1,
+                };
                 for row in (start..end).step_by(together) {
                     let count = together.min(end - row) * totals.len();
                     (self.across)(reader.read((outer * len + row) * inner + column, count)?, totals);

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod cached;
+mod gradients;
 mod short;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
@@ -15,6 +16,7 @@ use crate::simd::Simd;
 use crate::simd::isa::Present;
 use crate::{Output, View, threads};
 use corten_base::{AttentionOp, DType, Element, Result};
+pub(crate) use gradients::gradients;
 use std::ops::Range;
 
 /// Queries that share one copy of the keys and values. No result depends on it.
@@ -53,16 +55,7 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) 
         let (queries, keys, values) = (queries.view(), keys.view(), values.view());
         let mask = inputs.get(3).map(|mask| mask.typed::<T>(|_| true)).transpose()?;
         let mask = mask.as_ref().map(|mask| mask.view());
-        let head_at = |index: usize| {
-            let key_index = index / (heads / key_heads);
-            Head::<T> {
-                op,
-                queries: Matrix::in_batch(queries, index),
-                keys: Matrix::in_batch(keys, key_index),
-                values: Matrix::in_batch(values, key_index),
-                mask: mask.map(|mask| Matrix::in_batch(mask, index)),
-            }
-        };
+        let head_at = |index: usize| Head::<T>::at(op, [queries, keys, values], mask, index);
         output.write_as(|results: &mut [T]| {
             if query_count == 1 && has_contiguous_rows(keys.layout) {
                 let sharing = heads / key_heads;
@@ -157,7 +150,24 @@ fn divide(op: &AttentionOp, [query_count, key_count]: [usize; 2], len: usize) ->
     parts
 }
 
-impl<T: Real> Head<'_, T> {
+impl<'a, T: Real> Head<'a, T> {
+    /// Heads are numbered through the batch.
+    fn at(
+        op: &'a AttentionOp,
+        [queries, keys, values]: [View<'a>; 3],
+        mask: Option<View<'a>>,
+        index: usize,
+    ) -> Self {
+        let key_index = index / (queries.shape()[1] / keys.shape()[1]);
+        Head {
+            op,
+            queries: Matrix::in_batch(queries, index),
+            keys: Matrix::in_batch(keys, key_index),
+            values: Matrix::in_batch(values, key_index),
+            mask: mask.map(|mask| Matrix::in_batch(mask, index)),
+        }
+    }
+
     /// How many of the part's keys a query may see.
     fn visible(&self, part: &Part, query: usize) -> usize {
         part.keys.len().saturating_sub(if self.op.causal { part.queries_end - 1 - query } else { 0 })

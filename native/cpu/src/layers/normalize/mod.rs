@@ -81,6 +81,7 @@ fn normalize_short_rows<T: Real>(
     }
     fold_each_row(RowFold::Squares, (if how.centered { results } else { all }, len), squares);
     let variance = |squares: T| squares.cast::<f64>() * share + how.epsilon;
+    let next_results = results.as_ptr_range().end;
     let any_doubt = dispatch!(simd => {
         let mut any_doubt = false;
         for (spread, (&squares, &mean)) in spreads.iter_mut().zip(squares.iter().zip(&*means)) {
@@ -88,6 +89,9 @@ fn normalize_short_rows<T: Real>(
             any_doubt |= is_doubtful_variance(variance(squares), mean);
         }
         map_short_rows(simd, rows, results, #[inline(always)] |x, row, column| {
+            // The next rows most likely follow these.
+            prefetch(all.as_ptr().wrapping_add(all.len() + row * len + column));
+            prefetch(next_results.wrapping_add(row * len + column));
             let mut values = (x - means[row]) * spreads[row];
             if let Some(scale) = how.scale {
                 values = values * Lanes::within(simd, &scale[column..]);

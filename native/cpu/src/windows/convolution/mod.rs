@@ -1,10 +1,11 @@
 //! Each of a convolution's three terms from the other two, as products with unfolded windows.
 
+mod shifted;
 mod small;
 
 use super::depthwise::{Depthwise, are_finite};
 use super::winograd::{Weight, planes as winograd};
-use super::{Sizes, Unfolding, abreast, share};
+use super::{Sizes, Unfolding, abreast, pixels, share};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::folds::reduce::sum_rows;
 use crate::gemm::{Epilogue, Features, Right, dot_rows, multiply_block, panel_width};
@@ -13,7 +14,8 @@ use crate::memory::Scratch;
 use crate::simd::isa::Present;
 use crate::threads::{self, Shared};
 use crate::{Output, View};
-use corten_base::{ConvolutionOp, Layout, Result, Slide, Term};
+use corten_base::{ConvolutionOp, Layout, Result, Slide, Span, Term};
+use shifted::Shifted;
 use std::ops::Range;
 
 /// Bytes of unfolded rows that a task aims to hold, well inside the L2 cache.
@@ -138,6 +140,12 @@ impl<'a> Problem<'a> {
         if winograd::convolve(self, input, Weight { view: weight, is_reversed: false }, epilogue, results)? {
             return Ok(());
         }
+        if let Some(shifted) = Shifted::of::<T>(self) {
+            return shifted.output(input, weight.dense()?.values(), epilogue, results);
+        }
+        if pixels::suits_planes(self) && pixels::convolve_planes(self, input, weight, epilogue, results)? {
+            return Ok(());
+        }
         let Problem { sizes, images, groups, channels, filters, .. } = self;
         let (weight, depth, width) = (weight.dense::<T>()?, self.depth(), panel_width::<T>(self.isa));
         let weight = Matrix::row_major(weight.values(), groups * filters, depth);
@@ -208,6 +216,36 @@ impl<'a> Problem<'a> {
             results,
         )? {
             return Ok(());
+        }
+        let shifted = Shifted::of::<T>(reversed);
+        let has_pixels = pixels::suits_planes(reversed)
+            && images * sizes.plane > 2 * CHUNK
+            && slides.iter().all(|slide| slide.stride == 1);
+        // These also multiply the zeros around the output.
+        if (shifted.is_some() || has_pixels)
+            && let weight = weight.dense::<T>()?
+            && are_finite(weight.values())
+        {
+            let (groups, backwards) =
+                (self.groups, Span { start: sizes.taps - 1, len: sizes.taps, step: -1 });
+            let spans =
+                [Span::range(0, groups), Span::range(0, channels), Span::range(0, filters), backwards];
+            let mirrored = Layout::row_major(&[groups, filters, channels, sizes.taps])
+                .select([0, 2, 1, 3])
+                .slice(&spans);
+            let weight = View::of(weight.values(), &mirrored);
+            if let Some(shifted) = shifted {
+                return shifted.output(output, weight.dense()?.values(), &Epilogue::NONE, results);
+            }
+            if pixels::convolve_planes(
+                reversed,
+                output,
+                weight.with(&mirrored.select(1..4)),
+                &Epilogue::NONE,
+                results,
+            )? {
+                return Ok(());
+            }
         }
         self.with_turned(weight, images > 1 || sizes.places > 2 * CHUNK, |weight| {
             self.fold_products(weight, output, results)
@@ -303,6 +341,11 @@ impl<'a> Problem<'a> {
             return Ok(());
         }
         if winograd::weight(self, [input, output], results)? {
+            return Ok(());
+        }
+        if let Some(shifted) = Shifted::of::<T>(self)
+            && shifted.weight(input, output, results)?
+        {
             return Ok(());
         }
         // The cotangent is the side that is transposed, so it should be the smaller.

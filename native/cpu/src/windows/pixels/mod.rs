@@ -9,11 +9,11 @@ pub(super) mod pooling;
 
 use super::convolution::Problem;
 use super::winograd::{self, Weight};
-use super::{FEWEST_CHANNELS, Sizes, copy_run, line_start, share, stops_of, vector_starts};
+use super::{FEWEST_CHANNELS, Sizes, copy_run, line_start, share, stops_of, turned, vector_starts};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::gemm::{Epilogue, Features, Packed, multiply_by_panels};
 use crate::math::number::Real;
-use crate::memory::{Form, Scratch};
+use crate::memory::{Derived, Form, Scratch};
 use crate::simd::Simd;
 use crate::{Output, View, threads};
 use corten_base::{ConvolutionOp, Result};
@@ -51,6 +51,34 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
             }
         })
     }))
+}
+
+/// Whether windows are so deep, and filters so many, that turning planes costs less than unfolding them.
+pub(super) fn suits_planes(problem: Problem) -> bool {
+    let Problem { sizes, groups, channels, filters, .. } = problem;
+    groups == 1
+        && sizes.taps > 1
+        && sizes.places >= 48
+        && channels >= FEWEST_CHANNELS
+        && filters >= 32
+        && problem.depth() >= 256
+}
+
+/// Returns whether it wrote the results.
+pub(super) fn convolve_planes<T: Real>(
+    problem: Problem,
+    input: &[T],
+    weight: View,
+    epilogue: &Epilogue<T>,
+    results: &mut [T],
+) -> Result<bool> {
+    // Each group of images wants the same panels.
+    let forms = Derived::default();
+    let weight = View { derived: weight.derived.or(Some(&forms)), ..weight };
+    let kernel = |own: Problem, pixels: &[T], results: &mut [T]| {
+        in_place::convolve(own, pixels, weight, &Epilogue::NONE, results)
+    };
+    turned::convolve(problem, input, &kernel, epilogue, results)
 }
 
 /// For each group, a matrix of taps and channels by filters.

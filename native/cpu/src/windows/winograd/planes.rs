@@ -1,69 +1,16 @@
-//! Images that lie as planes become pixels and back, a few at a time. That costs less than shuffling in every transform.
+//! Images that lie as planes. Turning them into pixels costs less than shuffling in every transform.
 
 use super::gradient::Sums;
 use super::methods::{Large, Method, Small};
 use super::{Weight, has_large_tiles, has_tiles, is_even};
-use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::Epilogue;
 use crate::math::number::Real;
-use crate::memory::Scratch;
-use crate::threads;
 use crate::windows::convolution::Problem;
+use crate::windows::turned::{self, as_pixels, groups};
 use corten_base::Result;
-use std::ops::Range;
 
 /// With fewer in an image, unfolding its windows is quicker.
 const FEWEST_TILES: usize = 16;
-
-/// The elements of the images that are turned together.
-const TOGETHER: usize = 1 << 18;
-
-/// Each group of images, as a problem of its own.
-fn groups(problem: Problem<'_>) -> impl Iterator<Item = (Range<usize>, Problem<'_>)> {
-    let each = (problem.channels * problem.sizes.plane).max(problem.filters * problem.sizes.places);
-    let count = problem.images.div_ceil(TOGETHER.div_ceil(each));
-    (0..count).map(move |group| {
-        let own = crate::windows::share(problem.images, count, group);
-        (own.clone(), Problem { images: own.len(), ..problem })
-    })
-}
-
-/// Gets each block of some results, with its first row and column.
-type Finish<'a, T> = &'a (dyn Fn([usize; 2], MatrixMut<T>) -> Result<()> + Sync);
-
-/// Transposes matrices of a size.
-fn turn<T: Real>(
-    source: &[T],
-    [rows, columns]: [usize; 2],
-    results: &mut [T],
-    finish: Finish<T>,
-) -> Result<()> {
-    // Sixteen planes at a time are read or written in order, and their pixels stay in the L2 cache meanwhile.
-    const BLOCK: usize = 1 << 14;
-    let (height, width) = if rows < columns {
-        ((BLOCK / rows).max(16) / 16 * 16, rows)
-    } else {
-        (columns, (BLOCK / columns).max(16) / 16 * 16)
-    };
-    let (down, across, target) =
-        (columns.div_ceil(height), rows.div_ceil(width), MatrixMut::new(results, rows));
-    threads::for_each(source.len() / (rows * columns) * down * across, 2 * source.len(), |task| {
-        let (image, top, left) = (task / across / down, task / across % down * height, task % across * width);
-        let (own_rows, own_columns) = (top..columns.min(top + height), left..rows.min(left + width));
-        let first = image * columns + top;
-        // SAFETY: each task has its own block.
-        let mut block = unsafe { target.share_block(first..first + own_rows.len(), own_columns.clone()) };
-        let whole = Matrix::row_major(&source[image * rows * columns..], rows, columns);
-        block.copy_from(whole.transposed().block(own_rows, own_columns));
-        finish([first, left], block)
-    })
-}
-
-fn as_pixels<T: Real>(all: &[T], images: &Range<usize>, size: [usize; 2]) -> Result<Scratch<T>> {
-    let own = &all[images.start * size[0] * size[1]..images.end * size[0] * size[1]];
-    let mut pixels = Scratch::new(own.len())?;
-    turn(own, size, &mut pixels, &|_, _| Ok(())).map(|()| pixels)
-}
 
 /// Returns whether it wrote the results.
 pub(in crate::windows) fn convolve<T: Real>(
@@ -73,29 +20,11 @@ pub(in crate::windows) fn convolve<T: Real>(
     epilogue: &Epilogue<T>,
     results: &mut [T],
 ) -> Result<bool> {
-    if !has_tiles::<Small>(problem, FEWEST_TILES) {
-        return Ok(false);
-    }
-    let Problem { sizes, channels, filters, .. } = problem;
-    for (images, own) in groups(problem) {
-        let results =
-            &mut results[images.start * filters * sizes.places..images.end * filters * sizes.places];
-        let mut pixels = Scratch::new(results.len())?;
-        if !super::convolve(
-            own,
-            &as_pixels(input, &images, [channels, sizes.plane])?,
-            weight,
-            &Epilogue::NONE,
-            &mut pixels,
-        )? {
-            return Ok(false);
-        }
-        let finish = |[row, column]: [usize; 2], block: MatrixMut<T>| {
-            epilogue.at(images.start * filters + row, column).finish_in_place(block)
-        };
-        turn(&pixels, [sizes.places, filters], results, &finish)?;
-    }
-    Ok(true)
+    let kernel = |own: Problem, pixels: &[T], results: &mut [T]| {
+        super::convolve(own, pixels, weight, &Epilogue::NONE, results)
+    };
+    Ok(has_tiles::<Small>(problem, FEWEST_TILES)
+        && turned::convolve(problem, input, &kernel, epilogue, results)?)
 }
 
 /// Returns whether it wrote the weight's gradient.

@@ -4,6 +4,7 @@
 //! of the two, and [`transpose`] gives the other. A fused primitive takes both from its twin.
 
 mod arrangement;
+mod attention;
 mod elementwise;
 mod factors;
 mod folds;
@@ -142,6 +143,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         (0..wanted.len()).map(|input| if wanted[input] { rule(input) } else { Ok(None) }).collect()
     };
     let pulled = match *at.primitive {
+        Attention(ref op) if attention::has_kernel(at.inputs, wanted) => attention::pull(op, at.inputs, g)?,
         Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, _) | Select(_) => {
             each(&|input| elementwise::scale(at, input, g, true))?
         }
@@ -227,6 +229,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         | BatchNorm { .. }
         | BatchNormGradients { .. }
         | NormalizeGradients { .. }
+        | AttentionGradients(_)
         | RunningProductGradient
         | RealFft { .. }
         | Resample { .. }
@@ -322,6 +325,7 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivative
         | BatchNorm { .. }
         | BatchNormGradients { .. }
         | NormalizeGradients { .. }
+        | AttentionGradients(_)
         | RunningProductGradient
         | RealFft { .. }
         | Resample { .. }

@@ -5,9 +5,7 @@ use crate::Tensor;
 use crate::apply::{Results, alone, apply};
 use crate::ops::{self, Over, OwnMoments, cast, narrowed, reshaped};
 use crate::transforms::reverse;
-use corten_base::{
-    AttentionOp, BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Reduction, Result, UnaryOp,
-};
+use corten_base::{BinaryOp, DType, Error, PoolOp, Primitive, ReduceOp, Reduction, Result, UnaryOp};
 use std::slice;
 
 /// For a primitive that is known to have a twin.
@@ -66,7 +64,8 @@ fn wide_results(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Option<Resu
         }
         Pool(ref op) => ops::pool_composite(op, x)?,
         Unpool(ref op) => unpool(op, inputs, &primitive.infer(inputs)?[0].shape)?,
-        Attention(ref op) => attention(op, inputs)?,
+        Attention(ref op) => super::attention::composite(op, inputs)?,
+        AttentionGradients(ref op) => return super::attention::gradients_composite(op, inputs).map(Some),
         RealFft { len, inverse } => ops::real_fft_composite(x, len as i64, inverse)?,
         Resample { axis } => ops::resample_composite(axis, inputs)?,
         Recurrence(gates) => return ops::recurrence_composite(gates, inputs).map(Some),
@@ -225,51 +224,4 @@ fn block_product(block: usize, inputs: &[&Tensor]) -> Result<Tensor> {
         (of(product).only_if(is_kept, 0.0) * &spread).0
     };
     (block..depth).step_by(block).try_fold(term(0)?, |sum, start| ops::add(&sum, &term(start)?))
-}
-
-fn attention(op: &AttentionOp, inputs: &[&Tensor]) -> Result<Tensor> {
-    let wide = inputs.iter().map(|x| cast(x, inputs[0].dtype().compute())).collect::<Result<Vec<_>>>()?;
-    let Some(lengths) = op.sequence_lengths.as_ref().filter(|lengths| !lengths.is_empty()) else {
-        return attend(op, &wide);
-    };
-    let (mut sequences, mut start) = (Vec::new(), 0);
-    for &len in lengths {
-        let mut own = wide.iter().map(|x| narrowed(x, 2, start, len)).collect::<Result<Vec<_>>>()?;
-        if let Some(mask) = own.get_mut(3) {
-            *mask = narrowed(mask, 3, start, len)?;
-        }
-        sequences.push(attend(op, &own)?);
-        start += len;
-    }
-    ops::concat(&sequences, 1)
-}
-
-/// Within one sequence.
-fn attend(op: &AttentionOp, inputs: &[Tensor]) -> Result<Tensor> {
-    let ([batch, heads, queries], keys) =
-        ([0, 1, 2].map(|axis| inputs[0].shape()[axis]), inputs[1].shape()[2]);
-    // The queries of all heads that share a key head make one matrix.
-    let key_heads = inputs[1].shape()[1];
-    let grouped =
-        |x: &Tensor| reshaped(x, &[batch, key_heads, heads / key_heads.max(1) * queries, x.shape()[3]]);
-    let scores = (of(&grouped(&inputs[0])?) * op.scale).dot(of(&inputs[1]).transposed()).0?;
-    let mut scores = inputs[3..]
-        .iter()
-        .try_fold(reshaped(&scores, &[batch, heads, queries, keys])?, |x, mask| ops::add(&x, mask))?;
-    if op.causal {
-        scores = ops::select(
-            &scores.beside(|| ops::tri(queries, keys, keys as i64 - queries as i64, DType::Bool))?,
-            &scores,
-            f64::NEG_INFINITY,
-        )?;
-    }
-    let weights = if inputs.len() > 3 || op.causal && queries > keys {
-        let sees_a_key =
-            &ops::any(&ops::binary(BinaryOp::Neq, &scores, f64::NEG_INFINITY)?, Over::axes(&[-1]).kept())?;
-        ops::select(sees_a_key, &ops::softmax(&ops::select(sees_a_key, &scores, 0)?, &[-1], false)?, 0)?
-    } else {
-        ops::softmax(&scores, &[-1], false)?
-    };
-    let mixed = ops::matmul(&grouped(&weights)?, &inputs[2])?;
-    ops::swap_axes(&reshaped(&mixed, &[batch, heads, queries, inputs[2].shape()[3]])?, 1, 2)
 }

@@ -1,0 +1,81 @@
+//! Ramps, triangles, margins and counts at sizes past their kernels' blocks, against plain loops.
+
+use crate::common::*;
+use corten::ops::{self, Index, Over, Padding};
+use corten::{BinaryOp, DType, ReduceOp, Tensor};
+
+#[test]
+fn a_long_ramp_has_every_step() {
+    for dtype in [DType::F32, DType::F64, DType::I32, DType::I64] {
+        let expected: Vec<f64> = (0..40_001).map(|at| f64::from(90_000 - 3 * at)).collect();
+        on_every_isa(
+            || ops::arange(90_000.into(), (-30_001).into(), (-3).into(), dtype),
+            |x| assert_eq!(values(x), expected),
+        );
+        on_every_isa(
+            || ops::linspace(90_000.0, -30_000.0, 40_001, true, dtype),
+            |x| assert_eq!(values(x), expected),
+        );
+    }
+    let expected: Vec<f64> = (0..50_000).map(|at| f64::from((f64::from(at) * 0.001 + 0.5) as f32)).collect();
+    on_every_isa(
+        || ops::arange(0.5.into(), 50.4995.into(), 0.001.into(), DType::F32),
+        |x| assert_eq!(values(x), expected),
+    );
+    assert_eq!(values(&ops::linspace(0.1, 0.7, 49, true, DType::F64).unwrap())[48], 0.7);
+}
+
+#[test]
+fn a_long_matrix_keeps_only_its_triangle() {
+    for (shape, offset, upper) in
+        [([2, 900, 10], -3, true), ([2, 10, 900], 4, false), ([2, 900, 10], 9, true)]
+    {
+        let x = random(1, &shape, DType::F32);
+        let is_kept = |at: usize| {
+            let diagonal = (at % shape[2]) as i64 - (at / shape[2] % shape[1]) as i64;
+            if upper { diagonal >= offset } else { diagonal <= offset }
+        };
+        let expected =
+            values(&x).into_iter().enumerate().map(|(at, value)| if is_kept(at) { value } else { 0.0 });
+        assert_eq!(values(&ops::triangle(&x, offset, upper).unwrap()), expected.collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn many_planes_get_the_margins_that_each_gets() {
+    let x = random(1, &[9, 5, 3, 40], DType::F32);
+    for padding in [Padding::Edge, Padding::Reflect, Padding::Symmetric, Padding::Wrap] {
+        let pad = |x: &Tensor| ops::pad(x, &[[2, 7], [0, 0], [1, 3]], padding);
+        let each = (0..9).flat_map(|at| values(&pad(&ops::get(&x, &[Index::At(at)]).unwrap()).unwrap()));
+        let expected: Vec<f64> = each.collect();
+        on_every_isa(|| pad(&x), |result| assert_eq!(values(result), expected));
+    }
+}
+
+#[test]
+fn bytes_and_truths_are_counted_exactly() {
+    let bytes = ops::cast(
+        &ops::add(&ops::mul(&random(1, &[70, 4200], DType::F32), 9).unwrap(), 240).unwrap(),
+        DType::U8,
+    )
+    .unwrap();
+    for x in [ops::binary(BinaryOp::Gt, &bytes, 230).unwrap(), bytes] {
+        let wide = ops::cast(&x, DType::F64).unwrap();
+        for over in [Over::ALL, Over::axes(&[0]), Over::axes(&[1])] {
+            let expected = values(&ops::sum(&wide, over).unwrap());
+            on_every_isa(|| ops::sum(&x, over), |sums| assert_eq!(values(sums), expected));
+        }
+    }
+}
+
+#[test]
+fn a_long_list_of_labels_is_tallied() {
+    let labels = ops::binary(BinaryOp::Mod, &ops::iota(5003).unwrap(), 5).unwrap();
+    let counts = ops::zeros(&[5], DType::I64).unwrap();
+    let mut tallied = counts.clone();
+    ops::set(&mut tallied, &[Index::Array(labels)], 1.into(), Some(ReduceOp::Sum)).unwrap();
+    assert_eq!(
+        [values(&counts), values(&tallied)],
+        [vec![0.0; 5], vec![1001.0, 1001.0, 1001.0, 1000.0, 1000.0]]
+    );
+}
