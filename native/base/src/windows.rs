@@ -41,6 +41,12 @@ impl Slide {
         first_from(0)..first_from(self.len as isize).min(self.places)
     }
 
+    /// From a window's first tap to its last.
+    #[inline]
+    pub fn reach(&self) -> usize {
+        (self.size - 1) * self.dilation
+    }
+
     /// The padding behind that the last window reaches. It is negative if elements are left over.
     pub fn after(&self) -> isize {
         self.position(self.places - 1, self.size - 1) + 1 - self.len as isize
@@ -48,7 +54,7 @@ impl Slide {
 
     /// For a stride of 1, the way of the mirrored window from the result back to the input.
     pub fn reversed(&self) -> Slide {
-        let before = ((self.size - 1) * self.dilation) as isize - self.before;
+        let before = self.reach() as isize - self.before;
         Slide { len: self.places, places: self.len, before, ..*self }
     }
 }

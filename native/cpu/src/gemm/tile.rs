@@ -11,7 +11,7 @@ pub(super) const ROWS: usize = 6;
 /// Vectors per tile row: 24 accumulators where there are 32 registers, and 12 where there are 16.
 #[inline(always)]
 pub(super) const fn vectors<S: Simd>() -> usize {
-    if S::BYTES == 64 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+    if S::HAS_32_REGISTERS { 4 } else { 2 }
 }
 
 pub(crate) fn panel_width<T: Real>(isa: Present) -> usize {

@@ -92,6 +92,11 @@ impl Present {
     }
 }
 
+/// For the instruction set whose vectors have so many bytes. The others have 16.
+pub(crate) const fn has_32_registers(bytes: usize) -> bool {
+    bytes == 64 || cfg!(target_arch = "aarch64")
+}
+
 /// Makes a closure `FnOnce` alone. Any other is called through a shim, which a large body is not inlined across.
 #[inline(always)]
 pub(crate) fn once<R, F: FnOnce() -> R>(closure: F) -> F {

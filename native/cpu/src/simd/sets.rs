@@ -1,5 +1,6 @@
 //! Instruction sets, and what they do beyond arithmetic, as plain code that each may replace.
 
+use super::isa::has_32_registers;
 use super::registers::{Vector, Words};
 use super::{F32s, Lane, Lanes};
 use crate::simd::tables::Table;
@@ -12,6 +13,8 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     type Words: Words<Self>;
 
     const BYTES: usize = size_of::<Self::Singles>();
+
+    const HAS_32_REGISTERS: bool = has_32_registers(Self::BYTES);
 
     /// Whether the hardware multiplies and adds in one step. Emulating that would be very slow.
     const FUSED: bool = true;

@@ -49,7 +49,7 @@ impl<'a> Depthwise<'a> {
             [down, across] => (down, across),
             _ => return None,
         };
-        let reach = |slide: Slide| (slide.size - 1) * slide.dilation / slide.stride;
+        let reach = |slide: Slide| slide.reach() / slide.stride;
         let (height, pitch) = (down.places + reach(down), across.places + reach(across));
         let padded = height
             .checked_mul(pitch)?

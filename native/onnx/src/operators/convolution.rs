@@ -134,9 +134,8 @@ impl Convolver {
     }
 
     pub fn run(&self, c: &Call, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-        let (mut axes, padded) =
-            (self.windows.over(x, Some(space(weight)?))?, self.takes_pads.then(|| c.ints(3)).transpose()?);
-        let x = &padded.map_or(Ok(x.clone()), |pads| with_pads(x, &pads, &mut axes))?;
+        let mut axes = self.windows.over(x, Some(space(weight)?))?;
+        let x = &if self.takes_pads { with_pads(x, &c.ints(3)?, &mut axes)? } else { x.clone() };
         let places = |(own, &len): (&Sliding, &usize)| {
             ((len as i64 + own.padding[0] + own.padding[1] - own.reach()).max(0) / own.stride + 1) as usize
         };
@@ -158,10 +157,15 @@ impl Convolver {
     }
 }
 
+/// Whether windows can take these widths of a Pad node for padding of their own.
+pub(crate) fn are_margins(widths: &[i64]) -> bool {
+    widths.iter().all(|width| (0..1 << 16).contains(width))
+}
+
 /// Zeros around the image are left to the windows. Cuts, and zeros along other axes, make a new image.
 fn with_pads(x: &Tensor, pads: &[i64], axes: &mut [Sliding]) -> Result<Tensor> {
     let widths = shapes::widths_of(x, pads, &Vec::from_iter(0..x.rank()))?;
-    if widths[..2] != [[0; 2]; 2] || !pads.iter().all(|width| (0..1 << 16).contains(width)) {
+    if widths[..2] != [[0; 2]; 2] || !are_margins(pads) {
         return shapes::padded(x, widths, ops::Padding::Constant(0.into()));
     }
     for (own, added) in axes.iter_mut().zip(&widths[2..]) {

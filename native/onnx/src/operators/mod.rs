@@ -36,6 +36,7 @@ use crate::graph::{Graph, Node, Values};
 use crate::{Port, Value};
 use build::Build;
 pub(crate) use call::Call;
+pub(crate) use convolution::are_margins;
 use corten::shape::Tuple;
 use corten::{Result, Tensor, ops};
 pub(crate) use indexing::scattered;

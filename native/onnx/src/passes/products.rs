@@ -2,6 +2,7 @@
 
 use super::editor::{Editor, copy, either, node};
 use crate::graph::{ABSENT, Attribute, Id, Node};
+use crate::operators::are_margins;
 use corten::{DType, Kind, Tensor};
 use std::sync::Arc;
 
@@ -46,8 +47,7 @@ pub(super) fn padded_convolution(editor: &mut Editor, own: &Node) -> Option<Node
     };
     let ([0, 0, before @ ..], [0, 0, after @ ..]) = widths.split_at(widths.len() / 2) else { return None };
     let (added, listed) = ([before, after].concat(), own.ints("pads"));
-    let fits = listed.is_none_or(|own| own.len() == added.len())
-        && added.iter().all(|width| (0..1 << 16).contains(width));
+    let fits = listed.is_none_or(|own| own.len() == added.len()) && are_margins(&added);
     fits.then_some(())?;
     let sums = added.iter().enumerate().map(|(at, width)| width + listed.map_or(0, |own| own[at])).collect();
     let mut fused = copy(own);

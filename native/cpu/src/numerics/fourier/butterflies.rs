@@ -3,7 +3,7 @@
 use super::point::Point;
 use super::rotations;
 use crate::simd::Simd;
-use crate::simd::isa::{Present, prefetch};
+use crate::simd::isa::{Present, has_32_registers, prefetch};
 use corten_base::Complex32;
 use num_complex::Complex64;
 use smallvec::SmallVec;
@@ -51,8 +51,7 @@ pub(super) struct Passes {
 
 /// None if one is too large. Eight points need 32 registers.
 fn factors_of(isa: Present, mut len: usize) -> Option<SmallVec<[usize; 8]>> {
-    let (mut factors, has_registers) =
-        (SmallVec::new(), isa.lanes::<f32>() == 16 || cfg!(target_arch = "aarch64"));
+    let (mut factors, has_registers) = (SmallVec::new(), has_32_registers(isa.lanes::<u8>()));
     while len.is_multiple_of(2) {
         let twos = len.trailing_zeros();
         let factor = if has_registers && twos >= 3 && twos != 4 { 8 } else { 1 << twos.min(2) };
@@ -214,7 +213,7 @@ impl Pass<'_> {
                 let own = [roots[apart * pace], roots[2 * apart * pace]];
                 butterflies!(5: 1 2 3 4, values => of_five(values, own))
             }
-            8 if const { S::BYTES == 64 || cfg!(target_arch = "aarch64") } => {
+            8 if const { S::HAS_32_REGISTERS } => {
                 butterflies!(8: 1 2 3 4 5 6 7, values => of_eight(values))
             }
             _ => unreachable!("{factor} is no small factor"),

@@ -1,11 +1,10 @@
 //! Many short transforms side by side. Each row is a lane, so no step but the first and the last moves values across lanes.
 
 use super::butterflies::{Awaited, Passes};
-use super::point::Point;
+use super::point::{Point, read_points};
 use super::{Job, Values, mirror};
 use crate::arrays::matrix::{Matrix, MatrixMut, turned};
 use crate::memory::Scratch;
-use crate::simd::isa::prefetch;
 use crate::simd::{F32s, Simd};
 use crate::{Output, View, threads};
 use bytemuck::cast_slice_mut;
@@ -87,18 +86,11 @@ fn read_parts(rows: Matrix<f32>, mut points: MatrixMut<f32>) -> *const u8 {
 }
 
 fn read_numbers(passes: &Passes, rows: Matrix<Complex32>, points: &mut [f32]) -> *const u8 {
-    /// Columns lie too far apart for the CPU to foresee them.
-    const AHEAD: usize = 12;
     if rows.has_contiguous_rows() {
         return read_parts(rows.parts(), MatrixMut::new(points, passes.isa.lanes::<f32>()));
     }
-    let columns = rows.transposed();
-    dispatch!(passes.isa, simd => for at in 0..columns.rows() {
-        prefetch(columns.address(at + AHEAD, 0));
-        prefetch(columns.address(at + AHEAD, columns.columns() - 1));
-        Point::of_numbers(simd, columns.row(at)).store(points, at);
-    });
-    columns.address(0, 0).cast()
+    read_points(passes.isa, rows.transposed(), points);
+    rows.address(0, 0).cast()
 }
 
 fn compute(passes: &Passes, job: Job, points: &mut [f32], mut awaited: Awaited) {

@@ -34,20 +34,26 @@ pub(crate) fn fft(inverse: bool, scale: f32, input: View, output: &mut Output) -
     let has_pairs = input.dtype != DType::C64 && input.width().is_multiple_of(2) && input.width() >= 32;
     let (values, len) =
         if has_pairs { (Values::Reals, input.width() / 2) } else { (Values::Complex, input.width()) };
-    run(Job { values, inverse, scale, turns: &[] }, len, input, output)
+    run(values, inverse, scale, len, input, output)
 }
 
 pub(crate) fn real_fft(len: usize, inverse: bool, input: View, output: &mut Output) -> Result<()> {
     let (values, scale) =
         if inverse { (Values::Spectrum, (len as f64).recip() as f32) } else { (Values::Reals, 1.0) };
-    run(Job { values, inverse, scale, turns: &[] }, len / 2, input, output)
+    run(values, inverse, scale, len / 2, input, output)
 }
 
-fn run(job: Job, len: usize, input: View, output: &mut Output) -> Result<()> {
+fn run(
+    values: Values,
+    inverse: bool,
+    scale: f32,
+    len: usize,
+    input: View,
+    output: &mut Output,
+) -> Result<()> {
     // The inverse transform of reals is the conjugate of the forward one.
-    let plan =
-        Plan::of(input, len, job.inverse && job.values != Values::Reals, job.values != Values::Complex)?;
-    let job = Job { turns: &plan.turns, ..job };
+    let plan = Plan::of(input, len, inverse && values != Values::Reals, values != Values::Complex)?;
+    let job = Job { values, inverse, scale, turns: &plan.turns };
     match &plan.way {
         Way::Lanewise(passes) => lanewise::transform(passes, job, input, output),
         Way::Rowwise(rowwise) => rowwise.transform(len, job, input, output),

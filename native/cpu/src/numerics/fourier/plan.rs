@@ -29,8 +29,7 @@ struct Key {
     len: usize,
     inverse: bool,
     of_pairs: bool,
-    /// How many rows can go side by side, and whether they lie so.
-    abreast: usize,
+    /// Whether the rows lie side by side.
     has_columns: bool,
 }
 
@@ -41,6 +40,8 @@ pub(super) enum Way {
 
 pub(super) struct Plan {
     key: Key,
+    /// From so many rows on, they go side by side.
+    fewest_abreast: usize,
     pub way: Way,
     /// For [`super::point::Point::untangled`], up to the widest vector past the middle.
     pub turns: Vec<Complex32>,
@@ -50,23 +51,18 @@ impl Plan {
     /// For complex transforms of a length, which may be of pairs of reals.
     pub fn of(input: View, len: usize, inverse: bool, of_pairs: bool) -> Result<Arc<Plan>> {
         let (isa, can_choose) = (Present::current(), (SHORT + 1..=LONGEST_ABREAST).contains(&len));
-        let abreast =
-            if can_choose { isa.lanes::<f32>().min(input.layout.size() / input.width()) } else { 0 };
-        let key = Key {
-            isa,
-            len,
-            inverse,
-            of_pairs,
-            abreast,
-            has_columns: can_choose && has_columns(input.layout),
+        let abreast = isa.lanes::<f32>().min(input.layout.size() / input.width());
+        let key = Key { isa, len, inverse, of_pairs, has_columns: can_choose && has_columns(input.layout) };
+        let serves = |plan: &Arc<Plan>| {
+            plan.key == key && matches!(plan.way, Way::Lanewise(_)) == (abreast >= plan.fewest_abreast)
         };
         let mut plans = PLANS.lock();
-        if let Some(at) = plans.iter().position(|plan| plan.key == key) {
+        if let Some(at) = plans.iter().position(serves) {
             plans[..=at].rotate_right(1);
             return Ok(plans[0].clone());
         }
         drop(plans);
-        let (plan, mut values) = (Arc::new(Plan::new(key)?), 0);
+        let (plan, mut values) = (Arc::new(Plan::new(key, abreast)?), 0);
         let mut plans = PLANS.lock();
         plans.truncate(MOST_KEPT);
         plans.retain(|plan| {
@@ -78,19 +74,27 @@ impl Plan {
         Ok(plan)
     }
 
-    fn new(key @ Key { isa, len, inverse, abreast, .. }: Key) -> Result<Plan> {
+    fn new(key @ Key { isa, len, inverse, .. }: Key, abreast: usize) -> Result<Plan> {
         crate::memory::check_room(len as u128 * size_of::<Complex32>() as u128)?;
-        let is_lanewise = len <= SHORT
-            || Passes::cost(isa, len).is_some_and(|cost| {
+        let fewest_abreast = match Passes::cost(isa, len) {
+            _ if len <= SHORT => 0,
+            Some(cost) if len <= LONGEST_ABREAST => {
                 let missing_cache = if 8 * len * isa.lanes::<f32>() > 24 << 10 { 16 } else { 0 };
                 let moving = if key.has_columns { 0 } else { lanewise::MOVING + missing_cache };
-                cost + len * moving < abreast * Rowwise::cheapest(isa, len).0
-            });
-        let way = match is_lanewise {
+                (cost + len * moving) / Rowwise::cheapest(isa, len).0 + 1
+            }
+            _ => usize::MAX,
+        };
+        let way = match abreast >= fewest_abreast {
             true => Way::Lanewise(Passes::new(isa, len, inverse)),
             false => Way::Rowwise(Box::new(Rowwise::new(isa, len, inverse)?)),
         };
         let (sign, count) = (if inverse { 1.0 } else { -1.0 }, if key.of_pairs { len / 2 + 17 } else { 0 });
-        Ok(Plan { key, way, turns: rotations(count, Complex64::new(0.0, sign), sign * PI / len as f64) })
+        Ok(Plan {
+            key,
+            fewest_abreast,
+            way,
+            turns: rotations(count, Complex64::new(0.0, sign), sign * PI / len as f64),
+        })
     }
 }

@@ -1,10 +1,23 @@
 //! Complex vectors, as one vector of real parts and one of imaginary parts.
 
-use crate::arrays::matrix::store;
+use crate::arrays::matrix::{Matrix, store};
+use crate::simd::isa::{Present, prefetch};
 use crate::simd::{F32s, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::Complex32;
 use std::ops::{Add, Sub};
+
+/// Rows of a large matrix lie too far apart for the CPU to foresee them.
+pub(super) const AHEAD: usize = 12;
+
+/// Makes a point of each row, so that each column is a lane.
+pub(super) fn read_points(isa: Present, rows: Matrix<Complex32>, points: &mut [f32]) {
+    dispatch!(isa, simd => for at in 0..rows.rows() {
+        prefetch(rows.address(at + AHEAD, 0));
+        prefetch(rows.address(at + AHEAD, rows.columns() - 1));
+        Point::of_numbers(simd, rows.row(at)).store(points, at);
+    })
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Point<S: Simd> {

@@ -3,7 +3,7 @@
 //! Neighbouring columns are lanes in the first round, and neighbouring rows in the second, so values are transposed once.
 
 use super::butterflies::{Awaited, Passes};
-use super::point::Point;
+use super::point::{AHEAD, Point, read_points};
 use super::rotations;
 use crate::arrays::matrix::{Matrix, MatrixMut, turned};
 use crate::memory::Scratch;
@@ -17,9 +17,6 @@ use std::f64::consts::TAU;
 /// What a point costs in each round besides its passes, and a block besides its points.
 const MOVING: usize = 16;
 const STARTING: usize = 200;
-
-/// Rows of a large matrix lie too far apart for the CPU to foresee them.
-const AHEAD: usize = 12;
 
 pub(super) struct Split {
     down: Passes,
@@ -94,11 +91,7 @@ impl Split {
         let (shared, square) = (&middle, 2 * lanes * lanes);
         for_blocks(columns.div_ceil(lanes), &|block, points, awaited| {
             let own = values.block(0..rows, block * lanes..columns.min((block + 1) * lanes));
-            dispatch!(self.down.isa, simd => for row in 0..rows {
-                prefetch(own.address(row + AHEAD, 0));
-                prefetch(own.address(row + AHEAD, lanes - 1));
-                Point::of_numbers(simd, own.row(row)).store(points, row);
-            });
+            read_points(self.down.isa, own, points);
             self.down.run(points, awaited);
             // SAFETY: each block has its own points of every band of rows.
             let target =

@@ -34,19 +34,11 @@ const UNIT: usize = 32;
 /// The sums in registers are for so many filters, and for as many vectors or taps as fit.
 const FILTERS: usize = 4;
 
-const fn has_registers<S: Simd>() -> bool {
-    S::BYTES == 64 || cfg!(target_arch = "aarch64")
-}
-
 pub(super) struct Shifted<'a> {
     problem: Problem<'a>,
     /// The padded lengths of all axes but the first, and their product.
     spans: Dims,
     slice: usize,
-}
-
-fn reach(slide: &Slide) -> usize {
-    (slide.size - 1) * slide.dilation
 }
 
 /// The places of a band that stays in the cache.
@@ -69,17 +61,17 @@ impl<'a> Shifted<'a> {
             && problem.sizes.taps > 1
             && problem.depth() <= MOST_DEPTH
             && problem.sizes.places >= UNIT
-            && problem.slides.iter().all(|slide| slide.stride == 1 && reach(slide) <= 2 * slide.places);
+            && problem.slides.iter().all(|slide| slide.stride == 1 && slide.reach() <= 2 * slide.places);
         applies.then_some(())?;
         // The padding behind a line also serves before the next.
         let span = |slide: &Slide| {
-            slide.places + reach(slide)
-                - slide.before.min(slide.after()).clamp(0, reach(slide) as isize) as usize
+            slide.places + slide.reach()
+                - slide.before.min(slide.after()).clamp(0, slide.reach() as isize) as usize
         };
         let spans: Dims = inner.iter().map(span).collect();
         let slice = spans.iter().try_fold(1, |size: usize, &span| size.checked_mul(span))?;
         // Only the first axis is cut, so long slices would make a few huge bands.
-        let least_band = slice.saturating_mul(reach(first).max(1));
+        let least_band = slice.saturating_mul(first.reach().max(1));
         (least_band <= 8 * fitting(problem) && 2 * slice <= 3 * (problem.sizes.places / first.places))
             .then_some(Shifted { problem, spans, slice })
     }
@@ -100,8 +92,8 @@ impl<'a> Shifted<'a> {
     /// What one channel of such a band takes.
     fn held(&self, count: usize) -> usize {
         let slides = self.problem.slides;
-        (self.offset(slides.iter().map(reach)) + self.run(count))
-            .max((count + reach(&slides[0])) * self.slice)
+        (self.offset(slides.iter().map(Slide::reach)) + self.run(count))
+            .max((count + slides[0].reach()) * self.slice)
             .next_multiple_of(UNIT)
     }
 
@@ -122,7 +114,7 @@ impl<'a> Shifted<'a> {
     /// How many bands there are, if each should have about so many places.
     fn bands(&self, places: usize) -> usize {
         let (slides, fitting) = (self.problem.slides, fitting(self.problem));
-        slides[0].places.div_ceil((places.min(fitting) / self.slice).max(reach(&slides[0])).max(1))
+        slides[0].places.div_ceil((places.min(fitting) / self.slice).max(slides[0].reach()).max(1))
     }
 
     fn copying(
@@ -138,7 +130,7 @@ impl<'a> Shifted<'a> {
 
     fn padding(&self, band: &Range<usize>, pitch: usize) -> Result<Unfolding> {
         let slide = &self.problem.slides[0];
-        let first = plain(slide.len, band.len() + reach(slide), slide.before - band.start as isize);
+        let first = plain(slide.len, band.len() + slide.reach(), slide.before - band.start as isize);
         self.copying(first, |slide, span| plain(slide.len, span, slide.before), pitch)
     }
 
@@ -306,9 +298,9 @@ fn weigh<T: Real, S: Simd>(
     while column < len {
         let (values, target) = ((values, starts), (&mut sums, column));
         column += match (len - column) / lanes {
-            6.. if const { has_registers::<S>() } => tile::<T, S, 6>(simd, values, weights, target),
+            6.. if const { S::HAS_32_REGISTERS } => tile::<T, S, 6>(simd, values, weights, target),
             // Those that are left must be pairs.
-            3 | 5.. if const { !has_registers::<S>() } => tile::<T, S, 3>(simd, values, weights, target),
+            3 | 5.. if const { !S::HAS_32_REGISTERS } => tile::<T, S, 3>(simd, values, weights, target),
             _ => tile::<T, S, 2>(simd, values, weights, target),
         };
     }
@@ -384,7 +376,7 @@ fn correlate<T: Real, S: Simd>(
             }
         }
     }
-    if const { has_registers::<S>() } {
+    if const { S::HAS_32_REGISTERS } {
         in_tiles::<T, S, 6>(simd, values, rows, pieces, sums)
     } else {
         in_tiles::<T, S, 2>(simd, values, rows, pieces, sums)
