@@ -55,6 +55,17 @@ pub(crate) enum Form {
         side: usize,
         is_reversed: bool,
     },
+    /// An FFT's plan, and the number of rows at which its way changes. They belong to no buffer.
+    Fourier {
+        isa: Present,
+        inverse: bool,
+        of_pairs: bool,
+        is_lanewise: bool,
+    },
+    FewestAbreast {
+        isa: Present,
+        has_columns: bool,
+    },
 }
 
 /// A form of one view of the buffer.

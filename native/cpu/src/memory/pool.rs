@@ -119,7 +119,7 @@ pub fn release_one(len: usize) {
     take_cached(capacity_for(len.max(1)));
 }
 
-/// Returns packed weights and cached blocks to the system.
+/// Returns packed weights, FFT plans and cached blocks to the system.
 pub fn release_cache() {
     super::derived::evict_all();
     SHARED.lock().clear();
