@@ -124,11 +124,22 @@ fn last_axes(count: usize) -> Vec<i64> {
     (-(count as i64)..0).collect()
 }
 
+/// Whether the kernel is quick and accurate enough. It adds one by one: the CPU's a window's lines and then its columns,
+/// and a GPU's all its values.
+fn suits_kernel(op: &PoolOp, x: &Tensor) -> bool {
+    const MOST_TERMS: usize = 64;
+    let last = op.slides[op.slides.len() - 1];
+    if !x.place().is_cpu() || last.places == 1 {
+        return op.taps() <= MOST_TERMS;
+    }
+    // The CPU's also visits the windows that the stride skips.
+    let is_dense = op.is_max && last.stride <= 16 && last.places >= 16;
+    op.taps() / last.size <= MOST_TERMS && (last.size <= MOST_TERMS || is_dense)
+}
+
 fn pooled(x: &Tensor, is_max: bool, slides: Vec<Slide>) -> Result<Tensor> {
-    // The kernel adds a window's values one by one, and holds a row for each.
-    const MOST_TAPS: usize = 64;
     let op = PoolOp { is_max, slides };
-    if x.dtype().kind() == Kind::Float && op.taps() <= MOST_TAPS {
+    if x.dtype().kind() == Kind::Float && suits_kernel(&op, x) {
         if has_pixels(x, op.slides.len()) {
             pool_channels_last(op, x)
         } else {

@@ -34,6 +34,16 @@ fn axes() -> impl Strategy<Value = Vec<Axis>> {
     prop_oneof![vec(axis(700), 1), vec(axis(45), 2), vec(axis(45), 2), vec(axis(8), 3)]
 }
 
+/// Large windows, strides and long lines.
+fn wide_axes() -> impl Strategy<Value = Vec<Axis>> {
+    let wide = |longest: usize, largest: usize| {
+        (largest..=longest, 1..largest, prop_oneof![1..3usize, 3..13usize], 0..40i64).prop_map(
+            |(len, size, stride, padding)| Axis { len, size, stride, dilation: 1, padding: [padding; 2] },
+        )
+    };
+    prop_oneof![prop::collection::vec(wide(3000, 90), 1), prop::collection::vec(wide(40, 12), 2)]
+}
+
 fn list(axes: &[Axis], field: impl Fn(&Axis) -> i64) -> Vec<i64> {
     axes.iter().map(field).collect()
 }
@@ -187,7 +197,7 @@ proptest! {
     }
 
     #[test]
-    fn pooling(axes in axes(), batch in 1..4usize, own in size(40), is_max: bool, wide: bool, how in prop_oneof![arrangement(), Just(Arrangement::ChannelsLast)]) {
+    fn pooling((axes, own) in prop_oneof![(axes(), size(40)), (axes(), 1..5usize), (wide_axes(), 1..4usize)], batch in 1..4usize, is_max: bool, wide: bool, how in prop_oneof![arrangement(), Just(Arrangement::ChannelsLast)]) {
         let allowed = |axis: &Axis| Axis { dilation: 1, padding: [axis.padding[0].clamp(0, axis.size as i64 - 1); 2], ..*axis };
         let (axes, dtype) = (axes.iter().map(allowed).collect::<Vec<_>>(), if wide { DType::F64 } else { DType::F32 });
         prop_assume!(axes.iter().all(|axis| axis.places() > 0));

@@ -5,7 +5,6 @@
 
 mod depthwise;
 mod in_place;
-pub(super) mod pooling;
 
 use super::convolution::Problem;
 use super::winograd::{self, Weight};

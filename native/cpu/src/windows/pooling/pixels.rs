@@ -1,0 +1,97 @@
+//! Pooling with the channels innermost, which go through together.
+
+use super::combine_runs;
+use super::lines::Lines;
+use crate::math::number::Real;
+use crate::memory::Scratch;
+use crate::simd::{Lanes, Simd};
+use corten_base::{Element, Result};
+
+/// Where a window's pixels start within a line.
+#[inline(always)]
+fn pixels(
+    &Lines { last, channels, .. }: &Lines,
+    place: usize,
+) -> impl Iterator<Item = usize> + Clone + use<> {
+    (0..last.size)
+        .map(move |tap| last.position(place, tap) as usize)
+        .filter(move |&at| at < last.len)
+        .map(move |at| at * channels)
+}
+
+pub(super) fn pool<T: Real>(lines: &Lines, inputs: &[&[T]], results: &mut [T]) -> Result<()> {
+    let (&Lines { is_max, last, channels, .. }, share): (_, T) = (lines, lines.share.cast());
+    lines.pool(results, &|own, (_, chunk)| {
+        let merged = &mut Scratch::<T>::new(last.len * channels)?[..];
+        dispatch!(simd => for (results, line) in chunk.chunks_exact_mut(last.places * channels).zip(lines.from(own.start)) {
+            combine_runs(simd, (is_max, share), inputs[0], line.starts(), merged.len(), merged);
+            for place in 0..last.places {
+                combine_runs(simd, (is_max, T::ONE), merged, pixels(lines, place), channels, &mut results[place * channels..]);
+            }
+        });
+        Ok(())
+    })
+}
+
+pub(super) fn unpool<T: Real>(lines: &Lines, inputs: &[&[T]], results: &mut [T]) -> Result<()> {
+    let &Lines { last, channels, .. } = lines;
+    lines.unpool(results, &|own, (start, chunk)| {
+        let mut window = Vec::new();
+        dispatch!(simd => for (number, line) in own.clone().zip(lines.from(own.start)) {
+            for place in 0..last.places {
+                window.clear();
+                for start in line.starts() {
+                    window.extend(pixels(lines, place).map(|tap| start + tap));
+                }
+                spread(lines, simd, inputs, (number * last.places + place) * channels, &window, (start, chunk));
+            }
+        });
+        Ok(())
+    })
+}
+
+/// Shares a pixel's cotangent among those of its window that lie in a chunk of the results.
+#[inline(always)]
+fn spread<T: Real, S: Simd>(
+    lines: &Lines,
+    simd: S,
+    inputs: &[&[T]],
+    pixel: usize,
+    window: &[usize],
+    (start, chunk): (usize, &mut [T]),
+) {
+    let (lanes, share): (_, T) = (Lanes::<T, S>::LEN, lines.share.cast());
+    for channel in (0..lines.channels).step_by(lanes) {
+        let (len, at) = (lanes.min(lines.channels - channel), pixel + channel);
+        let (cotangents, mut maxima) = (Lanes::<T, S>::within(simd, &inputs[0][at..]), None);
+        let mut shares = cotangents * share;
+        if let [_, pooled, results] = *inputs {
+            let (largest, one) =
+                (Lanes::<T, S>::within(simd, &results[at..]), Lanes::<T, S>::splat(simd, T::ONE));
+            // Padding ties with a maximum of minus infinity, as it does in the other layouts.
+            let padding = Lanes::<T, S>::splat(
+                simd,
+                ((lines.of_outer.taps * lines.last.size - window.len()) as i32).cast(),
+            );
+            let mut count = padding.where_largest(Lanes::splat(simd, T::LOWEST), largest);
+            for &tap in window {
+                count = count + one.where_largest(Lanes::within(simd, &pooled[tap + channel..]), largest);
+            }
+            (shares, maxima) = (cotangents / count, Some((pooled, largest)));
+        }
+        for &tap in window {
+            let Some(target) =
+                chunk.get_mut((tap + channel).wrapping_sub(start)..).and_then(|rest| rest.get_mut(..len))
+            else {
+                continue;
+            };
+            let own = match maxima {
+                Some((pooled, largest)) => {
+                    shares.where_largest(Lanes::within(simd, &pooled[tap + channel..]), largest)
+                }
+                None => shares,
+            };
+            (Lanes::<T, S>::within(simd, target) + own).store_within(target);
+        }
+    }
+}
