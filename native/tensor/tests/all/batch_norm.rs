@@ -79,7 +79,8 @@ proptest! {
     }
 
     #[test]
-    fn kernels_agree(batch in 1..4usize, channels in size(9), places in prop_oneof![16..70usize, 16..2500usize], training: bool,
+    fn kernels_agree((batch, places) in prop_oneof![(1..4usize, 16..70usize), (1..4usize, 16..2500usize), (20..300usize, 2..16usize)],
+                     channels in size(9), training: bool,
                      wide: bool, in_columns: bool, how in arrangement()) {
         let dtype = if wide { DType::F64 } else { DType::F32 };
         let inputs = [arranged(1, &[batch, channels, places], dtype, how), random(2, &[channels], dtype), random(3, &[channels], dtype)];

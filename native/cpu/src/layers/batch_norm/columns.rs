@@ -1,4 +1,4 @@
-//! Channels that are columns, as those of pixels and of plain vectors are.
+//! Channels that are columns, as those of pixels and of plain vectors are, or a few neighbouring ones.
 
 use crate::elementwise::gain;
 use crate::math::number::Real;
@@ -35,9 +35,14 @@ impl Spread {
     }
 }
 
-/// Of at least one row, in one pass.
-pub(super) fn moments<T: Real>(x: &[T], [means, deviations]: [&mut [T]; 2]) -> Result<()> {
-    let columns = means.len();
+/// A few places would leave most lanes idle, but each column costs as much as some rows.
+pub(super) fn suit(shape: &[usize]) -> bool {
+    matches!(shape, [(1..), (1..), 1] | [(32..), (1..), (2..16)])
+}
+
+/// In one pass. Each channel has `places` columns.
+pub(super) fn moments<T: Real>(x: &[T], places: usize, [means, deviations]: [&mut [T]; 2]) -> Result<()> {
+    let columns = means.len() * places;
     let width = columns * WIDTH.div_ceil(columns);
     let blocks = x.len().div_ceil(width * DEPTH);
     let mut spreads = Scratch::<Spread>::zeroed(blocks * columns)?;
@@ -48,12 +53,13 @@ pub(super) fn moments<T: Real>(x: &[T], [means, deviations]: [&mut [T]; 2]) -> R
         absorb(wide, width, spreads)?;
         absorb(last, columns, spreads)
     })?;
-    for (column, (mean, deviation)) in means.iter_mut().zip(deviations).enumerate() {
-        let all = spreads[column..].iter().step_by(columns).copied().fold(Spread::default(), Spread::with);
+    for (channel, (mean, deviation)) in means.iter_mut().zip(deviations).enumerate() {
+        let own = spreads[channel * places..].chunks(columns).flat_map(|row| &row[..places]);
+        let all = own.copied().fold(Spread::default(), Spread::with);
         let mut moments = [all.mean, (all.squares / all.count).sqrt()];
         if is_doubtful_variance::<T>(all.squares / all.count, all.mean.cast()) {
-            moments =
-                mean_and_deviation(x[column..].iter().step_by(columns).copied(), x.len() / columns, true);
+            let values = x[channel * places..].chunks(columns).flat_map(|row| &row[..places]);
+            moments = mean_and_deviation(values.copied(), x.len() / columns * places, true);
         }
         [*mean, *deviation] = moments.map(|moment| moment.cast());
     }
@@ -90,23 +96,27 @@ fn absorb<T: Real>(rows: &[T], width: usize, spreads: &mut [Spread]) -> Result<(
 
 /// Writes the gradients of the input, the scales and the shifts.
 pub(super) fn gradients<T: Real>(
-    [x, g]: [&[T]; 2],
+    ([x, g], places): ([&[T]; 2], usize),
     [scales, means, deviations]: [&[T]; 3],
     epsilon: f64,
     [results, of_scales, of_shifts]: [&mut [T]; 3],
 ) -> Result<()> {
-    let (columns, half): (_, T) = (scales.len(), 0.5f32.cast());
+    let (channels, half): (_, T) = (scales.len(), 0.5f32.cast());
+    let columns = channels * places;
     let (width, count) =
-        (columns * WIDTH.div_ceil(columns).min(x.len() / columns), (x.len() / columns) as f64);
+        (columns * WIDTH.div_ceil(columns).min(x.len() / columns), (x.len() / channels) as f64);
     let abreast = |number: &dyn Fn(usize) -> T| {
         let mut all = Scratch::<T>::new(width)?;
-        (0..columns).for_each(|column| all[column] = number(column));
+        all[..columns]
+            .chunks_exact_mut(places)
+            .enumerate()
+            .for_each(|(channel, own)| own.fill(number(channel)));
         (columns..width).for_each(|at| all[at] = all[at - columns]);
         Ok::<_, corten_base::Error>(all)
     };
     // Halves are subtracted, which cannot overflow.
-    let half_means = abreast(&|column| means[column] * half)?;
-    let gains = abreast(&|column| (2.0 * gain(deviations[column], true, epsilon)).cast())?;
+    let half_means = abreast(&|channel| means[channel] * half)?;
+    let gains = abreast(&|channel| (2.0 * gain(deviations[channel], true, epsilon)).cast())?;
     let mut partial = Scratch::<T>::zeroed(x.len().div_ceil(width * DEPTH) * 2 * width)?;
     threads::for_chunks(&mut partial, 2 * width, 2 * x.len(), |start, own| {
         let (first, (products, sums)) = (start / 2 * DEPTH, own.split_at_mut(width));
@@ -128,10 +138,11 @@ pub(super) fn gradients<T: Real>(
                 .for_each(|(total, part)| *total += part.cast::<f64>());
         }
     }
+    (0..2 * channels).for_each(|at| totals[at] = totals[at * places..][..places].iter().sum());
     of_scales.iter_mut().chain(of_shifts).zip(&*totals).for_each(|(result, total)| *result = total.cast());
-    let slopes = abreast(&|column| (totals[column] / count).cast())?;
-    let centres = abreast(&|column| (totals[columns + column] / count).cast())?;
-    let factors = abreast(&|column| gains[column] * half * scales[column])?;
+    let slopes = abreast(&|channel| (totals[channel] / count).cast())?;
+    let centres = abreast(&|channel| (totals[channels + channel] / count).cast())?;
+    let factors = abreast(&|channel| gains[channel * places] * half * scales[channel])?;
     let per_task = threads::items_per_task(x.len() / width, 2 * width) * width;
     threads::for_chunks(results, per_task, 2 * x.len(), |start, chunk| {
         dispatch!(_simd => for (first, results) in (start..).step_by(width).zip(chunk.chunks_mut(width)) {

@@ -67,8 +67,8 @@ pub(crate) fn moments(input: View, outputs: &mut [Output]) -> Result<()> {
     with_real!(input.dtype, T => {
         let x = input.dense::<T>()?;
         let x = x.values();
-        if let ([means, deviations], [(1..), (1..), 1]) = (&mut *outputs, input.shape()) {
-            return columns::moments(x, [means.values(), deviations.values()]);
+        if let [means, deviations] = &mut *outputs && columns::suit(input.shape()) {
+            return columns::moments(x, input.shape()[2], [means.values(), deviations.values()]);
         }
         write_pairs(outputs, 2 * x.len(), |index| dispatch!(simd => of_channel(simd, channel(x, input.shape(), index))))
     })
@@ -114,9 +114,9 @@ pub(crate) fn gradients(epsilon: f64, inputs: &[View], outputs: &mut [Output]) -
     with_real!(whole[0].dtype, T => {
         let dense = all_dense::<T>(inputs)?;
         let [x, g, scales, means, deviations] = [0, 1, 2, 3, 4].map(|input| dense[input].values());
-        if let ([of_scales, of_shifts], [(1..), (1..), 1]) = (&mut *of_channels, shape) {
+        if let [of_scales, of_shifts] = &mut *of_channels && columns::suit(shape) {
             let results = [whole[0].values(), of_scales.values(), of_shifts.values()];
-            return columns::gradients([x, g], [scales, means, deviations], epsilon, results);
+            return columns::gradients(([x, g], shape[2]), [scales, means, deviations], epsilon, results);
         }
         let results = MatrixMut::new(whole[0].values::<T>(), shape[1] * shape[2]);
         write_pairs(of_channels, 4 * x.len(), |at| {
