@@ -4,15 +4,18 @@ use super::{Normalization, group_of, normalize_group};
 use crate::arrays::matrix::MatrixMut;
 use crate::arrays::rows::SHORT_ROW;
 use crate::folds::reduce::reduce;
-use crate::math::lanes::{self, RowFold, fold_each_row, map_short_rows};
+use crate::math::lanes::{RowFold, fold_each_row, map_short_rows};
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::simd::Lanes;
+use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
 use corten_base::{Element, Layout, ReduceOp, Result};
 
 /// The groups of rows whose terms are added one after another. Their number follows from the shape alone.
 const GROUPS: std::ops::RangeInclusive<usize> = 4..=32;
+
+/// Terms of a long row that are summed in their own type.
+const BLOCK: usize = 512;
 
 /// See [`corten_base::Primitive::NormalizeGradients`].
 pub(crate) fn gradients(centered: bool, epsilon: f64, inputs: &[View], outputs: &mut [Output]) -> Result<()> {
@@ -33,10 +36,11 @@ pub(crate) fn gradients(centered: bool, epsilon: f64, inputs: &[View], outputs: 
         threads::for_chunks(whole[0].values::<T>(), per_task, size.saturating_mul(6), |start, chunk| {
             // SAFETY: each task has its own row.
             let mut sums = unsafe { shared.share_block(start / per_task..start / per_task + 1, 0..2 * group) };
-            let mut room = Scratch::new(3 * group + 3 * group / len)?;
+            let (pull, spare): (Pull<T>, _) = if len < SHORT_ROW { (pull_short_rows, 3 * group) } else { (pull_long_rows, 0) };
+            let mut room = Scratch::new(spare + 3 * group / len)?;
             for (at, results) in (start..).step_by(group).zip(chunk.chunks_mut(group)) {
                 let operands = [&x[at..at + results.len()], &g[at..], &scales];
-                pull_group(&how, len, operands, results, sums.row(0), &mut room);
+                pull(&how, len, operands, results, sums.row(0), &mut room);
             }
             Ok(())
         })?;
@@ -48,7 +52,65 @@ pub(crate) fn gradients(centered: bool, epsilon: f64, inputs: &[View], outputs: 
 }
 
 /// Writes the array's gradient. `sums` gets each element's terms of the scale's gradient, then those of the shift's.
-fn pull_group<T: Real>(
+type Pull<T> = fn(&Normalization<&[T]>, usize, [&[T]; 3], &mut [T], &mut [T], &mut [T]);
+
+/// The normalized rows wait in the results, so that even a very long row needs no other room.
+fn pull_long_rows<T: Real>(
+    how: &Normalization<&[T]>,
+    len: usize,
+    [x, g, scales]: [&[T]; 3],
+    results: &mut [T],
+    sums: &mut [T],
+    room: &mut [T],
+) {
+    normalize_group(how, (x, len), results, room);
+    let (gains, (of_scales, of_shifts)) = (&room[2 * x.len() / len..], sums.split_at_mut(sums.len() / 2));
+    let (rows, share) = (results.chunks_exact_mut(len).zip(g.chunks(len)), (len as f64).recip());
+    dispatch!(simd => for (row, (y, g)) in rows.enumerate() {
+        let mut totals = [0.0; 2];
+        for start in (0..len).step_by(BLOCK) {
+            let own = start..len.min(start + BLOCK);
+            let (of_scales, of_shifts) = (&mut of_scales[row * len..][own.clone()], &mut of_shifts[row * len..][own.clone()]);
+            let [scaled, products] = add_terms(simd, [&g[own.clone()], &y[own.clone()], &scales[own]], of_scales, of_shifts);
+            totals = [totals[0] + scaled.cast::<f64>(), totals[1] + products.cast::<f64>()];
+        }
+        let centre: T = if how.centered { (totals[0] * share).cast() } else { T::ZERO };
+        let (slope, gain): (T, T) = ((totals[1] * share).cast(), gains[row]);
+        for (y, (&g, &scale)) in y.iter_mut().zip(g.iter().zip(scales)) {
+            *y = (g * scale - centre - *y * slope) * gain;
+        }
+    })
+}
+
+/// Adds the terms of the parameters' gradients, and returns the sums of `g × scales` and of that times `y`.
+#[inline(always)]
+fn add_terms<T: Real, S: Simd>(
+    simd: S,
+    [g, y, scales]: [&[T]; 3],
+    of_scales: &mut [T],
+    of_shifts: &mut [T],
+) -> [T; 2] {
+    let (lanes, mut sums) = (Lanes::<T, S>::LEN, [Lanes::<T, S>::splat(simd, T::ZERO); 2]);
+    macro_rules! add {
+        ($load:path, $store:ident, $range:expr) => {{
+            let [g, y, scale]: [Lanes<T, S>; 3] =
+                [$load(simd, &g[$range]), $load(simd, &y[$range]), $load(simd, &scales[$range])];
+            ($load(simd, &of_shifts[$range]) + g).$store(&mut of_shifts[$range]);
+            ($load(simd, &of_scales[$range]) + g * y).$store(&mut of_scales[$range]);
+            sums = [sums[0] + g * scale, sums[1] + g * y * scale];
+        }};
+    }
+    let whole = g.len() / lanes * lanes;
+    for at in (0..whole).step_by(lanes) {
+        add!(Lanes::<T, S>::from_slice, store_slice, at..at + lanes);
+    }
+    if whole < g.len() {
+        add!(Lanes::<T, S>::within, store_first, whole..);
+    }
+    [sums[0].reduce_sum(), sums[1].reduce_sum()]
+}
+
+fn pull_short_rows<T: Real>(
     how: &Normalization<&[T]>,
     len: usize,
     [x, g, scales]: [&[T]; 3],
@@ -94,11 +156,6 @@ fn spread<T: Real>(
 
 fn average<T: Real>((rows, len): (&[T], usize), means: &mut [T]) {
     let share = (len as f64).recip();
-    if len < SHORT_ROW {
-        fold_each_row(RowFold::Sum, (rows, len), means);
-        return means.iter_mut().for_each(|mean| *mean *= share.cast());
-    }
-    dispatch!(simd => for (mean, row) in means.iter_mut().zip(rows.chunks_exact(len)) {
-        *mean = (lanes::sum(simd, row) * share).cast();
-    })
+    fold_each_row(RowFold::Sum, (rows, len), means);
+    means.iter_mut().for_each(|mean| *mean *= share.cast());
 }
