@@ -79,6 +79,17 @@ pub(crate) fn real_fft_composite(rows: &Tensor, len: i64, inverse: bool) -> Resu
     cast(&fft(&concat(&[rows.clone(), mirror], -1)?, len, -1, true)?, DType::F32)
 }
 
+/// The adjoint of [`Primitive::RealFft`]. Each frequency but the first and the last also stands for its negative.
+pub(crate) fn real_fft_adjoint(g: &Tensor, len: usize, inverse: bool) -> Result<Tensor> {
+    let weight = |at: usize| {
+        let copies = if at == 0 || at == len / 2 { 1.0 } else { 2.0 };
+        (if inverse { copies / len as f64 } else { len as f64 / copies }) as f32
+    };
+    let weights = g.beside(|| cast(&Tensor::from_fn(&[len / 2 + 1], weight)?, DType::C64))?;
+    let other = Primitive::RealFft { len, inverse: !inverse };
+    if inverse { mul(&apply(&other, &[g])?, &weights) } else { apply(&other, &[&mul(g, &weights)?]) }
+}
+
 #[derive(Clone, Copy)]
 pub struct Stft<'a> {
     pub len: i64,

@@ -66,8 +66,8 @@ pub use elementwise::{
 };
 pub use epilogue::Epilogue;
 pub(crate) use epilogue::epilogue_composite;
-pub(crate) use fourier::real_fft_composite;
 pub use fourier::{Stft, fft, fft_over, irfft, rfft, stft};
+pub(crate) use fourier::{real_fft_adjoint, real_fft_composite};
 pub(crate) use gather::{
     as_indices, axis_positions, gathered, indices_along, merged_around, named, scatter_into,
 };

@@ -63,6 +63,22 @@ proptest! {
     }
 
     #[test]
+    fn gradients_of_real_transforms_are_their_adjoints(rows in 1..20usize, half in size(150), inverse: bool) {
+        let len = 2 * half as i64;
+        let transform = |x: &Tensor| match inverse {
+            true => ops::irfft(&ops::as_complex(x)?, len, -1),
+            false => ops::as_real(&ops::rfft(x, len, -1)?),
+        };
+        let x = random(1, &if inverse { vec![rows, half + 1, 2] } else { vec![rows, 2 * half] }, DType::F32);
+        let y = transform(&x).unwrap();
+        let g = random(2, y.shape(), DType::F32);
+        let pullback = corten::transforms::vjp(|all: Vec<Tensor>| Ok(vec![transform(&all[0])?]), std::slice::from_ref(&x), &[0]).unwrap().1;
+        let pulled = pullback.apply(&[Some(g.clone())]).unwrap().remove(0);
+        let dot = |a: &Tensor, b: &Tensor| values(a).iter().zip(values(b)).map(|(a, b)| a * b).sum::<f64>();
+        prop_assert!((dot(&y, &g) - dot(&x, &pulled)).abs() <= 1e-6 * (dot(&y, &y) * dot(&g, &g)).sqrt());
+    }
+
+    #[test]
     fn many_spectra_are_their_sums(rows in 8..40usize, len in prop_oneof![1..70usize, prop::sample::select(&[128usize, 202, 210, 400])],
                                    how in arrangement()) {
         let (x, n) = (arranged(1, &[rows, len], DType::F32, how), len as i64);

@@ -66,7 +66,8 @@ impl Saved {
             | Require(..)
             | Concat { .. }
             | SliceUpdate(_)
-            | Fft { .. } => Saved::Nothing,
+            | Fft { .. }
+            | RealFft { .. } => Saved::Nothing,
             Reduce { op: Reduction::Fold(ReduceOp::Sum) | Reduction::Mean { .. }, .. }
             | Scan { op: ReduceOp::Sum, .. } => Saved::Nothing,
             Binary(BinaryOp::Add | BinaryOp::Sub, _) => Saved::Nothing,
@@ -105,13 +106,9 @@ pub(super) fn unfused(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Resul
     use Primitive::*;
     match primitive {
         Linear(op) if op.epilogue.is_empty() && ops::suits_tensor_cores(op, inputs) => None,
-        Linear(_)
-        | Convolution(_)
-        | Sort { .. }
-        | Rope(_)
-        | MatMulTopK { .. }
-        | RealFft { .. }
-        | Resample { .. } => twins::try_compute(primitive, inputs),
+        Linear(_) | Convolution(_) | Sort { .. } | Rope(_) | MatMulTopK { .. } | Resample { .. } => {
+            twins::try_compute(primitive, inputs)
+        }
         _ => None,
     }
 }
@@ -176,6 +173,7 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
             vec![Some(folds::pull_running_product(&at.inputs[0], (axis, reverse), g)?)]
         }
         Fft { inverse, scale } => vec![Some(apply(&Fft { inverse: !inverse, scale }, &[g])?)],
+        RealFft { len, inverse } => vec![Some(ops::real_fft_adjoint(g, len, inverse)?)],
         MatMul => each(&|input| layers::pull_product(at.inputs, input, g).map(Some))?,
         // Any step but a bias is unfused before it gets here.
         Linear(_) => {
@@ -231,7 +229,6 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
         | NormalizeGradients { .. }
         | AttentionGradients(_)
         | RunningProductGradient
-        | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)
         | RecurrenceGradients(_)
@@ -284,9 +281,14 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivative
         )?,
         Require(..) => tangents[0].clone(),
         Bitcast(_) => regrouped(at).and_then(|_| linear())?,
-        View(_) | Move(_) | Cast(_) | Concat { .. } | SliceUpdate(_) | Gather { .. } | Fft { .. } => {
-            linear()?
-        }
+        View(_)
+        | Move(_)
+        | Cast(_)
+        | Concat { .. }
+        | SliceUpdate(_)
+        | Gather { .. }
+        | Fft { .. }
+        | RealFft { .. } => linear()?,
         Scatter { fold: None | Some(ReduceOp::Sum), .. }
         | Reduce { op: Reduction::Fold(ReduceOp::Sum) | Reduction::Mean { .. }, .. }
         | Scan { op: ReduceOp::Sum, .. } => linear()?,
@@ -327,7 +329,6 @@ pub(super) fn jvp(at: Applied, tangents: &[Option<Tensor>]) -> Result<Derivative
         | NormalizeGradients { .. }
         | AttentionGradients(_)
         | RunningProductGradient
-        | RealFft { .. }
         | Resample { .. }
         | Recurrence(_)
         | RecurrenceGradients(_)
