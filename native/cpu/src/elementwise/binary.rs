@@ -6,6 +6,7 @@ use crate::arrays::reader::{BLOCK, Reader};
 use crate::math::number::{Number, Ordered};
 use crate::math::scalar::{self, narrow, widen};
 use corten_base::{BinaryOp, Bool, Complex32 as c64, DType, Kind, Result, ensure};
+use num_traits::PrimInt;
 
 /// `dtype` is a compute type that the operation's dtype rule allows.
 #[inline(never)]
@@ -19,34 +20,23 @@ pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
             simple2 [u8, i32, i64, u64] |a, b| a.wrapping_sub(b),
         ),
         Div => {
-            kernel!(dtype, simple2 [f32, f64] |a, b| a / b, slow2 [c64] |a, b| narrow(widen(a) / widen(b)))
+            kernel!(dtype, simple2 [f32, f64] |a, b| a / b, simple2 [c64] |a, b| narrow(widen(a) / widen(b)))
         }
-        FloorDivide => {
-            kernel!(dtype,
-                slow2 [u8, u64] |a, b| a / b,
-                simple2 [i32] |a, b| floor_quotient(a, b),
-                slow2 [i64] |a, b| a.wrapping_div(b) - if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { 1 } else { 0 },
-            );
-        }
-        Mod => {
-            kernel!(dtype,
-                slow2 [u8, u64] |a, b| a % b,
-                simple2 [i32] |a, b| a.wrapping_sub(floor_quotient(a, b).wrapping_mul(b)),
-                slow2 [i64] |a, b| a.wrapping_rem(b) + if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { b } else { 0 },
-            );
-        }
-        Pow => kernel!(
-            dtype,
-            slow2[u8] | a,
-            b | a.wrapping_pow(b.into()),
-            slow2[i32] | a,
-            b | a.wrapping_pow(b as u32),
-            slow2[i64] | a,
-            b | scalar::integer_pow(a as u64, b as u64) as i64,
-            slow2[u64] | a,
-            b | scalar::integer_pow(a, b),
-            slow2[c64] | a,
-            b | narrow(widen(a).powc(widen(b))),
+        FloorDivide => kernel!(dtype,
+            slow2 [u8, u64] |a, b| a / b,
+            simple2 [i32] |a, b| floor_quotient(a.into(), b.into()) as i32,
+            guarded2 [i64] |a, b| (are_short(a, b), floor_quotient(a, b), move || long_division(a, b)[0]),
+        ),
+        Mod => kernel!(dtype,
+            slow2 [u8, u64] |a, b| a % b,
+            simple2 [i32] |a, b| a.wrapping_sub((floor_quotient(a.into(), b.into()) as i32).wrapping_mul(b)),
+            guarded2 [i64] |a, b| (are_short(a, b), a.wrapping_sub(floor_quotient(a, b).wrapping_mul(b)), move || long_division(a, b)[1]),
+        ),
+        Pow => kernel!(dtype,
+            slow2 [u8] |a, b| a.wrapping_pow(b.into()),
+            guarded2 [i32, i64] |a, b| (b < 4, low_power(a, b), move || scalar::integer_pow(a as u64, b as u64) as _),
+            slow2 [u64] |a, b| scalar::integer_pow(a, b),
+            slow2 [c64] |a, b| narrow(widen(a).powc(widen(b))),
         ),
         Maximum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.larger(b)),
         Minimum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.smaller(b)),
@@ -84,11 +74,35 @@ pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
         .unwrap_or_else(|| unreachable!("{} has no kernel for {dtype}", op.name()))
 }
 
-/// Through float64, where it is exact and has vector instructions.
 #[inline(always)]
-fn floor_quotient(a: i32, b: i32) -> i32 {
+fn are_short(a: i64, b: i64) -> bool {
+    (a.wrapping_add(1 << 50) | b.wrapping_add(1 << 50)) >> 51 == 0
+}
+
+/// Of short numbers, through float64, where it is exact and has vector instructions. A sum with the rounder has the
+/// integer in its last bits.
+#[inline(always)]
+fn floor_quotient(a: i64, b: i64) -> i64 {
     const ROUNDER: f64 = (3u64 << 51) as f64;
-    ((f64::from(a) / f64::from(b)).floor() + ROUNDER).to_bits() as i32
+    let [a, b] = [
+        f64::from_bits(ROUNDER.to_bits().wrapping_add_signed(a)) - ROUNDER,
+        f64::from_bits(ROUNDER.to_bits().wrapping_add_signed(b)) - ROUNDER,
+    ];
+    ((a / b).floor() + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
+}
+
+/// The floored quotient, and the remainder.
+fn long_division(a: i64, b: i64) -> [i64; 2] {
+    let (quotient, rest) = (a.wrapping_div(b), a.wrapping_rem(b));
+    if rest != 0 && (a ^ b) < 0 { [quotient - 1, rest + b] } else { [quotient, rest] }
+}
+
+/// For exponents from 0 to 3.
+#[inline(always)]
+fn low_power<T: Number + PrimInt>(base: T, exponent: T) -> T {
+    let one = T::one();
+    let odd = if exponent & one == one { base } else { one };
+    odd.times(if exponent > one { base.times(base) } else { one })
 }
 
 #[inline(always)]

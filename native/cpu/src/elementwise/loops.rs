@@ -20,6 +20,7 @@ pub(super) mod cost {
 
     pub const simple: Cost = Cost { work: 1, takes_float: false };
     pub const simple2: Cost = Cost { work: 1, takes_float: true };
+    pub const guarded2: Cost = Cost { work: 4, takes_float: false };
     pub const slow: Cost = Cost { work: 64, takes_float: false };
     pub const slow2: Cost = slow;
 }
@@ -55,6 +56,27 @@ pub(super) fn slow2<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8],
     let (left, right) = (cast_slice(inputs[0]), cast_slice(inputs[1]));
     for ((result, &a), &b) in cast_slice_mut(output).iter_mut().zip(left).zip(right) {
         *result = body(a, b);
+    }
+}
+
+/// The body gives whether its quick result holds, that result, and a slow way to the right one.
+#[inline(always)]
+pub(super) fn guarded2<A: Element, Slow: Fn() -> A>(
+    inputs: &[&[u8]],
+    output: &mut [u8],
+    body: impl Fn(A, A) -> (bool, A, Slow),
+) {
+    let (pairs, results) = (cast_slice(inputs[0]).iter().zip(cast_slice(inputs[1])), cast_slice_mut(output));
+    let all_hold = dispatch!(_simd => {
+        let mut all_hold = true;
+        for (result, (&a, &b)) in results.iter_mut().zip(pairs.clone()) {
+            let (holds, quick, _) = body(a, b);
+            (all_hold, *result) = (all_hold & holds, quick);
+        }
+        all_hold
+    });
+    if !all_hold {
+        results.iter_mut().zip(pairs).for_each(|(result, (&a, &b))| *result = body(a, b).2());
     }
 }
 

@@ -102,10 +102,18 @@ pub(crate) fn integer_pow(mut base: u64, mut exponent: u64) -> u64 {
     result
 }
 
+/// The squares cannot overflow in float64. An infinite part outweighs a NaN.
+#[inline(always)]
+pub(crate) fn magnitude(z: Complex32) -> f64 {
+    if z.re.is_infinite() | z.im.is_infinite() { f64::INFINITY } else { widen(z).norm_sqr().sqrt() }
+}
+
+#[inline(always)]
 pub(crate) fn widen(z: Complex32) -> Complex64 {
     Complex64::new(z.re.into(), z.im.into())
 }
 
+#[inline(always)]
 pub(crate) fn narrow(z: Complex64) -> Complex32 {
     Complex32::new(z.re as f32, z.im as f32)
 }

@@ -6,10 +6,6 @@ use crate::{Tensor, random};
 use corten_base::shape::{self, Tuple};
 use corten_base::{BinaryOp, Dims, Kind, Result, UnaryOp, ensure};
 
-fn is_positive(x: &Tensor) -> Result<Tensor> {
-    binary(BinaryOp::Gt, x, 0)
-}
-
 fn wide_at_once(
     x: &Tensor,
     function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
@@ -29,7 +25,10 @@ pub fn leaky_relu(x: &Tensor, slope: f64) -> Result<Tensor> {
 pub fn prelu(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
     let slopes =
         if slopes.size() == 1 { reshaped(slopes, &[])? } else { per_channel("prelu", slopes, x, 1)? };
-    at_once(&[x.clone(), slopes], |all| select(&is_positive(&all[0])?, &all[0], &mul(&all[0], &all[1])?))
+    if x.dtype().kind() == Kind::Float {
+        return binary(BinaryOp::LeakyRelu, x, &slopes);
+    }
+    select(&binary(BinaryOp::Gt, x, 0)?, x, &mul(x, &slopes)?)
 }
 
 /// `scale` times ELU.

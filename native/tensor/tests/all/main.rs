@@ -12,6 +12,7 @@ mod fourier;
 mod gradients;
 mod imports;
 mod indexing;
+mod integers;
 mod layouts;
 mod low_precision;
 mod numerics;
