@@ -277,8 +277,11 @@ impl<'a, T: Real> Epilogue<'a, T> {
     ) {
         let (lanes, mut terms) = (Lanes::<T, S>::LEN, [Lanes::splat(simd, T::ZERO); N]);
         let (count, mut feature) = (numbers[0].len(), self.row % numbers[0].len());
+        // The values of a lone feature make one row.
+        let [pitch, columns] =
+            if count == 1 && pitch == columns { [values.len(); 2] } else { [pitch, columns] };
         for row in values.chunks_exact_mut(pitch) {
-            if self.features == Features::Columns {
+            if self.features == Features::Columns && count > 1 {
                 for (at, values) in (self.column..).step_by(lanes).zip(row[..columns].chunks_mut(lanes)) {
                     for (term, all) in terms.iter_mut().zip(numbers) {
                         *term = Lanes::within(simd, &all[at..]);

@@ -68,6 +68,32 @@ pub(super) fn dot_pairs<T: Real>(
     })
 }
 
+/// Many products of a vector with the rows of a small matrix, both dense. Each pair names the vector first.
+pub(super) fn dot_rows_of_pairs<T: Real>(
+    [vectors, matrices]: [&[T]; 2],
+    [rows, depth]: [usize; 2],
+    pairs: Pairs,
+    results: &mut [T],
+) -> Result<()> {
+    let (count, work) = (results.len() / rows, rows * (depth + 32));
+    threads::for_chunks(results, threads::items_per_task(count, work) * rows, count * work, |start, chunk| {
+        for (index, results) in (start / rows..).zip(chunk.chunks_exact_mut(rows)) {
+            let [vector, matrix] = pairs(index);
+            dot_rows_apart(
+                &vectors[vector * depth..][..depth],
+                Matrix::row_major(&matrices[matrix * rows * depth..], rows, depth),
+                results,
+            );
+        }
+        Ok(())
+    })
+}
+
+#[inline(never)]
+fn dot_rows_apart<T: Real>(vector: &[T], matrix: Matrix<T>, results: &mut [T]) {
+    dispatch!(simd => dot_rows(simd, vector, matrix, results))
+}
+
 fn multiply<T: Real>(row: Matrix<T>, matrix: Matrix<T>, results: &mut [T]) -> Result<()> {
     let (depth, len) = (matrix.rows(), results.len());
     let mut copy = Scratch::new(if row.has_contiguous_rows() { 0 } else { depth })?;
@@ -88,13 +114,13 @@ fn multiply<T: Real>(row: Matrix<T>, matrix: Matrix<T>, results: &mut [T]) -> Re
             let block = matrix.block(0..depth, start..start + chunk.len());
             let lines = block.transposed();
             if lines.has_contiguous_rows() {
-                dispatch!(simd => dot_rows(simd, vector, lines, chunk));
+                dot_rows_apart(vector, lines, chunk);
                 return Ok(());
             }
             let mut copy = Scratch::new(depth)?;
             for (line, result) in chunk.chunks_exact_mut(1).enumerate() {
                 MatrixMut::new(&mut copy, depth).copy_from(lines.block(line..line + 1, 0..depth));
-                dispatch!(simd => dot_rows(simd, vector, Matrix::row_major(&copy, 1, depth), result));
+                dot_rows_apart(vector, Matrix::row_major(&copy, 1, depth), result);
             }
             Ok(())
         },

@@ -118,6 +118,16 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
             let (left, right) = (left.with(&own_left).dense::<T>()?, right.with(&own_right).dense::<T>()?);
             return abreast::multiply_rows(sizes, [left.values(), right.values()], results);
         }
+        if count > 1 && (rows == 1) != (columns == 1) && sizes.depth >= 16 && rows * columns * sizes.depth <= gemv::LONGEST_PAIR {
+            let rank = right.layout.rank();
+            let turned = right.layout.select((0..rank - 2).chain([rank - 1, rank - 2]));
+            let (vectors, matrices) = if rows == 1 { (left, right.with(&turned)) } else { (right, left) };
+            if matrices.layout.is_contiguous() && !is_costly_to_copy(left, right, results.len()) {
+                let (vectors, matrices) = (vectors.dense::<T>()?, matrices.dense::<T>()?);
+                let ordered = |index| if rows == 1 { pairs(index) } else { [pairs(index)[1], pairs(index)[0]] };
+                return gemv::dot_rows_of_pairs([vectors.values(), matrices.values()], [rows * columns, sizes.depth], &ordered, results);
+            }
+        }
         if sizes.are_small() && !is_costly_to_copy(left, right, results.len()) && (rows.min(columns) > 1 || count > 1 && (rows * columns > 1 || sizes.depth <= 4)) {
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
             return small::multiply(sizes, [left.values(), right.values()], pairs, results);

@@ -2,6 +2,7 @@
 
 use super::Pairs;
 use crate::math::number::Real;
+use crate::simd::isa::Present;
 use crate::simd::{Lanes, Simd};
 use crate::threads;
 use corten_base::Result;
@@ -18,7 +19,10 @@ impl Sizes {
         let area = self.depth.saturating_mul(self.columns);
         // A panel would be mostly padding, and serve few tiles. The depth is that of one pass.
         let is_narrow = (2..=32).contains(&self.rows) && (2..16).contains(&self.columns) && self.depth <= 256;
-        is_narrow || self.depth <= 64 && (area <= 32 || self.rows.saturating_mul(area) <= 1 << 14)
+        // The tile would have to copy operands and results that end within a vector.
+        let is_ragged = self.columns < 64 && !self.columns.is_multiple_of(Present::current().lanes::<f32>());
+        let most = if is_ragged { 1 << 17 } else { 1 << 14 };
+        is_narrow || self.depth <= 64 && (area <= 32 || self.rows.saturating_mul(area) <= most)
     }
 }
 
@@ -87,10 +91,24 @@ fn multiply_rows<T: Real, S: Simd, const ROWS: usize>(
     }
     for column in (0..columns.div_ceil(lanes)).rev().map(|vector| vector * lanes) {
         let mut sums = [Lanes::<T, S>::splat(simd, T::ZERO); ROWS];
-        for step in 0..depth {
-            let line = Lanes::within(simd, &right[step * columns + column..]);
-            for (sum, row) in sums.iter_mut().zip(rows) {
-                *sum = line.mul_add(row[step * stride], *sum);
+        macro_rules! add {
+            ($step:expr, $line:expr) => {
+                for (sum, row) in sums.iter_mut().zip(rows) {
+                    // SAFETY: each row reaches to the last step.
+                    *sum = $line.mul_add(unsafe { *row.get_unchecked($step * stride) }, *sum);
+                }
+            };
+        }
+        if (depth - 1) * columns + column + lanes <= right.len() {
+            for step in 0..depth {
+                // SAFETY: even the last step's vector lies inside.
+                let line = unsafe { Lanes::<T, S>::read(simd, right.as_ptr().add(step * columns + column)) };
+                add!(step, line);
+            }
+        } else {
+            for step in 0..depth {
+                let line = Lanes::<T, S>::within(simd, &right[step * columns + column..]);
+                add!(step, line);
             }
         }
         for (at, sum) in sums.into_iter().enumerate() {

@@ -88,6 +88,12 @@ proptest! {
     }
 
     #[test]
+    fn many_vectors_by_small_matrices(batch in 2..40usize, len in 2..70usize, k in 10..90usize, is_row: bool, dtype in float(), how in arrangement()) {
+        let (sizes, how) = if is_row { ((1, k, len), [how, Arrangement::Transposed]) } else { ((len, k, 1), [Arrangement::Dense, how]) };
+        check_matmul(batch, sizes, dtype, how);
+    }
+
+    #[test]
     fn a_column_major_matrix_by_a_few_columns(m in 60..200usize, k in size(90), n in 1..18usize, dtype in float(), how in arrangement()) {
         check_matmul(1, (m, k, n), dtype, [Arrangement::Transposed, how]);
     }
