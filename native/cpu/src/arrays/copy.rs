@@ -225,11 +225,14 @@ fn write_region(values: View, region: &Layout, output: &mut Output) -> Result<()
     fn scatter<T: Pod + Send>(block: &[u8], region: &Layout, start: usize, target: &Shared<T>) {
         let block: &[T] = cast_slice(block);
         for_each_run(region, start, block.len(), |done, len, position, stride| {
-            let run = if stride == 1 { len } else { 1 };
-            for (step, values) in block[done..done + len].chunks_exact(run).enumerate() {
-                // SAFETY: tasks cover different elements of the region, and those have different positions.
-                unsafe { target.slice(position.wrapping_add_signed(step as isize * stride), run) }
-                    .copy_from_slice(values);
+            // SAFETY: tasks cover different elements of the region, and those have different positions.
+            let (run, own) =
+                (&block[done..done + len], |position, len| unsafe { target.slice(position, len) });
+            if stride == 1 {
+                return own(position, len).copy_from_slice(run);
+            }
+            for (step, &value) in run.iter().enumerate() {
+                own(position.wrapping_add_signed(step as isize * stride), 1)[0] = value;
             }
         });
     }

@@ -118,7 +118,8 @@ fn interleave_colours<T: Pod>([red, green, blue]: [&[T]; 3], pixels: &mut [T]) {
     })
 }
 
-fn pick<T: Pod, const COLOURS: usize>(pixels: &[T], plane: &mut [T]) {
+#[inline(never)]
+pub(crate) fn pick<T: Pod, const COLOURS: usize>(pixels: &[T], plane: &mut [T]) {
     // The last pixel may lack its other colours.
     plane[plane.len() - 1] = pixels[COLOURS * (plane.len() - 1)];
     dispatch!(_simd => for (value, pixel) in plane.iter_mut().zip(pixels.as_chunks::<COLOURS>().0) {
@@ -197,6 +198,7 @@ fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mu
                 .for_each(|(to, from)| *to = *from),
             2 if len >= 16 => pick::<T, 2>(&storage[position..], run),
             3 if len >= 64 => pick::<T, 3>(&storage[position..], run),
+            4 if len >= 64 => pick::<T, 4>(&storage[position..], run),
             _ => {
                 for (step, value) in run.iter_mut().enumerate() {
                     *value = storage[position.wrapping_add_signed(step as isize * stride)];

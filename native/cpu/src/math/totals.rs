@@ -193,7 +193,8 @@ impl<T: Inexact> Product<T> {
     #[inline(always)]
     pub fn with(self, value: T) -> Self {
         let digits = self.digits * value.widen();
-        if (f64::MIN_POSITIVE..f64::INFINITY).contains(&T::size(digits)) {
+        let has_zero = || T::size(self.digits) == 0.0 || value == T::ZERO;
+        if (f64::MIN_POSITIVE..f64::INFINITY).contains(&T::size(digits)) || has_zero() {
             return Product { digits, ..self };
         }
         let [own, other] = [self.digits, value.widen()].map(|wide| exponent_of(T::size(wide)).unwrap_or(0));

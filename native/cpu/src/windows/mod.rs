@@ -1,6 +1,6 @@
 //! Kernels on windows that slide over the trailing axes: convolution and pooling.
 //!
-//! They unfold a few places of a plane at a time, into one row for each position in the window, and work on
+//! Convolutions unfold a few places of a plane at a time, into one row for each position in the window, and work on
 //! those rows while they are in the cache.
 
 mod abreast;
@@ -11,6 +11,7 @@ pub(crate) mod pooling;
 mod turned;
 mod winograd;
 
+use crate::arrays::runs::pick;
 use crate::math::number::Real;
 use crate::memory;
 use crate::simd::isa::prefetch;
@@ -132,8 +133,11 @@ impl Unfolding {
             }
             stride => {
                 for run in &self.runs {
-                    for (at, value) in rows[run.unfolded..][..run.len].iter_mut().enumerate() {
-                        *value = plane[run.source + at * stride];
+                    let (source, row) = (&plane[run.source..], &mut rows[run.unfolded..][..run.len]);
+                    match stride {
+                        3 if run.len >= 64 => pick::<T, 3>(source, row),
+                        4 if run.len >= 64 => pick::<T, 4>(source, row),
+                        _ => row.iter_mut().enumerate().for_each(|(at, value)| *value = source[at * stride]),
                     }
                 }
             }

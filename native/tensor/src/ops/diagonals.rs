@@ -1,12 +1,12 @@
 //! Diagonals and triangles.
 
 use super::{
-    Over, add, binary, cast, iota, narrowed, scatter_into, select, step_along, sum, swap_axes, view_of,
+    Over, binary, cast, contiguous, iota, narrowed, reshaped, select, step_along, sum, swap_axes, view_of,
     whole_spans, with_spans, zeros,
 };
 use crate::Tensor;
 use corten_base::shape::{self, Tuple};
-use corten_base::{BinaryOp, DType, Dims, Result, ViewOp, ensure};
+use corten_base::{BinaryOp, DType, Dims, Result, Span, ViewOp, ensure};
 use smallvec::smallvec;
 
 /// Removes two axes and appends their diagonal, which lies above the main one for a positive offset.
@@ -34,11 +34,16 @@ pub fn diag(x: &Tensor, offset: i64) -> Result<Tensor> {
         return diagonal(x, offset, 0, 1);
     }
     let side = x.size().saturating_add(offset.unsigned_abs() as usize);
-    let mut matrix = x.beside(|| zeros(&[side, side], x.dtype()))?;
-    let positions = x.beside(|| iota(x.size()))?;
-    let indices = [add(&positions, -offset.min(0))?, add(&positions, offset.max(0))?];
-    scatter_into("diag", &mut matrix, (0, &indices), x, None)?;
-    Ok(matrix)
+    let (size, distance) = (shape::checked_size("diag", &[side, side])?, side - x.size());
+    let start = if x.size() == 0 {
+        0
+    } else if offset < 0 {
+        distance * side
+    } else {
+        distance
+    };
+    let spans = smallvec![Span { start, len: x.size(), step: side as isize + 1 }];
+    reshaped(&with_spans("diag", x.beside(|| zeros(&[size], x.dtype()))?, spans, x)?, &[side, side])
 }
 
 /// Compares each element's column with its row plus the offset.
@@ -82,5 +87,8 @@ pub fn triangle(x: &Tensor, offset: i64, upper: bool) -> Result<Tensor> {
             &square,
         );
     }
-    select(&x.beside(|| band(comparison, rows, columns, offset))?, x, &Tensor::scalar(0, x.dtype())?)
+    let kept = x.beside(|| band(comparison, rows, columns, offset))?;
+    // A mask that serves many matrices is quicker to read whole than by rows.
+    let kept = if x.size() / 4 >= kept.size().max(1 << 10) { contiguous(&kept)? } else { kept };
+    select(&kept, x, &Tensor::scalar(0, x.dtype())?)
 }

@@ -296,7 +296,7 @@ fn products(input: Source, sizes: (usize, usize), output: &mut Output) -> Result
     /// A denormal has lost digits, which later factors would hide.
     #[inline(always)]
     fn times(a: f64, b: f64) -> f64 {
-        if (a * b).abs() < f64::MIN_POSITIVE { 0.0 } else { a * b }
+        if (a * b).abs() < f64::MIN_POSITIVE { 0f64.copysign(a * b) } else { a * b }
     }
     fn redo<T: Inexact>(input: Source, sizes: (usize, usize), results: &mut [T]) -> Result<()> {
         let careful = Careful {
@@ -329,7 +329,8 @@ fn products(input: Source, sizes: (usize, usize), output: &mut Output) -> Result
         let along: Loop<T, f64> = if sizes.0 < 128 { &side_by_side } else { of_values.along };
         Fold { along, ..of_values }.middle_axis(&of_totals, input, sizes, &mut wide)?;
         results.iter_mut().zip(&*wide).for_each(|(result, &product)| *result = T::narrow(product));
-        redo(input, sizes, results)
+        // So few factors of float32 cannot leave the range of float64.
+        if T::DTYPE == DType::F32 && sizes.0 <= 6 { Ok(()) } else { redo(input, sizes, results) }
     }))
 }
 

@@ -5,7 +5,7 @@ use crate::Tensor;
 use crate::apply::apply_in_place;
 use crate::ops::{self, permuted, reshaped, view_of, zeros};
 use corten_base::shape::{join, other_axes};
-use corten_base::{Dims, Layout, Primitive, ReduceOp, Result, Span, Spans, Strides, ViewOp};
+use corten_base::{DType, Dims, Layout, Primitive, ReduceOp, Result, Span, Spans, Strides, ViewOp};
 use std::slice;
 
 /// A loop over the offsets of windows beats a scatter if it is this short, or each turn moves this many elements.
@@ -21,7 +21,7 @@ pub(super) fn pull_view(view: &ViewOp, input: &Tensor, g: &Tensor) -> Result<Ten
         ViewOp::Walk { .. } if g.size() == 0 => zeros_like(input),
         ViewOp::Walk { start, steps, .. } => match pull_windows(input, start, steps, g)? {
             Some(total) => Ok(total),
-            None => pull_any_walk(view, input, g),
+            None => pull_any_walk(input, start, steps, g),
         },
     }
 }
@@ -99,8 +99,14 @@ fn pull_windows(input: &Tensor, start: &[usize], steps: &[Strides], g: &Tensor) 
     Ok(total)
 }
 
-fn pull_any_walk(walk: &ViewOp, input: &Tensor, g: &Tensor) -> Result<Tensor> {
-    let positions = view_of(&reshaped(&g.beside(|| ops::iota(input.size()))?, input.shape())?, walk.clone())?;
+fn pull_any_walk(input: &Tensor, start: &[usize], steps: &[Strides], g: &Tensor) -> Result<Tensor> {
+    let walk = Layout::row_major(input.shape()).walk(start, g.shape(), steps);
+    let positions = g.beside(|| {
+        let first = Tensor::scalar(walk.offset() as i64, DType::I64)?;
+        walk.shape().iter().zip(walk.strides()).try_fold(first, |outer, (&len, &stride)| {
+            ops::add(&ops::expand_dims(&outer, &[-1])?, &ops::mul(&ops::iota(len)?, stride as i64)?)
+        })
+    })?;
     let mut total = g.beside(|| zeros(&[input.size()], input.dtype()))?;
     ops::scatter_into("asStrided", &mut total, (0, slice::from_ref(&positions)), g, Some(ReduceOp::Sum))?;
     reshaped(&total, input.shape())
