@@ -119,8 +119,7 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
             return abreast::multiply_rows(sizes, [left.values(), right.values()], results);
         }
         if count > 1 && (rows == 1) != (columns == 1) && sizes.depth >= 16 && rows * columns * sizes.depth <= gemv::LONGEST_PAIR {
-            let rank = right.layout.rank();
-            let turned = right.layout.select((0..rank - 2).chain([rank - 1, rank - 2]));
+            let turned = transposes(right);
             let (vectors, matrices) = if rows == 1 { (left, right.with(&turned)) } else { (right, left) };
             if matrices.layout.is_contiguous() && !is_costly_to_copy(left, right, results.len()) {
                 let (vectors, matrices) = (vectors.dense::<T>()?, matrices.dense::<T>()?);
@@ -128,9 +127,10 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
                 return gemv::dot_rows_of_pairs([vectors.values(), matrices.values()], [rows * columns, sizes.depth], &ordered, results);
             }
         }
-        if sizes.are_small() && !is_costly_to_copy(left, right, results.len()) && (rows.min(columns) > 1 || count > 1 && (rows * columns > 1 || sizes.depth <= 4)) {
-            let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
-            return small::multiply(sizes, [left.values(), right.values()], pairs, results);
+        if sizes.are_small(right.layout.is_contiguous()) && !is_costly_to_copy(left, right, results.len()) && (rows.min(columns) > 1 || count > 1 && (rows * columns > 1 || sizes.depth <= 4)) {
+            let turned = (!left.layout.is_contiguous()).then(|| transposes(left)).filter(Layout::is_contiguous);
+            let (left, right) = (left.with(turned.as_ref().unwrap_or(left.layout)).dense::<T>()?, right.dense::<T>()?);
+            return small::multiply(sizes, [left.values(), right.values()], turned.is_some(), pairs, results);
         }
         if rows * columns == 1 && sizes.depth <= gemv::LONGEST_PAIR && !is_costly_to_copy(left, right, count) {
             let (left, right) = (left.dense::<T>()?, right.dense::<T>()?);
@@ -295,6 +295,11 @@ fn narrow_matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> 
             results,
         )
     }))
+}
+
+fn transposes(matrices: View) -> Layout {
+    let rank = matrices.layout.rank();
+    matrices.layout.select((0..rank - 2).chain([rank - 1, rank - 2]))
 }
 
 /// The last two axes at a row-major index of the others.

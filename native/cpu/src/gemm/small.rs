@@ -15,25 +15,27 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    pub fn are_small(self) -> bool {
+    pub fn are_small(self, is_right_dense: bool) -> bool {
         let area = self.depth.saturating_mul(self.columns);
         // A panel would be mostly padding, and serve few tiles. The depth is that of one pass.
         let is_narrow = (2..=32).contains(&self.rows) && (2..16).contains(&self.columns) && self.depth <= 256;
         // The tile would have to copy operands and results that end within a vector.
         let is_ragged = self.columns < 64 && !self.columns.is_multiple_of(Present::current().lanes::<f32>());
-        let most = if is_ragged { 1 << 17 } else { 1 << 14 };
+        let most = if is_ragged && is_right_dense { 1 << 17 } else { 1 << 14 };
         is_narrow || self.depth <= 64 && (area <= 32 || self.rows.saturating_mul(area) <= most)
     }
 }
 
-/// Of dense operands. Each result is summed in the order of the tiles.
+/// Of dense operands, of which the left may be the transposes. Each result is summed in the order of the tiles.
 pub(super) fn multiply<T: Real>(
     sizes: Sizes,
     [left, right]: [&[T]; 2],
+    is_turned: bool,
     pairs: Pairs,
     results: &mut [T],
 ) -> Result<()> {
     let Sizes { rows, depth, columns } = sizes;
+    let pitches = if is_turned { [1, rows] } else { [depth, 1] };
     let (count, work) = (results.len() / columns, 8 + depth * columns.div_ceil(8));
     threads::for_chunks(
         results,
@@ -43,9 +45,9 @@ pub(super) fn multiply<T: Real>(
             let (mut index, mut row, mut done) = (start / columns / rows, start / columns % rows, 0);
             dispatch!(simd => while done < chunk.len() {
                 let [of_left, of_right] = pairs(index);
-                let (lefts, right) = (&left[(of_left * rows + row) * depth..], &right[of_right * depth * columns..]);
+                let (lefts, right) = (&left[of_left * rows * depth + row * pitches[0]..], &right[of_right * depth * columns..]);
                 let rows = if (rows - row) * columns <= chunk.len() - done { rows - row } else { (chunk.len() - done) / columns };
-                multiply_one(simd, Sizes { rows, ..sizes }, (lefts, [depth, 1]), right, &mut chunk[done..]);
+                multiply_one(simd, Sizes { rows, ..sizes }, (lefts, pitches), right, &mut chunk[done..]);
                 (index, row, done) = (index + 1, 0, done + rows * columns);
             });
             Ok(())

@@ -94,6 +94,14 @@ proptest! {
     }
 
     #[test]
+    fn a_few_rows_by_halves(m in 1..5usize, k in size(90), n in prop_oneof![2..70usize, 70..700usize], is_f16: bool, how in arrangement()) {
+        let dtype = if is_f16 { DType::F16 } else { DType::BF16 };
+        let (a, b) = (arranged(1, &[m, k], dtype, how), random(2, &[k, n], dtype));
+        let expected = product(&values(&a), &values(&b), (m, k, n));
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, (k as f64).sqrt()));
+    }
+
+    #[test]
     fn a_column_major_matrix_by_a_few_columns(m in 60..200usize, k in size(90), n in 1..18usize, dtype in float(), how in arrangement()) {
         check_matmul(1, (m, k, n), dtype, [Arrangement::Transposed, how]);
     }

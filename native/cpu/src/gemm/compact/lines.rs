@@ -26,7 +26,7 @@ pub(in crate::gemm) struct Compact<'a> {
 /// Some of those lines, end to end.
 pub(super) struct Lines<'a> {
     pub bytes: &'a [u8],
-    dtype: DType,
+    pub dtype: DType,
     pub groups: Option<(Quantization, [&'a [f32]; 2])>,
     pub len: usize,
 }

@@ -1,6 +1,7 @@
 //! Products of float32 rows with a matrix that is stored in fewer bits: 16-bit floats, or quantized groups.
 //! The matrix is never widened whole.
 
+mod halves;
 mod lines;
 mod stream;
 
@@ -95,8 +96,12 @@ fn weigh_lines(input: Matrix<f32>, matrix: Compact, sums: MatrixMut<f32>) -> Res
             let own = task * width..matrix.len.min((task + 1) * width);
             // SAFETY: each task has its own columns.
             let mut target = unsafe { sums.share_block(0..input.rows(), own.clone()) };
-            let mut wide = Scratch::new(own.len())?;
             (0..input.rows()).for_each(|row| target.row(row).fill(0.0));
+            if lines.groups.is_none() {
+                halves::weigh(input, lines, own.start, target);
+                return Ok(());
+            }
+            let mut wide = Scratch::new(own.len())?;
             for line in 0..matrix.count {
                 lines.widen(line, own.start, &mut wide);
                 dispatch!(_simd => for row in 0..input.rows() {
