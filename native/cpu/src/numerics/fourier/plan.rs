@@ -66,5 +66,5 @@ fn fewest_abreast(isa: Present, len: usize, has_columns: bool) -> usize {
 
 fn kept<T: Any + Send + Sync>(form: Form, len: usize, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
     let key = Key { form, dtype: DType::C64, layout: Layout::row_major(&[len]) };
-    Ok(KEPT.get_or_make((key, MOST_KEPT_VALUES), Keep::AtOnce, make)?.expect("it is kept at once"))
+    Ok(KEPT.get_or_make((key, len + MOST_KEPT_VALUES), Keep::AtOnce, make)?.expect("it is kept at once"))
 }
