@@ -452,6 +452,18 @@ fn large_windows_are_summed_accurately() {
 }
 
 #[test]
+fn windows_may_be_nearly_all_padding() {
+    let along = |size, dilation, padding| ops::Sliding { size, stride: 1, dilation, padding };
+    let x = Tensor::from_slice(&[3f32, 5.0], &[1, 1, 2]).unwrap();
+    let far = || ops::pool_along(Pool::Max, &x, &[along(2, 1 << 30, [1 << 30, 0])], false);
+    on_every_isa(far, |result| assert_eq!(values(result), [3.0, 5.0]));
+    let empty = ops::zeros(&[1, 1, 0, 2000], DType::F32).unwrap();
+    let average =
+        || ops::pool_along(Pool::Average { counts_padding: true }, &empty, &[along(2, 1, [1, 1]); 2], false);
+    on_every_isa(average, |result| assert_eq!(values(result), [0.0; 2001]));
+}
+
+#[test]
 fn a_masked_region_has_one_gradient_in_every_layout() {
     let pixels =
         ops::move_axis(&ops::full(&[1, 4, 5, 8], f64::NEG_INFINITY, DType::F32).unwrap(), -1, 1).unwrap();

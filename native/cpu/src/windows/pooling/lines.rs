@@ -1,10 +1,9 @@
 //! Which of the input's lines lie under each line of windows, and how threads share those.
 
 use crate::math::number::Real;
-use crate::memory::Scratch;
 use crate::threads;
-use crate::windows::{Sizes, line_start, stops_of};
-use corten_base::{PoolOp, Result, Slide};
+use crate::windows::{Sizes, stops_of};
+use corten_base::{Dims, PoolOp, Result, Slide};
 use std::ops::Range;
 
 /// Stands for a line of padding.
@@ -18,27 +17,61 @@ pub(super) struct Lines<'a> {
     pub channels: usize,
     pub of_outer: Sizes,
     outer: &'a [Slide],
-    /// For each line of an image's windows and each tap of the outer axes.
-    starts: Scratch<usize>,
 }
 
-/// A line of windows.
+/// For each tap of the outer axes, where the input's line under a line of windows starts.
 #[derive(Clone, Copy)]
-pub(super) struct Line<'a> {
-    image: usize,
-    starts: &'a [usize],
-}
+pub(super) struct Line<'a>(pub &'a [usize]);
 
 impl Line<'_> {
-    /// Where the input's line under a tap of the outer axes starts, unless that is padding.
+    /// None for padding.
     #[inline(always)]
     pub fn start(&self, tap: usize) -> Option<usize> {
-        (self.starts[tap] != OUTSIDE).then(|| self.image + self.starts[tap])
+        Some(self.0[tap]).filter(|&start| start != OUTSIDE)
     }
 
     #[inline(always)]
     pub fn starts(&self) -> impl Iterator<Item = usize> + Clone {
-        self.starts.iter().filter(|&&start| start != OUTSIDE).map(|start| self.image + start)
+        self.0.iter().copied().filter(|&start| start != OUTSIDE)
+    }
+}
+
+/// Steps from one line of windows to the next, without dividing.
+pub(super) struct Walk<'a> {
+    lines: &'a Lines<'a>,
+    image: usize,
+    stops: Dims,
+}
+
+impl Walk<'_> {
+    /// Writes as many [`Line`]s as fit.
+    pub fn fill(&mut self, all: &mut [usize]) {
+        let Lines { outer, last, channels, of_outer, .. } = *self.lines;
+        let stops = &mut self.stops[..];
+        for starts in all.chunks_exact_mut(of_outer.taps) {
+            let mut known = 1;
+            starts[0] = self.image;
+            for (slide, &stop) in outer.iter().zip(&*stops) {
+                for before in (0..known).rev() {
+                    let slab = starts[before];
+                    for (tap, start) in starts[before * slide.size..][..slide.size].iter_mut().enumerate() {
+                        let at = slide.position(stop, tap) as usize;
+                        *start =
+                            if slab != OUTSIDE && at < slide.len { slab * slide.len + at } else { OUTSIDE };
+                    }
+                }
+                known *= slide.size;
+            }
+            starts
+                .iter_mut()
+                .filter(|start| **start != OUTSIDE)
+                .for_each(|start| *start *= last.len * channels);
+            let has_ended = stops.iter_mut().zip(outer).rev().all(|(stop, slide)| {
+                *stop = if *stop + 1 < slide.places { *stop + 1 } else { 0 };
+                *stop == 0
+            });
+            self.image += usize::from(has_ended);
+        }
     }
 }
 
@@ -47,33 +80,21 @@ type Task<'a, T> = &'a (dyn Fn(Range<usize>, (usize, &mut [T])) -> Result<()> + 
 
 impl<'a> Lines<'a> {
     /// The slides are those of the operation, without any for the channels.
-    pub fn new(op: &PoolOp, slides: &'a [Slide], channels: usize) -> Result<Lines<'a>> {
+    pub fn new(op: &PoolOp, slides: &'a [Slide], channels: usize) -> Lines<'a> {
         let (&last, outer) = slides.split_last().expect("a window has an axis");
-        let of_outer = Sizes::of(outer);
-        let mut starts = Scratch::new(of_outer.places.saturating_mul(of_outer.taps))?;
-        for (line, starts) in starts.chunks_exact_mut(of_outer.taps).enumerate() {
-            let stops = stops_of(outer, line);
-            for (tap, start) in starts.iter_mut().enumerate() {
-                *start = line_start(outer, &stops, tap).map_or(OUTSIDE, |line| line * last.len * channels);
-            }
+        Lines {
+            is_max: op.is_max,
+            share: op.divisor().recip(),
+            last,
+            channels,
+            of_outer: Sizes::of(outer),
+            outer,
         }
-        Ok(Lines { is_max: op.is_max, share: op.divisor().recip(), last, channels, of_outer, outer, starts })
     }
 
-    /// The lines from a number on.
-    #[inline(always)]
-    pub fn from(&self, number: usize) -> impl Iterator<Item = Line<'_>> + Clone {
-        let Sizes { plane, places, taps } = self.of_outer;
-        let len = plane * self.last.len * self.channels;
-        let (mut image, mut at) = (number / places * len, number % places * taps);
-        std::iter::repeat_with(
-            #[inline(always)]
-            move || {
-                let line = Line { image, starts: &self.starts[at..at + taps] };
-                (image, at) = if at + taps < places * taps { (image, at + taps) } else { (image + len, 0) };
-                line
-            },
-        )
+    pub fn walk_from(&self, number: usize) -> Walk<'_> {
+        let places = self.of_outer.places;
+        Walk { lines: self, image: number / places, stops: stops_of(self.outer, number % places) }
     }
 
     /// A task owns the results of its lines.

@@ -54,17 +54,20 @@ fn run<T: Real>(
             && channels.is_pointwise()
             && channels.len >= FEWEST_CHANNELS
         {
-            return of_pixels(&Lines::new(op, slides, channels.len)?, &inputs, results);
+            return of_pixels(&Lines::new(op, slides, channels.len), &inputs, results);
         }
         let Some(planes) = small_planes(op, results.len() / len) else {
-            return of_planes(&Lines::new(op, &op.slides, 1)?, &inputs, results);
+            let lines = Lines::new(op, &op.slides, 1);
+            // Only the planes' kernel writes its padding out.
+            let is_mostly_padding = lines.last.reach() / 4 > lines.last.len;
+            return if is_mostly_padding { of_pixels } else { of_planes }(&lines, &inputs, results);
         };
         abreast::run(
             planes,
             4 * (inputs[0].len() + results.len()),
             &inputs,
             results,
-            &|channels, inputs, results| of_pixels(&Lines::new(op, &op.slides, channels)?, inputs, results),
+            &|channels, inputs, results| of_pixels(&Lines::new(op, &op.slides, channels), inputs, results),
         )
     })
 }

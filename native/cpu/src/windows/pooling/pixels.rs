@@ -1,7 +1,7 @@
 //! Pooling with the channels innermost, which go through together.
 
 use super::combine_runs;
-use super::lines::Lines;
+use super::lines::{Line, Lines};
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
@@ -23,8 +23,10 @@ pub(super) fn pool<T: Real>(lines: &Lines, inputs: &[&[T]], results: &mut [T]) -
     let (&Lines { is_max, last, channels, .. }, share): (_, T) = (lines, lines.share.cast());
     lines.pool(results, &|own, (_, chunk)| {
         let merged = &mut Scratch::<T>::new(last.len * channels)?[..];
-        dispatch!(simd => for (results, line) in chunk.chunks_exact_mut(last.places * channels).zip(lines.from(own.start)) {
-            combine_runs(simd, (is_max, share), inputs[0], line.starts(), merged.len(), merged);
+        let (mut walk, mut starts) = (lines.walk_from(own.start), vec![0; lines.of_outer.taps]);
+        dispatch!(simd => for results in chunk.chunks_exact_mut(last.places * channels) {
+            walk.fill(&mut starts);
+            combine_runs(simd, (is_max, share), inputs[0], Line(&starts).starts(), merged.len(), merged);
             for place in 0..last.places {
                 combine_runs(simd, (is_max, T::ONE), merged, pixels(lines, place), channels, &mut results[place * channels..]);
             }
@@ -36,11 +38,12 @@ pub(super) fn pool<T: Real>(lines: &Lines, inputs: &[&[T]], results: &mut [T]) -
 pub(super) fn unpool<T: Real>(lines: &Lines, inputs: &[&[T]], results: &mut [T]) -> Result<()> {
     let &Lines { last, channels, .. } = lines;
     lines.unpool(results, &|own, (start, chunk)| {
-        let mut window = Vec::new();
-        dispatch!(simd => for (number, line) in own.clone().zip(lines.from(own.start)) {
+        let (mut walk, mut starts, mut window) = (lines.walk_from(own.start), vec![0; lines.of_outer.taps], Vec::new());
+        dispatch!(simd => for number in own {
+            walk.fill(&mut starts);
             for place in 0..last.places {
                 window.clear();
-                for start in line.starts() {
+                for start in Line(&starts).starts() {
                     window.extend(pixels(lines, place).map(|tap| start + tap));
                 }
                 spread(lines, simd, inputs, (number * last.places + place) * channels, &window, (start, chunk));

@@ -19,7 +19,9 @@ const SLACK: usize = 48;
 /// Some whole lines, or some places of a long one.
 struct Band<'a> {
     last: Slide,
-    lines: &'a [Line<'a>],
+    count: usize,
+    starts: &'a [usize],
+    outer_taps: usize,
     /// Of the first window, among all the results.
     result: usize,
     /// For each line: its windows, the elements under them with the padding, and the distance to the next in strides.
@@ -32,10 +34,15 @@ struct Band<'a> {
 }
 
 impl Band<'_> {
+    #[inline(always)]
+    fn lines(&self) -> impl Iterator<Item = Line<'_>> {
+        (0..self.count).map(|line| Line(&self.starts[line * self.outer_taps..][..self.outer_taps]))
+    }
+
     /// From the first window to the last, with those between the lines.
     #[inline(always)]
     fn stops(&self) -> usize {
-        (self.lines.len() - 1) * self.pitch + self.places
+        (self.count - 1) * self.pitch + self.places
     }
 
     /// The same, were there no stride.
@@ -63,15 +70,22 @@ impl Band<'_> {
         let (padding, Range { start, end }) = (if how.0 { T::LOWEST } else { T::ZERO }, self.inside.clone());
         let own = &mut all[line * self.pitch * self.last.stride..];
         fill(simd, padding, start, own);
-        combine_runs(simd, how, &input[self.first..], starts, end - start, &mut own[start..]);
+        combine_runs(
+            simd,
+            how,
+            input.get(self.first..).unwrap_or_default(),
+            starts,
+            end - start,
+            &mut own[start..],
+        );
         fill(simd, padding, self.span - end, &mut own[end..]);
     }
 
     /// Puts the windows' values at their stops, with zeros between the lines.
     #[inline(always)]
     fn read<T: Real, S: Simd>(&self, simd: S, values: &[T], all: &mut [T]) {
-        let gap = if self.lines.len() > 1 { self.pitch - self.places } else { 0 };
-        for line in 0..self.lines.len() {
+        let gap = if self.count > 1 { self.pitch - self.places } else { 0 };
+        for line in 0..self.count {
             let own = &mut all[line * self.pitch..];
             copy(simd, &values[self.result + line * self.places..], self.places, own);
             fill(simd, T::ZERO, gap, &mut own[self.places..]);
@@ -95,18 +109,30 @@ fn for_bands<T: Real>(
     let together = if most < last.places { 1 } else { (BAND / (pitch * last.stride)).min(own.len()).max(1) };
     let len =
         (together * span_of(most) + (together - 1) * last.stride).saturating_add(2 * last.reach() + SLACK);
-    let (mut room, mut walk, mut some) =
-        (Scratch::zeroed(len.saturating_mul(buffers))?, lines.from(own.start), Vec::new());
+    let (mut room, mut walk) = (Scratch::zeroed(len.saturating_mul(buffers))?, lines.walk_from(own.start));
+    let outer_taps = lines.of_outer.taps;
+    let mut starts = Scratch::new(together * outer_taps)?;
     for number in own.clone().step_by(together) {
-        some.clear();
-        some.extend(walk.by_ref().take(together.min(own.end - number)));
+        let count = together.min(own.end - number);
+        walk.fill(&mut starts[..count * outer_taps]);
         for place in (0..last.places).step_by(most) {
             let (places, start) = (most.min(last.places - place), last.position(place, 0));
             let (span, first) = (span_of(places), start.clamp(0, last.len as isize) as usize);
             let [from, to] = [0, last.len as isize].map(|end| (end - start).clamp(0, span as isize) as usize);
             let result = number * last.places + place;
             visit(
-                &Band { last, lines: &some, result, places, span, pitch, inside: from..to, first },
+                &Band {
+                    last,
+                    count,
+                    starts: &starts,
+                    outer_taps,
+                    result,
+                    places,
+                    span,
+                    pitch,
+                    inside: from..to,
+                    first,
+                },
                 &mut room,
                 len,
             );
@@ -121,12 +147,12 @@ pub(super) fn pool<T: Real>(lines: &Lines, inputs: &[&[T]], results: &mut [T]) -
         for_bands(lines, own, 2, &mut |band, room, len| {
             let (merged, all) = room.split_at_mut(len);
             dispatch!(simd => {
-                for (at, line) in band.lines.iter().enumerate() {
+                for (at, line) in band.lines().enumerate() {
                     band.merge(simd, how, (inputs[0], line.starts()), at, merged);
                 }
                 combine_runs(simd, (how.0, T::ONE), merged, band.taps(), band.windows(), all);
                 thin(simd, band, all);
-                for line in 0..band.lines.len() {
+                for line in 0..band.count {
                     let results = &mut chunk[band.result - start + line * band.places..];
                     copy(simd, &all[line * band.pitch..], band.places, results);
                 }
@@ -153,7 +179,7 @@ pub(super) fn unpool<T: Real>(lines: &Lines, inputs: &[&[T]], results: &mut [T])
                 });
                 (rest, 0)
             };
-            dispatch!(simd => for (at, line) in band.lines.iter().enumerate() {
+            dispatch!(simd => for (at, line) in band.lines().enumerate() {
                 let terms = &terms[at * band.pitch * band.last.stride + band.inside.start..];
                 for tap in 0..taps {
                     let from = line.start(tap).and_then(|own| (own + band.first).checked_sub(start));
@@ -180,7 +206,7 @@ fn share_among_maxima<T: Real, S: Simd>(
     widen(simd, band, &mut maxima[margin..]);
     fill(simd, T::ZERO, band.windows(), counts);
     for (tap, values) in terms.chunks_exact_mut(len).enumerate() {
-        for (at, line) in band.lines.iter().enumerate() {
+        for (at, line) in band.lines().enumerate() {
             band.merge(simd, (true, T::ONE), (pooled, line.start(tap).into_iter()), at, values);
         }
         for at in vectors(band.windows(), lanes) {
