@@ -20,7 +20,7 @@ pub struct Parameter {
 /// None where the input is a setting of the operator.
 fn role(op: &str, at: usize) -> Option<Role> {
     let is_quantized =
-        ["QLinear", "uantize", "Integer", "NBits", "QGemm"].iter().any(|part| op.contains(part));
+        ["QLinear", "uantize", "Integer", "NBits", "Bnb4", "QGemm"].iter().any(|part| op.contains(part));
     match (op, at) {
         ("BatchNormalization", 3 | 4) => Some(Role::Fixed),
         ("Resize" | "Upsample" | "Pad" | "Clip" | "OneHot" | "Pow" | "Dropout" | "STFT", 1..) => None,

@@ -148,7 +148,7 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
 fn has_pixels(input: &Layout, weight: &[usize]) -> bool {
     input.size().min(weight[0]) > 0
         && input.strides()[1] == 1
-        && corten_cpu::prefers_pixels(input.shape()[1], [weight[0], weight[1]])
+        && corten_cpu::prefers_pixels(input.shape()[1], weight)
 }
 
 fn convolve_channels_last(op: &ConvolutionOp, inputs: &[View], of: &Type) -> Result<Tensor> {

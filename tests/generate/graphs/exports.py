@@ -1,12 +1,13 @@
-"""Tiny transformers, as each of PyTorch's exporters writes them."""
+"""Tiny transformers and functions, as each of PyTorch's exporters writes them."""
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 import transformers
 
-from .cases import write_runs
+from .cases import write_run, write_runs
 from .networks import export, tokens
 
 SIZES = {"vocab_size": 900, "hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1}
@@ -29,7 +30,15 @@ def compacted(path: Path) -> None:
     onnx.save(model, path)
 
 
+def angles(path: Path) -> None:
+    """With PyTorch's own results, which the file misses where y is zero."""
+    feed = {"y": np.float32([0, 0, 0, 1, -1, 2, -3, 1, np.nan]), "x": np.float32([0, 2, -2, 0, 0, -1, -1, 3, 0])}
+    export(path, torch.nn.Identity(), [feed], False, lambda _, y, x: torch.atan2(y, x))
+    write_run(path, 0, feed, [torch.atan2(*map(torch.from_numpy, feed.values())).numpy()])
+
+
 def write(folder: Path) -> None:
+    angles(folder / "angles.onnx")
     for kind, is_new in [("bert", False), ("bert", True), ("llama", False), ("llama", True)]:
         model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **SIZES))
         for values in model.parameters():

@@ -137,6 +137,26 @@ def rewritten(g: Builder) -> None:
         g.check("MatMul", g("Softmax", scores, axis=axis), x)
 
 
+def spelled(g: Builder) -> None:
+    """Hard swish and batch norm as arithmetic, and a spectrogram as a convolution."""
+    image = g.input(floats(2, 3, 4, 4))
+    for factor, shift, bias in [
+        (1.5, 0.5, floats(4)),
+        (floats(4, 1, 1), floats(1, 4, 1, 1), None),
+        (floats(4), floats(4, 1), floats(4)),
+        (floats(1, 4, 1, 1), floats(2, 1, 1, 1), floats(4)),
+    ]:
+        x = g("Add", shift, g("Mul", g("Conv", image, floats(4, 3, 1, 1), bias), factor))
+        g.check("Div", g("Mul", x, g("Clip", g("Add", x, 3.0), 0.0, 6.0)), 6.0)
+    gate = g("Clip", g("Add", 3.0, image), 0.0, 6.0)
+    g.check("Mul", g("Mul", gate, 1 / 6), image)
+    g.check("Mul", gate, g("Div", image, 6.0))
+    g.check("Mul", g("Mul", gate, g("Neg", image)), 1 / 6)
+    sound = g.input(floats(2, 1, 70))
+    for settings in [{"strides": [16]}, {"strides": [16], "pads": [16, 9]}, {"dilations": [2]}]:
+        g.check("Conv", sound, floats(33, 1, 32), floats(33), **settings)
+
+
 def margins(g: Builder) -> None:
     """Widths that are known only at run time."""
     image = g.input(floats(2, 3, 5, 6))
@@ -246,6 +266,44 @@ def levels(g: Builder) -> None:
     g.check("ms.QLinearMul", x, *other, g("ms.QLinearLeakyRelu", x, *other, *grid, alpha=0.25), *grid, *other)
 
 
+def dynamic(g: Builder) -> None:
+    """Integer sums with a bias before their scale, and weights that are unsigned or looked up in a table."""
+    codes, scale, zero = g.several(3, "DynamicQuantizeLinear", g.input(floats(2, 3, 5, 8)))
+
+    def scaled(sums: str) -> str:
+        return g("Mul", g("Cast", sums, to=1), g("Mul", scale, 0.01))
+
+    sums = g("ConvInteger", codes, integers(np.uint8, 0, 256, 5, 3, 3, 3), zero, np.uint8(130))
+    g.check("Relu", scaled(g("Add", sums, integers(np.int32, -9999, 9999, 1, 5, 1, 1))))
+    for weight, weight_zero in [(weights(8, 70), None), (integers(np.uint8, 0, 256, 8, 70), np.uint8(99))]:
+        sums = g("MatMulInteger", codes, weight, zero, weight_zero)
+        y = scaled(g("Add", integers(np.int32, -9999, 9999, 70), sums))
+        g.check("Slice", g("Relu", g("Add", y, floats(70))), [60], [70], [3])
+    for kind, depth, outputs in [(0, 32, 5), (1, 32, 5), (1, 21, 3)]:
+        size, x = depth * outputs, g.input(floats(2, 3, depth))
+        stored = integers(np.uint8, 0, 256, -(-size // 2)), floats(-(-size // 16))
+        g.check("ms.MatMulBnb4", x, *stored, K=depth, N=outputs, block_size=16, quant_type=kind)
+
+
+def halves(g: Builder) -> None:
+    """Small whole numbers, so that it does not matter where they are rounded."""
+
+    def small(*shape: int) -> np.ndarray:
+        return integers(np.float16, -1, 2, *shape)
+
+    x = g("Relu", g("Conv", g.input(small(2, 3, 6, 6)), small(16, 3, 3, 3), small(16), pads=[1] * 4))
+    other = g.input(small(2, 16, 6, 6))
+    y = g("Clip", g("Add", g("Conv", x, small(16, 16, 1, 1)), other), np.float16(-8), np.float16(8))
+    first, second = g.several(2, "Split", g("Concat", other, y, x, axis=1), axis=1, num_outputs=2)
+    g.outputs.append(y)
+    g.check("MaxPool", g("Mul", first, second), kernel_shape=[2, 2], strides=[2, 2])
+    g.check("MaxPool", x, kernel_shape=[3, 3], strides=[3, 3], count=2)
+    g.check("MatMul", g("Flatten", first, axis=3), small(6, 2))
+    g.check("Cast", g("Reshape", second, g("Shape", first)), to=1)
+    g.check("Pow", g.input(np.float32([2])), g("Slice", y, [0, 0], [1, 1]))
+    g.check("Where", g("Less", x, y), x, other)
+
+
 def norms(g: Builder) -> None:
     """On pixels as they lie, unless the mean is large or a group splits a channel."""
     for batch, channels, offset in [(1, 16, 1), (2, 20, 1), (1, 4, 1), (1, 16, 30)]:
@@ -258,6 +316,10 @@ def norms(g: Builder) -> None:
                 "InstanceNormalization", g("Reshape", x, [0, groups, -1]), floats(groups), floats(groups)
             )
             g.check("Tanh", g("Mul", g("Reshape", split, shape), floats(channels, *[1] * (1 + (groups < 4)))))
+        line = g("Conv", g.input(floats(batch, 3, 9)), floats(channels, 3, 1), floats(channels) + offset)
+        centred = g("Sub", line, g("ReduceMean", line, [2]))
+        spread = g("Sqrt", g("Add", g("ReduceMean", g("Mul", centred, centred), [2]), 1e-5))
+        g.check("Mul", g("Div", centred, spread), floats(channels, 1))
 
 
 def chains(g: Builder) -> None:
@@ -293,10 +355,13 @@ ALL = [
     blocks,
     windows,
     rewritten,
+    spelled,
     margins,
     corners,
     pieces,
     levels,
+    dynamic,
+    halves,
     norms,
     chains,
     old,

@@ -2,9 +2,9 @@
 
 use super::products::{Ending, Outline};
 use super::*;
-use corten::ops::{Convolution, Index, Sliding};
+use corten::ops::{Convolution, Epilogue, Index, Sliding};
 use corten::transforms::at_once;
-use corten::{ReduceOp, UnaryOp};
+use corten::{BinaryOp, ReduceOp, UnaryOp};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Margin {
@@ -151,9 +151,12 @@ impl Convolver {
             ..PLAIN
         };
         let x = ops::channels_last_for(x, weight)?;
-        self.ending.run(c, Outline { shape: &shape, feature_axis: 1, dtype: x.dtype() }, bias, |epilogue| {
-            ops::convolve(&x, weight, how, epilogue)
-        })
+        self.ending.run(
+            c,
+            Outline { shape: &shape, feature_axis: 1, dtype: x.dtype() },
+            Epilogue::default().bias(bias),
+            |epilogue| ops::convolve(&x, weight, how, epilogue),
+        )
     }
 }
 
@@ -206,6 +209,13 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                 folded.iter().map(|each| ops::cast(each, weight.dtype())).collect()
             })
         }
+        "corten.FoldScale" => {
+            let op = if b.flag("adds") { BinaryOp::Add } else { BinaryOp::Mul };
+            one(move |c| {
+                let [x, by_filter] = c.inputs()?;
+                ops::binary(op, &x, &along(&by_filter, 0, x.rank())?)
+            })
+        }
         "Col2Im" => {
             let windows = Windows::read(b)?;
             one(move |c| {
@@ -242,12 +252,16 @@ pub(super) fn affine(c: &Call, ending: &Ending, [x, factor, shift]: [Tensor; 3])
     let (dtype, axis, rank) = (x.dtype(), usize::from(x.rank() > 1), x.rank());
     if !ops::is_channels_last(&x) || x.shape()[1] < 16 || factor.dtype() != dtype {
         let all = [x, along(&factor, axis, rank)?, along(&shift, axis, rank)?];
-        let result =
-            at_once(&all, move |all| ops::cast(&ops::add(&ops::mul(&all[0], &all[1])?, &all[2])?, dtype))?;
+        let result = at_once(&all, |all| {
+            ops::cast(&ops::add(&ops::mul(&all[0], &all[1])?, &all[2])?, all[0].dtype())
+        })?;
         return ending.after(c, result);
     }
     let how = Convolution { groups: x.shape()[1] as i64, ..PLAIN };
-    ending.run(c, Outline { shape: x.shape(), feature_axis: 1, dtype }, Some(&shift), |epilogue| {
-        ops::convolve(&x, &along(&factor, 0, rank)?, how, epilogue)
-    })
+    ending.run(
+        c,
+        Outline { shape: x.shape(), feature_axis: 1, dtype },
+        Epilogue::default().bias(&shift),
+        |epilogue| ops::convolve(&x, &along(&factor, 0, rank)?, how, epilogue),
+    )
 }

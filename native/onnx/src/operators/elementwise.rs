@@ -68,6 +68,7 @@ fn of_two(op: &str) -> Option<BinaryOp> {
         ("Max", Maximum),
         ("Min", Minimum),
         ("Sum", Add),
+        ("corten.Atan2", Atan2),
     ];
     ALL.iter().find(|(name, _)| *name == op).map(|&(_, function)| function)
 }

@@ -32,18 +32,16 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             Tuple(scale.shape()),
             Tuple(shift.shape())
         );
-        let is_plain = |own: &Tensor| !own.is_traced() && own.dtype() == DType::F32;
         if are_whole
-            && ops::is_channels_last(&x)
-            && x.size() > 0
-            && [&x, &scale, &shift].into_iter().all(is_plain)
-            && let Some([factors, shifts]) = lines(&x, groups, [&scale.to_vec()?, &shift.to_vec()?], epsilon)?
+            && has_plain_pixels(&x)
+            && is_plain(&scale)
+            && is_plain(&shift)
+            && let Some(lines) = lines(&x, groups, [&scale.to_vec()?, &shift.to_vec()?], epsilon)?
         {
             if batch == 1 {
-                return convolution::affine(c, &ending, [x, pick(&factors, 0, 0)?, pick(&shifts, 0, 0)?]);
+                return convolution::affine(c, &ending, [x, pick(&lines[0], 0, 0)?, pick(&lines[1], 0, 0)?]);
             }
-            let across = |own: &Tensor| shaped(own, &[own.shape(), &vec![1; x.rank() - 2]].concat());
-            return ending.after(c, scaled(&[x.clone(), across(&factors)?, across(&shifts)?])?);
+            return ending.after(c, on_lines(&x, &lines)?);
         }
         let size = x.shape()[1..].iter().product::<usize>();
         let in_parts = |x: &Tensor, count: usize| shaped(x, &[batch, count, size / count.max(1)]);
@@ -53,6 +51,25 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             scaled(&[in_parts(&normalized, scale.size())?, along(&scale, 1, 3)?, along(&shift, 1, 3)?])?;
         ending.after(c, shaped(&result, x.shape())?)
     })))
+}
+
+fn is_plain(x: &Tensor) -> bool {
+    !x.is_traced() && x.dtype() == DType::F32
+}
+
+fn has_plain_pixels(x: &Tensor) -> bool {
+    ops::is_channels_last(x) && x.size() > 0 && is_plain(x)
+}
+
+/// Instance norm without a scale or a shift, where it can keep the channels last.
+pub(super) fn of_pixels(x: &Tensor, epsilon: f64) -> Result<Option<Tensor>> {
+    let found = if has_plain_pixels(x) { lines(x, x.shape()[1], [&[1.0], &[0.0]], epsilon)? } else { None };
+    found.map(|lines| on_lines(x, &lines)).transpose()
+}
+
+fn on_lines(x: &Tensor, [factors, shifts]: &[Tensor; 2]) -> Result<Tensor> {
+    let across = |own: &Tensor| shaped(own, &[own.shape(), &vec![1; x.rank() - 2]].concat());
+    scaled(&[x.clone(), across(factors)?, across(shifts)?])
 }
 
 fn scaled(inputs: &[Tensor; 3]) -> Result<Tensor> {

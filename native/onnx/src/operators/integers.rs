@@ -64,15 +64,15 @@ pub(super) fn scaled_product(
     let offsets = mul(&mul(&kept[1], &shaped(&zero, &[])?)?, &scales)?;
     let offsets = bias.map_or(Ok(offsets.clone()), |bias| add(&offsets, &bias))?;
     let product = |epilogue: Epilogue| ops::int8_linear(&x, &kept[0], &scales, epilogue);
-    match (kept.get(2), ending) {
-        (None, Some(ending)) => ending.of_layer(c, (&x, outputs), DType::F32, Some(&offsets), product),
-        (None, None) => product(Epilogue::default().bias(&offsets)),
-        (Some(weight_zero), _) => {
-            let totals = cast(&ops::sum(&x, Over::axes(&[-1]).kept())?, DType::F32)?;
-            let excess = mul(&totals, &ops::unary(UnaryOp::Neg, &mul(weight_zero, &scales)?)?)?;
-            let sum = product(Epilogue::default().bias(&offsets).residual(&excess))?;
-            ending.map_or(Ok(sum.clone()), |ending| ending.after(c, sum))
-        }
+    let excess = |weight_zero: &Tensor| {
+        let totals = cast(&ops::sum(&x, Over::axes(&[-1]).kept())?, DType::F32)?;
+        mul(&totals, &ops::unary(UnaryOp::Neg, &mul(weight_zero, &scales)?)?)
+    };
+    let excess = kept.get(2).map(excess).transpose()?;
+    let first = Epilogue::default().bias(&offsets).residual(excess.as_ref());
+    match ending {
+        Some(ending) => ending.of_layer(c, (&x, outputs), DType::F32, first, product),
+        None => product(first),
     }
 }
 
@@ -151,6 +151,58 @@ fn in_blocks(b: &Build) -> Result<Kernel> {
     }))
 }
 
+/// What bitsandbytes' 4-bit codes stand for: in FP4, whose highest bit is a sign, and in NF4.
+const FLOAT_CODES: [f32; 8] = [0.0, 1.0 / 192.0, 2.0 / 3.0, 1.0, 1.0 / 3.0, 0.5, 1.0 / 6.0, 0.25];
+const NORMAL_CODES: [f32; 16] = [
+    -1.0,
+    -0.696_192_8,
+    -0.525_073_05,
+    -0.394_917_5,
+    -0.284_441_38,
+    -0.184_773_43,
+    -0.091_050_036,
+    0.0,
+    0.079_580_3,
+    0.160_930_2,
+    0.246_112_3,
+    0.337_915_24,
+    0.440_709_83,
+    0.562_617,
+    0.722_956_84,
+    1.0,
+];
+
+/// The codes pick values from a table, and blocks of the flat weight share a factor. It is decoded once.
+fn in_table(b: &Build) -> Result<Kernel> {
+    b.ignore(&["training_mode"]);
+    b.only("transB", 1)?;
+    let (depth, outputs, block) = (b.positive("K")?, b.positive("N")?, b.positive("block_size")?);
+    let values = match b.needed("quant_type", Build::maybe_int)? {
+        0 => [FLOAT_CODES, FLOAT_CODES.map(|value| -value)].concat(),
+        1 => NORMAL_CODES.into(),
+        other => return Err(bad!("the quant_type {other} is not supported")),
+    };
+    Ok(one(move |c| {
+        let kept = c.derived(&[1, 2], || {
+            let ([_, bytes, factors], len) = (c.inputs()?, depth * outputs);
+            need!(
+                bytes.dtype() == DType::U8
+                    && bytes.size() == len.div_ceil(2)
+                    && factors.size() == len.div_ceil(block),
+                "{} bytes with {} factors are no weight of ({outputs}, {depth})",
+                bytes.size(),
+                factors.size()
+            );
+            let (bytes, factors) = (bytes.to_vec::<u8>()?, factors.to_vec::<f32>()?);
+            let value =
+                |at: usize| values[usize::from(bytes[at / 2] >> (4 - at % 2 * 4) & 15)] * factors[at / block];
+            Ok(vec![c.placed(&Tensor::from_fn(&[outputs, depth], value)?)?.freeze()])
+        })?;
+        let x = c.input(0)?;
+        cast(&ops::linear(&x, &kept[0], Epilogue::default())?, x.dtype())
+    }))
+}
+
 pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     Ok(Some(match b.op() {
         "MatMulInteger" => one(|c| {
@@ -204,6 +256,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             })
         }
         "com.microsoft.MatMulNBits" => in_blocks(b)?,
+        "com.microsoft.MatMulBnb4" => in_table(b)?,
         "ConvInteger" => {
             let convolver = Convolver::read(b)?;
             one(move |c| {

@@ -110,14 +110,29 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             let (axis, epsilon, is_centred) = (b.int("axis", -1), b.float("epsilon", 0.0), b.flag("centred"));
             one(move |c| {
                 let (x, affine) = (c.input(0)?, [c.optional(1)?, c.optional(2)?]);
-                if axis_of(&x, axis)? + 1 == x.rank() {
-                    return layer_norm(&x, -1, affine.each_ref().map(Option::as_ref), epsilon, is_centred);
-                }
-                let y = ops::move_axis(
-                    &layer_norm(&ops::move_axis(&x, axis, -1)?, -1, [None; 2], epsilon, is_centred)?,
-                    -1,
-                    axis,
-                )?;
+                let is_last = axis_of(&x, axis)? + 1 == x.rank();
+                let is_instance_norm = is_last && is_centred && x.rank() == 3;
+                let y = match is_instance_norm
+                    .then(|| group_norm::of_pixels(&x, epsilon))
+                    .transpose()?
+                    .flatten()
+                {
+                    Some(y) => y,
+                    None if is_last => {
+                        return layer_norm(
+                            &x,
+                            -1,
+                            affine.each_ref().map(Option::as_ref),
+                            epsilon,
+                            is_centred,
+                        );
+                    }
+                    None => {
+                        let rows =
+                            layer_norm(&ops::move_axis(&x, axis, -1)?, -1, [None; 2], epsilon, is_centred)?;
+                        ops::move_axis(&rows, -1, axis)?
+                    }
+                };
                 let y = affine[0].as_ref().map_or(Ok(y.clone()), |scale| mul(&y, scale))?;
                 affine[1].as_ref().map_or(Ok(y.clone()), |shift| add(&y, shift))
             })

@@ -63,19 +63,19 @@ impl Ending {
         })
     }
 
-    /// Runs the product with as many steps as fit its epilogue, and the others after it.
+    /// Runs the product with its own first steps and as many of these as fit its epilogue, and the others after it.
     pub fn run(
         &self,
         c: &Call,
         outline: Outline,
-        bias: Option<&Tensor>,
+        first: Epilogue,
         product: impl FnOnce(Epilogue) -> Result<Tensor>,
     ) -> Result<Tensor> {
         let operands = (self.first_operand..c.len()).map(|at| c.input(at)).collect::<Result<Vec<_>>>()?;
         let vectors =
             operands.iter().map(|operand| outline.per_feature(operand)).collect::<Result<Vec<_>>>()?;
         let mut operands = operands.iter().zip(&vectors).peekable();
-        let (mut epilogue, mut steps) = (Epilogue::default().bias(bias), self.steps.iter().peekable());
+        let (mut epilogue, mut steps) = (first.shortened(), self.steps.iter().peekable());
         while let Some(&&step) = steps.peek().filter(|_| outline.dtype.is_inexact()) {
             let fills =
                 |x: &Tensor| corten::shape::check_broadcasts_to(crate::OP, x.shape(), outline.shape).is_ok();
@@ -111,21 +111,23 @@ impl Ending {
         c: &Call,
         (x, outputs): (&Tensor, usize),
         dtype: DType,
-        bias: Option<&Tensor>,
+        first: Epilogue,
         product: impl FnOnce(Epilogue) -> Result<Tensor>,
     ) -> Result<Tensor> {
         let last = axis_of(x, -1)?;
         self.run(
             c,
             Outline { shape: &corten::shape::with_size(x.shape(), last, outputs), feature_axis: last, dtype },
-            bias,
+            first,
             product,
         )
     }
 
     /// For a product that has no epilogue.
     pub fn after(&self, c: &Call, product: Tensor) -> Result<Tensor> {
-        self.run(c, Outline { shape: &[0], feature_axis: 0, dtype: DType::Bool }, None, |_| Ok(product))
+        self.run(c, Outline { shape: &[0], feature_axis: 0, dtype: DType::Bool }, Epilogue::default(), |_| {
+            Ok(product)
+        })
     }
 }
 
@@ -190,7 +192,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             one(move |c| {
                 let (x, weight) = (c.input(0)?, turned(c.input(1)?, is_turned)?);
                 let [outputs, _] = sizes(&weight)?;
-                ending.of_layer(c, (&x, outputs), x.dtype(), None, |epilogue| {
+                ending.of_layer(c, (&x, outputs), x.dtype(), Epilogue::default(), |epilogue| {
                     ops::linear(&x, &weight, epilogue)
                 })
             })
@@ -200,7 +202,10 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             one(move |c| {
                 let [x, weight, scales] = c.inputs()?;
                 let product = |epilogue: Epilogue| ops::int8_linear(&x, &weight, &scales, epilogue);
-                ops::cast(&ending.of_layer(c, (&x, scales.size()), x.dtype(), None, product)?, x.dtype())
+                ops::cast(
+                    &ending.of_layer(c, (&x, scales.size()), x.dtype(), Epilogue::default(), product)?,
+                    x.dtype(),
+                )
             })
         }
         "corten.QuantizedLinear" => {

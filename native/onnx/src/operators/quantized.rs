@@ -2,7 +2,7 @@
 
 use super::*;
 use corten::ops::{Over, cast, mul, sub, to_levels};
-use corten::transforms::{at_once, map_at_once};
+use corten::transforms::at_once;
 use corten::{BinaryOp, DType, Kind, ReduceOp, UnaryOp};
 
 /// Lays a scale or a zero point along an axis, or repeats it over blocks.
@@ -35,13 +35,12 @@ fn from_levels(x: Tensor, scale: Tensor, zero: Option<Tensor>) -> Result<Tensor>
 
 /// Rounds to a whole number of steps, from a lowest to a highest. NaN gets the lowest, as in ONNX Runtime.
 pub(super) fn on_levels(x: &Tensor, [step, low, high]: [f64; 3]) -> Result<Tensor> {
-    map_at_once(x, move |x| {
-        let levels = ops::round(&ops::div(&cast(x, DType::F32)?, step)?, 0)?;
-        ops::binary(
-            BinaryOp::ReplaceNan,
-            &mul(&ops::clip(&levels, Some(low.into()), Some(high.into()))?, step)?,
-            low * step,
-        )
+    let number = |value: f64| Tensor::scalar(value, DType::F32);
+    let inputs = [x.clone(), number(low * step)?, number(high * step)?, number(step.recip())?, number(step)?];
+    at_once(&inputs, |all| {
+        let numbers = ops::binary(BinaryOp::ReplaceNan, &cast(&all[0], DType::F32)?, &all[1])?;
+        let inside = ops::minimum(&ops::maximum(&numbers, &all[1])?, &all[2])?;
+        mul(&ops::round(&mul(&inside, &all[3])?, 0)?, &all[4])
     })
 }
 

@@ -98,8 +98,11 @@ pub(crate) fn take_static(graph: &mut Graph, values: &mut Values) -> Graph {
 fn take_from(graph: &mut Graph, values: &mut Values, is_body: bool, taken: &mut Vec<Node>) {
     for mut node in std::mem::take(&mut graph.nodes) {
         // A branch that never runs may hold work that would fail, so only the preparation of weights leaves a body.
-        let may_move =
-            !is_body || matches!(&*node.op, "Transpose" | "Cast" | "DequantizeLinear" | "corten.FoldNorm");
+        let may_move = !is_body
+            || matches!(
+                &*node.op,
+                "Transpose" | "Cast" | "DequantizeLinear" | "corten.FoldNorm" | "corten.FoldScale"
+            );
         if may_move
             && node.bodies.is_empty()
             && !node.is_random()

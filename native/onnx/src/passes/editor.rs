@@ -102,7 +102,7 @@ impl Editor<'_> {
         let maker = self.maker(id)?;
         let mut shape = self.values.stored(maker.input(0))?.shape().to_vec();
         match &*maker.op {
-            "Cast" | "DequantizeLinear" | "corten.FoldNorm" => {}
+            "Cast" | "DequantizeLinear" | "corten.FoldNorm" | "corten.FoldScale" => {}
             "Transpose" if shape.len() == 2 && maker.ints("perm").is_none_or(|order| order == [1, 0]) => {
                 shape.reverse()
             }

@@ -9,6 +9,7 @@ mod constants;
 mod editor;
 mod elements;
 mod examples;
+mod halves;
 mod levels;
 mod norms;
 mod precision;
@@ -32,8 +33,11 @@ const FUSIONS: &[Rule] = &[
     norms::affine,
     activations::gelu,
     activations::gated,
+    activations::hard_swish,
+    activations::angle,
     attention::attention,
     products::folded_norm,
+    products::folded_scale,
     products::padded_convolution,
     products::linear,
     products::integer_linear,
@@ -58,6 +62,7 @@ pub(crate) fn rewrite(
         apply(graph, values, rule);
         cleaning::remove_dead_code(graph);
     }
+    halves::keep_wide(graph, values);
     precision::store(graph, values, precision)?;
     cleaning::remove_dead_code(graph);
     Ok(())

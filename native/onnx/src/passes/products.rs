@@ -28,6 +28,28 @@ pub(super) fn folded_norm(editor: &mut Editor, own: &Node) -> Option<Node> {
     Some(fused)
 }
 
+/// So does a factor or a shift, for each filter or for all, as some exporters write a batch norm.
+pub(super) fn folded_scale(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let (mut fused, operand) =
+        either(own).filter(|_| own.op == "Mul" || own.op == "Add").find_map(|[sums, operand]| {
+            let (layer, given) = (editor.only_from(sums, "Conv")?, editor.values.stored(operand)?);
+            let weight = editor.stored_shape(layer.input(1)).filter(|shape| shape.len() > 2)?;
+            let filters = given.rank().checked_sub(weight.len() - 1).map_or(1, |axis| given.shape()[axis]);
+            let fits =
+                given.rank() <= weight.len() && given.size() == filters && [1, weight[0]].contains(&filters);
+            (fits && given.dtype() == DType::F32 && (own.op == "Mul" || layer.input(2) != ABSENT))
+                .then(|| (copy(layer), operand))
+        })?;
+    for at in if own.op == "Mul" { 1..3 } else { 2..3 } {
+        if fused.input(at) != ABSENT {
+            let step = node("corten.FoldScale", vec![fused.input(at), operand]);
+            fused.inputs[at] =
+                editor.computed(own, step.with("adds", Attribute::Int((own.op == "Add").into())));
+        }
+    }
+    Some(fused)
+}
+
 /// Zeros around an image become the convolution's own padding. TensorFlow's widths follow from the image's size, so they
 /// may be an input.
 pub(super) fn padded_convolution(editor: &mut Editor, own: &Node) -> Option<Node> {
@@ -72,34 +94,44 @@ pub(super) fn linear(editor: &mut Editor, own: &Node) -> Option<Node> {
     Some(if own.input(2) == ABSENT { layer } else { then(layer, "Add", &[own.input(2)], &[]) })
 }
 
-/// An integer product that is scaled to floats at once.
+/// The node whose integer sums are scaled to floats at once, with the scale and any bias that is added before.
+fn scaled_sums(editor: &Editor, own: &Node, op: &str) -> Option<(Node, [Id; 2])> {
+    either(own).filter(|_| own.op == "Mul").find_map(|[floats, scale]| {
+        let total = editor.only_from(floats, "Cast").filter(|cast| cast.int("to") == Some(1))?.input(0);
+        let mut terms = editor.only_from(total, "Add").into_iter().flat_map(either).chain([[total, ABSENT]]);
+        terms.find_map(|[sums, bias]| Some((copy(editor.only_from(sums, op)?), [scale, bias])))
+    })
+}
+
+fn in_floats(editor: &mut Editor, own: &Node, id: Id) -> Id {
+    editor.computed(own, node("Cast", vec![id]).with("to", Attribute::Int(1)))
+}
+
 pub(super) fn integer_linear(editor: &mut Editor, own: &Node) -> Option<Node> {
-    let found = |[sums, scale]: [Id; 2]| {
-        let cast = editor.only_from(sums, "Cast").filter(|cast| cast.int("to") == Some(1))?;
-        let product = editor.only_from(cast.input(0), "MatMulInteger")?;
-        let inputs = (0..4).map(|at| product.input(at)).chain([scale]).collect();
-        Some(Node { name: product.name.clone(), ..node("corten.IntegerLinear", inputs) })
-    };
-    either(own).filter(|_| own.op == "Mul").find_map(found)
+    let (sums, [scale, bias]) = scaled_sums(editor, own, "MatMulInteger")?;
+    let inputs = (0..4).map(|at| sums.input(at)).chain([scale]).collect();
+    let layer = Node { name: sums.name.clone(), ..node("corten.IntegerLinear", inputs) };
+    if bias == ABSENT {
+        return Some(layer);
+    }
+    let bias = in_floats(editor, &sums, bias);
+    Some(then(layer, "Add", &[editor.computed(&sums, node("Mul", vec![bias, scale]))], &[]))
 }
 
 /// An integer convolution that becomes floats at once is computed in floats.
 pub(super) fn integer_convolution(editor: &mut Editor, own: &Node) -> Option<Node> {
-    let (sums, scale) = either(own).filter(|_| own.op == "Mul").find_map(|[sums, scale]| {
-        let cast = editor.only_from(sums, "Cast").filter(|cast| cast.int("to") == Some(1))?;
-        Some((copy(editor.only_from(cast.input(0), "ConvInteger")?), scale))
-    })?;
+    let (sums, [scale, bias]) = scaled_sums(editor, own, "ConvInteger")?;
     let one = editor.values.add_constant("1", Tensor::scalar(1, DType::F32).ok()?.into());
     let [x, weight] = [0, 1].map(|at| {
         let centring = node("DequantizeLinear", vec![sums.input(at), one, sums.input(at + 2)]);
         editor.computed(&sums, centring.with("axis", Attribute::Int(1 - at as i64)))
     });
-    Some(then(
-        Node { op: "corten.Conv".into(), inputs: vec![x, weight, ABSENT], ..sums },
-        "Mul",
-        &[scale],
-        &[],
-    ))
+    let bias = (bias != ABSENT).then(|| in_floats(editor, &sums, bias));
+    let mut layer = Node { op: "corten.Conv".into(), inputs: vec![x, weight, ABSENT], ..sums };
+    if let Some(bias) = bias {
+        layer = then(layer, "Add", &[bias], &[]);
+    }
+    Some(then(layer, "Mul", &[scale], &[]))
 }
 
 fn then(mut product: Node, step: &str, operands: &[Id], numbers: &[f64]) -> Node {

@@ -132,12 +132,13 @@ pub fn is_channels_last(x: &Tensor) -> bool {
 /// The same values, laid out channels-last if a convolution with this weight is quicker on that.
 pub fn channels_last_for(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
     let gains = x.is_dense() && x.dtype().kind() == Kind::Float && weight.is_dense() && !is_channels_last(x);
-    match (x.shape(), weight.shape()) {
-        ([_, channels, _, ..], [filters, own, ..])
-            if gains && corten_cpu::prefers_pixels(*channels, [*filters, *own]) =>
-        {
-            move_axis(&contiguous(&move_axis(x, 1, -1)?)?, -1, 1)
+    match *x.shape() {
+        [_, channels, _, ..] if !(gains && corten_cpu::prefers_pixels(channels, weight.shape())) => {
+            Ok(x.clone())
         }
+        // A copy would be spared, and so leave the stride of that axis as it is.
+        [_, 1, _, ..] => move_axis(&expand_dims(&squeeze(x, Some(&[1]))?, &[-1])?, -1, 1),
+        [_, _, _, ..] => move_axis(&contiguous(&move_axis(x, 1, -1)?)?, -1, 1),
         _ => Ok(x.clone()),
     }
 }

@@ -58,6 +58,14 @@ impl<'a> Epilogue<'a> {
         self
     }
 
+    /// The same steps, to which operands that live less long can be added.
+    pub fn shortened<'b>(self) -> Epilogue<'b>
+    where
+        'a: 'b,
+    {
+        Epilogue { steps: self.steps, operands: SmallVec::from_slice(&self.operands) }
+    }
+
     fn with_operand(mut self, step: Finish, operand: Option<&'a Tensor>) -> Self {
         self.steps.0.extend(operand.map(|_| step));
         self.operands.extend(operand);

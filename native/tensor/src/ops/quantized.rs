@@ -244,9 +244,9 @@ pub fn quantize_rows(x: &Tensor) -> Result<[Tensor; 2]> {
 pub fn to_levels(x: &Tensor, scale: &Tensor, zero: &Tensor) -> Result<Tensor> {
     let dtype = zero.dtype();
     ensure!(dtype.kind() == Kind::Integer, "toLevels", "the zero must be an integer, not {dtype}");
-    let inputs = [x, scale, zero].map(|each| cast(each, x.dtype().inexact().compute()));
-    crate::transforms::at_once(&inputs.into_iter().collect::<Result<Vec<_>>>()?, move |all| {
-        cast(&add(&round(&div(&all[0], &all[1])?, 0)?, &all[2])?, dtype)
+    let wide = |each| cast(each, x.dtype().inexact().compute());
+    crate::transforms::at_once(&[wide(x)?, wide(scale)?, wide(zero)?, zero.clone()], |all| {
+        cast(&add(&round(&div(&all[0], &all[1])?, 0)?, &all[2])?, all[3].dtype())
     })
 }
 

@@ -8,10 +8,11 @@ use corten_base::{Chain, Device, Dims, Primitive, Reduction, Result, Type};
 use corten_cpu::{Fused, View};
 use corten_cuda::Gpu;
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 pub(crate) struct Kernel {
-    pub chain: Chain,
-    pub fused: Fused,
+    pub chain: Arc<Chain>,
+    pub fused: Arc<Fused>,
     /// Of every link.
     pub shape: Dims,
     /// Folds the chain's only output.

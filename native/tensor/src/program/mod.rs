@@ -1,5 +1,6 @@
 //! Traced functions, as steps over numbered values: recorded, rewritten by passes, printed and run.
 
+mod formula;
 mod kernel;
 mod passes;
 mod print;
@@ -10,6 +11,7 @@ use crate::Tensor;
 use crate::transforms::control::Control;
 use crate::transforms::custom::Rule;
 use corten_base::{Dims, Primitive, Result};
+pub(crate) use formula::Formula;
 use kernel::Kernel;
 pub(crate) use record::{Source, Stage, Staged, record_primitive, record_step, stage, stage_branch};
 use std::sync::{Arc, OnceLock};

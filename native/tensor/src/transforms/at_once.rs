@@ -3,27 +3,68 @@
 use super::custom::{self, Pull};
 use super::derivatives::{self, Derivatives};
 use super::tracer::{self, Handler};
-use crate::{Tensor, program};
+use crate::Tensor;
+use crate::program::{self, Formula};
 use corten_base::Result;
+use parking_lot::RwLock;
+use smallvec::SmallVec;
+use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// With fewer elements, tracing a function costs more than its passes.
 const FEWEST: usize = 1 << 17;
 
+/// The same for one that has been traced, and only needs its kernel started.
+const FEWEST_IF_KEPT: usize = 1 << 13;
+
+/// A function, and for each input its dtype and whether it has axes. The source has only so many of these.
+type Signature = (TypeId, SmallVec<[(u8, bool); 6]>);
+
+static FORMULAS: RwLock<BTreeMap<Signature, Option<Arc<Formula>>>> = RwLock::new(BTreeMap::new());
+
 fn are_worth_fusing<'a>(mut inputs: impl Iterator<Item = &'a Tensor> + Clone) -> bool {
     inputs.clone().any(|x| x.size() >= FEWEST) && inputs.all(Tensor::is_dense)
 }
 
-/// Gives what the function does. Its gradient is one pass too, and keeps only the inputs.
+/// Gives what an elementwise function does, which must not look at shapes. Its gradient is one pass too, and keeps only
+/// the inputs. A function that captures nothing is traced once for all calls, so settings are best passed as inputs.
 pub fn at_once(
     inputs: &[Tensor],
     function: impl Fn(&[Tensor]) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Result<Tensor> {
+    if size_of_val(&function) == 0
+        && inputs.iter().any(|x| x.size() >= FEWEST_IF_KEPT)
+        && inputs.iter().all(Tensor::is_dense)
+        && let Some(formula) = kept(type_of(&function), &function, inputs)
+        && let Some(result) = formula.run(inputs)?
+    {
+        return Ok(result);
+    }
     if inputs.iter().all(|x| x.size() < FEWEST) {
         function(inputs)
     } else {
         with_gradient(inputs, Arc::new(function))
     }
+}
+
+fn type_of<T: 'static>(_: &T) -> TypeId {
+    TypeId::of::<T>()
+}
+
+fn kept(
+    id: TypeId,
+    function: &dyn Fn(&[Tensor]) -> Result<Tensor>,
+    inputs: &[Tensor],
+) -> Option<Arc<Formula>> {
+    let signature = (id, inputs.iter().map(|x| (x.dtype() as u8, x.rank() > 0)).collect());
+    if let Some(known) = FORMULAS.read().get(&signature) {
+        return known.clone();
+    }
+    // A failure may be this call's own, such as a lack of memory, and shows again in the steps.
+    let formula = Formula::new(|all: Vec<Tensor>| Ok(vec![function(&all)?]), inputs).ok()?.map(Arc::new);
+    FORMULAS.write().insert(signature, formula.clone());
+    formula
 }
 
 /// [`at_once`] for a function of one array.

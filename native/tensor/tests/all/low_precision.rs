@@ -116,6 +116,21 @@ fn byte_products_are_exact_on_both_sides_of_saturation() {
 }
 
 #[test]
+fn byte_products_end_in_the_bits_of_their_steps() {
+    let [codes, scales] = ops::quantize_rows(&random(2, &[150, 40], DType::F32)).unwrap();
+    let [x, bias, residual] = [&[200, 40][..], &[150], &[200, 150]].map(|shape| random(3, shape, DType::F32));
+    let plain = || ops::int8_linear(&x, &codes, &scales, Epilogue::default().bias(&bias));
+    let epilogue = Epilogue::default().bias(&bias).residual(&residual).bias(&bias).clip(-1.0, 2.0);
+    on_every_isa(
+        || ops::int8_linear(&x, &codes, &scales, epilogue.clone()),
+        |result| {
+            let sum = ops::add(&ops::add(&plain().unwrap(), &residual).unwrap(), &bias).unwrap();
+            assert!(bytes(result) == bytes(&ops::clip(&sum, Some((-1).into()), Some(2.into())).unwrap()));
+        },
+    );
+}
+
+#[test]
 fn past_each_block_size() {
     for (rows, depth, outputs) in [(2400, 64, 9), (7, 6400, 70), (2, 1024, 2100)] {
         let weight = random(2, &[outputs, depth], DType::F32);

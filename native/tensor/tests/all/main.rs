@@ -8,6 +8,7 @@ mod creation;
 mod decoders;
 mod epilogues;
 mod events;
+mod formulas;
 mod fourier;
 mod gradients;
 mod imports;

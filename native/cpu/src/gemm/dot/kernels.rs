@@ -50,6 +50,7 @@ struct Tile {
     sums: *mut Word,
     /// Between the rows of the sums.
     pitch: usize,
+    is_first: bool,
     upcoming: (*const u8, usize),
 }
 
@@ -63,9 +64,11 @@ macro_rules! dot {
             let target = |row: usize| tile.sums.wrapping_add(row * tile.pitch).cast::<[$vector; $count]>();
             // SAFETY: `Dot::accumulate` checks the sizes of the operands and the sums.
             unsafe {
-                let (mut sums, (mut upcoming, pace)) = ([target(0).read_unaligned(); N], tile.upcoming);
-                for row in 1..N {
-                    sums[row] = target(row).read_unaligned();
+                let (mut sums, (mut upcoming, pace)) = ([[std::mem::zeroed::<$vector>(); $count]; N], tile.upcoming);
+                if !tile.is_first {
+                    for row in 0..N {
+                        sums[row] = target(row).read_unaligned();
+                    }
                 }
                 for at in 0..tile.depth {
                     prefetch(upcoming);
@@ -226,12 +229,12 @@ impl Dot {
         )
     }
 
-    /// Adds a few rows times a panel to `sums`, and meanwhile fetches `upcoming.1` bytes at each step.
+    /// Adds a few rows times a panel to `sums`, or at first to zero, and meanwhile fetches `upcoming.1` bytes at each step.
     pub(super) fn accumulate(
         &self,
         left: Matrix<Word>,
         panel: &[Word],
-        sums: MatrixMut<Word>,
+        (sums, is_first): (MatrixMut<Word>, bool),
         upcoming: (*const u8, usize),
     ) {
         let (rows, depth) = (left.rows(), left.columns());
@@ -247,6 +250,7 @@ impl Dot {
             panel: panel.as_ptr(),
             sums: sums.address(0, 0),
             pitch: sums.row_stride(),
+            is_first,
             upcoming,
         };
         // SAFETY: the sizes are asserted above, and a `Dot` is only made for instructions that were detected.
@@ -284,7 +288,7 @@ mod tests {
         dot.accumulate(
             Matrix::row_major(&left, ROWS, depth),
             &panel,
-            MatrixMut::new(&mut sums, dot.width),
+            (MatrixMut::new(&mut sums, dot.width), false),
             upcoming,
         );
         for (at, &sum) in cast_slice::<Word, i32>(&sums).iter().enumerate() {

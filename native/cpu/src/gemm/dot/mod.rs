@@ -1,5 +1,6 @@
 //! Products of bfloat16 and of bytes, on the CPU's dot-product instructions.
 
+mod direct;
 mod kernels;
 mod words;
 
@@ -15,6 +16,7 @@ use crate::threads::{self, Shared};
 use crate::{Output, View};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{DType, Result};
+use direct::Direct;
 pub(super) use kernels::Dot;
 use kernels::{Parts, Word};
 use std::ops::Range;
@@ -161,6 +163,7 @@ impl Product<'_> {
         let pass_depth = depth.div_ceil(depth.div_ceil(MAX_DEPTH));
         let (mut sums, mut spare) = (Scratch::new(rows * WIDEST)?, Scratch::new(ROWS * WIDEST)?);
         let (mut widened, group) = (Buffer::default(), WIDEST / dot.width);
+        let direct = Direct::of(self, target);
         for at in panels.clone() {
             let (column, within) = (at * dot.width, (at - panels.start) % group * dot.width);
             let columns = column - within..target.columns.min(column + dot.width);
@@ -175,7 +178,8 @@ impl Product<'_> {
                 for (turn, sums) in sums.chunks_mut(ROWS * WIDEST).enumerate() {
                     let own = turn * ROWS..rows.min((turn + 1) * ROWS);
                     let place = block.first + own.start..block.first + own.end;
-                    if start == 0 && within == 0 {
+                    // The epilogue also passes over the columns that no panel fills.
+                    if start == 0 && within == 0 && (WIDEST > group * dot.width || at + group > panels.end) {
                         sums.fill(0.0);
                     }
                     if is_last {
@@ -185,10 +189,16 @@ impl Product<'_> {
                     dot.accumulate(
                         block.words.block(own.clone(), steps.clone()),
                         panel,
-                        MatrixMut::new(sums, WIDEST).block(0..own.len(), within..within + dot.width),
+                        (
+                            MatrixMut::new(sums, WIDEST).block(0..own.len(), within..within + dot.width),
+                            start == 0,
+                        ),
                         (upcoming, pace),
                     );
-                    if is_last {
+                    if is_last && let Some(direct) = direct.filter(|_| columns.len() == WIDEST) {
+                        let levels = &block.levels[own];
+                        dispatch!(simd => direct.write(simd, sums, levels, [place.start, columns.start], target));
+                    } else if is_last {
                         dispatch!(simd => self.scale(simd, &block.levels[own], columns.clone(), sums));
                         self.finish(place, columns.clone(), [sums, &mut spare], target);
                     }

@@ -25,11 +25,17 @@ const FEWEST_FILTERS: usize = 8;
 /// Bytes of unfolded pixels that a task aims to hold.
 const ROWS_BYTES: usize = 256 << 10;
 
-/// Whether a convolution of so many channels is best done pixel by pixel, given the first two sizes of its weight.
-pub fn prefers_pixels(channels: usize, [filters, own]: [usize; 2]) -> bool {
+/// A lone channel is read in place by filters of so many taps in a line, as a spectrogram's are.
+const LONG_FILTER: usize = 32;
+
+/// Whether a convolution of so many channels is best done pixel by pixel, given the shape of its weight.
+pub fn prefers_pixels(channels: usize, weight: &[usize]) -> bool {
+    let &[filters, own, .., taps] = weight else { return false };
+    if channels <= 1 {
+        return channels == 1 && taps >= LONG_FILTER && filters >= 4 * FEWEST_FILTERS;
+    }
     let is_depthwise = own == 1 && filters == channels && channels >= FEWEST_CHANNELS;
-    channels > 1
-        && (own == channels || filters.saturating_mul(own) / channels >= FEWEST_FILTERS || is_depthwise)
+    own == channels || filters.saturating_mul(own) / channels >= FEWEST_FILTERS || is_depthwise
 }
 
 /// The input, any residual and the output have their channels as the last axis. The weight has its usual axes.

@@ -108,8 +108,8 @@ impl<'a> Grouping<'a> {
             .collect();
         let chain = Chain { inputs: operands.len(), links, outputs: results.iter().map(number).collect() };
         let kernel = Kernel {
-            fused: Fused::new(&chain),
-            chain,
+            fused: Arc::new(Fused::new(&chain)),
+            chain: Arc::new(chain),
             shape: self.shape(last).expect("the group took links").into(),
             reduction,
             results: results

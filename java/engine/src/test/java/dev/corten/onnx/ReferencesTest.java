@@ -45,6 +45,8 @@ class ReferencesTest {
         "llama-script, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
         "llama-dynamo, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
         "levels, corten.Levels corten.Conv, QLinearConv com.microsoft.QLinearAdd ConvInteger",
+        "dynamic, corten.IntegerLinear corten.Conv, MatMulInteger ConvInteger Relu",
+        "spelled, corten.FoldScale HardSwish, Div",
         "norms, corten.GroupNorm flat=1, InstanceNormalization Relu",
         "margins, takes_pads=1, Pad Relu",
         "pieces, corten.EachExample, Tanh",
