@@ -17,7 +17,7 @@ fn turned(x: &Tensor) -> Tensor {
 }
 
 fn rows() -> impl Strategy<Value = usize> {
-    prop_oneof![1..6usize, size(110)]
+    prop_oneof![1..10usize, size(110)]
 }
 
 fn check_quantized(x: &Tensor, parts: &[Tensor; 3], (group, bits): (i64, i64), transposed: bool) {

@@ -2,7 +2,10 @@
 
 use crate::View;
 use crate::arrays::convert::convert;
+use crate::arrays::matrix::Matrix;
 use crate::arrays::reader::Reader;
+use crate::gemm::pack::fill_panel;
+use crate::memory::Scratch;
 use crate::simd::isa::prefetch;
 use crate::simd::{F32s, Floats, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -78,6 +81,67 @@ impl Lines<'_> {
             None => convert(self.dtype, &bytes[..2 * target.len()], DType::F32, cast_slice_mut(target)),
             Some((how, numbers)) => {
                 dispatch!(simd => decode(simd, how, cast_slice(bytes), (numbers, first), target))
+            }
+        }
+    }
+
+    /// Fills a panel with a row for each of some values of some quantized lines. It turns the words and then decodes
+    /// them, since they are far fewer than the values.
+    pub fn decode_across(
+        &self,
+        (how, [scales, biases]): (Quantization, [&[f32]; 2]),
+        [chosen, span]: [Range<usize>; 2],
+        panel: &mut [f32],
+        width: usize,
+    ) -> Result<()> {
+        let turned = |all: &[f32], values_each: usize| {
+            let (len, own) =
+                (self.len / values_each, span.start / values_each..span.end.div_ceil(values_each));
+            for line in chosen.end..chosen.end + chosen.len() {
+                own.clone().step_by(16).for_each(|at| prefetch(all.as_ptr().wrapping_add(line * len + at)));
+            }
+            let mut rows = Scratch::new(own.len() * width)?;
+            fill_panel(
+                Matrix::row_major(all, chosen.end, len).block(chosen.clone(), own).transposed(),
+                &mut rows,
+                width,
+            );
+            Ok::<_, corten_base::Error>(rows)
+        };
+        let parts = [
+            turned(cast_slice(self.bytes), how.per_word())?,
+            turned(scales, how.group)?,
+            turned(biases, how.group)?,
+        ];
+        dispatch!(simd => decode_rows(simd, how, [&parts[0], &parts[1], &parts[2]], span, (panel, width)));
+        Ok(())
+    }
+}
+
+/// The words, the scales and the biases start with the rows that hold the first value.
+#[inline(always)]
+fn decode_rows<S: Simd>(
+    simd: S,
+    how: Quantization,
+    parts: [&[f32]; 3],
+    span: Range<usize>,
+    (panel, width): (&mut [f32], usize),
+) {
+    let (lanes, per_word, mask) = (F32s::<S>::LEN, how.per_word(), (1 << how.bits) - 1);
+    let (word_shift, group_shift) = (per_word.ilog2(), how.group.ilog2());
+    for word in span.start >> word_shift..span.end.div_ceil(per_word) {
+        let own = span.start.max(word << word_shift)..span.end.min((word + 1) << word_shift);
+        let (word, group) =
+            (word - (span.start >> word_shift), (own.start >> group_shift) - (span.start >> group_shift));
+        for column in (0..width).step_by(lanes) {
+            let words = Floats::<S, 1>::from_slice(simd, &parts[0][word * width + column..][..lanes]);
+            let scale = Floats::<S, 1>::from_slice(simd, &parts[1][group * width + column..][..lanes]);
+            let bias = Floats::<S, 1>::from_slice(simd, &parts[2][group * width + column..][..lanes]);
+            let mut codes = words.to_bits() >> ((own.start & (per_word - 1)) * how.bits) as u32;
+            for at in own.clone() {
+                let target = &mut panel[(at - span.start) * width + column..][..lanes];
+                (codes & mask).as_integers().mul_add(scale, bias).store_slice(target);
+                codes = codes >> how.bits as u32;
             }
         }
     }

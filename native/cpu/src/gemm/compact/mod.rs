@@ -46,7 +46,8 @@ pub(super) fn multiply(
     results: &mut [f32],
 ) -> Result<()> {
     let (rows, columns) = (input.rows(), results.len() / input.rows());
-    if rows > FEW_ROWS {
+    // Decoding costs more than converting.
+    if rows > if transposed && matrix.groups.is_some() { 2 * FEW_ROWS } else { FEW_ROWS } {
         return matrix.with_lines(0..matrix.count, |lines| {
             let fill = |steps, columns, panel: &mut [f32], width| {
                 widen_panel((lines, transposed), [steps, columns], panel, width)
@@ -71,6 +72,9 @@ fn widen_panel(
     panel: &mut [f32],
     width: usize,
 ) -> Result<()> {
+    if transposed && let Some(groups) = lines.groups {
+        return lines.decode_across(groups, [columns, steps], panel, width);
+    }
     let (chosen, span) = if transposed { (columns, steps) } else { (steps, columns) };
     let aligned = span.start / ALIGNMENT * ALIGNMENT..span.end.next_multiple_of(ALIGNMENT).min(lines.len);
     if !transposed && aligned == span && span.len() == width {
