@@ -32,7 +32,10 @@ def compacted(path: Path) -> None:
 
 def angles(path: Path) -> None:
     """With PyTorch's own results, which the file misses where y is zero."""
-    feed = {"y": np.float32([0, 0, 0, 1, -1, 2, -3, 1, np.nan]), "x": np.float32([0, 2, -2, 0, 0, -1, -1, 3, 0])}
+    feed = {
+        "y": np.float32([0, 0, 0, 1, -1, 2, -3, 1, np.nan]),
+        "x": np.float32([0, 2, -2, 0, 0, -1, -1, 3, 0]),
+    }
     export(path, torch.nn.Identity(), [feed], False, lambda _, y, x: torch.atan2(y, x))
     write_run(path, 0, feed, [torch.atan2(*map(torch.from_numpy, feed.values())).numpy()])
 

@@ -157,6 +157,15 @@ def spelled(g: Builder) -> None:
         g.check("Conv", sound, floats(33, 1, 32), floats(33), **settings)
 
 
+def ragged(g: Builder) -> None:
+    """Sequences that end at different steps, at the same, and before the first."""
+    x, lengths = g.input(floats(7, 5, 3)), g.input(np.int32([3, 6, 0, 3, 1]))
+    for op, gates, settings in [("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": 1}), ("GRU", 3, {})]:
+        stored = floats(2, 2 * gates, 3), floats(2, 2 * gates, 2), floats(2, 4 * gates)
+        settings |= {"hidden_size": 2, "direction": "bidirectional"}
+        g.check(op, x, *stored, lengths, g.input(floats(2, 5, 2)), count=gates - 1, **settings)
+
+
 def margins(g: Builder) -> None:
     """Widths that are known only at run time."""
     image = g.input(floats(2, 3, 5, 6))
@@ -226,6 +235,10 @@ def pieces(g: Builder) -> None:
         for _ in range(6):
             x = g("Add", x, g("Tanh", g("Conv", x, floats(4, 4, 1, 1))))
         g.check(ending, x, operand)
+    x = g("Conv", g("Mul", image, g.input(floats(1))), floats(4, 2, 3, 3) / 4, strides=[32, 32])
+    for _ in range(6):
+        x = g("Mul", x, g("Sigmoid", g("Conv", g("GlobalAveragePool", x), floats(4, 4, 1, 1))))
+    g.check("Conv", g("Relu", g("Conv", g("GlobalAveragePool", x), floats(4, 4, 1, 1))), floats(3, 4, 1, 1))
 
 
 def levels(g: Builder) -> None:
@@ -262,6 +275,10 @@ def levels(g: Builder) -> None:
     y = g(
         "ms.QLinearConcat", *other, g("ms.QLinearAdd", x, *other, y, *grid, *other), *other, y, *grid, axis=1
     )
+    for scales in [1 / 256, np.float32(2.0 ** integers(np.int8, -9, -7, 5))]:
+        weight = g("DequantizeLinear", weights(8, 5), scales, np.zeros(np.shape(scales), np.int8))
+        g.check("Neg", rounded(g("MatMul", rounded(image, *grid), weight), *other))
+    g.check("Neg", rounded(g.input(np.float32([143.5])), 41.0, np.uint8(0)))
     g.check("ms.QLinearGlobalAveragePool", y, *other, *grid)
     g.check("ms.QLinearMul", x, *other, g("ms.QLinearLeakyRelu", x, *other, *grid, alpha=0.25), *grid, *other)
 
@@ -302,6 +319,9 @@ def halves(g: Builder) -> None:
     g.check("Cast", g("Reshape", second, g("Shape", first)), to=1)
     g.check("Pow", g.input(np.float32([2])), g("Slice", y, [0, 0], [1, 1]))
     g.check("Where", g("Less", x, y), x, other)
+    # 2,051 rounds to 2,052, for both operands or for neither.
+    large = g("Conv", g.input(np.float16([[[2048, 3]]])), np.float16([[[1, 1]]]))
+    g.check("Sub", large, g("Floor", large))
 
 
 def norms(g: Builder) -> None:
@@ -356,6 +376,7 @@ ALL = [
     windows,
     rewritten,
     spelled,
+    ragged,
     margins,
     corners,
     pieces,

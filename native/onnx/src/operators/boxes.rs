@@ -2,16 +2,15 @@
 
 use super::*;
 use corten::transforms::Watch;
+use corten::{BinaryOp, DType};
 
 /// The low and the high end along each axis.
 type Corners = [[f32; 2]; 2];
 
 fn overlap(a: &Corners, b: &Corners) -> f32 {
     let area = |own: &Corners| (own[0][1] - own[0][0]) * (own[1][1] - own[1][0]);
-    let shared: f32 = [0, 1]
-        .map(|axis| (a[axis][1].min(b[axis][1]) - a[axis][0].max(b[axis][0])).max(0.0))
-        .iter()
-        .product();
+    let side = |a: [f32; 2], b: [f32; 2]| (a[1].min(b[1]) - a[0].max(b[0])).max(0.0);
+    let shared = side(a[0], b[0]) * side(a[1], b[1]);
     if shared > 0.0 { shared / (area(a) + area(b) - shared) } else { 0.0 }
 }
 
@@ -30,11 +29,16 @@ fn suppress(c: &Call, is_centred: bool) -> Result<Tensor> {
     let boxes: Vec<Corners> =
         boxes.to_vec::<f32>()?.chunks(4).map(|own| [ends(own[0], own[2]), ends(own[1], own[3])]).collect();
     let (mut chosen, mut watch) = (Vec::new(), Watch::start());
-    for (row, scores) in scores.to_vec::<f32>()?.chunks(count.max(1)).enumerate() {
+    let scores = shaped(&ops::cast(&scores, DType::F32)?, &[scores.size()])?;
+    let places = pick(&ops::nonzero(&ops::binary(BinaryOp::Gt, &scores, least)?)?, 1, 0)?;
+    let (scores, places) = (ops::take(&scores, &places, Some(0))?.to_vec::<f32>()?, places.to_vec::<i64>()?);
+    let mut first = 0;
+    for own in places.chunk_by(|a, b| *a as usize / count == *b as usize / count) {
+        let (row, mut order) = (own[0] as usize / count, Vec::from_iter(first..first + own.len()));
         let (boxes, mut kept) = (&boxes[row / classes * count..], Vec::new());
-        let mut order: Vec<usize> = (0..count).filter(|&at| scores[at] > least).collect();
+        first += own.len();
         order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-        for at in order {
+        for at in order.into_iter().map(|at| places[at] as usize % count) {
             if kept.len() == most {
                 break;
             }

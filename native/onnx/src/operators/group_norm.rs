@@ -9,6 +9,9 @@ use corten::transforms::at_once;
 /// With a mean of more deviations than this, a factor and a shift would lose too many digits.
 const FARTHEST_MEAN: f64 = 16.0;
 
+/// The elements that repay taking the examples of a batch one by one.
+const LEAST_EXAMPLE: usize = 1 << 14;
+
 pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
     if !matches!(b.op(), "InstanceNormalization" | "GroupNormalization" | "corten.GroupNorm") {
         return Ok(None);
@@ -63,7 +66,9 @@ fn has_plain_pixels(x: &Tensor) -> bool {
 
 /// Instance norm without a scale or a shift, where it can keep the channels last.
 pub(super) fn of_pixels(x: &Tensor, epsilon: f64) -> Result<Option<Tensor>> {
-    let found = if has_plain_pixels(x) { lines(x, x.shape()[1], [&[1.0], &[0.0]], epsilon)? } else { None };
+    let is_worthwhile =
+        has_plain_pixels(x) && (x.shape()[0] == 1 || x.size() / x.shape()[0] >= LEAST_EXAMPLE);
+    let found = if is_worthwhile { lines(x, x.shape()[1], [&[1.0], &[0.0]], epsilon)? } else { None };
     found.map(|lines| on_lines(x, &lines)).transpose()
 }
 

@@ -36,11 +36,11 @@ fn from_levels(x: Tensor, scale: Tensor, zero: Option<Tensor>) -> Result<Tensor>
 /// Rounds to a whole number of steps, from a lowest to a highest. NaN gets the lowest, as in ONNX Runtime.
 pub(super) fn on_levels(x: &Tensor, [step, low, high]: [f64; 3]) -> Result<Tensor> {
     let number = |value: f64| Tensor::scalar(value, DType::F32);
-    let inputs = [x.clone(), number(low * step)?, number(high * step)?, number(step.recip())?, number(step)?];
+    let inputs = [x.clone(), number(low * step)?, number(high * step)?, number(step)?];
     at_once(&inputs, |all| {
         let numbers = ops::binary(BinaryOp::ReplaceNan, &cast(&all[0], DType::F32)?, &all[1])?;
         let inside = ops::minimum(&ops::maximum(&numbers, &all[1])?, &all[2])?;
-        mul(&ops::round(&mul(&inside, &all[3])?, 0)?, &all[4])
+        mul(&ops::round(&ops::div(&inside, &all[3])?, 0)?, &all[3])
     })
 }
 

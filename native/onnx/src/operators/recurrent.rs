@@ -147,14 +147,7 @@ impl Layer {
         let initial = |at| c.optional(at)?.map_or(c.full(&[count, batch, hidden], 0, &x), time_major);
         let states = (5..4 + results.len()).map(initial).collect::<Result<Vec<_>>>()?;
         if self.is_usual && !is_ragged && steps > 0 {
-            let how = ops::Recurrent {
-                cell: [Cell::Simple(UnaryOp::Tanh), Cell::Gru, Cell::Lstm][self.kind as usize],
-                biases: true,
-                layers: 1,
-                dropout: 0.0,
-                bidirectional: count == 2,
-                batch_first: false,
-            };
+            let how = self.usual(count == 2);
             let directed =
                 |x: &Tensor| if self.directions == [true] { ops::flip(x, &[0]) } else { Ok(x.clone()) };
             // The weights of every direction come before the biases.
@@ -189,6 +182,12 @@ impl Layer {
         [outputs].into_iter().chain(results.into_iter().map(time_major)).collect()
     }
 
+    fn usual(&self, bidirectional: bool) -> ops::Recurrent {
+        let cell = [Cell::Simple(UnaryOp::Tanh), Cell::Gru, Cell::Lstm][self.kind as usize];
+        ops::Recurrent { cell, biases: true, layers: 1, dropout: 0.0, bidirectional, batch_first: false }
+    }
+
+    /// The usual layer takes all the steps up to the next at which a sequence ends.
     fn in_steps(
         &self,
         c: &Call,
@@ -197,25 +196,37 @@ impl Layer {
         (own, direction): (&[Tensor], usize),
         lengths: Option<&Tensor>,
     ) -> Result<Vec<Tensor>> {
-        let projected = linear(x, &own[0], Epilogue::default().bias(&own[2]))?;
+        let steps = x.shape()[0];
+        let known =
+            lengths.filter(|own| self.is_usual && !own.is_traced()).map(Tensor::to_vec::<i64>).transpose()?;
+        let is_stepwise = known.is_none();
+        let mut ends = known
+            .map_or_else(|| Vec::from_iter(0..steps), |all| all.iter().map(|&len| len as usize).collect());
+        ends.retain(|&end| end < steps);
+        ends.extend([0, steps]);
+        ends.sort_unstable();
+        ends.dedup();
+        let projected = if is_stepwise { &linear(x, &own[0], Epilogue::default().bias(&own[2]))? } else { x };
         let peepholes =
             c.optional(7)?.map(|all| ops::split(&pick(&all, 0, direction as i64)?, 3, 0)).transpose()?;
         let (mut outputs, mut watch) = (vec![part(&states[0], 0, 0, 0)?], corten::transforms::Watch::start());
-        for step in 0..x.shape()[0] {
+        for (&step, &end) in ends.iter().zip(&ends[1..]) {
             watch.check(crate::OP)?;
-            let next = self.step(
-                &part(&projected, 0, step, step + 1)?,
-                &states,
-                (own, direction),
-                peepholes.as_deref(),
-            )?;
+            let given = part(projected, 0, step, end)?;
+            let (output, next) = if is_stepwise {
+                let next = self.step(&given, &states, (own, direction), peepholes.as_deref())?;
+                (next[0].clone(), next)
+            } else {
+                let mut next = ops::recurrent(&given, &states, own, self.usual(false))?;
+                (next.remove(0), next)
+            };
             let Some(lengths) = lengths else {
-                outputs.push(next[0].clone());
+                outputs.push(output);
                 states = next;
                 continue;
             };
             let goes_on = along(&binary(BinaryOp::Gt, lengths, step as i64)?, 1, 3)?;
-            outputs.push(ops::select(&goes_on, &next[0], 0)?);
+            outputs.push(ops::select(&goes_on, &output, 0)?);
             states = next
                 .iter()
                 .zip(&states)

@@ -18,10 +18,13 @@ struct Terms {
     broadcast: Vec<Id>,
 }
 
+/// From the attribute, or else the input at a position.
+fn axes_of(own: &Node, values: &Values, at: usize) -> Option<Vec<i64>> {
+    own.ints("axes").map(Vec::from).or_else(|| values.ints(own.input(at))).filter(|all| !all.is_empty())
+}
+
 fn terms(own: &Node, values: &Values) -> Option<Terms> {
-    let listed = |at| {
-        own.ints("axes").map(Vec::from).or_else(|| values.ints(own.input(at))).filter(|all| !all.is_empty())
-    };
+    let listed = |at| axes_of(own, values, at);
     let (axes, first_operand) = match &*own.op {
         "corten.Conv" if own.int("takes_pads").is_some() => return None,
         "Conv" | "ConvTranspose" | "corten.Conv" | "corten.Affine" | "corten.GroupNorm" => (Vec::new(), 3),
@@ -56,6 +59,29 @@ struct Region {
     nodes: Vec<Node>,
 }
 
+/// The nodes that end a region on pooled images. Their weights are most of their work, so they take the whole batch.
+fn head(nodes: &[Node], places: &[Option<usize>], values: &Values) -> Vec<usize> {
+    let (mut pooled, mut needed, mut found) = (HashSet::new(), HashSet::<Id>::new(), Vec::new());
+    let is_on_pooled = |own: &Node, pooled: &HashSet<Id>| {
+        own.inputs.iter().all(|id| values.is_static(*id) || pooled.contains(id))
+    };
+    let placed = || nodes.iter().enumerate().filter(|&(at, _)| places[at].is_some());
+    for (_, own) in placed() {
+        let is_mean = own.op == "ReduceMean" && axes_of(own, values, 1).is_some_and(|axes| axes.len() > 1);
+        if is_mean || own.op == "GlobalAveragePool" || is_on_pooled(own, &pooled) {
+            pooled.extend(&own.outputs);
+        }
+    }
+    for (at, own) in placed().rev() {
+        if is_on_pooled(own, &pooled) && !own.outputs.iter().any(|id| needed.contains(id)) {
+            found.push(at);
+        } else {
+            needed.extend(&own.inputs);
+        }
+    }
+    found
+}
+
 /// After the static nodes have left the graph.
 pub(crate) fn group_examples(graph: &mut Graph, values: &Values) {
     let (mut regions, mut homes) = (Vec::<Region>::new(), HashMap::<Id, usize>::new());
@@ -77,7 +103,11 @@ pub(crate) fn group_examples(graph: &mut Graph, values: &Values) {
         regions[home].terms.broadcast.extend(terms.broadcast);
         Some(home)
     };
-    let places: Vec<Option<usize>> = graph.nodes.iter().map(&mut place).collect();
+    let mut places: Vec<Option<usize>> = graph.nodes.iter().map(&mut place).collect();
+    for at in head(&graph.nodes, &places, values) {
+        places[at] = None;
+        graph.nodes[at].outputs.iter().for_each(|id| _ = homes.remove(id));
+    }
 
     let uses = graph
         .nodes

@@ -6,7 +6,7 @@ use super::editor::node;
 use crate::Element;
 use crate::graph::{ABSENT, Attribute, Graph, Id, Node, Values};
 use corten::{DType, Kind};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// They give a float of some precision for one of any in their first input.
 const OF_FIRST: &[&str] = &[
@@ -15,6 +15,10 @@ const OF_FIRST: &[&str] = &[
     "GlobalAveragePool",
     "GlobalMaxPool",
     "ReduceMean",
+    "ReduceMax",
+    "ReduceMin",
+    "Squeeze",
+    "Unsqueeze",
     "Resize",
     "Reshape",
     "Flatten",
@@ -37,6 +41,13 @@ fn takes_wide(own: &Node, at: usize) -> bool {
     OF_ALL.contains(&&*own.op) || ELEMENTWISE.contains(&&*own.op) && own.op != "corten.Levels"
 }
 
+/// Not counting those that read no more than float32 holds.
+fn narrow_uses(own: &Node) -> Vec<Id> {
+    let is_exit = own.op == "Shape" || own.op == "Cast" && own.int("to") == Some(1);
+    let inputs = own.inputs.iter().enumerate().filter(|&(at, _)| !is_exit && !takes_wide(own, at));
+    inputs.map(|(_, &id)| id).chain(own.bodies.iter().flat_map(|(_, body)| body.captured())).collect()
+}
+
 fn cast(values: &mut Values, id: Id, dtype: DType) -> Node {
     let name = values.0[id].name.clone();
     let outputs = vec![values.add(&format!("{name}.{dtype}"))];
@@ -44,19 +55,13 @@ fn cast(values: &mut Values, id: Id, dtype: DType) -> Node {
 }
 
 pub(super) fn keep_wide(graph: &mut Graph, values: &mut Values) {
+    // If one node needs a value rounded then all get it so, or `y - floor(y)` could be negative.
+    let rounded: HashSet<Id> = graph.nodes.iter().flat_map(narrow_uses).collect();
     // The dtypes that the file gives folded weights, and the values that are now wider.
     let (mut weights, mut wide) = (HashMap::<Id, DType>::new(), HashMap::<Id, DType>::new());
     let (mut narrowed, mut nodes) = (HashMap::<Id, Id>::new(), Vec::new());
-    let mut narrow = |ids: Vec<Id>, wide: &HashMap<Id, DType>, values: &mut Values, nodes: &mut Vec<Node>| {
-        let mut of = |id: Id, dtype: DType| {
-            *narrowed.entry(id).or_insert_with(|| {
-                nodes.push(cast(values, id, dtype));
-                nodes[nodes.len() - 1].output()
-            })
-        };
-        ids.into_iter().filter_map(|id| Some((id, of(id, *wide.get(&id)?)))).collect::<HashMap<Id, Id>>()
-    };
     for mut own in std::mem::take(&mut graph.nodes) {
+        own.rename_uses(&|id| narrowed.get(&id).copied().unwrap_or(id));
         let half = |id: Id| {
             let stored = values.stored(id).map(|x| x.dtype());
             stored
@@ -73,22 +78,26 @@ pub(super) fn keep_wide(graph: &mut Graph, values: &mut Values) {
             }
             _ => {}
         }
-        // These read no more than float32 holds.
-        let is_exit = own.op == "Shape" || own.op == "Cast" && own.int("to") == Some(1);
-        let (mut dtype, mut others) =
-            (None, own.bodies.iter().flat_map(|(_, body)| body.captured()).collect::<Vec<_>>());
-        for (at, id) in own.inputs.iter().enumerate().filter(|_| !is_exit) {
-            match takes_wide(&own, at) {
-                true => dtype = dtype.or(wide.get(id).copied()),
-                false => others.push(*id),
+        let mut taken = own.inputs.iter().enumerate().filter(|&(at, _)| takes_wide(&own, at));
+        let (dtype, outputs) = (taken.find_map(|(_, id)| wide.get(id).copied()), own.outputs.clone());
+        nodes.push(own);
+        for (id, dtype) in outputs.into_iter().filter(|&id| id != ABSENT).filter_map(|id| Some((id, dtype?)))
+        {
+            if rounded.contains(&id) {
+                nodes.push(cast(values, id, dtype));
+                narrowed.insert(id, nodes[nodes.len() - 1].output());
+            } else {
+                wide.insert(id, dtype);
             }
         }
-        let renamed = narrow(others, &wide, values, &mut nodes);
-        own.rename_uses(&|id| renamed.get(&id).copied().unwrap_or(id));
-        wide.extend(own.outputs.iter().filter(|&&id| id != ABSENT).filter_map(|&id| Some((id, dtype?))));
-        nodes.push(own);
     }
-    let renamed = narrow(graph.outputs.clone(), &wide, values, &mut nodes);
-    graph.outputs.iter_mut().for_each(|id| *id = renamed.get(id).copied().unwrap_or(*id));
+    for id in &mut graph.outputs {
+        nodes.extend(wide.get(id).map(|&dtype| cast(values, *id, dtype)));
+        *id = if wide.contains_key(id) {
+            nodes[nodes.len() - 1].output()
+        } else {
+            *narrowed.get(id).unwrap_or(id)
+        };
+    }
     graph.nodes = nodes;
 }

@@ -79,3 +79,25 @@ pub(super) fn rounding(editor: &mut Editor, own: &Node) -> Option<Node> {
     (is_plain(own) && is_plain(first))
         .then(|| node("corten.Levels", vec![first.input(0)]).with("numbers", Attribute::Floats(grid.into())))
 }
+
+/// A product of levels with a matrix of stored bytes is done in integers, which also keeps the weight at its size.
+pub(super) fn integer_product(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let dequantizer = |at| {
+        let is_plain = |own: &&Node| own.attributes.iter().all(|(name, _)| name == "axis");
+        editor.made_by(own.input(at), "DequantizeLinear").filter(is_plain).map(copy)
+    };
+    let (x, weight) = (dequantizer(0).filter(|_| own.op == "MatMul")?, dequantizer(1)?);
+    grid(editor, &x, 1)?;
+    let (bytes, scales) = (editor.values.stored(weight.input(0))?, editor.values.constant(weight.input(1))?);
+    let is_by_column = matches!(weight.int("axis").unwrap_or(1), 1 | -1);
+    let fits = bytes.rank() == 2
+        && matches!(bytes.dtype(), DType::U8 | DType::I8)
+        && scales.dtype() == DType::F32
+        && (scales.rank() == 0
+            || scales.shape() == [1]
+            || is_by_column && scales.shape() == [bytes.shape()[1]])
+        && ![0, 2].iter().any(|&at| editor.values.0[weight.input(at)].is_widened);
+    fits.then_some(())?;
+    let scale = editor.computed(own, node("Mul", vec![x.input(1), weight.input(1)]));
+    Some(node("corten.IntegerLinear", vec![x.input(0), weight.input(0), x.input(2), weight.input(2), scale]))
+}

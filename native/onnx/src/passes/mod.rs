@@ -27,6 +27,7 @@ pub use precision::Precision;
 
 /// In order: each finds what those before it left.
 const FUSIONS: &[Rule] = &[
+    levels::integer_product,
     levels::rounding,
     norms::groups,
     norms::normalization,

@@ -35,10 +35,13 @@ pub(super) fn folded_scale(editor: &mut Editor, own: &Node) -> Option<Node> {
             let (layer, given) = (editor.only_from(sums, "Conv")?, editor.values.stored(operand)?);
             let weight = editor.stored_shape(layer.input(1)).filter(|shape| shape.len() > 2)?;
             let filters = given.rank().checked_sub(weight.len() - 1).map_or(1, |axis| given.shape()[axis]);
+            let is_own = editor.is_used_once(layer.input(1));
             let fits =
                 given.rank() <= weight.len() && given.size() == filters && [1, weight[0]].contains(&filters);
-            (fits && given.dtype() == DType::F32 && (own.op == "Mul" || layer.input(2) != ABSENT))
-                .then(|| (copy(layer), operand))
+            (fits
+                && given.dtype() == DType::F32
+                && if own.op == "Mul" { is_own && is_moderate(given) } else { layer.input(2) != ABSENT })
+            .then(|| (copy(layer), operand))
         })?;
     for at in if own.op == "Mul" { 1..3 } else { 2..3 } {
         if fused.input(at) != ABSENT {
@@ -48,6 +51,11 @@ pub(super) fn folded_scale(editor: &mut Editor, own: &Node) -> Option<Node> {
         }
     }
     Some(fused)
+}
+
+/// Whether factors cannot take a weight out of its range, where its products might have stayed.
+fn is_moderate(factors: &Tensor) -> bool {
+    factors.to_vec::<f32>().is_ok_and(|all| all.iter().all(|factor| factor.abs() < 1e12))
 }
 
 /// Zeros around an image become the convolution's own padding. TensorFlow's widths follow from the image's size, so they
