@@ -157,6 +157,13 @@ def spelled(g: Builder) -> None:
         g.check("Conv", sound, floats(33, 1, 32), floats(33), **settings)
 
 
+def suppressed(g: Builder) -> None:
+    """Several images and classes, of which some or all have no box left, and no boxes at all."""
+    for count, least in [(9, 1.0), (9, 99.0), (0, 0.0)]:
+        given = g.input(floats(2, count, 4)), g.input(floats(2, 3, count))
+        g.check("NonMaxSuppression", *given, [4], np.float32([0.2]), np.float32([least]))
+
+
 def ragged(g: Builder) -> None:
     """Sequences that end at different steps, at the same, and before the first."""
     x, lengths = g.input(floats(7, 5, 3)), g.input(np.int32([3, 6, 0, 3, 1]))
@@ -321,7 +328,7 @@ def halves(g: Builder) -> None:
     g.check("Where", g("Less", x, y), x, other)
     # 2,051 rounds to 2,052, for both operands or for neither.
     large = g("Conv", g.input(np.float16([[[2048, 3]]])), np.float16([[[1, 1]]]))
-    g.check("Sub", large, g("Floor", large))
+    g.check("Sub", large, g("Floor", g("Abs", large)))
 
 
 def norms(g: Builder) -> None:
@@ -376,6 +383,7 @@ ALL = [
     windows,
     rewritten,
     spelled,
+    suppressed,
     ragged,
     margins,
     corners,

@@ -1,6 +1,7 @@
 //! The operators, by family. Each reads its attributes once, and gives a kernel that calls ordinary operations.
 
 mod attention;
+mod blocks;
 mod boxes;
 mod build;
 mod call;
@@ -40,6 +41,7 @@ pub(crate) use convolution::are_margins;
 use corten::shape::Tuple;
 use corten::{Result, Tensor, ops};
 pub(crate) use indexing::scattered;
+pub(crate) use integers::DEEPEST;
 pub(crate) use shapes::LITERAL;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -66,6 +68,7 @@ const FAMILIES: &[Family] = &[
     resize::kernel,
     quantized::kernel,
     integers::kernel,
+    blocks::kernel,
     recurrent::kernel,
     control::kernel,
     examples::kernel,

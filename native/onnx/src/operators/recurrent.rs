@@ -200,6 +200,8 @@ impl Layer {
         let known =
             lengths.filter(|own| self.is_usual && !own.is_traced()).map(Tensor::to_vec::<i64>).transpose()?;
         let is_stepwise = known.is_none();
+        // Each step leaves an array behind, even if the batch is empty.
+        corten::runtime::check_room(if is_stepwise { 256 * steps as u128 } else { 0 })?;
         let mut ends = known
             .map_or_else(|| Vec::from_iter(0..steps), |all| all.iter().map(|&len| len as usize).collect());
         ends.retain(|&end| end < steps);

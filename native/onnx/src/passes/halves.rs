@@ -34,6 +34,30 @@ const OF_FIRST: &[&str] = &[
 /// They do so for all their inputs, which have one dtype in the file.
 const OF_ALL: &[&str] = &["Conv", "corten.Conv", "corten.Affine", "Concat"];
 
+/// They hand on values that they were given, so to round a result is to round an input.
+const EXACT: &[&str] = &[
+    "MaxPool",
+    "GlobalMaxPool",
+    "ReduceMax",
+    "ReduceMin",
+    "Squeeze",
+    "Unsqueeze",
+    "Reshape",
+    "Flatten",
+    "Transpose",
+    "Slice",
+    "Split",
+    "Pad",
+    "DepthToSpace",
+    "Clip",
+    "Concat",
+    "Max",
+    "Min",
+    "Neg",
+    "Abs",
+    "Relu",
+];
+
 fn takes_wide(own: &Node, at: usize) -> bool {
     if OF_FIRST.contains(&&*own.op) {
         return at == 0 && (own.outputs.len() == 1 || own.op == "Split");
@@ -56,7 +80,12 @@ fn cast(values: &mut Values, id: Id, dtype: DType) -> Node {
 
 pub(super) fn keep_wide(graph: &mut Graph, values: &mut Values) {
     // If one node needs a value rounded then all get it so, or `y - floor(y)` could be negative.
-    let rounded: HashSet<Id> = graph.nodes.iter().flat_map(narrow_uses).collect();
+    let mut rounded: HashSet<Id> = graph.nodes.iter().flat_map(narrow_uses).collect();
+    for own in graph.nodes.iter().rev().filter(|own| EXACT.contains(&&*own.op)) {
+        if own.outputs.iter().any(|id| *id != ABSENT && rounded.contains(id)) {
+            rounded.extend(&own.inputs);
+        }
+    }
     // The dtypes that the file gives folded weights, and the values that are now wider.
     let (mut weights, mut wide) = (HashMap::<Id, DType>::new(), HashMap::<Id, DType>::new());
     let (mut narrowed, mut nodes) = (HashMap::<Id, Id>::new(), Vec::new());

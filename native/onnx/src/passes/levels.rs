@@ -2,6 +2,7 @@
 
 use super::editor::{Editor, copy, node};
 use crate::graph::{ABSENT, Attribute, Id, Node};
+use crate::operators::DEEPEST;
 use corten::DType;
 
 /// The last in which what is quantized has the dtype of its scale.
@@ -90,7 +91,10 @@ pub(super) fn integer_product(editor: &mut Editor, own: &Node) -> Option<Node> {
     grid(editor, &x, 1)?;
     let (bytes, scales) = (editor.values.stored(weight.input(0))?, editor.values.constant(weight.input(1))?);
     let is_by_column = matches!(weight.int("axis").unwrap_or(1), 1 | -1);
-    let fits = bytes.rank() == 2
+    // Each layer packs the weight for itself.
+    let is_own = editor.is_used_once(own.input(1)) && editor.is_used_once(weight.input(0));
+    let fits = is_own
+        && matches!(bytes.shape(), [1..=DEEPEST, _])
         && matches!(bytes.dtype(), DType::U8 | DType::I8)
         && scales.dtype() == DType::F32
         && (scales.rank() == 0

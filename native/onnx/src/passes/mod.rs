@@ -9,6 +9,7 @@ mod constants;
 mod editor;
 mod elements;
 mod examples;
+mod folding;
 mod halves;
 mod levels;
 mod norms;
@@ -37,9 +38,9 @@ const FUSIONS: &[Rule] = &[
     activations::hard_swish,
     activations::angle,
     attention::attention,
-    products::folded_norm,
-    products::folded_scale,
-    products::padded_convolution,
+    folding::folded_norm,
+    folding::folded_scale,
+    folding::padded_convolution,
     products::linear,
     products::integer_linear,
     products::integer_convolution,

@@ -6,7 +6,7 @@ use crate::arrays::matrix::Matrix;
 use crate::arrays::reader::Reader;
 use crate::gemm::pack::fill_panel;
 use crate::memory::Scratch;
-use crate::simd::isa::prefetch;
+use crate::simd::isa::{Present, prefetch};
 use crate::simd::{F32s, Floats, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{DType, Quantization, Result};
@@ -89,6 +89,7 @@ impl Lines<'_> {
     /// them, since they are far fewer than the values.
     pub fn decode_across(
         &self,
+        isa: Present,
         (how, [scales, biases]): (Quantization, [&[f32]; 2]),
         [chosen, span]: [Range<usize>; 2],
         panel: &mut [f32],
@@ -113,7 +114,7 @@ impl Lines<'_> {
             turned(scales, how.group)?,
             turned(biases, how.group)?,
         ];
-        dispatch!(simd => decode_rows(simd, how, [&parts[0], &parts[1], &parts[2]], span, (panel, width)));
+        dispatch!(isa, simd => decode_rows(simd, how, [&parts[0], &parts[1], &parts[2]], span, (panel, width)));
         Ok(())
     }
 }

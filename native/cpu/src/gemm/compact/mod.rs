@@ -8,6 +8,7 @@ mod stream;
 use super::{Epilogue, Right, has_contiguous_rows, multiply_batch, pack::fill_panel};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::memory::Scratch;
+use crate::simd::isa::Present;
 use crate::{Output, View, threads};
 use corten_base::{Quantization, Result};
 pub(super) use lines::Compact;
@@ -72,8 +73,13 @@ fn widen_panel(
     panel: &mut [f32],
     width: usize,
 ) -> Result<()> {
-    if transposed && let Some(groups) = lines.groups {
-        return lines.decode_across(groups, [columns, steps], panel, width);
+    // Another thread may have changed the instruction set since the panel got its width.
+    let isa = Present::current();
+    if transposed
+        && width.is_multiple_of(isa.lanes::<f32>())
+        && let Some(groups) = lines.groups
+    {
+        return lines.decode_across(isa, groups, [columns, steps], panel, width);
     }
     let (chosen, span) = if transposed { (columns, steps) } else { (steps, columns) };
     let aligned = span.start / ALIGNMENT * ALIGNMENT..span.end.next_multiple_of(ALIGNMENT).min(lines.len);

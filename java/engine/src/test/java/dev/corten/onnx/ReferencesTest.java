@@ -44,7 +44,8 @@ class ReferencesTest {
         "bert-dynamo, corten.Attention corten.Gelu corten.Linear, Softmax Erf ReduceMean MatMul",
         "llama-script, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
         "llama-dynamo, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
-        "levels, corten.Levels corten.Conv corten.IntegerLinear, MatMul QLinearConv com.microsoft.QLinearAdd ConvInteger",
+        "levels, corten.Levels corten.Conv corten.IntegerLinear, MatMul QLinearConv"
+                + " com.microsoft.QLinearAdd ConvInteger",
         "dynamic, corten.IntegerLinear corten.Conv, MatMulInteger ConvInteger Relu",
         "spelled, corten.FoldScale HardSwish, Div",
         "norms, corten.GroupNorm flat=1, InstanceNormalization Relu",
