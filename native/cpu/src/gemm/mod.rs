@@ -278,6 +278,17 @@ fn narrow_matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> 
             compact::multiply(left, (matrix, is_transposed), &Epilogue::NONE, results)
         }));
     }
+    if matches!(left.dtype, DType::F16 | DType::BF16)
+        && columns == 1
+        && rows >= 16
+        && output.shape.len() == 2
+        && [left, right].iter().all(|own| own.layout.rank() == 2)
+    {
+        // A column lies in memory as the row that its transpose is.
+        let (row, matrix, shape) = (transposes(right), transposes(left), [1, rows]);
+        let mut turned = Output { bytes: output.bytes, dtype: output.dtype, shape: &shape };
+        return narrow_matmul(right.with(&row), left.with(&matrix), pairs, &mut turned);
+    }
     let dot = match output.dtype {
         _ if rows <= compact::FEW_ROWS || depth.min(columns) < 16 => None,
         DType::BF16 => dot::Dot::for_bfloat16(),

@@ -89,6 +89,13 @@ proptest! {
     }
 
     #[test]
+    fn sixteen_bit_matrices_by_a_column(rows in size(140), depth in size(300), dtype in select(&[DType::F16, DType::BF16]), how in [arrangement(), arrangement()]) {
+        let (a, b) = (arranged(1, &[rows, depth], dtype, how[0]), arranged(2, &[depth, 1], dtype, how[1]));
+        let expected = dots(&values(&a), &values(&b), depth);
+        on_every_isa(|| ops::matmul(&a, &b), |result| assert_close(result, &expected, depth as f64));
+    }
+
+    #[test]
     fn bytes_wrap(rows in size(110), depth in size(300), columns in size(140), dtype in select(&[DType::I8, DType::U8]), is_turned: bool) {
         let bytes = |seed, shape: &[usize]| {
             let whole = ops::cast(&ops::mul(&random(seed, shape, DType::F32), 999).unwrap(), DType::I32).unwrap();
