@@ -35,5 +35,5 @@ pub use primitive::{
     Requirement, RopeOp, Spans, ViewOp,
 };
 pub use shape::Dims;
-pub use windows::{ConvolutionOp, PoolOp, Slide, Term};
+pub use windows::{ConvolutionOp, Grid, PoolOp, Slide, Term};
 pub use wiring::{Side, WeightLaw, Wiring};

@@ -99,6 +99,15 @@ pub struct ConvolutionOp {
     pub groups: usize,
     /// Empty unless the output is wanted.
     pub epilogue: Epilogue,
+    /// Where the input is expected to lie, in a quantized network. A kernel that finds it there may multiply integers.
+    pub grid: Option<Grid>,
+}
+
+/// The values `(byte - zero) × step`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grid {
+    pub step: f32,
+    pub zero: u8,
 }
 
 impl ConvolutionOp {
@@ -109,6 +118,7 @@ impl ConvolutionOp {
             slides: self.slides.clone(),
             groups: self.groups,
             epilogue: Epilogue::default(),
+            grid: None,
         }
     }
 }

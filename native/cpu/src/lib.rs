@@ -32,7 +32,7 @@ pub use arrays::view::{Output, View};
 pub use elementwise::optimizer::update;
 pub use elementwise::{Fused, small_binary};
 pub use folds::reduce::reduce_fused;
-pub use gemm::{PackedWeight, coded};
+pub use gemm::{PackedWeight, coded, has_quick_bfloat16};
 pub use run::{run, run_in_place};
 pub use simd::isa::Isa;
 pub use windows::pixels::{convolve_pixels, prefers_pixels};

@@ -31,8 +31,8 @@ pub mod transforms;
 
 pub use cell::Cell;
 pub use corten_base::{
-    BinaryOp, Bool, Complex32, DType, Device, Dims, Element, Error, Kind, Optimizer, Place, ReduceOp, Result,
-    Scalar, UnaryOp, UpdateRule, bf16, ensure, f16, invalid, shape,
+    BinaryOp, Bool, Complex32, DType, Device, Dims, Element, Error, Grid, Kind, Optimizer, Place, ReduceOp,
+    Result, Scalar, UnaryOp, UpdateRule, bf16, ensure, f16, invalid, shape,
 };
 pub use tensor::Tensor;
 

@@ -290,6 +290,33 @@ def levels(g: Builder) -> None:
     g.check("ms.QLinearMul", x, *other, g("ms.QLinearLeakyRelu", x, *other, *grid, alpha=0.25), *grid, *other)
 
 
+def wide_levels(g: Builder) -> None:
+    """Layers that are deep enough to run in integers. Their scales round alike, as those of `levels` do."""
+
+    def rounded(x: str, scale: float, zero: np.integer) -> str:
+        return g("DequantizeLinear", g("QuantizeLinear", x, scale, zero), scale, zero)
+
+    def stored(*shape: int) -> str:
+        scales = np.float32(2.0 ** integers(np.int8, -11, -9, shape[0]))
+        return g("DequantizeLinear", weights(*shape), scales, np.zeros(shape[0], np.int8), axis=0)
+
+    grid = (1 / 32, np.uint8(100))
+    x = rounded(
+        g("Conv", rounded(g.input(floats(2, 3, 13, 11)), *grid), stored(24, 3, 5, 5), strides=[2, 1]), *grid
+    )
+    pooled = rounded(g("MaxPool", x, kernel_shape=[2, 2]), *grid)
+    y = g("Conv", g("Pad", pooled, np.int64([0, 0, 1, 2, 0, 0, 1, 0])), stored(24, 24, 3, 3))
+    y = rounded(g("Add", rounded(y, 1 / 64, np.int8(-4)), pooled), *grid)
+    g.check("Neg", rounded(g("Conv", y, stored(70, 24, 1, 1)), *grid))
+    g.check("Neg", rounded(g("MaxPool", y, kernel_shape=[2, 2]), 1 / 8, np.uint8(100)))
+    unsigned = g("DequantizeLinear", integers(np.uint8, 0, 256, 9, 24, 2, 2), 1 / 1024, np.uint8(40))
+    g.check("Conv", y, unsigned, dilations=[2, 3])
+    rows = rounded(g("Flatten", y), *grid)
+    g.check(
+        "Neg", rounded(g("Gemm", rows, stored(10, 24 * 4 * 6), np.float32(range(10)) / 8, transB=1), *grid)
+    )
+
+
 def dynamic(g: Builder) -> None:
     """Integer sums with a bias before their scale, and weights that are unsigned or looked up in a table."""
     codes, scale, zero = g.several(3, "DynamicQuantizeLinear", g.input(floats(2, 3, 5, 8)))
@@ -389,6 +416,7 @@ ALL = [
     corners,
     pieces,
     levels,
+    wide_levels,
     dynamic,
     halves,
     norms,

@@ -61,7 +61,7 @@ fn truncated_within(value: f32, [lowest, highest]: [f32; 2]) -> i32 {
 
 /// The bits that `bf16::from_f32` gives, in fewer steps. Ties go to even.
 #[inline(always)]
-fn nearest_bfloat16(value: f32) -> u16 {
+pub(crate) fn nearest_bfloat16(value: f32) -> u16 {
     let bits = value.to_bits();
     let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
     ((if value.is_nan() { bits | 0x40_0000 } else { rounded }) >> 16) as u16

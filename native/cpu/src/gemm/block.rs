@@ -53,13 +53,21 @@ pub(crate) enum Right<'a, T> {
 /// Writes some rows and columns into a panel of a width.
 type Fill<'a, T> = &'a (dyn Fn(Range<usize>, Range<usize>, &mut [T], usize) -> Result<()> + Sync);
 
+impl<'a, T> From<Matrix<'a, T>> for Right<'a, T> {
+    fn from(matrix: Matrix<'a, T>) -> Self {
+        Right::Plain(matrix)
+    }
+}
+
 impl<T: Real> Right<'_, T> {
     pub(super) fn columns(self, columns: Range<usize>) -> Self {
         match self {
             Right::Plain(matrix) => Right::Plain(matrix.block(0..matrix.rows(), columns)),
             Right::Packed(packed, first) => Right::Packed(packed, first + columns.start),
             Right::Made(fill, first) => Right::Made(fill, first + columns.start),
-            Right::Panels(_) => unreachable!("these are one task's own"),
+            Right::Panels(matrix) => {
+                Right::Panels(matrix.block(0..matrix.rows(), columns.start..matrix.columns()))
+            }
         }
     }
 }

@@ -58,11 +58,11 @@ impl<'a, T: Real> Epilogue<'a, T> {
     pub const ACCUMULATE: Self = Epilogue { accumulate: true, ..Self::NONE };
 
     /// Makes a primitive's epilogue ready for some work.
-    pub fn prepare(
+    pub fn prepare<R>(
         (epilogue, operands): (&corten_base::Epilogue, &[View]),
         features: Features,
-        work: impl FnOnce(&Epilogue<T>) -> Result<()>,
-    ) -> Result<()> {
+        work: impl FnOnce(&Epilogue<T>) -> Result<R>,
+    ) -> Result<R> {
         enum Held<'a, T> {
             Nothing,
             Values(Typed<'a, T>),

@@ -11,7 +11,7 @@ pub mod coded;
 mod compact;
 pub(crate) mod complex;
 mod deep;
-mod dot;
+pub(crate) mod dot;
 mod epilogue;
 mod exact;
 mod gemv;
@@ -204,13 +204,18 @@ fn multiply<T: Real>(
     if !is_vector && rows >= ROWS_WORTH_PACKING && size <= MOST_PACKED {
         return multiply_packed(left, &Packed::new(Present::current(), right)?, epilogue, results);
     }
-    let left = left.typed::<T>(|layout| columns == 1 || has_contiguous_rows(layout))?;
+    let left =
+        left.typed::<T>(|layout| columns == 1 || has_contiguous_rows(layout) || can_turn(layout, columns))?;
     let left = Matrix::in_batch(left.view(), 0);
     if is_vector {
         gemv::multiply_batch(1, &|_| (left, right), results)?;
         return epilogue.finish_in_place(MatrixMut::new(results, columns));
     }
     multiply_batch(1, &|_| (left.into(), Right::Plain(right)), epilogue, MatrixMut::new(results, columns))
+}
+
+fn can_turn(left: &Layout, columns: usize) -> bool {
+    left.strides()[0] == 1 && tasks_can_turn(left.shape()[0], columns)
 }
 
 /// Through the transpose of the product, in which a column-major left operand is read along its memory.
@@ -230,8 +235,13 @@ fn multiply_turned<T: Real>(left: View, right: View, results: &mut [T]) -> Resul
 }
 
 /// `target += left × right`.
-pub(crate) fn accumulate<T: Real>(left: Matrix<T>, right: Matrix<T>, target: MatrixMut<T>) -> Result<()> {
-    multiply_batch(1, &|_| (left.into(), Right::Plain(right)), &Epilogue::ACCUMULATE, target)
+pub(crate) fn accumulate<'a, T: Real>(
+    left: Matrix<'a, T>,
+    right: impl Into<Right<'a, T>>,
+    target: MatrixMut<T>,
+) -> Result<()> {
+    let right = right.into();
+    multiply_batch(1, &|_| (left.into(), right), &Epilogue::ACCUMULATE, target)
 }
 
 fn multiply_packed<T: Real>(
@@ -240,10 +250,8 @@ fn multiply_packed<T: Real>(
     epilogue: &Epilogue<T>,
     results: &mut [T],
 ) -> Result<()> {
-    let (rows, columns) = (left.shape()[0], results.len() / left.shape()[0]);
-    let left = left.typed::<T>(|layout| {
-        has_contiguous_rows(layout) || tasks_can_turn(rows) && layout.strides()[0] == 1
-    })?;
+    let columns = results.len() / left.shape()[0];
+    let left = left.typed::<T>(|layout| has_contiguous_rows(layout) || can_turn(layout, columns))?;
     multiply_by_panels(
         Matrix::in_batch(left.view(), 0).into(),
         right,
@@ -290,22 +298,30 @@ fn narrow_matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> 
         return narrow_matmul(right.with(&row), left.with(&matrix), pairs, &mut turned);
     }
     let dot = match output.dtype {
-        _ if rows <= compact::FEW_ROWS || depth.min(columns) < 16 => None,
+        _ if rows <= compact::FEW_ROWS || depth < 16 || columns < 2 => None,
         DType::BF16 => dot::Dot::for_bfloat16(),
         DType::I8 | DType::U8 => Some(dot::Dot::for_bytes()),
         _ => None,
-    }?;
+    }
+    .filter(|dot| columns >= 16 || dot.has_matrices() && rows * depth >= 4096)?;
     let (len, work) = (rows * columns * output.dtype.size(), output.size().saturating_mul(depth) / 12);
     let work = if output.bytes.len() / len >= 4 * threads::count() { work } else { 0 };
+    let derived = right.derived.filter(|_| output.bytes.len() == len);
     Some(threads::for_chunks(output.bytes, len, work, |start, results| {
         let [of_left, of_right] = pairs(start / len);
+        let (own_left, own_right) = (matrix_at(left, of_left), matrix_at(right, of_right));
         dot::matmul(
             dot,
-            left.with(&matrix_at(left, of_left)),
-            right.with(&matrix_at(right, of_right)),
+            left.with(&own_left).untransposed()?.view(),
+            View { derived, ..right.with(&own_right) },
             results,
         )
     }))
+}
+
+/// Whether the CPU has instructions that multiply bfloat16s more quickly than float32s.
+pub fn has_quick_bfloat16() -> bool {
+    dot::Dot::for_bfloat16().is_some_and(dot::Dot::has_matrices)
 }
 
 fn transposes(matrices: View) -> Layout {

@@ -13,10 +13,12 @@ use corten_base::Result;
 const ROWS_FOR_PACKED: usize = 192;
 const ROWS_FOR_PLAIN: usize = 1536;
 const FEWEST_ROWS: usize = 24;
+const ROWS_THAT_REPAY_PACKING: usize = 128;
 
 /// Whether there are rows enough for tasks that each transpose their own part of a column-major operand, in the cache.
-pub(super) fn tasks_can_turn(rows: usize) -> bool {
-    rows >= 8 * FEWEST_ROWS * threads::count()
+/// Few columns leave no other way to divide the work.
+pub(super) fn tasks_can_turn(rows: usize, columns: usize) -> bool {
+    rows >= 8 * FEWEST_ROWS * threads::count() || columns <= 64 && rows >= 16
 }
 
 /// Runs `count` products that differ at most in depth, whose results lie one below the other.
@@ -46,12 +48,18 @@ pub(super) fn multiply_batch<'a, T: Real>(
     let row_blocks = rows.div_ceil(most_rows);
     // Dividing columns would repeat the transposing.
     let is_turned = matches!(left, Left::Plain(left) if !left.has_contiguous_rows());
-    let across = if is_turned && tasks_can_turn(count * rows) { 1 } else { wanted.div_ceil(row_blocks) };
+    let across =
+        if is_turned && tasks_can_turn(count * rows, columns) { 1 } else { wanted.div_ceil(row_blocks) };
     let task_columns = columns.div_ceil(across).next_multiple_of(width);
     let column_blocks = columns.div_ceil(task_columns);
     // Dividing rows further repeats the packing, so it stops at fewer tasks.
-    let row_blocks = row_blocks
-        .max((wanted.min(4 * threads::count()) / (columns / task_columns).max(1)).min(rows / FEWEST_ROWS));
+    let per_thread = match right {
+        Right::Plain(_) => (rows / ROWS_THAT_REPAY_PACKING / threads::count()).clamp(1, 4),
+        _ => 4,
+    };
+    let row_blocks = row_blocks.max(
+        (wanted.min(per_thread * threads::count()) / (columns / task_columns).max(1)).min(rows / FEWEST_ROWS),
+    );
     let task_rows = rows.div_ceil(row_blocks).next_multiple_of(tile::ROWS);
     let blocks = rows.div_ceil(task_rows) * column_blocks;
 

@@ -58,6 +58,10 @@ pub(crate) struct Curve<T> {
 impl<T: Real> Curve<T> {
     pub const NONE: Self = Curve { lowest: None, highest: None, rounding: None, is_hard_swish: false };
 
+    pub fn is_none(&self) -> bool {
+        self.lowest.is_none() && self.highest.is_none() && !self.is_hard_swish
+    }
+
     #[inline(always)]
     pub fn apply<S: Simd>(self, simd: S, values: &mut [Lanes<T, S>]) {
         let number = |value: f64| Lanes::<T, S>::splat(simd, value.cast());

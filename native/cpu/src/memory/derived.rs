@@ -31,7 +31,11 @@ pub(crate) enum Form {
         dtype: DType,
         isa: Present,
     },
-    /// For the dot-product instructions.
+    /// For the dot-product instructions: of a plain right operand, and of a layer's weight.
+    WordPanels {
+        per_word: usize,
+        width: usize,
+    },
     Words {
         per_word: usize,
         width: usize,
@@ -44,6 +48,11 @@ pub(crate) enum Form {
     },
     PixelRows {
         dtype: DType,
+    },
+    /// For a quantized network: what each filter's integers stand for, and their panels.
+    FilterSteps,
+    PixelWords {
+        isa: Present,
     },
     Taps {
         dtype: DType,
@@ -74,6 +83,13 @@ pub(crate) struct Key {
     pub form: Form,
     pub dtype: DType,
     pub layout: Layout,
+}
+
+impl Key {
+    /// The elements that the form holds again.
+    fn size(&self) -> usize {
+        if self.form == Form::FilterSteps { 0 } else { self.layout.size() }
+    }
 }
 
 struct Entry {
@@ -145,13 +161,13 @@ impl Derived {
         };
         // Made outside the lock: allocating may evict, which takes it.
         let value = Arc::new(make()?);
-        let (mut entries, mut covered) = (slot.lock(), key.layout.size());
+        let (mut entries, mut covered) = (slot.lock(), key.size());
         with_entry(&mut entries, &key, |entry| {
             entry.value = Some(value.clone());
             entry.allowance = allowance;
         });
         for older in entries.iter_mut().rev().skip(1).filter(|entry| entry.value.is_some()) {
-            covered = covered.saturating_add(older.key.layout.size());
+            covered = covered.saturating_add(older.key.size());
             if covered > len {
                 (older.uses, older.value, older.allowance) = (0, None, None);
             }

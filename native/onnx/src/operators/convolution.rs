@@ -4,7 +4,7 @@ use super::products::{Ending, Outline};
 use super::*;
 use corten::ops::{Convolution, Epilogue, Index, Sliding};
 use corten::transforms::at_once;
-use corten::{BinaryOp, ReduceOp, UnaryOp};
+use corten::{BinaryOp, Grid, ReduceOp, UnaryOp};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Margin {
@@ -113,6 +113,7 @@ pub(super) struct Convolver {
     groups: i64,
     /// Whether the widths of a Pad node follow the bias.
     takes_pads: bool,
+    grid: Option<Grid>,
     ending: Ending,
 }
 
@@ -125,10 +126,12 @@ impl Convolver {
     pub fn read(b: &Build) -> Result<Convolver> {
         let takes_pads = b.op() == "corten.Conv" && b.flag("takes_pads");
         let first_operand = if b.op() == "corten.Conv" { 3 + usize::from(takes_pads) } else { usize::MAX };
+        let grid = if b.op() == "corten.Conv" { b.floats("grid") } else { None };
         Ok(Convolver {
             windows: Windows::read(b)?,
             groups: positive(b.int("group", 1), "group")? as i64,
             takes_pads,
+            grid: grid.and_then(|own| Some(Grid { step: *own.first()? as f32, zero: *own.get(1)? as u8 })),
             ending: Ending::read(b, first_operand)?,
         })
     }
@@ -155,7 +158,7 @@ impl Convolver {
             c,
             Outline { shape: &shape, feature_axis: 1, dtype: x.dtype() },
             Epilogue::default().bias(bias),
-            |epilogue| ops::convolve(&x, weight, how, epilogue),
+            |epilogue| ops::convolve_on_grid(&x, self.grid, weight, how, epilogue),
         )
     }
 }

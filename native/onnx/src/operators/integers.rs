@@ -1,7 +1,7 @@
 //! Products and convolutions of quantized operands.
 
 use super::convolution::Convolver;
-use super::products::Ending;
+use super::products::{Ending, turned};
 use super::quantized::{centred, dynamically, requantized};
 use super::*;
 use corten::ops::{Epilogue, Over, add, cast, matmul, mul, sub};
@@ -20,16 +20,29 @@ fn with_sign(x: Tensor, zero: Option<Tensor>, dtype: DType) -> Result<[Tensor; 2
     Ok([ops::bitcast(&flipped, dtype)?, add(&zero, if dtype == DType::U8 { 128 } else { -128 })?])
 }
 
-/// `(x - zero) × (weight - its zero) × scale + bias` in float32. The weight and its zero point are inputs.
+/// The inputs that have a weight and its zero point.
+#[derive(Clone, Copy)]
+pub(super) struct Weight {
+    at: usize,
+    zero_at: usize,
+    /// Whether it is `(out, in)`.
+    is_turned: bool,
+}
+
+pub(super) const fn weight_at(at: usize, zero_at: usize) -> Weight {
+    Weight { at, zero_at, is_turned: false }
+}
+
+/// `(x - zero) × (weight - its zero) × scale + bias` in float32.
 pub(super) fn scaled_product(
     c: &Call,
     [x, scale]: [Tensor; 2],
     zero: Option<Tensor>,
-    [weight_at, zero_at]: [usize; 2],
+    Weight { at, zero_at, is_turned }: Weight,
     bias: Option<Tensor>,
     ending: Option<&Ending>,
 ) -> Result<Tensor> {
-    let (weight, weight_zero) = (c.input(weight_at)?, c.optional(zero_at)?);
+    let (weight, weight_zero) = (turned(c.input(at)?, is_turned)?, c.optional(zero_at)?);
     let is_byte = |x: &Tensor| matches!(x.dtype(), DType::U8 | DType::I8);
     let is_simple = is_byte(&x)
         && is_byte(&weight)
@@ -46,7 +59,7 @@ pub(super) fn scaled_product(
             return ending.map_or(Ok(sum.clone()), |ending| ending.after(c, sum));
         }
     };
-    let kept = c.derived(&[weight_at, zero_at], || {
+    let kept = c.derived(&[at, zero_at], || {
         let [rows, zero] =
             with_sign(ops::contiguous(&ops::transpose(&weight, None)?)?, weight_zero, DType::I8)?;
         let sums = sub(
@@ -103,15 +116,20 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
             cast(&matmul(&exact(0, -2)?, &exact(1, -1)?)?, DType::I32)
         }),
         "corten.IntegerLinear" => {
-            let ending = Ending::read(b, 5)?;
+            let (ending, weight) =
+                (Ending::read(b, 5)?, Weight { is_turned: b.flag("turned"), ..weight_at(1, 3) });
             one(move |c| {
-                scaled_product(c, [c.input(0)?, c.input(4)?], c.optional(2)?, [1, 3], None, Some(&ending))
+                scaled_product(c, [c.input(0)?, c.input(4)?], c.optional(2)?, weight, None, Some(&ending))
             })
         }
         "QLinearMatMul" => one(|c| {
             let scale = mul(&cast(&c.input(1)?, DType::F32)?, &c.input(4)?)?;
             need!(c.input(1)?.size() == 1, "a scale for each row is not supported");
-            requantized(c, &scaled_product(c, [c.input(0)?, scale], c.optional(2)?, [3, 5], None, None)?, 6)
+            requantized(
+                c,
+                &scaled_product(c, [c.input(0)?, scale], c.optional(2)?, weight_at(3, 5), None, None)?,
+                6,
+            )
         }),
         "com.microsoft.MatMulIntegerToFloat" => one(|c| {
             let scale = mul(&c.input(2)?, &c.input(3)?)?;
@@ -120,7 +138,7 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
                     c,
                     [c.input(0)?, scale.clone()],
                     c.optional(4)?,
-                    [1, 5],
+                    weight_at(1, 5),
                     c.optional(6)?,
                     None,
                 )?,
@@ -129,21 +147,24 @@ pub(super) fn kernel(b: &Build) -> Result<Option<Kernel>> {
         }),
         "com.microsoft.DynamicQuantizeMatMul" => one(|c| {
             let [levels, scale, zero] = dynamically(&c.input(0)?)?;
-            scaled_product(c, [levels, mul(&scale, &c.input(2)?)?], Some(zero), [1, 3], c.optional(4)?, None)
+            scaled_product(
+                c,
+                [levels, mul(&scale, &c.input(2)?)?],
+                Some(zero),
+                weight_at(1, 3),
+                c.optional(4)?,
+                None,
+            )
         }),
         "com.microsoft.QGemm" => {
             let (alpha, turns) = (b.float("alpha", 1.0), [b.flag("transA"), b.flag("transB")]);
             one(move |c| {
-                let factor = |at: usize| {
-                    centred(
-                        &ops::swap_axes(&c.input(3 * at)?, 0, turns[at].into())?,
-                        c.optional(3 * at + 2)?.as_ref(),
-                        1,
-                    )
-                };
-                let product = matmul(&factor(0)?, &c.derived(&[3, 5], || Ok(vec![factor(1)?]))?[0])?;
-                let sum = c.optional(6)?.map_or(Ok(product.clone()), |bias| add(&product, &bias))?;
-                let result = mul(&sum, &mul(&mul(&c.input(1)?, &c.input(4)?)?, alpha)?)?;
+                let (x, scale) =
+                    (turned(c.input(0)?, turns[0])?, mul(&mul(&c.input(1)?, &c.input(4)?)?, alpha)?);
+                let weight = Weight { is_turned: turns[1], ..weight_at(3, 5) };
+                let product = scaled_product(c, [x, scale.clone()], c.optional(2)?, weight, None, None)?;
+                let bias = c.optional(6)?.map(|bias| mul(&cast(&bias, DType::F32)?, &scale)).transpose()?;
+                let result = bias.map_or(Ok(product.clone()), |bias| add(&product, &bias))?;
                 if c.has(7) { requantized(c, &result, 7) } else { Ok(result) }
             })
         }

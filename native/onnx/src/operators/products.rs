@@ -131,7 +131,7 @@ impl Ending {
     }
 }
 
-fn turned(x: Tensor, is_turned: bool) -> Result<Tensor> {
+pub(super) fn turned(x: Tensor, is_turned: bool) -> Result<Tensor> {
     if is_turned && x.rank() > 1 { ops::swap_axes(&x, -1, -2) } else { Ok(x) }
 }
 

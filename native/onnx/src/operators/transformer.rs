@@ -79,7 +79,7 @@ fn projecting(b: &Build) -> Result<Kernel> {
                 c,
                 [c.input(0)?, scale],
                 c.optional(6)?,
-                [1, 7],
+                integers::weight_at(1, 7),
                 c.optional(2)?,
                 None,
             )?;

@@ -1,6 +1,7 @@
 //! A statically quantized network stays in floats, which are rounded to its levels where it would quantize them.
 
 use super::editor::{Editor, copy, node};
+use super::products::{is_plain_product, with_addend};
 use crate::graph::{ABSENT, Attribute, Id, Node};
 use crate::operators::DEEPEST;
 use corten::DType;
@@ -87,21 +88,54 @@ pub(super) fn integer_product(editor: &mut Editor, own: &Node) -> Option<Node> {
         let is_plain = |own: &&Node| own.attributes.iter().all(|(name, _)| name == "axis");
         editor.made_by(own.input(at), "DequantizeLinear").filter(is_plain).map(copy)
     };
-    let (x, weight) = (dequantizer(0).filter(|_| own.op == "MatMul")?, dequantizer(1)?);
+    let (x, weight) = (dequantizer(0).filter(|_| is_plain_product(own))?, dequantizer(1)?);
+    let is_turned = own.int("transB").unwrap_or(0) != 0;
     grid(editor, &x, 1)?;
     let (bytes, scales) = (editor.values.stored(weight.input(0))?, editor.values.constant(weight.input(1))?);
-    let is_by_column = matches!(weight.int("axis").unwrap_or(1), 1 | -1);
+    let &[first, second] = bytes.shape() else { return None };
+    let (depth, outputs, axes) = if is_turned { (second, first, [0, -2]) } else { (first, second, [1, -1]) };
     // Each layer packs the weight for itself.
     let is_own = editor.is_used_once(own.input(1)) && editor.is_used_once(weight.input(0));
     let fits = is_own
-        && matches!(bytes.shape(), [1..=DEEPEST, _])
+        && (1..=DEEPEST).contains(&depth)
         && matches!(bytes.dtype(), DType::U8 | DType::I8)
         && scales.dtype() == DType::F32
         && (scales.rank() == 0
             || scales.shape() == [1]
-            || is_by_column && scales.shape() == [bytes.shape()[1]])
+            || axes.contains(&weight.int("axis").unwrap_or(1)) && scales.shape() == [outputs])
         && ![0, 2].iter().any(|&at| editor.values.0[weight.input(at)].is_widened);
     fits.then_some(())?;
     let scale = editor.computed(own, node("Mul", vec![x.input(1), weight.input(1)]));
-    Some(node("corten.IntegerLinear", vec![x.input(0), weight.input(0), x.input(2), weight.input(2), scale]))
+    let layer =
+        node("corten.IntegerLinear", vec![x.input(0), weight.input(0), x.input(2), weight.input(2), scale]);
+    Some(with_addend(if is_turned { layer.with("turned", Attribute::Int(1)) } else { layer }, own))
+}
+
+/// A convolution of levels with a dequantized weight is told of their step and zero point, so that it can use integers.
+pub(super) fn convolution(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let is_new = matches!(&*own.op, "Conv" | "corten.Conv") && own.attribute("grid").is_none();
+    editor.made_by(own.input(1), "DequantizeLinear").filter(|_| is_new)?;
+    let [step, low, _] =
+        match editor.made_by(own.input(0), "corten.Levels").map(|own| own.attribute("numbers")) {
+            Some(Some(Attribute::Floats(numbers))) => numbers[..].try_into().ok()?,
+            _ => grid(editor, editor.made_by(own.input(0), "DequantizeLinear")?, 1)?,
+        };
+    let inputs = (0..own.inputs.len().max(3)).map(|at| own.input(at)).collect();
+    Some(
+        Node { op: "corten.Conv".into(), inputs, ..copy(own) }
+            .with("grid", Attribute::Floats(vec![step, -low])),
+    )
+}
+
+/// Values that were only moved or picked since they were rounded are still on those levels.
+pub(super) fn idle_rounding(editor: &mut Editor, own: &Node) -> Option<Node> {
+    const PICKING: [&str; 9] =
+        ["MaxPool", "Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Identity", "Relu"];
+    let numbers = |own: &Node| match own.attribute("numbers") {
+        Some(Attribute::Floats(all)) if own.op == "corten.Levels" => Some(all.clone()),
+        _ => None,
+    };
+    let makers = std::iter::successors(editor.maker(own.input(0)), |maker| editor.maker(maker.input(0)));
+    let source = makers.take(8).find(|maker| !PICKING.contains(&&*maker.op))?;
+    (numbers(own)? == numbers(source)?).then(|| node("Identity", vec![own.input(0)]))
 }

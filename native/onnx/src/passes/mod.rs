@@ -41,6 +41,8 @@ const FUSIONS: &[Rule] = &[
     folding::folded_norm,
     folding::folded_scale,
     folding::padded_convolution,
+    levels::convolution,
+    levels::idle_rounding,
     products::linear,
     products::integer_linear,
     products::integer_convolution,
@@ -62,6 +64,7 @@ pub(crate) fn rewrite(
     cleaning::remove_dead_code(graph);
     for &rule in FUSIONS {
         apply(graph, values, rule);
+        remove_identities(graph, values);
         cleaning::remove_dead_code(graph);
     }
     halves::keep_wide(graph, values);

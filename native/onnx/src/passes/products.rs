@@ -8,11 +8,21 @@ use std::sync::Arc;
 /// An epilogue is short, and each step copies the node.
 const MOST_STEPS: usize = 8;
 
-/// A product with a matrix that is stored in the file.
-pub(super) fn linear(editor: &mut Editor, own: &Node) -> Option<Node> {
+/// Whether it multiplies its first input as that lies, and scales nothing.
+pub(super) fn is_plain_product(own: &Node) -> bool {
     let is_plain = ["alpha", "beta"].iter().all(|name| own.float(name).unwrap_or(1.0) == 1.0)
         && own.int("transA").unwrap_or(0) == 0;
-    let mut weight = Some(own.input(1)).filter(|_| own.op == "MatMul" || own.op == "Gemm" && is_plain)?;
+    own.op == "MatMul" || own.op == "Gemm" && is_plain
+}
+
+/// The layer that takes such a product's place, with its third input.
+pub(super) fn with_addend(layer: Node, product: &Node) -> Node {
+    if product.input(2) == ABSENT { layer } else { then(layer, "Add", &[product.input(2)], &[]) }
+}
+
+/// A product with a matrix that is stored in the file.
+pub(super) fn linear(editor: &mut Editor, own: &Node) -> Option<Node> {
+    let mut weight = Some(own.input(1)).filter(|_| is_plain_product(own))?;
     editor.stored_shape(weight).filter(|shape| shape.len() == 2)?;
     let mut is_turned = own.int("transB").unwrap_or(0) == 0;
     if let Some(transpose) = editor.made_by(weight, "Transpose") {
@@ -21,7 +31,7 @@ pub(super) fn linear(editor: &mut Editor, own: &Node) -> Option<Node> {
     editor.values.stored(weight).is_none_or(|x| x.dtype().kind() == Kind::Float).then_some(())?;
     let layer =
         node("corten.Linear", vec![own.input(0), weight]).with("turned", Attribute::Int(is_turned.into()));
-    Some(if own.input(2) == ABSENT { layer } else { then(layer, "Add", &[own.input(2)], &[]) })
+    Some(with_addend(layer, own))
 }
 
 /// The node whose integer sums are scaled to floats at once, with the scale and any bias that is added before.

@@ -4,7 +4,7 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{ConvolutionOp, Dims, Kind, Primitive, Result, Slide, Span, Term, ensure};
+use corten_base::{ConvolutionOp, Dims, Grid, Kind, Primitive, Result, Slide, Span, Term, ensure};
 
 /// The most elements of windows that are copied out at once.
 const WINDOW_BUDGET: usize = 1 << 21;
@@ -73,6 +73,17 @@ fn spatial_axes(op: &'static str, x: &Tensor, weight: &Tensor, groups: i64) -> R
 
 /// `(batch, in, ...)` with a weight of `(out, in / groups, ...)`.
 pub fn convolve(x: &Tensor, weight: &Tensor, how: Convolution, epilogue: Epilogue) -> Result<Tensor> {
+    convolve_on_grid(x, None, weight, how, epilogue)
+}
+
+/// [`convolve`], which may be quicker if `x` lies on the grid and each filter is signed bytes times a step.
+pub fn convolve_on_grid(
+    x: &Tensor,
+    grid: Option<Grid>,
+    weight: &Tensor,
+    how: Convolution,
+    epilogue: Epilogue,
+) -> Result<Tensor> {
     const OP: &str = "convolution";
     let axes = spatial_axes(OP, x, weight, how.groups)?;
     let (strides, dilations) = (
@@ -104,7 +115,7 @@ pub fn convolve(x: &Tensor, weight: &Tensor, how: Convolution, epilogue: Epilogu
     let has_kernel =
         dtype.kind() == Kind::Float && weight.shape()[1..].iter().product::<usize>() <= LARGEST_FILTER;
     let is_fused = has_kernel && epilogue.keeps(dtype) && spread.size() > 0;
-    let op = ConvolutionOp { wanted: Term::Output, slides, groups, epilogue: epilogue.steps };
+    let op = ConvolutionOp { wanted: Term::Output, slides, groups, epilogue: epilogue.steps, grid };
     let result = match (is_fused, has_kernel) {
         (true, _) => apply(&Primitive::Convolution(op), &inputs)?,
         (_, true) => convolution_composite(&op, &inputs)?,
@@ -226,6 +237,7 @@ pub fn deconvolve(
             slides,
             groups: groups as usize,
             epilogue: Default::default(),
+            grid: None,
         };
         let result = named(OP, convolve_backwards(op, &cast(x, dtype.compute())?, weight))?;
         return cast(

@@ -62,7 +62,7 @@ fn layer(
     }
 }
 
-/// Whether a linear layer multiplies two 16-bit matrices on a GPU. Widening them would take it many times as long, so
+/// Whether a linear layer multiplies two 16-bit matrices on hardware made for that. Widening them would take it many times as long, so
 /// their bare product has a derivative of its own.
 pub(crate) fn suits_tensor_cores(op: &LinearOp, inputs: &[&Tensor]) -> bool {
     let fits =
@@ -70,7 +70,10 @@ pub(crate) fn suits_tensor_cores(op: &LinearOp, inputs: &[&Tensor]) -> bool {
     matches!(inputs[0].dtype(), DType::F16 | DType::BF16)
         && op.dtype.compute() == DType::F32
         && inputs[..2].iter().all(fits)
-        && matches!(inputs[1].place(), Place::On(Device::Gpu(_)))
+        && (matches!(inputs[1].place(), Place::On(Device::Gpu(_)))
+            || inputs[0].dtype() == DType::BF16
+                && inputs[1].place().is_cpu()
+                && corten_cpu::has_quick_bfloat16())
 }
 
 /// [`Primitive::Linear`] from separate operations, for transforms, sparse operands and the dtypes that its kernel lacks.

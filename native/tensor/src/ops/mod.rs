@@ -53,7 +53,9 @@ pub use conversion::{
     as_complex, as_real, bitcast, cast, check_device, contiguous, copy, stop_gradient, to_device,
 };
 pub(crate) use conversion::{common_dtype, common_float, computed_wide, real};
-pub use convolution::{Convolution, channels_last_for, convolve, deconvolve, is_channels_last};
+pub use convolution::{
+    Convolution, channels_last_for, convolve, convolve_on_grid, deconvolve, is_channels_last,
+};
 pub(crate) use convolution::{convolution_composite, per_axis};
 pub use creation::{arange, full, iota, linspace, meshgrid, zeros};
 pub(crate) use creation::{repeated, repeated_like, with_headroom};

@@ -3,7 +3,7 @@
 use crate::common::*;
 use corten::ops::{self, Convolution, Pool, PoolWindows};
 use corten::transforms::vjp;
-use corten::{DType, Result, Tensor};
+use corten::{DType, Grid, Result, Tensor};
 use proptest::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -476,4 +476,46 @@ fn a_masked_region_has_one_gradient_in_every_layout() {
         pullback.apply(&[Some(random(1, pixels.shape(), DType::F32))]).unwrap().remove(0)
     };
     assert_close(&gradient(pixels.clone()), &values(&gradient(ops::contiguous(&pixels).unwrap())), 2.0);
+}
+
+/// Whole numbers from `lowest` on, of which there are so many.
+fn codes(seed: u64, shape: &[usize], lowest: i64, count: i64) -> Tensor {
+    let spread = ops::mul(&ops::add(&random(seed, shape, DType::F32), 2).unwrap(), (count - 1) as f64 / 4.0);
+    ops::add(&ops::round(&spread.unwrap(), 0).unwrap(), lowest).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    /// A stray value in the input or the weight lies off its grid, and must keep its share of the result.
+    #[test]
+    fn a_grid_changes_no_convolution(axes in axes(), batch in 1..3usize, channels in size(40), filters in size(140), zero: u8,
+                                     most in prop::sample::select(&[5i64, 64, 127]), stray in 0..6usize) {
+        let grid = Grid { step: 0.037, zero };
+        let strayed = |x: Tensor, is_stray: bool, by: f64| {
+            let mut all = values(&x);
+            all[x.size() / 2] += if is_stray { by } else { 0.0 };
+            ops::cast(&Tensor::from_slice(&all, x.shape()).unwrap(), DType::F32).unwrap()
+        };
+        let levels = codes(1, &shape([batch, channels], &axes, |own| own.len), -i64::from(zero), 256);
+        let x = ops::mul(&strayed(levels, stray < 2, [0.4, 256.0][stray % 2]), grid.step).unwrap();
+        let steps = ops::div(&ops::add(&random(3, &shape([filters, 1], &axes, |_| 1), DType::F32), 3).unwrap(), 100 * most).unwrap();
+        let weight = strayed(codes(2, &shape([filters, channels], &axes, |own| own.size), -most, 2 * most + 1), stray == 2, 0.2913);
+        let weight = ops::mul(&weight, &steps).unwrap();
+        let how = Convolution {
+            stride: &list(&axes, |own| own.stride as i64),
+            padding: [&list(&axes, |own| own.padding[0]), &list(&axes, |own| own.padding[1])],
+            kernel_dilation: &list(&axes, |own| own.dilation as i64),
+            input_dilation: &[1],
+            groups: 1,
+            flip: false,
+        };
+        let (x, bias) = (ops::channels_last_for(&x, &weight).unwrap(), random(4, &[filters], DType::F32));
+        let epilogue = ops::Epilogue::default().bias(&bias).clip(-1.0, 2.0).bias(&bias);
+        let expected = values(&ops::convolve(&ops::cast(&x, DType::F64).unwrap(), &weight, how, epilogue.clone()).unwrap());
+        on_every_isa(
+            || ops::convolve_on_grid(&x, Some(grid), &weight, how, epilogue.clone()),
+            |result| assert_close(result, &expected, 8.0 + (weight.size() / filters) as f64 / 2.0),
+        );
+    }
 }

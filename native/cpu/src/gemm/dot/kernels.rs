@@ -1,5 +1,7 @@
 //! Register tiles on the instructions that multiply the parts of 32-bit words and add them up.
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+use super::amx::{self, Amx};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::tile::ROWS;
 use crate::simd::isa::{Isa, prefetch};
@@ -39,19 +41,56 @@ pub(crate) struct Dot {
     pub(super) parts: Parts,
     /// Columns per panel.
     pub(super) width: usize,
-    /// For each number of rows. The CPU has their instructions.
-    tiles: [unsafe fn(&Tile); ROWS],
+    /// The most in a tile.
+    pub(super) rows: usize,
+    /// The words that a tile takes at once along the depth.
+    pub(super) step: usize,
+    tiles: Tiles,
 }
 
-struct Tile {
-    depth: usize,
-    left: [*const Word; ROWS],
-    panel: *const Word,
-    sums: *mut Word,
+/// For each number of rows. The CPU has their instructions.
+type VectorTiles = [unsafe fn(&Tile); ROWS];
+
+#[derive(Clone, Copy)]
+enum Tiles {
+    Vectors(VectorTiles),
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    Matrices(Amx),
+}
+
+/// A [`Dot`] that is ready to run on this thread.
+pub(super) struct Engaged {
+    dot: Dot,
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    registers: Option<amx::Registers>,
+}
+
+/// Some rows of a panel.
+#[derive(Clone, Copy)]
+pub(super) struct Panel<'a> {
+    /// Those of whole steps.
+    pub words: &'a [Word],
+    /// Any others, with zeros up to a step.
+    pub tail: &'a [Word],
+    /// The sums past these need not be written.
+    pub columns: usize,
+}
+
+#[cfg_attr(not(all(target_arch = "x86_64", target_os = "linux")), allow(dead_code))]
+pub(super) struct Tile {
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+    pub left: *const Word,
+    pub left_pitch: isize,
+    pub panel: *const Word,
+    /// Where the last step lies in the panel, or its copy.
+    pub last: *const Word,
+    pub sums: *mut Word,
     /// Between the rows of the sums.
-    pitch: usize,
-    is_first: bool,
-    upcoming: (*const u8, usize),
+    pub pitch: usize,
+    pub is_first: bool,
+    pub upcoming: (*const u8, usize),
 }
 
 /// A [`Dot`] whose tiles are `$count` vectors wide.
@@ -62,7 +101,8 @@ macro_rules! dot {
         unsafe fn run<const N: usize>(tile: &Tile) {
             let panel = tile.panel.cast::<[$vector; $count]>();
             let target = |row: usize| tile.sums.wrapping_add(row * tile.pitch).cast::<[$vector; $count]>();
-            // SAFETY: `Dot::accumulate` checks the sizes of the operands and the sums.
+            let left: [_; N] = std::array::from_fn(|row| tile.left.wrapping_offset(row as isize * tile.left_pitch));
+            // SAFETY: `Engaged::accumulate` checks the sizes of the operands and the sums.
             unsafe {
                 let (mut sums, (mut upcoming, pace)) = ([[std::mem::zeroed::<$vector>(); $count]; N], tile.upcoming);
                 if !tile.is_first {
@@ -75,7 +115,7 @@ macro_rules! dot {
                     upcoming = upcoming.wrapping_add(pace);
                     let columns = panel.add(at).read_unaligned();
                     for row in 0..N {
-                        let word = $splat(*tile.left[row].add(at).cast::<i32>());
+                        let word = $splat(*left[row].add(at).cast::<i32>());
                         for vector in 0..$count {
                             sums[row][vector] = $step(sums[row][vector], word, columns[vector]);
                         }
@@ -86,8 +126,9 @@ macro_rules! dot {
                 }
             }
         }
-        let tiles = [run::<1>, run::<2>, run::<3>, run::<4>, run::<5>, run::<6>];
-        Dot { parts: Parts::$parts, width: $count * size_of::<$vector>() / size_of::<Word>(), tiles }
+        let tiles = Tiles::Vectors([run::<1>, run::<2>, run::<3>, run::<4>, run::<5>, run::<6>]);
+        let width = $count * size_of::<$vector>() / size_of::<Word>();
+        Dot { parts: Parts::$parts, width, rows: ROWS, step: 1, tiles }
     }};
 }
 
@@ -105,6 +146,38 @@ macro_rules! dot_instruction {
 impl Dot {
     /// Only where the CPU has an instruction for it, since float32 is as quick otherwise.
     pub fn for_bfloat16() -> Option<Dot> {
+        Dot::on_matrices(Parts::Halves).or_else(Dot::on_vectors_of_bfloat16)
+    }
+
+    pub fn for_bytes() -> Dot {
+        Dot::on_matrices(Parts::Bytes).unwrap_or_else(Dot::on_vectors_of_bytes)
+    }
+
+    /// Whether a word has four bytes, which makes their product quicker than that of floats.
+    pub fn has_bytes(self) -> bool {
+        self.parts.per_word() == 4
+    }
+
+    /// Whether even a product with a few columns or a few rows is quicker this way than on floats.
+    pub fn has_matrices(self) -> bool {
+        self.step > 1
+    }
+
+    /// What is added to each unsigned byte of the left operand.
+    pub fn shift(self) -> i16 {
+        if self.parts == Parts::SignedBytes { -128 } else { 0 }
+    }
+
+    fn on_matrices(_parts: Parts) -> Option<Dot> {
+        #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+        if Isa::current() == Isa::Avx512 {
+            let tiles = Tiles::Matrices(Amx::granted()?);
+            return Some(Dot { parts: _parts, width: amx::WIDTH, rows: amx::ROWS, step: amx::SIDE, tiles });
+        }
+        None
+    }
+
+    fn on_vectors_of_bfloat16() -> Option<Dot> {
         #[cfg(target_arch = "x86_64")]
         if Isa::current() == Isa::Avx512 && is_x86_feature_detected!("avx512bf16") {
             use std::arch::x86_64::*;
@@ -130,7 +203,7 @@ impl Dot {
         None
     }
 
-    pub fn for_bytes() -> Dot {
+    fn on_vectors_of_bytes() -> Dot {
         #[cfg(target_arch = "x86_64")]
         use std::arch::x86_64::*;
         match Isa::current() {
@@ -229,32 +302,57 @@ impl Dot {
         )
     }
 
+    pub(super) fn engage(self) -> Engaged {
+        Engaged {
+            dot: self,
+            #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+            registers: None,
+        }
+    }
+}
+
+impl Engaged {
     /// Adds a few rows times a panel to `sums`, or at first to zero, and meanwhile fetches `upcoming.1` bytes at each step.
-    pub(super) fn accumulate(
-        &self,
+    pub fn accumulate(
+        &mut self,
         left: Matrix<Word>,
-        panel: &[Word],
+        Panel { words, tail, columns }: Panel,
         (sums, is_first): (MatrixMut<Word>, bool),
         upcoming: (*const u8, usize),
     ) {
         let (rows, depth) = (left.rows(), left.columns());
         assert!(
             left.has_contiguous_rows()
-                && panel.len() == depth * self.width
-                && (sums.rows(), sums.columns()) == (rows, self.width)
+                && words.len() + tail.len() == depth * self.dot.width
+                && depth > 0
+                && depth.is_multiple_of(self.dot.step)
+                && (tail.is_empty() || self.dot.step > 1 && tail.len() == self.dot.step * self.dot.width)
+                && (sums.rows(), sums.columns()) == (rows, self.dot.width)
         );
-        let left = std::array::from_fn(|row| left.address(row, 0));
         let tile = Tile {
+            rows,
             depth,
-            left,
-            panel: panel.as_ptr(),
+            columns,
+            left: left.address(0, 0),
+            left_pitch: left.row_stride(),
+            panel: words.as_ptr(),
+            last: if tail.is_empty() { &words[words.len() - self.dot.step * self.dot.width..] } else { tail }
+                .as_ptr(),
             sums: sums.address(0, 0),
             pitch: sums.row_stride(),
             is_first,
             upcoming,
         };
         // SAFETY: the sizes are asserted above, and a `Dot` is only made for instructions that were detected.
-        unsafe { self.tiles[rows - 1](&tile) }
+        unsafe {
+            match self.dot.tiles {
+                Tiles::Vectors(tiles) => tiles[rows - 1](&tile),
+                #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+                Tiles::Matrices(amx) => {
+                    self.registers.get_or_insert_with(|| amx.engage()).run(self.dot.parts, &tile)
+                }
+            }
+        }
     }
 }
 
@@ -267,38 +365,63 @@ fn add_products(mut sums: [i32; 4], left: [i16; 2], right: [i32; 4]) -> [i32; 4]
     sums
 }
 
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod tests {
     use super::*;
-    use bytemuck::cast_slice;
+    use bytemuck::{cast, cast_slice};
 
-    /// No setting picks it on a CPU that also has AVX-512.
-    #[test]
-    fn avx_vnni_sums_bytes_without_saturating() {
-        if !is_x86_feature_detected!("avxvnni") {
-            return;
+    /// The best of a CPU hides the others from every operation.
+    fn all_of_this_cpu() -> Vec<Dot> {
+        let mut all = vec![Dot::for_bytes(), Dot::on_vectors_of_bytes()];
+        all.extend([Dot::for_bfloat16(), Dot::on_vectors_of_bfloat16()].into_iter().flatten());
+        #[cfg(target_arch = "x86_64")]
+        all.extend(is_x86_feature_detected!("avxvnni").then(Dot::with_avx_vnni));
+        all
+    }
+
+    /// A word whose first part is as large as it can be, and the values of its parts.
+    fn word(parts: Parts, is_left: bool, at: usize) -> (Word, [i32; 4]) {
+        let bytes = [if is_left { 255 } else { 128 }, (at * 37) as u8, (at * 59) as u8, (at * 101) as u8];
+        let is_unsigned = is_left && parts != Parts::SignedBytes;
+        let values = bytes.map(|byte| if is_unsigned { i32::from(byte) } else { i32::from(byte as i8) });
+        let [a, b, ..] = values;
+        match parts {
+            Parts::Halves => (cast([a, b].map(|own| ((own as f32).to_bits() >> 16) as u16)), [a, b, 0, 0]),
+            Parts::Shorts => (cast([a as i16, b as i16]), [a, b, 0, 0]),
+            Parts::Bytes | Parts::SignedBytes => (cast(bytes), values),
         }
-        let (dot, depth) = (Dot::with_avx_vnni(), 5);
-        let words = |count: usize, last: u8| -> Vec<Word> {
-            (0..count).map(|at| f32::from_le_bytes([255, (at * 37) as u8, last, (at * 101) as u8])).collect()
-        };
-        let (left, panel, mut sums) =
-            (words(ROWS * depth, 255), words(depth * dot.width, 128), vec![0.0; ROWS * dot.width]);
-        let upcoming = (std::ptr::null(), 0);
-        dot.accumulate(
-            Matrix::row_major(&left, ROWS, depth),
-            &panel,
-            (MatrixMut::new(&mut sums, dot.width), false),
-            upcoming,
-        );
-        for (at, &sum) in cast_slice::<Word, i32>(&sums).iter().enumerate() {
-            let product = |byte: usize| {
-                let right =
-                    cast_slice::<Word, i8>(&panel)[4 * (byte / 4 * dot.width + at % dot.width) + byte % 4];
-                i32::from(cast_slice::<Word, u8>(&left)[4 * depth * (at / dot.width) + byte])
-                    * i32::from(right)
+    }
+
+    #[test]
+    fn every_tile_sums_exactly_in_two_passes() {
+        for dot in all_of_this_cpu() {
+            let (depth, mut tiles) = (3 * dot.step, dot.engage());
+            let words = |count, is_left| {
+                (0..count).map(|at| word(dot.parts, is_left, at)).unzip::<_, _, Vec<_>, Vec<_>>()
             };
-            assert_eq!(sum, (0..4 * depth).map(product).sum::<i32>());
+            let ((left, lefts), (panel, rights)) =
+                (words(dot.rows * depth, true), words(depth * dot.width, false));
+            for rows in 1..=dot.rows {
+                let mut sums = vec![Word::NAN; rows * dot.width];
+                for is_first in [true, false] {
+                    let target = (MatrixMut::new(&mut sums, dot.width), is_first);
+                    tiles.accumulate(
+                        Matrix::row_major(&left, rows, depth),
+                        Panel { words: &panel, tail: &[], columns: dot.width },
+                        target,
+                        (std::ptr::null(), 64),
+                    );
+                }
+                for (at, (&sum, &bits)) in sums.iter().zip(cast_slice::<Word, i32>(&sums)).enumerate() {
+                    let pair = |step: usize| {
+                        lefts[at / dot.width * depth + step]
+                            .into_iter()
+                            .zip(rights[step * dot.width + at % dot.width])
+                    };
+                    let expected: i32 = (0..depth).flat_map(pair).map(|(a, b)| 2 * a * b).sum();
+                    assert_eq!(if dot.parts == Parts::Halves { sum as i32 } else { bits }, expected);
+                }
+            }
         }
     }
 }

@@ -1,21 +1,21 @@
-//! Operands as words: the right one in panels, and the left one in rows.
+//! The right operand as panels of words.
 
-use super::kernels::{Dot, Parts, Word};
+use super::kernels::{Dot, Panel, Parts, Word};
 use crate::arrays::matrix::Matrix;
 use crate::arrays::reader::Reader;
+use crate::gemm::block::SMALL_BYTES;
 use crate::gemm::pack::{Cells, fill_panel};
-use crate::memory::{Buffer, Form, Scratch};
-use crate::simd::isa::prefetch;
-use crate::simd::{F32s, Simd};
+use crate::memory::{Buffer, Form, Keep, Scratch};
+use crate::threads::Shared;
 use crate::{View, threads};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use corten_base::Result;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// Fills words with the bytes of a row, and then with zeros.
 pub(super) fn encode(parts: Parts, is_signed: bool, row: &[u8], words: &mut [Word]) {
-    words[words.len() - 1] = 0.0;
+    words[row.len() / if parts == Parts::Shorts { 2 } else { 4 }..].fill(0.0);
     if parts != Parts::Shorts {
         return cast_slice_mut(words)[..row.len()].copy_from_slice(row);
     }
@@ -23,34 +23,6 @@ pub(super) fn encode(parts: Parts, is_signed: bool, row: &[u8], words: &mut [Wor
     dispatch!(_simd => for (short, &byte) in shorts {
         *short = if is_signed { (byte as i8).into() } else { byte.into() };
     });
-}
-
-/// A row's bytes stand for `(byte - zero) × step`.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Levels {
-    pub step: f32,
-    pub zero: f32,
-}
-
-/// Rounds a row to 256 levels that span its values and zero. The step is NaN if a value is not finite.
-#[inline(always)]
-pub(super) fn round_to_bytes<S: Simd>(simd: S, row: &[f32], bytes: &mut [u8]) -> Levels {
-    // Adding this leaves the nearest integer in the lowest bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    let nothing = F32s::splat(simd, 0.0);
-    let (mut low, mut high, mut poison) = (nothing, nothing, nothing);
-    for piece in row.chunks(F32s::<S>::LEN) {
-        let values = F32s::within(simd, piece);
-        (low, high, poison) = (low.min(values), high.max(values), poison + values * nothing);
-    }
-    let below = (nothing - low).reduce_max();
-    let step = (high.reduce_max() / 255.0 + below / 255.0).max(f32::MIN_POSITIVE);
-    let (density, zero) = (step.recip(), (below / step).round_ties_even());
-    for (byte, &value) in bytes.iter_mut().zip(row) {
-        let level = (value * density + (zero + ROUNDER)).to_bits().wrapping_sub(ROUNDER.to_bits());
-        *byte = (level as i32).clamp(0, 255) as u8;
-    }
-    Levels { step: step + poison.reduce_sum(), zero }
 }
 
 /// A right operand. Each panel has a tile's worth of columns, with one row of words after another. Words of
@@ -68,18 +40,21 @@ impl Panels {
         let (len, columns, size) = (matrix.shape()[0], matrix.width(), dot.parts.held_size());
         let depth = len.div_ceil(dot.parts.per_word());
         let mut bytes = Scratch::new(depth * columns.next_multiple_of(dot.width) * size)?;
+        if matrix.layout.strides()[0] != 1 {
+            interleave_rows(dot, matrix, depth, &mut bytes)?;
+            return Ok(Panels { dot, depth, bytes });
+        }
         threads::for_chunks(
             &mut bytes,
             depth * dot.width * size,
             len * columns,
             |start, panel: &mut [u8]| {
                 let own = start / size / depth..columns.min(start / size / depth + dot.width);
-                let fill = if matrix.layout.strides()[0] == 1 { transpose_columns } else { interleave_rows };
                 if dot.parts != Parts::Shorts {
-                    return fill(dot, matrix, own, cast_slice_mut(panel));
+                    return transpose_columns(dot, matrix, own, cast_slice_mut(panel));
                 }
                 let mut words = Scratch::new(depth * dot.width)?;
-                fill(dot, matrix, own, &mut words)?;
+                transpose_columns(dot, matrix, own, &mut words)?;
                 dispatch!(_simd => for (byte, &short) in panel.iter_mut().zip(cast_slice::<Word, i16>(&words)) {
                     *byte = short as u8;
                 });
@@ -89,6 +64,18 @@ impl Panels {
         Ok(Panels { dot, depth, bytes })
     }
 
+    /// Those of a matrix that comes back unchanged are kept.
+    pub(super) fn of(dot: Dot, matrix: View) -> Result<Arc<Panels>> {
+        let (form, bytes) = (
+            Form::WordPanels { per_word: dot.parts.per_word(), width: dot.width },
+            matrix.layout.size() * matrix.dtype.size(),
+        );
+        let is_worth_keeping = bytes > SMALL_BYTES && matrix.width() >= dot.width;
+        let kept = is_worth_keeping
+            .then(|| matrix.derive_if(form, Keep::IfConstant { bytes }, || Panels::new(dot, matrix)));
+        kept.transpose()?.flatten().map_or_else(|| Panels::new(dot, matrix).map(Arc::new), Ok)
+    }
+
     /// Some rows of the panel whose first column is `column`, as they are held.
     pub(super) fn block(&self, column: usize, steps: Range<usize>) -> &[u8] {
         let size = self.dot.parts.held_size();
@@ -96,14 +83,26 @@ impl Panels {
             [steps.start * self.dot.width * size..steps.end * self.dot.width * size]
     }
 
-    /// The words of such a block.
-    pub(super) fn words<'a>(&self, block: &'a [u8], room: &'a mut Buffer) -> Result<&'a [Word]> {
-        if self.dot.parts != Parts::Shorts {
-            return Ok(cast_slice(block));
+    /// Such a block as a tile reads it, for so many columns.
+    pub(super) fn ready<'a>(
+        &self,
+        block: &'a [u8],
+        columns: usize,
+        room: &'a mut Buffer,
+    ) -> Result<Panel<'a>> {
+        if self.dot.parts == Parts::Shorts {
+            let words = cast_slice_mut(room.reserve(2 * block.len())?);
+            encode(Parts::Shorts, true, block, words);
+            return Ok(Panel { words, tail: &[], columns });
         }
-        let words = cast_slice_mut(room.reserve(2 * block.len())?);
-        encode(Parts::Shorts, true, block, words);
-        Ok(words)
+        let step = self.dot.step * self.dot.width * size_of::<Word>();
+        let (whole, rest) = block.split_at(block.len() / step * step);
+        if rest.is_empty() {
+            return Ok(Panel { words: cast_slice(whole), tail: &[], columns });
+        }
+        let tail = cast_slice_mut(room.reserve(step)?);
+        encode(self.dot.parts, true, rest, tail);
+        Ok(Panel { words: cast_slice(whole), tail, columns })
     }
 
     pub fn cells(&self) -> Cells<'_> {
@@ -127,55 +126,81 @@ fn transpose_columns(dot: Dot, matrix: View, columns: Range<usize>, panel: &mut 
     Ok(())
 }
 
-fn interleave_rows(dot: Dot, matrix: View, columns: Range<usize>, panel: &mut [Word]) -> Result<()> {
+/// A task reads whole rows, and writes their words into every panel.
+fn interleave_rows(dot: Dot, matrix: View, depth: usize, panels: &mut [u8]) -> Result<()> {
     #[inline(always)]
-    fn merge<T: Copy>(words: &mut [u32], row: &[T], bits: impl Fn(T) -> u32) {
-        dispatch!(_simd => for (word, &value) in words.iter_mut().zip(row) {
-            *word |= bits(value);
-        });
-    }
-    panel.fill(0.0);
-    let ahead = 16 * matrix.layout.strides()[0] * matrix.dtype.size() as isize;
-    let (mut reader, per_word) = (Reader::new(matrix, matrix.dtype), dot.parts.per_word());
-    for row in 0..matrix.shape()[0] {
-        let bytes = reader.read_bytes(row * matrix.width() + columns.start, columns.len())?;
-        for line in (0..bytes.len()).step_by(64) {
-            prefetch(bytes.as_ptr().wrapping_add(line).wrapping_offset(ahead));
+    fn interleave<T: Pod, const N: usize>(rows: [&[u8]; N], words: &mut [u8]) {
+        let (mut parts, words) = ([&[][..]; N], cast_slice_mut::<u8, [T; N]>(words));
+        let (words, past) = words.split_at_mut(words.len().min(rows[0].len() / size_of::<T>()));
+        for (part, row) in parts.iter_mut().zip(rows) {
+            *part = &cast_slice::<u8, T>(row)[..words.len()];
         }
-        let (words, shift) =
-            (cast_slice_mut(&mut panel[row / per_word * dot.width..]), row % per_word * 32 / per_word);
-        match dot.parts {
-            Parts::Halves => merge(words, cast_slice(bytes), move |half: u16| u32::from(half) << shift),
-            Parts::Bytes | Parts::SignedBytes => merge(words, bytes, move |byte| u32::from(byte) << shift),
-            Parts::Shorts => merge(words, bytes, move |byte| u32::from(byte as i8 as u16) << shift),
+        for (column, word) in words.iter_mut().enumerate() {
+            *word = std::array::from_fn(|part| parts[part][column]);
+        }
+        if !past.is_empty() {
+            past.fill([T::zeroed(); N]);
         }
     }
-    Ok(())
+    let (len, columns, per_word) = (matrix.shape()[0], matrix.width(), dot.parts.per_word());
+    let (line, size) = (dot.width * dot.parts.held_size(), matrix.dtype.size());
+    let (per_task, panels) =
+        (threads::items_per_task(depth, per_word * columns / 2 + 32), Shared::new(panels));
+    let zeros = Scratch::<u8>::zeroed(columns * size)?;
+    threads::for_each(depth.div_ceil(per_task), depth * (per_word * columns / 2 + 32), |task| {
+        let mut readers = [(); 4].map(|()| Reader::new(matrix, matrix.dtype));
+        for step in task * per_task..depth.min((task + 1) * per_task) {
+            let mut rows = [&zeros[..]; 4];
+            for ((own, reader), row) in
+                rows.iter_mut().zip(&mut readers).zip(step * per_word..len).take(per_word)
+            {
+                *own = reader.read_bytes(row * columns, columns)?;
+            }
+            dispatch!(_simd => for panel in 0..columns.div_ceil(dot.width) {
+                // SAFETY: each task has its own steps of every panel.
+                let words = unsafe { panels.slice((panel * depth + step) * line, line) };
+                let first = panel * dot.width * size;
+                let [a, b, c, d] = [&rows[0][first..], &rows[1][first..], &rows[2][first..], &rows[3][first..]];
+                match dot.parts {
+                    Parts::Halves => interleave::<u16, 2>([a, b], words),
+                    Parts::Shorts => interleave::<u8, 2>([a, b], words),
+                    Parts::Bytes | Parts::SignedBytes => interleave::<u8, 4>([a, b, c, d], words),
+                }
+            });
+        }
+        Ok(())
+    })
 }
 
 /// An `(out, in)` weight's panels.
-pub(in crate::gemm) struct Weight {
-    pub panels: Panels,
-    /// For bytes, the sum of each row, and zeros up to a whole panel.
+pub(crate) struct Weight {
+    pub(in crate::gemm) panels: Panels,
+    /// For bytes, the sum of each row.
     pub(super) totals: Scratch<f32>,
+}
+
+/// Whether no two neighbours can saturate a 16-bit sum of their products with bytes.
+pub(crate) fn cannot_saturate(row: &[i8]) -> bool {
+    row.as_chunks().0.iter().fold(true, |all, &[a, b]| all & (i16::from(a).abs() + i16::from(b).abs() <= 128))
 }
 
 impl Weight {
     pub fn of(dot: Dot, weight: View) -> Result<Arc<Weight>> {
         weight.derive(Form::Words { per_word: dot.parts.per_word(), width: dot.width }, || {
-            let (rows, len) = (weight.shape()[0], weight.width());
-            let (mut totals, mut reader) =
-                (Scratch::zeroed(rows.next_multiple_of(dot.width))?, Reader::new(weight, weight.dtype));
-            let mut quicker = dot.for_small_bytes();
-            for row in (0..rows).filter(|_| dot.parts != Parts::Halves) {
-                let values = reader.read::<i8>(row * len, len)?;
-                totals[row] = values.iter().map(|&value| i32::from(value)).sum::<i32>() as f32;
-                let is_small =
-                    |all, &[a, b]: &[i8; 2]| all & (i16::from(a).abs() + i16::from(b).abs() <= 128);
-                quicker = quicker.filter(|_| values.as_chunks().0.iter().fold(true, is_small));
-            }
-            let panels = Panels::new(quicker.unwrap_or(dot), weight.with(&weight.layout.select([1, 0])))?;
-            Ok(Weight { panels, totals })
+            Weight::new(dot, weight)
         })
+    }
+
+    pub fn new(dot: Dot, weight: View) -> Result<Weight> {
+        let (rows, len) = (weight.shape()[0], weight.width());
+        let (mut totals, mut reader) = (Scratch::zeroed(rows)?, Reader::new(weight, weight.dtype));
+        let mut quicker = dot.for_small_bytes();
+        for row in (0..rows).filter(|_| dot.parts != Parts::Halves) {
+            let values = reader.read::<i8>(row * len, len)?;
+            totals[row] = values.iter().map(|&value| i32::from(value)).sum::<i32>() as f32;
+            quicker = quicker.filter(|_| cannot_saturate(values));
+        }
+        let panels = Panels::new(quicker.unwrap_or(dot), weight.with(&weight.layout.select([1, 0])))?;
+        Ok(Weight { panels, totals })
     }
 }

@@ -5,6 +5,7 @@
 
 mod depthwise;
 mod in_place;
+mod levels;
 
 use super::convolution::Problem;
 use super::winograd::{self, Weight};
@@ -15,7 +16,7 @@ use crate::math::number::Real;
 use crate::memory::{Derived, Form, Scratch};
 use crate::simd::Simd;
 use crate::{Output, View, threads};
-use corten_base::{ConvolutionOp, Result};
+use corten_base::{ConvolutionOp, DType, Result};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -41,6 +42,13 @@ pub fn prefers_pixels(channels: usize, weight: &[usize]) -> bool {
 /// The input, any residual and the output have their channels as the last axis. The weight has its usual axes.
 pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output) -> Result<()> {
     let (problem, weight) = (Problem::of(op, inputs[0].shape()[0], inputs[1].shape()), inputs[1]);
+    if let Some(grid) = op.grid.filter(|_| output.dtype == DType::F32)
+        && Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
+            levels::convolve(problem, grid, [inputs[0], weight], epilogue, output)
+        })?
+    {
+        return Ok(());
+    }
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let input = inputs[0].dense::<T>()?;
         Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {

@@ -46,6 +46,7 @@ class ReferencesTest {
         "llama-dynamo, corten.Attention corten.Normalize corten.Silu, Softmax Sigmoid ReduceMean",
         "levels, corten.Levels corten.Conv corten.IntegerLinear, MatMul QLinearConv"
                 + " com.microsoft.QLinearAdd ConvInteger",
+        "wide_levels, grid= corten.IntegerLinear, Gemm Pad",
         "dynamic, corten.IntegerLinear corten.Conv, MatMulInteger ConvInteger Relu",
         "spelled, corten.FoldScale HardSwish, Div",
         "norms, corten.GroupNorm flat=1, InstanceNormalization Relu",
