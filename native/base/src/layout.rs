@@ -46,7 +46,7 @@ impl Layout {
     /// Runs shorter than this do not repay a vector loop.
     pub const SHORT_RUN: usize = 16;
 
-    #[inline]
+    #[inline(always)]
     pub fn new(shape: Dims, strides: Strides, offset: usize) -> Layout {
         assert_eq!(shape.len(), strides.len());
         let (mut size, mut contiguous) = (1, true);

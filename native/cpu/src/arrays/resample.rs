@@ -95,7 +95,7 @@ fn by_rows<T: Real>(
         rows.saturating_mul(work),
         |start, chunk| {
             let mut reader = Reader::new(input.view(), T::DTYPE);
-            let mut room = Scratch::<T>::zeroed(if group > 1 { (from + to) * group } else { 0 })?;
+            let mut room = Scratch::<T>::new(if group > 1 { (from + to) * group } else { 0 })?;
             for (first, results) in (start / to..).step_by(group).zip(chunk.chunks_mut(group * to)) {
                 let count = results.len() / to;
                 let rows = reader.read(first * from, count * from)?;
@@ -104,6 +104,9 @@ fn by_rows<T: Real>(
                     continue;
                 }
                 let (lines, mixed) = room.split_at_mut(from * group);
+                if count < group {
+                    lines.fill(T::ZERO);
+                }
                 MatrixMut::new(lines, group)
                     .block(0..from, 0..count)
                     .copy_from(Matrix::row_major(rows, count, from).transposed());

@@ -12,7 +12,7 @@ const SHORTEST_RUN: usize = 12;
 const PATTERN: usize = 256;
 
 /// A run of up to so many is copied as a piece of a fixed size, which needs no call.
-const PIECE_BYTES: usize = 256;
+pub(crate) const PIECE_BYTES: usize = 384;
 
 /// From about here on, the C library copies with one string instruction.
 const LONG_BYTES: usize = 2048;
@@ -50,43 +50,41 @@ fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &m
     let (body, tail) = rest.split_at_mut(rest.len() / unit * unit);
     gather_runs(storage, layout, start, head);
     gather_runs(storage, layout, start + head.len() + body.len(), tail);
-    for_each_run(
-        &layout.select(0..split),
-        start.div_ceil(unit),
-        body.len() / unit,
-        |done, len, first, stride| {
-            let run = &mut body[done * unit..][..len * unit];
-            match unit {
-                3 if stride == 1 => interleave_colours(
-                    [0, 1, 2].map(|at| &storage[first.wrapping_add_signed(pattern[at])..]),
-                    run,
-                ),
-                _ => repeat_pattern(storage, &pattern[..unit], (first, stride), run),
-            }
-        },
-    );
+    for_each_outer_run(layout, split, start.div_ceil(unit), body.len() / unit, |done, len, first, stride| {
+        let run = &mut body[done * unit..][..len * unit];
+        match unit {
+            3 if stride == 1 => interleave_colours(
+                [0, 1, 2].map(|at| &storage[first.wrapping_add_signed(pattern[at])..]),
+                run,
+            ),
+            _ => repeat_pattern(storage, &pattern[..unit], (first, stride), run),
+        }
+    });
 }
 
 /// For short rows of one value, or of neighbours. Each is written as a whole piece, whose end the next rows overwrite.
 fn gather_pieces<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
     let last = layout.rank() - 1;
     let (len, repeats) = (layout.shape()[last], layout.strides()[last] == 0);
-    let bytes = (len * size_of::<T>()).next_power_of_two().max(16);
-    let write = match bytes {
-        16 => write_pieces::<T, 16>,
-        32 => write_pieces::<T, 32>,
-        64 => write_pieces::<T, 64>,
-        128 => write_pieces::<T, 128>,
-        _ => write_pieces::<T, PIECE_BYTES>,
+    let (bytes, write): (usize, WritePieces<T>) = match len * size_of::<T>() {
+        ..=16 => (16, write_pieces::<T, 16>),
+        17..=32 => (32, write_pieces::<T, 32>),
+        33..=64 => (64, write_pieces::<T, 64>),
+        65..=128 => (128, write_pieces::<T, 128>),
+        129..=192 => (192, write_pieces::<T, 192>),
+        193..=256 => (256, write_pieces::<T, 256>),
+        _ => (PIECE_BYTES, write_pieces::<T, PIECE_BYTES>),
     };
     let (head, rest) = target.split_at_mut(start.next_multiple_of(len) - start);
     let rows = (rest.len() + len).saturating_sub(bytes / size_of::<T>()) / len;
-    for_each_run(&layout.select(0..last), start.div_ceil(len), rows, |done, count, first, pitch| {
+    for_each_outer_run(layout, last, start.div_ceil(len), rows, |done, count, first, pitch| {
         write(storage, (first, pitch), [count, len], repeats, &mut rest[done * len..])
     });
     gather_runs(storage, layout, start + head.len() + rows * len, &mut rest[rows * len..]);
     gather_runs(storage, layout, start, head);
 }
+
+type WritePieces<T> = fn(&[T], (usize, isize), [usize; 2], bool, &mut [T]);
 
 fn write_pieces<T: Pod, const BYTES: usize>(
     storage: &[T],
@@ -95,20 +93,29 @@ fn write_pieces<T: Pod, const BYTES: usize>(
     repeats: bool,
     target: &mut [T],
 ) {
-    let (piece, position) =
-        (BYTES / size_of::<T>(), |row: usize| first.wrapping_add_signed(row as isize * pitch));
-    let target = target[..(count - 1) * len + piece].as_mut_ptr();
-    for row in 0..count {
-        // SAFETY: the slice above holds the piece of every row.
-        let own = unsafe { std::slice::from_raw_parts_mut(target.add(row * len), piece) };
-        if repeats {
-            own.fill(storage[position(row)]);
-        } else if position(row) < storage.len().saturating_sub(piece) {
-            own.copy_from_slice(&storage[position(row)..position(row) + piece]);
-        } else {
-            own[..len].copy_from_slice(&storage[position(row)..][..len]);
-        }
+    /// Inlined, it would merge with the other copy into one call of the C library.
+    #[cold]
+    #[inline(never)]
+    fn copy_last<T: Pod>(source: &[T], target: &mut [T]) {
+        target[..source.len()].copy_from_slice(source);
     }
+    let piece = BYTES / size_of::<T>();
+    let target = target[..(count - 1) * len + piece].as_mut_ptr();
+    dispatch!(_simd => {
+        let (storage, mut position, mut next, pitch, len) = (storage, first, target, pitch, len);
+        for _ in 0..count {
+            // SAFETY: the slice above holds the piece of every row.
+            let own = unsafe { std::slice::from_raw_parts_mut(next, BYTES / size_of::<T>()) };
+            if repeats {
+                own.fill(storage[position]);
+            } else if position < storage.len().saturating_sub(own.len()) {
+                own.copy_from_slice(&storage[position..position + own.len()]);
+            } else {
+                copy_last(&storage[position..][..len], own);
+            }
+            (position, next) = (position.wrapping_add_signed(pitch), next.wrapping_add(len));
+        }
+    })
 }
 
 /// Pictures change between planes and pixels so often that both ways have loops which the compiler vectorizes.
@@ -215,12 +222,25 @@ pub(crate) fn for_each_run(
     layout: &Layout,
     start: usize,
     count: usize,
+    visit: impl FnMut(usize, usize, usize, isize),
+) {
+    for_each_outer_run(layout, layout.rank(), start, count, visit)
+}
+
+/// [`for_each_run`] over so many first axes, with the others at zero.
+#[inline(always)]
+fn for_each_outer_run(
+    layout: &Layout,
+    axes: usize,
+    start: usize,
+    count: usize,
     mut visit: impl FnMut(usize, usize, usize, isize),
 ) {
     if count == 0 {
         return;
     }
-    let (shape, strides, last) = (layout.shape(), layout.strides(), layout.rank() - 1);
+    let (shape, strides, last) = (layout.shape(), layout.strides(), axes - 1);
+    let position_of = |index: usize| layout.position(index * shape[axes..].iter().product::<usize>());
     if last == 0 {
         return visit(0, count, layout.offset().wrapping_add_signed(start as isize * strides[0]), strides[0]);
     }
@@ -229,9 +249,13 @@ pub(crate) fn for_each_run(
     let (planes, plane_stride) = if last > 1 { (shape[last - 2], strides[last - 2]) } else { (1, 0) };
     let (mut column, mut row, mut plane, mut row_position) = match start {
         0 => (0, 0, 0, layout.offset()),
+        _ if last == 1 => {
+            let row = start / row_len;
+            (start % row_len, row, 0, layout.offset().wrapping_add_signed(row as isize * row_stride))
+        }
         _ => {
             let (line, column) = (start / row_len, start % row_len);
-            (column, line % rows, line / rows % planes, layout.position(start - column))
+            (column, line % rows, line / rows % planes, position_of(start - column))
         }
     };
     let mut done = 0;
@@ -249,7 +273,7 @@ pub(crate) fn for_each_run(
             (row, plane) = (0, plane + 1);
             row_position = row_position.wrapping_add_signed(plane_stride - (rows as isize - 1) * row_stride);
         } else {
-            (row, plane, row_position) = (0, 0, layout.position(start + done));
+            (row, plane, row_position) = (0, 0, position_of(start + done));
         }
     }
 }

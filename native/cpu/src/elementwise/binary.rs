@@ -1,12 +1,14 @@
 //! The CPU body of each binary operation.
 
 use super::Kernel;
-use crate::View;
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::math::number::{Number, Ordered};
 use crate::math::scalar::{self, narrow, widen};
-use corten_base::{BinaryOp, Bool, Complex32 as c64, DType, Kind, Result, ensure};
+use crate::{View, threads};
+use corten_base::{BinaryOp, Bool, Complex32 as c64, DType, Dims, Kind, Result, ensure};
 use num_traits::PrimInt;
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 
 /// `dtype` is a compute type that the operation's dtype rule allows.
 #[inline(never)]
@@ -20,16 +22,16 @@ pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
             simple2 [u8, i32, i64, u64] |a, b| a.wrapping_sub(b),
         ),
         Div => {
-            kernel!(dtype, simple2 [f32, f64] |a, b| a / b, simple2 [c64] |a, b| narrow(widen(a) / widen(b)))
+            kernel!(dtype, dividing2 [f32, f64] |a, b| a / b, dividing2 [c64] |a, b| narrow(widen(a) / widen(b)))
         }
         FloorDivide => kernel!(dtype,
             slow2 [u8, u64] |a, b| a / b,
-            simple2 [i32] |a, b| floor_quotient(a.into(), b.into()) as i32,
+            dividing2 [i32] |a, b| floor_quotient(a.into(), b.into()) as i32,
             guarded2 [i64] |a, b| (are_short(a, b), floor_quotient(a, b), move || long_division(a, b)[0]),
         ),
         Mod => kernel!(dtype,
             slow2 [u8, u64] |a, b| a % b,
-            simple2 [i32] |a, b| a.wrapping_sub((floor_quotient(a.into(), b.into()) as i32).wrapping_mul(b)),
+            dividing2 [i32] |a, b| a.wrapping_sub((floor_quotient(a.into(), b.into()) as i32).wrapping_mul(b)),
             guarded2 [i64] |a, b| (are_short(a, b), a.wrapping_sub(floor_quotient(a, b).wrapping_mul(b)), move || long_division(a, b)[1]),
         ),
         Pow => kernel!(dtype,
@@ -120,21 +122,29 @@ pub(super) fn can_fail(op: BinaryOp, dtype: DType) -> bool {
 pub(super) fn check_right_operand(op: BinaryOp, dtype: DType, right: View) -> Result<()> {
     match op {
         _ if !can_fail(op, dtype) => Ok(()),
-        BinaryOp::FloorDivide | BinaryOp::Mod => {
-            refuse(op, right, |value| value == 0, "integer division by zero")
-        }
+        BinaryOp::FloorDivide | BinaryOp::Mod => refuse(op, right, 0..=0, "integer division by zero"),
         BinaryOp::Pow if right.dtype != DType::U64 => {
-            refuse(op, right, |value| value < 0, "an integer cannot be raised to a negative integer power")
+            refuse(op, right, i64::MIN..=-1, "an integer cannot be raised to a negative integer power")
         }
         _ => Ok(()),
     }
 }
 
-fn refuse(op: BinaryOp, values: View, is_bad: fn(i64) -> bool, reason: &str) -> Result<()> {
-    let (size, mut reader) = (values.layout.size(), Reader::new(values, DType::I64));
-    for start in (0..size).step_by(BLOCK) {
-        let block = reader.read(start, BLOCK.min(size - start))?;
-        ensure!(!block.iter().any(|&value| is_bad(value)), op.name(), "{reason}");
-    }
-    Ok(())
+fn refuse(op: BinaryOp, values: View, bad: RangeInclusive<i64>, reason: &str) -> Result<()> {
+    let (size, (lowest, highest)) = (values.layout.size(), bad.into_inner());
+    // The order does not matter, so it is that of the memory.
+    let mut axes: Dims = (0..values.layout.rank()).collect();
+    axes.sort_by_key(|&axis| Reverse(values.layout.strides()[axis].unsigned_abs()));
+    let (layout, per_task) =
+        (values.layout.select(axes), threads::items_per_task(size, 1).next_multiple_of(BLOCK));
+    threads::for_each(size.div_ceil(per_task), size, |task| {
+        let (mut reader, end) =
+            (Reader::new(values.with(&layout), DType::I64), size.min((task + 1) * per_task));
+        for start in (task * per_task..end).step_by(BLOCK) {
+            let block: &[i64] = reader.read(start, BLOCK.min(end - start))?;
+            let is_bad = dispatch!(_simd => block.iter().fold(false, |any, &own| any | (lowest <= own) & (own <= highest)));
+            ensure!(!is_bad, op.name(), "{reason}");
+        }
+        Ok(())
+    })
 }

@@ -2,6 +2,7 @@
 
 use super::Plan;
 use crate::arrays::reader::{BLOCK, fill};
+use crate::arrays::runs::PIECE_BYTES;
 use crate::memory::Buffer;
 use crate::{Output, View, threads};
 use bytemuck::{cast_slice_mut, from_bytes};
@@ -62,7 +63,10 @@ impl<'a> Direct<'a> {
             }
             rows.is_spread = rows.is_number && !(index == 1 && plan.kernel.takes_number);
         }
-        if operands.iter().filter(|each| each.is_spread).count() > 1 {
+        let spread = operands.iter().filter(|each| each.is_spread);
+        let spreads_short_rows =
+            |each: &Rows| each.period > 0 && width.is_some_and(|len| len * each.size <= PIECE_BYTES);
+        if spread.clone().count() > 1 || spread.into_iter().any(spreads_short_rows) {
             return None;
         }
         Some(Direct { operands, width: width.unwrap_or(output.size()) })

@@ -20,6 +20,8 @@ pub(super) mod cost {
 
     pub const simple: Cost = Cost { work: 1, takes_float: false };
     pub const simple2: Cost = Cost { work: 1, takes_float: true };
+    pub const dividing: Cost = Cost { work: 3, ..simple };
+    pub const dividing2: Cost = Cost { work: 3, ..simple2 };
     pub const guarded2: Cost = Cost { work: 4, takes_float: false };
     pub const slow: Cost = Cost { work: 64, takes_float: false };
     pub const slow2: Cost = slow;
@@ -34,6 +36,9 @@ pub(super) const fn is_real<A: Element>() -> bool {
 pub(super) fn simple<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A) -> R) {
     dispatch!(_simd => each(inputs[0], output, body));
 }
+
+/// The same loops, for bodies that wait for the divider.
+pub(super) use {simple as dividing, simple2 as dividing2};
 
 /// For bodies that call a library, which gain nothing from a copy per instruction set.
 #[inline(always)]

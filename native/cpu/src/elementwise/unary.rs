@@ -52,10 +52,12 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
             simple [f32, f64] |x| x.round_ties_even(),
             slow [c64] |z| c64::new(z.re.round_ties_even(), z.im.round_ties_even()),
         ),
-        Reciprocal => kernel!(dtype, simple [f32, f64] |x| x.recip(), slow [c64] |z| widened(z, |z| z.inv())),
-        Sqrt => kernel!(dtype, simple [f32, f64] |x| x.sqrt(), slow [c64] |z| widened(z, |z| z.sqrt())),
+        Reciprocal => {
+            kernel!(dtype, dividing [f32, f64] |x| x.recip(), slow [c64] |z| widened(z, |z| z.inv()))
+        }
+        Sqrt => kernel!(dtype, dividing [f32, f64] |x| x.sqrt(), slow [c64] |z| widened(z, |z| z.sqrt())),
         Rsqrt => kernel!(dtype,
-            simple [f32, f64] |x| x.sqrt().recip(),
+            dividing [f32, f64] |x| x.sqrt().recip(),
             slow [c64] |z| widened(z, |z| z.sqrt().inv()),
         ),
         Exp => complex!(dtype, |z| z.exp()),

@@ -31,14 +31,18 @@ pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut
         && !direction.reverse
     {
         return output.write_as(|results| {
-            for_blocks(input, results, [len, 1], &|_, row, results| running_sums(row, results))
+            for_blocks(input, results, [len, 1], &|_, rows, results| {
+                rows.chunks_exact(len)
+                    .zip(results.chunks_exact_mut(len))
+                    .for_each(|(row, results)| running_sums(row, results))
+            })
         });
     }
     if dtype.is_inexact() && matches!(op, ReduceOp::Sum | ReduceOp::Prod) {
         return with_inexact!(dtype, T => {
             let kernel = if op == ReduceOp::Sum { wide_sums::<T> } else { wide_products::<T> };
-            output.write_as(|results| for_blocks(input, results, [len, inner], &|inner, block, results| {
-                kernel((direction, inner), block, results);
+            output.write_as(|results| for_blocks(input, results, [len, inner], &|sizes, blocks, results| {
+                kernel((direction, sizes), blocks, results);
             }))
         });
     }
@@ -49,8 +53,8 @@ pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut
             (ReduceOp::Min, Some((_, highest))) => highest.cast(),
             _ => identity,
         };
-        output.write_as(|results: &mut [T]| for_blocks(input, results, [len, inner], &|inner, block, results| {
-            scan_block((direction, inner), identity, combine, |total| total, block, results);
+        output.write_as(|results: &mut [T]| for_blocks(input, results, [len, inner], &|sizes, blocks, results| {
+            scan_blocks((direction, sizes), identity, combine, |total| total, blocks, results);
         }))
     })
 }
@@ -63,8 +67,8 @@ fn integer_range(dtype: DType) -> Option<(i64, i64)> {
     })
 }
 
-/// Scans a block whose lines have the given length.
-type BlockKernel<'a, T> = &'a (dyn Fn(usize, &[T], &mut [T]) + Sync);
+/// Scans blocks that lie end to end, and each have so many lines of a length.
+type BlockKernel<'a, T> = &'a (dyn Fn([usize; 2], &[T], &mut [T]) + Sync);
 
 fn for_blocks<T: Element>(
     input: View,
@@ -72,39 +76,84 @@ fn for_blocks<T: Element>(
     [lines, inner]: [usize; 2],
     kernel: BlockKernel<T>,
 ) -> Result<()> {
-    if lines == input.width() && inner == 1 && lines <= planes::LONGEST && size_of::<T>() >= 4 {
+    // Wider elements take longer to transpose than to scan one by one.
+    if lines == input.width() && inner == 1 && lines <= planes::LONGEST && size_of::<T>() == 4 {
         return map_planes((input, T::DTYPE), &mut Output::of(results, input.shape()), 4, &|planes| {
-            kernel(planes.rows, cast_slice(planes.values), cast_slice_mut(planes.results))
+            kernel([lines, planes.rows], cast_slice(planes.values), cast_slice_mut(planes.results))
         });
     }
     let (len, input) = (lines * inner, input.untransposed()?);
-    let input = input.view();
+    let (input, group) = (input.view(), (BLOCK / len).max(1) * len);
     let per_task = threads::items_per_task(results.len() / len, 4 * len);
     threads::for_chunks(results, per_task * len, 4 * input.layout.size(), |start, chunk| {
         let mut reader = Reader::new(input, T::DTYPE);
-        for (start, results) in (start..).step_by(len).zip(chunk.chunks_exact_mut(len)) {
-            kernel(inner, reader.read(start, len)?, results);
+        for (start, results) in (start..).step_by(group).zip(chunk.chunks_mut(group)) {
+            kernel([lines, inner], reader.read(start, results.len())?, results);
         }
         Ok(())
     })
 }
 
-fn wide_sums<T: Inexact>(how: (Direction, usize), block: &[T], results: &mut [T]) {
-    dispatch!(_simd => scan_block(how, T::Wide::zeroed(), |sum, x: T| sum + x.widen(), T::narrow, block, results));
-    // Only float64 can overflow in its wide type, and then it stays so until the last line.
-    let last = if how.0.reverse { &results[..how.1] } else { &results[results.len() - how.1..] };
-    if T::DTYPE == DType::F64 && !last.iter().all(|sum| sum.is_bounded()) {
-        scan_block(how, Sum::new(), Sum::with, |sum| sum.over(1.0), block, results);
+fn wide_sums<T: Inexact>(how: (Direction, [usize; 2]), blocks: &[T], results: &mut [T]) {
+    let (Direction { reverse, .. }, [lines, inner]) = how;
+    let are_trusted = dispatch!(_simd => {
+        scan_blocks(how, T::Wide::zeroed(), |sum, x: T| sum + x.widen(), T::narrow, blocks, results);
+        // Only float64 can overflow in its wide type, and then it stays so until the last line.
+        let first = if reverse { 0 } else { (lines - 1) * inner };
+        let suspects = if results.len() == lines * inner { &results[first..first + inner] } else { &*results };
+        T::DTYPE != DType::F64 || suspects.iter().fold(true, |all, sum| all & sum.is_bounded())
+    });
+    for (block, results) in doubted(are_trusted, how.1, blocks, results, T::is_bounded) {
+        scan_blocks(how, Sum::new(), Sum::with, |sum| sum.over(1.0), block, results);
     }
 }
 
-fn wide_products<T: Inexact>(how: (Direction, usize), block: &[T], results: &mut [T]) {
+fn wide_products<T: Inexact>(how: (Direction, [usize; 2]), blocks: &[T], results: &mut [T]) {
     let are_trusted = dispatch!(_simd => {
-        scan_block(how, T::ONE.widen(), |product, x: T| product * x.widen(), T::narrow, block, results);
+        scan_blocks(how, T::ONE.widen(), |product, x: T| product * x.widen(), T::narrow, blocks, results);
         results.iter().fold(true, |all, product| all & product.has_all_digits())
     });
-    if !are_trusted {
-        scan_block(how, Product::new(), Product::with, Product::value, block, results);
+    for (block, results) in doubted(are_trusted, how.1, blocks, results, T::has_all_digits) {
+        scan_blocks(how, Product::new(), Product::with, Product::value, block, results);
+    }
+}
+
+/// The blocks that have a result which is not trusted.
+fn doubted<'a, T: Copy>(
+    are_trusted: bool,
+    [lines, inner]: [usize; 2],
+    blocks: &'a [T],
+    results: &'a mut [T],
+    is_trusted: impl Fn(T) -> bool,
+) -> impl Iterator<Item = (&'a [T], &'a mut [T])> {
+    let pairs =
+        if are_trusted { &[] } else { blocks }.chunks(lines * inner).zip(results.chunks_mut(lines * inner));
+    pairs.filter(move |(_, results)| !results.iter().all(|&each| is_trusted(each)))
+}
+
+#[inline(always)]
+fn scan_blocks<T: Element, A: Copy>(
+    (direction, [lines, inner]): (Direction, [usize; 2]),
+    identity: A,
+    combine: impl Fn(A, T) -> A,
+    finish: impl Fn(A) -> T,
+    blocks: &[T],
+    results: &mut [T],
+) {
+    let pairs = blocks.chunks_exact(lines * inner).zip(results.chunks_exact_mut(lines * inner));
+    if inner == 1 && direction.inclusive && !direction.reverse {
+        // With nothing else between the rows, the CPU overlaps them.
+        for (row, results) in pairs {
+            let mut total = identity;
+            for (result, &value) in results.iter_mut().zip(row) {
+                total = combine(total, value);
+                *result = finish(total);
+            }
+        }
+        return;
+    }
+    for (block, results) in pairs {
+        scan_block((direction, inner), identity, &combine, &finish, block, results);
     }
 }
 

@@ -18,7 +18,13 @@ const SHORTEST_SLAB: usize = 512;
 pub(super) fn suits(left: View, columns: usize) -> bool {
     let (rows, depth) = (left.shape()[0], left.width());
     depth >= DEEP && rows * columns <= if rows.min(columns) == 1 { 16 } else { 1 << 14 }
+        || is_narrow([rows, depth, columns])
         || is_weight_gradient(has_contiguous_rows(left.layout), [rows, depth, columns])
+}
+
+/// One tile or two, which would leave all threads but one idle.
+fn is_narrow([rows, depth, columns]: [usize; 3]) -> bool {
+    rows.min(columns) > 1 && rows.max(columns) <= NARROW && depth >= 4 * SHORTEST_SLAB
 }
 
 /// There both operands lie step by step, so a slab of each is one piece of memory, which a task arranges once.
@@ -36,7 +42,9 @@ pub(super) fn multiply<T: Real>(left: View, right: View, results: &mut [T]) -> R
     let narrow = dense_left.zip(right.view().contiguous_bytes()).filter(|_| columns <= NARROW);
     let (left, right) = (Matrix::in_batch(left.view(), 0), Matrix::in_batch(right.view(), 0));
     let is_gradient = is_weight_gradient(left.has_contiguous_rows(), [rows, depth, columns]);
-    let len = (depth / 64).max(if is_gradient { SHORTEST_SLAB } else { DEEP / 4 }).next_multiple_of(64);
+    let len = (depth / 64)
+        .max(if is_gradient || depth < DEEP { SHORTEST_SLAB } else { DEEP / 4 })
+        .next_multiple_of(64);
     let (slabs, size) = (depth.div_ceil(len), results.len());
     let operands = |slab: usize| {
         let own = slab * len..depth.min((slab + 1) * len);
@@ -55,6 +63,10 @@ pub(super) fn multiply<T: Real>(left: View, right: View, results: &mut [T]) -> R
             |start, chunk| {
                 dispatch!(simd => for (slab, sums) in (start / size..).zip(chunk.chunks_exact_mut(size)) {
                     let (left, right) = operands(slab);
+                    if let [sum] = sums {
+                        *sum = gemv::long_dot_product(simd, left.row(0), right.transposed().row(0));
+                        continue;
+                    }
                     for (row, sums) in sums.chunks_exact_mut(columns).enumerate() {
                         dot_rows(simd, left.row(row), right.transposed(), sums);
                     }
@@ -67,7 +79,7 @@ pub(super) fn multiply<T: Real>(left: View, right: View, results: &mut [T]) -> R
     } else if let Some(((left, pitches), right)) = narrow {
         // A panel would be mostly padding.
         let (left, right): (&[T], &[T]) = (cast_slice(left), cast_slice(right));
-        threads::for_chunks(&mut partial, size, rows * depth, |start, sums| {
+        threads::for_chunks(&mut partial, size, 2 * rows * depth, |start, sums| {
             let first = start / size * len;
             let sizes = small::Sizes { rows, depth: len.min(depth - first), columns };
             dispatch!(simd => small::multiply_one(simd, sizes, (&left[first * pitches[1]..], pitches), &right[first * columns..], sums));

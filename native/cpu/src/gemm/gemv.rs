@@ -5,7 +5,7 @@ use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::folds::reduce::sum_rows;
 use crate::math::number::Real;
 use crate::memory::Scratch;
-use crate::simd::{Lanes, Simd};
+use crate::simd::{BUNDLE, Floats, Lanes, Simd};
 use crate::threads;
 use corten_base::Result;
 
@@ -45,6 +45,22 @@ pub(crate) fn dot_product<T: Real, S: Simd>(simd: S, a: &[T], b: &[T]) -> T {
         sum = Lanes::within(simd, a).mul_add(Lanes::<T, S>::within(simd, b), sum);
     }
     sum.reduce_sum()
+}
+
+/// [`dot_product`] in several chains, of which each step need not wait for the last.
+#[inline(always)]
+pub(super) fn long_dot_product<T: Real, S: Simd>(simd: S, a: &[T], b: &[T]) -> T {
+    let (mut total, len) = (T::ZERO, Floats::<S, BUNDLE, T>::LEN);
+    for (a, b) in a.chunks(BUNDLE * SEGMENT).zip(b.chunks(BUNDLE * SEGMENT)) {
+        let (mut sums, whole) = (Floats::<S, BUNDLE, T>::splat(simd, T::ZERO), a.len() / len * len);
+        for (a, b) in a.chunks_exact(len).zip(b.chunks_exact(len)) {
+            sums = Floats::<S, BUNDLE, T>::from_slice(simd, a)
+                .mul_add(Floats::<S, BUNDLE, T>::from_slice(simd, b), sums);
+        }
+        let [w, x, y, z] = sums.0;
+        total += ((w + x) + (y + z)).reduce_sum() + dot_product(simd, &a[whole..], &b[whole..]);
+    }
+    total
 }
 
 /// Products of one row and one column, summed as [`dot_rows`] does.
@@ -147,18 +163,40 @@ fn weigh_bands<T: Real>(weights: &[T], matrix: Matrix<T>, results: &mut [T]) -> 
 }
 
 #[inline(always)]
-fn weigh_rows<T: Real, S: Simd>(_: S, weights: &[T], matrix: Matrix<T>, sums: &mut [T]) {
+fn weigh_rows<T: Real, S: Simd>(simd: S, weights: &[T], matrix: Matrix<T>, sums: &mut [T]) {
     sums.fill(T::ZERO);
-    let share = weights.len() / STREAMS;
+    let (share, lanes) = (weights.len() / STREAMS, Lanes::<T, S>::LEN);
+    let whole = sums.len() / lanes * lanes;
+    // A masked store would hold up the next load of its sums.
+    let mut last = Lanes::<T, S>::splat(simd, T::ZERO);
     for row in 0..share {
         let [w, x, y, z] =
             [weights[row], weights[row + share], weights[row + 2 * share], weights[row + 3 * share]];
-        let pairs = (matrix.row(row).iter().zip(matrix.row(row + share)))
-            .zip(matrix.row(row + 2 * share).iter().zip(matrix.row(row + 3 * share)));
-        for (sum, ((&a, &b), (&c, &d))) in sums.iter_mut().zip(pairs) {
-            *sum += (w * a + x * b) + (y * c + z * d);
+        let [a, b, c, d] = [
+            matrix.row(row),
+            matrix.row(row + share),
+            matrix.row(row + 2 * share),
+            matrix.row(row + 3 * share),
+        ];
+        macro_rules! weighed {
+            ($load:ident, $own:expr) => {{
+                let [a, b, c, d]: [Lanes<T, S>; STREAMS] = [
+                    Lanes::$load(simd, &a[$own]),
+                    Lanes::$load(simd, &b[$own]),
+                    Lanes::$load(simd, &c[$own]),
+                    Lanes::$load(simd, &d[$own]),
+                ];
+                b.mul_add(x, a * w) + d.mul_add(z, c * y)
+            }};
+        }
+        for (at, sums) in (0..).step_by(lanes).zip(sums.chunks_exact_mut(lanes)) {
+            (Lanes::<T, S>::from_slice(simd, sums) + weighed!(from_slice, at..at + lanes)).store_slice(sums);
+        }
+        if whole < sums.len() {
+            last = last + weighed!(within, whole..);
         }
     }
+    last.store_within(&mut sums[whole..]);
     for (row, &weight) in weights.iter().enumerate().skip(STREAMS * share) {
         for (sum, &value) in sums.iter_mut().zip(matrix.row(row)) {
             *sum += weight * value;

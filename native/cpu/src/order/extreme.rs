@@ -5,8 +5,10 @@ use crate::arrays::planes;
 use crate::arrays::rows::{map_groups, map_rows, rows_at_once};
 use crate::folds::reduce::fold_run;
 use crate::math::number::{Ordered, Real};
+use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
-use crate::{Output, View};
+use crate::{Output, View, threads};
+use bytemuck::cast_slice;
 use corten_base::{Element, Kind, Result};
 use std::hint::select_unpredictable;
 
@@ -15,6 +17,12 @@ const LONGEST_TRACKED: usize = 1 << 24;
 
 pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Result<()> {
     let len = input.width();
+    if let ([result], Some(bytes)) = (output.values::<i64>(), input.contiguous_bytes())
+        && len >= 2 * threads::GRAIN
+        && input.dtype == input.dtype.compute()
+    {
+        return with_ordered!(input.dtype, T => in_pieces::<T>(largest, cast_slice(bytes)).map(|at| *result = at as i64));
+    }
     if planes::are_quicker(input) && abreast::is_quicker(input, 1) {
         return abreast::positions(Order { largest, nan_first: true }, 1, input, output);
     }
@@ -38,6 +46,26 @@ pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Re
     with_ordered!(input.dtype, T => map_rows(input, output.values(), (1, 1), || {
         Ok(|row: &[T], result: &mut [i64]| result[0] = search(row, largest) as i64)
     }))
+}
+
+/// Shares out one long row. Only the piece that holds the extreme is read twice.
+fn in_pieces<T: Ordered>(largest: bool, row: &[T]) -> Result<usize> {
+    const PIECE: usize = 4096;
+    let mut extremes = Scratch::<T>::new(row.len().div_ceil(PIECE))?;
+    let per_task = threads::items_per_task(extremes.len(), PIECE);
+    threads::for_chunks(&mut extremes, per_task, row.len(), |first, chunk| {
+        dispatch!(_simd => for (extreme, piece) in chunk.iter_mut().zip(row[first * PIECE..].chunks(PIECE)) {
+            *extreme = extreme_of(piece, largest);
+        });
+        Ok(())
+    })?;
+    let start = search(&extremes, largest) * PIECE;
+    Ok(start + search(&row[start..row.len().min(start + PIECE)], largest))
+}
+
+#[inline(always)]
+fn extreme_of<T: Ordered>(row: &[T], largest: bool) -> T {
+    if largest { fold_run(row, T::LOWEST, T::larger) } else { fold_run(row, T::HIGHEST, T::smaller) }
 }
 
 /// One pass without branches, over at least one vector. None if the row may hold a NaN.
@@ -90,8 +118,7 @@ fn search<T: Ordered>(row: &[T], largest: bool) -> usize {
 /// Two vector passes, for the value and then its place.
 #[inline(always)]
 fn find_extreme<T: Ordered>(row: &[T], largest: bool) -> usize {
-    let extreme =
-        if largest { fold_run(row, T::LOWEST, T::larger) } else { fold_run(row, T::HIGHEST, T::smaller) };
+    let extreme = extreme_of(row, largest);
     let is_it = |value: T| (value == extreme) | value.is_nan();
     let mut start = 0;
     for group in row.as_chunks::<32>().0 {

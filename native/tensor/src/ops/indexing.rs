@@ -161,11 +161,12 @@ pub fn get(x: &Tensor, items: &[Index]) -> Result<Tensor> {
     // One position for each element is less to list than all its coordinates.
     if let [Index::Array(mask)] = items
         && mask.dtype() == DType::Bool
-        && mask.rank() > 1
+        && mask.rank() > 0
         && x.shape().starts_with(mask.shape())
     {
         let rows = reshaped(x, &join(&[&[mask.size()], &x.shape()[mask.rank()..]]))?;
-        return get(&rows, &[Index::Array(reshaped(mask, &[mask.size()])?)]);
+        let positions = nonzero(&reshaped(mask, &[mask.size()])?)?;
+        return gathered("get", &rows, 0, &[reshaped(&positions, &positions.shape()[..1])?]);
     }
     let selection = Selection::new("get", x.shape(), items)?;
     let region = selection.region(x)?;

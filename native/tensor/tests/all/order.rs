@@ -56,6 +56,16 @@ proptest! {
     }
 
     #[test]
+    fn the_first_extreme_of_a_long_vector(len in 30_000..80_000usize, kind in 0..9usize, largest: bool,
+                                          dtype in prop::sample::select(&[DType::F32, DType::F64, DType::I32, DType::U8])) {
+        let x = ops::cast(&Tensor::from_slice(&pattern(kind, len), &[len]).unwrap(), dtype).unwrap();
+        let all = values(&x);
+        let beats = |a: f64, b: f64| !b.is_nan() && (a.is_nan() || if largest { a > b } else { a < b });
+        let first = (0..len).fold(0, |best, at| if beats(all[at], all[best]) { at } else { best });
+        on_every_isa(|| ops::arg_extreme(&x, Some(0), largest), |result| assert_eq!(values(result), [first as f64]));
+    }
+
+    #[test]
     fn running_sums_are_rounded_once(rows in 1..3usize, width in prop_oneof![size(300), size(200_000)], how in arrangement()) {
         let x = arranged(1, &[rows, width], DType::F32, how);
         let mut expected = values(&x);

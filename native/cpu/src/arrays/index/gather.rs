@@ -114,24 +114,33 @@ fn copy_pieces<T: Element>(
     positions: impl Iterator<Item = usize>,
     target: &mut [T],
 ) {
+    /// Two parts of a known length, which need no call, cover any run up to twice as long.
     #[inline(always)]
-    fn copy_runs<T: Element>(
+    fn copy_runs<T: Element, const PART: usize>(
         storage: &[T],
         len: usize,
         positions: impl Iterator<Item = usize>,
         target: &mut [T],
     ) {
+        assert!((PART..=2 * PART).contains(&len));
         for (target, position) in target.chunks_exact_mut(len).zip(positions) {
-            target.copy_from_slice(&storage[position..position + len]);
+            let source = &storage[position..position + len];
+            let [first, last]: [[T; PART]; 2] =
+                [*source.first_chunk().expect("asserted"), *source.last_chunk().expect("asserted")];
+            *target.first_chunk_mut().expect("asserted") = first;
+            *target.last_chunk_mut().expect("asserted") = last;
         }
     }
-    // A known length needs no call.
     match (piece.size(), piece.is_contiguous()) {
         (1, _) => target.iter_mut().zip(positions).for_each(|(value, position)| *value = storage[position]),
-        (2, true) => copy_runs(storage, 2, positions, target),
-        (3, true) => copy_runs(storage, 3, positions, target),
-        (4, true) => copy_runs(storage, 4, positions, target),
-        (len, true) => copy_runs(storage, len, positions, target),
+        (len @ 2..=4, true) => copy_runs::<T, 2>(storage, len, positions, target),
+        (len @ 5..=8, true) => copy_runs::<T, 4>(storage, len, positions, target),
+        (len @ 9..=16, true) => copy_runs::<T, 8>(storage, len, positions, target),
+        (len, true) => {
+            for (target, position) in target.chunks_exact_mut(len).zip(positions) {
+                target.copy_from_slice(&storage[position..position + len]);
+            }
+        }
         (len, false) if piece.rank() == 1 => {
             for (target, position) in target.chunks_exact_mut(len).zip(positions) {
                 for (step, value) in (0..).zip(target) {

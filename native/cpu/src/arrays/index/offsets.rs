@@ -121,11 +121,13 @@ impl<'a> Indices<'a> {
             dispatch!(_simd => self.count_into(start, block));
             for (&Listed { size, stride, .. }, reader) in self.listed.iter().zip(&mut *readers) {
                 let values: &[i64] = reader.read(start, len)?;
-                let is_outside = dispatch!(_simd => block.iter_mut().zip(values).fold(false, |any, (offset, &value)| {
-                    let position = value.wrapping_add(value >> 63 & size as i64);
-                    *offset = offset.wrapping_add((position as isize).wrapping_mul(stride));
-                    any | (position as u64 >= size as u64)
-                }));
+                // Vectors multiply halves of their lanes several times more quickly.
+                let is_outside = match (u32::try_from(size), u32::try_from(stride)) {
+                    (Ok(_), Ok(stride)) => add_positions(block, values, size, move |at| {
+                        (u64::from(at as u32) * u64::from(stride)) as isize
+                    }),
+                    _ => add_positions(block, values, size, move |at| (at as isize).wrapping_mul(stride)),
+                };
                 if is_outside {
                     values.iter().try_for_each(|&value| shape::index(self.op, value, size).map(drop))?;
                 }
@@ -157,6 +159,24 @@ impl<'a> Indices<'a> {
         })?;
         Ok(offsets)
     }
+}
+
+/// Negative values count from the end. Returns whether any lies outside the size.
+fn add_positions(
+    offsets: &mut [isize],
+    values: &[i64],
+    size: usize,
+    offset_of: impl Fn(i64) -> isize + Copy,
+) -> bool {
+    dispatch!(_simd => {
+        let (size, offset_of, mut faults) = (size as i64, offset_of, 0);
+        for (offset, &value) in offsets.iter_mut().zip(values) {
+            let position = value.wrapping_add(value >> 63 & size);
+            *offset = offset.wrapping_add(offset_of(position));
+            faults |= position | (size - 1).wrapping_sub(position);
+        }
+        faults < 0
+    })
 }
 
 #[inline(always)]

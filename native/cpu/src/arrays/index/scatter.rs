@@ -39,6 +39,9 @@ pub(crate) fn scatter(
             DType::I64 if fold == Some(ReduceOp::Sum) && target == Target::Fresh => {
                 return update_apart(operands, output.values(), i64::wrapping_add);
             }
+            DType::I32 if fold == Some(ReduceOp::Sum) && target == Target::Fresh => {
+                return update_apart(operands, output.values(), i32::wrapping_add);
+            }
             _ if indices.count() <= indices.span => {}
             _ if fold.is_none() => {
                 return with_bits!(dtype, T => update_apart(operands, output.values(), |_, new: T| new));
@@ -62,11 +65,11 @@ pub(crate) fn scatter(
     let Some(op) = fold else {
         return with_bits!(dtype, T => places.update(dtype, output.values(), |_, new: T| new));
     };
-    let is_wide = match op {
+    let is_wide = || match op {
         ReduceOp::Sum => updates.layout.size() <= BLOCK || is_crowded(&offsets, CROWD),
         _ => op == ReduceOp::Prod,
     };
-    if is_wide && dtype.is_inexact() && dtype != DType::F64 {
+    if dtype.is_inexact() && dtype != DType::F64 && is_wide() {
         return with_inexact!(dtype, T => places.update_widely::<T>(op, output));
     }
     with_fold!(op, dtype, T, _identity, combine => {

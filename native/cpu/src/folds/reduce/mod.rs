@@ -5,6 +5,7 @@
 //! that may have overflowed or underflowed on the way are folded again, one value at a time.
 
 mod careful;
+mod products;
 mod tree;
 
 use crate::arrays::planes;
@@ -12,12 +13,12 @@ use crate::arrays::reader::Reader;
 use crate::elementwise::{Fused, FusedReader};
 use crate::math::lanes::{RowFold, fold_each_row};
 use crate::math::number::Number;
-use crate::math::totals::{Inexact, Product, Squares, Sum};
-use crate::memory::{Buffer, Scratch};
+use crate::math::totals::{Inexact, Squares, Sum};
+use crate::memory::Buffer;
 use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
-use corten_base::{Bool, Complex32, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
+use corten_base::{Bool, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
 use tree::{COLUMN_SEGMENT, Fold, LONG_ROW, Loop, ROW_SEGMENT, fold_rows};
 
 /// A [`Fold`] that combines a term of each value.
@@ -142,7 +143,7 @@ fn fold_source(op: Reduction, input: Source, sizes: (usize, usize), output: &mut
                 if len <= 2 { Ok(()) } else { redo_sums::<T>(input, sizes, 1.0, results) }
             }))
         }
-        Reduction::Fold(ReduceOp::Prod) if dtype.is_inexact() => products(input, sizes, output),
+        Reduction::Fold(ReduceOp::Prod) if dtype.is_inexact() => products::fold(input, sizes, output),
         Reduction::Fold(op) => fold_plainly(op, input, sizes, output),
         Reduction::Mean { count } => with_real!(dtype, T => output.write_as(|results: &mut [T]| {
             fold_plainly(ReduceOp::Sum, input, sizes, &mut Output::of(results, &[]))?;
@@ -278,6 +279,13 @@ fn fold_truths(is_all: bool, input: Source, sizes: (usize, usize), results: &mut
     };
     let along = if sizes.0 < 8 { plain.along } else { &compare };
     let fold = Fold { along, settled: Some(Bool::from(!is_all)), ..plain };
+    // A lone result is mostly settled before the other threads could start.
+    if results.len() == 1 && sizes.0 > 8 * ROW_SEGMENT {
+        along(input.reader(DType::Bool)?.read(0, ROW_SEGMENT)?, results);
+        if fold.settled == Some(results[0]) {
+            return Ok(());
+        }
+    }
     fold.middle_axis(&fold, input, sizes, results)
 }
 
@@ -289,49 +297,6 @@ fn redo_sums<T: Inexact>(input: Source, sizes: (usize, usize), count: f64, resul
         results,
         T::is_bounded,
     )
-}
-
-/// A product has the rounding errors of all its factors, whatever their order, so it is taken in float64.
-fn products(input: Source, sizes: (usize, usize), output: &mut Output) -> Result<()> {
-    /// A denormal has lost digits, which later factors would hide.
-    #[inline(always)]
-    fn times(a: f64, b: f64) -> f64 {
-        if (a * b).abs() < f64::MIN_POSITIVE { 0f64.copysign(a * b) } else { a * b }
-    }
-    fn redo<T: Inexact>(input: Source, sizes: (usize, usize), results: &mut [T]) -> Result<()> {
-        let careful = Careful {
-            start: Product::new(),
-            step: Product::with,
-            finish: Product::value,
-            skips_zeros: false,
-        };
-        careful.redo(input, sizes, results, T::has_all_digits)
-    }
-    if output.dtype == DType::C64 {
-        output.values().fill(Complex32::ZERO);
-        return redo::<Complex32>(input, sizes, output.values());
-    }
-    let of_totals = fold!(1.0, times, same::<f64>);
-    with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
-        let mut wide = Scratch::new(results.len())?;
-        let of_values = fold!(1.0, times, T::widen);
-        // A short row is one chain of dependent steps, so several go side by side.
-        let side_by_side = |rows: &[T], results: &mut [f64]| {
-            let (len, (groups, rest)) = (sizes.0, results.as_chunks_mut::<8>());
-            for (totals, rows) in groups.iter_mut().zip(rows.chunks_exact(8 * len)) {
-                let step = |so_far: [f64; 8], at: usize| std::array::from_fn(|row| times(so_far[row], rows[row * len + at].widen()));
-                *totals = (0..len).fold([1.0; 8], step);
-            }
-            if !rest.is_empty() {
-                (of_values.along)(&rows[8 * len * groups.len()..], rest);
-            }
-        };
-        let along: Loop<T, f64> = if sizes.0 < 128 { &side_by_side } else { of_values.along };
-        Fold { along, ..of_values }.middle_axis(&of_totals, input, sizes, &mut wide)?;
-        results.iter_mut().zip(&*wide).for_each(|(result, &product)| *result = T::narrow(product));
-        // So few factors of float32 cannot leave the range of float64.
-        if T::DTYPE == DType::F32 && sizes.0 <= 6 { Ok(()) } else { redo(input, sizes, results) }
-    }))
 }
 
 #[inline(always)]

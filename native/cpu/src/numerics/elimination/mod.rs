@@ -7,9 +7,10 @@ mod cholesky;
 mod pivoted;
 
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::gemm::accumulate;
+use crate::gemm::{Epilogue, Right, accumulate, multiply_block};
 use crate::math::number::Real;
 use crate::memory::Scratch;
+use crate::simd::isa::Present;
 use crate::simd::{Lanes, Simd};
 pub(super) use cholesky::cholesky;
 use corten_base::Result;
@@ -22,6 +23,9 @@ const FEW: usize = 16;
 
 /// A matrix of up to this size is not halved at all.
 const SMALL: usize = 32;
+
+/// With fewer multiplications, an update's operands take longer to move between the cores than it takes.
+const FEWEST_SHARED: usize = 1 << 20;
 
 /// None for a range that is not worth halving, in a matrix of a size.
 fn halves(own: &Range<usize>, size: usize) -> Option<[Range<usize>; 2]> {
@@ -56,13 +60,19 @@ impl<T: Real + Float> Square<T> {
     /// To some later rows and columns, adds the rows in `done` times their multipliers.
     fn update(&mut self, done: Range<usize>, rows: Range<usize>, columns: Range<usize>) -> Result<()> {
         assert!(done.end <= rows.start.min(columns.start));
-        let whole = self.whole();
+        // With the zeros after a row, its last columns are whole vectors too, which the product reads in place.
+        let (columns, whole) =
+            (columns.start..columns.end.next_multiple_of(Present::current().lanes::<T>()), self.whole());
         // SAFETY: by the assertion, the three blocks lie apart.
         let [left, right, target] = unsafe {
             [(rows.clone(), done.clone()), (done, columns.clone()), (rows, columns)]
                 .map(|(rows, columns)| whole.share_block(rows, columns))
         };
-        accumulate(left.as_matrix(), right.as_matrix(), target)
+        let (left, right) = (left.as_matrix(), Right::Panels(right.as_matrix()));
+        if target.rows() * target.columns() * left.columns() < FEWEST_SHARED {
+            return multiply_block(Present::current(), left, right, &Epilogue::ACCUMULATE, target);
+        }
+        accumulate(left, right, target)
     }
 }
 

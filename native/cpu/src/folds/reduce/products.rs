@@ -1,0 +1,109 @@
+//! A product has the rounding errors of all its factors, whatever their order, so it is taken in float64.
+
+use super::Source;
+use super::careful::Careful;
+use super::tree::Fold;
+use crate::math::number::Real;
+use crate::math::totals::{Inexact, Product};
+use crate::memory::Scratch;
+use crate::simd::isa::prefetch_ahead;
+use crate::{Output, threads};
+use corten_base::{Complex32, DType, Element, Result};
+
+/// Independent products along a row.
+const CHAINS: usize = 16;
+
+/// The factors that a total takes at once. So few of float32 cannot leave the range of float64.
+const TOGETHER: usize = 4;
+
+pub(super) fn fold(input: Source, sizes: (usize, usize), output: &mut Output) -> Result<()> {
+    if output.dtype == DType::C64 {
+        output.values().fill(Complex32::ZERO);
+        return redo::<Complex32>(input, sizes, output.values());
+    }
+    let of_totals = Fold { identity: 1.0, settled: None, along: &along::<f64>, across: &across::<f64> };
+    with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+        let mut wide = Scratch::new(results.len())?;
+        let of_values = Fold { identity: 1.0, settled: None, along: &along::<T>, across: &across::<T> };
+        of_values.middle_axis(&of_totals, input, sizes, &mut wide)?;
+        threads::in_pieces(results, 2, |start, piece| dispatch!(_simd => {
+            piece.iter_mut().zip(&wide[start..]).for_each(|(result, &product)| *result = T::narrow(product))
+        }));
+        if T::DTYPE == DType::F32 && sizes.0 <= 6 { Ok(()) } else { redo(input, sizes, results) }
+    }))
+}
+
+fn redo<T: Inexact>(input: Source, sizes: (usize, usize), results: &mut [T]) -> Result<()> {
+    let careful =
+        Careful { start: Product::new(), step: Product::with, finish: Product::value, skips_zeros: false };
+    careful.redo(input, sizes, results, T::has_all_digits)
+}
+
+/// A denormal has lost digits, which later factors would hide.
+#[inline(always)]
+fn times(a: f64, b: f64) -> f64 {
+    if (a * b).abs() < f64::MIN_POSITIVE { 0f64.copysign(a * b) } else { a * b }
+}
+
+#[inline(always)]
+fn together<T: Real>([a, b, c, d]: [T; TOGETHER]) -> f64 {
+    let [a, b, c, d]: [f64; TOGETHER] = [a.cast(), b.cast(), c.cast(), d.cast()];
+    if T::IS_SINGLE { (a * b) * (c * d) } else { times(times(a, b), times(c, d)) }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn absorb_rows<T: Real, const ROWS: usize>(rows: &[T], totals: &mut [f64]) {
+    let (len, mut own) = (totals.len(), [&[][..]; ROWS]);
+    for row in 0..ROWS {
+        own[row] = &rows[row * len..][..len];
+    }
+    for at in 0..len {
+        let mut factors = [T::ONE; TOGETHER];
+        for row in 0..ROWS {
+            factors[row] = own[row][at];
+        }
+        totals[at] = times(totals[at], together(factors));
+    }
+}
+
+/// Multiplies each total by its column of the rows.
+#[inline(always)]
+fn absorb<T: Real>(rows: &[T], totals: &mut [f64]) {
+    let len = totals.len();
+    let groups = rows.chunks_exact(TOGETHER * len);
+    let rest = groups.remainder();
+    for group in groups {
+        if len == CHAINS {
+            prefetch_ahead(group);
+        }
+        absorb_rows::<T, TOGETHER>(group, totals);
+    }
+    match rest.len() / len {
+        1 => absorb_rows::<T, 1>(rest, totals),
+        2 => absorb_rows::<T, 2>(rest, totals),
+        3 => absorb_rows::<T, 3>(rest, totals),
+        _ => {}
+    }
+}
+
+fn across<T: Real>(rows: &[T], totals: &mut [f64]) {
+    dispatch!(_simd => absorb(rows, totals))
+}
+
+fn along<T: Real>(rows: &[T], results: &mut [f64]) {
+    let len = rows.len() / results.len();
+    dispatch!(_simd => for (result, row) in results.iter_mut().zip(rows.chunks_exact(len)) {
+        let (whole, rest) = row.split_at(len / CHAINS * CHAINS);
+        let (groups, last) = rest.as_chunks();
+        *result = groups.iter().fold(1.0, |total, &group| times(total, together(group)));
+        *result = last.iter().fold(*result, |total, value| times(total, value.cast()));
+        if !whole.is_empty() {
+            let mut chains = [1.0; CHAINS];
+            absorb(whole, &mut chains);
+            let mut quarters = [1.0; CHAINS / TOGETHER];
+            absorb(&chains, &mut quarters);
+            *result = times(*result, together(quarters));
+        }
+    })
+}
