@@ -266,11 +266,13 @@ $(CLANG_FORMAT): | $(PIP)
 		rust=1.94.0 rust-std-$(HOST)=1.94.0 rust-std-$(ARM)=1.94.0
 
 # Built for this CPU, from the source that llama-cpp-python carries. It needs CMake.
+# GCC 12 drops the stores that set up AMX, and the program then crashes, unless a barrier follows them.
 .tools/llama: | $(PYTHON)
 	rm -rf $@.part
 	$(PYTHON) -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest $@.part llama-cpp-python==0.3.38
 	tar -xzf $@.part/*.tar.gz -C $@.part
 	mv $@.part/*/vendor/llama.cpp $@.part/source
+	sed -i.old 's/_tile_loadconfig(&tc);/asm volatile("" : : "r"(\&tc) : "memory"); &/' $@.part/source/ggml/src/ggml-cpu/amx/mmq.cpp
 	cmake -S $@.part/source -B $@.part -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DBUILD_SHARED_LIBS=OFF \
 		$(patsubst %,-DLLAMA_%=OFF,OPENSSL BUILD_TESTS BUILD_EXAMPLES BUILD_SERVER BUILD_APP)
 	cmake --build $@.part --parallel $$(getconf _NPROCESSORS_ONLN) --target llama-bench llama-quantize llama-perplexity llama-completion

@@ -303,7 +303,7 @@ fn narrow_matmul(left: View, right: View, pairs: Pairs, output: &mut Output) -> 
         DType::I8 | DType::U8 => Some(dot::Dot::for_bytes()),
         _ => None,
     }
-    .filter(|dot| columns >= 16 || dot.has_matrices() && rows * depth >= 4096)?;
+    .filter(|dot| columns >= 16 || dot.has_matrices() && rows >= 64 && rows * depth >= 4096)?;
     let (len, work) = (rows * columns * output.dtype.size(), output.size().saturating_mul(depth) / 12);
     let work = if output.bytes.len() / len >= 4 * threads::count() { work } else { 0 };
     let derived = right.derived.filter(|_| output.bytes.len() == len);

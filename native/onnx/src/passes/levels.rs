@@ -129,13 +129,20 @@ pub(super) fn convolution(editor: &mut Editor, own: &Node) -> Option<Node> {
 
 /// Values that were only moved or picked since they were rounded are still on those levels.
 pub(super) fn idle_rounding(editor: &mut Editor, own: &Node) -> Option<Node> {
-    const PICKING: [&str; 9] =
-        ["MaxPool", "Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Identity", "Relu"];
+    const PICKING: [&str; 8] =
+        ["Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Identity", "Relu"];
+    // A window that holds only padding gives minus infinity.
+    let meets_input = |pool: &Node| {
+        let [sizes, pads, dilations] =
+            ["kernel_shape", "pads", "dilations"].map(|name| pool.ints(name).unwrap_or_default());
+        pads.iter().max() < sizes.iter().min() && dilations.iter().all(|&step| step == 1)
+    };
+    let picks = |own: &Node| PICKING.contains(&&*own.op) || own.op == "MaxPool" && meets_input(own);
     let numbers = |own: &Node| match own.attribute("numbers") {
         Some(Attribute::Floats(all)) if own.op == "corten.Levels" => Some(all.clone()),
         _ => None,
     };
     let makers = std::iter::successors(editor.maker(own.input(0)), |maker| editor.maker(maker.input(0)));
-    let source = makers.take(8).find(|maker| !PICKING.contains(&&*maker.op))?;
+    let source = makers.take(8).find(|maker| !picks(maker))?;
     (numbers(own)? == numbers(source)?).then(|| node("Identity", vec![own.input(0)]))
 }

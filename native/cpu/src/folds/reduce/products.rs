@@ -3,6 +3,7 @@
 use super::Source;
 use super::careful::Careful;
 use super::tree::Fold;
+use crate::arrays::planes;
 use crate::math::number::Real;
 use crate::math::totals::{Inexact, Product};
 use crate::memory::Scratch;
@@ -45,10 +46,11 @@ fn times(a: f64, b: f64) -> f64 {
     if (a * b).abs() < f64::MIN_POSITIVE { 0f64.copysign(a * b) } else { a * b }
 }
 
+/// Float64s come strictly in turn, since their grouping, which follows the layout, would show in the result.
 #[inline(always)]
-fn together<T: Real>([a, b, c, d]: [T; TOGETHER]) -> f64 {
+fn with<T: Real>(total: f64, [a, b, c, d]: [T; TOGETHER]) -> f64 {
     let [a, b, c, d]: [f64; TOGETHER] = [a.cast(), b.cast(), c.cast(), d.cast()];
-    if T::IS_SINGLE { (a * b) * (c * d) } else { times(times(a, b), times(c, d)) }
+    if T::IS_SINGLE { times(total, (a * b) * (c * d)) } else { times(times(times(times(total, a), b), c), d) }
 }
 
 #[inline(always)]
@@ -63,7 +65,7 @@ fn absorb_rows<T: Real, const ROWS: usize>(rows: &[T], totals: &mut [f64]) {
         for row in 0..ROWS {
             factors[row] = own[row][at];
         }
-        totals[at] = times(totals[at], together(factors));
+        totals[at] = with(totals[at], factors);
     }
 }
 
@@ -92,18 +94,24 @@ fn across<T: Real>(rows: &[T], totals: &mut [f64]) {
 }
 
 fn along<T: Real>(rows: &[T], results: &mut [f64]) {
+    /// The rows whose chains are joined side by side.
+    const ABREAST: usize = 8;
     let len = rows.len() / results.len();
-    dispatch!(_simd => for (result, row) in results.iter_mut().zip(rows.chunks_exact(len)) {
-        let (whole, rest) = row.split_at(len / CHAINS * CHAINS);
-        let (groups, last) = rest.as_chunks();
-        *result = groups.iter().fold(1.0, |total, &group| times(total, together(group)));
-        *result = last.iter().fold(*result, |total, value| times(total, value.cast()));
-        if !whole.is_empty() {
-            let mut chains = [1.0; CHAINS];
-            absorb(whole, &mut chains);
-            let mut quarters = [1.0; CHAINS / TOGETHER];
-            absorb(&chains, &mut quarters);
-            *result = times(*result, together(quarters));
+    let chained = if len > planes::LONGEST { len / CHAINS * CHAINS } else { 0 };
+    dispatch!(_simd => for (results, rows) in results.chunks_mut(ABREAST).zip(rows.chunks(ABREAST * len)) {
+        let (mut all, mut totals) = ([[1.0; CHAINS]; ABREAST], [1.0; ABREAST]);
+        if chained > 0 {
+            for (chains, row) in all.iter_mut().zip(rows.chunks_exact(len)) {
+                absorb(&row[..chained], chains);
+            }
+            for chain in 0..CHAINS {
+                totals.iter_mut().zip(&all).for_each(|(total, chains)| *total = times(*total, chains[chain]));
+            }
+        }
+        for ((result, total), row) in results.iter_mut().zip(totals).zip(rows.chunks_exact(len)) {
+            let (groups, last) = row[chained..].as_chunks();
+            *result = groups.iter().fold(total, |total, &group| with(total, group));
+            *result = last.iter().fold(*result, |total, value| times(total, value.cast()));
         }
     })
 }

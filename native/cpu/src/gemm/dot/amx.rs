@@ -30,9 +30,13 @@ impl Amx {
         GRANTED.then_some(Amx(()))
     }
 
-    /// Other libraries may use the registers between two tasks, so each task sets them up anew.
+    /// Other libraries may use the registers between two tasks, and some set them up only once for a thread. So each
+    /// task sets them up anew, and then as it found them.
     pub fn engage(self) -> Registers {
-        Registers { rows: 0, on_this_thread: PhantomData }
+        let mut found = Setup::NONE;
+        // SAFETY: the registers were granted, and a setup has the size that is stored.
+        unsafe { asm!("sttilecfg [{}]", in(reg) &mut found, options(nostack, preserves_flags)) };
+        Registers { rows: 0, found, on_this_thread: PhantomData }
     }
 }
 
@@ -41,6 +45,7 @@ impl Amx {
 pub(super) struct Registers {
     /// Of the tiles that they are set up for.
     rows: usize,
+    found: Setup,
     on_this_thread: PhantomData<*const ()>,
 }
 
@@ -49,6 +54,18 @@ struct Setup {
     palette: [u8; 16],
     row_bytes: [u16; 16],
     rows: [u8; 16],
+}
+
+impl Setup {
+    /// Loading it releases the registers, so that a switch of threads need not save 8 KiB of them.
+    const NONE: Setup = Setup { palette: [0; 16], row_bytes: [0; 16], rows: [0; 16] };
+
+    /// # Safety
+    /// The registers must have been granted, and the setup be one that the CPU takes.
+    unsafe fn load(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { asm!("ldtilecfg [{}]", in(reg) self, options(nostack, readonly, preserves_flags)) };
+    }
 }
 
 /// With the hint `"t1"`, the values make way first in the L1 cache.
@@ -78,12 +95,12 @@ impl Registers {
     fn set_up(&mut self, rows: usize) {
         let upper = rows.min(SIDE) as u8;
         let lower = if rows > SIDE { (rows - SIDE) as u8 } else { upper };
-        let mut setup = Setup { palette: [0; 16], row_bytes: [0; 16], rows: [0; 16] };
+        let mut setup = Setup::NONE;
         setup.palette[0] = 1;
         setup.row_bytes[..8].fill((SIDE * size_of::<Word>()) as u16);
         setup.rows[..8].copy_from_slice(&[upper, upper, lower, lower, upper, lower, SIDE as u8, SIDE as u8]);
         // SAFETY: the registers were granted, and these sizes are within theirs.
-        unsafe { asm!("ldtilecfg [{}]", in(reg) &setup, options(nostack, readonly, preserves_flags)) };
+        unsafe { setup.load() };
         self.rows = rows;
     }
 
@@ -108,12 +125,9 @@ impl Registers {
 }
 
 impl Drop for Registers {
-    /// Otherwise each switch of threads would save 8 KiB of them.
     fn drop(&mut self) {
-        if self.rows > 0 {
-            // SAFETY: the registers were granted.
-            unsafe { asm!("tilerelease", options(nostack, nomem, preserves_flags)) };
-        }
+        // SAFETY: the registers were granted, and the CPU stored this setup.
+        unsafe { self.found.load() };
     }
 }
 
