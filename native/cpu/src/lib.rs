@@ -5,6 +5,7 @@
 // Each module imports only those of the paragraphs above it.
 #[macro_use]
 mod simd;
+
 pub mod threads;
 
 #[macro_use]

@@ -20,6 +20,13 @@ pub(crate) fn linear(op: &LinearOp, inputs: &[View], output: &mut Output) -> Res
     {
         return packed.linear(op, input, rest, output);
     }
+    // Otherwise the product reads panels.
+    if let Some(bytes) = weight
+        .contiguous_bytes()
+        .filter(|_| is_narrow || input.shape()[0] == 1 && weight.dtype == output.dtype)
+    {
+        threads::streaming(input.shape()[0], bytes);
+    }
     let (has_rows, turned) = (has_contiguous_rows(weight.layout), weight.layout.select([1, 0]));
     if is_narrow {
         let is_turned = !has_rows && has_contiguous_rows(&turned);

@@ -266,6 +266,7 @@ pub(crate) fn multiply_by_panels<T: Real>(
     epilogue: &Epilogue<T>,
     target: MatrixMut<T>,
 ) -> Result<()> {
+    threads::streaming(left.rows(), right.cells().bytes);
     multiply_batch(1, &|_| (left, Right::Packed(right, 0)), epilogue, target)
 }
 

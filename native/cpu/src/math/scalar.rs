@@ -9,6 +9,21 @@ use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, PI, SQRT_2};
 pub(crate) const GELU_LINEAR: f64 = SQRT_2 * FRAC_2_SQRT_PI;
 pub(crate) const GELU_CUBIC: f64 = 0.044715 * GELU_LINEAR;
 
+/// Adding this to a float32 below 2²² leaves the nearest integer in the lowest bits.
+const ROUNDER: f32 = (3 << 22) as f32;
+
+/// Of a value below 2²², in steps that every instruction set has vectors for. Ties go to the even one.
+#[inline(always)]
+pub(crate) fn nearest_whole(value: f32) -> f32 {
+    (value + ROUNDER) - ROUNDER
+}
+
+/// [`nearest_whole`] of the sum with a small whole number, as an integer.
+#[inline(always)]
+pub(crate) fn nearest_integer(value: f32, whole: f32) -> i32 {
+    (value + (whole + ROUNDER)).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
+}
+
 pub(crate) fn erfinv(y: f64) -> f64 {
     let size = y.abs();
     if size.is_nan() || size >= 1.0 {

@@ -3,6 +3,8 @@
 #[macro_use]
 pub(crate) mod isa;
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+pub(crate) mod amx;
 mod bundles;
 pub(crate) mod caches;
 #[cfg(target_arch = "aarch64")]

@@ -41,7 +41,7 @@ impl<J: Sync> Board<J> {
 }
 
 /// With more, looking for tasks that are left would cost more than sharing a count does.
-const MOST_STRETCHES: usize = 8;
+pub(super) const MOST_STRETCHES: usize = 8;
 
 /// Hands out the numbers of a job's tasks, each once.
 ///

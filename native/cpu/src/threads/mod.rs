@@ -5,10 +5,12 @@
 //! return to rayon, which lets them sleep, once it has been empty for a moment.
 
 mod board;
+mod foresight;
 mod sync;
 
 use board::{Board, Claims};
 use corten_base::{Error, Result, ensure};
+use foresight::{Fetch, Successors};
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::ops::Range;
@@ -39,15 +41,18 @@ static NOTICES: Notices = Notices {
     board: Board { job: AtomicPtr::new(ptr::null_mut()), visitors: AtomicUsize::new(0) },
     posted: AtomicUsize::new(0),
     awake: AtomicUsize::new(0),
+    expected: [const { AtomicUsize::new(0) }; 2],
 };
 
-/// All that helpers watch, on one cache line. Only speed depends on the two counts.
+/// All that helpers watch, on one cache line. Only speed depends on the numbers.
 #[repr(align(128))]
 struct Notices {
     board: Board<Job<'static>>,
     /// How many jobs were ever posted.
     posted: AtomicUsize,
     awake: AtomicUsize,
+    /// The address and the length of a weight that is worth fetching.
+    expected: [AtomicUsize; 2],
 }
 
 type Task<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
@@ -101,6 +106,22 @@ pub fn set_count(threads: i64) -> Result<()> {
         thread::yield_now();
     }
     Ok(())
+}
+
+/// Announces a product of so many rows with a weight, whose tasks go through that in order.
+pub(crate) fn streaming(rows: usize, weight: &[u8]) {
+    /// With more, the time goes to arithmetic, and the rows are the better use of a cache.
+    const MOST_ROWS: usize = 256;
+    static SUCCESSORS: Mutex<Successors> = Mutex::new(Successors::NONE);
+    if rows <= MOST_ROWS
+        && weight.len() >= 2 * GRAIN
+        && !POOL.is_locked()
+        && let Some(mut successors) = SUCCESSORS.try_lock()
+    {
+        let [start, len] = successors.after(weight);
+        NOTICES.expected[1].store(len, Relaxed);
+        NOTICES.expected[0].store(start, Relaxed);
+    }
 }
 
 /// Runs tasks `0..count`, on several threads if their total `work` is worth it.
@@ -189,13 +210,15 @@ fn started(pool: &mut Option<ThreadPool>) -> Option<&ThreadPool> {
 }
 
 fn watch_board(helper: usize) {
-    let (mut seen, mut idle_since) = (usize::MAX, Instant::now());
+    let (mut seen, mut idle_since, mut fetch) = (usize::MAX, Instant::now(), Fetch::default());
     for turn in (0..PAUSES).cycle() {
         let posted = NOTICES.posted.load(SeqCst);
         if posted != seen {
             seen = posted;
             NOTICES.board.visit(|job| job.work(helper));
             idle_since = Instant::now();
+        } else if fetch.step(NOTICES.expected.each_ref().map(|own| own.load(Relaxed)), helper) {
+            continue;
         } else if turn == 0 && idle_since.elapsed() > STAY_AWAKE {
             NOTICES.awake.fetch_sub(1, SeqCst);
             // A job posted just now counted on this helper, and would otherwise run without it.

@@ -34,6 +34,17 @@ fn check_product(weight: Coded, rows: usize, is_extreme: bool) {
     );
 }
 
+fn check_rows_apart(weight: Coded, rows: usize) {
+    let x = random(2, &[rows, weight.depth], DType::F32);
+    let product = |x: &Tensor| weight.linear(x, Epilogue::default());
+    let alone =
+        || ops::split_sizes(&x, &vec![1; rows], 0)?.iter().map(product).collect::<Result<Vec<_>, _>>();
+    on_every_isa(
+        || ops::binary(corten::BinaryOp::Sub, &product(&x)?, &ops::concat(&alone()?, 0)?),
+        |differences| assert!(values(differences).iter().all(|&own| own == 0.0)),
+    );
+}
+
 fn attended([queries, keys, mixed]: [&Tensor; 3], causal: bool, reach: usize) -> Vec<f64> {
     let (&[heads, count, width], &[key_heads, len, _]) = (queries.shape(), keys.shape()) else {
         panic!("three axes")
@@ -70,6 +81,17 @@ proptest! {
     }
 
     #[test]
+    fn coded_rows_do_not_depend_on_each_other(
+        bits in select(&[4usize, 5, 6, 8]),
+        rows in 2..50usize,
+        columns in size(450),
+        groups in 1..60usize,
+    ) {
+        let panels = &ops::encode(&random(1, &[columns, 32 * groups], DType::F32), bits).unwrap();
+        check_rows_apart(Coded { panels, rows: columns, depth: 32 * groups }, rows);
+    }
+
+    #[test]
     fn attention_within_a_reach(
         (key_heads, sharing) in (1..3usize, 1..7usize),
         count in prop_oneof![Just(1), size(150)],
@@ -89,10 +111,10 @@ proptest! {
 
 #[test]
 fn the_largest_codes_and_inputs_do_not_saturate() {
-    for bits in [4, 5, 6, 8] {
+    for (bits, rows) in [4, 5, 6, 8].into_iter().flat_map(|bits| [(bits, 5), (bits, 16)]) {
         let ends =
             Tensor::from_fn(&[32, 64], |at| if (at % 32 == 0) == (at < 1024) { -1f32 } else { 1.0 }).unwrap();
-        check_product(Coded { panels: &ops::encode(&ends, bits).unwrap(), rows: 32, depth: 64 }, 5, true);
+        check_product(Coded { panels: &ops::encode(&ends, bits).unwrap(), rows: 32, depth: 64 }, rows, true);
     }
 }
 
@@ -105,6 +127,8 @@ fn every_type_of_gguf_multiplies_as_it_decodes() {
     for array in coded {
         let (count, len) = (array.shape[0], array.shape[1]);
         let rows = Rows { kind: &array.kind, offset: array.offset, len, first: 0, count, paired: 0 };
-        check_product(Coded { panels: &rows.read(&path).unwrap(), rows: count, depth: len }, 15, false);
+        let weight = Coded { panels: &rows.read(&path).unwrap(), rows: count, depth: len };
+        check_product(weight, 15, false);
+        check_rows_apart(weight, 19);
     }
 }

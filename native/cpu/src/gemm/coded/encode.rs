@@ -3,6 +3,7 @@
 use super::format::{Format, GROUP, Group, PANEL, Scales};
 use crate::View;
 use crate::arrays::reader::Reader;
+use crate::math::scalar::nearest_whole;
 use corten_base::{DType, Result, f16};
 
 type Lanes = [f32; PANEL];
@@ -56,9 +57,8 @@ fn ratio(a: f32, b: f32) -> f32 {
 /// The nearest level from `low` to `high`.
 #[inline(always)]
 fn level(x: f32, [low, high]: [f32; 2]) -> f32 {
-    const ROUNDER: f32 = 12_582_912.0;
     let x = if x > low { x } else { low };
-    (if x < high { x } else { high } + ROUNDER) - ROUNDER
+    nearest_whole(if x < high { x } else { high })
 }
 
 #[inline(always)]

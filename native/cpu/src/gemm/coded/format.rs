@@ -84,16 +84,19 @@ impl Format {
         if self.scales == Scales::Affine { 2 * NUMBERS } else { NUMBERS }
     }
 
-    fn group_bytes(self) -> usize {
+    #[inline]
+    pub(super) fn group_bytes(self) -> usize {
         self.number_bytes() + self.bits * LINE
     }
 
-    fn factors_at(self, stretch: usize) -> usize {
-        stretch * (self.factor_bytes() + STRETCH * self.group_bytes())
+    #[inline]
+    pub(super) fn factors_of(self, group: usize) -> usize {
+        group / STRETCH * (self.factor_bytes() + STRETCH * self.group_bytes())
     }
 
-    fn group_at(self, group: usize) -> usize {
-        self.factors_at(group / STRETCH) + self.factor_bytes() + group % STRETCH * self.group_bytes()
+    #[inline]
+    pub(super) fn group_at(self, group: usize) -> usize {
+        self.factors_of(group) + self.factor_bytes() + group % STRETCH * self.group_bytes()
     }
 
     /// Where the parts of a run of four codes lie. Each has its line, its lowest bit there and a mask.
@@ -112,7 +115,7 @@ impl Format {
         let half = |at: usize| f16::from_le_bytes([panel[at + 2 * row], panel[at + 2 * row + 1]]).to_f32();
         let middle = (1 << (self.bits - 1)) as f32;
         for (group, values) in values.chunks_exact_mut(GROUP).enumerate() {
-            let (at, factors) = (self.group_at(group), self.factors_at(group / STRETCH));
+            let (at, factors) = (self.group_at(group), self.factors_of(group));
             let byte = |which: usize| panel[at + which * PANEL + row];
             let symmetric = |scale: f32| [scale, -middle * scale];
             let halves = match self.scales {
@@ -159,7 +162,7 @@ impl<'a> Panel<'a> {
     /// The bits of a stretch's float16 factors. With 6 bits the second is unused.
     pub fn set_factors(&mut self, row: usize, stretch: usize, factors: [u16; 2]) {
         self.set_halves(
-            self.format.factors_at(stretch),
+            self.format.factors_of(stretch * STRETCH),
             row,
             &factors[..self.format.factor_bytes() / NUMBERS],
         );

@@ -2,8 +2,13 @@
 
 use super::format::{Format, GROUP, LINE, NUMBERS, PANEL, STRETCH, Scales};
 use super::rounding::{Rounded, Rounding};
+use super::{Plan, Product};
 use crate::arrays::matrix::MatrixMut;
+use crate::arrays::reader::Reader;
+use crate::memory::Scratch;
 use crate::simd::isa::prefetch_near;
+use crate::{View, threads};
+use corten_base::{DType, Result};
 
 /// The bytes ahead of a panel's reader that are fetched.
 const AHEAD: usize = 1280;
@@ -40,6 +45,10 @@ pub(super) trait Set {
     );
     unsafe fn taken<const BITS: usize>(sums: Self::Sums) -> Self::Floats;
 
+    unsafe fn times_256(_: Self::Sums) -> Self::Sums {
+        unreachable!("only a set that takes digits is asked")
+    }
+
     unsafe fn splat(value: f32) -> Self::Floats;
     unsafe fn halves(address: *const u8) -> Self::Floats;
     unsafe fn bytes<const SIGNED: bool>(address: *const u8) -> Self::Floats;
@@ -60,11 +69,12 @@ pub(super) struct Tile<'a> {
 /// Writes the sums of each of its rows with each of its panels.
 pub(super) type Kernel = unsafe fn(&Tile, &mut [[f32; PANEL]]);
 
-pub(super) struct Kernels {
+pub(super) struct OnVectors {
     format: Format,
-    /// The most that one call takes.
-    pub rows: usize,
-    pub rounding: Rounding,
+    groups: usize,
+    /// The rows end to end, with so many parts in each.
+    left: Scratch<Rounded>,
+    parts: usize,
     /// For one row with two panels, and then for 1, 2, 4 and 8 rows, up to that. The CPU has their instructions.
     tiles: &'static [Kernel],
 }
@@ -77,18 +87,46 @@ fn store(sums: &[f32; PANEL], row: &mut [f32]) {
     }
 }
 
-impl Kernels {
-    pub fn of(format: Format) -> Kernels {
-        let (tiles, fine) = super::sets::current(format.bits);
+impl OnVectors {
+    pub fn of(input: View, format: Format) -> Result<OnVectors> {
+        let ((tiles, fine), rows, depth) =
+            (super::sets::current(format.bits), input.shape()[0], input.width());
+        assert!(format.divides(depth));
         let rounding = if format.bits == 8 { fine } else { Rounding::Bytes };
-        Kernels { format, rows: 1 << (tiles.len() - 2), rounding, tiles }
+        let parts = depth / GROUP * rounding.parts();
+        let mut left = Scratch::<Rounded>::new(rows * parts)?;
+        threads::for_chunks(
+            &mut left,
+            threads::items_per_task(rows, 2 * depth) * parts,
+            rows * depth,
+            |start, own| {
+                let mut reader = Reader::new(input, DType::F32);
+                for (first, row) in (start / parts * depth..).step_by(depth).zip(own.chunks_exact_mut(parts))
+                {
+                    let values = reader.read(first, depth)?;
+                    rounding.round(values, row);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(OnVectors { format, groups: depth / GROUP, left, parts, tiles })
     }
 
-    /// The weight starts with the panels of the target's columns.
-    pub fn multiply(&self, left: &[Rounded], weight: &[u8], mut target: MatrixMut<f32>) {
-        let (parts, count) = (left.len() / target.rows(), target.columns().div_ceil(PANEL));
-        let (groups, scales) = (parts / self.rounding.parts(), self.format.scales);
-        assert!(self.format.divides(groups * GROUP));
+    /// The most that one call takes.
+    fn rows(&self) -> usize {
+        1 << (self.tiles.len() - 2)
+    }
+}
+
+impl Product for OnVectors {
+    fn plan(&self) -> Plan {
+        Plan { tile_rows: self.rows(), row_bytes: self.parts * size_of::<Rounded>(), tasks_of_thread: 8 }
+    }
+
+    fn multiply(&self, top: usize, weight: &[u8], mut target: MatrixMut<f32>) -> Result<()> {
+        let (&OnVectors { groups, parts, format: Format { scales, .. }, .. }, count) =
+            (self, target.columns().div_ceil(PANEL));
+        let left = &self.left[top * parts..][..target.rows() * parts];
         let (bytes, mut sums) = (self.format.panel_bytes(groups * GROUP), [[0.0; PANEL]; 8]);
         let panel = |at: usize| &weight[at * bytes..][..bytes];
         // One row waits for memory, which serves two streams an eighth faster than one.
@@ -103,7 +141,7 @@ impl Kernels {
         for first in (2 * pairs..count).step_by(together) {
             let mut row = 0;
             while row < target.rows() {
-                let size = (target.rows() - row).min(self.rows).ilog2() as usize;
+                let size = (target.rows() - row).min(self.rows()).ilog2() as usize;
                 let left = &left[row * parts..][..parts << size];
                 for at in first..count.min(first + together) {
                     // SAFETY: as above.
@@ -120,6 +158,7 @@ impl Kernels {
                 row += 1 << size;
             }
         }
+        Ok(())
     }
 }
 
@@ -135,7 +174,7 @@ macro_rules! below {
 
 /// A run of four codes for each row of the panel.
 #[inline(always)]
-unsafe fn codes<S: Set, const BITS: usize>(lines: *const u8, run: usize) -> S::Bytes {
+pub(super) unsafe fn codes<S: Set, const BITS: usize>(lines: *const u8, run: usize) -> S::Bytes {
     let [(line, shift, mask), (high_line, high_shift, high_mask)] = Format::parts(BITS, run);
     // SAFETY: a group has as many lines as bits.
     unsafe {
@@ -195,12 +234,10 @@ unsafe fn add_group<S: Set, const BITS: usize, const ROWS: usize>(
     rows: [*const Rounded; ROWS],
     totals: &mut [S::Floats; ROWS],
 ) {
-    let has_words = BITS == 8 && matches!(S::FINE, Rounding::Words);
+    let has_words = BITS == 8 && S::FINE.has_words();
     // SAFETY: the addresses are those of a group, and of its parts in each row.
     unsafe {
-        below!(BITS + 1, line in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-            prefetch_near(numbers.wrapping_add(AHEAD + line * LINE));
-        });
+        prefetch_near(numbers.wrapping_add(AHEAD));
         let mut sums = [S::no_sums(); ROWS];
         // With 6 bits each half of a group may have a scale of its own.
         below!(if BITS > 5 { 2 } else { 1 }, part in [0, 1] {
@@ -212,6 +249,11 @@ unsafe fn add_group<S: Set, const BITS: usize, const ROWS: usize>(
                 let (pair, mut runs) = (if BITS == 6 { 2 * part + step } else { step }, [&[0; 2]; ROWS]);
                 for row in 0..ROWS {
                     runs[row] = &own[row].runs.as_chunks().0[pair];
+                }
+                // Spread out like this, the fetches do not hold up the arithmetic.
+                let (turn, turns) = if BITS == 8 { (4 * part + step, 8) } else { (pair, 4) };
+                for line in turn * BITS / turns..(turn + 1) * BITS / turns {
+                    prefetch_near(numbers.wrapping_add(AHEAD + (line + 1) * LINE));
                 }
                 let both = [codes::<S, BITS>(lines, 2 * pair), codes::<S, BITS>(lines, 2 * pair + 1)];
                 S::add::<BITS, ROWS>(&mut sums, both, runs, part);
@@ -227,13 +269,17 @@ unsafe fn add_group<S: Set, const BITS: usize, const ROWS: usize>(
                         totals[row] = S::mul_add(offset, S::splat(total), totals[row]);
                     }
                 }
+            } else if S::FINE == Rounding::Digits {
+                for row in 0..ROWS {
+                    sums[row] = S::times_256(sums[row]);
+                }
             }
         });
     }
 }
 
 #[inline(always)]
-unsafe fn scale_and_offset<S: Set, const BITS: usize>(
+pub(super) unsafe fn scale_and_offset<S: Set, const BITS: usize>(
     scales: Scales,
     factors: *const u8,
     numbers: *const u8,

@@ -3,6 +3,8 @@
 //! The input is rounded in the same groups, so that the products are of integers. Each result is summed in
 //! one order, whatever the other rows and the number of threads.
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod amx;
 mod encode;
 mod format;
 mod kernel;
@@ -11,20 +13,37 @@ mod sets;
 
 use super::{Epilogue, Features};
 use crate::arrays::matrix::MatrixMut;
-use crate::arrays::reader::Reader;
-use crate::memory::Scratch;
 use crate::{Output, View, threads};
-use corten_base::{DType, Result, shape};
+use corten_base::{Result, shape};
 pub use encode::encode;
 pub use format::{Format, GROUP, Group, PANEL, Panel, STRETCH, Scales};
-use kernel::Kernels;
-use rounding::Rounded;
+use kernel::OnVectors;
 
 /// The rounded rows of a task stay in the last cache, while its panels pass them.
 const BLOCK_BYTES: usize = 4 << 20;
 
-/// Of a task's panels, for one or a few rows.
-const TASK_BYTES: usize = 512 << 10;
+/// So many rows repay a thread's reading all the panels.
+const OWN_ROWS: usize = 96;
+
+/// The bytes of a task's panels, for one or a few rows. Short tasks let a helper that has fetched ahead take more of them.
+const SHORT_TASK: usize = 64 << 10;
+const LONG_TASK: usize = 512 << 10;
+
+/// The rounded rows of an input, with a way to multiply them.
+trait Product: Sync {
+    fn plan(&self) -> Plan;
+
+    /// For the rows from `top` on, which starts a tile. The weight starts with the panels of the target's columns.
+    fn multiply(&self, top: usize, weight: &[u8], target: MatrixMut<f32>) -> Result<()>;
+}
+
+struct Plan {
+    tile_rows: usize,
+    /// Of a rounded row.
+    row_bytes: usize,
+    /// With many rows.
+    tasks_of_thread: usize,
+}
 
 /// `epilogue(input × weightᵀ)` in float32. The weight is whole panels, for rows as long as the input's.
 pub fn linear(
@@ -33,30 +52,33 @@ pub fn linear(
     epilogue: (&corten_base::Epilogue, &[View]),
     output: &mut Output,
 ) -> Result<()> {
-    let (rows, columns, depth) = (output.shape[0], output.shape[1], input.width());
-    let (panel_bytes, kernels) = (format.panel_bytes(depth), Kernels::of(format));
-    let groups = depth / GROUP * kernels.rounding.parts();
-    let mut rounded = Scratch::<Rounded>::new(rows * groups)?;
-    threads::for_chunks(
-        &mut rounded,
-        threads::items_per_task(rows, 2 * depth) * groups,
-        rows * depth,
-        |start, own| {
-            let mut reader = Reader::new(input, DType::F32);
-            for (first, row) in (start / groups * depth..).step_by(depth).zip(own.chunks_exact_mut(groups)) {
-                let values = reader.read(first, depth)?;
-                dispatch!(_simd => kernels.rounding.round(values, row));
-            }
-            Ok(())
-        },
-    )?;
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    if let Some(product) = amx::OnMatrices::of(input, format)? {
+        return in_tasks(&product, input.width(), (format, weight), epilogue, output);
+    }
+    in_tasks(&OnVectors::of(input, format)?, input.width(), (format, weight), epilogue, output)
+}
 
-    let most_rows = (BLOCK_BYTES / (groups * size_of::<Rounded>())).max(16);
-    let block_rows = rows.div_ceil(rows.div_ceil(most_rows)).next_multiple_of(kernels.rows);
+fn in_tasks(
+    product: &dyn Product,
+    depth: usize,
+    (format, weight): (Format, &[u8]),
+    epilogue: (&corten_base::Epilogue, &[View]),
+    output: &mut Output,
+) -> Result<()> {
+    let (rows, columns, panel_bytes) = (output.shape[0], output.shape[1], format.panel_bytes(depth));
+    let Plan { tile_rows, row_bytes, tasks_of_thread } = product.plan();
+    let most_rows = (BLOCK_BYTES / row_bytes).max(16);
+    // With rows of its own, a thread finds them in its cache, and leaves its results there.
+    let blocks = rows.div_ceil(most_rows).max(threads::count().min(rows / OWN_ROWS));
+    let block_rows = rows.div_ceil(blocks).next_multiple_of(tile_rows);
     let (blocks, panels) = (rows.div_ceil(block_rows), columns.div_ceil(PANEL));
-    let wanted = match rows > 2 * kernels.rows {
-        true => (8 * threads::count()).div_ceil(blocks),
-        false => (panels * panel_bytes).div_ceil(TASK_BYTES).next_multiple_of(2 * threads::count()),
+    let wanted = if rows > 2 * tile_rows {
+        (tasks_of_thread * threads::count()).div_ceil(blocks)
+    } else {
+        threads::streaming(rows, weight);
+        let [fewest, most] = [2, 16].map(|each| each * threads::count());
+        (weight.len() / SHORT_TASK).clamp(fewest, most).max(weight.len() / LONG_TASK)
     };
     let per_task = panels.div_ceil(wanted).next_multiple_of(2);
     let (tasks, work) = (panels.div_ceil(per_task), ((rows + 4) * columns).saturating_mul(depth) / 16);
@@ -67,14 +89,13 @@ pub fn linear(
                 let (row, first) = (task / tasks * block_rows, task % tasks * per_task);
                 let own =
                     [row..rows.min(row + block_rows), first * PANEL..columns.min((first + per_task) * PANEL)];
-                let left = &rounded[own[0].start * groups..own[0].end * groups];
                 // SAFETY: each task has its own columns of its own rows.
                 let mut target = unsafe { results.share_block(own[0].clone(), own[1].clone()) };
-                kernels.multiply(
-                    left,
+                product.multiply(
+                    row,
                     &weight[first * panel_bytes..],
                     target.block(0..own[0].len(), 0..own[1].len()),
-                );
+                )?;
                 epilogue.at(row, own[1].start).finish_in_place(target)
             })
         })

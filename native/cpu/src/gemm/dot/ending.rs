@@ -5,8 +5,9 @@ use super::rows::Levels;
 use crate::arrays::convert::{convert, nearest_bfloat16};
 use crate::gemm::Epilogue;
 use crate::gemm::tile::{Curve, Rows};
+use crate::math::lanes::{load_bundle, store_bundle};
 use crate::simd::isa::prefetch;
-use crate::simd::{F32s, Simd};
+use crate::simd::{BUNDLE, F32s, Simd};
 use crate::threads::Shared;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::DType;
@@ -15,9 +16,6 @@ use std::ops::Range;
 
 /// The columns of the widest tile. Narrower ones are finished in groups of this width.
 pub(super) const WIDEST: usize = 64;
-
-/// The vectors that take each step together.
-const TOGETHER: usize = 4;
 
 /// What each column's integers stand for, and their sum.
 #[derive(Clone, Copy)]
@@ -136,18 +134,19 @@ impl<'a> Ending<'a> {
         sums: &mut [Word],
         results: Option<impl Fn(usize) -> &'r mut [u8]>,
     ) {
-        let span = TOGETHER * F32s::<S>::LEN;
+        let span = BUNDLE * F32s::<S>::LEN;
         for left in columns.clone().step_by(span) {
             let (first, len) = (left - columns.start, span.min(columns.end - left));
-            let [scales, totals] =
-                self.scaling.map_or([&[][..]; 2], |own| [&own.scales[left..], &own.totals[left..]]);
-            let (scales, totals) = (load(simd, scales), load(simd, totals));
+            let [scales, totals] = self
+                .scaling
+                .map_or([&[][..]; 2], |own| [&own.scales[left..][..len], &own.totals[left..][..len]]);
+            let (scales, totals) = (load_bundle(simd, scales, 0.0), load_bundle(simd, totals, 0.0));
             for ((row, &Levels { step, zero }), sums) in
                 (top..).zip(levels).zip(sums.chunks_exact_mut(WIDEST))
             {
-                let mut values = load(simd, &sums[first..][..span]);
+                let mut values = load_bundle(simd, &sums[first..][..span], 0.0);
                 if self.scaling.is_some() {
-                    for at in 0..TOGETHER {
+                    for at in 0..BUNDLE {
                         values[at] =
                             (simd.integers_to_floats(values[at]) - totals[at] * zero) * (scales[at] * step);
                     }
@@ -155,17 +154,20 @@ impl<'a> Ending<'a> {
                 for stage in &self.stages[..] {
                     if let Some(addend) = stage.addend {
                         // SAFETY: an addend has the size of the results, which `write` checks that this tile is within.
-                        let terms =
-                            load(simd, unsafe { std::slice::from_raw_parts(addend.at(row, left), len) });
-                        for at in 0..TOGETHER {
+                        let terms = load_bundle(
+                            simd,
+                            unsafe { std::slice::from_raw_parts(addend.at(row, left), len) },
+                            0.0,
+                        );
+                        for at in 0..BUNDLE {
                             values[at] = values[at] + terms[at];
                         }
                     }
                     stage.curve.apply(simd, &mut values);
                 }
                 match &results {
-                    Some(results) => store(values, &mut cast_slice_mut(results(row))[first..][..len]),
-                    None => store(values, &mut sums[first..][..span]),
+                    Some(results) => store_bundle(values, &mut cast_slice_mut(results(row))[first..][..len]),
+                    None => store_bundle(values, &mut sums[first..][..span]),
                 }
             }
         }
@@ -180,39 +182,5 @@ fn copy_short(source: &[u8], target: &mut [u8]) {
         128 => target.copy_from_slice(&source[..128]),
         256 => target.copy_from_slice(&source[..256]),
         len => target.copy_from_slice(&source[..len]),
-    }
-}
-
-/// With zeros after the last value.
-#[inline(always)]
-fn load<S: Simd>(simd: S, values: &[f32]) -> [F32s<S>; TOGETHER] {
-    let (lanes, mut vectors) = (F32s::<S>::LEN, [F32s::splat(simd, 0.0); TOGETHER]);
-    if let Some(whole) = values.get(..TOGETHER * lanes) {
-        for at in 0..TOGETHER {
-            vectors[at] = F32s::from_slice(simd, &whole[at * lanes..][..lanes]);
-        }
-        return vectors;
-    }
-    for (at, vector) in vectors.iter_mut().enumerate() {
-        if at * lanes < values.len() {
-            *vector = F32s::within(simd, &values[at * lanes..]);
-        }
-    }
-    vectors
-}
-
-#[inline(always)]
-fn store<S: Simd>(vectors: [F32s<S>; TOGETHER], target: &mut [f32]) {
-    let lanes = F32s::<S>::LEN;
-    if let Some(whole) = target.get_mut(..TOGETHER * lanes) {
-        for at in 0..TOGETHER {
-            vectors[at].store_slice(&mut whole[at * lanes..][..lanes]);
-        }
-        return;
-    }
-    for (at, vector) in vectors.into_iter().enumerate() {
-        if at * lanes < target.len() {
-            vector.store_within(&mut target[at * lanes..]);
-        }
     }
 }

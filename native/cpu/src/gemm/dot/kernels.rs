@@ -1,12 +1,15 @@
 //! Register tiles on the instructions that multiply the parts of 32-bit words and add them up.
 
-#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-use super::amx::{self, Amx};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::gemm::tile::ROWS;
 use crate::simd::isa::{Isa, prefetch};
 #[cfg(target_arch = "aarch64")]
 use std::arch::aarch64::*;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+use {
+    super::amx,
+    crate::simd::amx::{Amx, SIDE},
+};
 
 /// Words travel as floats, so that they can be moved as any matrix is.
 pub(super) type Word = f32;
@@ -62,7 +65,7 @@ enum Tiles {
 pub(super) struct Engaged {
     dot: Dot,
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-    registers: Option<amx::Registers>,
+    registers: Option<amx::Matrices>,
 }
 
 /// Some rows of a panel.
@@ -170,9 +173,8 @@ impl Dot {
 
     fn on_matrices(_parts: Parts) -> Option<Dot> {
         #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-        if Isa::current() == Isa::Avx512 {
-            let tiles = Tiles::Matrices(Amx::granted()?);
-            return Some(Dot { parts: _parts, width: amx::WIDTH, rows: amx::ROWS, step: amx::SIDE, tiles });
+        if let Some(tiles) = Amx::granted().map(Tiles::Matrices) {
+            return Some(Dot { parts: _parts, width: amx::WIDTH, rows: amx::ROWS, step: SIDE, tiles });
         }
         None
     }
@@ -349,7 +351,7 @@ impl Engaged {
                 Tiles::Vectors(tiles) => tiles[rows - 1](&tile),
                 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
                 Tiles::Matrices(amx) => {
-                    self.registers.get_or_insert_with(|| amx.engage()).run(self.dot.parts, &tile)
+                    self.registers.get_or_insert_with(|| amx::Matrices::new(amx)).run(self.dot.parts, &tile)
                 }
             }
         }

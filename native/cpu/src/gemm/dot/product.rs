@@ -38,6 +38,7 @@ pub(super) fn run(left: &dyn Rows, right: &Panels, ending: &Ending) -> Result<()
         true => panels,
         false => panels.div_ceil(4 * threads::count()).next_multiple_of(WIDEST / dot.width),
     };
+    threads::streaming(rows, right.cells().bytes);
     threads::for_each(rows.div_ceil(block_rows), if shares_rows { work(rows) } else { 0 }, |block| {
         let (own, pitch) = (block * block_rows..rows.min((block + 1) * block_rows), odd_pitch::<Word>(depth));
         let (mut words, mut levels) = (Scratch::new(own.len() * pitch)?, [Levels::default(); BLOCK_ROWS]);

@@ -4,6 +4,7 @@ use super::kernels::Dot;
 use super::words::encode;
 use crate::View;
 use crate::arrays::reader::Reader;
+use crate::math::scalar::nearest_integer;
 use crate::memory::Scratch;
 use crate::simd::{F32s, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -66,8 +67,6 @@ pub(crate) struct Levels {
 /// Rounds a row to 256 levels that span its values and zero. The step is NaN if a value is not finite.
 #[inline(always)]
 fn round_to_bytes<S: Simd>(simd: S, row: &[f32], bytes: &mut [u8]) -> Levels {
-    // Adding this leaves the nearest integer in the lowest bits.
-    const ROUNDER: f32 = 12_582_912.0;
     let nothing = F32s::splat(simd, 0.0);
     let (mut low, mut high, mut poison) = (nothing, nothing, nothing);
     for piece in row.chunks(F32s::<S>::LEN) {
@@ -78,8 +77,7 @@ fn round_to_bytes<S: Simd>(simd: S, row: &[f32], bytes: &mut [u8]) -> Levels {
     let step = (high.reduce_max() / 255.0 + below / 255.0).max(f32::MIN_POSITIVE);
     let (density, zero) = (step.recip(), (below / step).round_ties_even());
     for (byte, &value) in bytes.iter_mut().zip(row) {
-        let level = (value * density + (zero + ROUNDER)).to_bits().wrapping_sub(ROUNDER.to_bits());
-        *byte = (level as i32).clamp(0, 255) as u8;
+        *byte = nearest_integer(value * density, zero).clamp(0, 255) as u8;
     }
     Levels { step: step + poison.reduce_sum(), zero }
 }

@@ -3,6 +3,7 @@
 use super::{Problem, Sizes};
 use crate::gemm::Epilogue;
 use crate::gemm::dot::{self, Dot, Levels, Rows, Weight, cannot_saturate};
+use crate::math::scalar::{nearest_integer, nearest_whole};
 use crate::memory::{Form, Scratch};
 use crate::windows::winograd;
 use crate::{Output, View, threads};
@@ -52,11 +53,8 @@ pub(super) fn convolve(
 /// The nearest whole number, and whether only the roundings of a product and a quotient lie between the two.
 #[inline(always)]
 fn nearest(value: f32) -> (i32, bool) {
-    // Adding this leaves the nearest integer in the lowest bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    let (carried, slack) = (value + ROUNDER, 4.0 * f32::EPSILON);
-    let whole = carried - ROUNDER;
-    (carried.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32, (value - whole).abs() <= whole.abs() * slack)
+    let whole = nearest_whole(value);
+    (nearest_integer(value, 0.0), (value - whole).abs() <= whole.abs() * (4.0 * f32::EPSILON))
 }
 
 /// A weight whose filters are each signed bytes times a step.

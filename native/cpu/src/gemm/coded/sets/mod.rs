@@ -4,7 +4,7 @@
 mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
-mod x86;
+pub(super) mod x86;
 
 use super::format::PANEL;
 use super::kernel::{Kernel, Set, Tile, run};

@@ -26,7 +26,7 @@ macro_rules! both {
 pub(super) struct Avx2<const VNNI: bool>;
 
 impl<const VNNI: bool> Set for Avx2<VNNI> {
-    const FINE: Rounding = Rounding::Words;
+    const FINE: Rounding = if VNNI { Rounding::Digits } else { Rounding::Words };
 
     type Bytes = [__m256i; 2];
     type Sums = [__m256i; 2];
@@ -73,16 +73,15 @@ impl<const VNNI: bool> Set for Avx2<VNNI> {
         }
         for run in 0..2 {
             let own = match (BITS, part) {
-                (8, 0) => both!(at => _mm256_and_si256(codes[run][at], _mm256_set1_epi16(255))),
-                (8, _) => both!(at => _mm256_srli_epi16(codes[run][at], 8)),
+                (8, 0) if !VNNI => both!(at => _mm256_and_si256(codes[run][at], _mm256_set1_epi16(255))),
+                (8, _) if !VNNI => both!(at => _mm256_srli_epi16(codes[run][at], 8)),
                 _ => codes[run],
             };
             for row in 0..ROWS {
                 let bytes = _mm256_set1_epi32(runs[row][run]);
                 sums[row] = both!(at => in_order(match BITS {
-                    8 if VNNI => _mm256_dpwssd_avx_epi32(sums[row][at], own[at], bytes),
-                    8 => _mm256_add_epi32(sums[row][at], _mm256_madd_epi16(own[at], bytes)),
                     _ if VNNI => _mm256_dpbusd_avx_epi32(sums[row][at], own[at], bytes),
+                    8 => _mm256_add_epi32(sums[row][at], _mm256_madd_epi16(own[at], bytes)),
                     _ => _mm256_add_epi16(sums[row][at], _mm256_maddubs_epi16(own[at], bytes)),
                 }));
             }
@@ -92,6 +91,11 @@ impl<const VNNI: bool> Set for Avx2<VNNI> {
     #[inline(always)]
     unsafe fn taken<const BITS: usize>(sums: Self::Sums) -> Self::Floats {
         both!(at => _mm256_cvtepi32_ps(if BITS == 4 && !VNNI { _mm256_madd_epi16(sums[at], _mm256_set1_epi16(1)) } else { sums[at] }))
+    }
+
+    #[inline(always)]
+    unsafe fn times_256(sums: Self::Sums) -> Self::Sums {
+        both!(at => _mm256_slli_epi32(sums[at], 8))
     }
 
     #[inline(always)]
@@ -144,10 +148,10 @@ unsafe fn in_wide_order(mut sums: __m512i) -> __m512i {
 }
 
 /// Without VNNI its sums are those of [`Avx2`].
-pub(super) struct Avx512<const VNNI: bool>;
+pub(crate) struct Avx512<const VNNI: bool>;
 
 impl<const VNNI: bool> Set for Avx512<VNNI> {
-    const FINE: Rounding = Rounding::Words;
+    const FINE: Rounding = if VNNI { Rounding::Digits } else { Rounding::Words };
 
     type Bytes = __m512i;
     type Sums = __m512i;
@@ -200,9 +204,8 @@ impl<const VNNI: bool> Set for Avx512<VNNI> {
             for row in 0..ROWS {
                 let own = _mm512_set1_epi32(runs[row][run]);
                 sums[row] = match BITS {
-                    8 if VNNI => _mm512_dpwssd_epi32(sums[row], words, own),
-                    8 => in_wide_order(_mm512_add_epi32(sums[row], _mm512_madd_epi16(words, own))),
                     _ if VNNI => _mm512_dpbusd_epi32(sums[row], codes[run], own),
+                    8 => in_wide_order(_mm512_add_epi32(sums[row], _mm512_madd_epi16(words, own))),
                     _ => in_wide_order(_mm512_add_epi16(sums[row], _mm512_maddubs_epi16(codes[run], own))),
                 };
             }
@@ -216,6 +219,11 @@ impl<const VNNI: bool> Set for Avx512<VNNI> {
         } else {
             sums
         })
+    }
+
+    #[inline(always)]
+    unsafe fn times_256(sums: __m512i) -> __m512i {
+        _mm512_slli_epi32(sums, 8)
     }
 
     #[inline(always)]

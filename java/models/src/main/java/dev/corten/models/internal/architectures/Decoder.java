@@ -173,9 +173,11 @@ public final class Decoder extends TokenModel {
         long[] unread =
                 cache.isLong == length > settings.shortTokens() ? ids : cache.restartWith(ids);
         cache.isLong = length > settings.shortTokens();
-        for (int first = 0; ; first += PART_TOKENS) {
-            long[] part =
-                    Arrays.copyOfRange(unread, first, Math.min(unread.length, first + PART_TOKENS));
+        // Parts of one size reuse each other's buffers.
+        int parts = (unread.length - 1) / PART_TOKENS + 1;
+        int size = (unread.length - 1) / parts + 1;
+        for (int first = 0; ; first += size) {
+            long[] part = Arrays.copyOfRange(unread, first, Math.min(unread.length, first + size));
             try (NDManager temporaries = cache.manager().newSubManager()) {
                 Step step =
                         new Step(
@@ -226,7 +228,7 @@ public final class Decoder extends TokenModel {
     }
 
     private static Pass passIn(NDManager manager) {
-        return new Pass(new ParameterStore(manager, false), manager.getDevice(), false);
+        return new Pass(null, manager.getDevice(), false);
     }
 
     private NDArray states(Step step, NDArray ids, BooleanSupplier isCancelled) {

@@ -184,7 +184,7 @@ final class GatedLayer extends PretrainedBlock {
             return mix(step, heads, projected, mixing.scale() * gain);
         }
         NDArray[] slots = new NDArray[step.caches.size()];
-        Arrays.setAll(slots, at -> step.caches.get(at).slot(index, mixing));
+        Arrays.setAll(slots, at -> step.caches.get(at).slot(index, mixing, step.longest));
         return heads.attend(
                 projected,
                 mixing.scale() * gain,

@@ -14,6 +14,8 @@ import java.util.List;
 /** The tokens of one sequence so far, with each layer's keys and values for them. */
 public final class KeyValueCache implements AutoCloseable {
 
+    private static final int SPARE = 64;
+
     private final NDManager manager;
     private final DataType type;
     private final List<NDArray> slots = new ArrayList<>();
@@ -60,11 +62,11 @@ public final class KeyValueCache implements AutoCloseable {
         length += ids.length;
     }
 
-    /** Layers ask in their order. */
-    NDArray slot(int layer, LayerPlan.Mixing mixing) {
+    /** Layers ask in their order. A new slot has room for a prompt, and the start of its reply. */
+    NDArray slot(int layer, LayerPlan.Mixing mixing, long prompt) {
         if (layer == slots.size()) {
-            slots.add(
-                    manager.zeros(new Shape(2L * mixing.keyHeads(), 0, mixing.headWidth()), type));
+            Shape shape = new Shape(2L * mixing.keyHeads(), prompt + SPARE, mixing.headWidth());
+            slots.add(manager.zeros(shape, type));
         }
         return slots.get(layer);
     }

@@ -16,14 +16,15 @@ final class Step {
     final Pass pass;
     final int[] lengths;
 
+    /** The length that picks among rotary spans. */
+    final long longest;
+
     /** One for each sequence, or null where there are no earlier tokens. */
     final List<KeyValueCache> caches;
 
     private final NDManager manager;
-    private final long longest;
     private final Map<Rotation, NDArray> spans = new IdentityHashMap<>(2);
 
-    /** {@code longest} is the length that picks among rotary spans. */
     Step(Pass pass, NDManager manager, int[] lengths, long longest, List<KeyValueCache> caches) {
         this.pass = pass;
         this.manager = manager;

@@ -6,11 +6,15 @@ import ai.djl.nn.Parameter;
 import ai.djl.nn.norm.Dropout;
 import ai.djl.training.ParameterStore;
 
-/** Applies parameters during one forward pass. */
+/**
+ * Applies parameters during one forward pass.
+ *
+ * @param store null to take the parameters' own arrays
+ */
 public record Pass(ParameterStore store, Device device, boolean training) {
 
     NDArray value(Parameter parameter) {
-        return store.getValue(parameter, device, training);
+        return store == null ? parameter.getArray() : store.getValue(parameter, device, training);
     }
 
     public boolean drops(double rate) {
