@@ -138,6 +138,28 @@ impl<T: Real> Left<'_, T> {
         }
     }
 
+    /// Fills a matrix from a row and a column on.
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    pub(super) fn copy(self, [top, start]: [usize; 2], mut target: crate::arrays::matrix::MatrixMut<T>) {
+        let (rows, end) = (top..top + target.rows(), start + target.columns());
+        assert!(rows.end <= self.rows() && end <= self.depth());
+        let Part { starts, pitch, first, len, .. } = match self {
+            Left::Plain(matrix) => return target.copy_from(matrix.block(rows, start..end)),
+            Left::Runs(part) => part,
+        };
+        for run in start / len..end.div_ceil(len) {
+            let own = start.max(run * len)..end.min((run + 1) * len);
+            for row in rows.clone() {
+                // SAFETY: a part's elements lie within each of its runs.
+                let values = unsafe {
+                    std::slice::from_raw_parts(starts[row / ROWS * pitch + run][row % ROWS].add(first), len)
+                };
+                target.row(row - top)[own.start - start..own.end - start]
+                    .copy_from_slice(&values[own.start - run * len..own.end - run * len]);
+            }
+        }
+    }
+
     /// Cuts the depth evenly into parts of whole runs, or of pieces of one, and gives that which starts at a column.
     #[inline(always)]
     pub(super) fn pass(self, start: usize, most_depth: usize) -> Self {

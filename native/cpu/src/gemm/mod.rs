@@ -2,7 +2,7 @@
 //!
 //! A task multiplies a block of rows by a few panels of columns. The right operand is packed into panels
 //! (once, for a weight or a constant); the left one is read in place. Each element is summed in the same order however the
-//! work is divided, so results do not depend on the number of threads or on the other rows.
+//! work is divided, so results do not depend on the number of threads.
 
 mod abreast;
 mod best;
@@ -159,6 +159,17 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
             let (left, right) = operands(index);
             (left.into(), Right::Plain(right))
         };
+        if dot::suits_thirds::<T>([rows, sizes.depth, columns]) {
+            // A few products take turns, and the threads share each.
+            let work = if count >= 4 * threads::count() { results.len().saturating_mul(sizes.depth) / 16 } else { 0 };
+            return threads::for_chunks(results, rows * columns, work, |start, results| {
+                let (left, right) = operands(start / (rows * columns));
+                if dot::in_thirds(left, right, &Epilogue::NONE, results)? {
+                    return Ok(());
+                }
+                multiply_batch(1, &|_| (left, right), &Epilogue::NONE, MatrixMut::new(results, columns))
+            });
+        }
         multiply_batch(count, &operands, &Epilogue::NONE, MatrixMut::new(results, columns))
     }))
 }
@@ -201,6 +212,16 @@ fn multiply<T: Real>(
     }
     let right = right.typed::<T>(|_| true)?;
     let right = Matrix::in_batch(right.view(), 0);
+    if dot::suits_thirds::<T>([rows, left.width(), columns])
+        && dot::in_thirds(
+            Matrix::in_batch(left.typed::<T>(|_| true)?.view(), 0).into(),
+            right.into(),
+            epilogue,
+            results,
+        )?
+    {
+        return Ok(());
+    }
     if !is_vector && rows >= ROWS_WORTH_PACKING && size <= MOST_PACKED {
         return multiply_packed(left, &Packed::new(Present::current(), right)?, epilogue, results);
     }
@@ -252,12 +273,21 @@ fn multiply_packed<T: Real>(
 ) -> Result<()> {
     let columns = results.len() / left.shape()[0];
     let left = left.typed::<T>(|layout| has_contiguous_rows(layout) || can_turn(layout, columns))?;
-    multiply_by_panels(
-        Matrix::in_batch(left.view(), 0).into(),
-        right,
-        epilogue,
-        MatrixMut::new(results, columns),
-    )
+    multiply_whole(Matrix::in_batch(left.view(), 0).into(), right, epilogue, MatrixMut::new(results, columns))
+}
+
+/// [`multiply_by_panels`] for a dense target, whose sizes do not follow from the number of threads.
+pub(crate) fn multiply_whole<T: Real>(
+    left: Left<T>,
+    right: &Packed<T>,
+    epilogue: &Epilogue<T>,
+    mut target: MatrixMut<T>,
+) -> Result<()> {
+    threads::streaming(left.rows(), right.cells().bytes);
+    if dot::in_thirds(left, Right::Packed(right, 0), epilogue, target.values())? {
+        return Ok(());
+    }
+    multiply_by_panels(left, right, epilogue, target)
 }
 
 pub(crate) fn multiply_by_panels<T: Real>(
@@ -266,7 +296,6 @@ pub(crate) fn multiply_by_panels<T: Real>(
     epilogue: &Epilogue<T>,
     target: MatrixMut<T>,
 ) -> Result<()> {
-    threads::streaming(left.rows(), right.cells().bytes);
     multiply_batch(1, &|_| (left, Right::Packed(right, 0)), epilogue, target)
 }
 

@@ -14,6 +14,7 @@ mod gradients;
 mod imports;
 mod indexing;
 mod integers;
+mod large_products;
 mod layouts;
 mod low_precision;
 mod numerics;

@@ -5,7 +5,7 @@ mod halves;
 mod lines;
 mod stream;
 
-use super::{Epilogue, Right, has_contiguous_rows, multiply_batch, pack::fill_panel};
+use super::{Epilogue, Right, dot, has_contiguous_rows, multiply_batch, pack::fill_panel};
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::memory::Scratch;
 use crate::simd::isa::Present;
@@ -53,6 +53,9 @@ pub(super) fn multiply(
             let fill = |steps, columns, panel: &mut [f32], width| {
                 widen_panel((lines, transposed), [steps, columns], panel, width)
             };
+            if dot::in_thirds(input.into(), Right::Made(&fill, 0), epilogue, results)? {
+                return Ok(());
+            }
             multiply_batch(
                 1,
                 &|_| (input.into(), Right::Made(&fill, 0)),

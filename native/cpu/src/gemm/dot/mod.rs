@@ -6,9 +6,12 @@ mod ending;
 mod kernels;
 mod product;
 mod rows;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod thirds;
 mod words;
 
-use super::Epilogue;
+use super::{Epilogue, Left, Right};
+use crate::math::number::Real;
 use crate::{Output, View};
 use corten_base::{DType, Result};
 use ending::{Ending, Scaling};
@@ -45,4 +48,36 @@ pub(crate) fn multiply(
         (scales.map(|scales| Scaling { scales, totals: &weight.totals }), output.size() / left.count());
     let ending = Ending::new(scaling, epilogue, [DType::F32, output.dtype], output.bytes, columns);
     product::run(left, &weight.panels, &ending)
+}
+
+/// Whether a product of so many rows, terms and columns is quicker as three pieces of bfloat16. That changes its last bits,
+/// so the sizes must not follow from the number of threads.
+pub(crate) fn suits_thirds<T: Real>(_sizes: [usize; 3]) -> bool {
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    if T::DTYPE == DType::F32 {
+        return thirds::suits(_sizes);
+    }
+    false
+}
+
+/// `epilogue(left × right)` in that way. Returns false where it does not suit the sizes or the values.
+#[allow(unused_variables)]
+pub(crate) fn in_thirds<T: Real>(
+    left: Left<T>,
+    right: Right<T>,
+    epilogue: &Epilogue<T>,
+    results: &mut [T],
+) -> Result<bool> {
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    if suits_thirds::<T>([left.rows(), left.depth(), results.len() / left.rows()])
+        && !epilogue.accumulate
+        && !matches!(right, Right::Packed(packed, _) if packed.width() != ending::WIDEST)
+    {
+        // SAFETY: only float32 suits, so the types are the same.
+        let (left, right, epilogue) = unsafe {
+            *std::ptr::from_ref(&(left, right, epilogue)).cast::<(Left<f32>, Right<f32>, &Epilogue<f32>)>()
+        };
+        return thirds::multiply(left, right, epilogue, bytemuck::cast_slice_mut(results));
+    }
+    Ok(false)
 }

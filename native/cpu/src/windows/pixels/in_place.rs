@@ -2,7 +2,8 @@
 
 use super::{Problem, Sizes, line_start, packed_groups, stops_of};
 use crate::arrays::matrix::MatrixMut;
-use crate::gemm::{Epilogue, Runs, is_thin, multiply_by_panels, multiply_thin};
+use crate::gemm::dot::suits_thirds;
+use crate::gemm::{Epilogue, Runs, is_thin, multiply_by_panels, multiply_thin, multiply_whole};
 use crate::math::number::Real;
 use crate::memory::{Form, Scratch};
 use crate::{Output, View, threads};
@@ -18,6 +19,9 @@ const MANY_CHANNELS: usize = 16;
 /// The pixels of a task, or a few times as many where each is little work.
 const CHUNK: usize = 192;
 const LITTLE_WORK: usize = 4096;
+
+/// The most pixels of a product whose bits may depend on its size, and which threads can still share.
+const LONG_CHUNK: usize = 4096;
 
 /// Writes some pixels of the result.
 type Product<'a, T> = &'a (dyn Fn(Range<usize>, &Runs<T>) -> Result<()> + Sync);
@@ -86,6 +90,22 @@ pub(super) fn convolve<T: Real>(
         return Ok(true);
     }
     let packed = packed_groups::<T>(problem, weight)?;
+    if groups == 1 && suits_thirds::<T>([pixels, problem.depth(), filters]) {
+        let chunk = pixels.div_ceil(pixels.div_ceil(LONG_CHUNK));
+        let work = if pixels / chunk >= 4 * threads::count() { problem.work() } else { 0 };
+        threads::for_each(pixels.div_ceil(chunk), work, |index| {
+            let own = index * chunk..pixels.min((index + 1) * chunk);
+            // SAFETY: each task has its own pixels.
+            let target = unsafe { results.share_block(own.clone(), 0..filters) };
+            multiply_whole(
+                source.runs(&zeros, own.clone())?.part(0..len),
+                &packed[0],
+                &epilogue.at(own.start, 0),
+                target,
+            )
+        })?;
+        return Ok(true);
+    }
     // With few chunks the threads share the groups of one, or else its product.
     let chunk = match pixels / (4 * CHUNK * threads::count()) {
         0 => pixels,

@@ -11,7 +11,7 @@ use super::convolution::Problem;
 use super::winograd::{self, Weight};
 use super::{FEWEST_CHANNELS, Sizes, copy_run, line_start, share, stops_of, turned, vector_starts};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
-use crate::gemm::{Epilogue, Features, Packed, multiply_by_panels};
+use crate::gemm::{Epilogue, Features, Packed, multiply_by_panels, multiply_whole};
 use crate::math::number::Real;
 use crate::memory::{Derived, Form, Scratch};
 use crate::simd::Simd;
@@ -126,7 +126,8 @@ fn multiply<T: Real>(
         if problem.is_pointwise() {
             let left = Matrix::row_major(input, pixels, groups * channels);
             let left = left.block(own, group * channels..(group + 1) * channels);
-            return multiply_by_panels(left.into(), &packed[group], &epilogue, target);
+            let product = if groups == 1 { multiply_whole } else { multiply_by_panels };
+            return product(left.into(), &packed[group], &epilogue, target);
         }
         let pitch = odd_pitch::<T>(depth);
         let mut rows = Scratch::<T>::new(own.len().saturating_mul(pitch))?;
