@@ -52,6 +52,12 @@ impl<T: Real> Packed<T> {
         })
     }
 
+    /// The panels of an `(out, in)` weight.
+    pub fn of_weight(weight: View) -> Result<Arc<Packed<T>>> {
+        let turned = weight.layout.select([1, 0]);
+        Ok(Packed::kept(weight.with(&turned), Keep::AtOnce)?.expect("a weight's form is always made"))
+    }
+
     pub(super) fn cells(&self) -> Cells<'_> {
         Cells { bytes: cast_slice(&self.values), size: size_of::<T>(), depth: self.depth, width: self.width }
     }

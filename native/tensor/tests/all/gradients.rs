@@ -109,6 +109,11 @@ fn a_large_recurrent_weight_is_shared_by_the_threads() {
 }
 
 #[test]
+fn a_large_batch_has_one_kernel_however_the_threads_cut_it() {
+    check_recurrent(Cell::Gru, [1, 128, 192], DType::F32, false);
+}
+
+#[test]
 fn the_gradient_of_a_wide_weight_is_shared_by_rows() {
     let arguments = [random(1, &[520, 20], DType::F32), random(2, &[600, 20], DType::F32)];
     check(&|all| Ok(vec![ops::linear(&all[0], &all[1], Epilogue::default())?]), &arguments);

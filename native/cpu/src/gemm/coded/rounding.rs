@@ -24,6 +24,7 @@ pub(super) enum Rounding {
     /// Bytes, and then bytes of what those leave over.
     TwoPlanes,
     /// Words of 16 bits: those at even places, and then those at odd ones.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     Words,
     /// The same words as two signed bytes: the 256s, and then the units.
     Digits,

@@ -2,6 +2,7 @@
 
 mod gradients;
 
+use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::reader::Reader;
 use crate::elementwise::unary_kernel;
 use crate::math::number::Real;
@@ -27,11 +28,15 @@ struct Split {
     pieces: usize,
 }
 
+fn fits<T>(size: usize, width: usize) -> bool {
+    width * size * size_of::<T>() <= caches().second
+}
+
 impl Split {
     fn of<T>(sizes @ [_, batch, size]: [usize; 3], width: usize) -> Split {
         /// Fewer would leave a product waiting for the weight.
         const FEWEST_ROWS: usize = 6;
-        let (fits, pieces) = (width * size * size_of::<T>() <= caches().second, batch / FEWEST_ROWS);
+        let (fits, pieces) = (fits::<T>(size, width), batch / FEWEST_ROWS);
         let is_enough = 2 * pieces >= threads::count();
         Split { sizes, width, pieces: if fits && is_enough { pieces.min(threads::count()) } else { 1 } }
     }
@@ -65,8 +70,8 @@ fn run<T: Real>(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result
     let ([hidden, kept, memory], bias) =
         ([hidden.values(), kept.values(), memory].map(Shared::new), bias.values());
     let product = LinearOp { scales: false, epilogue: Default::default(), dtype: T::DTYPE };
-    // Panels spare a single row the sum across the lanes of each gate.
-    let panels = gemm::PackedWeight::of(&product, T::DTYPE, inputs[1])?;
+    // The pieces follow from the number of threads, so their kernel must not follow from their rows.
+    let panels = fits::<T>(size, width).then(|| gemm::Packed::<T>::of_weight(inputs[1])).transpose()?;
     let split = Split::of::<T>([steps, batch, size], width);
     split.for_pieces(&|own| {
         let (mut reader, mut mixed) =
@@ -74,10 +79,21 @@ fn run<T: Real>(gates: Gates, inputs: &[View], outputs: &mut [Output]) -> Result
         let (layout, shape) = (Layout::row_major(&[own.len(), size]), [own.len(), width]);
         let mut previous = &initial.values()[own.start * size..own.end * size];
         for place in (own.start..steps * batch).step_by(batch) {
-            let (state, products) = (View::of(previous, &layout), &mut Output::of(&mut mixed, &shape));
             match &panels {
-                Some(panels) => panels.linear(&product, state, &[], products)?,
-                None => gemm::linear(&product, &[state, inputs[1]], products)?,
+                Some(panels) => {
+                    let state = Matrix::row_major(previous, own.len(), size).into();
+                    gemm::multiply_by_panels(
+                        state,
+                        panels,
+                        &gemm::Epilogue::NONE,
+                        MatrixMut::new(&mut mixed, width),
+                    )?
+                }
+                None => gemm::linear(
+                    &product,
+                    &[View::of(previous, &layout), inputs[1]],
+                    &mut Output::of(&mut mixed, &shape),
+                )?,
             }
             let (given, mixed): (&[T], _) =
                 (reader.read(place * width, own.len() * width)?, Shared::new(&mut mixed));
