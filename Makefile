@@ -145,10 +145,14 @@ $(SHIM): $(CXX_SOURCES) $(wildcard native/cuda/src/*.rs)
 	ln -s libcuda.so target/cuda/shim/libnvrtc.so
 	ln -s libcuda.so target/cuda/shim/libcublasLt.so
 
-gpu-bundle:
+gpu-bundle: $(PYTHON)
 	rm -rf target/gpu-bundle
 	$(GRADLE) --quiet gpuBundle
 	strip --strip-unneeded target/gpu-bundle/runtime/lib/server/libjvm.so
+	echo $(or $(SEED),$$(($$(date +%s) % 1000000))) > target/gpu-bundle/seed
+	$(PYTHON) -m java.benchmarks.compare.sweep.gpu write $$(cat target/gpu-bundle/seed)
+	javac -cp 'target/gpu-bundle/lib/*' -d java/benchmarks/build/sweep/classes java/benchmarks/build/sweep/Cases.java
+	jar cf target/gpu-bundle/lib/cases.jar -C java/benchmarks/build/sweep/classes .
 	@du -sm target/gpu-bundle | awk '{ print $$2 " has " $$1 " MiB."; exit $$1 >= 56 }'
 
 test-checkpoints:

@@ -11,13 +11,15 @@ import time
 from collections.abc import Callable
 
 import torch
+from compare.peers.networks import mobile_net_v2, res_net_18
 from torch.nn import functional
 
 IS_TRIAL = os.environ.get("TRIAL") == "1"
 DEVICE = "cpu" if IS_TRIAL else "cuda"
-SIDE, LARGE, BATCH, TOKENS = (32, 1 << 10, 1, 2) if IS_TRIAL else (8192, 1 << 27, 32, 128)
+SIZES = (32, 1 << 10, 2, 2, 8) if IS_TRIAL else (8192, 1 << 27, 32, 128, 224)
+SIDE, LARGE, BATCH, TOKENS, IMAGE = SIZES
 ROUNDS = 5
-WARM_UP_SECONDS = 1
+WARM_UP_SECONDS = 0.3
 
 Work = Callable[[], object]
 
@@ -44,14 +46,53 @@ def chain(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return torch.maximum(0.5 * (((x * y + 1).tanh() * x - y).square() + 0.5).sqrt(), y)
 
 
-def encoder() -> Work:
-    """Of MiniLM's size, on PyTorch's own fused path for inference."""
-    layer = torch.nn.TransformerEncoderLayer(384, 12, 1536, activation="gelu", batch_first=True)
-    model = torch.nn.Sequential(
-        torch.nn.Embedding(30522, 384), torch.nn.LayerNorm(384), torch.nn.TransformerEncoder(layer, 6)
-    )
-    model, ids = model.to(DEVICE).eval(), torch.randint(30522, (BATCH, TOKENS), device=DEVICE)
-    return lambda: model(ids)
+class Encoder(torch.nn.Sequential):
+    """Of MiniLM's size. In inference it takes PyTorch's own fused path."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        layer = torch.nn.TransformerEncoderLayer(384, 12, 1536, activation="gelu", batch_first=True)
+        self.extend([torch.nn.Embedding(30522, 384), torch.nn.LayerNorm(384)])
+        self.append(torch.nn.TransformerEncoder(layer, 6))
+
+
+class FirstToken(torch.nn.Linear):
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        return super().forward(states[:, 0])
+
+
+def forward(model: torch.nn.Module, inputs: torch.Tensor) -> Work:
+    model.to(DEVICE).eval()
+    return lambda: model(inputs)
+
+
+@torch.inference_mode(False)
+def training(make: Callable[[], torch.nn.Module], given: torch.Tensor) -> Work:
+    model, inputs, labels = make().to(DEVICE), given.clone(), torch.randint(10, (BATCH,), device=DEVICE)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def step() -> None:
+        optimizer.zero_grad()
+        functional.cross_entropy(model(inputs), labels).backward()
+        optimizer.step()
+
+    return step
+
+
+def networks() -> dict[str, tuple[Work, int]]:
+    ids = torch.randint(30522, (BATCH, TOKENS), device=DEVICE)
+    images = torch.rand(BATCH, 3, IMAGE, IMAGE, device=DEVICE)
+    cases = {
+        "encoder": forward(Encoder(), ids),
+        "encoder on one query": forward(Encoder(), ids[:1, :16]),
+        "bfloat16 encoder": forward(Encoder().bfloat16(), ids),
+        "training the encoder": training(lambda: Encoder().append(FirstToken(384, 10)), ids),
+    }
+    for name, make in {"ResNet-18": res_net_18, "MobileNetV2": mobile_net_v2}.items():
+        cases |= {name: forward(make(), images), f"training {name}": training(make, images)}
+    return {name: (work, 0) for name, work in cases.items()}
 
 
 def convolution(channels: int, filters: int, size: int, stride: int, groups: int, side: int) -> Work:
@@ -93,8 +134,8 @@ def layers(x: torch.Tensor) -> dict[str, tuple[Work, int]]:
 
 @torch.inference_mode()
 def main() -> None:
-    command = [*sys.argv[1:], "dev.corten.benchmarks.GpuTimer", *map(str, (SIDE, LARGE, BATCH, TOKENS))]
-    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    command = [*sys.argv[1:], "dev.corten.benchmarks.GpuTimer", *map(str, SIZES)]
+    timer = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     matrix = torch.rand(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16)
     x, y = torch.rand(LARGE, device=DEVICE), torch.rand(LARGE, device=DEVICE)
     small, middling = x[:16], [x[: LARGE // 32], y[: LARGE // 32]]
@@ -108,17 +149,18 @@ def main() -> None:
         "large sum": (x.sum, 1),
         "small add": (lambda: small + small, 0),
         "compiled chain": (lambda: chain(*middling), 0),
-        "encoder": (encoder(), 0),
+        **networks(),
         **layers(x),
     }
     per_array = seconds(lambda: y.copy_(x), 20) / 2
     print(f"{'A trial' if IS_TRIAL else torch.cuda.get_device_name()}, PyTorch {torch.__version__}.\n")
     print("| Case | Corten, µs | PyTorch, µs | Speed-up | Of copy bandwidth |\n" + "|---" * 5 + "|")
-    for name, calls, own in (line.split("\t") for line in lines):
+    for name, calls, own in (line.split("\t") for line in timer.stdout.splitlines()):
         (work, arrays), ours = cases[name], float(own)
         theirs = seconds(work, int(calls))
         share = f"{arrays * per_array / ours:.0%}" if arrays else ""
         print(f"| {name} | {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f}× | {share} |")
+    timer.check_returncode()
 
 
 main()

@@ -4,125 +4,44 @@
 `ISA=avx2` holds all sides to AVX2.
 """
 
-import math
 import os
 import random
-import re
-import statistics
 import sys
-from dataclasses import dataclass
 
-import numpy as np
-from safetensors.numpy import save_file
-
-from .. import report
 from ..measure import BUILD
-from ..sides import AVX2, Entrant, Side
+from ..sides import AVX2, Side
 from . import axes, elements, java, layers  # noqa: F401 (three of them fill the table)
-from .table import Case, cases
-
-ROUNDS, ROUND_SECONDS = 3, 0.01
-JIT_SECONDS = 0.04
-SHOWN = 40
-
-
-@dataclass
-class Outcome:
-    case: Case
-    corten: float
-    peer: str
-    theirs: float
-
-    @property
-    def speed_up(self) -> float:
-        return self.theirs / self.corten
-
-    def __str__(self) -> str:
-        times = report.duration(self.corten), f"{report.duration(self.theirs)}, {self.peer}"
-        return report.row(
-            [f"{self.speed_up:.2f}×", f"{self.case.family}: {self.case.name}", *times, str(self.case)]
-        )
-
-
-def agree(case: Case, ours: list[float], theirs: list[float]) -> bool:
-    is_coarse = (
-        any(each.dtype.endswith("float16") for each in case.call.operands) or "float16" in case.call.torch
-    )
-    tolerance = (0.1 if is_coarse else 0.01) * max(
-        (abs(each) for each in theirs if math.isfinite(each)), default=0
-    )
-    pairs = zip(ours, theirs, strict=False)
-    differing = sum(not np.isclose(a, b, rtol=0, atol=tolerance, equal_nan=True) for a, b in pairs)
-    return differing <= len(ours) // 8
-
-
-def race(case: Case, ours: Entrant, peers: list[Entrant]) -> Outcome:
-    ours.warm_up(JIT_SECONDS, ROUND_SECONDS)
-    firsts = [peer.warm_up(ROUND_SECONDS, ROUND_SECONDS) for peer in peers]
-    peers = [peer for peer, seconds in zip(peers, firsts, strict=True) if seconds < 2 * min(firsts)]
-    rounds = [[each.time() for each in (ours, *peers)] for _ in range(ROUNDS)]
-    corten, *times = (statistics.median(own) for own in zip(*rounds, strict=True))
-    return Outcome(case, corten, peers[times.index(min(times))].side.name, min(times))
-
-
-def summary(name: str, outcomes: list[Outcome]) -> str:
-    ratios = [outcome.speed_up for outcome in outcomes]
-    figures = (f"{figure:.2f}×" for figure in (statistics.geometric_mean(ratios), min(ratios)))
-    return report.row([name, str(len(ratios)), *figures, str(sum(ratio < 1 for ratio in ratios))])
-
-
-def tables(outcomes: list[Outcome]) -> str:
-    groups = [{each.case.family for each in outcomes}, {each.case.size for each in outcomes}]
-    members = {
-        name: [each for each in outcomes if name in (each.case.family, each.case.size)]
-        for group in groups
-        for name in sorted(group)
-    }
-    members |= {"backward": [each for each in outcomes if each.case.is_backward], "**All**": outcomes}
-    head = report.head("Family", "Cases", "Geometric mean", "Least", "Slower")
-    return "\n".join([head, *(summary(name, own) for name, own in members.items() if own)])
+from .racing import faults_of, publish, race
+from .table import cases
 
 
 def main() -> None:
     seed = int(os.environ.get("SEED") or random.randrange(10**6))
-    pattern, variables = os.environ.get("CASES", ""), AVX2 if os.environ.get("ISA") == "avx2" else {}
-    chosen = [
-        case for case in cases(seed) if re.search(pattern, f"{case.family}: {case.name} {case.size}", re.I)
-    ]
-    corten = Side(
-        "Corten", [*sys.argv[1:], "-cp", f"{BUILD}/lib/*", str(java.write_program(chosen))], variables
-    )
+    variables = AVX2 if os.environ.get("ISA") == "avx2" else {}
+    chosen = [case for case in cases(seed, ("tiny", "cached", "large")) if case.is_wanted]
+    program, file = java.write_program(chosen), java.FOLDER / "operands.safetensors"
+    corten = Side("Corten", [*sys.argv[1:], "-cp", f"{BUILD}/lib/*", str(program), str(file)], variables)
     peers = [
-        Side(name, [sys.executable, "-m", f"{__package__}.peer", name, str(seed)], variables)
+        Side(
+            name, [sys.executable, "-m", f"{__package__}.peer", name, str(seed), str(file), "cpu"], variables
+        )
         for name in ("PyTorch", "NumPy")
     ]
     outcomes, faults = [], []
     try:
         for number, case in enumerate(chosen):
-            rng = np.random.default_rng([seed, number])
-            save_file(
-                {str(at): each.stored(rng) for at, each in enumerate(case.call.operands)}, java.OPERANDS
-            )
+            case.store_operands([seed, number], file)
             ours = corten.prepare(java.task(number, case))
             theirs = [entrant for peer in peers if (entrant := peer.prepare(f"{case.name} {case.size}"))]
-            if (
-                case.call.is_checked
-                and theirs
-                and not any(agree(case, ours.samples, each.samples) for each in theirs)
-            ):
-                faults.append(f"The results differ: {case}")
+            faults += faults_of(case, ours, theirs)
             outcomes += [race(case, ours, theirs)] if theirs else []
             for side in (corten, *peers):
                 side.clear()
     finally:
         for side in (corten, *peers):
             side.process.kill()
-    outcomes.sort(key=lambda outcome: outcome.speed_up)
-    rows = [report.head("Speed-up", "Operation", "Corten", "Best peer", "Case"), *map(str, outcomes)]
-    ending = f"\n{tables(outcomes)}\n\n{corten.description}, on seed {seed}."
-    (java.FOLDER / "report.md").write_text("\n".join([*rows, ending, ""]), encoding="utf-8")
-    print(*rows[: 1 + SHOWN], ending, f"Every case is in {java.FOLDER / 'report.md'}.", *faults, sep="\n")
-    sys.exit(bool(faults))
+    publish(outcomes, f"{corten.description}, on seed {seed}.", java.FOLDER / "report.md")
+    sys.exit("\n".join(faults) or None)
 
 
 main()

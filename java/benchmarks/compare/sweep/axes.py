@@ -217,6 +217,5 @@ def arange(draw: Draw) -> Call:
         f"Ops.arange(a.getManager(), 0, {draw.count}, 1, a.getDataType())",
         draw.array([*WIDE, *INTEGERS], [1]),
     )
-    return Call(
-        java, *(f"{peer}.arange({draw.count}, dtype=a.dtype)" for peer in ("torch", "np")), [a], False
-    )
+    peers = (f"{peer}.arange({draw.count}, dtype=a.dtype, device=a.device)" for peer in ("torch", "np"))
+    return Call(java, *peers, [a], False)

@@ -10,8 +10,13 @@ import numpy as np
 
 T = TypeVar("T")
 
-# The range of elements that each size class stands for.
-SIZES = {"tiny": (8, 256), "cached": (16_000, 200_000), "large": (1_000_000, 4_000_000)}
+# The range of elements that each size class stands for. The last is for GPUs.
+SIZES = {
+    "tiny": (8, 256),
+    "cached": (16_000, 200_000),
+    "large": (1_000_000, 4_000_000),
+    "huge": (5_000_000, 20_000_000),
+}
 
 WIDE = ["float32"] * 5 + ["float64"] * 2
 FLOATS = [*WIDE, *WIDE, "float16", "bfloat16", "bfloat16"]
@@ -77,7 +82,10 @@ class Draw(random.Random):
         return round(math.exp(self.uniform(math.log(low), math.log(max(low, high)))))
 
     def by_size(self, tiny: T, cached: T, large: T) -> T:
-        return {"tiny": tiny, "cached": cached, "large": large}[self.size]
+        return {"tiny": tiny, "cached": cached, "large": large, "huge": large}[self.size]
+
+    def on_gpu(self, own: T, usual: T) -> T:
+        return own if self.size == "huge" else usual
 
     def width(self, low: float, high: float) -> int:
         """Half of all widths are multiples of 16, as those of layers are."""

@@ -6,7 +6,6 @@ from ..measure import BUILD
 from .table import Case
 
 FOLDER = BUILD / "sweep"
-OPERANDS = FOLDER / "operands.safetensors"
 
 PACKAGES = (
     "ai.djl.modality.cv ai.djl.modality.cv.util ai.djl.ndarray ai.djl.ndarray.index ai.djl.ndarray.types "
@@ -16,11 +15,10 @@ PACKAGES = (
 
 
 def write_program(cases: list[Case]) -> Path:
+    """Its argument is the file of the operands."""
     imports = "".join(f"import {package}.*;\n" for package in PACKAGES.split())
     rows = "".join(f"timer.add((a, b, c, d, e, f) -> {case.call.java});\n" for case in cases)
-    main = (
-        f'var timer = new SweepTimer(java.nio.file.Path.of("{OPERANDS.as_posix()}"));\n{rows}timer.serve();\n'
-    )
+    main = f"var timer = new SweepTimer(java.nio.file.Path.of(x[0]));\n{rows}timer.serve();\n"
     FOLDER.mkdir(parents=True, exist_ok=True)
     source = FOLDER / "Cases.java"
     source.write_text(

@@ -21,11 +21,11 @@ def product(name: str, sizes: Callable[[Draw], Sequence[int]], dtypes: Sequence[
 
 
 def side(draw: Draw) -> int:
-    return draw.width(*draw.by_size((2, 16), (48, 300), (400, 1100)))
+    return draw.width(*draw.by_size((2, 16), (48, 300), (400, 1100))) * draw.on_gpu(2, 1)
 
 
 def long_side(draw: Draw) -> int:
-    return draw.width(*draw.by_size((4, 32), (128, 500), (1000, 3000)))
+    return draw.width(*draw.by_size((4, 32), (128, 500), (1000, 3000))) * draw.on_gpu(2, 1)
 
 
 def many_small(draw: Draw) -> list[int]:
@@ -79,10 +79,12 @@ def einsum(draw: Draw) -> Call:
 @row("products")
 def attention(draw: Draw) -> Call:
     tokens, is_causal = draw.width(*draw.by_size((2, 8), (16, 128), (200, 600))), draw.random() < 0.5
-    shape = (draw.between(1, 3), draw.between(2, 12), tokens, draw.choice([32, 64]))
+    shape = (draw.between(1, draw.on_gpu(32, 3)), draw.between(2, 12), tokens, draw.choice([32, 64]))
     java = f"Ops.attention(a, b, c, AttentionOptions.DEFAULT{'.withCausal(true)' * is_causal})"
     torch = f"F.scaled_dot_product_attention(a, b, c, is_causal={is_causal})"
-    return Call(java, torch, "", [Operand("float32", shape)] * 3)
+    return Call(
+        java, torch, "", [Operand(draw.on_gpu(draw.choice(["float32", "bfloat16"]), "float32"), shape)] * 3
+    )
 
 
 def convolution(name: str, sizes: Sequence[int], strides: Sequence[int] = (1,), **how: int) -> None:
@@ -97,7 +99,8 @@ def convolution(name: str, sizes: Sequence[int], strides: Sequence[int] = (1,), 
         plane = [[math.prod(plane)], plane, [round(math.prod(plane) ** (1 / 3)) + 1] * 3][axes - 1]
         filters = channels if group else draw.width(*draw.by_size((2, 8), (8, 96), (24, 192)))
         groups, padding = channels // group if group else 1, size // 2 * dilation
-        a = Operand(draw.choice(["float32"] * 8 + ["float64"]), (batch, channels, *plane))
+        dtypes = ["float32"] * 8 + draw.on_gpu(["bfloat16"] * 4, ["float64"])
+        a = Operand(draw.choice(dtypes), (batch, channels, *plane))
         weight = Operand(a.dtype, (filters, channels // groups, *[size] * axes))
         options = (
             f"withStride({stride}).withPadding({padding}).withKernelDilation({dilation}).withGroups({groups})"

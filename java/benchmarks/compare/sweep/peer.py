@@ -1,6 +1,10 @@
-"""A peer's side. The arguments are its name and the seed, and a task is a case's name and size."""
+"""A peer's side. The arguments are its name, the seed, the operands' file and the device.
+
+A task is a case's name and size.
+"""
 
 import sys
+import timeit
 import warnings
 from typing import Any
 
@@ -9,10 +13,9 @@ from safetensors.numpy import load_file
 
 from ..peers.serve import THREADS, Task, serve_tasks
 from . import axes, elements, layers  # noqa: F401 (they fill the table)
-from .java import OPERANDS
 from .table import Case
 
-PEER, SEED = sys.argv[1], int(sys.argv[2])
+PEER, SEED, OPERANDS, DEVICE = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4]
 
 
 def stored(case: Case) -> list[np.ndarray]:
@@ -43,8 +46,10 @@ def in_torch(case: Case) -> Task | None:
     import torch
 
     torch.set_num_threads(THREADS)
+    # By default its convolutions round float32 to TF32.
+    torch.backends.cudnn.allow_tf32 = False
     arrays = [
-        torch.tensor(x).to(getattr(torch, each.dtype)).permute(each.order)
+        torch.tensor(x).to(DEVICE, getattr(torch, each.dtype)).permute(each.order)
         for x, each in zip(stored(case), case.call.operands, strict=True)
     ]
     names: dict[str, Any] = {"torch": torch, "F": torch.nn.functional} | dict(
@@ -59,7 +64,16 @@ def in_torch(case: Case) -> Task | None:
         names["wanted"] = [x.requires_grad_() for x in arrays[:3] if x.is_floating_point()]
         names["g"] = result if result.is_complex() else result.abs()
         expression = f"torch.autograd.grad({expression}, wanted, g)[0]"
-    return Task(expression, names, lambda result: result.detach().real.double()) if case.call.torch else None
+    if not case.call.torch:
+        return None
+    timer = timeit.Timer(expression, globals=names)
+    wait = torch.cuda.synchronize if DEVICE == "cuda" else lambda: None
+    return Task(
+        expression,
+        names,
+        lambda result: result.detach().real.double().cpu(),
+        lambda calls: timer.timeit(calls) + timeit.timeit(wait, number=1),
+    )
 
 
 warnings.simplefilter("ignore")

@@ -1,5 +1,6 @@
 package dev.corten.benchmarks;
 
+import ai.djl.Device;
 import ai.djl.MalformedModelException;
 import ai.djl.engine.Engine;
 import ai.djl.ndarray.NDManager;
@@ -43,6 +44,7 @@ final class Commands {
                 case "run" ->
                         System.out.println(
                                 seconds(
+                                        manager.getDevice(),
                                         tasks.get(Integer.parseInt(words.get(1))),
                                         Integer.parseInt(words.get(2))));
                 default -> {
@@ -63,9 +65,12 @@ final class Commands {
                 .formatted(Corten.instructionSet(), Runtime.version().feature());
     }
 
-    private static double seconds(Task task, int calls) {
+    private static double seconds(Device device, Task task, int calls) {
         long start = System.nanoTime();
         task.repeat().accept(calls);
+        if (device.isGpu()) {
+            Corten.synchronize();
+        }
         return (System.nanoTime() - start) / 1e9;
     }
 }

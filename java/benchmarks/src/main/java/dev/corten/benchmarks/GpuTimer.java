@@ -8,42 +8,36 @@ import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Block;
 import ai.djl.training.ParameterStore;
-import ai.djl.util.Utils;
 
-import dev.corten.ArrayFiles;
 import dev.corten.AttentionOptions;
 import dev.corten.ConvolutionOptions;
 import dev.corten.Corten;
 import dev.corten.Ops;
+import dev.corten.models.Precision;
 
 import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.Arrays;
-import java.util.List;
 import java.util.function.IntConsumer;
 import java.util.function.Supplier;
 
 /**
  * Corten's side of the GPU bundle's race.py. The arguments are a matrix's side, a large vector's
- * length, and the encoder's batch and tokens.
+ * length, the batch, the encoder's tokens and the side of an image. The profiles of networks go to
+ * the standard error.
  */
 public final class GpuTimer {
 
     private static final int ROUNDS = 5;
-    private static final double WARM_UP_SECONDS = 1;
-    private static final int WIDTH = 384;
-    private static final int INNER = 1536;
-    private static final int WORDS = 30_522;
-    private static final int LAYERS = 6;
+    private static final double WARM_UP_SECONDS = 0.3;
+    private static final double NETWORK_WARM_UP_SECONDS = 2;
 
     private GpuTimer() {}
 
     public static void main(String[] args) throws IOException, MalformedModelException {
         long[] sizes = Arrays.stream(args).mapToLong(Long::parseLong).toArray();
-        try (NDManager manager = NDManager.newBaseManager(Device.gpu());
-                Model encoder = randomEncoder()) {
+        try (NDManager manager = NDManager.newBaseManager(Device.gpu())) {
             NDArray matrix =
                     manager.randomUniform(0, 1, new Shape(sizes[0], sizes[0]), DataType.BFLOAT16);
             NDArray x = manager.randomUniform(0, 1, new Shape(sizes[1]));
@@ -56,15 +50,9 @@ public final class GpuTimer {
             time("small add", 20_000, () -> small.add(small));
             NDList middling = new NDList(x.get(":{}", sizes[1] / 32), y.get(":{}", sizes[1] / 32));
             time("compiled chain", 200, TransformTasks.compiledChain(middling).repeat());
-            NDList ids =
-                    new NDList(
-                            manager.randomInteger(
-                                    0, WORDS, new Shape(sizes[2], sizes[3]), DataType.INT64));
-            ParameterStore store = new ParameterStore(manager, false);
-            time(
-                    "encoder",
-                    (int) sizes[2],
-                    () -> encoder.getBlock().forward(store, ids, false).head());
+            timeEncoders(manager, sizes[2], sizes[3]);
+            timeNetwork(manager, sizes[2], sizes[4], "ResNet-18", Networks.resNet18());
+            timeNetwork(manager, sizes[2], sizes[4], "MobileNetV2", Networks.mobileNetV2());
             timeLayers(manager, sizes[0], x);
             timeConvolution(manager, sizes[2], "3x3 convolution", 64, 64, 3, 1, 1, 57);
             timeConvolution(manager, sizes[2], "deep 3x3 convolution", 256, 256, 3, 1, 1, 14);
@@ -73,6 +61,55 @@ public final class GpuTimer {
             timeConvolution(manager, sizes[2], "grouped convolution", 256, 256, 3, 1, 32, 28);
             timeConvolution(manager, sizes[2], "depthwise convolution", 144, 144, 3, 1, 144, 56);
         }
+    }
+
+    private static void timeEncoders(NDManager manager, long batch, long tokens)
+            throws IOException, MalformedModelException {
+        NDArray ids =
+                manager.randomInteger(
+                        0, RandomEncoder.WORDS, new Shape(batch, tokens), DataType.INT64);
+        try (Model encoder = RandomEncoder.load(Precision.FLOAT32);
+                Model narrow = RandomEncoder.load(Precision.BFLOAT16)) {
+            timeForward("encoder", encoder.getBlock(), ids);
+            timeForward("encoder on one query", encoder.getBlock(), ids.get(":1, :16").duplicate());
+            timeForward("bfloat16 encoder", narrow.getBlock(), ids);
+            timeTraining("training the encoder", Networks.classifier(encoder.getBlock()), ids);
+        }
+    }
+
+    private static void timeNetwork(
+            NDManager manager, long batch, long side, String name, Block block) {
+        NDArray images = manager.randomUniform(0, 1, new Shape(batch, 3, side, side));
+        timeTraining("training " + name, block, images);
+        timeForward(name, block, images);
+    }
+
+    private static void timeForward(String name, Block block, NDArray input) {
+        ParameterStore store = new ParameterStore(input.getManager(), false);
+        Runnable pass =
+                () -> {
+                    try (NDManager own = input.getManager().newSubManager()) {
+                        own.tempAttachAll(input);
+                        block.forward(store, new NDList(input), false);
+                    }
+                };
+        timeAndProfile(name, 20, Task.repeating(pass));
+    }
+
+    private static void timeTraining(String name, Block block, NDArray input) {
+        NDArray labels =
+                input.getManager().randomInteger(0, 10, new Shape(input.size(0)), DataType.INT64);
+        timeAndProfile(name, 5, ModelTasks.training(block, new NDList(input, labels)).repeat());
+    }
+
+    private static void timeAndProfile(String name, int calls, IntConsumer repeat) {
+        warmUp(NETWORK_WARM_UP_SECONDS, calls, repeat);
+        time(name, calls, repeat);
+        Corten.startProfile();
+        repeat.accept(1);
+        Corten.stopProfile();
+        System.err.println("The profile of " + name);
+        Corten.printProfile(System.err);
     }
 
     private static void timeLayers(NDManager manager, long side, NDArray x) {
@@ -123,12 +160,16 @@ public final class GpuTimer {
         time(name, calls, Task.repeating(() -> work.get().close()));
     }
 
-    /** The warm-up compiles the kernels, and Java's code. */
-    private static void time(String name, int calls, IntConsumer repeat) {
+    /** This compiles the kernels, and Java's code. */
+    private static void warmUp(double seconds, int calls, IntConsumer repeat) {
         repeat.accept(1);
-        for (double spent = 0; spent < WARM_UP_SECONDS; ) {
+        for (double spent = 0; spent < seconds; ) {
             spent += seconds(calls, repeat);
         }
+    }
+
+    private static void time(String name, int calls, IntConsumer repeat) {
+        warmUp(WARM_UP_SECONDS, calls, repeat);
         double[] seconds = new double[ROUNDS];
         Arrays.setAll(seconds, round -> seconds(calls, repeat) / calls);
         Arrays.sort(seconds);
@@ -140,53 +181,5 @@ public final class GpuTimer {
         repeat.accept(calls);
         Corten.synchronize();
         return (System.nanoTime() - start) / 1e9;
-    }
-
-    /** Of MiniLM's size. Its real weights would not fit the bundle. */
-    private static Model randomEncoder() throws IOException, MalformedModelException {
-        Path folder = Files.createTempDirectory("encoder");
-        try (NDManager host = NDManager.newBaseManager(Device.cpu())) {
-            NDList weights = new NDList();
-            weights.add(named(host, "embeddings.word_embeddings.weight", WORDS, WIDTH));
-            weights.add(named(host, "embeddings.position_embeddings.weight", 512, WIDTH));
-            weights.add(named(host, "embeddings.token_type_embeddings.weight", 2, WIDTH));
-            weights.addAll(layer(host, "embeddings.LayerNorm", WIDTH));
-            for (int number = 0; number < LAYERS; number++) {
-                String prefix = "encoder.layer." + number + '.';
-                for (String part :
-                        List.of("self.query", "self.key", "self.value", "output.dense")) {
-                    weights.addAll(layer(host, prefix + "attention." + part, WIDTH, WIDTH));
-                }
-                weights.addAll(layer(host, prefix + "attention.output.LayerNorm", WIDTH));
-                weights.addAll(layer(host, prefix + "intermediate.dense", INNER, WIDTH));
-                weights.addAll(layer(host, prefix + "output.dense", WIDTH, INNER));
-                weights.addAll(layer(host, prefix + "output.LayerNorm", WIDTH));
-            }
-            ArrayFiles.save(folder.resolve("model.safetensors"), weights);
-            Files.writeString(
-                    folder.resolve("config.json"),
-                    """
-                    {"model_type": "bert", "vocab_size": %d, "hidden_size": %d,
-                     "intermediate_size": %d, "num_hidden_layers": %d, "num_attention_heads": 12,
-                     "max_position_embeddings": 512, "type_vocab_size": 2, "hidden_act": "gelu"}
-                    """
-                            .formatted(WORDS, WIDTH, INNER, LAYERS));
-            Model model = Model.newInstance("encoder", Device.gpu());
-            model.load(folder);
-            return model;
-        } finally {
-            Utils.deleteQuietly(folder);
-        }
-    }
-
-    private static NDList layer(NDManager host, String name, long... sizes) {
-        return new NDList(
-                named(host, name + ".weight", sizes), named(host, name + ".bias", sizes[0]));
-    }
-
-    private static NDArray named(NDManager host, String name, long... sizes) {
-        NDArray array = host.randomUniform(-0.05f, 0.05f, new Shape(sizes));
-        array.setName(name);
-        return array;
     }
 }
