@@ -1,11 +1,14 @@
 """The arguments are the command that starts Java. `CASES` is a regular expression for "section: case"."""
 
+import itertools
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+
+import numpy as np
 
 from . import callers, cases, chat, report
 from .cases import Case
@@ -57,6 +60,13 @@ def compare_memory(field: Field) -> None:
     say(f"\n## Memory\n\nOn the MiniLM batch, the whole JVM peaks at {ours}, ONNX Runtime at {theirs}.")
 
 
+def set_inputs_apart(stem: str) -> None:
+    """The tests' file has the expected outputs too, which must not count towards a side's memory."""
+    with np.load(f"{stem}.npz") as arrays:
+        inputs = {key.split(" ", 2)[2]: arrays[key] for key in arrays if key.startswith("input")}
+    np.savez(f"{stem}.inputs.npz", **inputs)
+
+
 def compare_networks(field: Field) -> None:
     """`NETWORKS` may list others of those that the tests export."""
     names = os.environ["NETWORKS"].split(",") if "NETWORKS" in os.environ else cases.NETWORKS
@@ -64,6 +74,8 @@ def compare_networks(field: Field) -> None:
     if is_chosen("ONNX: ") or is_chosen("ONNX loading: ") or is_chosen("ONNX memory: "):
         exporter = [sys.executable, "-m", "tests.generate.graphs.networks"]
         subprocess.run([*exporter, cases.NETWORKS_FOLDER, "|".join(names)], check=True)
+        for name, run in itertools.product(names, (0, 1)):
+            set_inputs_apart(f"{cases.NETWORKS_FOLDER}/{name}.{run}")
     summarize(table(field, "ONNX", runs, report.BEST_PEER, report.with_best_peer))
     loads = [cases.loading(name) for name in names]
     summarize(table(field, "ONNX loading", loads, report.BEST_PEER, report.with_best_peer))

@@ -86,8 +86,8 @@ def one_operation(operation: str, operands: list[Operand]) -> Task:
 
 
 def network(name: str, run: str) -> Task:
-    with np.load(f"{name}.{run}.npz") as arrays:
-        inputs = {key.split(" ", 2)[2]: arrays[key] for key in arrays if key.startswith("input")}
+    with np.load(f"{name}.{run}.inputs.npz") as arrays:
+        inputs = dict(arrays)
     running = task(
         f"{name}.onnx", {key: x.astype(object) if x.dtype.kind == "U" else x for key, x in inputs.items()}
     )

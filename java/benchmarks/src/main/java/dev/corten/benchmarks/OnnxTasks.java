@@ -13,7 +13,7 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.function.Supplier;
 
-/** ONNX files with their inputs, as tests/generate/graphs/cases.py writes them. */
+/** ONNX files with their inputs, as compare/__main__.py sets them apart. */
 final class OnnxTasks {
 
     private OnnxTasks() {}
@@ -45,16 +45,8 @@ final class OnnxTasks {
 
     private static Supplier<NDList> load(NDManager manager, String name, String run)
             throws IOException, MalformedModelException {
-        NDList inputs = new NDList();
-        for (NDArray array :
-                ArrayFiles.load(manager, Path.of(name + '.' + run + ".npz")).arrays()) {
-            if (array.getName().startsWith("input")) {
-                array.setName(array.getName().split(" ", 3)[2]);
-                inputs.add(array);
-            } else {
-                array.close();
-            }
-        }
+        NDList inputs =
+                ArrayFiles.load(manager, Path.of(name + '.' + run + ".inputs.npz")).arrays();
         Model model = manager.getEngine().newModel("timed", manager.getDevice());
         manager.attachInternal(NDManager.nextUid(), model);
         model.load(Path.of(name + ".onnx"));

@@ -17,7 +17,6 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 
 /** Runs texts through a model in batches, which small calls from many threads share. */
@@ -67,15 +66,13 @@ public final class RowBatches {
 
     /** After a failure each runs alone, so that only the one who caused it gets it. */
     private List<Optional<List<float[]>>> runTogether(List<Call> calls) {
+        Map<RowTask<?>, List<Tokens>> texts = new HashMap<>();
+        for (Call call : calls) {
+            texts.computeIfAbsent(call.task, task -> new ArrayList<>()).addAll(call.texts);
+        }
         Map<RowTask<?>, Iterator<float[]>> rows = new HashMap<>();
         try {
-            calls.stream()
-                    .collect(
-                            Collectors.groupingBy(
-                                    Call::task,
-                                    Collectors.flatMapping(
-                                            call -> call.texts.stream(), Collectors.toList())))
-                    .forEach((task, texts) -> rows.put(task, runSorted(task, texts).iterator()));
+            texts.forEach((task, own) -> rows.put(task, runSorted(task, own).iterator()));
         } catch (RuntimeException e) {
             return calls.stream().map(call -> Optional.<List<float[]>>empty()).toList();
         }

@@ -12,7 +12,6 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.stream.IntStream;
-import java.util.stream.LongStream;
 
 /**
  * The real tokens of a padded batch, end to end.
@@ -45,24 +44,33 @@ record PackedTokens(
         long[] allIds = values[0];
         long[] mask = values[1];
         long[] allTypes = values[2];
-        long[] places =
-                LongStream.range(0, allIds.length)
-                        .filter(place -> mask == null || mask[(int) place] != 0)
-                        .toArray();
+        long[] places = realPlaces(allIds.length, mask);
         long[] allPositions = limits.number(allIds, shape.tail());
         int count = places.length;
         int[] lengths = new int[shape.dimension() == 1 ? 1 : (int) shape.head()];
         PackedTokens tokens =
                 new PackedTokens(
                         shape, new long[count], new long[count], new long[count], places, lengths);
+        int width = (int) shape.tail();
         for (int i = 0; i < count; i++) {
             int place = (int) places[i];
             tokens.ids[i] = limits.id(allIds[place]);
             tokens.types[i] = allTypes == null ? 0 : limits.type(allTypes[place]);
             tokens.positions[i] = limits.position(allPositions[place]);
-            lengths[(int) (place / shape.tail())]++;
+            lengths[place / width]++;
         }
         return tokens;
+    }
+
+    private static long[] realPlaces(int size, long[] mask) {
+        long[] places = new long[size];
+        int count = 0;
+        for (int place = 0; place < size; place++) {
+            if (mask == null || mask[place] != 0) {
+                places[count++] = place;
+            }
+        }
+        return Arrays.copyOf(places, count);
     }
 
     /** Inputs that all carry Hugging Face's names go by them, and any others by position. */

@@ -2,7 +2,7 @@ package dev.corten.models.internal.text;
 
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Function;
 
@@ -15,7 +15,6 @@ public final class SharedWork<I, O> {
 
     private final Function<List<I>, List<O>> work;
     private final ReentrantLock lock = new ReentrantLock();
-    private final Condition finished = lock.newCondition();
     private List<Request> waiting = new ArrayList<>();
     private boolean isRunning;
 
@@ -25,9 +24,17 @@ public final class SharedWork<I, O> {
     private long deadline;
 
     private final class Request {
+        final Thread caller = Thread.currentThread();
         I input;
         O output;
         Throwable failure;
+        volatile boolean isDone;
+
+        void wake() {
+            if (caller != Thread.currentThread()) {
+                LockSupport.unpark(caller);
+            }
+        }
     }
 
     /** The work returns an output, never null, for each input. Its failure is that of all. */
@@ -52,32 +59,42 @@ public final class SharedWork<I, O> {
         return own.output;
     }
 
-    /** Returns the requests that this thread is to run, or null if another has run its own. */
+    /**
+     * Returns the requests that this thread is to run, or null if another has run its own. Only the
+     * first in line watches the deadline, since each that woke would hold up a running batch.
+     */
     private List<Request> awaitTurn(Request own) {
         boolean wasInterrupted = false;
-        lock.lock();
         try {
-            waiting.add(own);
-            while (own.output == null && own.failure == null) {
-                long left = deadline - System.nanoTime();
-                if (isRunning) {
-                    finished.awaitUninterruptibly();
-                } else if (waiting.size() >= expected || left <= 0) {
-                    List<Request> batch = waiting;
-                    waiting = new ArrayList<>();
-                    isRunning = true;
-                    return batch;
-                } else {
-                    try {
-                        finished.awaitNanos(left);
-                    } catch (InterruptedException e) {
-                        wasInterrupted = true;
+            for (boolean isNew = true; !own.isDone; isNew = false) {
+                long patience = 0;
+                lock.lock();
+                try {
+                    if (isNew) {
+                        waiting.add(own);
                     }
+                    if (!isRunning && !own.isDone) {
+                        long left = deadline - System.nanoTime();
+                        if (waiting.size() >= expected || left <= 0) {
+                            List<Request> batch = waiting;
+                            waiting = new ArrayList<>();
+                            isRunning = true;
+                            return batch;
+                        }
+                        patience = waiting.get(0) == own ? left : 0;
+                    }
+                } finally {
+                    lock.unlock();
                 }
+                if (patience > 0) {
+                    LockSupport.parkNanos(this, patience);
+                } else if (!own.isDone) {
+                    LockSupport.park(this);
+                }
+                wasInterrupted |= Thread.interrupted();
             }
             return null;
         } finally {
-            lock.unlock();
             if (wasInterrupted) {
                 Thread.currentThread().interrupt();
             }
@@ -93,20 +110,26 @@ public final class SharedWork<I, O> {
         } catch (RuntimeException | Error e) {
             failure = e;
         }
+        Request next;
         lock.lock();
         try {
             for (int at = 0; at < batch.size(); at++) {
                 batch.get(at).output = outputs == null ? null : outputs.get(at);
                 batch.get(at).failure = failure;
+                batch.get(at).isDone = true;
             }
             long end = System.nanoTime();
             // One who is slow to come back costs the others a quarter of a batch, once.
             deadline = end + (end - start) / 4;
             expected = batch.size() + waiting.size();
             isRunning = false;
-            finished.signalAll();
+            next = waiting.isEmpty() ? null : waiting.get(0);
         } finally {
             lock.unlock();
+        }
+        batch.forEach(Request::wake);
+        if (next != null) {
+            next.wake();
         }
     }
 }

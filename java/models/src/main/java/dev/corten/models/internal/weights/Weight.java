@@ -4,11 +4,12 @@ import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
-import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.ndarray.types.SparseFormat;
 import ai.djl.nn.Activation;
 import ai.djl.nn.Parameter;
+import ai.djl.nn.core.Embedding;
 
 import dev.corten.FusedActivation;
 import dev.corten.Ops;
@@ -277,9 +278,10 @@ public final class Weight {
         if (runs.size() == 1) {
             return ModelOps.codedRows(indices, value(pass), shape);
         }
-        NDIndex index = new NDIndex("{}", indices);
         NDList picked = new NDList(parts.size());
-        parts.forEach(part -> picked.add(pass.value(part).get(indices.getManager(), index)));
+        for (Parameter part : parts) {
+            picked.addAll(Embedding.embedding(indices, pass.value(part), SparseFormat.DENSE));
+        }
         return Packing.unpack(picked, precision, shape);
     }
 
