@@ -95,6 +95,26 @@ def blocks(g: Builder) -> None:
             g.check("ms.MatMulNBits", x, codes, scales, zeros, K=depth, N=5, bits=bits, block_size=block)
 
 
+def rounded_blocks(g: Builder) -> None:
+    """Rounding to bytes changes no such input, and float16 holds all but the last of the scales."""
+    for bits, block, depth, unit in [
+        (4, 32, 64, 2**-9),
+        (4, 64, 100, 2**-9),
+        (8, 32, 96, 2**-9),
+        (4, 32, 32, 2**-27),
+    ]:
+        count, x = -(-depth // block), integers(np.float32, -127, 128, 2, 3, depth)
+        x[..., ::32] = 127
+        x = g.input(x / np.float32(2**16 * unit))
+        codes, scales = (
+            integers(np.uint8, 0, 256, 19, count, block * bits // 8),
+            integers(np.float32, 1, 9, 19 * count),
+        )
+        for zeros in [None, integers(np.uint8, 0, 256, 19 * -(-count * bits // 8))]:
+            sizes = {"K": depth, "N": 19, "bits": bits, "block_size": block}
+            g.check("ms.MatMulNBits", x, codes, scales * np.float32(unit), zeros, accuracy_level=4, **sizes)
+
+
 def windows(g: Builder) -> None:
     image, line = g.input(floats(1, 16, 7, 6)), g.input(floats(2, 4, 9))
     pixels = g("Conv", image, floats(16, 16, 1, 1) / 4)
@@ -407,6 +427,7 @@ ALL = [
     groups,
     quantized,
     blocks,
+    rounded_blocks,
     windows,
     rewritten,
     spelled,

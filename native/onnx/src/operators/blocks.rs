@@ -2,11 +2,11 @@
 
 use super::*;
 use corten::ops::{Epilogue, add, cast, mul};
-use corten::{DType, UnaryOp};
+use corten::{DType, Device, UnaryOp};
 
 fn in_blocks(b: &Build) -> Result<Kernel> {
-    // It only allows less exact arithmetic.
-    b.ignore(&["accuracy_level"]);
+    // The lower levels allow less exact floats, which gain nothing here.
+    let may_round_input = b.int("accuracy_level", 0) == 4;
     let (depth, outputs, block, bits) =
         (b.positive("K")?, b.positive("N")?, b.positive("block_size")?, b.int("bits", 4));
     need!(
@@ -38,6 +38,14 @@ fn in_blocks(b: &Build) -> Result<Kernel> {
                     .freeze(),
                 ]);
             }
+            if may_round_input && biases.device() == Device::Cpu && !biases.is_traced() {
+                let codes = unpacked(c, &c.input(1)?, blocks * block)?;
+                let offsets = c.optional(3)?.map(|_| repeated(&biases, block / 32)).transpose()?;
+                let scales = repeated(&scales, block / 32)?;
+                if let Some(panels) = ops::coded_from(&codes, bits as usize, &scales, offsets.as_ref())? {
+                    return Ok(vec![panels]);
+                }
+            }
             let codes = ops::bitcast(
                 &shaped(&c.input(1)?, &[outputs, blocks * block * bits as usize / 8])?,
                 DType::U32,
@@ -54,6 +62,13 @@ fn in_blocks(b: &Build) -> Result<Kernel> {
                 ops::Quantized { codes, scales, biases, group: group as i64, bits },
                 true,
             )?,
+            [panels] if panels.dtype() == DType::U8 => {
+                let (leading, depth) = (&x.shape()[..x.rank().max(1) - 1], blocks * block);
+                let rows = cast(&shaped(&x, &[leading.iter().product(), depth])?, DType::F32)?;
+                let product =
+                    ops::Coded { panels, rows: outputs, depth }.linear(&rows, Epilogue::default())?;
+                shaped(&product, &[leading, &[outputs]].concat())?
+            }
             plain => ops::linear(&x, &plain[0], Epilogue::default())?,
         };
         cast(&c.optional(5)?.map_or(Ok(product.clone()), |bias| add(&product, &bias))?, x.dtype())

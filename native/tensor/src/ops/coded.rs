@@ -1,12 +1,12 @@
 //! A model's matrices in 4 to 8 bits, laid out for the CPU's byte products. They are uint8 `(panels, bytes)` arrays.
 
-use super::{Epilogue, linear, reshaped};
+use super::{Epilogue, bitcast, cast, linear, reshaped, stack};
 use crate::devices::moved;
 use crate::{Tensor, apply, profile};
 use corten_base::shape::{Tuple, join};
 use corten_base::{DType, Place, Result, ensure, invalid};
 use corten_cpu::Output;
-use corten_cpu::coded::{self, Format, PANEL, Scales};
+use corten_cpu::coded::{self, Format, GROUP, PANEL, Scales};
 
 /// A coded matrix, with the shape that it stands for.
 #[derive(Clone, Copy)]
@@ -90,4 +90,33 @@ pub fn encode(x: &Tensor, bits: usize) -> Result<Tensor> {
     Tensor::written_by(DType::U8, &[rows.div_ceil(PANEL), format.panel_bytes(depth)], |bytes| {
         coded::encode(values.as_input(), format, bytes)
     })
+}
+
+/// Lays out uint8 codes of so many bits, with a scale for each 32 of a row and either an offset or the middle code as zero.
+/// Those numbers are rounded to float16. None if that would spoil them, or there is no such format.
+pub fn coded_from(
+    codes: &Tensor,
+    bits: usize,
+    scales: &Tensor,
+    offsets: Option<&Tensor>,
+) -> Result<Option<Tensor>> {
+    const OP: &str = "encode";
+    let (rows, depth) = super::matrix_sizes(OP, codes)?;
+    let format = Format::new(bits, if offsets.is_some() { Scales::Affine } else { Scales::Symmetric });
+    let Some(format) = format.filter(|format| format.divides(depth)) else { return Ok(None) };
+    let numbers = stack(&[scales.clone(), offsets.unwrap_or(scales).clone()], -1)?;
+    let fits = codes.dtype() == DType::U8 && numbers.shape() == [rows, depth / GROUP, 2];
+    ensure!(fits, OP, "{scales:?} are no scales of {codes:?}");
+    let numbers = cast(&numbers, DType::F32)?;
+    // Below that, float16 has too few digits.
+    let is_kept = |number: &f32| *number == 0.0 || (1.0 / 65_536.0..65_504.0).contains(&number.abs());
+    if !numbers.to_vec::<f32>()?.iter().all(is_kept) {
+        return Ok(None);
+    }
+    let numbers = bitcast(&cast(&numbers, DType::F16)?, DType::U16)?.to_vec::<u16>()?;
+    let panels = Tensor::written_by(DType::U8, &[rows.div_ceil(PANEL), format.panel_bytes(depth)], |bytes| {
+        on_cpu(codes)?
+            .with_bytes(|codes| coded::lay_out(codes, numbers.as_chunks().0, (format, depth), bytes))?
+    });
+    panels.map(Some)
 }

@@ -46,7 +46,7 @@ pub use attention::{Attention, attention};
 pub use batch_norm::{BatchNorm, batch_norm, column_moments};
 pub(crate) use batch_norm::{OwnMoments, batch_norm_composite};
 pub use boxes::{Detection, Matching, multibox_detection, multibox_prior, multibox_target};
-pub use coded::{Coded, encode};
+pub use coded::{Coded, coded_from, encode};
 pub(crate) use comparison::same;
 pub use comparison::{array_equal, is_close, nan_to_num};
 pub use conversion::{

@@ -40,6 +40,23 @@ pub fn encode(values: View, format: Format, weight: &mut [u8]) -> Result<()> {
     })
 }
 
+/// Writes codes that are chosen already, a byte each. Every group has the bits of a float16 scale and offset.
+pub fn lay_out(
+    codes: &[u8],
+    numbers: &[[u16; 2]],
+    (format, depth): (Format, usize),
+    weight: &mut [u8],
+) -> Result<()> {
+    let (groups, all) = (depth / GROUP, codes.as_chunks::<GROUP>().0);
+    super::fill(format, depth, weight, |first, mut panel| {
+        let own = all.iter().zip(numbers).skip(first * groups).take(PANEL * groups);
+        for (at, (&codes, &numbers)) in own.enumerate() {
+            panel.set_group(at / groups, at % groups, &Group { codes, numbers });
+        }
+        Ok(())
+    })
+}
+
 #[inline(always)]
 fn lanes(value: impl Fn(usize) -> f32) -> Lanes {
     let mut all = [0.0; PANEL];

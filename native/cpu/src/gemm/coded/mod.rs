@@ -15,7 +15,7 @@ use super::{Epilogue, Features};
 use crate::arrays::matrix::MatrixMut;
 use crate::{Output, View, threads};
 use corten_base::{Result, shape};
-pub use encode::encode;
+pub use encode::{encode, lay_out};
 pub use format::{Format, GROUP, Group, PANEL, Panel, STRETCH, Scales};
 use kernel::OnVectors;
 
