@@ -3,9 +3,11 @@
 use crate::arrays::planes::{self, map_planes};
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::math::totals::{Inexact, Product, Sum};
+use crate::memory::Scratch;
 use crate::simd::isa::prefetch_ahead;
 use crate::simd::stream::{Fence, STREAMED_BYTES};
 use crate::simd::{Lanes, Simd};
+use crate::threads::Shared;
 use crate::{Output, View, threads};
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use corten_base::{DType, Element, Kind, ReduceOp, Result};
@@ -83,12 +85,49 @@ fn for_blocks<T: Element>(
         });
     }
     let (len, input) = (lines * inner, input.untransposed()?);
+    if lines <= MOST_STRIP_LINES && len >= 8 * STRIP && results.len() < 4 * len {
+        return in_strips(input.view(), results, [lines, inner], kernel);
+    }
     let (input, group) = (input.view(), (BLOCK / len).max(1) * len);
     let per_task = threads::items_per_task(results.len() / len, 4 * len);
     threads::for_chunks(results, per_task * len, 4 * input.layout.size(), |start, chunk| {
         let mut reader = Reader::new(input, T::DTYPE);
         for (start, results) in (start..).step_by(group).zip(chunk.chunks_mut(group)) {
             kernel([lines, inner], reader.read(start, results.len())?, results);
+        }
+        Ok(())
+    })
+}
+
+/// The elements of a strip, which stays in the caches. With more lines, those would be too short.
+const STRIP: usize = 1 << 13;
+const MOST_STRIP_LINES: usize = 64;
+
+/// For blocks of a few long lines, of which there may be too few to share out.
+fn in_strips<T: Element>(
+    input: View,
+    results: &mut [T],
+    [lines, inner]: [usize; 2],
+    kernel: BlockKernel<T>,
+) -> Result<()> {
+    let (width, size) = ((STRIP / lines).next_multiple_of(16), results.len());
+    let (across, results) = (inner.div_ceil(width), Shared::new(results));
+    let count = size / (lines * inner) * across;
+    let per_task = threads::items_per_task(count, 4 * STRIP);
+    threads::for_each(count.div_ceil(per_task), 4 * size, |task| {
+        let (mut reader, mut room) = (Reader::new(input, T::DTYPE), Scratch::<T>::new(2 * lines * width)?);
+        for strip in task * per_task..count.min((task + 1) * per_task) {
+            let column = strip % across * width;
+            let (first, width) = (strip / across * lines * inner + column, width.min(inner - column));
+            let (values, scanned) = room[..2 * lines * width].split_at_mut(lines * width);
+            for (start, line) in (first..).step_by(inner).zip(values.chunks_exact_mut(width)) {
+                line.copy_from_slice(reader.read(start, width)?);
+            }
+            kernel([lines, width], values, scanned);
+            for (start, line) in (first..).step_by(inner).zip(scanned.chunks_exact(width)) {
+                // SAFETY: each strip has its own columns of its own block.
+                unsafe { results.slice(start, width) }.copy_from_slice(line);
+            }
         }
         Ok(())
     })

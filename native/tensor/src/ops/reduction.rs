@@ -4,7 +4,7 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use crate::transforms::at_once;
-use corten_base::shape::Tuple;
+use corten_base::shape::{self, Tuple};
 use corten_base::{BinaryOp, DType, Dims, Kind, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure};
 
 /// The axes of a reduction, and whether they stay in the result with size 1.
@@ -49,6 +49,13 @@ impl<'a> Over<'a> {
 pub(crate) fn reduce_as(op: impl Into<Reduction>, x: &Tensor, over: Over, dtype: DType) -> Result<Tensor> {
     let op = op.into();
     let axes = over.resolve(op.name(), x)?;
+    // A batch of one is common, and has nothing to fold.
+    let keeps_values =
+        matches!(op, Reduction::Fold(_) | Reduction::Mean { count: 1.0 }) && dtype == x.dtype();
+    if keeps_values && x.is_dense() && axes.iter().all(|&axis| x.shape()[axis] == 1) {
+        let kept = x.layout().select(shape::other_axes(&axes, x.rank()));
+        return over.finish(x, &axes, &apply(&Primitive::Cast(dtype), &[&x.viewed_as(dtype, kept)?])?);
+    }
     over.finish(x, &axes, &apply(&Primitive::Reduce { op, axes: axes.clone(), dtype }, &[x])?)
 }
 

@@ -43,6 +43,23 @@ fn as_numbers(positions: &[usize]) -> Vec<f64> {
     positions.iter().map(|&at| at as f64).collect()
 }
 
+fn check_running_sums(x: &Tensor, reverse: bool, inclusive: bool) {
+    let running = |row: &[f64]| {
+        let before = |at: usize| {
+            if reverse { &row[at + usize::from(!inclusive)..] } else { &row[..at + usize::from(inclusive)] }
+        };
+        (0..row.len()).map(|at| before(at).iter().sum()).collect()
+    };
+    let how = Scan { reverse, inclusive, ..Scan::along(1) };
+    check(x, || ops::scan(ReduceOp::Sum, x, how), running, x.shape()[1] as f64);
+}
+
+#[test]
+fn running_sums_of_a_few_long_lines() {
+    check_running_sums(&arranged(1, &[1, 3, 23_001], DType::F32, Arrangement::ChannelsLast), false, true);
+    check_running_sums(&arranged(2, &[2, 40, 1703], DType::I32, Arrangement::ChannelsLast), true, false);
+}
+
 proptest! {
     #![proptest_config(seeded(40))]
 
@@ -63,11 +80,7 @@ proptest! {
     fn totals(shape in shape(), dtype in numbers(), how in layout(), reverse: bool, inclusive: bool) {
         let (x, scale) = (arranged(1, &shape, dtype, how), shape[1] as f64);
         check(&x, || ops::sum(&x, Over::axes(&[1]).kept()), |row| vec![row.iter().sum()], scale);
-        let running = |row: &[f64]| {
-            let before = |at: usize| if reverse { &row[at + usize::from(!inclusive)..] } else { &row[..at + usize::from(inclusive)] };
-            (0..row.len()).map(|at| before(at).iter().sum()).collect()
-        };
-        check(&x, || ops::scan(ReduceOp::Sum, &x, Scan { reverse, inclusive, ..Scan::along(1) }), running, scale);
+        check_running_sums(&x, reverse, inclusive);
     }
 
     #[test]
