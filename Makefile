@@ -70,9 +70,10 @@ $(NODES): tests/generate/graphs/nodes.py tests/generate/graphs/cases.py | $(PIP)
 	.tools/onnx/bin/python -m tests.generate.graphs.nodes $@.part
 	mv $@.part $@
 
-# Most suites use one core, so the modules run side by side.
+# Most suites use one core, so the modules run side by side. Compiling and linting Java give way to Cargo, and so are left
+# for the time in which the release build has work for one core only.
 test-java: $(ZIG) $(NODES) $(call on-linux,$(SHIM) $(NVRTC_PYTHON))
-	$(GRADLE) --parallel $(LINT_JAVA) test $(call on-linux,testCuda) testNewestDjl stage centralBundle -Pnodes=$(NODES) \
+	nice $(GRADLE) --parallel $(LINT_JAVA) test $(call on-linux,testCuda) testNewestDjl stage centralBundle -Pnodes=$(NODES) \
 		$(if $(NEWEST_JDK),-PotherJdk="$(abspath $(NEWEST_JDK))")
 	$(CHECK_BUNDLE)
 	$(MAKE) --assume-old=build test-c
