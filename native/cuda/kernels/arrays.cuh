@@ -20,26 +20,36 @@ template <class T> struct Line {
     T value;
 
     T operator[](Index at) const { return data ? data[at * stride] : value; }
+    template <int N> Pack<T, N> read(Index at, int) const { return {{(*this)[at]}}; }
 };
 
+template <int N, class T> bool is_vector(const T* first) { return Word(first) % alignof(Pack<T, N>) == 0; }
+
 // Lanes past `count` repeat the first.
-template <int N, class T, class From> Pack<T, N> read_pack(const From& from, Index index, int count) {
-    if (const Pack<T, N>* whole = from.template vector<N>(index, count)) return *whole;
+template <int N, class T> Pack<T, N> read_pack(const T* first, Index stride, int count) {
+    if (stride == 1 && count == N && is_vector<N>(first)) return *reinterpret_cast<const Pack<T, N>*>(first);
     Pack<T, N> pack;
 #pragma unroll
-    for (int lane = 0; lane < N; lane++) pack.lanes[lane] = from[index + (lane < count ? lane : 0)];
+    for (int lane = 0; lane < N; lane++) pack.lanes[lane] = first[lane < count ? lane * stride : 0];
     return pack;
 }
 
-template <int N, class T, class To> void write_pack(const To& to, Index index, int count, Pack<T, N> pack) {
-    if (Pack<T, N>* whole = to.template vector<N>(index, count)) {
-        *whole = pack;
+template <int N, class T> void write_pack(T* first, Index stride, int count, Pack<T, N> pack) {
+    if (stride == 1 && count == N && is_vector<N>(first)) {
+        *reinterpret_cast<Pack<T, N>*>(first) = pack;
         return;
     }
 #pragma unroll
     for (int lane = 0; lane < N; lane++) {
-        if (lane < count) to.store(index + lane, pack.lanes[lane]);
+        if (lane < count) first[lane * stride] = pack.lanes[lane];
     }
+}
+
+template <int N, class T> Pack<T, N> repeated(Word value) {
+    Pack<T, N> pack;
+#pragma unroll
+    for (int lane = 0; lane < N; lane++) pack.lanes[lane] = reinterpret<T>(value);
+    return pack;
 }
 
 // Strided elements, by row-major index. The innermost axis is first.
@@ -52,12 +62,18 @@ template <class T, int AXES> struct Array {
     Field rank;
     Field shape[AXES];
     Field strides[AXES];
+    // 2⁶⁴ over each size, rounded up, which divides exactly below 2³².
+    Word inverses[AXES];
+
+    Index over(Index index, int axis) const {
+        return sizeof(Index) == 4 ? Index(__umul64hi(uint32(index), inverses[axis])) : quotient(index, shape[axis]);
+    }
 
     Index position(Index index) const {
         Index found = 0;
 #pragma unroll 1
         for (int axis = 0; axis < rank - 1; axis++) {
-            Index outer = quotient(index, shape[axis]);
+            Index outer = over(index, axis);
             found += (index - outer * shape[axis]) * strides[axis];
             index = outer;
         }
@@ -73,18 +89,25 @@ template <class T, int AXES> struct Array {
         return {data ? data + position(index) : nullptr, strides[0], reinterpret<T>(value)};
     }
 
-    // Null unless N elements from an index can move as one vector.
-    template <int N> Pack<T, N>* vector(Index index, int count) const {
-        if (!data || count < N || strides[0] != 1 ||
-            (rank > 1 && index + N > (quotient(index, shape[0]) + 1) * shape[0]))
-            return nullptr;
-        T* first = data + position(index);
-        return Word(first) % alignof(Pack<T, N>) ? nullptr : reinterpret_cast<Pack<T, N>*>(first);
+    bool is_in_one_row(Index index, int count) const {
+        return rank == 1 || index + count <= (over(index, 0) + 1) * shape[0];
     }
 
-    template <int N> Pack<T, N> read(Index index, int count) const { return read_pack<N, T>(*this, index, count); }
+    template <int N> Pack<T, N> read(Index index, int count) const {
+        if (!data) return repeated<N, T>(value);
+        if (is_in_one_row(index, count)) return read_pack<N>(data + position(index), strides[0], count);
+        Pack<T, N> pack;
+#pragma unroll
+        for (int lane = 0; lane < N; lane++) pack.lanes[lane] = data[position(index + (lane < count ? lane : 0))];
+        return pack;
+    }
+
     template <int N> void write(Index index, int count, Pack<T, N> pack) const {
-        write_pack(*this, index, count, pack);
+        if (is_in_one_row(index, count)) return write_pack(data + position(index), strides[0], count, pack);
+#pragma unroll
+        for (int lane = 0; lane < N; lane++) {
+            if (lane < count) store(index + lane, pack.lanes[lane]);
+        }
     }
 };
 
@@ -93,17 +116,12 @@ template <class T> struct Dense {
     T* data;
     Word value;
 
-    template <int N> Pack<T, N>* vector(Index index, int count) const {
-        return data && count == N && Word(data + index) % alignof(Pack<T, N>) == 0
-                   ? reinterpret_cast<Pack<T, N>*>(data + index)
-                   : nullptr;
+    template <int N> Pack<T, N> read(Index index, int count) const {
+        return data ? read_pack<N>(data + index, 1, count) : repeated<N, T>(value);
     }
 
-    T operator[](Index index) const { return data ? data[index] : reinterpret<T>(value); }
-    void store(Index index, T element) const { data[index] = element; }
-    template <int N> Pack<T, N> read(Index index, int count) const { return read_pack<N, T>(*this, index, count); }
     template <int N> void write(Index index, int count, Pack<T, N> pack) const {
-        write_pack(*this, index, count, pack);
+        write_pack(data + index, 1, count, pack);
     }
 };
 

@@ -4,6 +4,20 @@ template <class... Arrays> KERNEL map(Index size, const Arrays&... arrays) {
     FOR_EACH (item, divide_up(size, LANES), 1) chain(item * LANES, int(least(LANES, size - item * LANES)), arrays...);
 }
 
+// For planes in which some arrays lie along the rows and others along the columns. A warp has 16 rows of two packs,
+// and a block 32 of eight, so that both kinds move whole sectors of memory.
+template <class... Arrays> KERNEL map_crossed(Index planes, Index rows, Index columns, const Arrays&... arrays) {
+    const Index down = divide_up(rows, 32), across = divide_up(columns, 8 * LANES);
+    const int warp = threadIdx.x / WARP, lane = member<WARP>();
+    FOR_EACH (item, planes * down * across, BLOCK) {
+        const Index band = quotient(item, across), plane = quotient(band, down);
+        const Index row = (band - plane * down) * 32 + warp / 4 * 16 + lane / 2;
+        const Index column = ((item - band * across) * 8 + warp % 4 * 2 + lane % 2) * LANES;
+        if (row < rows && column < columns)
+            chain((plane * rows + row) * columns + column, int(least(LANES, columns - column)), arrays...);
+    }
+}
+
 // An output that folds what it is given, or the squares of that, into one running total or into one for each lane.
 template <class Fold, class T, bool SQUARES, int COUNT> struct Totals {
     T lanes[COUNT];

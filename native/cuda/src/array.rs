@@ -76,6 +76,11 @@ impl Array {
         self.size() * self.dtype.size()
     }
 
+    /// Whether it is row-major, or a constant.
+    pub(crate) fn is_dense(&self) -> bool {
+        self.buffer.is_none() || self.layout.is_contiguous()
+    }
+
     /// No index or position of an element is larger.
     pub(crate) fn reach(&self) -> usize {
         self.size().max(self.buffer.as_ref().map_or(0, |buffer| buffer.bytes() >> self.dtype.size().ilog2()))
@@ -102,7 +107,7 @@ impl Array {
         Array { gpu: self.gpu, buffer: self.buffer.clone(), value: self.value, dtype: self.dtype, layout }
     }
 
-    pub(crate) fn permuted(&self, order: impl IntoIterator<Item = usize>) -> Array {
+    pub fn permuted(&self, order: impl IntoIterator<Item = usize>) -> Array {
         self.with(self.layout.select(order))
     }
 

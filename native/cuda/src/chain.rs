@@ -1,7 +1,7 @@
 //! Elementwise work. One operation, a copy and a fused chain all become a generated `chain` function.
 
-use crate::launch::{ARGUMENT_BYTES, Team, array_bytes};
-use crate::signature::Family;
+use crate::launch::{ARGUMENT_BYTES, array_bytes};
+use crate::map::map;
 use crate::{Array, bounds};
 use corten_base::{BinaryOp, Chain, DType, Link, Primitive, Result, Typed, UnaryOp};
 use smallvec::SmallVec;
@@ -32,12 +32,13 @@ pub(crate) struct Formula {
     /// Each with the dtype that it is written as.
     outputs: SmallVec<[(usize, DType); 2]>,
     /// The elements that a thread takes at once.
-    pub lanes: usize,
+    lanes: usize,
 }
 
 impl Formula {
     pub fn new(
-        inputs: &[Array],
+        inputs: usize,
+        lanes: usize,
         links: &[Link],
         outputs: impl IntoIterator<Item = (usize, DType)>,
     ) -> Formula {
@@ -52,13 +53,11 @@ impl Formula {
             operands: link.operands.iter().map(|&operand| operand as u16).collect(),
             dtype: link.dtype,
         };
-        let is_narrow = inputs.iter().all(|input| input.buffer.is_none() || input.dtype.size() <= 2)
-            && inputs.iter().any(|input| input.dtype.size() <= 2);
         Formula {
-            inputs: inputs.len(),
+            inputs,
             steps: links.iter().map(step).collect(),
             outputs: outputs.into_iter().collect(),
-            lanes: if is_narrow { 8 } else { 4 },
+            lanes,
         }
     }
 
@@ -114,6 +113,13 @@ impl Formula {
     }
 }
 
+/// The elements that a thread takes at once, so that it reads whole vectors.
+pub(crate) fn lanes_for(inputs: &[Array]) -> usize {
+    let is_narrow = inputs.iter().all(|input| input.buffer.is_none() || input.dtype.size() <= 2)
+        && inputs.iter().any(|input| input.dtype.size() <= 2);
+    if is_narrow { 8 } else { 4 }
+}
+
 /// Whether a chain over so many axes fits into one kernel.
 pub fn can_fuse(chain: &Chain, rank: usize) -> bool {
     const OTHER_BYTES: usize = 96;
@@ -140,20 +146,6 @@ pub fn run_chain(chain: &Chain, inputs: &[Array], outputs: &[Array]) -> Result<(
         outputs.iter().zip(&chain.outputs).for_each(|(output, &value)| output.keep_bounds(known[value]));
     }
     map(&chain.links, &chain.outputs, inputs, outputs)
-}
-
-fn map(links: &[Link], values: &[usize], inputs: &[Array], outputs: &[Array]) -> Result<()> {
-    let formula =
-        Formula::new(inputs, links, values.iter().zip(outputs).map(|(&value, output)| (value, output.dtype)));
-    let (size, shape, lanes) = (outputs[0].size(), outputs[0].shape(), formula.lanes);
-    let inputs: SmallVec<[Cow<Array>; 3]> = inputs.iter().map(|input| input.broadcast(shape)).collect();
-    outputs[0]
-        .gpu
-        .kernel(Family::Chains, "map")
-        .around(formula)
-        .sizes([size])
-        .operands(inputs.iter().map(Cow::as_ref).chain(outputs))
-        .run(size.div_ceil(lanes), Team::Thread)
 }
 
 /// One elementwise primitive, whose result is converted to the output's dtype.

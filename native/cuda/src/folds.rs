@@ -2,7 +2,7 @@
 //! differs from another.
 
 use crate::Array;
-use crate::chain::Formula;
+use crate::chain::{Formula, lanes_for};
 use crate::launch::{Launch, Team};
 use crate::signature::Family;
 use corten_base::{Chain, DType, Layout, Link, ReduceOp, Reduction, Result, Span, Typed};
@@ -84,18 +84,17 @@ fn fold(
     let Total { op, squares, count, root } = total;
     let (gpu, total, outer) = (output.gpu, total_type(op, output.dtype), output.size() / inner);
     let dtype = value.checked_sub(inputs.len()).map_or_else(|| inputs[value].dtype, |link| links[link].dtype);
-    let mut formula = Formula::new(inputs, links, [(value, dtype)]);
-    let packs = outer * inner.div_ceil(formula.lanes);
+    let lanes = lanes_for(inputs);
+    let packs = outer * inner.div_ceil(lanes);
     let (team, segment_len) = match (inner, len) {
         (1, ..=32) => (Team::Thread, 32),
         (1, ..=4096) => (Team::Warp, 4096),
         (1, _) => (Team::Block, len.div_ceil(MOST_SEGMENTS).next_multiple_of(8192)),
         _ => (Team::Thread, len.div_ceil((MANY_THREADS / packs).clamp(1, 4 * MOST_SEGMENTS)).clamp(16, 1024)),
     };
-    if team == Team::Block {
-        // A fold writes nothing, so it needs more reads under way to use the bandwidth.
-        formula.lanes *= 2;
-    }
+    // A fold writes nothing, so it needs more reads under way to use the bandwidth.
+    let lanes = if team == Team::Block { 2 * lanes } else { lanes };
+    let formula = Formula::new(inputs.len(), lanes, links, [(value, dtype)]);
     let segments = len.div_ceil(segment_len).max(1);
     let scratch = (segments > 1).then(|| gpu.scratch(output.size() * segments)).transpose()?;
     let finish =

@@ -39,6 +39,7 @@ impl Gpu {
             parameters: SmallVec::new(),
             arguments: SmallVec::new(),
             formula: None,
+            shared_bytes: 0,
             is_huge: false,
         };
         Launch { gpu: self, signature, words: SmallVec::new() }
@@ -52,7 +53,7 @@ fn room_for(count: usize) -> usize {
 
 /// The most that an array of this rank adds to the arguments.
 pub(crate) fn array_bytes(rank: usize) -> usize {
-    8 * (3 + 2 * room_for(rank))
+    8 * (3 + 3 * room_for(rank))
 }
 
 impl Launch {
@@ -75,6 +76,11 @@ impl Launch {
 
     pub fn around(&mut self, formula: Formula) -> &mut Launch {
         self.signature.formula = Some(formula);
+        self
+    }
+
+    pub fn sharing(&mut self, bytes: usize) -> &mut Launch {
+        self.signature.shared_bytes = bytes as u32;
         self
     }
 
@@ -137,8 +143,9 @@ impl Launch {
         let shape = layout.shape().iter().rev().map(|&len| len as u64).chain(std::iter::repeat(0)).take(axes);
         let strides =
             layout.strides().iter().rev().map(|&stride| stride as u64).chain(std::iter::repeat(0)).take(axes);
-        self.reaching(array.reach());
-        self.push(Argument::Array(array.dtype, axes as u8), header.into_iter().chain(shape).chain(strides))
+        let inverses = shape.clone().map(|len| if len > 1 { u64::MAX / len + 1 } else { 0 });
+        let words = header.into_iter().chain(shape).chain(strides).chain(inverses);
+        self.reaching(array.reach()).push(Argument::Array(array.dtype, axes as u8), words)
     }
 
     pub fn arrays<'a>(&mut self, arrays: impl IntoIterator<Item = &'a Array>) -> &mut Launch {
@@ -147,7 +154,7 @@ impl Launch {
 
     /// The operands of a chain. If any has strides all pass theirs, so that a chain has only two kernels.
     pub fn operands<'a>(&mut self, arrays: impl Iterator<Item = &'a Array> + Clone) -> &mut Launch {
-        if !arrays.clone().all(|array| array.buffer.is_none() || array.layout.is_contiguous()) {
+        if !arrays.clone().all(Array::is_dense) {
             return self.arrays(arrays);
         }
         arrays.fold(self, |launch, array| {
@@ -177,7 +184,7 @@ impl Launch {
                 block,
                 1,
                 1,
-                0,
+                self.signature.shared_bytes,
                 stream,
                 std::ptr::null_mut(),
                 &arguments,

@@ -45,7 +45,8 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         }
         // An empty gather or scatter still checks its indices.
         _ if size == 0 => Ok(()),
-        View(_) | Cast(_) => output.with(Layout::row_major(inputs[0].shape())).assign(&inputs[0]),
+        Cast(_) => output.assign(&inputs[0]),
+        View(_) => output.with(Layout::row_major(inputs[0].shape())).assign(&inputs[0]),
         Bitcast(_) => bitcast(&inputs[0], output),
         Fill { value, dtype, .. } => output.assign(&gpu.constant(value, dtype, &[])),
         Iota { ramp, .. } => {

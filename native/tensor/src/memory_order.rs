@@ -38,10 +38,22 @@ impl MemoryOrder {
 
     /// For elementwise work with results of a shape.
     pub fn among(inputs: &[View], shape: &[usize]) -> Option<MemoryOrder> {
-        if inputs.iter().all(|input| input.layout.is_contiguous()) {
+        MemoryOrder::among_layouts(inputs.iter().map(|input| input.layout), shape)
+    }
+
+    pub fn among_layouts<'a>(
+        layouts: impl Iterator<Item = &'a Layout> + Clone,
+        shape: &[usize],
+    ) -> Option<MemoryOrder> {
+        if layouts.clone().all(Layout::is_contiguous) {
             return None;
         }
-        MemoryOrder::shared(inputs.iter().map(|input| input.layout).filter(|layout| layout.shape() == shape))
+        MemoryOrder::shared(layouts.filter(|layout| layout.shape() == shape))
+    }
+
+    /// Where each of an array's own axes stands in this order.
+    pub fn places(&self) -> Dims {
+        inverse_order(&self.0)
     }
 
     /// Of a dense array that is not row-major.
@@ -64,7 +76,7 @@ impl MemoryOrder {
 
     /// Gives a result that was computed in this order its own axes.
     pub fn restore(&self, result: &Tensor) -> Result<Tensor> {
-        result.viewed_as(result.dtype(), result.layout().select(inverse_order(&self.0)))
+        result.viewed_as(result.dtype(), result.layout().select(self.places()))
     }
 }
 
@@ -117,11 +129,11 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
         Primitive::Concat { axis } if inputs.iter().any(|input| !input.layout.is_contiguous()) => {
             let largest = inputs.iter().map(|input| input.layout).min_by_key(|layout| Reverse(layout.size()));
             let order = MemoryOrder::shared(largest.into_iter())?;
-            (Primitive::Concat { axis: inverse_order(&order.0)[axis] }, arranged(&order), order)
+            (Primitive::Concat { axis: order.places()[axis] }, arranged(&order), order)
         }
         Primitive::Scan { op, axis, reverse, inclusive, dtype } if !inputs[0].layout.is_contiguous() => {
             let order = MemoryOrder::shared([inputs[0].layout].into_iter())?;
-            let axis = inverse_order(&order.0)[axis];
+            let axis = order.places()[axis];
             (Primitive::Scan { op, axis, reverse, inclusive, dtype }, arranged(&order), order)
         }
         Primitive::Reduce { op, ref axes, dtype }

@@ -1,7 +1,7 @@
 """The sweep on a GPU, beside PyTorch. That machine may have no Java compiler, so it has two steps.
 
 `write SEED` writes the program of that seed's cases. `run SEED REPORT JAVA...` races it, once compiled.
-`CASES` picks among them. With `TRIAL=1` they are tiny and PyTorch stays on the CPU, to show that this works.
+`CASES` picks among them. With `TRIAL=1` in both steps they are tiny and PyTorch stays on the CPU.
 """
 
 import os

@@ -2,6 +2,7 @@
 
 use super::Away;
 use crate::apply::{self, Results, alone, view_layout};
+use crate::memory_order::MemoryOrder;
 use crate::transforms::twins;
 use crate::{Tensor, ops, profile};
 use corten_base::{BinaryOp, Device, Place, Primitive, ReduceOp, Result, Type, Typed};
@@ -80,7 +81,14 @@ pub(super) fn apply(
             })
         });
     }
-    let (operands, outputs) = (arrays(gpu, inputs), empty(gpu, types)?);
+    let order = match *primitive {
+        Primitive::Cast(dtype) if dtype == inputs[0].dtype() => None,
+        Primitive::Unary(..) | Primitive::Binary(..) | Primitive::Select(_) | Primitive::Cast(_) => {
+            MemoryOrder::among_layouts(inputs.iter().map(|x| x.layout()), &types[0].shape)
+        }
+        _ => None,
+    };
+    let (operands, outputs) = (arrays(gpu, inputs), empty(gpu, types, order)?);
     if !types[0].shape.contains(&0) {
         check_right_operand(primitive, inputs.last().copied())?;
         timed(gpu, primitive.name(), inputs, || corten_cuda::run(primitive, &operands, &outputs))?;
@@ -91,8 +99,17 @@ pub(super) fn apply(
     Ok(outputs.into_iter().map(|output| tensor(gpu, output)).collect())
 }
 
-pub(crate) fn empty(gpu: &'static Gpu, types: &[Type]) -> Result<SmallVec<[Array; 1]>> {
-    types.iter().map(|of| gpu.empty(of.dtype, &of.shape)).collect()
+/// Row-major, unless an order is given.
+pub(crate) fn empty(
+    gpu: &'static Gpu,
+    types: &[Type],
+    order: Option<MemoryOrder>,
+) -> Result<SmallVec<[Array; 1]>> {
+    let one = |of: &Type| match &order {
+        Some(order) => Ok(gpu.empty(of.dtype, &order.of_type(of).shape)?.permuted(order.places())),
+        None => gpu.empty(of.dtype, &of.shape),
+    };
+    types.iter().map(one).collect()
 }
 
 /// Whether a tensor has integers on a GPU, and the host can tell without waiting that all are in the range.

@@ -50,7 +50,8 @@ impl Kernel {
     }
 
     fn on_gpu(&self, gpu: &'static Gpu, inputs: &[Tensor]) -> Result<Results> {
-        let outputs = gpu::empty(gpu, &self.results)?;
+        let order = MemoryOrder::among_layouts(inputs.iter().map(Tensor::layout), &self.shape);
+        let outputs = gpu::empty(gpu, &self.results, order.filter(|_| self.reduction.is_none()))?;
         let arrays: Vec<_> = inputs.iter().map(|x| gpu::array(gpu, x)).collect();
         gpu::timed(gpu, "fused", inputs, || match &self.reduction {
             Some((op, axes)) => {

@@ -34,6 +34,11 @@ pub(super) fn fuse(program: &mut Program) {
             members.push(reader);
             if !matches!(next.primitive(), Some(Primitive::View(ViewOp::Reshape(_)))) {
                 let Some(finish) = product.finish_for(next, value) else { break };
+                // The statistics of several would not fit among the arguments of a GPU's kernel.
+                let is_norm = |(step, _): &Found| matches!(step, Finish::BatchNorm { .. });
+                if is_norm(&finish) && finishes.iter().any(is_norm) {
+                    break;
+                }
                 finishes.push(finish);
                 taken = members.len();
             }

@@ -23,6 +23,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
 
@@ -48,6 +49,20 @@ class GpuKernelsTest extends WithGpu {
                     on -> {
                         NDArray x = uniform(on, 250, 276).toType(type, false).get(index);
                         return x.mul(x.get(0)).add(x.get(":, :1"));
+                    });
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"0 2 3 1", "0 3 1 2", "3 2 1 0", "1 0 2 3", "2 0 3 1"})
+    void operandsWhoseAxesLieInDifferentOrders(String order) {
+        int[] axes = Arrays.stream(order.split(" ")).mapToInt(Integer::parseInt).toArray();
+        for (DataType type : List.of(DataType.FLOAT32, DataType.BFLOAT16)) {
+            assertAgree(
+                    0,
+                    on -> {
+                        NDArray x = large(on, type, 13, 37, 3, 14).transpose(axes);
+                        return x.neg().mul(large(on, type, x.getShape().getShape()));
                     });
         }
     }
