@@ -10,7 +10,6 @@ mod blas;
 mod bounds;
 mod chain;
 mod compiler;
-mod contraction;
 mod convolution;
 mod epilogue;
 mod events;
