@@ -25,7 +25,7 @@ override DIR := $(patsubst ~/%,$(HOME)/%,$(value DIR))
 override QUERY := $(value QUERY)
 export DIR QUERY
 
-.PHONY: build demo example test test-native test-native-later test-java test-checkpoints test-networks cuda-check gpu-bundle soak fuzz fuzz-build guard
+.PHONY: build demo example test test-native test-java test-checkpoints test-networks cuda-check gpu-bundle soak fuzz fuzz-build guard
 .PHONY: test-c test-arm platforms test-platforms consumers library header bundle install install-c
 .PHONY: lint lint-native lint-java format bench sweep bench-kernels references clean
 
@@ -45,18 +45,13 @@ example: build
 	@test -n '$(EXAMPLE)' || { echo "NAME must be one of: $$(echo $(EXAMPLES) | tr A-Z a-z)" >&2; exit 2; }
 	@$(JAVA) -cp 'java/examples/build/lib/*' dev.corten.examples.$(EXAMPLE) $(ARGS)
 
-# With --jobs=2 each half fills the cores that the other leaves idle. What others wait for has the higher priority.
-test: test-java test-native-later
-
-# Java's tests wait for the library, so Cargo starts on that at once, with Gradle's own command.
-test-native-later: $(ZIG)
-	cargo rustc --release --locked --package corten-bindings --target-dir target \
-		$(if $(ZIG),-- -C "linker=$(CURDIR)/gradle/portable-linker")
-	nice -n 8 $(MAKE) test-native
+# The halves share nothing, so with --jobs=2 each fills the cores that the other leaves idle.
+test: test-java test-native
 
 # Lints Corten's crates as it compiles them, on the libraries of the release build.
 CHECKED := cargo test --release --locked --config .cargo/checked.toml
 
+# The tests come first, so that they run while the release build holds Cargo's lock.
 test-native:
 	$(CHECKED) --workspace
 	$(MAKE) lint-native
@@ -75,9 +70,9 @@ $(NODES): tests/generate/graphs/nodes.py tests/generate/graphs/cases.py | $(PIP)
 	.tools/onnx/bin/python -m tests.generate.graphs.nodes $@.part
 	mv $@.part $@
 
-# Most suites use one core, and some mostly wait, so the modules run side by side with a worker to spare.
+# Most suites use one core, so the modules run side by side.
 test-java: $(ZIG) $(NODES) $(call on-linux,$(SHIM) $(NVRTC_PYTHON))
-	nice -n 5 $(GRADLE) --parallel --max-workers=$$(($$(getconf _NPROCESSORS_ONLN) + 1)) $(LINT_JAVA) test $(call on-linux,testCuda) testNewestDjl stage centralBundle -Pnodes=$(NODES) \
+	$(GRADLE) --parallel $(LINT_JAVA) test $(call on-linux,testCuda) testNewestDjl stage centralBundle -Pnodes=$(NODES) \
 		$(if $(NEWEST_JDK),-PotherJdk="$(abspath $(NEWEST_JDK))")
 	$(CHECK_BUNDLE)
 	$(MAKE) --assume-old=build test-c
