@@ -3,12 +3,12 @@
 import itertools
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-
-import numpy as np
+from zipfile import ZipFile
 
 from . import callers, cases, chat, report
 from .cases import Case
@@ -61,10 +61,14 @@ def compare_memory(field: Field) -> None:
 
 
 def set_inputs_apart(stem: str) -> None:
-    """The tests' file has the expected outputs too, which must not count towards a side's memory."""
-    with np.load(f"{stem}.npz") as arrays:
-        inputs = {key.split(" ", 2)[2]: arrays[key] for key in arrays if key.startswith("input")}
-    np.savez(f"{stem}.inputs.npz", **inputs)
+    """The tests' file has the expected outputs too, which must not count towards a side's memory.
+
+    This process must stay small, since a child's peak memory starts at its parent's.
+    """
+    with ZipFile(f"{stem}.npz") as arrays, ZipFile(f"{stem}.inputs.npz", "w") as inputs:
+        for name in (name for name in arrays.namelist() if name.startswith("input")):
+            with arrays.open(name) as source, inputs.open(name.split(" ", 2)[2], "w") as target:
+                shutil.copyfileobj(source, target)
 
 
 def compare_networks(field: Field) -> None:
