@@ -40,14 +40,12 @@ template <class Numbers> Visible visible_to(Index query, const Sizes<Numbers>& s
 // What scores are measured from, so that their exponentials stay in range.
 template <class W> W origin_of(W top) { return top == lowest<W>() ? W(0) : top; }
 
-template <class T> bool is_packed(const T* first) { return Word(first) % alignof(Pack<T, 4>) == 0; }
-
 template <class T> Wide<T> dot(const T* a, const T* b, Index len) {
     using Four = Pack<T, 4>;
     Wide<T> total = 0;
     Index at = 0;
 #pragma unroll 4
-    for (const Index whole = is_packed(a) && is_packed(b) ? len / 4 * 4 : 0; at < whole; at += 4) {
+    for (const Index whole = is_vector<4>(a) && is_vector<4>(b) ? len / 4 * 4 : 0; at < whole; at += 4) {
         Four left = *reinterpret_cast<const Four*>(a + at), right = *reinterpret_cast<const Four*>(b + at);
 #pragma unroll
         for (int lane = 0; lane < 4; lane++) total = fma(widen(left.lanes[lane]), widen(right.lanes[lane]), total);
@@ -134,7 +132,7 @@ using Four = Pack<float, 4>;
 // Four neighbours of a row, with zeros past its end.
 template <class T> Four four_of(const T* row, Index at, Index len) {
     Four four;
-    if (at + 4 <= len && is_packed(row + at)) {
+    if (at + 4 <= len && is_vector<4>(row + at)) {
         Pack<T, 4> pack = *reinterpret_cast<const Pack<T, 4>*>(row + at);
 #pragma unroll
         for (int lane = 0; lane < 4; lane++) four.lanes[lane] = widen(pack.lanes[lane]);

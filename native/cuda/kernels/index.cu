@@ -39,7 +39,7 @@ KERNEL gather(Index size, Index count, Index piece_len, T* out, const Outer& out
         Index offset = offset_at(line - row * count, axes, indices...);
         Index at = outer.position(row) + offset + piece.position(item * LANES - line * piece_len);
         Pack<T, LANES> pack;
-        if (outer.data && Word(outer.data + at) % alignof(Pack<T, LANES>) == 0) {
+        if (outer.data && is_vector<LANES>(outer.data + at)) {
             pack = *reinterpret_cast<const Pack<T, LANES>*>(outer.data + at);
         } else {
 #pragma unroll

@@ -6,7 +6,7 @@ using Eight = Pack<uint32, 4>;
 
 // Eight neighbours of a row, with zeros past its end.
 template <class T> __forceinline__ Eight eight_of(const T* row, Index at, Index len) {
-    if (at + 8 <= len && Word(row + at) % sizeof(Eight) == 0) return *reinterpret_cast<const Eight*>(row + at);
+    if (at + 8 <= len && is_vector<8>(row + at)) return *reinterpret_cast<const Eight*>(row + at);
     Eight eight = {};
 #pragma unroll
     for (int lane = 0; lane < 8; lane++) {
