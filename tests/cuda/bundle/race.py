@@ -19,7 +19,7 @@ DEVICE = "cpu" if IS_TRIAL else "cuda"
 SIZES = (32, 1 << 10, 2, 2, 8) if IS_TRIAL else (8192, 1 << 27, 32, 128, 224)
 SIDE, LARGE, BATCH, TOKENS, IMAGE = SIZES
 ROUNDS = 5
-WARM_UP_SECONDS = 0.3
+WARM_UP_SECONDS = 1
 
 Work = Callable[[], object]
 

@@ -217,5 +217,5 @@ def arange(draw: Draw) -> Call:
         f"Ops.arange(a.getManager(), 0, {draw.count}, 1, a.getDataType())",
         draw.array([*WIDE, *INTEGERS], [1]),
     )
-    peers = (f"{peer}.arange({draw.count}, dtype=a.dtype, device=a.device)" for peer in ("torch", "np"))
-    return Call(java, *peers, [a], False)
+    sizes = f"{draw.count}, dtype=a.dtype"
+    return Call(java, f"torch.arange({sizes}{draw.device})", f"np.arange({sizes})", [a], False)

@@ -87,6 +87,11 @@ class Draw(random.Random):
     def on_gpu(self, own: T, usual: T) -> T:
         return own if self.size == "huge" else usual
 
+    @property
+    def device(self) -> str:
+        """For a call of PyTorch's that has no operand. On the CPU, naming one would only cost it time."""
+        return self.on_gpu(", device='cuda'", "")
+
     def width(self, low: float, high: float) -> int:
         """Half of all widths are multiples of 16, as those of layers are."""
         width = self.between(low, high)

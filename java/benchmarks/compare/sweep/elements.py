@@ -134,10 +134,7 @@ drawn(
 
 @row("random")
 def permutation(draw: Draw) -> Call:
-    texts = (
-        f"a.getManager().randomPermutation({draw.count})",
-        f"torch.randperm({draw.count}, device=a.device)",
-    )
+    texts = f"a.getManager().randomPermutation({draw.count})", f"torch.randperm({draw.count}{draw.device})"
     return Call(*texts, f"rng.permutation({draw.count})", [Operand("int64", (1,))], False, False)
 
 

@@ -45,6 +45,8 @@ def in_numpy(case: Case) -> Task | None:
 def in_torch(case: Case) -> Task | None:
     import torch
 
+    if not case.call.torch:
+        return None
     torch.set_num_threads(THREADS)
     # By default its convolutions round float32 to TF32.
     torch.backends.cudnn.allow_tf32 = False
@@ -57,15 +59,13 @@ def in_torch(case: Case) -> Task | None:
     )
     expression = case.call.torch
     try:
-        result = eval(expression or "None", names)
+        result = eval(expression, names)
     except NotImplementedError:
         return None
     if case.is_backward:
         names["wanted"] = [x.requires_grad_() for x in arrays[:3] if x.is_floating_point()]
         names["g"] = result if result.is_complex() else result.abs()
         expression = f"torch.autograd.grad({expression}, wanted, g)[0]"
-    if not case.call.torch:
-        return None
     timer = timeit.Timer(expression, globals=names)
     wait = torch.cuda.synchronize if DEVICE == "cuda" else lambda: None
     return Task(

@@ -30,8 +30,7 @@ import java.util.function.Supplier;
 public final class GpuTimer {
 
     private static final int ROUNDS = 5;
-    private static final double WARM_UP_SECONDS = 0.3;
-    private static final double NETWORK_WARM_UP_SECONDS = 2;
+    private static final double WARM_UP_SECONDS = 1;
 
     private GpuTimer() {}
 
@@ -103,7 +102,6 @@ public final class GpuTimer {
     }
 
     private static void timeAndProfile(String name, int calls, IntConsumer repeat) {
-        warmUp(NETWORK_WARM_UP_SECONDS, calls, repeat);
         time(name, calls, repeat);
         Corten.startProfile();
         repeat.accept(1);
@@ -160,16 +158,12 @@ public final class GpuTimer {
         time(name, calls, Task.repeating(() -> work.get().close()));
     }
 
-    /** This compiles the kernels, and Java's code. */
-    private static void warmUp(double seconds, int calls, IntConsumer repeat) {
+    /** The warm-up compiles the kernels, and Java's code. */
+    private static void time(String name, int calls, IntConsumer repeat) {
         repeat.accept(1);
-        for (double spent = 0; spent < seconds; ) {
+        for (double spent = 0; spent < WARM_UP_SECONDS; ) {
             spent += seconds(calls, repeat);
         }
-    }
-
-    private static void time(String name, int calls, IntConsumer repeat) {
-        warmUp(WARM_UP_SECONDS, calls, repeat);
         double[] seconds = new double[ROUNDS];
         Arrays.setAll(seconds, round -> seconds(calls, repeat) / calls);
         Arrays.sort(seconds);
