@@ -98,6 +98,8 @@ fn check_convolution(
     let [plane, taps, places] = terms.each_ref().map(|term| term.shape()[2..].iter().product::<usize>());
     let (given, meetings) = (terms.each_ref().map(values), meetings(axes));
     let mut expected = terms.each_ref().map(|term| vec![0.0; term.size()]);
+    // Indexing a `Vec` is a call in the tests' build.
+    let (given, sums) = (given.each_ref().map(Vec::as_slice), expected.each_mut().map(Vec::as_mut_slice));
     for (image, filter) in
         (0..batch * groups).flat_map(|image| (0..filters).map(move |filter| (image, filter)))
     {
@@ -106,9 +108,9 @@ fn check_convolution(
                 let x = (image * channels + channel) * plane + element;
                 let w = ((image % groups * filters + filter) * channels + channel) * taps + tap;
                 let y = (image * filters + filter) * places + place;
-                expected[0][x] += given[1][w] * given[2][y];
-                expected[1][w] += given[0][x] * given[2][y];
-                expected[2][y] += given[0][x] * given[1][w];
+                sums[0][x] += given[1][w] * given[2][y];
+                sums[1][w] += given[0][x] * given[2][y];
+                sums[2][y] += given[0][x] * given[1][w];
             }
         }
     }
