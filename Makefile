@@ -222,8 +222,10 @@ bundle: $(ZIG)
 # The peers run DJL without Corten, and its tokenizers may download a CUDA build.
 bench: export OPT_OUT_TRACKING := true
 bench: export RUST_FLAVOR := cpu
+bench: export ORT_DISABLE_TELEMETRY := 1
 bench: build $(PYTHON)
 	cargo build --quiet --release --locked --package corten-machine --target-dir target
+	$(GRADLE) --quiet stageOnnxRuntime
 	$(GRADLE) --quiet stagePyTorch || echo "DJL's PyTorch engine did not install, and is left out." >&2
 	$(GRADLE) --quiet stageLangChain4j || echo "LangChain4j's MiniLM did not install, and is left out." >&2
 	$(MAKE) .tools/llama || echo "llama.cpp did not build, and is left out." >&2

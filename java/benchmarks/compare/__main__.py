@@ -12,7 +12,7 @@ from zipfile import ZipFile
 
 from . import callers, cases, chat, report
 from .cases import Case
-from .measure import BUILD, Field, Outcome
+from .measure import BUILD, RUNTIME_IN_JAVA, Field, Outcome
 from .sides import AVX2
 
 JAVA = sys.argv[1:]
@@ -84,9 +84,10 @@ def compare_networks(field: Field) -> None:
     loads = [cases.loading(name) for name in names]
     summarize(table(field, "ONNX loading", loads, report.BEST_PEER, report.with_best_peer))
     if is_chosen("ONNX memory: "):
-        say(f"\n## ONNX memory\n\n{report.head('Case', 'The whole JVM', 'ONNX Runtime')}")
+        sides = ("Corten", RUNTIME_IN_JAVA, "ONNX Runtime")
+        say(f"\n## ONNX memory\n\n{report.head('Case', *sides[:2], 'ONNX Runtime in Python')}")
         for case in runs[1::2]:
-            peaks = (field.peak_memory(name, case.task) for name in ("Corten", "ONNX Runtime"))
+            peaks = (field.peak_memory(name, case.task) for name in sides)
             say(report.row([case.title, *map(report.size, peaks)]))
 
 

@@ -10,6 +10,7 @@ from .sides import Side, race
 
 BUILD = Path("java/benchmarks/build")
 TIMER = "dev.corten.benchmarks.Timer"
+RUNTIME_IN_JAVA = "ONNX Runtime in Java"
 MODULES = {
     "NumPy": "numpy",
     "PyTorch": "torch",
@@ -59,6 +60,8 @@ class Field:
             return [sys.executable, "-m", f"{__package__}.peers.{MODULES[name]}"]
         if name == "Corten":
             return [*self.java, "-cp", f"{BUILD}/lib/*", TIMER, "Corten"]
+        if name == RUNTIME_IN_JAVA:
+            return [*self.java, "-cp", f"{BUILD}/onnxruntime/*", "dev.corten.benchmarks.OnnxRuntimeTimer"]
         # Offline, it takes its libraries from the jars and downloads nothing.
         return [
             *self.java,

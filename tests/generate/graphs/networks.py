@@ -235,6 +235,8 @@ OTHERS: dict[str, Writer] = {
     "resnext": from_timm("seresnext26d_32x4d", True),
     "inception": from_timm("inception_v3", False, 299, 224),
     "ghostnet": from_timm("ghostnet_100", False),
+    "mobilenetv4": from_timm("mobilenetv4_conv_small", False),
+    "lcnet": from_timm("lcnet_100", True),
     "swin": from_timm("swin_tiny_patch4_window7_224", False, other=224),
     "mobilevit": from_timm("mobilevit_xs", False, 256, 256),
     "mixer": from_timm("mixer_s32_224", True, other=224),
