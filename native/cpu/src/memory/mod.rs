@@ -9,6 +9,8 @@ mod guarded;
 mod headers;
 mod machine;
 mod pool;
+#[cfg(target_os = "linux")]
+mod slabs;
 mod usage;
 
 pub use block::release_freed_heap;

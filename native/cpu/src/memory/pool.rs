@@ -1,6 +1,6 @@
 //! Keeps freed blocks for reuse, because faulting in fresh pages costs more than most kernels.
 
-use super::block::Block;
+use super::block::{Block, SMALL};
 use super::cache::{Cache, SWEEP};
 use super::{machine, usage};
 use corten_base::Result;
@@ -9,8 +9,6 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
-/// Blocks up to this size are cached per thread, where taking one needs no lock.
-const SMALL: usize = 32 << 10;
 const PAGE: usize = 4 << 10;
 const SHARED_BYTES: usize = 512 << 20;
 
@@ -124,6 +122,8 @@ pub fn release_cache() {
     super::derived::evict_all();
     SHARED.lock().clear();
     CLEARED.notify_one();
+    #[cfg(target_os = "linux")]
+    super::slabs::release_holes();
 }
 
 #[cfg(test)]
