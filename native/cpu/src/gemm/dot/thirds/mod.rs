@@ -27,6 +27,9 @@ const MOST_PANELS: usize = 8;
 /// What a task spends besides products, as so many more rows, terms and columns. Most goes to splitting.
 const OVERHEAD: [usize; 3] = [32, 16, 48];
 
+/// Tasks that lie side by side read the same rows, which come slowly from another core's cache. This is in columns too.
+const SHARED_ROWS_OVERHEAD: usize = 48;
+
 /// Many threads make narrow tasks. The rows are then split once for all of them, if that takes at most so many bytes.
 const MOST_SHARED: usize = 8 << 20;
 
@@ -86,7 +89,7 @@ fn task_size(rows: usize, depth: usize, columns: usize) -> [usize; 2] {
     let time = |&[height, width]: &[usize; 2]| {
         (rows.div_ceil(height) * columns.div_ceil(width)).div_ceil(threads)
             * (height + OVERHEAD[0])
-            * (width.min(columns) + OVERHEAD[2])
+            * (width.min(columns) + OVERHEAD[2] + SHARED_ROWS_OVERHEAD)
     };
     sizes.min_by_key(time).expect("there is a panel")
 }
