@@ -44,7 +44,7 @@ pub(crate) fn split(pipeline: &Pipeline, text: Text, tokens: usize) -> tokenizer
         // The window must not end inside a pair.
         taken.extend(unread.next_if(|&at| starts_pair(text.units, if keeps_ends { at } else { at - 1 })));
         let window = Window::new(text, &taken, keeps_ends);
-        let encoding = pipeline.splitter.encode(window.text.as_str(), false)?;
+        let encoding = pipeline.split(&window.text)?;
         let is_all = unread.peek().is_none();
         if is_all && text.omitted == 0 || window.settled(&encoding, margin(pipeline)) >= tokens {
             return Ok(Some(window.finish(encoding, tokens)));

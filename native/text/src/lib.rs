@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod added;
+mod ascii;
 mod chat;
 mod classes;
 mod error;

@@ -1,6 +1,7 @@
 //! Puts together the steps from text to ids, as transformers would from the same files.
 
 use crate::added::Added;
+use crate::ascii::AsciiWords;
 use crate::classes::Class;
 use crate::error::{Error, Result, caught, damaged};
 use crate::folder::{DESCRIPTION, Folder, Object, Settings, not_a_tokenizer};
@@ -19,6 +20,7 @@ const PROBE: &str = "A déjà vu, 12 \u{a66e}\u{13000}.";
 pub(crate) struct Pipeline {
     /// Without its post-processor, which runs only once the texts are cut.
     pub splitter: tokenizers::Tokenizer,
+    ascii: Option<AsciiWords>,
     pub post_processor: PostProcessorWrapper,
     /// The id of each special token, by a role such as `cls_token`.
     pub roles: BTreeMap<String, u32>,
@@ -65,8 +67,15 @@ impl Pipeline {
             }),
             cleans_spaces: settings.flag("clean_up_tokenization_spaces")? == Some(true)
                 && !matches!(splitter.get_model(), ModelWrapper::BPE(_)),
+            ascii: AsciiWords::of(&splitter),
             splitter,
         })
+    }
+
+    /// Without the special tokens around it.
+    pub fn split(&self, text: &str) -> tokenizers::Result<Encoding> {
+        let quick = self.ascii.as_ref().and_then(|words| words.split(&self.splitter, text));
+        quick.map_or_else(|| self.splitter.encode(text, false), Ok)
     }
 }
 
