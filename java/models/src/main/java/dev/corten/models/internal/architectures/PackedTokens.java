@@ -1,5 +1,6 @@
 package dev.corten.models.internal.architectures;
 
+import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
@@ -90,29 +91,47 @@ record PackedTokens(
         return ordered;
     }
 
-    /**
-     * Gives null for an input that was left out. It reads once, since each read waits for a GPU.
-     */
+    /** Gives null for an input that was left out. */
     private static long[][] read(NDList inputs) {
+        Shape shape = inputs.head().getShape();
+        long[][] values = new long[ROLES.size()][];
+        for (int at = 0; at < inputs.size(); at++) {
+            NDArray input = inputs.get(at);
+            if (input == null) {
+                continue;
+            }
+            if (!input.getShape().equals(shape)) {
+                throw new IllegalArgumentException(
+                        "the shape of the "
+                                + ROLES.get(at)
+                                + " is "
+                                + input.getShape()
+                                + ", but that of the token ids is "
+                                + shape);
+            }
+            if (input.getDataType() == DataType.INT64 && input.getDevice().equals(Device.cpu())) {
+                values[at] = input.toLongArray();
+            }
+        }
+        int[] others =
+                IntStream.range(0, inputs.size())
+                        .filter(at -> inputs.get(at) != null && values[at] == null)
+                        .toArray();
+        if (others.length > 0) {
+            readTogether(inputs, others, values);
+        }
+        return values;
+    }
+
+    /** Converts the given inputs and reads them at once, since each read waits for a GPU. */
+    private static void readTogether(NDList inputs, int[] given, long[][] values) {
         NDArray ids = inputs.head();
-        int[] given =
-                IntStream.range(0, inputs.size()).filter(at -> inputs.get(at) != null).toArray();
         long[] joined;
         try (NDManager temporaries = ids.getManager().newSubManager()) {
             NDList rows = new NDList();
             NDList faults = new NDList();
             for (int at : given) {
-                NDArray input = inputs.get(at);
-                if (!input.getShape().equals(ids.getShape())) {
-                    throw new IllegalArgumentException(
-                            "the shape of the "
-                                    + ROLES.get(at)
-                                    + " is "
-                                    + input.getShape()
-                                    + ", but that of the token ids is "
-                                    + ids.getShape());
-                }
-                NDArray flat = input.flatten();
+                NDArray flat = inputs.get(at).flatten();
                 flat.attach(temporaries);
                 flat = flat.toDevice(ids.getDevice(), false);
                 NDArray longs = flat.toType(DataType.INT64, false);
@@ -125,7 +144,6 @@ record PackedTokens(
             joined = NDArrays.concat(rows.addAll(faults)).toLongArray();
         }
         int size = (int) ids.size();
-        long[][] values = new long[ROLES.size()][];
         for (int row = 0; row < given.length; row++) {
             if (joined[given.length * size + row] != 0) {
                 throw new IllegalArgumentException(
@@ -133,7 +151,6 @@ record PackedTokens(
             }
             values[given[row]] = Arrays.copyOfRange(joined, row * size, (row + 1) * size);
         }
-        return values;
     }
 
     /** The index of each sequence's first token. */

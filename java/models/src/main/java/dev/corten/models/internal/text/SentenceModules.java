@@ -213,13 +213,9 @@ public record SentenceModules(
     public NDArray embed(NDArray states, NDArray mask, int promptTokens) {
         NDArray column = mask.toType(DataType.FLOAT32, false).expandDims(2);
         int skipped = poolsPrompt ? 0 : promptTokens;
-        NDArray pooled =
-                NDArrays.concat(
-                        new NDList(
-                                poolings.stream()
-                                        .map(pooling -> pooling.apply(states, column, skipped))
-                                        .toList()),
-                        1);
+        NDList parts = new NDList();
+        poolings.forEach(pooling -> parts.add(pooling.apply(states, column, skipped)));
+        NDArray pooled = parts.size() == 1 ? parts.head() : NDArrays.concat(parts, 1);
         for (UnaryOperator<NDArray> step : steps) {
             pooled = step.apply(pooled);
         }
