@@ -1,7 +1,7 @@
 //! BERT's way of splitting, for ASCII text. There it only changes case, so none of the general steps need follow positions.
 
-use aho_corasick::AhoCorasick;
-use tokenizers::{Encoding, Model, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use tokenizers::{Encoding, Model, ModelWrapper, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
 
 pub(crate) struct AsciiWords {
     lowercases: bool,
@@ -12,8 +12,11 @@ pub(crate) struct AsciiWords {
 impl AsciiWords {
     /// If the tokenizer is of that kind.
     pub fn of(splitter: &Tokenizer) -> Option<AsciiWords> {
-        let (NormalizerWrapper::BertNormalizer(normalizer), PreTokenizerWrapper::BertPreTokenizer(_)) =
-            (splitter.get_normalizer()?, splitter.get_pre_tokenizer()?)
+        let (
+            NormalizerWrapper::BertNormalizer(normalizer),
+            PreTokenizerWrapper::BertPreTokenizer(_),
+            ModelWrapper::WordPiece(_),
+        ) = (splitter.get_normalizer()?, splitter.get_pre_tokenizer()?, splitter.get_model())
         else {
             return None;
         };
@@ -25,7 +28,11 @@ impl AsciiWords {
         {
             return None;
         }
-        let added = AhoCorasick::builder().ascii_case_insensitive(true).build(tokens.map(|own| &own.content));
+        // The default kind takes quadratic time to build for a long token.
+        let added = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
+            .ascii_case_insensitive(true)
+            .build(tokens.map(|own| &own.content));
         Some(AsciiWords { lowercases: normalizer.lowercase, added: added.ok()? })
     }
 
