@@ -11,6 +11,8 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.channels.Channels;
+import java.nio.channels.ReadableByteChannel;
 import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
 import java.util.Collections;
@@ -42,7 +44,9 @@ public final class OnnxRuntimeTimer {
                 new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         String[] task = commands.readLine().split(" ");
         Map<String, OnnxTensor> inputs = inputs(task[2] + '.' + task[3] + ".inputs.npz");
-        try (OrtSession session = RUNTIME.createSession(task[2] + ".onnx")) {
+        OrtSession.SessionOptions options = new OrtSession.SessionOptions();
+        options.setIntraOpNumThreads(Runtime.getRuntime().availableProcessors());
+        try (OrtSession session = RUNTIME.createSession(task[2] + ".onnx", options)) {
             System.out.println("[]");
             for (String line = commands.readLine(); line != null; line = commands.readLine()) {
                 long start = System.nanoTime();
@@ -58,18 +62,23 @@ public final class OnnxRuntimeTimer {
         Map<String, OnnxTensor> inputs = new HashMap<>();
         try (ZipFile arrays = new ZipFile(path)) {
             for (ZipEntry array : Collections.list(arrays.entries())) {
-                byte[] file = arrays.getInputStream(array).readAllBytes();
-                inputs.put(array.getName().replace(".npy", ""), tensor(file));
+                ByteBuffer file = ByteBuffer.allocateDirect((int) array.getSize());
+                ReadableByteChannel source = Channels.newChannel(arrays.getInputStream(array));
+                while (file.hasRemaining()) {
+                    source.read(file);
+                }
+                inputs.put(
+                        array.getName().replace(".npy", ""),
+                        tensor(file.order(ByteOrder.LITTLE_ENDIAN)));
             }
         }
         return inputs;
     }
 
-    private static OnnxTensor tensor(byte[] file) throws OrtException {
-        ByteBuffer values = ByteBuffer.wrap(file).order(ByteOrder.LITTLE_ENDIAN);
-        int length = values.getShort(HEADER_START - 2);
+    private static OnnxTensor tensor(ByteBuffer file) throws OrtException {
+        int length = file.getShort(HEADER_START - 2);
         Matcher header =
-                HEADER.matcher(new String(file, HEADER_START, length, StandardCharsets.US_ASCII));
+                HEADER.matcher(StandardCharsets.US_ASCII.decode(file.slice(HEADER_START, length)));
         if (!header.find()) {
             throw new IllegalArgumentException("an input is no .npy file");
         }
@@ -79,17 +88,19 @@ public final class OnnxRuntimeTimer {
                         .results()
                         .mapToLong(size -> Long.parseLong(size.group()))
                         .toArray();
-        values.position(HEADER_START + length);
+        ByteBuffer values = file.position(HEADER_START + length).slice();
         if (!header.group(1).equals("U")) {
             OnnxJavaType type = TYPES.get(header.group(1) + header.group(2));
-            ByteBuffer direct = ByteBuffer.allocateDirect(values.remaining()).order(values.order());
-            return OnnxTensor.createTensor(RUNTIME, direct.put(values).flip(), shape, type);
+            return OnnxTensor.createTensor(RUNTIME, values, shape, type);
         }
         int width = Integer.BYTES * Integer.parseInt(header.group(2));
         String[] texts = new String[values.remaining() / width];
         for (int at = 0; at < texts.length; at++) {
-            int start = values.position() + at * width;
-            texts[at] = new String(file, start, width, Charset.forName("UTF-32LE")).trim();
+            texts[at] =
+                    Charset.forName("UTF-32LE")
+                            .decode(values.slice(at * width, width))
+                            .toString()
+                            .trim();
         }
         return OnnxTensor.createTensor(RUNTIME, texts, shape);
     }
