@@ -112,7 +112,7 @@ pub fn cached_bytes() -> usize {
     SHARED.lock().bytes()
 }
 
-/// Returns to the system the cached block of a buffer of `len` bytes, which is not expected to be needed again.
+/// Frees the cached block of a buffer of `len` bytes, which is not expected to be needed again.
 pub fn release_one(len: usize) {
     take_cached(capacity_for(len.max(1)));
 }

@@ -7,40 +7,47 @@ use memmap2::{Advice, MmapMut};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::ptr::{self, NonNull};
 
 const SLAB: usize = 16 * HUGE_PAGE;
 
-/// Holes keep their pages until they have grown by so much, or by a sixteenth of what is in use.
-const LEAST_RELEASED: usize = 4 * HUGE_PAGE;
+/// Holes keep their pages up to so many bytes, or a sixteenth of what is in use.
+const MOST_KEPT: usize = 4 * HUGE_PAGE;
 
 static SLABS: Mutex<Slabs> = Mutex::new(Slabs::NONE);
 
 /// Initialized bytes, which go back to their slab when this is dropped.
-pub(super) struct Piece(&'static mut [u8]);
+pub(super) struct Piece(NonNull<[u8]>);
+
+// SAFETY: it owns its bytes, as a `Box` would.
+unsafe impl Send for Piece {}
+// SAFETY: as above.
+unsafe impl Sync for Piece {}
 
 impl Piece {
     /// The length must be a multiple of 64, and at most a huge page.
     pub fn new(len: usize) -> Option<Piece> {
-        let start = std::ptr::with_exposed_provenance_mut(SLABS.lock().take(len)?);
-        // SAFETY: until they are given back, these bytes stay mapped and are no one else's.
-        Some(Piece(unsafe { std::slice::from_raw_parts_mut(start, len) }))
+        let start = NonNull::new(ptr::with_exposed_provenance_mut(SLABS.lock().take(len)?))?;
+        Some(Piece(NonNull::slice_from_raw_parts(start, len)))
     }
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        self.0
+        // SAFETY: until they are given back, these bytes stay mapped and are no one else's.
+        unsafe { self.0.as_ref() }
     }
 
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        self.0
+        // SAFETY: as above.
+        unsafe { self.0.as_mut() }
     }
 }
 
 impl Drop for Piece {
     fn drop(&mut self) {
-        let own = std::mem::take(&mut self.0).as_ptr_range();
-        SLABS.lock().give_back(own.start.addr()..own.end.addr());
+        let start = self.0.addr().get();
+        SLABS.lock().give_back(start..start + self.0.len());
     }
 }
 
@@ -49,82 +56,102 @@ pub(super) fn release_holes() {
     SLABS.lock().release_holes();
 }
 
+#[derive(Clone, Copy)]
+struct Hole {
+    start: usize,
+    end: usize,
+    /// The bytes that pieces have left in it since it was released. They count as its first.
+    kept: usize,
+}
+
 /// All places are addresses. The spare end of its map keeps each slab's holes from joining another's.
 struct Slabs {
     maps: BTreeMap<usize, MmapMut>,
-    /// The end of each hole, by its start.
-    holes: BTreeMap<usize, usize>,
+    /// By their starts.
+    holes: BTreeMap<usize, Hole>,
     /// Their lengths and starts.
     by_length: BTreeSet<(usize, usize)>,
     used: usize,
-    /// The most that was in use since the holes were last released.
-    peak: usize,
+    kept: usize,
 }
 
 impl Slabs {
     const NONE: Slabs =
-        Slabs { maps: BTreeMap::new(), holes: BTreeMap::new(), by_length: BTreeSet::new(), used: 0, peak: 0 };
+        Slabs { maps: BTreeMap::new(), holes: BTreeMap::new(), by_length: BTreeSet::new(), used: 0, kept: 0 };
 
     /// From the smallest hole that has room.
     fn take(&mut self, len: usize) -> Option<usize> {
         let hole = match self.by_length.range((len, 0)..).next() {
-            Some(&(_, start)) => start..self.close_hole(start)?,
+            Some(&(_, start)) => self.close(start)?,
             None => self.new_slab()?,
         };
-        self.open_hole(hole.start + len..hole.end);
+        self.open(Hole { start: hole.start + len, end: hole.end, kept: hole.kept.saturating_sub(len) });
         self.used += len;
-        self.peak = self.peak.max(self.used);
         Some(hole.start)
     }
 
-    fn new_slab(&mut self) -> Option<Range<usize>> {
+    fn new_slab(&mut self) -> Option<Hole> {
         let mut map = MmapMut::map_anon(SLAB + HUGE_PAGE).ok()?;
         let _ = map.advise_range(Advice::HugePage, aligned_start(&map), SLAB);
         let start = map.as_mut_ptr().expose_provenance() + aligned_start(&map);
         self.maps.insert(start, map);
-        Some(start..start + SLAB)
+        Some(Hole { start, end: start + SLAB, kept: 0 })
     }
 
     fn give_back(&mut self, piece: Range<usize>) {
-        let before = self.holes.range(..piece.start).next_back().filter(|&(_, &end)| end == piece.start);
-        let start = before.map_or(piece.start, |(&start, _)| start);
-        self.close_hole(start);
-        let end = self.close_hole(piece.end).unwrap_or(piece.end);
-        self.open_hole(start..end);
+        let before = self.holes.range(..piece.start).next_back().filter(|(_, hole)| hole.end == piece.start);
+        let mut whole = Hole { start: piece.start, end: piece.end, kept: piece.len() };
+        for start in [before.map(|(&start, _)| start), Some(piece.end)] {
+            if let Some(Hole { start, end, kept }) = start.and_then(|start| self.close(start)) {
+                whole =
+                    Hole { start: whole.start.min(start), end: whole.end.max(end), kept: whole.kept + kept };
+            }
+        }
+        self.open(whole);
         self.used -= piece.len();
-        if self.peak - self.used > LEAST_RELEASED.max(self.used / 16) {
+        if self.kept > MOST_KEPT.max(self.used / 16) {
             self.release_holes();
         }
     }
 
     fn release_holes(&mut self) {
         while let Some(&(SLAB, start)) = self.by_length.last() {
-            self.close_hole(start);
+            self.close(start);
             self.maps.remove(&start);
         }
         // SAFETY: this only reads a setting.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        for &(len, start) in self.by_length.range((page, 0)..) {
-            let pages = start.next_multiple_of(page)..(start + len) / page * page;
-            let address = std::ptr::with_exposed_provenance_mut(pages.start);
-            // SAFETY: no piece has a part of these pages, and they will read as zeros.
-            unsafe { libc::madvise(address, pages.len(), libc::MADV_DONTNEED) };
+        for hole in self.holes.values_mut() {
+            let within = |size: usize| hole.start.next_multiple_of(size)..hole.end / size * size;
+            // Linux would fill a huge page again in which anything is left.
+            let around = hole.start / HUGE_PAGE * HUGE_PAGE..hole.end.next_multiple_of(HUGE_PAGE);
+            for (pages, advice) in [
+                (around, libc::MADV_NOHUGEPAGE),
+                (within(HUGE_PAGE), libc::MADV_HUGEPAGE),
+                (within(page), libc::MADV_DONTNEED),
+            ] {
+                // SAFETY: only the last changes any bytes. No piece has a part of its pages, which will read as zeros.
+                unsafe { libc::madvise(ptr::with_exposed_provenance_mut(pages.start), pages.len(), advice) };
+            }
+            hole.kept = 0;
         }
-        self.peak = self.used;
+        self.kept = 0;
     }
 
-    fn open_hole(&mut self, hole: Range<usize>) {
-        if !hole.is_empty() {
-            self.holes.insert(hole.start, hole.end);
-            self.by_length.insert((hole.len(), hole.start));
+    fn open(&mut self, hole: Hole) {
+        if hole.start < hole.end {
+            self.holes.insert(hole.start, hole);
+            self.by_length.insert((hole.end - hole.start, hole.start));
+            self.kept += hole.kept;
         }
     }
 
-    /// Returns its end, if one starts there.
-    fn close_hole(&mut self, start: usize) -> Option<usize> {
-        let end = self.holes.remove(&start)?;
-        self.by_length.remove(&(end - start, start));
-        Some(end)
+    /// If one starts there.
+    fn close(&mut self, start: usize) -> Option<Hole> {
+        let hole = self.holes.remove(&start)?;
+        self.by_length.remove(&(hole.end - start, start));
+        self.kept -= hole.kept;
+        Some(hole)
     }
 }
 
@@ -160,5 +187,26 @@ mod tests {
         assert_eq!((slabs.take(2 * len), slabs.take(len)), (Some(starts[3]), Some(starts[5])));
         starts[1..].iter().rev().for_each(|&start| slabs.give_back(start..start + len));
         assert_eq!((slabs.maps.len(), slabs.holes.len(), slabs.used), (1, 1, len));
+    }
+
+    #[test]
+    fn holes_that_fit_nothing_lose_their_pages_while_use_grows() {
+        let (mut slabs, len) = (Slabs::NONE, HUGE_PAGE / 2);
+        let starts: Vec<_> = (0..40).map(|_| [len, 1 << 16].map(|own| slabs.take(own).unwrap())[0]).collect();
+        let resident = |&start: &usize| {
+            let mut pages = [0u8; 256];
+            // SAFETY: the range is mapped, and has at most so many pages.
+            let status =
+                unsafe { libc::mincore(ptr::with_exposed_provenance_mut(start), len, pages.as_mut_ptr()) };
+            assert_eq!(status, 0);
+            usize::from(pages.iter().any(|page| page & 1 != 0)) * len
+        };
+        // SAFETY: these bytes were taken above.
+        starts.iter().for_each(|&start| unsafe { ptr::with_exposed_provenance_mut::<u8>(start).write(1) });
+        for &start in &starts {
+            slabs.give_back(start..start + len);
+            slabs.take(len + len / 8).unwrap();
+        }
+        assert!(starts.iter().map(resident).sum::<usize>() <= MOST_KEPT);
     }
 }
