@@ -26,7 +26,7 @@ override QUERY := $(value QUERY)
 export DIR QUERY
 
 .PHONY: build demo example test test-native test-java test-checkpoints test-networks cuda-check gpu-bundle soak fuzz fuzz-build guard
-.PHONY: test-c test-arm platforms test-platforms consumers library header bundle install install-c
+.PHONY: test-c test-arm platforms test-platforms consumers library library-then-native header bundle install install-c
 .PHONY: lint lint-native lint-java format bench sweep bench-kernels references clean
 
 build:
@@ -46,12 +46,16 @@ example: build
 	@$(JAVA) -cp 'java/examples/build/lib/*' dev.corten.examples.$(EXAMPLE) $(ARGS)
 
 # The halves share nothing, so with --jobs=2 each fills the cores that the other leaves idle.
-test: test-java test-native
+test: test-java library-then-native
+
+# Cargo builds one thing at a time, and Java's tests wait for this. Gradle gives the same command.
+library-then-native: $(ZIG)
+	cargo rustc --release --locked --package corten-bindings --target-dir target $(if $(ZIG),-- -C linker="$(CURDIR)/gradle/portable-linker")
+	$(MAKE) test-native
 
 # Lints Corten's crates as it compiles them, on the libraries of the release build.
 CHECKED := cargo test --release --locked --config .cargo/checked.toml
 
-# The tests come first, so that they run while the release build holds Cargo's lock.
 test-native:
 	$(CHECKED) --workspace
 	$(MAKE) lint-native
