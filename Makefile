@@ -48,9 +48,9 @@ example: build
 # The halves share nothing, so with --jobs=2 each fills the cores that the other leaves idle.
 test: test-java library-then-native
 
-# Cargo builds one thing at a time, and Java's tests wait for this. Gradle gives the same command.
+# Cargo builds one thing at a time, and Java's tests wait for this.
 library-then-native: $(ZIG)
-	cargo rustc --release --locked --package corten-bindings --target-dir target $(if $(ZIG),-- -C linker="$(CURDIR)/gradle/portable-linker")
+	cargo library $(if $(ZIG),-- -C linker="$(CURDIR)/gradle/portable-linker")
 	$(MAKE) test-native
 
 # Lints Corten's crates as it compiles them, on the libraries of the release build.
@@ -62,7 +62,6 @@ test-native:
 
 SHIM := target/cuda/shim/libcuda.so
 NVRTC_PYTHON := .tools/nvrtc/bin/python
-COMPILE_KERNELS := $(NVRTC_PYTHON) tests/cuda/compile.py target/cuda/kernels
 on-linux = $(if $(filter Linux,$(SYSTEM)),$(1))
 
 NODES := target/onnx/nodes
@@ -76,11 +75,10 @@ $(NODES): tests/generate/graphs/nodes.py tests/generate/graphs/cases.py | $(PIP)
 
 # Most suites use one core, so the modules run side by side.
 test-java: $(ZIG) $(NODES) $(call on-linux,$(SHIM) $(NVRTC_PYTHON))
-	$(GRADLE) --parallel $(LINT_JAVA) test $(call on-linux,testCuda) testNewestDjl stage centralBundle -Pnodes=$(NODES) \
+	$(GRADLE) --parallel $(LINT_JAVA) test $(call on-linux,compileKernels) testNewestDjl stage centralBundle -Pnodes=$(NODES) \
 		$(if $(NEWEST_JDK),-PotherJdk="$(abspath $(NEWEST_JDK))")
 	$(CHECK_BUNDLE)
 	$(MAKE) --assume-old=build test-c
-	$(call on-linux,$(COMPILE_KERNELS))
 
 C_FLAGS := -Wall -Wextra -Werror -pedantic -Inative/bindings/include
 C_TESTS := $(addprefix target/c/,$(basename $(notdir $(filter %.c,$(C_SOURCES)))))
@@ -130,22 +128,18 @@ consumers:
 	tests/consumers/run
 
 cuda-check: $(SHIM) $(NVRTC_PYTHON)
-	$(GRADLE) testCuda $(if $(CASES),-Pcases=$(CASES))
-	$(COMPILE_KERNELS)
+	$(GRADLE) compileKernels $(if $(CASES),-Pcases=$(CASES))
 
 # A GPU faults on a misaligned access.
 KERNEL_CXX := $(CXX) -std=c++17 -fPIC -w -ffp-contract=off -fno-exceptions -fno-asynchronous-unwind-tables \
 	-fsanitize=alignment -fsanitize-undefined-trap-on-error
-LANGUAGE := $(CURDIR)/target/cuda/shim/language.h
 
 # Kernels that an older shim built, or that are of older sources, go with it.
 $(SHIM): $(CXX_SOURCES) $(wildcard native/cuda/src/*.rs)
 	rm -rf target/cuda
 	mkdir -p target/cuda/shim target/cuda/kernels
 	$(CXX) -std=c++17 -O2 -Wall -Wextra -Werror -shared -fPIC -Wl,-Bsymbolic -fno-gnu-unique -o $@ tests/cuda/shim/*.cpp -ldl -DCOMPILER='"$(KERNEL_CXX)"' \
-		-DLANGUAGE='"$(LANGUAGE)"' -DKERNEL_FOLDER='"$(CURDIR)/target/cuda/kernels"'
-	echo '#include "$(CURDIR)/tests/cuda/shim/language.h"' > '$(LANGUAGE)'
-	$(KERNEL_CXX) -x c++-header '$(LANGUAGE)' -o '$(LANGUAGE).gch'
+		-DLANGUAGE='"$(CURDIR)/tests/cuda/shim/language.h"' -DKERNEL_FOLDER='"$(CURDIR)/target/cuda/kernels"'
 	ln -s libcuda.so target/cuda/shim/libnvrtc.so
 	ln -s libcuda.so target/cuda/shim/libcublasLt.so
 

@@ -40,6 +40,8 @@ const PRELUDE: &str = concat!(
     include_str!("../kernels/arrays.cuh"),
     include_str!("../kernels/teams.cuh"),
     include_str!("../kernels/operations.cuh"),
+    // The tests' compiler precompiles what comes before this.
+    "// End of the prelude.\n",
 );
 
 /// An argument of a template.

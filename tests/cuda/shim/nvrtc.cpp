@@ -30,6 +30,32 @@ size_t stack_bytes() {
     return pthread_attr_destroy(&attributes), bytes;
 }
 
+std::string stem_of(const std::string& text) {
+    return KERNEL_FOLDER "/" + std::to_string(std::hash<std::string>()(text));
+}
+
+// Other processes may be making the same file, so each writes its own and renames that.
+std::string draft_of(const std::string& path) {
+    static std::atomic<int> serial;
+    return path + "." + std::to_string(getpid()) + "." + std::to_string(serial++);
+}
+
+void save(const std::string& text, const std::string& path) {
+    std::string draft = draft_of(path);
+    std::ofstream(draft) << text;
+    std::rename(draft.c_str(), path.c_str());
+}
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool compile(const std::string& arguments, const std::string& target, std::string& log) {
+    std::string draft = draft_of(target);
+    FILE* compiler = popen((COMPILER " " + arguments + " -o '" + draft + "' 2>&1").c_str(), "r");
+    REQUIRE(compiler, "the C++ compiler did not start");
+    for (char line[1024]; std::fgets(line, sizeof line, compiler);) log += line;
+    return pclose(compiler) == 0 && std::rename(draft.c_str(), target.c_str()) == 0;
+}
+
 }  // namespace
 
 extern "C" {
@@ -52,30 +78,28 @@ int nvrtcCompileProgram(Program* program, int count, const char* const* options)
     REQUIRE(stack_bytes() > 8 << 20, "the compiler may overflow this stack");
     if (panel().is_hollow) return SUCCESS;
     const std::string& source = program->source;
-    std::string stem = KERNEL_FOLDER "/" + std::to_string(std::hash<std::string>()(source));
+    std::string stem = stem_of(source);
     program->library = stem + ".so";
-    if (access(program->library.c_str(), F_OK) == 0) return SUCCESS;
+    if (exists(program->library)) return SUCCESS;
 
-    // Other processes may be compiling the same source.
-    static std::atomic<int> serial;
-    std::string own = stem + "." + std::to_string(getpid()) + "." + std::to_string(serial++), heading = "//";
-    for (int option = 0; option < count; option++) heading += std::string(" ") + options[option];
+    size_t own = source.find("// End of the prelude.");
+    std::string prelude = "#include \"" LANGUAGE "\"\n" + source.substr(0, own), header = stem_of(prelude) + ".h";
+    if (!exists(header + ".gch")) {
+        save(prelude, header);
+        if (!compile("-x c++-header '" + header + "'", header + ".gch", program->log)) return COMPILATION_FAILED;
+    }
+
     size_t start = source.rfind(" corten_") + 1;
-    std::string name = source.substr(start, source.find('(', start) - start);
-    std::ofstream(own + ".text") << heading << "\n"
-                                 << source << "#ifndef __CUDACC__\n"
-                                 << "extern \"C\" const Kernel shim_kernel = describe<" << name << ">(" << name
-                                 << ");\n#endif\n";
+    std::string name = source.substr(start, source.find('(', start) - start), heading = "//";
+    for (int option = 0; option < count; option++) heading += std::string(" ") + options[option];
+    save(heading + "\n" + source, stem + ".cu");
+    save(source.substr(own) + "extern \"C\" const Kernel shim_kernel = describe<" + name + ">(" + name + ");\n",
+         stem + ".cpp");
 
     // The C library is the process's own, since linking it is slow.
-    std::string command = COMPILER " -shared -nostdlib -fno-use-linker-plugin -pipe -include '" LANGUAGE "' -x c++ '" +
-                          own + ".text' -lgcc -o '" + own + "' 2>&1";
-    FILE* compiler = popen(command.c_str(), "r");
-    REQUIRE(compiler, "the C++ compiler did not start");
-    for (char line[1024]; std::fgets(line, sizeof line, compiler);) program->log += line;
-    if (pclose(compiler) != 0) return COMPILATION_FAILED;
-    std::rename((own + ".text").c_str(), (stem + ".cu").c_str());
-    std::rename(own.c_str(), program->library.c_str());
+    std::string arguments =
+        "-shared -nostdlib -fno-use-linker-plugin -pipe -include '" + header + "' '" + stem + ".cpp' -lgcc";
+    if (!compile(arguments, program->library, program->log)) return COMPILATION_FAILED;
     return SUCCESS;
 }
 }

@@ -2,7 +2,7 @@
 
 fn main() {
     match std::env::var("CARGO_CFG_TARGET_OS").as_deref() {
-        // It must stay mapped: see `java/unload.rs`.
+        // It must stay mapped: see the bindings' `java/unload.rs`.
         Ok("linux") => println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete"),
         // Otherwise a C program would look for it in the folder where it was built.
         Ok("macos") => {
