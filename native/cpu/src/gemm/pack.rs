@@ -25,7 +25,7 @@ pub(crate) struct Packed<T> {
 impl<T: Real> Packed<T> {
     pub fn new(isa: Present, matrix: Matrix<T>) -> Result<Packed<T>> {
         let (depth, columns, width) = (matrix.rows(), matrix.columns(), tile::panel_width::<T>(isa));
-        let mut values = Scratch::new(depth * columns.next_multiple_of(width.min(NARROWEST)))?;
+        let mut values = Scratch::lasting(depth * columns.next_multiple_of(width.min(NARROWEST)))?;
         threads::for_chunks(&mut values, depth * width, 2 * depth * columns, |start, panel| {
             let (column, width) = (start / depth, panel.len() / depth);
             fill_panel(matrix.block(0..depth, column..columns.min(column + width)), panel, width);
@@ -40,7 +40,7 @@ impl<T: Real> Packed<T> {
         [depth, columns]: [usize; 2],
         write: impl FnOnce(&mut [T], usize) -> Result<()>,
     ) -> Result<Packed<T>> {
-        let (width, mut values) = (tile::panel_width::<T>(isa), Scratch::new(depth * columns)?);
+        let (width, mut values) = (tile::panel_width::<T>(isa), Scratch::lasting(depth * columns)?);
         write(&mut values, width).map(|()| Packed { values, depth, width, isa })
     }
 

@@ -1,4 +1,4 @@
-use super::block::Block;
+use super::block::{Block, SMALL};
 use super::pool;
 use bytemuck::Pod;
 use corten_base::Result;
@@ -18,6 +18,8 @@ enum Memory {
     /// Tiny arrays live inside their owner, which saves an allocation on the operations where that shows.
     Inline([u64; INLINE_WORDS]),
     Pooled(Block),
+    /// A little of a kernel's working memory. Threads that counted it would wait for each other.
+    Uncounted(Block),
     /// Beside the buffer that it replaces, which keeps the counts the same.
     #[cfg(feature = "guard-pages")]
     Guarded(super::guarded::Guarded, Box<Buffer>),
@@ -27,9 +29,19 @@ impl Buffer {
     /// Makes room for exactly `count` elements of `size` bytes each, without keeping the contents.
     #[inline(always)]
     pub fn resize(&mut self, count: usize, size: usize) -> Result<&mut [u8]> {
+        self.resize_with(count, size, Buffer::take_block)
+    }
+
+    #[inline(always)]
+    fn resize_with(
+        &mut self,
+        count: usize,
+        size: usize,
+        take: impl FnOnce(&mut Buffer, u128) -> Result<()>,
+    ) -> Result<&mut [u8]> {
         let len = count as u128 * size as u128;
         if len > 8 * INLINE_WORDS as u128 {
-            self.take_block(len)?;
+            take(self, len)?;
         }
         self.len = len as usize;
         #[cfg(feature = "guard-pages")]
@@ -48,16 +60,25 @@ impl Buffer {
         Ok(())
     }
 
+    #[inline(never)]
+    fn take_working_block(&mut self, len: u128) -> Result<()> {
+        if len > SMALL as u128 {
+            return self.take_block(len);
+        }
+        *self = Buffer { len: 0, memory: Memory::Uncounted(pool::take_uncounted(len as usize)?) };
+        Ok(())
+    }
+
     /// Whether this holds no memory but its own.
     #[inline]
     pub fn is_inline(&self) -> bool {
         matches!(self.memory, Memory::Inline(_))
     }
 
-    /// Makes room for at least `len` bytes, without keeping the contents.
+    /// Makes room for at least `len` bytes of working memory, without keeping the contents.
     pub(crate) fn reserve(&mut self, len: usize) -> Result<&mut [u8]> {
         if self.len < len {
-            self.resize(len, 1)?;
+            self.resize_with(len, 1, Buffer::take_working_block)?;
         }
         Ok(&mut self[..len])
     }
@@ -77,7 +98,7 @@ impl Deref for Buffer {
     fn deref(&self) -> &[u8] {
         match &self.memory {
             Memory::Inline(words) => &bytemuck::bytes_of(words)[..self.len],
-            Memory::Pooled(block) => &block.bytes()[..self.len],
+            Memory::Pooled(block) | Memory::Uncounted(block) => &block.bytes()[..self.len],
             #[cfg(feature = "guard-pages")]
             Memory::Guarded(guarded, _counted) => guarded.bytes(),
         }
@@ -89,7 +110,7 @@ impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.memory {
             Memory::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..self.len],
-            Memory::Pooled(block) => &mut block.bytes_mut()[..self.len],
+            Memory::Pooled(block) | Memory::Uncounted(block) => &mut block.bytes_mut()[..self.len],
             #[cfg(feature = "guard-pages")]
             Memory::Guarded(guarded, _) => guarded.bytes_mut(),
         }
@@ -99,8 +120,11 @@ impl DerefMut for Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        if let Memory::Pooled(block) = &mut self.memory {
-            pool::give_back(mem::replace(block, Block::Heap(Box::default())));
+        let taken = |block: &mut Block| mem::replace(block, Block::Heap(Box::default()));
+        match &mut self.memory {
+            Memory::Pooled(block) => pool::give_back(taken(block)),
+            Memory::Uncounted(block) => pool::keep_for_thread(taken(block)),
+            _ => {}
         }
     }
 }
@@ -110,6 +134,13 @@ pub(crate) struct Scratch<T>(Buffer, PhantomData<T>);
 
 impl<T: Pod> Scratch<T> {
     pub fn new(len: usize) -> Result<Scratch<T>> {
+        let mut buffer = Buffer::default();
+        buffer.resize_with(len, size_of::<T>(), Buffer::take_working_block)?;
+        Ok(Scratch(buffer, PhantomData))
+    }
+
+    /// For what may outlive the kernel, and so counts however small it is.
+    pub fn lasting(len: usize) -> Result<Scratch<T>> {
         let mut buffer = Buffer::default();
         buffer.resize(len, size_of::<T>())?;
         Ok(Scratch(buffer, PhantomData))

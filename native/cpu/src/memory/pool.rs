@@ -39,6 +39,12 @@ pub(super) fn take(len: u128) -> Result<Block> {
     }
 }
 
+/// For up to [`SMALL`] bytes.
+pub(super) fn take_uncounted(len: usize) -> Result<Block> {
+    let capacity = capacity_for(len);
+    take_cached(capacity).map_or_else(|| retrying(len as u128, || allocate(capacity, len)), Ok)
+}
+
 fn take_cached(capacity: usize) -> Option<Block> {
     if capacity <= SMALL {
         LOCAL.try_with(|cache| cache.borrow_mut().take(capacity)).ok().flatten()
@@ -100,11 +106,15 @@ pub(super) fn retrying<T>(bytes: u128, attempt: impl Fn() -> Result<T, String>) 
 pub(super) fn give_back(block: Block) {
     usage::uncount(block.capacity());
     if block.capacity() <= SMALL {
-        // A thread that is exiting has no cache left, and the block is simply freed.
-        let _ = LOCAL.try_with(|cache| cache.borrow_mut().put(block, SMALL));
+        keep_for_thread(block);
     } else {
         SHARED.lock().put(block, SHARED_BYTES.max(usage::limit() / 16));
     }
+}
+
+/// A thread that is exiting has no cache left, and the block is simply freed.
+pub(super) fn keep_for_thread(block: Block) {
+    let _ = LOCAL.try_with(|cache| cache.borrow_mut().put(block, SMALL));
 }
 
 /// Bytes kept for reuse in the cache that all threads share.

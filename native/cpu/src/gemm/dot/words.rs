@@ -39,7 +39,7 @@ impl Panels {
     pub(super) fn new(dot: Dot, matrix: View) -> Result<Panels> {
         let (len, columns, size) = (matrix.shape()[0], matrix.width(), dot.parts.held_size());
         let depth = len.div_ceil(dot.parts.per_word());
-        let mut bytes = Scratch::new(depth * columns.next_multiple_of(dot.width) * size)?;
+        let mut bytes = Scratch::lasting(depth * columns.next_multiple_of(dot.width) * size)?;
         if matrix.layout.strides()[0] != 1 {
             interleave_rows(dot, matrix, depth, &mut bytes)?;
             return Ok(Panels { dot, depth, bytes });
@@ -193,7 +193,8 @@ impl Weight {
 
     pub fn new(dot: Dot, weight: View) -> Result<Weight> {
         let (rows, len) = (weight.shape()[0], weight.width());
-        let (mut totals, mut reader) = (Scratch::zeroed(rows)?, Reader::new(weight, weight.dtype));
+        let (mut totals, mut reader) = (Scratch::lasting(rows)?, Reader::new(weight, weight.dtype));
+        totals.fill(0.0);
         let mut quicker = dot.for_small_bytes();
         for row in (0..rows).filter(|_| dot.parts != Parts::Halves) {
             let values = reader.read::<i8>(row * len, len)?;

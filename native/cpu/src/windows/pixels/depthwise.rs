@@ -36,7 +36,7 @@ pub(super) fn convolve<T: Real>(
 ) -> Result<()> {
     let by_tap = weight.derive(Form::Taps { dtype: T::DTYPE }, || {
         let (turned, mut values) =
-            (weight.layout.with_axis_last(0), Scratch::<T>::new(weight.layout.size())?);
+            (weight.layout.with_axis_last(0), Scratch::<T>::lasting(weight.layout.size())?);
         crate::arrays::copy::cast(weight.with(&turned), &mut Output::of(&mut values, turned.shape()))?;
         Ok(values)
     })?;

@@ -77,7 +77,7 @@ pub(super) fn convolve<T: Real>(
     if is_thin {
         let columns = weight.derive(Form::PixelRows { dtype: T::DTYPE }, || {
             let (turned, mut values) =
-                (weight.layout.with_axis_last(1), Scratch::<T>::new(weight.layout.size())?);
+                (weight.layout.with_axis_last(1), Scratch::<T>::lasting(weight.layout.size())?);
             crate::arrays::copy::cast(weight.with(&turned), &mut Output::of(&mut values, turned.shape()))?;
             Ok(values)
         })?;
