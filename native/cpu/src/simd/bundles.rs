@@ -200,6 +200,18 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
         Some(Floats(each!(i => self.simd().scaled(self.0[i], power.0[i])?)))
     }
 
+    /// See [`Simd::exponent`].
+    #[inline(always)]
+    pub fn exponent(self) -> Option<Self> {
+        Some(Floats(each!(i => self.simd().exponent(self.0[i])?)))
+    }
+
+    /// See [`Simd::mend_logarithms`].
+    #[inline(always)]
+    pub fn mend_logarithms(self, arguments: Self) -> Option<Self> {
+        Some(Floats(each!(i => self.simd().mend_logarithms(self.0[i], arguments.0[i])?)))
+    }
+
     /// The entries that the lowest five bits of each lane pick, where the instruction set can do that in one step.
     #[inline(always)]
     pub fn look_up(self, table: &Table) -> Option<Self> {

@@ -78,6 +78,22 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         None
     }
 
+    /// The power of two at or below each size, denormals too, if there is an instruction for that.
+    #[inline(always)]
+    fn exponent<T: Lane>(self, _values: Lanes<T, Self>) -> Option<Lanes<T, Self>> {
+        None
+    }
+
+    /// Mends the logarithms of the arguments that are not positive and finite, if there is an instruction for that.
+    #[inline(always)]
+    fn mend_logarithms<T: Lane>(
+        self,
+        _results: Lanes<T, Self>,
+        _arguments: Lanes<T, Self>,
+    ) -> Option<Lanes<T, Self>> {
+        None
+    }
+
     /// The entries that the lowest five bits of each float32 pick, if there is an instruction for that.
     #[inline(always)]
     fn look_up<T: Lane>(self, _table: &Table, _bits: Lanes<T, Self>) -> Option<Lanes<T, Self>> {

@@ -52,6 +52,36 @@ impl Simd for pulp::x86::V4 {
     }
 
     #[inline(always)]
+    fn exponent<T: Lane>(self, values: Lanes<T, Self>) -> Option<Lanes<T, Self>> {
+        Some(match const { T::IS_SINGLE } {
+            true => values.with_raw(self.avx512f._mm512_getexp_ps(values.raw())),
+            false => values.with_raw(self.avx512f._mm512_getexp_pd(values.raw())),
+        })
+    }
+
+    #[inline(always)]
+    fn mend_logarithms<T: Lane>(
+        self,
+        results: Lanes<T, Self>,
+        arguments: Lanes<T, Self>,
+    ) -> Option<Lanes<T, Self>> {
+        // From the last digit: both NaNs stay, zero gives -∞, one its result, -∞ NaN, ∞ itself, and a negative NaN.
+        let answers = self.avx512f._mm512_set1_epi32(0x0353_0422);
+        Some(match const { T::IS_SINGLE } {
+            true => results.with_raw(self.avx512f._mm512_fixupimm_ps::<0>(
+                results.raw(),
+                arguments.raw(),
+                answers,
+            )),
+            false => results.with_raw(self.avx512f._mm512_fixupimm_pd::<0>(
+                results.raw(),
+                arguments.raw(),
+                answers,
+            )),
+        })
+    }
+
+    #[inline(always)]
     fn scaled<T: Lane>(self, values: Lanes<T, Self>, power: Lanes<T, Self>) -> Option<Lanes<T, Self>> {
         Some(match const { T::IS_SINGLE } {
             true => values.with_raw(self.avx512f._mm512_scalef_ps(values.raw(), power.raw())),

@@ -23,8 +23,8 @@ const SPECIAL: [f64; 16] = [
     5e-324,
 ];
 
-/// Floats of every exponent, dense grids where the functions bend, the nearest floats to quarter turns, and the special
-/// values.
+/// Floats of every exponent, dense grids where the functions bend, the nearest floats to quarter turns, the least
+/// denormals, and the special values.
 fn samples(dtype: DType) -> Vec<f64> {
     let (count, spread): (_, Vec<f64>) = match dtype {
         DType::F32 => {
@@ -35,7 +35,17 @@ fn samples(dtype: DType) -> Vec<f64> {
     let scales = [1.000_01, 6.3, 105.0, 755.0].map(|end| end / f64::from(count));
     let grids = (-count..count).flat_map(|step| scales.map(|scale| f64::from(step) * scale));
     let turns = (1..3000).flat_map(|at| [1.0, 21.0, 200_003.0].map(|step| f64::from(at) * step * FRAC_PI_2));
-    [spread, grids.chain(turns).chain(SPECIAL).chain([f64::MAX, f64::MIN_POSITIVE]).collect()].concat()
+    let denormals = (1..100).flat_map(|at| [f32::from_bits(at).into(), f64::from_bits(at.into())]);
+    [
+        spread,
+        grids
+            .chain(turns)
+            .chain(denormals)
+            .chain(SPECIAL)
+            .chain([f32::MAX.into(), f64::MAX, f64::MIN_POSITIVE])
+            .collect(),
+    ]
+    .concat()
 }
 
 /// The gap between the floats around a value.

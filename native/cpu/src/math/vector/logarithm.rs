@@ -9,6 +9,13 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
     pub(super) fn split(self) -> [Self; 2] {
         /// Nearly 1/√2, with all its bits in one word.
         const LOWEST: f64 = 741_455.0 / (1 << 20) as f64;
+        if let Some(exponent) = (self * LOWEST.recip()).exponent()
+            // The product may have overflowed.
+            && let exponent = exponent.min(Self::BIAS + 1.0)
+            && let Some(mantissa) = self.scaled(-exponent)
+        {
+            return [exponent, mantissa - 1.0];
+        }
         let is_tiny = self.is_below(Self::pick(f32::MIN_POSITIVE as f64, f64::MIN_POSITIVE));
         let (normal, lowest) =
             (self.replace(is_tiny, self * (1u64 << 54) as f64), self.constant(LOWEST).to_bits());
@@ -62,6 +69,9 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
     /// Mends the logarithms of the numbers that are not positive and finite.
     #[inline(always)]
     fn or_limits_of(self, x: Self) -> Self {
+        if let Some(mended) = self.mend_logarithms(x) {
+            return mended;
+        }
         let at_or_below_zero = x.constant(f64::NAN).replace(x.equals(0.0), f64::NEG_INFINITY);
         at_or_below_zero.replace(x.is_above(0.0), self.replace(x.equals(f64::INFINITY), x))
     }
