@@ -144,11 +144,13 @@ impl Layout {
 
     /// Stretches to a shape that this one broadcasts to.
     pub fn broadcast(&self, shape: &[usize]) -> Layout {
-        let mut strides: Strides = smallvec![0; shape.len() - self.rank()];
-        strides.extend(
-            self.shape.iter().zip(&self.strides).map(|(&len, &stride)| if len == 1 { 0 } else { stride }),
-        );
-        Layout::new(shape.into(), strides, self.offset)
+        let Layout { shape, mut strides, .. } = Layout::row_major(shape);
+        let (added, own) = strides.split_at_mut(shape.len() - self.rank());
+        added.iter_mut().for_each(|stride| *stride = 0);
+        for (slot, (&len, &stride)) in own.iter_mut().zip(self.shape.iter().zip(&self.strides)) {
+            *slot = if len == 1 { 0 } else { stride };
+        }
+        Layout::new(shape, strides, self.offset)
     }
 
     /// Takes one span of each axis.
@@ -202,22 +204,20 @@ impl Layout {
     /// The same elements in the same order on the fewest axes, and at least one.
     pub fn coalesced(&self) -> Layout {
         if self.contiguous {
-            return Layout::new(smallvec![self.size], smallvec![1], self.offset);
+            return Layout { offset: self.offset, ..Layout::row_major(&[self.size]) };
         }
-        let (mut shape, mut strides) = (Dims::new(), Strides::new());
+        let (mut merged, mut rank) = (Layout { offset: self.offset, ..Layout::row_major(&self.shape) }, 0);
+        let (shape, strides) = (&mut merged.shape[..], &mut merged.strides[..]);
         for (&len, &stride) in self.shape.iter().zip(&self.strides).filter(|&(&len, _)| len != 1) {
-            match (shape.last_mut(), strides.last_mut()) {
-                (Some(outer_len), Some(outer)) if *outer == stride * len as isize => {
-                    *outer_len *= len;
-                    *outer = stride;
-                }
-                _ => {
-                    shape.push(len);
-                    strides.push(stride);
-                }
+            if rank > 0 && strides[rank - 1] == stride * len as isize {
+                (shape[rank - 1], strides[rank - 1]) = (shape[rank - 1] * len, stride);
+            } else {
+                (shape[rank], strides[rank], rank) = (len, stride, rank + 1);
             }
         }
-        Layout::new(shape, strides, self.offset)
+        merged.shape.truncate(rank);
+        merged.strides.truncate(rank);
+        Layout { contiguous: false, ..merged }
     }
 
     /// The same elements under a shape of equal size, if strides can express that.

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
 
 /// So many elements are quicker to gather than their order is to find.
-const FEW: usize = 256;
+pub(crate) const FEW: usize = 256;
 
 /// The axes, from the outermost in memory.
 #[derive(PartialEq)]

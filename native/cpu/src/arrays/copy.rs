@@ -1,6 +1,7 @@
 //! Kernels that create or move elements without arithmetic.
 
 use crate::arrays::convert::convert;
+use crate::arrays::pieces::copy_rows;
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::arrays::runs::{for_each_run, gather};
 use crate::arrays::transpose::{transpose, transpose_narrow};
@@ -156,34 +157,6 @@ fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) 
             Ok(())
         },
     )
-}
-
-/// Between two matrices of a shape, whose rows each lie some way apart.
-fn copy_rows<T: Pod>(
-    (source, apart): (&[T], usize),
-    [rows, len]: [usize; 2],
-    (target, pitch): (&mut [T], usize),
-) {
-    let (from, to) =
-        (source[..(rows - 1) * apart + len].as_ptr(), target[..(rows - 1) * pitch + len].as_mut_ptr());
-    // A known length needs no call, and two such pieces cover any up to twice as long.
-    macro_rules! in_pieces {
-        ($piece:expr, $($offset:expr),+) => {
-            for row in 0..rows {
-                $(
-                    // SAFETY: the piece lies within a row, and the slices above hold all rows.
-                    unsafe { to.add(row * pitch + $offset).copy_from_nonoverlapping(from.add(row * apart + $offset), $piece) };
-                )+
-            }
-        };
-    }
-    match len {
-        1 => in_pieces!(1, 0),
-        2..4 => in_pieces!(2, 0, len - 2),
-        4..8 => in_pieces!(4, 0, len - 4),
-        8..=16 => in_pieces!(8, 0, len - 8),
-        _ => in_pieces!(len, 0),
-    }
 }
 
 /// How far apart the runs of a length lie, if they can be read in place.

@@ -5,6 +5,7 @@ pub(crate) mod copy;
 pub(crate) mod index;
 pub(crate) mod matrix;
 pub(crate) mod nonzero;
+mod pieces;
 pub(crate) mod planes;
 pub(crate) mod reader;
 pub(crate) mod resample;

@@ -15,7 +15,7 @@ const PATTERN: usize = 256;
 pub(crate) const PIECE_BYTES: usize = 384;
 
 /// From about here on, the C library copies with one string instruction.
-const LONG_BYTES: usize = 2048;
+pub(crate) const LONG_BYTES: usize = 2048;
 
 /// Copies a layout's elements from the row-major index `start` on.
 pub(crate) fn gather(bytes: &[u8], dtype: DType, layout: &Layout, start: usize, target: &mut [u8]) {
@@ -31,6 +31,9 @@ fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &m
         split > 0 && (0..=1).contains(&stride) && bytes <= PIECE_BYTES && target.len() >= 4 * unit;
     if has_pieces && unit.max(shape[split - 1]) >= SHORTEST_RUN {
         return gather_pieces(storage, layout, start, target);
+    }
+    if stride == 0 && bytes > PIECE_BYTES {
+        return spread_runs(storage, layout, start, target);
     }
     if split == 0 || unit >= SHORTEST_RUN || target.len() < 48 {
         return gather_runs(storage, layout, start, target);
@@ -170,6 +173,14 @@ fn repeat_unrolled<T: Pod>(
 
 /// On AMD's CPUs that instruction is several times slower where the target lies just past the source in its page.
 fn copy_long(source: &[u8], target: &mut [u8]) {
+    if (1..64).contains(&(target.as_ptr().addr().wrapping_sub(source.as_ptr().addr()) % 4096)) {
+        copy_by_vectors(source, target)
+    } else {
+        target.copy_from_slice(source)
+    }
+}
+
+pub(crate) fn copy_by_vectors(source: &[u8], target: &mut [u8]) {
     #[inline(always)]
     fn by_vectors<S: Simd>(simd: S, source: &[u8], target: &mut [u8]) {
         let mut held = F32s::splat(simd, 0.0);
@@ -183,11 +194,19 @@ fn copy_long(source: &[u8], target: &mut [u8]) {
         }
         target[whole..].copy_from_slice(&source[whole..]);
     }
-    if (1..64).contains(&(target.as_ptr().addr().wrapping_sub(source.as_ptr().addr()) % 4096)) {
-        dispatch!(simd => by_vectors(simd, source, target))
-    } else {
-        target.copy_from_slice(source)
-    }
+    dispatch!(simd => by_vectors(simd, source, target))
+}
+
+/// For long rows of one value each.
+fn spread_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {
+    dispatch!(_simd => for_each_run(layout, start, target.len(), #[inline(always)] |done, len, position, _| {
+        let (run, value, piece) = (&mut target[done..done + len], storage[position], 128 / size_of::<T>());
+        if len < piece {
+            return run.fill(value);
+        }
+        // The last piece overlaps the one before.
+        (0..len).step_by(piece).for_each(|at| run[at.min(len - piece)..][..piece].fill(value));
+    }))
 }
 
 fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mut [T]) {

@@ -13,15 +13,20 @@ const STAGED_COLUMNS: usize = 128;
 /// Works in strips. Through the caches, a strip has few rows, so that they are
 /// written in order. Past the caches it has many, so that the source is read in order.
 pub(crate) fn transpose<T: Real>(input: View, output: &mut [T]) -> Result<()> {
-    let (size, columns) = (output.len(), input.width());
+    let columns = input.width();
     let rows = input.shape()[input.layout.rank() - 2];
+    if rows * columns <= threads::GRAIN / 2 {
+        return for_matrices(input, output, 2, &|source, matrix| {
+            MatrixMut::new(matrix, columns).copy_from(source);
+            Ok(())
+        });
+    }
     let is_streamed = 2 * size_of_val(output) >= STREAMED_BYTES
         && columns >= STAGED_COLUMNS
         && cfg!(target_arch = "x86_64");
     let height = if is_streamed { (rows / threads::count()).clamp(16, 512).next_multiple_of(16) } else { 16 };
     let per_task = threads::items_per_task(rows.div_ceil(height), 2 * height * columns) * height * columns;
-    threads::for_chunks(output, rows * columns, 2 * size, |start, matrix| {
-        let source = Matrix::<T>::in_batch(input, start / (rows * columns));
+    for_matrices(input, output, 2, &|source, matrix| {
         threads::for_chunks(matrix, per_task, 2 * rows * columns, |start, chunk| {
             let fence = is_streamed.then(|| Fence);
             for (first, strip) in (start / columns..).step_by(height).zip(chunk.chunks_mut(height * columns))
@@ -43,10 +48,10 @@ pub(crate) fn transpose<T: Real>(input: View, output: &mut [T]) -> Result<()> {
 /// apart would share a set of the cache.
 pub(crate) fn transpose_narrow<T: Element>(input: View, output: &mut [T]) -> Result<()> {
     const SIDE: usize = 64;
-    let (size, columns, rows) = (output.len(), input.width(), input.shape()[input.layout.rank() - 2]);
+    let (columns, rows) = (input.width(), input.shape()[input.layout.rank() - 2]);
     let per_task = threads::items_per_task(rows.div_ceil(SIDE), 8 * SIDE * columns) * SIDE * columns;
-    threads::for_chunks(output, rows * columns, 8 * size, |start, matrix| {
-        let lines = Matrix::<T>::in_batch(input, start / (rows * columns)).transposed();
+    for_matrices(input, output, 8, &|source, matrix| {
+        let lines = source.transposed();
         threads::for_chunks(matrix, per_task, 8 * rows * columns, |start, chunk| {
             let mut square = [[T::zeroed(); SIDE]; SIDE];
             for (first, strip) in (start / columns..).step_by(SIDE).zip(chunk.chunks_mut(SIDE * columns)) {
@@ -64,6 +69,23 @@ pub(crate) fn transpose_narrow<T: Element>(input: View, output: &mut [T]) -> Res
             Ok(())
         })
     })
+}
+
+type Turn<'a, T> = &'a (dyn Fn(Matrix<T>, &mut [T]) -> Result<()> + Sync);
+
+/// Small matrices go many to a task. `work` is the cost of one element.
+fn for_matrices<T: Element>(input: View, output: &mut [T], work: usize, turn: Turn<T>) -> Result<()> {
+    let (size, len) = (output.len(), input.shape()[input.layout.rank() - 2] * input.width());
+    threads::for_chunks(
+        output,
+        threads::items_per_task(size / len, work * len) * len,
+        work * size,
+        |start, chunk| {
+            (start / len..)
+                .zip(chunk.chunks_exact_mut(len))
+                .try_for_each(|(index, matrix)| turn(Matrix::in_batch(input, index), matrix))
+        },
+    )
 }
 
 /// Transposes into a buffer first, whose rows are long enough to be streamed wherever they start.

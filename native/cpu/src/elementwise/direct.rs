@@ -53,7 +53,7 @@ impl<'a> Direct<'a> {
                 else {
                     return None;
                 };
-                if len * size.min(4) < SHORTEST_ROW
+                if len * size.max(plan.result.size()).min(4) < SHORTEST_ROW
                     || *width.get_or_insert(len) != len
                     || !(0..=1).contains(&stride)
                 {

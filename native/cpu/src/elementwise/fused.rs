@@ -37,9 +37,11 @@ pub(super) enum Place {
     Block(usize),
 }
 
+type Value = (Place, DType);
+
 struct Instruction {
     action: Action,
-    operands: SmallVec<[(Place, DType); 3]>,
+    operands: SmallVec<[Value; 3]>,
     block: usize,
     dtype: DType,
 }
@@ -62,20 +64,26 @@ impl Fused {
         let mut fused =
             Fused { reads, instructions, stretches, temporaries: 0, width: 1, block_len: 0, work: 0 };
         // At first every instruction has a block of its own, numbered by its position.
-        let mut results: Vec<usize> = Vec::new();
+        let mut results: Vec<Value> = Vec::new();
         for (at, (link, in_floats)) in chain.links.iter().zip(truths::links_in_floats(chain)).enumerate() {
-            let block_of = |value: usize| value.checked_sub(chain.inputs).map(|link| results[link]);
-            let is_idle = |&block: &usize| {
-                link.primitive == Primitive::Cast(fused.instructions[block].dtype)
-                    && !chain.outputs.contains(&(chain.inputs + at))
+            let result_of = |value: usize| value.checked_sub(chain.inputs).map(|link| results[link]);
+            let result = match (&link.primitive, result_of(link.operands[0])) {
+                _ if chain.outputs.contains(&(chain.inputs + at)) => None,
+                (&Primitive::Cast(dtype), Some(same)) if same.1 == dtype => Some(same),
+                // A reader converts as it reads.
+                (&Primitive::Cast(dtype), None) if !in_floats => {
+                    Some((fused.read(link.operands[0], dtype), dtype))
+                }
+                _ => None,
             };
-            let same = block_of(link.operands[0]).filter(is_idle);
-            let result = same.unwrap_or_else(|| fused.lower(link, in_floats, block_of));
+            let result = result.unwrap_or_else(|| fused.lower(link, in_floats, result_of));
             results.push(result);
         }
-        fused.share_blocks(
-            &chain.outputs.iter().map(|value| results[value - chain.inputs]).collect::<Vec<_>>(),
-        );
+        let block = |value: &usize| match results[value - chain.inputs].0 {
+            Place::Block(block) => block,
+            Place::Read(_) => unreachable!("an output has an instruction"),
+        };
+        fused.share_blocks(&chain.outputs.iter().map(block).collect::<Vec<_>>());
         fused.find_stretches(outputs);
         let dtypes =
             fused.reads.iter().map(|read| read.1).chain(fused.instructions.iter().map(|each| each.dtype));
@@ -92,7 +100,7 @@ impl Fused {
     }
 
     /// Converts operands and results exactly as the primitive does by itself, so that no bit differs.
-    fn lower(&mut self, link: &Link, in_floats: bool, block_of: impl Fn(usize) -> Option<usize>) -> usize {
+    fn lower(&mut self, link: &Link, in_floats: bool, result_of: impl Fn(usize) -> Option<Value>) -> Value {
         let own = |plan: Plan| Some((plan, link.primitive.clone()));
         let plan = match link.primitive {
             _ if in_floats => truths::plan(&link.primitive),
@@ -102,16 +110,16 @@ impl Fused {
             _ => None,
         };
         let dtypes = plan.as_ref().map_or([link.dtype; 3], |(plan, _)| plan.operands);
-        let operand = |(&value, dtype): (&usize, DType)| match block_of(value) {
-            Some(block) => (Place::Block(self.converted(block, dtype)), dtype),
+        let operand = |(&value, dtype): (&usize, DType)| match result_of(value) {
+            Some(result) => self.converted(result, dtype),
             None => (self.read(value, dtype), dtype),
         };
         let operands = link.operands.iter().zip(dtypes).map(operand).collect();
-        let block = match plan {
+        let result = match plan {
             Some((plan, primitive)) => self.push(Action::Run(plan.kernel, primitive), operands, plan.result),
             None => self.push(Action::Convert, operands, link.dtype),
         };
-        if in_floats { block } else { self.converted(block, link.dtype) }
+        if in_floats { result } else { self.converted(result, link.dtype) }
     }
 
     fn read(&mut self, input: usize, dtype: DType) -> Place {
@@ -122,17 +130,14 @@ impl Fused {
         }))
     }
 
-    fn converted(&mut self, block: usize, dtype: DType) -> usize {
-        match self.instructions[block].dtype {
-            own if own == dtype => block,
-            own => self.push(Action::Convert, smallvec::smallvec![(Place::Block(block), own)], dtype),
-        }
+    fn converted(&mut self, value: Value, dtype: DType) -> Value {
+        if value.1 == dtype { value } else { self.push(Action::Convert, smallvec::smallvec![value], dtype) }
     }
 
-    fn push(&mut self, action: Action, operands: SmallVec<[(Place, DType); 3]>, dtype: DType) -> usize {
+    fn push(&mut self, action: Action, operands: SmallVec<[Value; 3]>, dtype: DType) -> Value {
         self.work += if let Action::Run(kernel, _) = action { kernel.work } else { 1 };
         self.instructions.push(Instruction { action, operands, block: self.instructions.len(), dtype });
-        self.instructions.len() - 1
+        (Place::Block(self.instructions.len() - 1), dtype)
     }
 
     /// Gives the instructions in `outputs` the outputs' blocks, and lets the others reuse dead ones.
@@ -230,15 +235,12 @@ impl Fused {
                 .map(|(width, bytes)| (*width, unsafe { bytes.slice(start * width, len * width) }));
             let fence = is_streamed.then(|| Fence);
             let overwritten = self.reads.iter().position(|read| Some(read.0) == overwritten);
-            let worker = Worker::new(self, inputs, &layouts)?;
-            // The view of an overwritten input is only a stand-in.
-            let numbers = if overwritten.is_some() { 0 } else { worker.numbers };
-            Worker { overwritten, numbers, ..worker }.compute(
-                start,
-                len,
-                &mut own.collect::<SmallVec<[_; 4]>>(),
-                fence.as_ref(),
-            )
+            let mut worker = Worker::new(self, inputs, &layouts)?;
+            if overwritten.is_some() {
+                // The view of an overwritten input is only a stand-in.
+                (worker.overwritten, worker.numbers) = (overwritten, 0);
+            }
+            worker.compute(start, len, &mut own.collect::<SmallVec<[_; 4]>>(), fence.as_ref())
         })
     }
 }
@@ -306,14 +308,21 @@ impl<'a> Worker<'a> {
                 copy.copy_from_slice(&bytes[done * size..][..len * size]);
                 read[reader] = copy;
             }
-            let mut blocks: SmallVec<[&mut [u8]; 16]> =
-                outputs.iter_mut().map(|(size, bytes)| &mut bytes[done * *size..][..len * *size]).collect();
+            // Collecting these lists would move them, which takes as long as a short chain does.
+            let mut blocks: SmallVec<[&mut [u8]; 16]> = SmallVec::new();
+            for (size, bytes) in &mut *outputs {
+                blocks.push(&mut bytes[done * *size..][..len * *size]);
+            }
             let fence = fence.filter(|_| blocks.iter().all(|block| block.as_ptr().addr().is_multiple_of(64)));
-            let in_order = self.in_order.iter().map(|&reader| read[reader].as_ptr());
-            let cached = blocks.iter().filter(|_| fence.is_none()).map(|block| block.as_ptr());
-            let streams: SmallVec<[_; 8]> =
-                if self.are_cached { SmallVec::new() } else { in_order.chain(cached).collect() };
-            blocks.extend(self.temporaries.chunks_exact_mut(block_len * width));
+            let mut streams: SmallVec<[_; 8]> = SmallVec::new();
+            if !self.are_cached {
+                self.in_order.iter().for_each(|&reader| streams.push(read[reader].as_ptr()));
+                blocks.iter().filter(|_| fence.is_none()).for_each(|block| streams.push(block.as_ptr()));
+            }
+            let mut room = &mut self.temporaries[..];
+            while let Some(block) = room.split_off_mut(..block_len * width) {
+                blocks.push(block);
+            }
             let mut streams = &streams[..];
             for stretch in stretches {
                 // The first stretch that has steps fetches for all.
@@ -322,7 +331,7 @@ impl<'a> Worker<'a> {
                 });
                 if tiled < len {
                     for instruction in &instructions[stretch.instructions.clone()] {
-                        instruction.run(tiled..len, &read, &mut blocks);
+                        instruction.run(tiled..len, (&read, self.numbers), &mut blocks);
                     }
                 }
             }
@@ -345,7 +354,7 @@ impl Instruction {
     }
 
     #[inline]
-    fn run(&self, elements: Range<usize>, read: &[&[u8]], blocks: &mut [&mut [u8]]) {
+    fn run(&self, elements: Range<usize>, (read, numbers): (&[&[u8]], u64), blocks: &mut [&mut [u8]]) {
         let bytes = |dtype: DType| elements.start * dtype.size()..elements.end * dtype.size();
         let target = mem::take(&mut blocks[self.block]);
         let mut operands: [&[u8]; 3] = [&[]; 3];
@@ -357,7 +366,15 @@ impl Instruction {
         }
         let result = &mut target[bytes(self.dtype)];
         match self.action {
-            Action::Run(kernel, _) => (kernel.run)(&operands, result),
+            Action::Run(kernel, _) => {
+                if let [_, (Place::Read(reader), dtype)] = self.operands[..]
+                    && kernel.takes_number
+                    && numbers.unbounded_shr(reader as u32) & 1 == 1
+                {
+                    operands[1] = &operands[1][..dtype.size()];
+                }
+                (kernel.run)(&operands, result)
+            }
             Action::Convert => convert(self.operands[0].1, operands[0], self.dtype, result),
         }
         blocks[self.block] = target;

@@ -2,6 +2,7 @@
 
 use crate::arrays::convert::each;
 use crate::math::scalar::{narrow, widen};
+use crate::simd::Simd;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Complex32, DType, Element};
 use num_complex::Complex64;
@@ -48,12 +49,50 @@ pub(super) fn slow<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], 
 
 #[inline(always)]
 pub(super) fn simple2<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A, A) -> R) {
-    if const { is_real::<A>() }
+    dispatch!(simd => pairs(simd, inputs, output, body));
+}
+
+#[inline(always)]
+fn pairs<S: Simd, A: Element, R: Element>(
+    _: S,
+    inputs: &[&[u8]],
+    output: &mut [u8],
+    body: impl Fn(A, A) -> R,
+) {
+    if const { S::BYTES == 32 && size_of::<A>() == 8 && size_of::<R>() == 1 } {
+        narrowing(inputs, output, body)
+    } else if const { is_real::<A>() }
         && let &[b] = cast_slice(inputs[1])
     {
-        return simple(inputs, output, |a| body(a, b));
+        each(
+            inputs[0],
+            output,
+            #[inline(always)]
+            |a| body(a, b),
+        )
+    } else {
+        slow2(inputs, output, body)
     }
-    dispatch!(_simd => slow2(inputs, output, body));
+}
+
+/// Comparisons of wide elements with AVX2. Without groups, the compiler would pack and store each vector's few truths alone.
+#[inline(always)]
+fn narrowing<A: Element, R: Element>(inputs: &[&[u8]], output: &mut [u8], body: impl Fn(A, A) -> R) {
+    const GROUP: usize = 16;
+    let (left, right): (&[A], &[A]) = (cast_slice(inputs[0]), cast_slice(inputs[1]));
+    let (groups, rest) = cast_slice_mut::<u8, R>(output).as_chunks_mut::<GROUP>();
+    let (number, done) = ([right.first().copied().unwrap_or(A::zeroed()); GROUP], groups.len() * GROUP);
+    for (at, (results, a)) in groups.iter_mut().zip(left.as_chunks::<GROUP>().0).enumerate() {
+        let b = right.as_chunks().0.get(at).unwrap_or(&number);
+        let mut truths = [R::zeroed(); GROUP];
+        for lane in 0..GROUP {
+            truths[lane] = body(a[lane], b[lane]);
+        }
+        *results = truths;
+    }
+    for (at, result) in (done..).zip(rest) {
+        *result = body(left[at], right[at.min(right.len() - 1)]);
+    }
 }
 
 #[inline(always)]

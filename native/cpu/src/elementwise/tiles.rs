@@ -238,7 +238,7 @@ pub(super) fn run(
     blocks: &mut [&mut [u8]],
     fence: Option<&Fence>,
 ) -> usize {
-    let block = |&place: &Place| match place {
+    let mut block = |place: Place| match place {
         Place::Read(reader) => Block {
             values: cast_slice::<u8, f32>(read[reader])[..len].as_ptr(),
             moves: if numbers.unbounded_shr(reader as u32) & 1 == 1 { 0 } else { usize::MAX },
@@ -250,7 +250,9 @@ pub(super) fn run(
             is_writable: true,
         },
     };
-    let blocks: &SmallVec<[Block; 16]> = &steps.places.iter().map(block).collect();
+    let mut listed = SmallVec::<[Block; 16]>::new();
+    steps.places.iter().for_each(|&place| listed.push(block(place)));
+    let blocks = &listed[..];
     dispatch!(simd => run_with(simd, &steps.all, len, streams, Memory { blocks, start: 0, is_streamed: fence.is_some() }))
 }
 

@@ -39,7 +39,7 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
         ),
         Sign => kernel!(dtype,
             simple [f32, f64] |x| if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else { x.abs() },
-            simple [i32, i64] |x| x.signum(),
+            simple [i32, i64] |x| x.clamp(-1, 1),
             simple [u8, u64] |x| x.min(1),
             simple [c64] |z| if z == c64::ZERO { z } else { scalar::narrow(scalar::widen(z) / scalar::magnitude(z)) },
         ),

@@ -75,13 +75,36 @@ pub(super) fn dot_pairs<T: Real>(
         dispatch!(simd => for (index, result) in (start..).zip(chunk) {
             let [of_left, of_right] = pairs(index);
             let (left, right) = (&left[of_left * depth..][..depth], &right[of_right * depth..][..depth]);
-            *result = T::ZERO;
-            for (left, right) in left.chunks(SEGMENT).zip(right.chunks(SEGMENT)) {
-                *result += dot_product(simd, left, right);
-            }
+            *result = if depth <= SEGMENT { T::ZERO + dot_product(simd, left, right) } else { dot_segments(simd, left, right) };
         });
         Ok(())
     })
+}
+
+/// Adds the [`dot_product`]s of the segments in turn. Those of several are summed side by side, so that no step waits.
+#[inline(always)]
+fn dot_segments<T: Real, S: Simd>(simd: S, left: &[T], right: &[T]) -> T {
+    let (mut total, lanes) = (T::ZERO, Lanes::<T, S>::LEN);
+    for (left, right) in left.chunks(STREAMS * SEGMENT).zip(right.chunks(STREAMS * SEGMENT)) {
+        let (mut sums, whole) = ([Lanes::<T, S>::splat(simd, T::ZERO); STREAMS], left.len() / lanes * lanes);
+        for step in 0..SEGMENT.min(whole) / lanes {
+            for (stream, sum) in sums.iter_mut().enumerate() {
+                let own = stream * SEGMENT + step * lanes..stream * SEGMENT + (step + 1) * lanes;
+                if let (Some(a), Some(b)) = (left.get(own.clone()), right.get(own)) {
+                    *sum =
+                        Lanes::<T, S>::from_slice(simd, a).mul_add(Lanes::<T, S>::from_slice(simd, b), *sum);
+                }
+            }
+        }
+        for (stream, mut sum) in sums.into_iter().enumerate().take(left.len().div_ceil(SEGMENT)) {
+            if stream == whole / SEGMENT && whole < left.len() {
+                sum = Lanes::within(simd, &left[whole..])
+                    .mul_add(Lanes::<T, S>::within(simd, &right[whole..]), sum);
+            }
+            total += sum.reduce_sum();
+        }
+    }
+    total
 }
 
 /// Many products of a vector with the rows of a small matrix, both dense. Each pair names the vector first.

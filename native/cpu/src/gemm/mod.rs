@@ -81,6 +81,17 @@ fn sizes_of(left: View, right: View) -> small::Sizes {
 pub(crate) fn matmul(left: View, right: View, output: &mut Output) -> Result<()> {
     let sizes = sizes_of(left, right);
     let count = output.size() / (sizes.rows * sizes.columns);
+    if count > 1
+        && sizes.columns == 1
+        && sizes.rows > 1
+        && !left.layout.is_contiguous()
+        && transposes(left).is_contiguous()
+    {
+        // Each column lies in memory as the row that its transpose is, and that product copies no matrix.
+        let (rows, matrices, shape) = (transposes(right), transposes(left), [count, 1, sizes.rows]);
+        let mut turned = Output { bytes: output.bytes, dtype: output.dtype, shape: &shape };
+        return matmul(right.with(&rows), left.with(&matrices), &mut turned);
+    }
     if output.dtype.kind() != Kind::Float
         || sizes.depth == 0
         || !abreast::suits(sizes, count)

@@ -1,8 +1,10 @@
 //! Comparisons beyond the elementwise table's.
 
-use super::{Over, add, all, as_complex, as_real, binary, cast, common_dtype, mul, select, sub, unary};
+use super::{
+    Over, add, all, as_complex, as_real, binary, cast, common_dtype, computed_wide, mul, select, sub, unary,
+};
 use crate::Tensor;
-use crate::transforms::map_at_once;
+use crate::transforms::at_once;
 use corten_base::{BinaryOp, DType, Kind, Result, UnaryOp, bf16, f16};
 
 /// True where the elements are equal, or if `equal_nan` are both NaN.
@@ -53,15 +55,19 @@ pub fn nan_to_num(x: &Tensor, nan: f64, positive: Option<f64>, negative: Option<
         _ => return Ok(x.clone()),
     };
     let (positive, negative) = (positive.unwrap_or(largest), negative.unwrap_or(-largest));
-    map_at_once(x, move |x| {
-        if positive.to_bits() == (-negative).to_bits() && !positive.is_nan() {
-            return binary(BinaryOp::ReplaceNan, &binary(BinaryOp::ReplaceInfinity, x, positive)?, nan);
-        }
-        let result = select(
-            &binary(BinaryOp::Neq, x, f64::INFINITY)?,
-            &binary(BinaryOp::ReplaceNan, x, nan)?,
-            positive,
-        )?;
-        select(&binary(BinaryOp::Neq, x, f64::NEG_INFINITY)?, &result, negative)
+    let number = |value: f64| Tensor::scalar(value, x.dtype().compute());
+    if positive.to_bits() == (-negative).to_bits() && !positive.is_nan() {
+        return at_once(&[x.clone(), number(nan)?, number(positive)?], |all| {
+            computed_wide(&all[0], |x| {
+                binary(BinaryOp::ReplaceNan, &binary(BinaryOp::ReplaceInfinity, x, &all[2])?, &all[1])
+            })
+        });
+    }
+    at_once(&[x.clone(), number(nan)?, number(positive)?, number(negative)?], |all| {
+        computed_wide(&all[0], |x| {
+            let numbers = binary(BinaryOp::ReplaceNan, x, &all[1])?;
+            let result = select(&binary(BinaryOp::Neq, x, f64::INFINITY)?, &numbers, &all[2])?;
+            select(&binary(BinaryOp::Neq, x, f64::NEG_INFINITY)?, &result, &all[3])
+        })
     })
 }

@@ -58,7 +58,8 @@ pub fn einsum(equation: &str, operands: &[Tensor]) -> Result<Tensor> {
                 .fold(1usize, |size, (_, &len)| size.saturating_mul(len))
         };
         let pairs = (0..terms.len()).flat_map(|second| (0..second).map(move |first| [first, second]));
-        let pair = pairs.min_by_key(product_size).expect("there are two terms");
+        let pair =
+            if terms.len() == 2 { [0, 1] } else { pairs.min_by_key(product_size).expect("there are terms") };
         let (needed, second) = (needed(pair), terms.remove(pair[1]));
         terms[pair[0]] = terms[pair[0]].times(&second, &needed)?;
     }
@@ -67,10 +68,11 @@ pub fn einsum(equation: &str, operands: &[Tensor]) -> Result<Tensor> {
 
 /// The labels of a subscript whose ellipsis, if it has one, covers `unnamed` axes.
 fn parse(text: &str, unnamed: usize) -> Result<Dims> {
-    let (before, after) = text.split_once("...").unwrap_or((text, ""));
+    let ellipsis = text.find('.').and_then(|at| Some((&text[..at], text[at..].strip_prefix("...")?)));
+    let (before, after) = ellipsis.unwrap_or((text, ""));
     let is_letters = before.chars().chain(after.chars()).all(|each| each.is_ascii_alphabetic());
     ensure!(is_letters, OP, "'{text}' may hold only letters and one ellipsis");
-    let middle = LAST_UNNAMED + 1 - if text.contains("...") { unnamed } else { 0 }..=LAST_UNNAMED;
+    let middle = LAST_UNNAMED + 1 - if ellipsis.is_some() { unnamed } else { 0 }..=LAST_UNNAMED;
     Ok(before.bytes().map(usize::from).chain(middle).chain(after.bytes().map(usize::from)).collect())
 }
 
@@ -85,11 +87,11 @@ fn input_labels(text: &str, x: &Tensor) -> Result<Dims> {
 /// By default the ellipsis, then the letters that occur once, in alphabetical order.
 fn output_labels(text: Option<&str>, used: &[usize]) -> Result<Dims> {
     let uses = |label: usize, list: &[usize]| list.iter().filter(|&&each| each == label).count();
-    let unnamed = (1..=LAST_UNNAMED).filter(|label| used.contains(label));
+    let unnamed = used.iter().fold(LAST_UNNAMED + 1, |first, &label| first.min(label))..LAST_UNNAMED + 1;
     let Some(text) = text else {
         return Ok(unnamed.chain((LAST_UNNAMED + 1..128).filter(|&label| uses(label, used) == 1)).collect());
     };
-    let labels = parse(text, unnamed.clone().count())?;
+    let labels = parse(text, unnamed.len())?;
     ensure!(
         unnamed.into_iter().all(|label| labels.contains(&label)),
         OP,

@@ -191,23 +191,24 @@ pub fn select<'a>(condition: &Tensor, x: &Tensor, other: impl Into<Operand<'a>>)
 pub fn clip(x: &Tensor, low: Option<Operand>, high: Option<Operand>) -> Result<Tensor> {
     let dtype =
         super::real("clip", low.iter().chain(&high).fold(x.dtype(), |dtype, bound| bound.promote(dtype)))?;
-    let (mut inputs, mut ops) = (vec![x.clone()], Vec::new());
-    for (op, bound, is_low) in [(BinaryOp::Maximum, low, true), (BinaryOp::Minimum, high, false)] {
-        match bound {
-            // A bound beyond the dtype's own range limits nothing.
-            Some(Operand::Number(number)) if !number.fits(dtype) && (number.to::<f64>() < 0.0) == is_low => {}
-            Some(bound) => {
-                inputs.push(bound.to_tensor("clip", dtype)?);
-                ops.push(op);
-            }
-            None => {}
+    let limit = |bound: Option<Operand>, is_low: bool| match bound {
+        // A bound beyond the dtype's own range limits nothing.
+        Some(Operand::Number(number)) if !number.fits(dtype) && (number.to::<f64>() < 0.0) == is_low => {
+            Ok(None)
         }
-    }
-    let clipped = move |all: &[Tensor]| {
-        ops.iter().zip(&all[1..]).try_fold(cast(&all[0], dtype)?, |x, (&op, bound)| binary(op, &x, bound))
+        _ => bound.map(|bound| cast(&bound.to_tensor("clip", dtype)?, dtype)).transpose(),
     };
-    // Two passes in the cache cost less than tracing them.
-    if x.size() < 1 << 19 && !x.is_traced() { clipped(&inputs) } else { at_once(&inputs, clipped) }
+    match (cast(x, dtype)?, limit(low, true)?, limit(high, false)?) {
+        (x, None, None) => Ok(x),
+        (x, Some(low), None) => maximum(&x, &low),
+        (x, None, Some(high)) => minimum(&x, &high),
+        (x, Some(low), Some(high)) => at_once(&[x, low, high], |all| {
+            let dtype = all[0].dtype();
+            // Otherwise 16-bit floats would be rounded after each bound.
+            let wide = if dtype.kind() == Kind::Float { dtype.compute() } else { dtype };
+            cast(&minimum(&maximum(&cast(&all[0], wide)?, &all[1])?, &all[2])?, dtype)
+        }),
+    }
 }
 
 /// Rounds half to even at a decimal place, which lies before the point if negative.

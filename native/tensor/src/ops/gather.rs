@@ -129,6 +129,10 @@ pub fn take_along_axis(x: &Tensor, indices: &Tensor, axis: i64) -> Result<Tensor
 pub fn nonzero(x: &Tensor) -> Result<Tensor> {
     let mask = cast(&if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() }, DType::Bool)?;
     let mask = mask.concrete()?;
-    let count = sum(mask, Over::ALL)?.item()?.to::<u64>() as usize;
+    let count = match mask.own_bytes() {
+        // So few are counted before a reduction could start.
+        Some(flags) if flags.len() <= 1024 => flags.iter().map(|&flag| usize::from(flag)).sum(),
+        _ => sum(mask, Over::ALL)?.item()?.to::<u64>() as usize,
+    };
     apply(&Primitive::NonZero { count }, &[mask])
 }

@@ -19,6 +19,10 @@ pub(super) fn from_floats(image: &Tensor, dtype: DType) -> Result<Tensor> {
     if dtype.kind() >= Kind::Float {
         return cast(image, dtype);
     }
+    // Its trace is kept only where the function captures nothing.
+    if dtype == DType::U8 {
+        return map_at_once(image, |x| cast(&unary(UnaryOp::Round, x)?, DType::U8));
+    }
     map_at_once(image, move |x| cast(&unary(UnaryOp::Round, x)?, dtype))
 }
 

@@ -147,11 +147,15 @@ fn root_of(total: &Tensor, p: f64) -> Result<Tensor> {
 
 /// Divides by the p-norm along an axis, or by `epsilon` if that is larger.
 pub fn normalize(x: &Tensor, p: f64, axis: i64, epsilon: f64) -> Result<Tensor> {
-    let (axes, wide) = ([axis], cast(x, x.dtype().inexact().compute())?);
-    let (over, dtype) = (Over::axes(&axes).kept(), x.dtype().inexact());
+    let (axes, dtype) = ([axis], x.dtype().inexact());
+    // The two parts of a gradient are added before they are rounded.
+    let (over, values) =
+        (Over::axes(&axes).kept(), if x.is_traced() { cast(x, dtype.compute())? } else { x.clone() });
     // A power of two, by which the norm cannot pass the largest element.
     let count = over.count("normalize", x)?.max(1) as f64;
     let divisor = if p > 0.0 { (count.log2() / p).ceil().min(32.0).exp2() } else { 1.0 };
-    let norms = maximum(&norm_over(&wide, p, over, divisor)?, epsilon / divisor)?;
-    at_once(&[wide, norms], move |all| cast(&mul(&div(&all[0], &all[1])?, divisor.recip())?, dtype))
+    let norms = maximum(&norm_over(&values, p, over, divisor)?, epsilon / divisor)?;
+    let factor = Tensor::scalar(divisor.recip(), norms.dtype())?;
+    let scaled = |all: &[Tensor]| computed_wide(&all[0], |x| mul(&div(x, &all[1])?, &all[2]));
+    cast(&at_once(&[values, norms, factor], scaled)?, dtype)
 }

@@ -6,7 +6,7 @@ use super::{
     sum, with_spans, zeros,
 };
 use crate::Tensor;
-use crate::memory_order::MemoryOrder;
+use crate::memory_order::{FEW, MemoryOrder};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Dims, Kind, ReduceOp, Result, Scalar, Span, ensure};
 use std::ops::Range;
@@ -33,16 +33,37 @@ impl Repetition {
         let rank = x.rank().max(counts.len());
         let padded = |sizes: &[usize]| join(&[&vec![1; rank - sizes.len()], sizes]);
         let (sizes, counts) = (padded(x.shape()), padded(&super::sizes(self.name(), counts)?));
-        let interleaved = |counts: &[usize]| -> Dims {
-            let pair = |(&size, &count)| if self == Repetition::Tile { [count, size] } else { [size, count] };
-            sizes.iter().zip(counts).flat_map(pair).collect()
+        shape::checked_size(
+            self.name(),
+            &sizes.iter().zip(&counts).map(|(size, &count)| size.saturating_mul(count)).collect::<Dims>(),
+        )?;
+        let x = reshaped(x, &sizes)?;
+        let Some(order) = MemoryOrder::axes_of(&x).filter(|_| x.size() > FEW) else {
+            return self.by_axis(&x, &counts);
         };
-        shape::checked_size(self.name(), &interleaved(&counts))?;
-        let stretched = broadcast_to(&reshaped(x, &interleaved(&vec![1; rank]))?, &interleaved(&counts))?;
-        reshaped(
-            &copy(&stretched)?,
-            &sizes.iter().zip(&counts).map(|(size, count)| size * count).collect::<Dims>(),
-        )
+        let counts: Dims = order.iter().map(|&axis| counts[axis]).collect();
+        permuted(&self.by_axis(&permuted(&x, &order)?, &counts)?, &inverse_order(&order))
+    }
+
+    /// With one count for each axis.
+    fn by_axis(self, x: &Tensor, counts: &[usize]) -> Result<Tensor> {
+        let repeated: Dims = (0..x.rank()).filter(|&axis| counts[axis] != 1).collect();
+        // A few copies of short rows are quicker to join than to walk.
+        if let (Repetition::Tile, &[axis]) = (self, &repeated[..])
+            && (2..=4).contains(&counts[axis])
+            && x.is_dense()
+        {
+            return concat(&vec![x.clone(); counts[axis]], axis as i64);
+        }
+        let (mut single, mut stretched) = (Dims::from_slice(x.shape()), Dims::from_slice(x.shape()));
+        for &axis in repeated.iter().rev() {
+            let place = axis + usize::from(self == Repetition::Repeat);
+            single.insert(place, 1);
+            stretched.insert(place, counts[axis]);
+        }
+        shape::checked_size(self.name(), &stretched)?;
+        let sizes: Dims = x.shape().iter().zip(counts).map(|(size, count)| size * count).collect();
+        reshaped(&copy(&broadcast_to(&reshaped(x, &single)?, &stretched)?)?, &sizes)
     }
 
     /// Along one axis, or along every axis. A scalar has no axis to name, and otherwise counts as a vector.

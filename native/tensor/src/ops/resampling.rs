@@ -45,13 +45,14 @@ impl Filter {
         }
     }
 
-    /// The sources of position `at`. No weight is zero, so none spreads a NaN or an infinity.
-    fn taps(self, at: usize) -> Vec<Tap> {
+    /// Lists the sources of position `at`. No weight is zero, so none spreads a NaN or an infinity.
+    fn list_taps(self, at: usize, taps: &mut Vec<Tap>) {
         let [from, to, at] = [self.from, self.to, at].map(|each| each as i128);
-        let mut taps: Vec<Tap> = if let Resampling::Nearest | Resampling::Area = self.how {
+        taps.clear();
+        if let Resampling::Nearest | Resampling::Area = self.how {
             let first = at * from / to;
             let end = if self.how == Resampling::Area { ((at + 1) * from + to - 1) / to } else { first + 1 };
-            (first..end).map(|position| Tap { position: position as usize, weight: 1.0 }).collect()
+            taps.extend((first..end).map(|position| Tap { position: position as usize, weight: 1.0 }));
         } else {
             // In integers, so that a tap at the filter's zero has exactly that weight. A source lies at its position
             // times `step`, and the filter stretches by `unit` when it shrinks.
@@ -67,34 +68,39 @@ impl Filter {
             let unit = unit as i64 as f64;
             let positions =
                 if self.align_corners { first..last + 1 } else { first.max(0)..from.min(last + 1) };
-            positions
-                .map(|position| Tap {
-                    position: position.clamp(0, from - 1) as usize,
-                    weight: self.weight(((position - first) * step + offset).abs() as f64 / unit),
-                })
-                .collect()
-        };
+            taps.extend(positions.map(|position| Tap {
+                position: position.clamp(0, from - 1) as usize,
+                weight: self.weight(((position - first) * step + offset).abs() as f64 / unit),
+            }));
+        }
         taps.retain(|tap| tap.weight != 0.0);
         let total: f64 = taps.iter().map(|tap| tap.weight).sum();
         taps.iter_mut().for_each(|tap| tap.weight /= total);
-        taps
     }
 
     /// The positions and the weights, as `(to, taps)`. Where taps are to spare, they share the heaviest one's weight.
     fn table(self) -> Result<[Tensor; 2]> {
         corten_cpu::memory::check_room(256 * (self.to as u128 + self.from as u128))?;
-        let mut all: Vec<Vec<Tap>> = (0..self.to).map(|at| self.taps(at)).collect();
-        let count = all.iter().map(Vec::len).max().expect("a size is positive");
-        for taps in &mut all {
-            let sharers = count - taps.len() + 1;
+        let (mut all, mut lens, mut taps) = (Vec::new(), Vec::with_capacity(self.to), Vec::new());
+        for at in 0..self.to {
+            self.list_taps(at, &mut taps);
+            all.extend_from_slice(&taps);
+            lens.push(taps.len());
+        }
+        let (count, mut rest) = (*lens.iter().max().expect("a size is positive"), &mut all[..]);
+        let (mut positions, mut weights) =
+            (Vec::with_capacity(self.to * count), Vec::with_capacity(self.to * count));
+        for len in lens {
+            let taps = rest.split_off_mut(..len).expect("it was listed");
             let heaviest =
                 taps.iter_mut().max_by(|a, b| a.weight.total_cmp(&b.weight)).expect("a position has sources");
-            heaviest.weight /= sharers as f64;
-            let share = *heaviest;
-            taps.resize(count, share);
+            heaviest.weight /= (count - len + 1) as f64;
+            let shares = std::iter::repeat_n(*heaviest, count - len);
+            for tap in taps.iter().copied().chain(shares) {
+                positions.push(tap.position as i64);
+                weights.push(tap.weight);
+            }
         }
-        let (positions, weights): (Vec<_>, Vec<_>) =
-            all.iter().flatten().map(|tap| (tap.position as i64, tap.weight)).unzip();
         Ok([
             Tensor::from_slice(&positions, &[self.to, count])?,
             Tensor::from_slice(&weights, &[self.to, count])?,

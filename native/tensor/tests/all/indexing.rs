@@ -34,6 +34,29 @@ fn places(index: &Tensor, shape: &[usize], axis: usize) -> Vec<usize> {
     index.to_vec().unwrap().into_iter().enumerate().map(place).collect()
 }
 
+/// `own` is the shape of the index.
+fn check_along(shape: &[usize], own: &[usize], axis: usize, dtype: DType, how: [Arrangement; 2]) {
+    let (x, updates, index) =
+        (arranged(1, shape, dtype, how[0]), arranged(2, own, dtype, how[1]), positions(own, shape[axis]));
+    let (mut replaced, mut sums, mut picked) = (values(&x), vec![0.0; x.size()], Vec::new());
+    let places = places(&index, shape, axis);
+    picked.extend(places.iter().map(|&place| replaced[place]));
+    for (&place, update) in places.iter().zip(values(&updates)) {
+        (replaced[place], sums[place]) = (update, sums[place] + update);
+    }
+    let gather = |x: &Tensor| ops::gather_along(x, &index, axis as i64);
+    on_every_isa(|| gather(&x), |result| assert!(values(result) == picked));
+    on_every_isa(
+        || ops::scatter_along(&x, &index, &updates, axis as i64),
+        |result| assert!(values(result) == replaced),
+    );
+    let pullback = vjp(|x: Vec<Tensor>| Ok(vec![gather(&x[0])?]), &[x], &[0]).unwrap().1;
+    on_every_isa(
+        || Ok(pullback.apply(&[Some(updates.clone())])?.remove(0)),
+        |result| assert_close(result, &sums, (own[axis] as f64).sqrt()),
+    );
+}
+
 proptest! {
     #![proptest_config(seeded(40))]
 
@@ -42,18 +65,7 @@ proptest! {
         let axis = axis % own.len();
         let shape: Vec<usize> = (0..own.len()).map(|each| if each == axis { len } else { own[each] + usize::from(is_larger) }).collect();
         prop_assume!(shape.iter().product::<usize>() < 200_000);
-        let (x, updates, index) = (arranged(1, &shape, dtype, how[0]), arranged(2, &own, dtype, how[1]), positions(&own, len));
-        let (mut replaced, mut sums, mut picked) = (values(&x), vec![0.0; x.size()], Vec::new());
-        let places = places(&index, &shape, axis);
-        picked.extend(places.iter().map(|&place| replaced[place]));
-        for (&place, update) in places.iter().zip(values(&updates)) {
-            (replaced[place], sums[place]) = (update, sums[place] + update);
-        }
-        let gather = |x: &Tensor| ops::gather_along(x, &index, axis as i64);
-        on_every_isa(|| gather(&x), |result| assert!(values(result) == picked));
-        on_every_isa(|| ops::scatter_along(&x, &index, &updates, axis as i64), |result| assert!(values(result) == replaced));
-        let pullback = vjp(|x: Vec<Tensor>| Ok(vec![gather(&x[0])?]), &[x], &[0]).unwrap().1;
-        on_every_isa(|| Ok(pullback.apply(&[Some(updates.clone())])?.remove(0)), |result| assert_close(result, &sums, (own[axis] as f64).sqrt()));
+        check_along(&shape, &own, axis, dtype, how);
     }
 }
 
@@ -97,5 +109,39 @@ fn a_late_bad_index_changes_nothing() {
         let (before, items) = (values(&target), [column(first_row..first_row + 100), Index::Array(columns)]);
         let error = ops::set(&mut target, &items, 9.into(), None).unwrap_err();
         assert!(matches!(error, corten::Error::Index { .. }) && values(&target) == before, "{error}");
+    }
+}
+
+#[test]
+fn threads_share_the_columns_of_few_long_lines() {
+    let how = [Arrangement::Dense; 2];
+    check_along(&[4, 1030], &[6, 1030], 0, DType::F32, how);
+    check_along(&[2, 3, 25, 31], &[2, 5, 24, 30], 1, DType::F64, how);
+    check_along(&[3, 2100], &[140, 2100], 0, DType::F32, how);
+}
+
+#[test]
+fn a_long_count_may_break_anywhere() {
+    let (x, columns) = (random(1, &[33_000, 2], DType::F32), positions(&[33_000, 1], 2));
+    for broken in [16_384, 16_385, 32_998] {
+        let row = |at: i64| if at == broken { 5 } else { at };
+        let picked = ops::get(&x, &[column((0..33_000).map(row)), Index::Array(columns.clone())]).unwrap();
+        let (given, own) = (values(&x), columns.to_vec::<i64>().unwrap());
+        let expected = (0..).zip(own).map(|(at, own)| given[(2 * row(at) + own.rem_euclid(2)) as usize]);
+        assert!(values(&picked).into_iter().eq(expected));
+    }
+}
+
+#[test]
+fn rows_of_every_length_are_taken_and_joined_whole() {
+    let _settings = settings();
+    let lens = (1..=130)
+        .flat_map(|len| [DType::I8, DType::BF16, DType::F32, DType::F64].map(|dtype| (9, len, dtype)));
+    for (rows, len, dtype) in lens.chain([(3000, 401, DType::F64)]) {
+        let x = ops::cast(&ops::mul(&random(1, &[rows, len], DType::F64), 50).unwrap(), dtype).unwrap();
+        let (given, order) = (values(&x), Tensor::from_slice(&[8i64, 0, 3, 3, -1], &[5]).unwrap());
+        let taken = ops::take(&x, &order, Some(0)).unwrap();
+        let expected = [8, 0, 3, 3, rows - 1].map(|row| given[row * len..][..len].repeat(2)).concat();
+        assert!(values(&ops::concat(&[taken.clone(), taken], 1).unwrap()) == expected, "{len} of {dtype}");
     }
 }

@@ -1,7 +1,7 @@
 //! Operations on permuted and short axes, against the same on row-major copies or plain loops.
 
 use crate::common::*;
-use corten::ops::{self, Index, Over, Pool, PoolWindows};
+use corten::ops::{self, Index, Over, Pool, PoolWindows, Repetition};
 use corten::transforms::vjp;
 use corten::{BinaryOp, DType, ReduceOp, Result, Tensor, UnaryOp};
 use proptest::prelude::*;
@@ -46,6 +46,23 @@ proptest! {
         };
         let expected: Vec<f64> = (0..x.size()).map(element).collect();
         on_every_isa(|| ops::copy(&x), |copy| assert!(values(copy) == expected));
+    }
+
+    #[test]
+    fn repeated_elements_are_in_their_places((shape, order) in permuted_shape(), dtype in dtypes(), is_tiled: bool,
+                                             counts in prop::collection::vec(prop_oneof![Just(1), 1..4usize], 4)) {
+        let (x, counts) = (stored(1, &shape, &order, dtype), &counts[..shape.len()]);
+        prop_assume!(x.size() * counts.iter().product::<usize>() < 50_000);
+        let how = if is_tiled { Repetition::Tile } else { Repetition::Repeat };
+        let result = how.by_counts(&x, &counts.iter().map(|&count| count as i64).collect::<Vec<_>>()).unwrap();
+        let (given, sizes): (_, Vec<_>) = (values(&x), shape.iter().zip(counts).map(|(len, count)| len * count).collect());
+        let element = |index| {
+            let at = coordinates(index, &sizes);
+            let source = |axis: usize| if is_tiled { at[axis] % shape[axis] } else { at[axis] / counts[axis] };
+            given[(0..shape.len()).fold(0, |position, axis| position * shape[axis] + source(axis))]
+        };
+        prop_assert_eq!(result.shape(), &sizes);
+        prop_assert!(values(&result).into_iter().eq((0..result.size()).map(element)));
     }
 
     #[test]
@@ -238,5 +255,31 @@ fn a_running_product_has_the_gradient_of_its_terms_even_at_zeros() {
         let gradient =
             || Ok(vjp(products, std::slice::from_ref(&x), &[0])?.1.apply(&[Some(g.clone())])?.remove(0));
         on_every_isa(gradient, |result| assert_close(result, &expected, 1.0));
+    }
+}
+
+#[test]
+fn bounds_and_comparisons_equal_their_loops_at_any_size() {
+    for (len, dtype) in [1, 15, 37, 9000]
+        .into_iter()
+        .flat_map(|len| [DType::BF16, DType::F32, DType::F64, DType::I64].map(|dtype| (len, dtype)))
+    {
+        let [x, y] = [1, 2].map(|seed| stored(seed, &[len], &[0], dtype));
+        let (left, right) = (values(&x), values(&y));
+        let check = |compute: &dyn Fn() -> Result<Tensor>, each: fn(f64, f64) -> f64| {
+            let expected: Vec<f64> = left.iter().zip(&right).map(|(&a, &b)| each(a, b)).collect();
+            on_every_isa(compute, |result| assert!(values(result) == expected, "{len} of {dtype}"));
+        };
+        check(&|| ops::clip(&x, Some((-7).into()), Some((&y).into())), |a, b| a.max(-7.0).min(b));
+        check(&|| ops::binary(BinaryOp::Lt, &x, &y), |a, b| (a < b).into());
+        check(&|| ops::binary(BinaryOp::Gte, &x, 3), |a, _| (a >= 3.0).into());
+        check(&|| ops::unary(UnaryOp::Sign, &x), |a, _| if a == 0.0 { a } else { a.signum() });
+        if dtype.is_inexact() {
+            let odd = ops::div(&ops::unary(UnaryOp::Trunc, &x).unwrap(), 0).unwrap();
+            check(&|| ops::nan_to_num(&odd, 0.0, Some(1.0), Some(-1.0)), |a, _| a.trunc().clamp(-1.0, 1.0));
+            check(&|| ops::nan_to_num(&odd, 0.0, Some(1.0), Some(-2.0)), |a, _| {
+                if a <= -1.0 { -2.0 } else { a.trunc().min(1.0) }
+            });
+        }
     }
 }

@@ -203,3 +203,43 @@ fn a_write_drops_the_packed_weight() {
     };
     on_every_isa(difference, |result| assert_close(result, &[0.0; 150], 0.0));
 }
+
+#[test]
+fn a_long_dot_product_is_the_sum_of_its_segments() {
+    for len in [4097, 8192, 8195, 16_384 + 7, 20_480, 32_768] {
+        let [left, right] = [1, 2].map(|seed| random(seed, &[len], DType::F32));
+        let exact: f64 = values(&left).iter().zip(values(&right)).map(|(a, b)| a * b).sum();
+        let segment = |start: usize| {
+            let own =
+                [ops::Index::Slice { start: Some(start as i64), stop: Some(start as i64 + 4096), step: 1 }];
+            let [left, right] = [&left, &right].map(|x| ops::get(x, &own).unwrap());
+            values(&ops::dot(&left, &right).unwrap())[0] as f32
+        };
+        on_every_isa(
+            || ops::dot(&left, &right),
+            |result| {
+                assert_close(result, &[exact], (len as f64).sqrt());
+                assert_eq!(values(result), [f64::from((0..len).step_by(4096).map(segment).sum::<f32>())]);
+            },
+        );
+    }
+}
+
+#[test]
+fn many_transposed_matrices_times_their_columns() {
+    for (count, rows, depth, dtype) in
+        [(70, 3, 4, DType::F32), (70, 8, 8, DType::F64), (3, 70, 100, DType::F32), (5, 9, 20, DType::BF16)]
+    {
+        let matrices = arranged(1, &[count, rows, depth], dtype, Arrangement::Transposed);
+        let columns = random(2, &[count, depth, 1], dtype);
+        let (left, right) = (values(&matrices), values(&columns));
+        let sum = |(at, row): (usize, &[f64])| {
+            row.iter().zip(&right[at / rows * depth..]).map(|(a, b)| a * b).sum()
+        };
+        let expected: Vec<f64> = left.chunks(depth).enumerate().map(sum).collect();
+        on_every_isa(
+            || ops::matmul(&matrices, &columns),
+            |result| assert_close(result, &expected, depth as f64),
+        );
+    }
+}

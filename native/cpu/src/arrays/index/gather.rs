@@ -1,9 +1,11 @@
 //! Copies the elements that index arrays name.
 
 use super::offsets::Indices;
+use crate::arrays::pieces::copy_each;
 use crate::arrays::reader::BLOCK;
-use crate::arrays::runs::{for_each_run, gather as gather_run, repeat_pattern};
+use crate::arrays::runs::{LONG_BYTES, copy_by_vectors, for_each_run, gather as gather_run, repeat_pattern};
 use crate::memory::Scratch;
+use crate::simd::caches::caches;
 use crate::{Output, View, threads};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Element, Layout, Result};
@@ -17,7 +19,7 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
     if size == 0 {
         return Ok(());
     }
-    let (count, len, work) = (indices.count(), piece.size(), piece.size() + 8);
+    let (count, len, work) = (indices.count(), piece.size(), piece.size() * source.dtype.size() / 4 + 8);
     if let Some(runs) = kept.as_deref().filter(|_| piece.is_contiguous()).and_then(|all| long_runs(all, len))
     {
         return with_bits!(source.dtype, T => copy_stretches::<T>(source.storage(), &outer, runs, output.values()));
@@ -114,33 +116,18 @@ fn copy_pieces<T: Element>(
     positions: impl Iterator<Item = usize>,
     target: &mut [T],
 ) {
-    /// Two parts of a known length, which need no call, cover any run up to twice as long.
-    #[inline(always)]
-    fn copy_runs<T: Element, const PART: usize>(
-        storage: &[T],
-        len: usize,
-        positions: impl Iterator<Item = usize>,
-        target: &mut [T],
-    ) {
-        assert!((PART..=2 * PART).contains(&len));
-        for (target, position) in target.chunks_exact_mut(len).zip(positions) {
-            let source = &storage[position..position + len];
-            let [first, last]: [[T; PART]; 2] =
-                [*source.first_chunk().expect("asserted"), *source.last_chunk().expect("asserted")];
-            *target.first_chunk_mut().expect("asserted") = first;
-            *target.last_chunk_mut().expect("asserted") = last;
-        }
-    }
     match (piece.size(), piece.is_contiguous()) {
         (1, _) => target.iter_mut().zip(positions).for_each(|(value, position)| *value = storage[position]),
-        (len @ 2..=4, true) => copy_runs::<T, 2>(storage, len, positions, target),
-        (len @ 5..=8, true) => copy_runs::<T, 4>(storage, len, positions, target),
-        (len @ 9..=16, true) => copy_runs::<T, 8>(storage, len, positions, target),
-        (len, true) => {
+        // The C library's string instruction is slow to start on rows that are in no cache.
+        (len, true) if len * size_of::<T>() >= LONG_BYTES && size_of_val(storage) > 4 * caches().second => {
             for (target, position) in target.chunks_exact_mut(len).zip(positions) {
-                target.copy_from_slice(&storage[position..position + len]);
+                copy_by_vectors(cast_slice(&storage[position..][..len]), cast_slice_mut(target));
             }
         }
+        (len, true) => copy_each(
+            len,
+            positions.map(|position| &storage[position..position + len]).zip(target.chunks_exact_mut(len)),
+        ),
         (len, false) if piece.rank() == 1 => {
             for (target, position) in target.chunks_exact_mut(len).zip(positions) {
                 for (step, value) in (0..).zip(target) {

@@ -7,6 +7,7 @@ use crate::memory::Scratch;
 use crate::{View, threads};
 use corten_base::{DType, Layout, Result, Strides, shape};
 use smallvec::{SmallVec, smallvec};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Index arrays of one shape, for some axes of a layout. An index along one axis comes with arrays that only count along
 /// the others. Those are not read, but become strides.
@@ -20,6 +21,8 @@ pub(super) struct Indices<'a> {
     pattern: Vec<isize>,
     /// Only positions within one run of so many can name the same element.
     pub span: usize,
+    /// A span is lines of this length, and only positions at the same place in theirs can.
+    pub line: usize,
 }
 
 /// With the size and the stride of the axis that it indexes.
@@ -53,11 +56,28 @@ impl Count {
         let value = |at: usize| storage[start.wrapping_add_signed(at as isize * strides[axis])];
         let len = if strides[axis] == 0 { 1 } else { shape[axis] };
         let (first, step) = (value(0), value(1.min(len - 1)).wrapping_sub(value(0)));
-        let follows = |at: usize| {
-            (value(at) as u64) < size as u64 && value(at) == first.wrapping_add(step.wrapping_mul(at as i64))
+        let last = i128::from(first) + i128::from(step) * (len as i128 - 1);
+        let is_inside = [first.into(), last].iter().all(|end| (0..size as i128).contains(end));
+        let follows = || match strides[axis] {
+            1 => is_even(&storage[start..][..len], step),
+            _ => (1..len).all(|at| value(at).wrapping_sub(value(at - 1)) == step),
         };
-        (0..len).all(follows).then_some(Count { axis, first, step })
+        (is_inside && follows()).then_some(Count { axis, first, step })
     }
+}
+
+/// Whether each value is a step above the one before.
+fn is_even(values: &[i64], step: i64) -> bool {
+    let (steps, is_uneven) = (values.len() - 1, AtomicBool::new(false));
+    let _ = threads::for_each(steps.div_ceil(threads::GRAIN), steps, |task| {
+        let own = &values[task * threads::GRAIN..=steps.min((task + 1) * threads::GRAIN)];
+        let faults = || dispatch!(_simd => own[1..].iter().zip(own).fold(0, |all, (next, &value)| all | (next.wrapping_sub(value) ^ step)));
+        if !is_uneven.load(Relaxed) && faults() != 0 {
+            is_uneven.store(true, Relaxed);
+        }
+        Ok(())
+    });
+    !is_uneven.into_inner()
 }
 
 impl<'a> Indices<'a> {
@@ -75,6 +95,7 @@ impl<'a> Indices<'a> {
                 base: 0,
                 pattern: Vec::new(),
                 span,
+                line: 1,
             };
         }
         let (mut listed, mut strides, mut base): (_, Strides, _) =
@@ -91,7 +112,9 @@ impl<'a> Indices<'a> {
                 None => listed.push(own),
             }
         }
-        let span = shape[is_apart.iter().take_while(|&&is| is).count()..].iter().product();
+        let first = is_apart.iter().take_while(|&&is| is).count();
+        let last = is_apart[first..].iter().rev().take_while(|&&is| is).count();
+        let [span, line] = [first, shape.len() - last].map(|axis| shape[axis..].iter().product());
         let (counted, mut pattern) = (Layout::new(shape.into(), strides, 0).coalesced(), Vec::new());
         if let &[_, len @ ..SHORT_ROW] = counted.shape()
             && counted.size() >= 4 * BLOCK
@@ -99,7 +122,7 @@ impl<'a> Indices<'a> {
             pattern.resize(BLOCK + len, 0);
             count(&counted, 0, 0, &mut pattern);
         }
-        Indices { op, listed, counted, base, pattern, span }
+        Indices { op, listed, counted, base, pattern, span, line }
     }
 
     pub fn count(&self) -> usize {

@@ -9,10 +9,13 @@ use crate::threads::{self, Shared};
 use crate::{Output, View};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{DType, Element, Layout, ReduceOp, Result};
-use std::ops::Add;
+use std::ops::{Add, Range};
 
 /// Fewer updates to a place round no worse than a sum does.
 const CROWD: usize = 128;
+
+/// Threads with fewer columns each would share too many cache lines.
+const FEWEST_COLUMNS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Target {
@@ -32,7 +35,7 @@ pub(crate) fn scatter(
     let (layout, dtype) = (Layout::row_major(output.shape), output.dtype);
     let indices = Indices::new("scatter", arrays, &layout, axis);
     if indices.count() == updates.layout.size() && updates.dtype == dtype && indices.count() > BLOCK {
-        let is_light = fold == Some(ReduceOp::Sum) && indices.span < CROWD;
+        let is_light = fold == Some(ReduceOp::Sum) && indices.span / indices.line < CROWD;
         let operands = (&indices, updates, target);
         match dtype {
             // Integers need no look at all the indices first, so even one span does without a list of them.
@@ -42,7 +45,7 @@ pub(crate) fn scatter(
             DType::I32 if fold == Some(ReduceOp::Sum) && target == Target::Fresh => {
                 return update_apart(operands, output.values(), i32::wrapping_add);
             }
-            _ if indices.count() <= indices.span => {}
+            _ if indices.count() <= indices.span && indices.line < 2 * FEWEST_COLUMNS => {}
             _ if fold.is_none() => {
                 return with_bits!(dtype, T => update_apart(operands, output.values(), |_, new: T| new));
             }
@@ -83,7 +86,7 @@ pub(crate) fn scatter(
     })
 }
 
-/// For single elements. A task has its own spans of the indices, and so its own places.
+/// For single elements. A task has its own spans or columns of the indices, and so its own places.
 fn update_apart<T: Element>(
     (indices, updates, target): (&Indices, View, Target),
     values: &mut [T],
@@ -104,20 +107,31 @@ fn update_apart<T: Element>(
 
 type Visit<'a> = &'a (dyn Fn(&[isize], &[u8]) + Sync);
 
-/// Visits offsets with their updates. One task has all those of a span, in order.
+/// Visits offsets with their updates. One task has all those that can name a place, in order.
 fn for_blocks(indices: &Indices, updates: View, visit: Visit) -> Result<()> {
     const WORK: usize = 8;
-    let count = indices.count();
-    let per_task = threads::items_per_task(count, WORK).next_multiple_of(indices.span);
-    threads::for_each(count.div_ceil(per_task), count.saturating_mul(WORK), |task| {
+    let (count, &Indices { span, line, .. }) = (indices.count(), indices);
+    let per_task = threads::items_per_task(count, WORK).next_multiple_of(span);
+    // Too few spans for the threads are cut into bands of columns.
+    let wanted = if count < 4 * threads::count() * span { threads::count() } else { 1 };
+    let bands = wanted.min(line / FEWEST_COLUMNS).max(1);
+    let width = line.div_ceil(bands).next_multiple_of(16);
+    threads::for_each(count.div_ceil(per_task) * bands, count.saturating_mul(WORK), |task| {
         let (mut readers, mut reader) = (indices.readers(), Reader::new(updates, updates.dtype));
-        let (end, mut block) = (count.min((task + 1) * per_task), Scratch::new(BLOCK)?);
-        for start in (task * per_task..end).step_by(BLOCK) {
-            let offsets = &mut block[..BLOCK.min(end - start)];
-            indices.read(&mut readers, start, offsets)?;
-            visit(offsets, reader.read_bytes(start, offsets.len())?);
+        let (first, column, mut block) =
+            (task / bands * per_task, task % bands * width, Scratch::new(BLOCK)?);
+        let mut visit_run = |run: Range<usize>| {
+            run.clone().step_by(BLOCK).try_for_each(|start| {
+                let offsets = &mut block[..BLOCK.min(run.end - start)];
+                indices.read(&mut readers, start, offsets)?;
+                reader.read_bytes(start, offsets.len()).map(|news| visit(offsets, news))
+            })
+        };
+        let own = first..count.min(first + per_task);
+        if bands == 1 {
+            return visit_run(own);
         }
-        Ok(())
+        own.step_by(line).try_for_each(|start| visit_run(start + column..start + line.min(column + width)))
     })
 }
 

@@ -95,7 +95,7 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
 
     fn segments(&self, input: Source, len: usize, segments: usize, results: &mut [A]) -> Result<()> {
         let per_task = threads::items_per_task(results.len(), len.min(ROW_SEGMENT));
-        threads::for_chunks(results, per_task, input.size(), |first, chunk| {
+        threads::for_chunks(results, per_task, work::<T>(input), |first, chunk| {
             let (mut reader, mut last) = (input.reader(T::DTYPE)?, self.identity);
             let (mut row, mut segment) = (first / segments, first % segments);
             for result in chunk {
@@ -122,7 +122,7 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
     ) -> Result<()> {
         let (width, segment) = (abreast * inner, abreast * COLUMN_SEGMENT);
         let per_task = threads::items_per_task(results.len() / inner, len.min(segment) * inner) * inner;
-        threads::for_chunks(results, per_task, input.size(), |first, chunk| {
+        threads::for_chunks(results, per_task, work::<T>(input), |first, chunk| {
             let (mut reader, mut wide) = (input.reader(T::DTYPE)?, Scratch::<A>::new(width)?);
             for (line, totals) in (first / inner..).zip(chunk.chunks_exact_mut(inner)) {
                 let (outer, start) = (line / len.div_ceil(segment), line % len.div_ceil(segment) * segment);
@@ -157,7 +157,7 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
     ) -> Result<()> {
         let per_task = threads::items_per_task(results.len(), len.min(COLUMN_SEGMENT));
         let per_task = per_task.next_multiple_of(inner.min(4 * BLOCK));
-        threads::for_chunks(results, per_task, input.size(), |mut index, mut chunk| {
+        threads::for_chunks(results, per_task, work::<T>(input), |mut index, mut chunk| {
             let mut reader = input.reader(T::DTYPE)?;
             while !chunk.is_empty() {
                 let (line, column) = (index / inner, index % inner);
@@ -196,11 +196,16 @@ pub(super) fn fold_rows<T: Element, A: Element>(
 ) -> Result<()> {
     let group = if len < LONG_ROW { (ROW_SEGMENT / len).next_multiple_of(16) } else { 1 };
     let per_task = threads::items_per_task(results.len(), len + 4).next_multiple_of(group);
-    threads::for_chunks(results, per_task, input.size() + 4 * input.size() / len, |first, chunk| {
+    threads::for_chunks(results, per_task, work::<T>(input) + 4 * input.size() / len, |first, chunk| {
         let mut reader = input.reader(T::DTYPE)?;
         for (row, results) in (first..).step_by(group).zip(chunk.chunks_mut(group)) {
             along(reader.read(row * len, results.len() * len)?, results);
         }
         Ok(())
     })
+}
+
+/// Bytes go four times as many to a vector.
+fn work<T>(input: Source) -> usize {
+    input.size() / if size_of::<T>() == 1 { 4 } else { 1 }
 }

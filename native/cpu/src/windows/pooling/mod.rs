@@ -8,7 +8,7 @@ mod planes;
 
 use super::{Sizes, abreast};
 use crate::math::number::Real;
-use crate::simd::{Lanes, Simd};
+use crate::simd::{Floats, Lanes, Simd};
 use crate::{Output, View};
 use corten_base::{PoolOp, Result};
 use lines::Lines;
@@ -82,8 +82,21 @@ fn combine_runs<T: Real, S: Simd>(
     len: usize,
     results: &mut [T],
 ) {
-    let lanes = Lanes::<T, S>::LEN;
-    for at in (0..len.div_ceil(lanes)).map(|vector| vector * lanes) {
+    let (lanes, mut done) = (Lanes::<T, S>::LEN, 0);
+    while done + 2 * lanes <= len {
+        let mut totals = Floats::<S, 2, T>::splat(simd, if is_max { T::LOWEST } else { T::ZERO });
+        for start in starts.clone() {
+            let own = Floats::<S, 2, T>::from_slice(simd, &values[start + done..start + done + 2 * lanes]);
+            totals = if is_max {
+                totals.larger(own)
+            } else {
+                totals + own * Floats::<S, 2, T>::splat(simd, share)
+            };
+        }
+        totals.store_slice(&mut results[done..]);
+        done += 2 * lanes;
+    }
+    for at in (0..(len - done).div_ceil(lanes)).map(|vector| done + vector * lanes) {
         let mut total = Lanes::<T, S>::splat(simd, if is_max { T::LOWEST } else { T::ZERO });
         for start in starts.clone() {
             let own = Lanes::within(simd, &values[start + at..]);

@@ -5,14 +5,19 @@ use super::lines::{Line, Lines};
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
-use corten_base::{Element, Result};
+use corten_base::{Element, Result, Slide};
+use std::ops::Range;
+
+/// The taps of a window that do not read padding.
+fn taps_inside(slide: &Slide, place: usize) -> Range<usize> {
+    let first_from =
+        |position: isize| ((position - slide.position(place, 0)).max(0) as usize).div_ceil(slide.dilation);
+    first_from(0)..first_from(slide.len as isize).min(slide.size)
+}
 
 /// Where a window's pixels start within a line.
 #[inline(always)]
-fn pixels(
-    &Lines { last, channels, .. }: &Lines,
-    place: usize,
-) -> impl Iterator<Item = usize> + Clone + use<> {
+fn pixels(&Lines { last, channels, .. }: &Lines, place: usize) -> impl Iterator<Item = usize> + use<> {
     (0..last.size)
         .map(move |tap| last.position(place, tap) as usize)
         .filter(move |&at| at < last.len)
@@ -21,14 +26,21 @@ fn pixels(
 
 pub(super) fn pool<T: Real>(lines: &Lines, inputs: &[&[T]], results: &mut [T]) -> Result<()> {
     let (&Lines { is_max, last, channels, .. }, share): (_, T) = (lines, lines.share.cast());
+    let inside = last.places_inside(0).start..last.places_inside(last.size - 1).end;
     lines.pool(results, &|own, (_, chunk)| {
         let merged = &mut Scratch::<T>::new(last.len * channels)?[..];
         let (mut walk, mut starts) = (lines.walk_from(own.start), vec![0; lines.of_outer.taps]);
         dispatch!(simd => for results in chunk.chunks_exact_mut(last.places * channels) {
             walk.fill(&mut starts);
             combine_runs(simd, (is_max, share), inputs[0], Line(&starts).starts(), merged.len(), merged);
-            for place in 0..last.places {
-                combine_runs(simd, (is_max, T::ONE), merged, pixels(lines, place), channels, &mut results[place * channels..]);
+            let mut place = 0;
+            while place < last.places {
+                // Without a stride, the windows that meet no padding make one run.
+                let count = if last.stride == 1 && place == inside.start { inside.len().max(1) } else { 1 };
+                let taps = if inside.contains(&place) { 0..last.size } else { taps_inside(&last, place) };
+                let starts = taps.map(|tap| last.position(place, tap) as usize * channels);
+                combine_runs(simd, (is_max, T::ONE), merged, starts, count * channels, &mut results[place * channels..]);
+                place += count;
             }
         });
         Ok(())
