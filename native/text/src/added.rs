@@ -3,6 +3,7 @@
 use crate::classes::Class;
 use crate::error::{Result, damaged};
 use crate::folder::{DESCRIPTION, Folder, Object, SETTINGS, Settings};
+use aho_corasick::{AhoCorasickBuilder, AhoCorasickKind};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
 use tokenizers::AddedToken;
@@ -118,4 +119,11 @@ fn listed(
         tokens.extend(described.clone());
     }
     Ok(tokens.into_values().collect())
+}
+
+/// For finding added tokens in text. The default kind takes quadratic time to build for a long token.
+pub(crate) fn token_search() -> AhoCorasickBuilder {
+    let mut builder = AhoCorasickBuilder::new();
+    builder.kind(Some(AhoCorasickKind::ContiguousNFA));
+    builder
 }

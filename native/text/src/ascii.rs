@@ -1,6 +1,7 @@
 //! BERT's way of splitting, for ASCII text. There it only changes case, so none of the general steps need follow positions.
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use crate::added::token_search;
+use aho_corasick::AhoCorasick;
 use tokenizers::{Encoding, Model, ModelWrapper, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
 
 pub(crate) struct AsciiWords {
@@ -28,11 +29,7 @@ impl AsciiWords {
         {
             return None;
         }
-        // The default kind takes quadratic time to build for a long token.
-        let added = AhoCorasick::builder()
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .ascii_case_insensitive(true)
-            .build(tokens.map(|own| &own.content));
+        let added = token_search().ascii_case_insensitive(true).build(tokens.map(|own| &own.content));
         Some(AsciiWords { lowercases: normalizer.lowercase, added: added.ok()? })
     }
 

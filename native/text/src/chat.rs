@@ -46,7 +46,7 @@ impl Tokenizer {
         let added = splitter.get_added_vocabulary().get_added_tokens_decoder().values();
         let specials: Vec<&str> = added.filter(|token| token.special).map(|token| &*token.content).collect();
         let finder =
-            aho_corasick::AhoCorasick::new(&specials).map_err(|error| Error::Input(error.to_string()))?;
+            crate::added::token_search().build(&specials).map_err(|error| Error::Input(error.to_string()))?;
         rewrite_texts(&mut variables, &|text| {
             let starts: std::collections::HashSet<usize> =
                 finder.find_overlapping_iter(text).map(|found| found.start()).collect();
