@@ -16,7 +16,7 @@ use std::{mem, panic};
 /// `Runnable`s that refer to none of the loader's classes.
 pub(super) static LAST_TASKS: Mutex<Vec<GlobalRef>> = Mutex::new(Vec::new());
 
-/// Linux's linker is told so in `build.rs`, and macOS never unmaps a library that has thread-local variables.
+/// Linux's linker is told so in `corten-library`, and macOS never unmaps a library that has thread-local variables.
 pub(super) fn stay_mapped() {
     #[cfg(windows)]
     {

@@ -33,10 +33,8 @@ impl Repetition {
         let rank = x.rank().max(counts.len());
         let padded = |sizes: &[usize]| join(&[&vec![1; rank - sizes.len()], sizes]);
         let (sizes, counts) = (padded(x.shape()), padded(&super::sizes(self.name(), counts)?));
-        shape::checked_size(
-            self.name(),
-            &sizes.iter().zip(&counts).map(|(size, &count)| size.saturating_mul(count)).collect::<Dims>(),
-        )?;
+        let factors = sizes.iter().chain(counts.iter().filter(|&&count| count != 1));
+        shape::checked_size(self.name(), &factors.copied().collect::<Dims>())?;
         let x = reshaped(x, &sizes)?;
         let Some(order) = MemoryOrder::axes_of(&x).filter(|_| x.size() > FEW) else {
             return self.by_axis(&x, &counts);
@@ -61,7 +59,6 @@ impl Repetition {
             single.insert(place, 1);
             stretched.insert(place, counts[axis]);
         }
-        shape::checked_size(self.name(), &stretched)?;
         let sizes: Dims = x.shape().iter().zip(counts).map(|(size, count)| size * count).collect();
         reshaped(&copy(&broadcast_to(&reshaped(x, &single)?, &stretched)?)?, &sizes)
     }

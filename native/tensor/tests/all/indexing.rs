@@ -145,3 +145,15 @@ fn rows_of_every_length_are_taken_and_joined_whole() {
         assert!(values(&ops::concat(&[taken.clone(), taken], 1).unwrap()) == expected, "{len} of {dtype}");
     }
 }
+
+#[test]
+fn the_first_bad_index_is_named_on_any_number_of_threads() {
+    let (_settings, mut places) = (settings(), vec![0i64; 8 * 1024]);
+    (places[600], places[1024]) = (99, 77);
+    let (x, index) = (random(1, &[8, 1024], DType::F32), Tensor::from_slice(&places, &[8, 1024]).unwrap());
+    for threads in [1, 3] {
+        corten::runtime::set_threads(threads).unwrap();
+        let error = ops::scatter_along(&x, &index, &x, 0).unwrap_err();
+        assert!(matches!(error, corten::Error::Index { index: 99, .. }), "{error}");
+    }
+}

@@ -116,7 +116,7 @@ fn for_blocks(indices: &Indices, updates: View, visit: Visit) -> Result<()> {
     let wanted = if count < 4 * threads::count() * span { threads::count() } else { 1 };
     let bands = wanted.min(line / FEWEST_COLUMNS).max(1);
     let width = line.div_ceil(bands).next_multiple_of(16);
-    threads::for_each(count.div_ceil(per_task) * bands, count.saturating_mul(WORK), |task| {
+    let outcome = threads::for_each(count.div_ceil(per_task) * bands, count.saturating_mul(WORK), |task| {
         let (mut readers, mut reader) = (indices.readers(), Reader::new(updates, updates.dtype));
         let (first, column, mut block) =
             (task / bands * per_task, task % bands * width, Scratch::new(BLOCK)?);
@@ -132,7 +132,9 @@ fn for_blocks(indices: &Indices, updates: View, visit: Visit) -> Result<()> {
             return visit_run(own);
         }
         own.step_by(line).try_for_each(|start| visit_run(start + column..start + line.min(column + width)))
-    })
+    });
+    // The error is that of the first bad index, whichever band has it.
+    outcome.or_else(|error| if bands > 1 { indices.offsets().and(Err(error)) } else { Err(error) })
 }
 
 /// Whether some place is named about `crowd` times or more, judged by a scattered sample.
