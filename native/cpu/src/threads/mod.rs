@@ -111,7 +111,7 @@ pub fn set_count(threads: i64) -> Result<()> {
 /// Announces a product of so many rows with a weight, whose tasks go through that in order.
 pub(crate) fn streaming(rows: usize, weight: &[u8]) {
     /// With more, the time goes to arithmetic, and the rows are the better use of a cache.
-    const MOST_ROWS: usize = 256;
+    const MOST_ROWS: usize = 384;
     static SUCCESSORS: Mutex<Successors> = Mutex::new(Successors::NONE);
     if rows <= MOST_ROWS
         && weight.len() >= 2 * GRAIN

@@ -80,8 +80,9 @@ impl Met {
 /// The rows and the columns of a task. Each splits its own, so they are few and about square.
 fn task_size(rows: usize, depth: usize, columns: usize) -> [usize; 2] {
     let (panels, threads) = (columns.div_ceil(WIDEST), threads::count());
-    let (down, across) =
-        (rows.div_ceil(MOST_ROWS), panels.div_ceil(MOST_PANELS * if depth > MOST_DEPTH { 1 } else { 2 }));
+    // A few more rows cost less than splitting the whole right operand a second time.
+    let down = if rows <= 3 * MOST_ROWS / 2 { 1 } else { rows.div_ceil(MOST_ROWS) };
+    let across = panels.div_ceil(MOST_PANELS * if depth > MOST_DEPTH { 1 } else { 2 });
     let sizes = (across..=panels.min(across + threads)).map(|across| {
         let down = (down * across).next_multiple_of(threads).div_ceil(across);
         [rows.div_ceil(down).next_multiple_of(SIDE), panels.div_ceil(across) * WIDEST]
