@@ -2,26 +2,30 @@
 
 use super::abreast::{self, Order};
 use crate::arrays::planes;
+use crate::arrays::reader::Reader;
 use crate::arrays::rows::{map_groups, map_rows, rows_at_once};
 use crate::folds::reduce::fold_run;
 use crate::math::number::{Ordered, Real};
 use crate::memory::Scratch;
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
-use bytemuck::cast_slice;
 use corten_base::{Element, Kind, Result};
 use std::hint::select_unpredictable;
 
 /// Positions are held as floats, which count exactly up to here.
 const LONGEST_TRACKED: usize = 1 << 24;
 
+/// A longer row is never copied or converted whole.
+const LONGEST_COPIED: usize = 1 << 20;
+
 pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Result<()> {
     let len = input.width();
-    if let ([result], Some(bytes)) = (output.values::<i64>(), input.contiguous_bytes())
-        && len >= 2 * threads::GRAIN
-        && input.dtype == input.dtype.compute()
-    {
-        return with_ordered!(input.dtype, T => in_pieces::<T>(largest, cast_slice(bytes)).map(|at| *result = at as i64));
+    let is_converted =
+        (input.dtype != input.dtype.compute() || !input.layout.is_contiguous()) && !input.is_transposed();
+    if len >= 2 * threads::GRAIN && output.size() == 1 || len > LONGEST_COPIED && is_converted {
+        return with_ordered!(input.dtype, T => (0..).step_by(len).zip(output.values::<i64>()).try_for_each(|(start, result)| {
+            in_pieces::<T>(largest, input, start).map(|at| *result = at as i64)
+        }));
     }
     if planes::are_quicker(input) && abreast::is_quicker(input, 1) {
         return abreast::positions(Order { largest, nan_first: true }, 1, input, output);
@@ -48,19 +52,23 @@ pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Re
     }))
 }
 
-/// Shares out one long row. Only the piece that holds the extreme is read twice.
-fn in_pieces<T: Ordered>(largest: bool, row: &[T]) -> Result<usize> {
+/// Shares out the long row that starts at an element. Only the piece that holds the extreme is read twice.
+fn in_pieces<T: Ordered>(largest: bool, input: View, start: usize) -> Result<usize> {
     const PIECE: usize = 4096;
-    let mut extremes = Scratch::<T>::new(row.len().div_ceil(PIECE))?;
+    let len = input.width();
+    let piece = |at: usize| (start + at * PIECE, PIECE.min(len - at * PIECE));
+    let mut extremes = Scratch::<T>::new(len.div_ceil(PIECE))?;
     let per_task = threads::items_per_task(extremes.len(), PIECE);
-    threads::for_chunks(&mut extremes, per_task, row.len(), |first, chunk| {
-        dispatch!(_simd => for (extreme, piece) in chunk.iter_mut().zip(row[first * PIECE..].chunks(PIECE)) {
-            *extreme = extreme_of(piece, largest);
-        });
+    threads::for_chunks(&mut extremes, per_task, len, |first, chunk| {
+        let mut reader = Reader::new(input, T::DTYPE);
+        for (extreme, (start, len)) in chunk.iter_mut().zip((first..).map(piece)) {
+            let values = reader.read(start, len)?;
+            *extreme = dispatch!(_simd => extreme_of(values, largest));
+        }
         Ok(())
     })?;
-    let start = search(&extremes, largest) * PIECE;
-    Ok(start + search(&row[start..row.len().min(start + PIECE)], largest))
+    let (first, len) = piece(search(&extremes, largest));
+    Ok(first - start + search(Reader::new(input, T::DTYPE).read::<T>(first, len)?, largest))
 }
 
 #[inline(always)]

@@ -171,3 +171,18 @@ fn a_partition_and_a_percentile_agree_with_the_sorted_values() {
         assert!(values(&median(&with_nan).unwrap())[0].is_nan());
     }
 }
+
+#[test]
+fn the_extremes_of_long_rows_that_are_narrow_or_strided() {
+    const LEN: usize = (1 << 20) + 5;
+    let (mut given, places) = (vec![3i8; 2 * LEN], [LEN - 1, 4096]);
+    (given[places[0]], given[LEN + places[1]], given[LEN + 9000]) = (9, 7, 7);
+    let x = Tensor::from_slice(&given, &[2, LEN]).unwrap();
+    on_every_isa(
+        || ops::arg_extreme(&x, Some(1), true),
+        |found| assert_eq!(values(found), places.map(|at| at as f64)),
+    );
+    let reversed = ops::flip(&ops::cast(&x, DType::F32).unwrap(), &[1]).unwrap();
+    let expected = [0.0, (LEN - 1 - 9000) as f64];
+    on_every_isa(|| ops::arg_extreme(&reversed, Some(1), true), |found| assert_eq!(values(found), expected));
+}

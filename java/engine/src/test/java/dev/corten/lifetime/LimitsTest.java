@@ -73,7 +73,10 @@ class LimitsTest {
         bytes.addi(1);
         assertEquals(size, bytes.size());
         assertEquals(2 * size + 4, bytes.sum().getLong());
+        Corten.resetPeakMemory();
+        long peak = Corten.memory(Device.cpu()).peakBytes();
         assertEquals(last, bytes.argMax().getLong());
+        assertTrue(Corten.memory(Device.cpu()).peakBytes() - peak < size / 100);
         assertValues(bytes.get("{}:", last - 1), 2, 6, 2);
         assertValues(bytes.take(manager.create(new long[] {last, 0})), 6, 2);
         assertValues(bytes.reshape(2, -1).max(new int[] {1}), 2, 6);
