@@ -28,6 +28,12 @@ pub fn array_equal(a: &Tensor, b: &Tensor, equal_nan: bool) -> Result<Tensor> {
 
 /// Whether `|a - b| <= absolute + relative × |b|`. An infinity is close only to itself.
 pub fn is_close(a: &Tensor, b: &Tensor, relative: f64, absolute: f64, equal_nan: bool) -> Result<Tensor> {
+    at_once(&[a.clone(), b.clone()], move |all| {
+        close_in_steps(&all[0], &all[1], [relative, absolute], equal_nan)
+    })
+}
+
+fn close_in_steps(a: &Tensor, b: &Tensor, [relative, absolute]: [f64; 2], equal_nan: bool) -> Result<Tensor> {
     let dtype = common_dtype([a, b]);
     let gap = match dtype.kind() {
         // Exact, even where a float could not tell the two apart.

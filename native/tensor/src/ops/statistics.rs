@@ -3,7 +3,7 @@
 use super::*;
 use crate::Tensor;
 use crate::apply::{apply, apply_several};
-use crate::transforms::{Transpose, with_pullback};
+use crate::transforms::{Transpose, at_once, with_pullback};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Dims, Kind, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure};
 
@@ -116,7 +116,8 @@ pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
     computed_wide(x, |x| {
         let max = reduce_as(ReduceOp::Max, &stop_gradient(x)?, over.kept(), x.dtype())?;
         let shift = nan_to_num(&max, 0.0, Some(0.0), Some(0.0))?;
-        let total = sum(&unary(UnaryOp::Exp, &sub(x, &shift)?)?, over.kept())?;
+        let terms = at_once(&[x.clone(), shift.clone()], |all| unary(UnaryOp::Exp, &sub(&all[0], &all[1])?))?;
+        let total = sum(&terms, over.kept())?;
         over.finish(x, &axes, &add(&unary(UnaryOp::Log, &total)?, &shift)?)
     })
 }

@@ -203,12 +203,14 @@ impl<T: Ordered> Ranking<'_, T> {
     /// Entries that agree in the bits they hold are sorted again, on the narrower range of their own keys.
     fn sort(self, dropped: u32, entries: &mut [i64], spare: &mut [i64]) {
         quick::sort(entries, &mut spare[..entries.len()], &[]);
-        if dropped == 0 {
+        let ties = |(a, b): (&i64, &i64)| (a ^ b) >> self.position_bits == 0;
+        if dropped == 0
+            || !dispatch!(_simd => entries.iter().zip(&entries[1..]).fold(false, |any, pair| any | ties(pair)))
+        {
             return;
         }
         let position = |entry: i64| entry as usize & ((1 << self.position_bits) - 1);
-        for run in entries.chunk_by_mut(|a, b| (a ^ b) >> self.position_bits == 0).filter(|run| run.len() > 1)
-        {
+        for run in entries.chunk_by_mut(|a, b| ties((a, b))).filter(|run| run.len() > 1) {
             let keys = run.iter().map(|&entry| self.row[position(entry)].key() ^ self.flip);
             let (low, high) = keys.fold((u64::MAX, 0), |(low, high), key| (key.min(low), key.max(high)));
             if low < high {
