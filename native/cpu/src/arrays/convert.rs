@@ -22,6 +22,7 @@ pub(crate) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) 
         (F64, F32) => vectorized(source, target, f64::cast::<f32>),
         (F32, F64) => vectorized(source, target, f32::cast::<f64>),
         (F32, C64) => vectorized(source, target, |bits: u32| u64::from(bits)),
+        (U8, F64) => vectorized(source, target, u8::cast::<f64>),
         (I32, I64) => vectorized(source, target, i32::cast::<i64>),
         (Bool, I64) => vectorized(source, target, corten_base::Bool::cast::<i64>),
         (I32, F64) => vectorized(source, target, i32::cast::<f64>),

@@ -78,7 +78,7 @@ impl<'a> Direct<'a> {
             .next_multiple_of(self.width.min(1024).next_multiple_of(64));
         let spread = self.operands.iter().position(|each| each.is_spread);
         let most = if spread.is_some() { self.width.min(BLOCK) } else { self.width };
-        threads::for_chunks(output.bytes, chunk_len << shift, count * plan.kernel.work, |start, mut chunk| {
+        threads::for_chunks(output.bytes, chunk_len << shift, plan.work(count), |start, mut chunk| {
             let mut index = start >> shift;
             let mut column = index % self.width;
             let mut rows = self

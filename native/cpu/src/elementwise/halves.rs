@@ -29,9 +29,18 @@ impl Plan {
                 }
             };
         }
-        let kernel = Kernel { run: loops!(Add Sub Mul Div), work: 1, takes_number: is_number };
+        let kernel = Kernel { run: loops!(Add Sub Mul Div), work: 2, takes_number: is_number };
         let operands = [dtype, if is_number { DType::F32 } else { dtype }, dtype];
         (!is_number || right.layout.size() == 1).then_some(Plan { kernel, operands, result: dtype })
+    }
+}
+
+pub(super) fn square(dtype: DType) -> Kernel {
+    match dtype {
+        DType::F16 => {
+            Kernel::new(|inputs, output| run::<false, false>(BinaryOp::Mul, &[inputs[0]; 2], output), 2)
+        }
+        _ => Kernel::new(|inputs, output| run::<true, false>(BinaryOp::Mul, &[inputs[0]; 2], output), 2),
     }
 }
 

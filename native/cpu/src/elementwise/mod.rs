@@ -90,7 +90,8 @@ impl Plan {
     #[inline]
     pub fn unary(op: UnaryOp, dtype: DType) -> Plan {
         if matches!(dtype, DType::F16 | DType::BF16)
-            && let Some(kernel) = unary::on_sign_bit(op)
+            && let Some(kernel) =
+                unary::on_sign_bit(op).or_else(|| (op == UnaryOp::Square).then(|| halves::square(dtype)))
         {
             return Plan { kernel, operands: [dtype; 3], result: dtype };
         }
@@ -127,11 +128,17 @@ impl Plan {
             *block = input.contiguous_bytes().unwrap_or_default();
             direct &= input.dtype == dtype && block.len() == size * dtype.size();
         }
-        if direct && self.kernel.is_quick(size) {
+        if direct && self.work(size) < 2 * threads::GRAIN {
             (self.kernel.run)(&blocks, output.bytes);
             return Ok(());
         }
         self.run_large(inputs, output)
+    }
+
+    /// Of so many elements that need no converting. Narrow ones go more to a vector.
+    #[inline(always)]
+    fn work(&self, len: usize) -> usize {
+        len.saturating_mul(self.kernel.work * self.operands[0].size().max(self.result.size()).min(4)) / 4
     }
 
     #[inline(never)]

@@ -35,7 +35,10 @@ fn is_weight_gradient(has_rows: bool, [rows, depth, columns]: [usize; 3]) -> boo
 /// The slabs' depth follows from the shapes alone, so their sum does not depend on the threads.
 pub(super) fn multiply<T: Real>(left: View, right: View, results: &mut [T]) -> Result<()> {
     let (rows, depth, columns) = (left.shape()[0], left.width(), right.width());
-    let (left, right) = (left.typed::<T>(|_| true)?, right.typed::<T>(|_| true)?);
+    // Copying a few rows costs less than panels that would be mostly padding.
+    let wants_rows = right.layout.strides()[0] == 1 && rows <= 4 && is_narrow([rows, depth, columns]);
+    let (left, right) =
+        (left.typed::<T>(|own| !wants_rows || has_contiguous_rows(own))?, right.typed::<T>(|_| true)?);
     let turned = left.view().layout.select([1, 0]);
     let dense_left = (left.view().contiguous_bytes().map(|bytes| (bytes, [depth, 1])))
         .or_else(|| left.view().with(&turned).contiguous_bytes().map(|bytes| (bytes, [1, rows])));

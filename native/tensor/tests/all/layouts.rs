@@ -137,9 +137,12 @@ fn a_long_axis_is_padded_as_a_short_one_is() {
 
 #[test]
 fn composed_operations_and_their_gradients_do_not_depend_on_the_size() {
-    let functions: [fn(&Tensor) -> Result<Tensor>; 6] = [
+    let functions: [fn(&Tensor) -> Result<Tensor>; 9] = [
         |x| ops::clip(x, Some((-1).into()), Some(6.into())),
         ops::selu,
+        |x| ops::normalize(x, 2.0, 1, 1e-12),
+        |x| ops::mul(x, &ops::log_sum_exp(&ops::expand_dims(x, &[2])?, Over::axes(&[2]))?),
+        |x| ops::mul(x, &ops::is_close(x, &ops::unary(UnaryOp::Round, x)?, 0.01, 0.1, false)?),
         ops::soft_sign,
         |x| ops::nan_to_num(&ops::unary(UnaryOp::Log, x)?, 3.0, None, None),
         |x| ops::unary(UnaryOp::Gelu, x),
@@ -280,6 +283,27 @@ fn bounds_and_comparisons_equal_their_loops_at_any_size() {
             check(&|| ops::nan_to_num(&odd, 0.0, Some(1.0), Some(-2.0)), |a, _| {
                 if a <= -1.0 { -2.0 } else { a.trunc().min(1.0) }
             });
+        }
+    }
+}
+
+#[test]
+fn sixteen_bit_sums_and_squares_are_those_of_float32_rounded() {
+    for (shape, dtype) in
+        [([3, 9000], DType::BF16), ([300, 20], DType::BF16), ([140, 70], DType::BF16), ([5, 37], DType::F16)]
+    {
+        let x = random(1, &shape, dtype);
+        let functions: [fn(&Tensor) -> Result<Tensor>; 3] = [
+            |x| ops::sum(x, Over::axes(&[0])),
+            |x| ops::sum(x, Over::axes(&[1])),
+            |x| ops::unary(UnaryOp::Square, x),
+        ];
+        for function in functions {
+            let wide = || ops::cast(&function(&ops::cast(&x, DType::F32)?)?, dtype);
+            on_every_isa(
+                || function(&x),
+                |result| assert!(bytes(result) == bytes(&wide().unwrap()), "{shape:?}"),
+            );
         }
     }
 }

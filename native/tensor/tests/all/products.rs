@@ -243,3 +243,17 @@ fn many_transposed_matrices_times_their_columns() {
         );
     }
 }
+
+#[test]
+fn a_deep_product_of_two_thin_transposed_matrices() {
+    for (rows, depth, columns) in [(2, 9000, 3), (4, 2100, 16), (5, 2100, 2)] {
+        let left = arranged(1, &[rows, depth], DType::F32, Arrangement::Transposed);
+        let right = arranged(2, &[depth, columns], DType::F32, Arrangement::Transposed);
+        let (a, b) = (values(&left), values(&right));
+        let sum = |at: usize| {
+            (0..depth).map(|step| a[at / columns * depth + step] * b[step * columns + at % columns]).sum()
+        };
+        let expected: Vec<f64> = (0..rows * columns).map(sum).collect();
+        on_every_isa(|| ops::matmul(&left, &right), |result| assert_close(result, &expected, depth as f64));
+    }
+}

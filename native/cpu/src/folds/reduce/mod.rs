@@ -18,7 +18,7 @@ use crate::memory::Buffer;
 use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
-use corten_base::{Bool, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
+use corten_base::{Bool, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result, bf16};
 use tree::{COLUMN_SEGMENT, Fold, LONG_ROW, Loop, ROW_SEGMENT, fold_rows};
 
 /// A [`Fold`] that combines a term of each value.
@@ -221,6 +221,16 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
                 output,
             );
         }
+    }
+    // Widening in a pass of its own would leave the memory idle during the additions.
+    if matches!(input, Source::Stored(view) if view.dtype == DType::BF16)
+        && (op, output.dtype.compute()) == (ReduceOp::Sum, DType::F32)
+        && (sizes.1 > 1 || sizes.0 >= LONG_ROW)
+    {
+        let fold = fold!(0.0, f32::plus, |x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16));
+        return output.write_as(|results| {
+            fold.middle_axis(&fold!(0.0, f32::plus, same::<f32>), input, sizes, results)
+        });
     }
     let how = match op {
         _ if output.dtype.kind() != Kind::Float || sizes.1 > 1 || sizes.0 >= LONG_ROW => None,
