@@ -36,7 +36,10 @@ fn is_weight_gradient(has_rows: bool, [rows, depth, columns]: [usize; 3]) -> boo
 pub(super) fn multiply<T: Real>(left: View, right: View, results: &mut [T]) -> Result<()> {
     let (rows, depth, columns) = (left.shape()[0], left.width(), right.width());
     // Copying a few rows costs less than panels that would be mostly padding.
-    let wants_rows = right.layout.strides()[0] == 1 && rows <= 4 && is_narrow([rows, depth, columns]);
+    let wants_rows = right.dtype == T::DTYPE
+        && right.layout.strides()[0] == 1
+        && rows <= 4
+        && is_narrow([rows, depth, columns]);
     let (left, right) =
         (left.typed::<T>(|own| !wants_rows || has_contiguous_rows(own))?, right.typed::<T>(|_| true)?);
     let turned = left.view().layout.select([1, 0]);

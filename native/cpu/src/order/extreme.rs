@@ -15,7 +15,7 @@ use std::hint::select_unpredictable;
 /// Positions are held as floats, which count exactly up to here.
 const LONGEST_TRACKED: usize = 1 << 24;
 
-/// A longer row is never copied or converted whole.
+/// A longer row is copied or converted in pieces, unless its array is transposed first.
 const LONGEST_COPIED: usize = 1 << 20;
 
 pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Result<()> {

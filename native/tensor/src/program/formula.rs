@@ -40,6 +40,10 @@ impl Formula {
         Ok(operands.map(|operands| Formula { kernel: kernel.clone(), operands }))
     }
 
+    pub fn steps(&self) -> usize {
+        self.kernel.chain.links.len()
+    }
+
     /// None if the arguments do not broadcast.
     pub fn run(&self, arguments: &[Tensor]) -> Result<Option<Tensor>> {
         let value = |operand: &Operand| match *operand {

@@ -18,6 +18,9 @@ const FEWEST: usize = 1 << 17;
 /// The same for one that has been traced, and only needs its kernel started.
 const FEWEST_IF_KEPT: usize = 1 << 13;
 
+/// Two passes in the cache are quicker than starting it.
+const FEWEST_FOR_TWO_STEPS: usize = 1 << 16;
+
 /// A function, and for each input its dtype and whether it has axes. The source has only so many of these.
 type Signature = (TypeId, SmallVec<[(u8, bool); 6]>);
 
@@ -37,6 +40,7 @@ pub fn at_once(
         && inputs.iter().any(|x| x.size() >= FEWEST_IF_KEPT)
         && inputs.iter().all(Tensor::is_dense)
         && let Some(formula) = kept(type_of(&function), &function, inputs)
+        && (formula.steps() > 2 || inputs.iter().any(|x| x.size() >= FEWEST_FOR_TWO_STEPS))
         && let Some(result) = formula.run(inputs)?
     {
         return Ok(result);

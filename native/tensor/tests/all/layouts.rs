@@ -263,7 +263,7 @@ fn a_running_product_has_the_gradient_of_its_terms_even_at_zeros() {
 
 #[test]
 fn bounds_and_comparisons_equal_their_loops_at_any_size() {
-    for (len, dtype) in [1, 15, 37, 9000]
+    for (len, dtype) in [1, 15, 37, 9000, 66_000]
         .into_iter()
         .flat_map(|len| [DType::BF16, DType::F32, DType::F64, DType::I64].map(|dtype| (len, dtype)))
     {
