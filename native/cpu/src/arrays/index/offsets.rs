@@ -59,7 +59,7 @@ impl Count {
         let last = i128::from(first) + i128::from(step) * (len as i128 - 1);
         let is_inside = [first.into(), last].iter().all(|end| (0..size as i128).contains(end));
         let follows = || match strides[axis] {
-            1 => is_even(&storage[start..][..len], step),
+            1 => has_steps_of(&storage[start..][..len], step),
             _ => (1..len).all(|at| value(at).wrapping_sub(value(at - 1)) == step),
         };
         (is_inside && follows()).then_some(Count { axis, first, step })
@@ -67,17 +67,17 @@ impl Count {
 }
 
 /// Whether each value is a step above the one before.
-fn is_even(values: &[i64], step: i64) -> bool {
-    let (steps, is_uneven) = (values.len() - 1, AtomicBool::new(false));
+fn has_steps_of(values: &[i64], step: i64) -> bool {
+    let (steps, has_other) = (values.len() - 1, AtomicBool::new(false));
     let _ = threads::for_each(steps.div_ceil(threads::GRAIN), steps, |task| {
         let own = &values[task * threads::GRAIN..=steps.min((task + 1) * threads::GRAIN)];
         let faults = || dispatch!(_simd => own[1..].iter().zip(own).fold(0, |all, (next, &value)| all | (next.wrapping_sub(value) ^ step)));
-        if !is_uneven.load(Relaxed) && faults() != 0 {
-            is_uneven.store(true, Relaxed);
+        if !has_other.load(Relaxed) && faults() != 0 {
+            has_other.store(true, Relaxed);
         }
         Ok(())
     });
-    !is_uneven.into_inner()
+    !has_other.into_inner()
 }
 
 impl<'a> Indices<'a> {
