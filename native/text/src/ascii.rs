@@ -1,8 +1,9 @@
 //! BERT's way of splitting, for ASCII text. There it only changes case, so none of the general steps need follow positions.
 
 use crate::added::token_search;
+use crate::model::Splitter;
 use aho_corasick::AhoCorasick;
-use tokenizers::{Encoding, Model, ModelWrapper, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
+use tokenizers::{Encoding, Model, ModelWrapper, NormalizerWrapper, PreTokenizerWrapper};
 
 pub(crate) struct AsciiWords {
     lowercases: bool,
@@ -12,12 +13,12 @@ pub(crate) struct AsciiWords {
 
 impl AsciiWords {
     /// If the tokenizer is of that kind.
-    pub fn of(splitter: &Tokenizer) -> Option<AsciiWords> {
+    pub fn of(splitter: &Splitter) -> Option<AsciiWords> {
         let (
             NormalizerWrapper::BertNormalizer(normalizer),
             PreTokenizerWrapper::BertPreTokenizer(_),
             ModelWrapper::WordPiece(_),
-        ) = (splitter.get_normalizer()?, splitter.get_pre_tokenizer()?, splitter.get_model())
+        ) = (splitter.get_normalizer()?, splitter.get_pre_tokenizer()?, splitter.get_model().other()?)
         else {
             return None;
         };
@@ -34,7 +35,7 @@ impl AsciiWords {
     }
 
     /// What the tokenizer would give, unless the text has other characters or an added token.
-    pub fn split(&self, splitter: &Tokenizer, text: &str) -> Option<Encoding> {
+    pub fn split(&self, splitter: &Splitter, text: &str) -> Option<Encoding> {
         let is_plain = |byte: u8| byte.is_ascii_graphic() || b" \t\n\r".contains(&byte);
         if !text.bytes().all(is_plain) || self.added.is_match(text) {
             return None;

@@ -4,6 +4,7 @@
 use crate::added::Added;
 use crate::error::{Error, Result, damaged};
 use crate::folder::{DESCRIPTION, Folder, Object, Settings};
+use crate::tables::{Merges, Tables, empty_tables};
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -115,20 +116,20 @@ impl Class {
     }
 
     /// A description with a vocabulary alone, from the files that came before `tokenizer.json`.
-    pub fn early_description(self, folder: &Folder) -> Result<Object> {
-        let model = match (self, folder.text("vocab.txt")?, folder.text("merges.txt")?) {
+    pub fn early_description(self, folder: &Folder) -> Result<(Object, Option<Tables<'_>>)> {
+        let (model, tables) = match (self, folder.text("vocab.txt")?, folder.text("merges.txt")?) {
             (Class::Bert { .. } | Class::MpNet, Some(lines), _) => {
                 let ids: Object =
                     lines.lines().zip(0..).map(|(piece, id)| (piece.trim_end().into(), id.into())).collect();
-                json!({"vocab": ids})
+                (json!({"vocab": ids}), None)
             }
             (Class::Roberta | Class::Gpt2, _, Some(lines)) if folder.0.contains_key("vocab.json") => {
-                let is_merge = |line: &&str| !line.is_empty() && !line.starts_with("#version");
-                json!({"vocab": folder.object("vocab.json")?, "merges": Value::from_iter(lines.lines().filter(is_merge))})
+                let (file, merges) = ("vocab.json", Merges::Lines(lines));
+                (empty_tables(), folder.text(file)?.map(|vocabulary| Tables { file, vocabulary, merges }))
             }
             _ => return Err(Error::Unsupported(format!("{DESCRIPTION} is missing"))),
         };
-        Ok(Object::from_iter([("model".into(), model)]))
+        Ok((Object::from_iter([("model".into(), model)]), tables))
     }
 
     /// Replaces the parts that the class builds itself, but for the post-processor.

@@ -12,8 +12,12 @@ mod error;
 mod folder;
 mod kept;
 mod limits;
+mod model;
+mod pairs;
+mod pieces;
 mod pipeline;
 mod schema;
+mod tables;
 mod template;
 mod tokenizer;
 

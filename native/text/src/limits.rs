@@ -36,9 +36,13 @@ fn within<T: PartialOrd + std::fmt::Display>(what: &str, value: T, limit: T) -> 
     }
 }
 
+pub(crate) fn check_id(id: u64) -> Result<()> {
+    within("a token's id", id, MAX_ID)
+}
+
 fn check_vocabulary(vocabulary: &Value) -> Result<()> {
     let ids = vocabulary.as_object().into_iter().flat_map(Object::values).filter_map(Value::as_u64);
-    within("a token's id", ids.max().unwrap_or(0), MAX_ID)?;
+    check_id(ids.max().unwrap_or(0))?;
     let pieces = vocabulary.as_array().into_iter().flatten().filter_map(|piece| piece[0].as_str());
     within("the length of a piece", pieces.map(str::len).max().unwrap_or(0), MAX_PIECE_BYTES)
 }

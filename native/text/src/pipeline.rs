@@ -6,6 +6,9 @@ use crate::classes::Class;
 use crate::error::{Error, Result, caught, damaged};
 use crate::folder::{DESCRIPTION, Folder, Object, Settings, not_a_tokenizer};
 use crate::limits;
+use crate::model::{Splitter, WordModel};
+use crate::pairs::BytePairs;
+use crate::tables::{self, Tables};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -19,7 +22,7 @@ const PROBE: &str = "A déjà vu, 12 \u{a66e}\u{13000}.";
 
 pub(crate) struct Pipeline {
     /// Without its post-processor, which runs only once the texts are cut.
-    pub splitter: tokenizers::Tokenizer,
+    pub splitter: Splitter,
     ascii: Option<AsciiWords>,
     pub post_processor: PostProcessorWrapper,
     /// The id of each special token, by a role such as `cls_token`.
@@ -33,7 +36,7 @@ pub(crate) struct Pipeline {
 impl Pipeline {
     pub fn new(folder: &Folder, mut settings: Settings, lowercases: bool) -> Result<Pipeline> {
         let class = Class::of(folder, &settings)?;
-        let mut description = description(folder, class, &mut settings)?;
+        let (mut description, tables) = description(folder, class, &mut settings)?;
         let own_post_processor = checked_parts(&description)?;
         let added = Added::read(folder, &settings, &description, class)?;
         class.rebuild(&mut description, &settings, &added)?;
@@ -42,7 +45,7 @@ impl Pipeline {
             let steps = Value::from_iter(steps.filter(|step| !step.is_null()));
             description.insert("normalizer".into(), json!({"type": "Sequence", "normalizers": steps}));
         }
-        let mut splitter = splitter(description, &added)?;
+        let mut splitter = splitter(description, tables, &added)?;
         splitter.set_encode_special_tokens(settings.flag("split_special_tokens")? == Some(true));
 
         let token = |role: &str| {
@@ -66,7 +69,7 @@ impl Pipeline {
                 names.iter().any(|name| name == "token_type_ids")
             }),
             cleans_spaces: settings.flag("clean_up_tokenization_spaces")? == Some(true)
-                && !matches!(splitter.get_model(), ModelWrapper::BPE(_)),
+                && splitter.get_model().other().is_some_and(|model| !matches!(model, ModelWrapper::BPE(_))),
             ascii: AsciiWords::of(&splitter),
             splitter,
         })
@@ -80,11 +83,15 @@ impl Pipeline {
 }
 
 /// Also settles what `tokenizer.json` decides among the settings.
-fn description(folder: &Folder, class: Class, settings: &mut Settings) -> Result<Object> {
-    let description = match folder.object(DESCRIPTION)? {
-        Some(description) => {
+fn description<'a>(
+    folder: &'a Folder,
+    class: Class,
+    settings: &mut Settings,
+) -> Result<(Object, Option<Tables<'a>>)> {
+    let (description, tables) = match folder.text(DESCRIPTION)? {
+        Some(text) => {
             settings.0.retain(|key, _| key != "add_bos_token" && key != "add_eos_token");
-            description
+            tables::set_apart(text).map_err(|error| not_a_tokenizer(DESCRIPTION, error))?
         }
         None => class.early_description(folder)?,
     };
@@ -102,7 +109,7 @@ fn description(folder: &Folder, class: Class, settings: &mut Settings) -> Result
         settings.0.entry("pad_token").or_insert(token.into());
     }
     limits::check(&description)?;
-    Ok(description)
+    Ok((description, tables))
 }
 
 fn parsed<T: DeserializeOwned>(name: &str, part: Value) -> Result<T> {
@@ -137,14 +144,28 @@ fn checked_parts(description: &Object) -> Result<Option<PostProcessorWrapper>> {
     Ok(Some(processor))
 }
 
-fn splitter(mut description: Object, added: &Added) -> Result<tokenizers::Tokenizer> {
-    let mut model: ModelWrapper = parsed("model", description.remove("model").into())?;
-    if let ModelWrapper::BPE(merges) = &mut model {
-        // Each thread would keep its cache of words even after the tokenizer is gone.
-        merges.resize_cache(0);
-    }
+fn word_model(description: Value, tables: Option<Tables>) -> Result<WordModel> {
+    Ok(match (parsed("model", description)?, tables) {
+        (ModelWrapper::BPE(settings), Some(tables)) => {
+            WordModel::Pairs(Box::new(BytePairs::new(settings, tables)?))
+        }
+        (_, Some(_)) => {
+            return Err(damaged(DESCRIPTION, "its model has merges, but not the settings of one that does"));
+        }
+        (mut model, None) => {
+            if let ModelWrapper::BPE(merges) = &mut model {
+                // Each thread would keep its cache of words even after the tokenizer is gone.
+                merges.resize_cache(0);
+            }
+            WordModel::Other(Box::new(model))
+        }
+    })
+}
+
+fn splitter(mut description: Object, tables: Option<Tables>, added: &Added) -> Result<Splitter> {
+    let model = word_model(description.remove("model").into(), tables)?;
     let normalizer = part::<NormalizerWrapper>(&description, "normalizer")?;
-    let mut splitter = tokenizers::Tokenizer::new(model);
+    let mut splitter = Splitter::new(model);
     splitter.with_pre_tokenizer(part::<PreTokenizerWrapper>(&description, "pre_tokenizer")?);
     splitter.with_decoder(part::<DecoderWrapper>(&description, "decoder")?);
     let tried = caught(|| {

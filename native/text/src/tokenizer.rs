@@ -137,9 +137,9 @@ impl Tokenizer {
 
     /// Whether a piece inside a word is spelled with a prefix.
     pub fn marks_inner_pieces(&self) -> bool {
-        match self.0.splitter.get_model() {
-            ModelWrapper::WordPiece(model) => !model.continuing_subword_prefix.is_empty(),
-            ModelWrapper::BPE(model) => {
+        match self.0.splitter.get_model().other() {
+            Some(ModelWrapper::WordPiece(model)) => !model.continuing_subword_prefix.is_empty(),
+            Some(ModelWrapper::BPE(model)) => {
                 model.continuing_subword_prefix.as_ref().is_some_and(|text| !text.is_empty())
             }
             _ => false,
