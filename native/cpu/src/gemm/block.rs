@@ -30,6 +30,17 @@ fn collide<T: Real>(left: Matrix<T>) -> bool {
     left.rows() * spacing > room && left.rows() * left.columns() * size_of::<T>() <= room
 }
 
+/// With few columns the time goes into reading the left operand, whose rows confuse the CPU's prefetcher where they share
+/// pages. So each tile fetches the rows of the next: from this address on, so many bytes at every second step.
+#[inline(always)]
+fn next_rows<T: Real>(left: Left<T>, columns: usize) -> Option<(*const T, usize)> {
+    let Left::Plain(matrix) = left else { return None };
+    let bytes = tile::ROWS * usize::try_from(matrix.row_stride()).ok()? * size_of::<T>();
+    let pace = bytes.div_ceil((matrix.columns() / 2).max(1));
+    (columns <= 2 * WIDEST && matrix.rows() >= STAGED_ROWS && pace <= 128)
+        .then(|| (matrix.address(0, 0).wrapping_byte_add(bytes.max(4096)), pace))
+}
+
 /// The columns of the widest panel.
 const WIDEST: usize = 64;
 
@@ -163,6 +174,9 @@ fn multiply_panels<T: Real, S: Simd>(
                 Right::Packed(..) => (panel.address(depth, 0), pace),
                 _ => (panel.address(0, 0), 0),
             };
+            let upcoming = next_rows(left, columns)
+                .filter(|_| span.end <= width && steps.start == 0)
+                .unwrap_or(upcoming);
             strips.tile.upcoming = (upcoming.0.cast(), upcoming.1);
             strips.run(simd, panel, span, &mut target, &mut staging)?;
         }

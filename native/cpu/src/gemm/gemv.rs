@@ -13,7 +13,7 @@ use corten_base::Result;
 const STREAMS: usize = 4;
 
 /// Terms summed before they join the total, which keeps long sums accurate.
-const SEGMENT: usize = 4096;
+pub(super) const SEGMENT: usize = 4096;
 const BAND: usize = SEGMENT / 16;
 
 /// A longer dot product repays sharing it among threads.
@@ -142,6 +142,16 @@ fn multiply<T: Real>(row: Matrix<T>, matrix: Matrix<T>, results: &mut [T]) -> Re
         MatrixMut::new(&mut copy, depth).copy_from(row);
         &copy
     };
+    // As in the gradient of a dot product. A sum starts from zero, which shows in the sign of one.
+    if let (&[factor], true) = (vector, matrix.has_contiguous_rows()) {
+        threads::in_pieces(results, 1, |start, piece| {
+            dispatch!(_simd => {
+                let own = factor;
+                piece.iter_mut().zip(&matrix.row(0)[start..]).for_each(|(result, &value)| *result = T::ZERO + own * value)
+            })
+        });
+        return Ok(());
+    }
     if matrix.has_contiguous_rows() && len > 1 {
         return weigh_bands(vector, matrix, results);
     }

@@ -80,6 +80,17 @@ fn sizes_of(left: View, right: View) -> small::Sizes {
 /// Of operands with the same leading axes.
 pub(crate) fn matmul(left: View, right: View, output: &mut Output) -> Result<()> {
     let sizes = sizes_of(left, right);
+    if output.size() == 1
+        && sizes.depth <= gemv::SEGMENT
+        && left.dtype == left.dtype.compute()
+        && left.dtype.kind() == Kind::Float
+        && let (Some(a), Some(b)) = (left.contiguous_bytes(), right.contiguous_bytes())
+    {
+        return with_real!(output.dtype, T => {
+            output.values::<T>()[0] = 0.0 + dispatch!(simd => dot_product::<T, _>(simd, cast_slice(a), cast_slice(b)));
+            Ok(())
+        });
+    }
     let count = output.size() / (sizes.rows * sizes.columns);
     if count > 1
         && sizes.columns == 1
@@ -206,6 +217,10 @@ fn multiply<T: Real>(
     let (rows, columns, size) = (left.shape()[0], right.width(), right.layout.size());
     if !is_weight && deep::suits(left, columns) {
         deep::multiply(left, right, results)?;
+        return epilogue.finish_in_place(MatrixMut::new(results, columns));
+    }
+    if !is_weight && thin::suits::<T>(left, columns) {
+        thin::multiply(left, right, results)?;
         return epilogue.finish_in_place(MatrixMut::new(results, columns));
     }
     // One row reads each weight once, so packing could only add to the cost, unless it saves converting.

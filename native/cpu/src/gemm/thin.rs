@@ -1,11 +1,15 @@
 //! Products with so few columns that a tile's lanes would be mostly idle. Here the lanes run along the depth.
 
+use super::has_contiguous_rows;
 use super::left::Runs;
 use super::tile::ROWS;
 use crate::arrays::matrix::MatrixMut;
+use crate::arrays::reader::{BLOCK, Reader};
 use crate::math::number::Real;
 use crate::simd::isa::Present;
 use crate::simd::{Lanes, Simd};
+use crate::{View, threads};
+use corten_base::Result;
 
 /// About as many steps as adding up a vector's lanes takes.
 const FOLDING: usize = 12;
@@ -14,6 +18,37 @@ const FOLDING: usize = 12;
 pub(crate) fn is_thin<T: Real>(isa: Present, [runs, len]: [usize; 2], columns: usize) -> bool {
     let steps = runs * len.div_ceil(isa.lanes::<T>());
     columns.saturating_mul(2 * steps + FOLDING) <= runs * len
+}
+
+/// For a product of matrices. Deeper sums would be too long for one chain in each lane.
+pub(super) fn suits<T: Real>(left: View, columns: usize) -> bool {
+    const MOST_DEPTH: usize = 8192;
+    let (rows, depth) = (left.shape()[0], left.width());
+    rows >= ROWS
+        && columns > 1
+        && depth <= MOST_DEPTH
+        && has_contiguous_rows(left.layout)
+        && is_thin::<T>(Present::current(), [1, depth], columns)
+}
+
+/// A few rows at a time, so that converting them stays in the cache.
+pub(super) fn multiply<T: Real>(left: View, right: View, results: &mut [T]) -> Result<()> {
+    let (isa, [rows, depth], columns) = (Present::current(), [left.shape()[0], left.width()], right.width());
+    let (turned, work) = (right.layout.select([1, 0]), depth * columns.div_ceil(4));
+    let (right, together) =
+        (right.with(&turned).dense::<T>()?, (4 * BLOCK / depth).max(1).next_multiple_of(ROWS));
+    let per_task = threads::items_per_task(rows, work).next_multiple_of(ROWS);
+    threads::for_chunks(results, per_task * columns, rows * work, |start, chunk| {
+        let mut reader = Reader::new(left, T::DTYPE);
+        for (first, own) in (start / columns..).step_by(together).zip(chunk.chunks_mut(together * columns)) {
+            let count = own.len() / columns;
+            let values = reader.read::<T>(first * depth, count * depth)?;
+            let mut runs = Runs::new(count, 1, &values[..depth])?;
+            runs.set(0..count, 0, values, depth);
+            multiply_thin(isa, &runs, right.values(), MatrixMut::new(own, columns));
+        }
+        Ok(())
+    })
 }
 
 /// `right` has each column's values end to end.

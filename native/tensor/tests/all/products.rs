@@ -102,6 +102,16 @@ proptest! {
     }
 
     #[test]
+    fn many_rows_by_a_few_columns(m in size(150), k in size(400), n in 2..8usize, dtype in float(), how in [arrangement(), arrangement()]) {
+        check_matmul(1, (m, k, n), dtype, how);
+    }
+
+    #[test]
+    fn numbers_and_vectors(batch in 1..3usize, len in size(900), which in 0..3usize, dtype in float(), how in [arrangement(), arrangement()]) {
+        check_matmul(batch, [(len, 1, 1), (1, len, 1), (1, 1, len)][which], dtype, how);
+    }
+
+    #[test]
     fn a_column_major_matrix_by_a_few_columns(m in 60..200usize, k in size(90), n in 1..18usize, dtype in float(), how in arrangement()) {
         check_matmul(1, (m, k, n), dtype, [Arrangement::Transposed, how]);
     }

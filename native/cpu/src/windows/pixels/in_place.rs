@@ -13,7 +13,7 @@ use std::ops::Range;
 /// With fewer in a run, a tile would spend more on finding it than on using it.
 const FEWEST_TO_FIND: usize = 4;
 
-/// From so many channels on, longer runs repay copying only a small part of each line.
+/// From so many channels on, longer runs repay copying only a part of each line.
 const MANY_CHANNELS: usize = 16;
 
 /// The pixels of a task, or a few times as many where each is little work.
@@ -56,7 +56,11 @@ pub(super) fn convolve<T: Real>(
     let (&last, outer) = problem.slides.split_last().expect("a window has an axis");
     let inside = last.places_inside(0).start..last.places_inside(last.size - 1).end;
     let inside = if inside.is_empty() { 0..0 } else { inside };
-    let most_copied = if channels < MANY_CHANNELS { 2 * last.len } else { last.len / 8 };
+    // Each run that a line of a window replaces saves as much as copying two elements costs.
+    let repaid =
+        (2 * (problem.sizes.taps - problem.sizes.taps / last.size)).saturating_mul(last.places) / channels;
+    let most_copied =
+        if channels < MANY_CHANNELS { 2 * last.len } else { repaid.clamp(last.len / 8, last.len) };
     let by_lines =
         groups * last.dilation == 1 && (last.places - inside.len()).saturating_mul(last.size) <= most_copied;
     let len = if by_lines { last.size * channels } else { channels };
