@@ -13,12 +13,17 @@ pub(crate) fn alone(result: Tensor) -> Results {
     smallvec::smallvec![result]
 }
 
-/// For a primitive with one result. An elementwise one on row-major arrays of one shape skips the general inference.
+/// For a primitive with one result. The commonest take a shorter way on row-major arrays.
 #[inline(never)]
 pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
     #[inline(never)]
     fn in_general(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
         apply_several(primitive, inputs).map(|[only]| only)
+    }
+    #[inline(never)]
+    fn inferred(primitive: &Primitive, inputs: &[View]) -> Result<Tensor> {
+        let types = primitive.infer(&[&inputs[0], &inputs[inputs.len() - 1]][..inputs.len()])?;
+        compute(primitive, inputs, types[0].dtype, &types[0].shape)
     }
     let (views, dtype) = match (primitive, inputs) {
         _ if !inputs.iter().all(|x| x.is_dense()) || profile::is_on() => {
@@ -29,8 +34,15 @@ pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
                 .unwrap_or_else(|| in_general(primitive, inputs));
         }
         (&Primitive::Unary(op, dtype), [x]) => (&[x.as_input()][..], op.result_dtype(dtype)),
+        (&Primitive::Cast(dtype), [x]) => (&[x.as_input()][..], dtype),
         (&Primitive::Binary(op, dtype), [x, y]) if y.rank() == 0 || x.shape().iter().eq(y.shape()) => {
             (&[x.as_input(), y.as_input()][..], op.result_dtype(dtype))
+        }
+        (Primitive::Gather { .. } | Primitive::MatMul, [x, y]) => {
+            return inferred(primitive, &[x.as_input(), y.as_input()]);
+        }
+        (Primitive::Reduce { .. } | Primitive::ArgExtreme { .. } | Primitive::NonZero { .. }, [x]) => {
+            return inferred(primitive, &[x.as_input()]);
         }
         _ => return in_general(primitive, inputs),
     };

@@ -2,9 +2,9 @@
 //! order, and a network changes its layout once.
 
 use crate::Tensor;
-use crate::apply::{self, compute_all};
+use crate::apply::compute_all;
 use crate::ops::inverse_order;
-use corten_base::{ConvolutionOp, Dims, Layout, Primitive, Result, Term, Type};
+use corten_base::{ConvolutionOp, DType, Dims, Layout, Primitive, Result, Term, Type};
 use corten_cpu::{Output, View};
 use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
@@ -83,25 +83,44 @@ impl MemoryOrder {
 /// The short way for elementwise work on dense arrays that have one layout, without gaps, and on numbers.
 #[inline(never)]
 pub(crate) fn compute_alike(primitive: &Primitive, inputs: &[&Tensor]) -> Option<Result<Tensor>> {
+    let (first, last) = (inputs[0], inputs[inputs.len() - 1]);
     let dtype = match *primitive {
         Primitive::Unary(op, dtype) => op.result_dtype(dtype),
         Primitive::Binary(op, dtype) => op.result_dtype(dtype),
+        Primitive::Cast(dtype) if dtype != first.dtype() => dtype,
         _ => return None,
     };
-    let (first, last) = (inputs[0], inputs[inputs.len() - 1]);
-    let (shape, strides) = (first.shape(), first.layout().strides());
-    let is_alike = last.rank() == 0 || (last.shape(), last.layout().strides()) == (shape, strides);
-    if !is_alike {
+    if last.rank() > 0 && (last.shape(), last.layout().strides()) != (first.shape(), first.layout().strides())
+    {
         return None;
     }
-    let mut next = 1;
-    while next < first.size() {
+    let layout = flat(last);
+    map_flat(first, dtype, |values, output| {
+        corten_cpu::run(primitive, &[values, last.as_input().with(&layout)][..inputs.len()], &mut [output])
+    })
+}
+
+fn flat(x: &Tensor) -> Layout {
+    Layout::new(smallvec![x.size()], smallvec![1], x.layout().offset())
+}
+
+/// Gives a kernel of single elements those of a dense array, in the order of its memory. None if that has gaps.
+pub(crate) fn map_flat(
+    x: &Tensor,
+    dtype: DType,
+    kernel: impl FnOnce(View, Output) -> Result<()>,
+) -> Option<Result<Tensor>> {
+    let (shape, strides, mut next) = (x.shape(), x.layout().strides(), 1);
+    while next < x.size() {
         next *= shape.iter().zip(strides).find(|&(&len, &stride)| len > 1 && stride == next as isize)?.0;
     }
-    let flat = |x: &Tensor| Layout::new(smallvec![x.size()], smallvec![1], x.layout().offset());
-    let layouts = [flat(first), flat(last)];
-    let views = [first.as_input().with(&layouts[0]), last.as_input().with(&layouts[1])];
-    let result = apply::compute(primitive, &views[..inputs.len()], dtype, &[first.size()]);
+    let layout = flat(x);
+    let write =
+        |bytes: &mut [u8]| kernel(x.as_input().with(&layout), Output { bytes, dtype, shape: layout.shape() });
+    let result = Tensor::written_by(dtype, shape, write);
+    if x.layout().is_contiguous() {
+        return Some(result);
+    }
     Some(result.and_then(|result| result.viewed_as(dtype, Layout::new(shape.into(), strides.into(), 0))))
 }
 

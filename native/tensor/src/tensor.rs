@@ -341,6 +341,16 @@ impl Tensor {
         Node::count().map(|()| Tensor(node))
     }
 
+    /// Takes another shape of the same size, if this holds its own elements and nothing else can see it.
+    #[inline]
+    pub(crate) fn try_reshape(&mut self, shape: &[usize]) -> bool {
+        let Some(Node { layout, value: Value::Dense(storage), .. }) = Arc::get_mut(&mut self.0) else {
+            return false;
+        };
+        (*layout, storage.derived) = (Layout::row_major(shape), Derived::default());
+        true
+    }
+
     pub(crate) fn layout(&self) -> &Layout {
         &self.0.layout
     }

@@ -66,8 +66,17 @@ pub(crate) fn iota(ramp: Ramp, output: &mut Output) -> Result<()> {
 
 /// Writes a view's elements in row-major order and in the output's dtype.
 pub(crate) fn cast(input: View, output: &mut Output) -> Result<()> {
-    let (count, to, layout) = (output.size(), output.dtype, input.layout.coalesced());
+    let (count, to) = (output.size(), output.dtype);
+    if let Some(values) = input.contiguous_bytes().filter(|_| count <= BLOCK) {
+        convert(input.dtype, values, to, output.bytes);
+        return Ok(());
+    }
+    let layout = input.layout.coalesced();
     let input = input.with(&layout);
+    if input.dtype == to && count <= 256 {
+        gather(input.bytes, to, &layout, 0, output.bytes);
+        return Ok(());
+    }
     if input.dtype == to && input.is_transposed() {
         return match to.size() {
             1 => transpose_narrow::<u8>(input, output.values()),

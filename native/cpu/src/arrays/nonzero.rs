@@ -5,7 +5,19 @@ use crate::threads::{self, Shared};
 use crate::{Output, View};
 use corten_base::{DType, Result};
 
+/// So many flags are read before tasks could be planned.
+const FEW: usize = 256;
+
 pub(crate) fn nonzero(mask: View, output: &mut Output) -> Result<()> {
+    if let Some(flags) = mask.contiguous_bytes().filter(|flags| flags.len() <= FEW && mask.layout.rank() == 1)
+    {
+        let (results, mut count) = (output.values::<i64>(), 0);
+        for (at, &flag) in (0..).zip(flags) {
+            let Some(next) = results.get_mut(count) else { break };
+            (*next, count) = (at, count + usize::from(flag));
+        }
+        return Ok(());
+    }
     let (size, shape, rows) = (mask.layout.size(), mask.shape(), mask.untransposed()?);
     let (per_task, work) = (threads::items_per_task(size, 4).next_multiple_of(BLOCK), size.saturating_mul(4));
     let for_blocks = |task: usize, visit: &mut dyn FnMut(usize, &[u8])| {

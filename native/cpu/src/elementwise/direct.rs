@@ -61,7 +61,7 @@ impl<'a> Direct<'a> {
                 }
                 *rows = Rows { pitch, period, is_number: stride == 0, ..*rows };
             }
-            rows.is_spread = rows.is_number && !(index == 1 && plan.kernel.takes_number);
+            rows.is_spread = rows.is_number && !(index > 0 && plan.kernel.takes_number);
         }
         let spread = operands.iter().filter(|each| each.is_spread);
         let spreads_short_rows =

@@ -1,10 +1,11 @@
 //! Arithmetic on 16-bit floats, which are widened and rounded in registers rather than block by block.
 
+use super::loops::simple;
 use super::{Kernel, Plan};
 use crate::View;
 use crate::simd::{F32s, Floats, Simd};
 use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{BinaryOp, DType};
+use corten_base::{BinaryOp, DType, UnaryOp};
 
 type Pair<S> = Floats<S, 2>;
 
@@ -29,19 +30,38 @@ impl Plan {
                 }
             };
         }
-        let kernel = Kernel { run: loops!(Add Sub Mul Div), work: 2, takes_number: is_number };
+        let kernel = Kernel {
+            run: loops!(Add Sub Mul Div Maximum Minimum LeakyRelu),
+            work: 2,
+            takes_number: is_number,
+        };
         let operands = [dtype, if is_number { DType::F32 } else { dtype }, dtype];
         (!is_number || right.layout.size() == 1).then_some(Plan { kernel, operands, result: dtype })
     }
 }
 
-pub(super) fn square(dtype: DType) -> Kernel {
-    match dtype {
-        DType::F16 => {
-            Kernel::new(|inputs, output| run::<false, false>(BinaryOp::Mul, &[inputs[0]; 2], output), 2)
+pub(super) fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
+    const ZERO: &[f32] = &[0.0];
+    let run: super::Loop = match (op, dtype) {
+        (UnaryOp::Abs, _) => {
+            return Some(Kernel::new(|inputs, output| simple(inputs, output, |x: u16| x & 0x7fff), 1));
         }
-        _ => Kernel::new(|inputs, output| run::<true, false>(BinaryOp::Mul, &[inputs[0]; 2], output), 2),
-    }
+        (UnaryOp::Neg, _) => {
+            return Some(Kernel::new(|inputs, output| simple(inputs, output, |x: u16| x ^ 0x8000), 1));
+        }
+        (UnaryOp::Square, DType::F16) => {
+            |inputs, output| run::<false, false>(BinaryOp::Mul, &[inputs[0]; 2], output)
+        }
+        (UnaryOp::Square, _) => |inputs, output| run::<true, false>(BinaryOp::Mul, &[inputs[0]; 2], output),
+        (UnaryOp::Relu, DType::F16) => {
+            |inputs, output| run::<false, true>(BinaryOp::Maximum, &[inputs[0], cast_slice(ZERO)], output)
+        }
+        (UnaryOp::Relu, _) => {
+            |inputs, output| run::<true, true>(BinaryOp::Maximum, &[inputs[0], cast_slice(ZERO)], output)
+        }
+        _ => return None,
+    };
+    Some(Kernel::new(run, 2))
 }
 
 /// A number is the first float32 of the second input.
@@ -68,6 +88,9 @@ fn vectors<S: Simd, const BRAIN: bool, const NUMBER: bool>(
                 BinaryOp::Add => a + b,
                 BinaryOp::Sub => a - b,
                 BinaryOp::Mul => a * b,
+                BinaryOp::Maximum => a.larger(b),
+                BinaryOp::Minimum => a.smaller(b),
+                BinaryOp::LeakyRelu => (a * b).replace(a.is_above(0.0), a),
                 _ => a / b,
             };
             let target = &mut output[$range];

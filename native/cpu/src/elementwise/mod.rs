@@ -22,6 +22,7 @@ macro_rules! kernel {
 
 mod binary;
 mod channels;
+mod clip;
 mod direct;
 mod functions;
 mod fused;
@@ -40,6 +41,7 @@ use crate::simd::stream::{self, STREAMED_BYTES};
 use crate::{Output, View, threads};
 pub(crate) use binary::kernel as binary_kernel;
 pub(crate) use channels::{Standardizing, gain};
+pub use clip::clip;
 use corten_base::{BinaryOp, DType, Layout, Result, UnaryOp};
 use direct::Direct;
 pub use fused::Fused;
@@ -55,7 +57,7 @@ pub(crate) struct Kernel {
     pub run: Loop,
     /// The cost of one element, in the units of [`threads::GRAIN`].
     pub work: usize,
-    /// Whether the second operand may be a single value, which stands for all.
+    /// Whether each operand after the first may be a single value, which stands for all.
     pub takes_number: bool,
 }
 
@@ -90,8 +92,7 @@ impl Plan {
     #[inline]
     pub fn unary(op: UnaryOp, dtype: DType) -> Plan {
         if matches!(dtype, DType::F16 | DType::BF16)
-            && let Some(kernel) =
-                unary::on_sign_bit(op).or_else(|| (op == UnaryOp::Square).then(|| halves::square(dtype)))
+            && let Some(kernel) = halves::unary(op, dtype)
         {
             return Plan { kernel, operands: [dtype; 3], result: dtype };
         }

@@ -1,7 +1,7 @@
 //! The CPU body of each unary operation.
 
 use super::Kernel;
-use super::loops::{simple, widened};
+use super::loops::widened;
 use crate::math::number::{Number, Ordered};
 use crate::math::scalar;
 use corten_base::{Bool, Complex32 as c64, DType, Kind, UnaryOp};
@@ -11,15 +11,6 @@ macro_rules! complex {
     ($dtype:expr, $function:expr) => {
         kernel!($dtype, slow[c64] | z | widened(z, $function))
     };
-}
-
-/// For 16-bit floats, which these need not widen.
-pub(super) fn on_sign_bit(op: UnaryOp) -> Option<Kernel> {
-    match op {
-        UnaryOp::Abs => Some(Kernel::new(|inputs, output| simple(inputs, output, |x: u16| x & 0x7fff), 1)),
-        UnaryOp::Neg => Some(Kernel::new(|inputs, output| simple(inputs, output, |x: u16| x ^ 0x8000), 1)),
-        _ => None,
-    }
 }
 
 /// `dtype` is a compute type that the operation's dtype rule allows.

@@ -2,6 +2,7 @@
 
 use crate::arrays::planes::{self, map_planes};
 use crate::arrays::reader::{BLOCK, Reader};
+use crate::math::number::Ordered;
 use crate::math::totals::{Inexact, Product, Sum};
 use crate::memory::Scratch;
 use crate::simd::isa::prefetch_ahead;
@@ -15,6 +16,9 @@ use corten_base::{DType, Element, Kind, ReduceOp, Result};
 /// Shorter lines do not repay a vector loop.
 const NARROW: usize = 14;
 
+/// The values that are asked together whether any is a new extreme.
+const QUIET: usize = 16;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Direction {
     pub axis: usize,
@@ -25,13 +29,20 @@ pub(crate) struct Direction {
 pub(crate) fn scan(op: ReduceOp, direction: Direction, input: View, output: &mut Output) -> Result<()> {
     let (len, dtype) = (input.shape()[direction.axis], output.dtype);
     let inner: usize = input.shape()[direction.axis + 1..].iter().product();
-    if op == ReduceOp::Sum
-        && dtype.compute() == DType::F32
-        && inner == 1
-        && len > planes::LONGEST
-        && direction.inclusive
-        && !direction.reverse
+    let is_along_rows = inner == 1 && len > planes::LONGEST && direction.inclusive && !direction.reverse;
+    if is_along_rows
+        && len >= 4 * QUIET
+        && dtype.kind() == Kind::Float
+        && matches!(op, ReduceOp::Max | ReduceOp::Min)
     {
+        return with_real!(dtype, T => {
+            let kernel = if op == ReduceOp::Max { running_extremes::<T, true> } else { running_extremes::<T, false> };
+            output.write_as(|results| for_blocks(input, results, [len, 1], &|_, rows, results| {
+                rows.chunks_exact(len).zip(results.chunks_exact_mut(len)).for_each(|(row, results)| kernel(row, results))
+            }))
+        });
+    }
+    if is_along_rows && op == ReduceOp::Sum && dtype.compute() == DType::F32 {
         return output.write_as(|results| {
             for_blocks(input, results, [len, 1], &|_, rows, results| {
                 rows.chunks_exact(len)
@@ -256,6 +267,34 @@ fn scan_block<T: Element, A: Copy>(
             }
         }
     }
+}
+
+/// Each step would wait for the one before, but few of them change anything.
+fn running_extremes<T: Ordered, const LARGEST: bool>(row: &[T], results: &mut [T]) {
+    let one_by_one = |total: T, values: &[T], results: &mut [T]| {
+        values.iter().zip(results).fold(total, |total, (&value, result)| {
+            *result = if LARGEST { total.larger(value) } else { total.smaller(value) };
+            *result
+        })
+    };
+    let ((groups, rest), (result_groups, last)) =
+        (row.as_chunks::<QUIET>(), results.as_chunks_mut::<QUIET>());
+    let total = dispatch!(_simd => {
+        let mut total = row[0];
+        for (values, results) in groups.iter().zip(result_groups) {
+            let mut is_quiet = true;
+            for &value in values {
+                is_quiet &= if LARGEST { value < total } else { value > total };
+            }
+            if is_quiet {
+                *results = [total; QUIET];
+            } else {
+                total = one_by_one(total, values, results);
+            }
+        }
+        total
+    });
+    one_by_one(total, rest, last);
 }
 
 /// Sums float32 in float64, as PyTorch does. The order of the additions then shows only where terms some

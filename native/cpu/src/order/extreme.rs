@@ -18,11 +18,26 @@ const LONGEST_TRACKED: usize = 1 << 24;
 /// A longer row is copied or converted in pieces, unless its array is transposed first.
 const LONGEST_COPIED: usize = 1 << 20;
 
+/// So many elements are looked at before vectors or readers could start.
+const FEW: usize = 128;
+
 pub(crate) fn arg_extreme(largest: bool, input: View, output: &mut Output) -> Result<()> {
     let len = input.width();
+    if let Some(rows) = input
+        .contiguous_bytes()
+        .filter(|_| input.layout.size() <= FEW && input.dtype == input.dtype.compute())
+    {
+        return with_ordered!(input.dtype, T => {
+            let rows = bytemuck::cast_slice::<u8, T>(rows);
+            for (row, result) in output.values::<i64>().iter_mut().enumerate() {
+                *result = few(&rows[row * len..][..len], largest) as i64;
+            }
+            Ok(())
+        });
+    }
     let is_converted =
-        (input.dtype != input.dtype.compute() || !input.layout.is_contiguous()) && !input.is_transposed();
-    if len >= 2 * threads::GRAIN && output.size() == 1 || len > LONGEST_COPIED && is_converted {
+        || (input.dtype != input.dtype.compute() || !input.layout.is_contiguous()) && !input.is_transposed();
+    if len >= 2 * threads::GRAIN && output.size() == 1 || len > LONGEST_COPIED && is_converted() {
         return with_ordered!(input.dtype, T => (0..).step_by(len).zip(output.values::<i64>()).try_for_each(|(start, result)| {
             in_pieces::<T>(largest, input, start).map(|at| *result = at as i64)
         }));
@@ -106,6 +121,19 @@ fn track<T: Real, S: Simd, const LARGEST: bool>(simd: S, row: &[T]) -> Option<us
     }
     let is_clean = !((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum().is_nan();
     is_clean.then_some(-negated.reduce_max().cast::<f64>() as usize)
+}
+
+fn few<T: Ordered>(row: &[T], largest: bool) -> usize {
+    let (mut best, mut position) = (row[0], 0);
+    for (at, &value) in row.iter().enumerate() {
+        if value.is_nan() {
+            return at;
+        }
+        if if largest { value > best } else { value < best } {
+            (best, position) = (value, at);
+        }
+    }
+    position
 }
 
 /// For a short row, without branches. `flip` is all ones for the smallest value.

@@ -137,7 +137,7 @@ pub(crate) fn for_chunks<T: Send>(
     task: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
     let (len, shared) = (data.len(), Shared::new(data));
-    for_each(len.div_ceil(chunk_len), work, |chunk| {
+    for_each(if len <= chunk_len { len.min(1) } else { len.div_ceil(chunk_len) }, work, |chunk| {
         let start = chunk * chunk_len;
         // SAFETY: each chunk is run once, and chunks do not overlap.
         task(start, unsafe { shared.slice(start, chunk_len.min(len - start)) })
@@ -166,6 +166,10 @@ pub fn each<T: Send>(items: &mut [T], work: usize, task: impl Fn(&mut T) + Sync)
 
 /// How many of `count` items, each costing `work`, go into one task.
 pub(crate) fn items_per_task(count: usize, work: usize) -> usize {
+    // A division is a tenth of a small operation on older CPUs.
+    if count.saturating_mul(work) <= GRAIN {
+        return count.max(1);
+    }
     GRAIN.div_ceil(work.max(1)).max(count / (16 * self::count()))
 }
 

@@ -70,7 +70,7 @@ pub fn tri(rows: usize, columns: usize, offset: i64, dtype: DType) -> Result<Ten
 pub fn triangle(x: &Tensor, offset: i64, upper: bool) -> Result<Tensor> {
     let (op, comparison) = if upper { ("triu", BinaryOp::Gte) } else { ("tril", BinaryOp::Lte) };
     let (rows, columns) = super::matrix_sizes(op, x)?;
-    if x.is_dense() && rows.min(columns) > 1 && matches!(x.layout().strides(), [.., 1, (2..)]) {
+    if x.place().is_cpu() && rows.min(columns) > 1 && matches!(x.layout().strides(), [.., 1, (2..)]) {
         return swap_axes(&triangle(&swap_axes(x, -1, -2)?, offset.saturating_neg(), !upper)?, -1, -2);
     }
     // Past its square, a long matrix is all zeros, and need not be read.
@@ -78,7 +78,7 @@ pub fn triangle(x: &Tensor, offset: i64, upper: bool) -> Result<Tensor> {
         true => (x.rank() - 2, rows, (columns as i64).saturating_sub(offset)),
         false => (x.rank() - 1, columns, (rows as i64).saturating_add(offset)),
     };
-    if x.is_dense() && x.size() >= 1 << 14 && (1..len as i64 / 2).contains(&kept) {
+    if x.place().is_cpu() && x.size() >= 1 << 14 && (1..len as i64 / 2).contains(&kept) {
         let square = triangle(&narrowed(x, axis, 0, kept as usize)?, offset, upper)?;
         return with_spans(
             op,

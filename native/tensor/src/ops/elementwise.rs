@@ -1,11 +1,12 @@
 //! Operations on each element by itself.
 
 use super::{broadcast_to, cast};
-use crate::Tensor;
 use crate::apply::{apply, apply_binary, apply_in_place};
 use crate::transforms::at_once;
+use crate::{Tensor, memory_order, profile};
 use corten_base::shape::check_broadcasts_to;
 use corten_base::{BinaryOp, DType, Kind, Primitive, Result, Scalar, UnaryOp, ensure};
+use corten_cpu::{Output, View};
 
 /// The other side of a binary operation: a tensor, or a plain number, which is weakly typed.
 #[derive(Clone, Copy)]
@@ -198,17 +199,37 @@ pub fn clip(x: &Tensor, low: Option<Operand>, high: Option<Operand>) -> Result<T
         }
         _ => bound.map(|bound| cast(&bound.to_tensor("clip", dtype)?, dtype)).transpose(),
     };
-    match (cast(x, dtype)?, limit(low, true)?, limit(high, false)?) {
-        (x, None, None) => Ok(x),
-        (x, Some(low), None) => maximum(&x, &low),
-        (x, None, Some(high)) => minimum(&x, &high),
-        (x, Some(low), Some(high)) => at_once(&[x, low, high], |all| {
-            let dtype = all[0].dtype();
-            // Otherwise 16-bit floats would be rounded after each bound.
-            let wide = if dtype.kind() == Kind::Float { dtype.compute() } else { dtype };
-            cast(&minimum(&maximum(&cast(&all[0], wide)?, &all[1])?, &all[2])?, dtype)
-        }),
+    match (limit(low, true)?, limit(high, false)?) {
+        (None, None) => cast(x, dtype),
+        (Some(low), None) => maximum(&cast(x, dtype)?, &low),
+        (None, Some(high)) => minimum(&cast(x, dtype)?, &high),
+        (Some(low), Some(high)) => between([cast(x, dtype)?, low, high]),
     }
+}
+
+/// Of arrays of one dtype.
+fn between(all: [Tensor; 3]) -> Result<Tensor> {
+    let [x, low, high] = &all;
+    let is_number =
+        |bound: &Tensor| bound.rank() == 0 && bound.item().is_ok_and(|own| !own.to::<f64>().is_nan());
+    let kernel = |values: View, mut output: Output| {
+        corten_cpu::clip([values, low.as_input(), high.as_input()], &mut output)
+    };
+    if x.size() > 0
+        && all.iter().all(Tensor::is_dense)
+        && is_number(low)
+        && is_number(high)
+        && !profile::is_on()
+        && let Some(result) = memory_order::map_flat(x, x.dtype(), kernel)
+    {
+        return result;
+    }
+    at_once(&all, |all| {
+        let dtype = all[0].dtype();
+        // Otherwise 16-bit floats would be rounded after each bound.
+        let wide = if dtype.kind() == Kind::Float { dtype.compute() } else { dtype };
+        cast(&minimum(&maximum(&cast(&all[0], wide)?, &all[1])?, &all[2])?, dtype)
+    })
 }
 
 /// Rounds half to even at a decimal place, which lies before the point if negative.
@@ -247,7 +268,11 @@ fn round_integers(x: &Tensor, places: u32) -> Result<Tensor> {
 
 /// Values for the elements of a region, in the dtype of the array that holds the region.
 pub(crate) fn fitted(op: &'static str, values: Operand, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    let values = cast(&values.to_tensor(op, dtype)?, dtype)?;
+    let values = values.to_tensor(op, dtype)?;
+    if values.dtype() == dtype && values.shape().iter().eq(shape) {
+        return Ok(values);
+    }
+    let values = cast(&values, dtype)?;
     // As in NumPy, extra leading axes of size 1 are dropped.
     let extra = values.rank().saturating_sub(shape.len());
     let extra = values.shape()[..extra].iter().take_while(|&&size| size == 1).count();

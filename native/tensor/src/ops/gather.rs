@@ -1,6 +1,8 @@
 //! Reading and writing elements at the positions that index arrays give.
 
-use super::{Over, broadcast_arrays, broadcast_to, cast, iota, minimum, real, required, reshaped, sum};
+use super::{
+    Over, at_least, broadcast_arrays, broadcast_to, cast, iota, minimum, real, required, reshaped, sum,
+};
 use crate::Tensor;
 use crate::apply::{apply, apply_in_place};
 use corten_base::shape::{self, Tuple};
@@ -37,9 +39,13 @@ pub(crate) fn as_indices(op: &'static str, indices: &[Tensor]) -> Result<Vec<Ten
 
 /// Indexes the axes from `axis` on with the result of [`as_indices`].
 pub(crate) fn gathered(op: &'static str, x: &Tensor, axis: usize, indices: &[Tensor]) -> Result<Tensor> {
+    let primitive = Primitive::Gather { axis };
     named(
         op,
-        apply(&Primitive::Gather { axis }, &[x].into_iter().chain(indices).collect::<SmallVec<[_; 4]>>()),
+        match indices {
+            [only] => apply(&primitive, &[x, only]),
+            _ => apply(&primitive, &[x].into_iter().chain(indices).collect::<SmallVec<[_; 4]>>()),
+        },
     )
 }
 
@@ -60,10 +66,13 @@ pub(crate) fn scatter_into(
 
 /// Replaces an axis by the shape of `indices`. With no axis, indexes the flattened array.
 pub fn take(x: &Tensor, indices: &Tensor, axis: Option<i64>) -> Result<Tensor> {
-    let indices = as_indices("take", std::slice::from_ref(indices))?;
+    if indices.dtype() != DType::I64 {
+        return take(x, &as_indices("take", std::slice::from_ref(indices))?[0], axis);
+    }
+    let indices = std::slice::from_ref(indices);
     match axis {
-        Some(axis) => gathered("take", x, shape::axis("take", axis, x.rank())?, &indices),
-        None => gathered("take", &reshaped(x, &[x.size()])?, 0, &indices),
+        Some(axis) => gathered("take", x, shape::axis("take", axis, x.rank())?, indices),
+        None => gathered("take", &reshaped(x, &[x.size()])?, 0, indices),
     }
 }
 
@@ -127,9 +136,11 @@ pub fn take_along_axis(x: &Tensor, indices: &Tensor, axis: i64) -> Result<Tensor
 
 /// The coordinates of the non-zero elements, one row each. A scalar counts as a vector.
 pub fn nonzero(x: &Tensor) -> Result<Tensor> {
-    let mask = cast(&if x.rank() == 0 { reshaped(x, &[1])? } else { x.clone() }, DType::Bool)?;
-    let mask = mask.concrete()?;
-    let count = match mask.own_bytes() {
+    if x.rank() == 0 || x.dtype() != DType::Bool {
+        return nonzero(&cast(&at_least(x, 1)?, DType::Bool)?);
+    }
+    let mask = x.concrete()?;
+    let count = match mask.is_dense().then(|| mask.as_input().contiguous_bytes()).flatten() {
         // So few are counted before a reduction could start.
         Some(flags) if flags.len() <= 1024 => flags.iter().map(|&flag| usize::from(flag)).sum(),
         _ => sum(mask, Over::ALL)?.item()?.to::<u64>() as usize,

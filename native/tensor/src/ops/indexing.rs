@@ -1,8 +1,8 @@
 //! NumPy's indexing, for reads and writes.
 
 use super::{
-    Operand, as_indices, binary, fitted, gathered, indices_along, inverse_order, narrowed, nonzero, permuted,
-    reshaped, scatter_into, view_of, whole_spans,
+    Operand, as_indices, binary, fitted, gathered, indices_along, into_shape, inverse_order, narrowed,
+    nonzero, permuted, reshaped, scatter_into, view_of, whole_spans,
 };
 use crate::apply::{apply, apply_in_place};
 use crate::{Tensor, devices};
@@ -158,15 +158,12 @@ fn pick_positions(shape: &[usize], positions: &Tensor, axis: usize) -> Result<Te
 
 /// `x[items]`, which is a view unless an item is an array.
 pub fn get(x: &Tensor, items: &[Index]) -> Result<Tensor> {
-    // One position for each element is less to list than all its coordinates.
     if let [Index::Array(mask)] = items
         && mask.dtype() == DType::Bool
         && mask.rank() > 0
         && x.shape().starts_with(mask.shape())
     {
-        let rows = reshaped(x, &join(&[&[mask.size()], &x.shape()[mask.rank()..]]))?;
-        let positions = nonzero(&reshaped(mask, &[mask.size()])?)?;
-        return gathered("get", &rows, 0, &[reshaped(&positions, &positions.shape()[..1])?]);
+        return masked_rows(x, mask);
     }
     let selection = Selection::new("get", x.shape(), items)?;
     let region = selection.region(x)?;
@@ -175,6 +172,17 @@ pub fn get(x: &Tensor, items: &[Index]) -> Result<Tensor> {
     } else {
         gathered("get", &region, selection.axis, &selection.indices)
     }
+}
+
+/// For a mask of the leading axes. One position for each element is less to list than all its coordinates.
+fn masked_rows(x: &Tensor, mask: &Tensor) -> Result<Tensor> {
+    if mask.rank() > 1 {
+        let rows = reshaped(x, &join(&[&[mask.size()], &x.shape()[mask.rank()..]]))?;
+        return masked_rows(&rows, &reshaped(mask, &[mask.size()])?);
+    }
+    let positions = nonzero(mask)?;
+    let count = positions.size();
+    gathered("get", x, 0, &[into_shape(positions, &[count])?])
 }
 
 /// `target[items] = values`, or with a `fold` the values are combined with what is there. Repeated indices
@@ -190,6 +198,13 @@ pub fn set(target: &mut Tensor, items: &[Index], values: Operand, fold: Option<R
             target,
             apply(&Primitive::Select(dtype), &[mask, &values.to_tensor(OP, dtype)?, target])?,
         );
+    }
+    if let [Index::Array(positions)] = items
+        && positions.dtype() == DType::I64
+        && target.rank() > 0
+    {
+        let values = fitted(OP, values, dtype, &join(&[positions.shape(), &target.shape()[1..]]))?;
+        return scatter_into(OP, target, (0, std::slice::from_ref(positions)), &values, fold);
     }
     let selection = Selection::new(OP, target.shape(), items)?;
     let Selection { spans, shape, order, axis, indices } = &selection;

@@ -146,5 +146,5 @@ pub fn norm(x: &Tensor, order: i64, over: Over) -> Result<Tensor> {
         )?,
         false => reduce(ReduceOp::Min, &candidates, Over::axes(&[-1]))?,
     };
-    over.finish(x, &pair, &extreme)
+    over.finish(x, &pair, extreme)
 }

@@ -114,7 +114,7 @@ pub use statistics::{Distinct, log_sum_exp, number_of_elements, percentile, uniq
 pub use strided::{Slices, as_strided, embed_slice, slice, slice_update};
 pub(crate) use strided::{Window, spanned, step_along, windows, with_spans};
 pub(crate) use views::{
-    along_last, axes_across, inverse_order, narrowed, permuted, reshaped, view_of, whole_spans,
+    along_last, axes_across, into_shape, inverse_order, narrowed, permuted, reshaped, view_of, whole_spans,
 };
 pub use views::{
     at_least, broadcast_arrays, broadcast_to, expand_dims, flatten, flip, move_axis, reshape, rotate90,

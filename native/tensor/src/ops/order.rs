@@ -1,10 +1,10 @@
 //! Sorting and selecting. NaN is the largest value, and ties go to the lowest position.
 
-use super::{along_last, permuted, real, reshaped, take_along_axis, zeros};
+use super::{along_last, into_shape, move_axis, real, reshaped, take_along_axis, zeros};
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple};
-use corten_base::{DType, Dims, Primitive, Result, ensure};
+use corten_base::{DType, Primitive, Result, ensure};
 
 /// The positions of the first `k` elements along an axis, in order.
 fn ranked(op: &'static str, x: &Tensor, k: usize, axis: usize, largest: bool) -> Result<Tensor> {
@@ -39,7 +39,7 @@ fn reordered(
             zeros(x.shape(), DType::I64)
         };
     }
-    reshaped(&along_last(&rows, axis, |rows| apply(&primitive, &[rows]))?, x.shape())
+    into_shape(along_last(&rows, axis, |rows| apply(&primitive, &[rows]))?, x.shape())
 }
 
 pub fn sort(x: &Tensor, axis: i64) -> Result<Tensor> {
@@ -75,16 +75,24 @@ pub fn partition(x: &Tensor, kth: i64, axis: i64) -> Result<Tensor> {
 pub fn arg_extreme(x: &Tensor, axis: Option<i64>, largest: bool) -> Result<Tensor> {
     let op = if largest { "argMax" } else { "argMin" };
     real(op, x.dtype())?;
-    let rows = if axis.is_none() || x.rank() == 0 { reshaped(x, &[x.size()])? } else { x.clone() };
-    let axis = shape::axis(op, axis.unwrap_or(0), rows.rank())?;
+    if x.rank() != 1 && axis.is_none() || x.rank() == 0 {
+        return arg_extreme_along(op, (x, &reshaped(x, &[x.size()])?), axis.unwrap_or(0), largest);
+    }
+    arg_extreme_along(op, (x, x), axis.unwrap_or(0), largest)
+}
+
+fn arg_extreme_along(
+    op: &'static str,
+    (x, rows): (&Tensor, &Tensor),
+    axis: i64,
+    largest: bool,
+) -> Result<Tensor> {
+    let axis = shape::axis(op, axis, rows.rank())?;
     ensure!(rows.shape()[axis] > 0, op, "an empty axis of {} has no extreme", Tuple(x.shape()));
-    let (others, kept) = (shape::other_axes(&[axis], rows.rank()), rows.shape());
-    let kept: Dims = others.iter().map(|&other| kept[other]).collect();
+    let kept = shape::join(&[&rows.shape()[..axis], &rows.shape()[axis + 1..]]);
     if rows.shape()[axis] == 1 && x.is_dense() {
         return x.beside(|| zeros(&kept, DType::I64));
     }
-    reshaped(
-        &apply(&Primitive::ArgExtreme { largest }, &[&permuted(&rows, &shape::join(&[&others, &[axis]]))?])?,
-        &kept,
-    )
+    let find = |rows: &Tensor| into_shape(apply(&Primitive::ArgExtreme { largest }, &[rows])?, &kept);
+    if axis + 1 == rows.rank() { find(rows) } else { find(&move_axis(rows, axis as i64, -1)?) }
 }

@@ -13,6 +13,13 @@ fn cannot_multiply(op: &'static str, a: &Tensor, b: &Tensor, rule: &str) -> Erro
 
 /// NumPy's `matmul`: leading axes broadcast, and a vector is a matrix with one row or column.
 pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    if let (&[_, depth], &[other, _]) = (a.shape(), b.shape())
+        && (depth, a.dtype()) == (other, b.dtype())
+        && a.is_dense()
+        && b.is_dense()
+    {
+        return apply(&Primitive::MatMul, &[a, b]);
+    }
     let refusal = |rule: &str| cannot_multiply("matmul", a, b, rule);
     if a.rank() == 0 || b.rank() == 0 {
         return Err(refusal("a scalar is not a matrix"));
@@ -41,7 +48,7 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
         };
         (stretch(&a, a_batch, &[m, k])?, stretch(&b, b_batch, &[k, n])?)
     };
-    reshaped(&apply(&Primitive::MatMul, &[&left, &right])?, &join(&[&batch, rows, columns]))
+    into_shape(apply(&Primitive::MatMul, &[&left, &right])?, &join(&[&batch, rows, columns]))
 }
 
 /// `alpha × (a × b) + beta × c`.

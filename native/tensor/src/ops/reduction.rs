@@ -39,9 +39,9 @@ impl<'a> Over<'a> {
     }
 
     /// Gives a result that has the right elements its shape.
-    pub(crate) fn finish(self, x: &Tensor, axes: &[usize], result: &Tensor) -> Result<Tensor> {
+    pub(crate) fn finish(self, x: &Tensor, axes: &[usize], result: Tensor) -> Result<Tensor> {
         let size = |axis| if axes.contains(&axis) { self.keep.then_some(1) } else { Some(x.shape()[axis]) };
-        reshaped(result, &(0..x.rank()).filter_map(size).collect::<Dims>())
+        into_shape(result, &(0..x.rank()).filter_map(size).collect::<Dims>())
     }
 }
 
@@ -54,9 +54,12 @@ pub(crate) fn reduce_as(op: impl Into<Reduction>, x: &Tensor, over: Over, dtype:
         matches!(op, Reduction::Fold(_) | Reduction::Mean { count: 1.0 }) && dtype == x.dtype();
     if keeps_values && x.is_dense() && axes.iter().all(|&axis| x.shape()[axis] == 1) {
         let kept = x.layout().select(shape::other_axes(&axes, x.rank()));
-        return over.finish(x, &axes, &apply(&Primitive::Cast(dtype), &[&x.viewed_as(dtype, kept)?])?);
+        return over.finish(x, &axes, apply(&Primitive::Cast(dtype), &[&x.viewed_as(dtype, kept)?])?);
     }
-    over.finish(x, &axes, &apply(&Primitive::Reduce { op, axes: axes.clone(), dtype }, &[x])?)
+    if !over.keep {
+        return apply(&Primitive::Reduce { op, axes, dtype }, &[x]);
+    }
+    over.finish(x, &axes, apply(&Primitive::Reduce { op, axes: axes.clone(), dtype }, &[x])?)
 }
 
 /// Sums and products of booleans and integers are 64 bits wide.

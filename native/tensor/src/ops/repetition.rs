@@ -2,8 +2,8 @@
 
 use super::{
     Operand, Over, Scan, add, as_indices, binary, binary_reversed, broadcast_to, cast, clip, concat, copy,
-    fitted, gathered, inverse_order, iota, minimum, narrowed, permuted, reduce, reshaped, scan, scatter_into,
-    sum, with_spans, zeros,
+    fitted, gathered, into_shape, inverse_order, iota, minimum, narrowed, permuted, reduce, reshaped, scan,
+    scatter_into, sum, with_spans, zeros,
 };
 use crate::Tensor;
 use crate::memory_order::{FEW, MemoryOrder};
@@ -60,7 +60,7 @@ impl Repetition {
             stretched.insert(place, counts[axis]);
         }
         let sizes: Dims = x.shape().iter().zip(counts).map(|(size, count)| size * count).collect();
-        reshaped(&copy(&broadcast_to(&reshaped(x, &single)?, &stretched)?)?, &sizes)
+        into_shape(copy(&broadcast_to(&reshaped(x, &single)?, &stretched)?)?, &sizes)
     }
 
     /// Along one axis, or along every axis. A scalar has no axis to name, and otherwise counts as a vector.

@@ -4,6 +4,7 @@ use super::*;
 use crate::Tensor;
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Dims, ReduceOp, Requirement, Result, Scalar, Span, ViewOp, ensure};
+use smallvec::{SmallVec, smallvec};
 
 /// Indices of every element of the slices of `sizes` that start at `starts` along `axes`, and at 0 elsewhere.
 /// Whole trailing axes get no index, so that they move as one piece.
@@ -144,7 +145,7 @@ pub fn put(x: &Tensor, positions: &Tensor, values: &Tensor) -> Result<Tensor> {
 
 /// Keeps what a mask over the axes from `axis` on marks.
 pub fn boolean_mask(x: &Tensor, mask: &Tensor, axis: i64) -> Result<Tensor> {
-    let mut items = vec![Index::ALL; shape::axis("booleanMask", axis, x.rank())?];
+    let mut items: SmallVec<[Index; 2]> = smallvec![Index::ALL; shape::axis("booleanMask", axis, x.rank())?];
     items.push(Index::Array(cast(mask, DType::Bool)?));
     get(x, &items)
 }

@@ -63,7 +63,7 @@ fn by_moments(
         return Ok(None);
     }
     let spreads = mul(&deviations, (count / divisor).sqrt())?;
-    let result = over.finish(x, &axes, &if root { spreads } else { unary(UnaryOp::Square, &spreads)? })?;
+    let result = over.finish(x, &axes, if root { spreads } else { unary(UnaryOp::Square, &spreads)? })?;
     let shape = Dims::from_slice(x.shape());
     let pullback = move |cotangent: &Tensor| {
         let own = reshaped(cotangent, means.shape())?;
@@ -118,7 +118,7 @@ pub fn log_sum_exp(x: &Tensor, over: Over) -> Result<Tensor> {
         let shift = nan_to_num(&max, 0.0, Some(0.0), Some(0.0))?;
         let terms = at_once(&[x.clone(), shift.clone()], |all| unary(UnaryOp::Exp, &sub(&all[0], &all[1])?))?;
         let total = sum(&terms, over.kept())?;
-        over.finish(x, &axes, &add(&unary(UnaryOp::Log, &total)?, &shift)?)
+        over.finish(x, &axes, add(&unary(UnaryOp::Log, &total)?, &shift)?)
     })
 }
 
@@ -146,11 +146,7 @@ pub fn percentile(x: &Tensor, percent: f64, over: Over) -> Result<Tensor> {
     let between = add(&mul(&low, 1.0 - position.fract())?, &mul(&high, position.fract())?)?;
     let value = select(&binary(BinaryOp::Eq, &low, &high)?, &low, &between)?;
     let last = at((count - 1) as f64)?;
-    over.finish(
-        x,
-        &axes,
-        &cast(&select(&unary(UnaryOp::IsNan, &last)?, &last, &value)?, x.dtype().inexact())?,
-    )
+    over.finish(x, &axes, cast(&select(&unary(UnaryOp::IsNan, &last)?, &last, &value)?, x.dtype().inexact())?)
 }
 
 /// The result of [`unique`].

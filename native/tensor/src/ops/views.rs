@@ -18,13 +18,23 @@ pub(crate) fn view_of(x: &Tensor, op: ViewOp) -> Result<Tensor> {
         {
             x.viewed_as(x.dtype(), x.layout().reshape(&shape).expect("it is contiguous"))
         }
+        ViewOp::Broadcast(shape) if x.is_dense() && shape::checked_size("broadcast", &shape).is_ok() => {
+            x.viewed_as(x.dtype(), x.layout().broadcast(&shape))
+        }
         op => apply(&Primitive::View(op), &[x]),
     }
 }
 
 /// To a shape that is known to have the same size.
 pub(crate) fn reshaped(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    if x.shape() == shape { Ok(x.clone()) } else { view_of(x, ViewOp::Reshape(shape.into())) }
+    if x.shape().iter().eq(shape) { Ok(x.clone()) } else { view_of(x, ViewOp::Reshape(shape.into())) }
+}
+
+/// [`reshaped`] for a result that may be new, and then needs no view.
+pub(crate) fn into_shape(mut x: Tensor, shape: &[usize]) -> Result<Tensor> {
+    let is_done =
+        x.shape().iter().eq(shape) || x.size() > 0 && shape.len() <= shape::MAX_RANK && x.try_reshape(shape);
+    if is_done { Ok(x) } else { view_of(&x, ViewOp::Reshape(shape.into())) }
 }
 
 /// By an order that is known to list every axis once.

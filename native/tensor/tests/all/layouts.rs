@@ -288,6 +288,33 @@ fn bounds_and_comparisons_equal_their_loops_at_any_size() {
 }
 
 #[test]
+fn clipping_to_numbers_gives_the_bits_of_a_maximum_and_a_minimum() {
+    let layouts = [Arrangement::Dense, Arrangement::Offset, Arrangement::Transposed, Arrangement::Broadcast];
+    let dtypes = [DType::F32, DType::F64, DType::BF16, DType::I8, DType::I64];
+    for (at, shape) in [[1, 1], [3, 7], [0, 4], [130, 301]].into_iter().cycle().take(20).enumerate() {
+        let (x, dtype) = (arranged(1, &shape, DType::F32, layouts[at / 4 % 4]), dtypes[at % 5]);
+        // Signed zeros, and the NaNs of 0 / 0.
+        let whole = ops::unary(UnaryOp::Trunc, &x).unwrap();
+        let odd = ops::mul(&ops::div(&whole, &whole).unwrap(), &x).unwrap();
+        for (x, bounds) in [
+            (&x, [-1.0, 1.0]),
+            (&whole, [0.0, 0.0]),
+            (&odd, [1.0, -1.0]),
+            (&odd, [-2.0, 1.0]),
+            (&x, [f64::NAN, 1.0]),
+        ] {
+            let x = ops::cast(x, dtype).unwrap();
+            let [low, high] = bounds.map(|bound| Tensor::scalar(bound, dtype).unwrap());
+            let expected = bytes(&ops::minimum(&ops::maximum(&x, &low).unwrap(), &high).unwrap());
+            let clipped = || ops::clip(&x, Some((&low).into()), Some((&high).into()));
+            on_every_isa(clipped, |result| {
+                assert!(bytes(result) == expected, "{shape:?} of {dtype} to {bounds:?}")
+            });
+        }
+    }
+}
+
+#[test]
 fn sixteen_bit_sums_and_squares_are_those_of_float32_rounded() {
     for (shape, dtype) in
         [([3, 9000], DType::BF16), ([300, 20], DType::BF16), ([140, 70], DType::BF16), ([5, 37], DType::F16)]

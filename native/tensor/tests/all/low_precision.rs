@@ -187,7 +187,10 @@ fn sixteen_bit_arithmetic_is_that_of_float32_rounded_once() {
             let bits = |x: f64| if x.is_nan() { 1 } else { x.to_bits() };
             assert!(values(result).into_iter().map(bits).eq(expected.iter().copied().map(bits)));
         };
-        for op in [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div] {
+        let expected = rounded(ops::unary(UnaryOp::Relu, &wide(&a)));
+        on_every_isa(|| ops::unary(UnaryOp::Relu, &a), |result| assert_same(result, &expected));
+        use BinaryOp::*;
+        for op in [Add, Sub, Mul, Div, Maximum, Minimum, LeakyRelu] {
             let expected = rounded(ops::binary(op, &wide(&a), &wide(&b)));
             on_every_isa(|| ops::binary(op, &a, &b), |result| assert_same(result, &expected));
             let expected = rounded(ops::binary(op, &wide(&a), 0.1));

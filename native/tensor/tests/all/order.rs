@@ -66,6 +66,20 @@ proptest! {
     }
 
     #[test]
+    fn running_extremes_of_long_rows(width in 60..700usize, kind in 0..9usize, largest: bool, dtype in float()) {
+        let x = ops::cast(&Tensor::from_slice(&pattern(kind, 2 * width), &[2, width]).unwrap(), dtype).unwrap();
+        let mut expected = values(&x);
+        for at in (0..expected.len()).filter(|at| at % width > 0) {
+            let (before, own) = (expected[at - 1], expected[at]);
+            if before.is_nan() || if largest { before > own } else { before < own } {
+                expected[at] = before;
+            }
+        }
+        let op = if largest { ReduceOp::Max } else { ReduceOp::Min };
+        on_every_isa(|| ops::scan(op, &x, Scan::along(1)), |result| assert_close(result, &expected, 0.0));
+    }
+
+    #[test]
     fn running_sums_are_rounded_once(rows in 1..3usize, width in prop_oneof![size(300), size(200_000)], how in arrangement()) {
         let x = arranged(1, &[rows, width], DType::F32, how);
         let mut expected = values(&x);

@@ -6,11 +6,23 @@ use crate::arrays::reader::BLOCK;
 use crate::arrays::runs::{LONG_BYTES, copy_by_vectors, for_each_run, gather as gather_run, repeat_pattern};
 use crate::memory::Scratch;
 use crate::simd::caches::caches;
+use crate::simd::isa::prefetch;
 use crate::{Output, View, threads};
 use bytemuck::{cast_slice, cast_slice_mut};
-use corten_base::{Element, Layout, Result};
+use corten_base::{Element, Layout, Result, shape};
+
+/// So many elements are copied before their offsets could be listed.
+const FEW: usize = 512;
 
 pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut Output) -> Result<()> {
+    if let [only] = indices
+        && (1..=FEW).contains(&output.size())
+        && let (Some(values @ [_, ..]), Some(positions)) =
+            (source.contiguous_bytes(), only.contiguous_bytes())
+    {
+        let sizes = [source.shape()[axis], source.shape()[axis + 1..].iter().product()];
+        return with_bits!(source.dtype, T => take_few::<T>(cast_slice(values), sizes, cast_slice(positions), output.values()));
+    }
     let (size, outer) = (output.size(), source.layout.select(0..axis));
     let piece = source.layout.select(axis + indices.len()..source.layout.rank()).coalesced();
     let indices = Indices::new("gather", indices, source.layout, axis);
@@ -53,6 +65,27 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
             Ok(())
         })
     })
+}
+
+/// Each row of the values has `count` pieces of a length.
+fn take_few<T: Element>(
+    mut values: &[T],
+    [count, len]: [usize; 2],
+    positions: &[i64],
+    mut results: &mut [T],
+) -> Result<()> {
+    while !results.is_empty() {
+        for (at, &position) in positions.iter().enumerate() {
+            let start = shape::index("gather", position, count)? * len;
+            if len == 1 {
+                results[at] = values[start];
+            } else {
+                results[at * len..][..len].copy_from_slice(&values[start..][..len]);
+            }
+        }
+        (values, results) = (&values[count * len..], &mut results[positions.len() * len..]);
+    }
+    Ok(())
 }
 
 /// Elements that follow each other in a row of the source and in one of the results.
@@ -113,9 +146,10 @@ fn pick_columns<T: Element>(
 fn copy_pieces<T: Element>(
     storage: &[T],
     piece: &Layout,
-    positions: impl Iterator<Item = usize>,
+    positions: impl Iterator<Item = usize> + Clone,
     target: &mut [T],
 ) {
+    const ROWS_AHEAD: usize = 16;
     match (piece.size(), piece.is_contiguous()) {
         (1, _) => target.iter_mut().zip(positions).for_each(|(value, position)| *value = storage[position]),
         // The C library's string instruction is slow to start on rows that are in no cache.
@@ -123,6 +157,19 @@ fn copy_pieces<T: Element>(
             for (target, position) in target.chunks_exact_mut(len).zip(positions) {
                 copy_by_vectors(cast_slice(&storage[position..][..len]), cast_slice_mut(target));
             }
+        }
+        // Short rows that are in no cache would be waited for one by one.
+        (len, true) if size_of_val(storage) > caches().second => {
+            let mut later = positions.clone().skip(ROWS_AHEAD);
+            let sources = positions.map(|position| {
+                if let Some(next) = later.next() {
+                    [next, next + len / 2, next + len - 1]
+                        .into_iter()
+                        .for_each(|at| prefetch(storage.as_ptr().wrapping_add(at)));
+                }
+                &storage[position..position + len]
+            });
+            copy_each(len, sources.zip(target.chunks_exact_mut(len)))
         }
         (len, true) => copy_each(
             len,

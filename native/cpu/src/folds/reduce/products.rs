@@ -93,10 +93,27 @@ fn across<T: Real>(rows: &[T], totals: &mut [f64]) {
     dispatch!(_simd => absorb(rows, totals))
 }
 
+/// For a row that is too short for chains. It gives zero once it has lost digits, which has it computed again.
+#[inline(always)]
+fn in_turn<T: Real>(row: &[T]) -> f64 {
+    let (mut total, mut least) = (1f64, 1f64);
+    for value in row {
+        total *= value.cast::<f64>();
+        least = if total.abs() < least { total.abs() } else { least };
+    }
+    if least < f64::MIN_POSITIVE { 0.0 } else { total }
+}
+
 fn along<T: Real>(rows: &[T], results: &mut [f64]) {
     /// The rows whose chains are joined side by side.
     const ABREAST: usize = 8;
     let len = rows.len() / results.len();
+    if (planes::LONGEST + 1..3 * CHAINS).contains(&len) {
+        return results
+            .iter_mut()
+            .zip(rows.chunks_exact(len))
+            .for_each(|(result, row)| *result = in_turn(row));
+    }
     let chained = if len > planes::LONGEST { len / CHAINS * CHAINS } else { 0 };
     dispatch!(_simd => for (results, rows) in results.chunks_mut(ABREAST).zip(rows.chunks(ABREAST * len)) {
         let (mut all, mut totals) = ([[1.0; CHAINS]; ABREAST], [1.0; ABREAST]);

@@ -12,19 +12,19 @@ use corten_base::{DType, Primitive, ReduceOp, Reduction, Result};
 pub(super) fn pull_reduce(at: Applied, op: Reduction, axes: &[usize], g: &Tensor) -> Result<Tensor> {
     let (x, signed) = (&at.inputs[0], axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
     let over = Over::axes(&signed).kept();
-    let g = over.finish(x, axes, g)?;
+    let g = over.finish(x, axes, g.clone())?;
     match op {
         Reduction::Fold(ReduceOp::Sum) => broadcast_to(&cast(&g, x.dtype())?, x.shape()),
         Reduction::Mean { count } => broadcast_to(&cast(&ops::div(&g, count)?, x.dtype())?, x.shape()),
         Reduction::MeanSquare { count, root: false } => (of(x) * (of(&g) * 2.0 / count)).0,
         Reduction::MeanSquare { count, root: true } => {
             // At zero the slope is undefined, and as in PyTorch it counts as zero.
-            let root = &over.finish(x, axes, at.output())?;
+            let root = &over.finish(x, axes, at.output().clone())?;
             (of(x) / of(root).only_if(of(root), 1.0) * (of(&g) / count).only_if(of(root), 0.0)).0
         }
         Reduction::Fold(ReduceOp::Prod) => (of(&products_of_others(x, axes)?).conj() * &g).0,
         Reduction::Fold(ReduceOp::Max | ReduceOp::Min) => {
-            let is_extreme = ops::same(x, &over.finish(x, axes, at.output())?, true)?;
+            let is_extreme = ops::same(x, &over.finish(x, axes, at.output().clone())?, true)?;
             let count = ops::reduce_as(ReduceOp::Sum, &is_extreme, over, g.dtype().compute())?;
             (of(&g) / &count).only_if(of(&is_extreme), 0.0).0
         }

@@ -153,7 +153,7 @@ fn mean(x: &Tensor, axes: &[usize], count: f64, squares: Option<bool>) -> Result
         Some(true) => (sum((of(x) / unit).square()) / count).map(UnaryOp::Sqrt),
         Some(false) => sum((of(x) / unit).square()) / count * unit,
     };
-    Over::axes(&signed).finish(x, axes, &(result * unit).0?)
+    Over::axes(&signed).finish(x, axes, (result * unit).0?)
 }
 
 /// No step divides, so zeros are safe.
