@@ -14,6 +14,7 @@ pub(crate) struct Runs<'a, T> {
     rows: usize,
     per_row: usize,
     len: usize,
+    filler: *const T,
     borrow: PhantomData<&'a [T]>,
 }
 
@@ -26,7 +27,7 @@ impl<'a, T: Real> Runs<'a, T> {
         let count = rows.div_ceil(ROWS).saturating_mul(per_row);
         crate::memory::check_room(count as u128 * size_of::<[*const T; ROWS]>() as u128)?;
         let starts = vec![[filler.as_ptr(); ROWS]; count];
-        Ok(Runs { starts, rows, per_row, len: filler.len(), borrow: PhantomData })
+        Ok(Runs { starts, rows, per_row, len: filler.len(), filler: filler.as_ptr(), borrow: PhantomData })
     }
 
     /// Sets one run of some rows, to elements that begin `step` apart from the first of `values` on.
@@ -63,12 +64,14 @@ impl<'a, T: Real> Runs<'a, T> {
         runs
     }
 
-    /// The matrix whose rows have some elements of each run, end to end.
-    pub fn part(&self, elements: Range<usize>) -> Left<'_, T> {
+    /// The matrix whose rows have some elements of each run, end to end. A filler of zeros may be skipped, unless
+    /// it could meet an infinity or NaN.
+    pub fn part(&self, elements: Range<usize>, skips_filler: bool) -> Left<'_, T> {
         assert!(elements.end <= self.len);
         let (first, len) = (elements.start, elements.len());
         let (starts, rows, pitch) = (&self.starts[..], self.rows, self.per_row);
-        Left::Runs(Part { starts, rows, pitch, runs: pitch, first, len })
+        let zeros = if skips_filler { self.filler } else { std::ptr::null() };
+        Left::Runs(Part { starts, rows, pitch, runs: pitch, first, len, zeros })
     }
 }
 
@@ -81,6 +84,7 @@ pub(crate) struct Part<'a, T> {
     runs: usize,
     first: usize,
     len: usize,
+    zeros: *const T,
 }
 
 // SAFETY: a part is a shared borrow of its runs.
@@ -186,7 +190,7 @@ impl<T: Real> Left<'_, T> {
             Left::Plain(matrix) => {
                 assert!(matrix.has_contiguous_rows());
                 let rows = Rows(matrix.address(0, 0), matrix.row_stride());
-                Source { rows, table: Rows(std::ptr::null(), 0), runs, first: 0, len }
+                Source { rows, table: Rows(std::ptr::null(), 0), runs, first: 0, len, zeros: none.0 }
             }
             Left::Runs(part) => Source {
                 rows: none,
@@ -194,6 +198,7 @@ impl<T: Real> Left<'_, T> {
                 runs,
                 first: part.first,
                 len,
+                zeros: part.zeros,
             },
         }
     }

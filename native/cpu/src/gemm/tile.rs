@@ -103,6 +103,8 @@ pub(super) struct Source<T> {
     pub runs: usize,
     pub first: usize,
     pub len: usize,
+    /// A run that starts here in every row of a tile adds nothing. It may be null.
+    pub zeros: *const T,
 }
 
 /// `target = curve(left × right + addends)`, for tiles that lie one below the other.
@@ -183,6 +185,10 @@ impl<T: Real> Tile<T> {
                     // SAFETY: the table has this tile and this run.
                     false => unsafe { (*left.table.at(top / self::ROWS, run))[row] },
                 };
+            }
+            if starts[0] == self.left.zeros && starts.iter().all(|&start| start == starts[0]) {
+                from_right = from_right.wrapping_offset(left.len as isize * right.1);
+                continue;
             }
             macro_rules! step {
                 ($offset:literal) => {

@@ -18,6 +18,7 @@ use crate::simd::isa::prefetch;
 use crate::simd::{Lanes, Simd};
 use crate::threads::share;
 use corten_base::{Dims, Result, Slide};
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// A task reads a short piece of each plane, which the CPU cannot foresee, so it fetches this far ahead.
@@ -74,14 +75,14 @@ impl Unfolding {
             (places.start / last.places..places.end.div_ceil(last.places), Sizes::of(outer).taps);
         memory::check_room((lines.len() * taps * last.size) as u128 * size_of::<Run>() as u128)?;
         let mut runs: Vec<Run> = Vec::with_capacity(lines.len() * taps * last.size);
+        let insides = places_by_tap(last);
         for line in lines {
             let (first, stops) = (line * last.places, stops_of(outer, line));
             let own = places.start.saturating_sub(first)..last.places.min(places.end - first);
 
             for (outer_tap, start) in (0..taps).filter_map(|tap| Some((tap, line_start(outer, &stops, tap)?)))
             {
-                for tap in 0..last.size {
-                    let inside = last.places_inside(tap);
+                for (tap, inside) in insides.iter().enumerate() {
                     let (from, to) = (inside.start.max(own.start), inside.end.min(own.end));
                     if from < to {
                         let run = Run {
@@ -118,6 +119,11 @@ impl Unfolding {
             }
             2 => {
                 for run in &self.runs {
+                    if run.is_pair && run.len >= lanes {
+                        let (first, second) = rows[run.unfolded..].split_at_mut(self.pitch);
+                        unzip(simd, &plane[run.source..], [&mut first[..run.len], second]);
+                        continue;
+                    }
                     let mut at = 0;
                     while at < run.len {
                         let (source, start) = (&plane[run.source + 2 * at..], run.unfolded + at);
@@ -195,6 +201,25 @@ fn copy_run<T: Real, S: Simd>(simd: S, source: &[T], target: &mut [T]) {
         }
         at = last.min(at + lanes);
     }
+}
+
+/// Fills as much of both targets as the first has, at least a vector, from the even and the odd elements of `source`.
+#[inline(always)]
+fn unzip<T: Real, S: Simd>(simd: S, source: &[T], [evens, odds]: [&mut [T]; 2]) {
+    let (len, lanes) = (evens.len(), Lanes::<T, S>::LEN);
+    let (source, odds) = (&source[..2 * len], &mut odds[..len]);
+    for at in vector_starts(len, lanes) {
+        let (low, high) = source[2 * at..][..2 * lanes].split_at(lanes);
+        let [even, odd] =
+            simd.deinterleave(Lanes::<T, S>::from_slice(simd, low), Lanes::from_slice(simd, high));
+        even.store_slice(&mut evens[at..][..lanes]);
+        odd.store_slice(&mut odds[at..][..lanes]);
+    }
+}
+
+/// The places at which each tap reads no padding. Each takes two divisions, which no line should repeat.
+fn places_by_tap(slide: &Slide) -> SmallVec<[Range<usize>; 8]> {
+    (0..slide.size).map(|tap| slide.places_inside(tap)).collect()
 }
 
 /// Where the window stands along each axis, at a row-major place.

@@ -1,11 +1,14 @@
 //! Images that lie as planes become pixels and back, a few at a time, for the kernels that work on vectors of channels.
 
+use super::FEWEST_CHANNELS;
 use super::convolution::Problem;
 use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::arrays::planes;
 use crate::gemm::Epilogue;
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::threads;
+use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::Result;
 use std::ops::Range;
 
@@ -56,6 +59,14 @@ fn turn<T: Real>(
 pub(super) fn as_pixels<T: Real>(all: &[T], images: &Range<usize>, size: [usize; 2]) -> Result<Scratch<T>> {
     let own = &all[images.start * size[0] * size[1]..images.end * size[0] * size[1]];
     let mut pixels = Scratch::new(own.len())?;
+    // Squares of vectors need more planes than a picture has colours.
+    if size[0] < FEWEST_CHANNELS {
+        threads::for_chunks(&mut pixels, size[0] * size[1], 2 * own.len(), |start, image| {
+            planes::turn(cast_slice(&own[start..][..image.len()]), size, cast_slice_mut(image));
+            Ok(())
+        })?;
+        return Ok(pixels);
+    }
     turn(own, size, &mut pixels, &|_, _| Ok(())).map(|()| pixels)
 }
 

@@ -143,6 +143,13 @@ proptest! {
     }
 
     #[test]
+    fn stems(lens in [12..20usize, 20..80usize], size in 3..9usize, stride in 2..5usize, padding in 0..4i64,
+             counts in (1..3usize, 1..2usize, 1..9usize, 14..36usize), dtype in float()) {
+        let axes = lens.map(|len| Axis { len, size, stride, dilation: 1, padding: [padding; 2] });
+        check_convolution(&axes, counts.into(), dtype, Arrangement::Dense);
+    }
+
+    #[test]
     fn small_planes(axes in prop_oneof![prop::collection::vec(axis(7), 1..3), prop::collection::vec(axis(3), 3)],
                     counts in (4..40usize, 1..3usize, size(9), size(12)), dtype in float(), how in arrangement()) {
         check_convolution(&axes, counts.into(), dtype, how);
@@ -441,6 +448,24 @@ fn padding_may_be_wider_than_a_vector() {
     for dtype in [DType::F32, DType::F64] {
         check_convolution(&axes, [1, 1, 16, 16], dtype, Arrangement::Dense);
     }
+}
+
+#[test]
+fn whole_tiles_of_padding_add_nothing_but_nan() {
+    let dilated = Axis { len: 9, size: 3, stride: 1, dilation: 6, padding: [6; 2] };
+    let narrow = Axis { len: 2, size: 5, stride: 1, dilation: 1, padding: [2; 2] };
+    for (axes, counts) in
+        [([dilated; 2], [1, 2, 70, 9]), ([narrow; 2], [7, 1, 40, 17]), ([dilated, narrow], [1, 1, 5, 70])]
+    {
+        check_convolution(&axes, counts, DType::F32, Arrangement::ChannelsLast);
+    }
+    let x = arranged(1, &[1, 16, 9, 9], DType::F32, Arrangement::ChannelsLast);
+    let weight = Tensor::from_fn(&[16, 16, 3, 3], |at| if at == 0 { f32::INFINITY } else { 1.0 }).unwrap();
+    // The first filter's first tap reads padding in the first six lines.
+    on_every_isa(
+        || convolve(&x, &weight, &[dilated; 2], 1),
+        |result| assert!(values(result)[..54].iter().all(|value| value.is_nan())),
+    );
 }
 
 #[test]

@@ -6,8 +6,10 @@ use crate::gemm::dot::suits_thirds;
 use crate::gemm::{Epilogue, Runs, is_thin, multiply_by_panels, multiply_thin, multiply_whole};
 use crate::math::number::Real;
 use crate::memory::{Form, Scratch};
+use crate::windows::places_by_tap;
 use crate::{Output, View, threads};
 use corten_base::{Result, Slide};
+use smallvec::smallvec;
 use std::ops::Range;
 
 /// With fewer in a run, a tile would spend more on finding it than on using it.
@@ -102,8 +104,8 @@ pub(super) fn convolve<T: Real>(
             // SAFETY: each task has its own pixels.
             let target = unsafe { results.share_block(own.clone(), 0..filters) };
             multiply_whole(
-                source.runs(&zeros, own.clone())?.part(0..len),
-                &packed[0],
+                source.runs(&zeros, own.clone())?.part(0..len, packed.skips_padding),
+                &packed.groups[0],
                 &epilogue.at(own.start, 0),
                 target,
             )
@@ -119,8 +121,8 @@ pub(super) fn convolve<T: Real>(
         threads::for_each(groups, problem.work(), |group| {
             // SAFETY: each task has its own pixels of its own group.
             let target = unsafe { results.share_block(own.clone(), group * filters..(group + 1) * filters) };
-            let left = runs.part(group * len..(group + 1) * len);
-            multiply_by_panels(left, &packed[group], &epilogue.at(own.start, group * filters), target)
+            let left = runs.part(group * len..(group + 1) * len, packed.skips_padding);
+            multiply_by_panels(left, &packed.groups[group], &epilogue.at(own.start, group * filters), target)
         })
     })?;
     Ok(true)
@@ -162,7 +164,9 @@ impl<T: Real> Source<'_, T> {
     /// Those of some pixels of the result. They are as long as the zeros, which stand for padding.
     fn runs<'a>(&'a self, zeros: &'a [T], pixels: Range<usize>) -> Result<Runs<'a, T>> {
         let (&Source { values, outer, last, spacing, .. }, of_outer) = (self, Sizes::of(self.outer));
-        let (taps, len) = (if self.edges.is_some() { 1 } else { last.size }, zeros.len());
+        let insides =
+            self.edges.as_ref().map_or_else(|| places_by_tap(&last), |edges| smallvec![edges.inside.clone()]);
+        let (taps, len) = (insides.len(), zeros.len());
         let mut runs = Runs::new(pixels.len(), of_outer.taps * taps, zeros)?;
         for line in pixels.start / last.places..pixels.end.div_ceil(last.places) {
             let (first, stops) = (line * last.places, stops_of(outer, line % of_outer.places));
@@ -183,11 +187,7 @@ impl<T: Real> Source<'_, T> {
             for outer_tap in 0..of_outer.taps {
                 let Some(start) = line_start(outer, &stops, outer_tap) else { continue };
                 let number = line / of_outer.places * of_outer.plane + start;
-                for tap in 0..taps {
-                    let inside = self
-                        .edges
-                        .as_ref()
-                        .map_or_else(|| last.places_inside(tap), |edges| edges.inside.clone());
+                for (tap, inside) in insides.iter().cloned().enumerate() {
                     if !inside.is_empty() {
                         let pixel = number * last.len + last.position(inside.start, tap) as usize;
                         set(

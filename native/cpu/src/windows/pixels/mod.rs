@@ -8,6 +8,7 @@ mod in_place;
 mod levels;
 
 use super::convolution::Problem;
+use super::depthwise::are_finite;
 use super::winograd::{self, Weight};
 use super::{FEWEST_CHANNELS, Sizes, copy_run, line_start, share, stops_of, turned, vector_starts};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
@@ -16,7 +17,7 @@ use crate::math::number::Real;
 use crate::memory::{Derived, Form, Scratch};
 use crate::simd::Simd;
 use crate::{Output, View, threads};
-use corten_base::{ConvolutionOp, DType, Result};
+use corten_base::{ConvolutionOp, DType, Result, Slide};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -66,15 +67,22 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
     }))
 }
 
-/// Whether windows are so deep, and filters so many, that turning planes costs less than unfolding them.
+/// Whether windows are so deep that turning planes costs less than unfolding them.
 pub(super) fn suits_planes(problem: Problem) -> bool {
     let Problem { sizes, groups, channels, filters, .. } = problem;
+    let is_deep = channels >= FEWEST_CHANNELS && filters >= 32 && problem.depth() >= 256;
+    // With a few channels a line of the window is one run. Unfolding with a stride costs about twice as much.
+    let has_long_lines = |last: &Slide| {
+        let turned = filters + channels * (sizes.plane / sizes.places);
+        last.dilation == 1
+            && last.size * channels >= FEWEST_CHANNELS
+            && filters >= 2 * FEWEST_FILTERS
+            && problem.depth() / if last.stride > 1 { 2 } else { 4 } >= turned
+    };
     groups == 1
         && sizes.taps > 1
         && sizes.places >= 48
-        && channels >= FEWEST_CHANNELS
-        && filters >= 32
-        && problem.depth() >= 256
+        && (is_deep || problem.slides.last().is_some_and(has_long_lines))
 }
 
 /// Returns whether it wrote the results.
@@ -94,14 +102,23 @@ pub(super) fn convolve_planes<T: Real>(
     turned::convolve(problem, input, &kernel, epilogue, results)
 }
 
-/// For each group, a matrix of taps and channels by filters.
-fn packed_groups<T: Real>(problem: Problem, weight: View) -> Result<Arc<Vec<Packed<T>>>> {
+struct Panels<T> {
+    /// For each group, a matrix of taps and channels by filters.
+    groups: Vec<Packed<T>>,
+    /// Whether zeros may be left out. With an infinite weight they give NaN.
+    skips_padding: bool,
+}
+
+fn packed_groups<T: Real>(problem: Problem, weight: View) -> Result<Arc<Panels<T>>> {
     let Problem { groups, filters, isa, .. } = problem;
     weight.derive(Form::PixelPanels { dtype: T::DTYPE, isa, groups }, || {
         let by_pixel = weight.layout.with_axis_last(1);
         let rows = weight.with(&by_pixel).dense::<T>()?;
         let pack = |own| Packed::new(isa, Matrix::row_major(own, filters, problem.depth()).transposed());
-        rows.values().chunks(filters * problem.depth()).map(pack).collect()
+        Ok(Panels {
+            groups: rows.values().chunks(filters * problem.depth()).map(pack).collect::<Result<_>>()?,
+            skips_padding: problem.sizes.taps > 1 && are_finite(rows.values()),
+        })
     })
 }
 
@@ -127,7 +144,7 @@ fn multiply<T: Real>(
             let left = Matrix::row_major(input, pixels, groups * channels);
             let left = left.block(own, group * channels..(group + 1) * channels);
             let product = if groups == 1 { multiply_whole } else { multiply_by_panels };
-            return product(left.into(), &packed[group], &epilogue, target);
+            return product(left.into(), &packed.groups[group], &epilogue, target);
         }
         let pitch = odd_pitch::<T>(depth);
         let mut rows = Scratch::<T>::new(own.len().saturating_mul(pitch))?;
@@ -138,7 +155,7 @@ fn multiply<T: Real>(
             Ok(())
         })?;
         let left = Matrix::row_major(&rows, own.len(), pitch).block(0..own.len(), 0..depth);
-        multiply_by_panels(left.into(), &packed[group], &epilogue, target)
+        multiply_by_panels(left.into(), &packed.groups[group], &epilogue, target)
     })
 }
 
