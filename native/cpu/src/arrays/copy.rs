@@ -27,6 +27,17 @@ pub(crate) fn fill(value: Scalar, output: &mut Output) -> Result<()> {
 
 pub(crate) fn iota(ramp: Ramp, output: &mut Output) -> Result<()> {
     let (size, dtype) = (output.size(), output.dtype);
+    let ramp = match ramp {
+        // Float64 has all of these exactly.
+        Ramp::Whole([first, step])
+            if dtype == DType::F64
+                && u128::from(step.unsigned_abs()) * size as u128 + u128::from(first.unsigned_abs())
+                    < 1 << 53 =>
+        {
+            Ramp::Real([first as f64, step as f64])
+        }
+        _ => ramp,
+    };
     let wide = if matches!(ramp, Ramp::Whole(_)) { DType::I64 } else { DType::F64 };
     let write = |start: usize, values: &mut [u8]| {
         dispatch!(_simd => match ramp {

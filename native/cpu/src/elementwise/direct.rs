@@ -11,6 +11,12 @@ use corten_base::Result;
 /// Rows of fewer bytes are gathered into blocks instead.
 const SHORTEST_ROW: usize = 256;
 
+/// A row that all share is repeated up to so many bytes, since each costs a call.
+const JOINED_BYTES: usize = 4096;
+
+/// The rows of the result that repay each copy.
+const ROWS_FOR_A_COPY: usize = 8;
+
 /// Where an operand has its values for each row of the result. Lengths are in elements.
 #[derive(Clone, Copy, Default)]
 struct Rows<'a> {
@@ -73,6 +79,22 @@ impl<'a> Direct<'a> {
     }
 
     pub fn run(&self, plan: &Plan, output: &mut Output) -> Result<()> {
+        let mut with_rows = self.operands.iter().enumerate().filter(|(_, each)| each.period > 0);
+        if let (Some((at, row @ Rows { pitch: 0, is_number: false, .. })), None) =
+            (with_rows.next(), with_rows.next())
+            && let bytes = &row.bytes[row.offset * row.size..][..self.width * row.size]
+            && let copies @ 2.. = (JOINED_BYTES / bytes.len()).min(row.period / ROWS_FOR_A_COPY)
+        {
+            let (mut room, mut operands) = (Buffer::default(), self.operands);
+            let joined = room.reserve(copies * bytes.len())?;
+            joined.chunks_exact_mut(bytes.len()).for_each(|copy| copy.copy_from_slice(bytes));
+            operands[at] = Rows { bytes: joined, offset: 0, ..*row };
+            return Direct { operands, width: copies * self.width }.by_rows(plan, output);
+        }
+        self.by_rows(plan, output)
+    }
+
+    fn by_rows(&self, plan: &Plan, output: &mut Output) -> Result<()> {
         let (count, shift) = (output.size(), plan.result.size().ilog2());
         let chunk_len = threads::items_per_task(count, plan.kernel.work)
             .next_multiple_of(self.width.min(1024).next_multiple_of(64));

@@ -21,8 +21,8 @@ macro_rules! kernel {
 }
 
 mod binary;
+mod bounds;
 mod channels;
-mod clip;
 mod direct;
 mod functions;
 mod fused;
@@ -40,8 +40,8 @@ use crate::memory::Buffer;
 use crate::simd::stream::{self, STREAMED_BYTES};
 use crate::{Output, View, threads};
 pub(crate) use binary::kernel as binary_kernel;
+pub use bounds::{clip, make_finite};
 pub(crate) use channels::{Standardizing, gain};
-pub use clip::clip;
 use corten_base::{BinaryOp, DType, Layout, Result, UnaryOp};
 use direct::Direct;
 pub use fused::Fused;
@@ -65,12 +65,6 @@ impl Kernel {
     fn new(run: Loop, work: usize) -> Kernel {
         Kernel { run, work, takes_number: false }
     }
-
-    /// Whether so many elements are not worth sharing among threads.
-    #[inline(always)]
-    fn is_quick(&self, len: usize) -> bool {
-        len.saturating_mul(self.work) < 2 * threads::GRAIN
-    }
 }
 
 /// The loop of an operation that cannot fail, for a few contiguous values of a compute type.
@@ -78,7 +72,7 @@ impl Kernel {
 pub fn small_binary(op: BinaryOp, dtype: DType, len: usize) -> Option<Loop> {
     let is_safe = dtype.compute() == dtype && !binary::can_fail(op, dtype);
     let kernel = if is_safe { binary::kernel(op, dtype) } else { return None };
-    kernel.is_quick(len).then_some(kernel.run)
+    (len.saturating_mul(kernel.work) < 2 * threads::GRAIN).then_some(kernel.run)
 }
 
 /// A kernel and the dtypes that it reads and writes.

@@ -1,5 +1,6 @@
 //! Comparisons beyond the elementwise table's.
 
+use super::elementwise::with_numbers;
 use super::{
     Over, add, all, as_complex, as_real, binary, cast, common_dtype, computed_wide, mul, select, sub, unary,
 };
@@ -63,7 +64,11 @@ pub fn nan_to_num(x: &Tensor, nan: f64, positive: Option<f64>, negative: Option<
     let (positive, negative) = (positive.unwrap_or(largest), negative.unwrap_or(-largest));
     let number = |value: f64| Tensor::scalar(value, x.dtype().compute());
     if positive.to_bits() == (-negative).to_bits() && !positive.is_nan() {
-        return at_once(&[x.clone(), number(nan)?, number(positive)?], |all| {
+        let all = [x.clone(), number(nan)?, number(positive)?];
+        if let Some(result) = with_numbers(&all, corten_cpu::make_finite) {
+            return result;
+        }
+        return at_once(&all, |all| {
             computed_wide(&all[0], |x| {
                 binary(BinaryOp::ReplaceNan, &binary(BinaryOp::ReplaceInfinity, x, &all[2])?, &all[1])
             })

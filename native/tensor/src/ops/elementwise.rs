@@ -207,20 +207,31 @@ pub fn clip(x: &Tensor, low: Option<Operand>, high: Option<Operand>) -> Result<T
     }
 }
 
+/// Runs a kernel of a dense array and two single numbers. None where that would go past a transform or the profile.
+pub(super) fn with_numbers(
+    all: &[Tensor; 3],
+    kernel: fn([View; 3], &mut Output) -> Result<()>,
+) -> Option<Result<Tensor>> {
+    let [x, first, second] = all;
+    if x.size() == 0
+        || first.rank() + second.rank() > 0
+        || !all.iter().all(Tensor::is_dense)
+        || profile::is_on()
+    {
+        return None;
+    }
+    memory_order::map_flat(x, x.dtype(), |values, mut output| {
+        kernel([values, first.as_input(), second.as_input()], &mut output)
+    })
+}
+
 /// Of arrays of one dtype.
 fn between(all: [Tensor; 3]) -> Result<Tensor> {
-    let [x, low, high] = &all;
-    let is_number =
-        |bound: &Tensor| bound.rank() == 0 && bound.item().is_ok_and(|own| !own.to::<f64>().is_nan());
-    let kernel = |values: View, mut output: Output| {
-        corten_cpu::clip([values, low.as_input(), high.as_input()], &mut output)
+    let is_number = |bound: &Tensor| {
+        bound.is_dense() && bound.rank() == 0 && bound.item().is_ok_and(|own| !own.to::<f64>().is_nan())
     };
-    if x.size() > 0
-        && all.iter().all(Tensor::is_dense)
-        && is_number(low)
-        && is_number(high)
-        && !profile::is_on()
-        && let Some(result) = memory_order::map_flat(x, x.dtype(), kernel)
+    if all[1..].iter().all(is_number)
+        && let Some(result) = with_numbers(&all, corten_cpu::clip)
     {
         return result;
     }

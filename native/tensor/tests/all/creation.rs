@@ -22,6 +22,10 @@ fn a_long_ramp_has_every_step() {
         || ops::arange(0.5.into(), 50.4995.into(), 0.001.into(), DType::F32),
         |x| assert_eq!(values(x), expected),
     );
+    let (first, step) = (1i64 << 53, 3);
+    let rounded: Vec<f64> = (0..9).map(|at| (first + 1 + step * at) as f64).collect();
+    let far = ops::arange((first + 1).into(), (first + 26).into(), step.into(), DType::F64).unwrap();
+    assert_eq!(values(&far), rounded);
     assert_eq!(values(&ops::linspace(0.1, 0.7, 49, true, DType::F64).unwrap())[48], 0.7);
 }
 
@@ -78,4 +82,31 @@ fn a_long_list_of_labels_is_tallied() {
         [values(&counts), values(&tallied)],
         [vec![0.0; 5], vec![1001.0, 1001.0, 1001.0, 1000.0, 1000.0]]
     );
+}
+
+#[test]
+fn a_histogram_of_weights_is_summed_in_double_precision() {
+    let labels = ops::binary(BinaryOp::Mod, &ops::iota(40_003).unwrap(), 5).unwrap();
+    for dtype in [DType::F32, DType::F64] {
+        // Float64 sums these exactly, in any order.
+        let weights = ops::add(&random(1, labels.shape(), DType::F32), 3).unwrap();
+        let weights = ops::cast(&weights, dtype).unwrap();
+        let mut expected = [1.0; 5];
+        values(&weights).iter().enumerate().for_each(|(at, weight)| expected[at % 5] += weight);
+        let tally = |labels: &Tensor, bins: &mut Tensor| {
+            ops::set(bins, &[Index::Array(labels.clone())], (&weights).into(), Some(ReduceOp::Sum))
+        };
+        let filled = || {
+            let mut bins = ops::full(&[5], 1, dtype)?;
+            tally(&labels, &mut bins).map(|()| bins)
+        };
+        on_every_isa(filled, |bins| assert_close(bins, &expected, 0.0));
+        for len in [0, 4] {
+            let mut few = ops::full(&[len], 1, dtype).unwrap();
+            assert!(
+                matches!(tally(&labels, &mut few), Err(corten::Error::Index { index, .. }) if index == len as i64)
+            );
+            assert_eq!(values(&few), vec![1.0; len]);
+        }
+    }
 }

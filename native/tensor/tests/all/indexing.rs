@@ -157,3 +157,13 @@ fn the_first_bad_index_is_named_on_any_number_of_threads() {
         assert!(matches!(error, corten::Error::Index { index: 99, .. }), "{error}");
     }
 }
+
+#[test]
+fn a_position_outside_its_row_does_not_reach_the_next() {
+    let x = random(1, &[40, 30], DType::F32);
+    for bad in [30, -31, i64::MIN, i64::MAX] {
+        let index = Tensor::from_fn(&[40, 50], |at| if at == 777 { bad } else { -30 }).unwrap();
+        let error = ops::gather_along(&x, &index, 1).unwrap_err();
+        assert!(matches!(error, corten::Error::Index { index, .. } if index == bad), "{error}");
+    }
+}

@@ -315,6 +315,46 @@ fn clipping_to_numbers_gives_the_bits_of_a_maximum_and_a_minimum() {
 }
 
 #[test]
+fn values_that_are_not_finite_are_replaced_in_any_layout() {
+    let odd = [f64::NAN, f64::INFINITY, -0.0, f64::NEG_INFINITY, 1.5, -f64::NAN, -3.0];
+    let mended = [7.0, -9.0, -0.0, 9.0, 1.5, 7.0, -3.0];
+    for dtype in [DType::F32, DType::F64, DType::F16, DType::BF16] {
+        for shape in [[1, 1], [3, 5], [130, 301]] {
+            let [x, expected] = [odd, mended].map(|cycle| {
+                let rows = ops::cast(&Tensor::from_fn(&shape, |at| cycle[at % 7]).unwrap(), dtype).unwrap();
+                [ops::transpose(&rows, None).unwrap(), ops::flip(&rows, &[1]).unwrap(), rows]
+            });
+            for (x, expected) in x.iter().zip(&expected) {
+                on_every_isa(
+                    || ops::nan_to_num(x, 7.0, Some(-9.0), Some(9.0)),
+                    |result| assert!(bytes(result) == bytes(expected), "{shape:?} of {dtype}"),
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_row_that_all_share_reaches_every_column() {
+    for ([rows, width], dtype) in [([17, 64], DType::F32), ([701, 77], DType::F32), ([333, 130], DType::F64)]
+    {
+        let (x, both) = (random(1, &[rows, width], dtype), random(2, &[2, width], dtype));
+        let row = ops::get(&both, &[ops::Index::At(1)]).unwrap();
+        let spread = ops::copy(&ops::broadcast_to(&row, x.shape()).unwrap()).unwrap();
+        let mask = ops::binary(BinaryOp::Gt, &x, 0).unwrap();
+        for kind in 0..3 {
+            let with = |row: &Tensor| match kind {
+                0 => ops::sub(row, &x),
+                1 => ops::binary(BinaryOp::Lt, &x, row),
+                _ => ops::select(&mask, row, 3),
+            };
+            let expected = bytes(&with(&spread).unwrap());
+            on_every_isa(|| with(&row), |result| assert!(bytes(result) == expected, "{rows} of {width}"));
+        }
+    }
+}
+
+#[test]
 fn sixteen_bit_sums_and_squares_are_those_of_float32_rounded() {
     for (shape, dtype) in
         [([3, 9000], DType::BF16), ([300, 20], DType::BF16), ([140, 70], DType::BF16), ([5, 37], DType::F16)]

@@ -1,6 +1,6 @@
 //! Copies the elements that index arrays name.
 
-use super::offsets::Indices;
+use super::offsets::{AlongRows, Indices};
 use crate::arrays::pieces::copy_each;
 use crate::arrays::reader::BLOCK;
 use crate::arrays::runs::{LONG_BYTES, copy_by_vectors, for_each_run, gather as gather_run, repeat_pattern};
@@ -32,6 +32,9 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
         return Ok(());
     }
     let (count, len, work) = (indices.count(), piece.size(), piece.size() * source.dtype.size() / 4 + 8);
+    if let Some(along) = indices.along_rows().filter(|_| size == count) {
+        return with_bits!(source.dtype, T => pick_along::<T>(source.storage(), outer.offset(), &along, output.values()));
+    }
     if let Some(runs) = kept.as_deref().filter(|_| piece.is_contiguous()).and_then(|all| long_runs(all, len))
     {
         return with_bits!(source.dtype, T => copy_stretches::<T>(source.storage(), &outer, runs, output.values()));
@@ -86,6 +89,35 @@ fn take_few<T: Element>(
         (values, results) = (&values[count * len..], &mut results[positions.len() * len..]);
     }
     Ok(())
+}
+
+/// Checks each position as it uses it, so that no offsets are listed.
+fn pick_along<T: Element>(storage: &[T], origin: usize, along: &AlongRows, results: &mut [T]) -> Result<()> {
+    const WORK: usize = 6;
+    let (size, origin) = (results.len(), origin.wrapping_add_signed(along.base));
+    threads::for_chunks(
+        results,
+        threads::items_per_task(size, WORK),
+        size.saturating_mul(WORK),
+        |start, chunk| {
+            let mut outside = None;
+            for_each_run(along.rows, start, chunk.len(), |done, count, first, _| {
+                let row = &storage[origin.wrapping_add(first)..][..along.len];
+                for (result, &position) in
+                    chunk[done..done + count].iter_mut().zip(&along.positions[start + done..])
+                {
+                    let Some(&value) =
+                        row.get(position.wrapping_add(position >> 63 & row.len() as i64) as usize)
+                    else {
+                        outside = outside.or(Some(position));
+                        return;
+                    };
+                    *result = value;
+                }
+            });
+            outside.map_or(Ok(()), |position| shape::index("gather", position, along.len).map(drop))
+        },
+    )
 }
 
 /// Elements that follow each other in a row of the source and in one of the results.

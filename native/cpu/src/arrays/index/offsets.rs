@@ -32,6 +32,15 @@ struct Listed<'a> {
     stride: isize,
 }
 
+/// Positions that lie in order, and each pick an element of a contiguous row.
+pub(super) struct AlongRows<'a> {
+    pub positions: &'a [i64],
+    /// Added to `base`, it has the offset of each position's row. That stays the same along its last axis.
+    pub rows: &'a Layout,
+    pub base: isize,
+    pub len: usize,
+}
+
 /// An array that is `first + step × position` along one of its axes, and the same along the others.
 struct Count {
     axis: usize,
@@ -127,6 +136,17 @@ impl<'a> Indices<'a> {
 
     pub fn count(&self) -> usize {
         self.counted.size()
+    }
+
+    /// None unless each row serves enough positions to repay finding it.
+    pub fn along_rows(&self) -> Option<AlongRows<'_>> {
+        let ([Listed { array, size: len @ 1.., stride: 1 }], [.., (8..)], [.., 0]) =
+            (&self.listed[..], self.counted.shape(), self.counted.strides())
+        else {
+            return None;
+        };
+        let positions = bytemuck::cast_slice(array.contiguous_bytes().filter(|_| array.dtype == DType::I64)?);
+        Some(AlongRows { positions, rows: &self.counted, base: self.base, len: *len })
     }
 
     pub fn readers(&self) -> SmallVec<[Reader<'a>; 1]> {

@@ -3,6 +3,7 @@
 use super::offsets::Indices;
 use crate::arrays::convert::convert;
 use crate::arrays::reader::{BLOCK, Reader};
+use crate::math::number::Real;
 use crate::math::totals::Inexact;
 use crate::memory::Scratch;
 use crate::threads::{self, Shared};
@@ -25,7 +26,7 @@ pub(crate) enum Target {
     Visible,
 }
 
-/// Updates the output in place, in index order.
+/// Updates the output in place. Of several that replace an element, the last wins.
 pub(crate) fn scatter(
     (axis, fold): (usize, Option<ReduceOp>),
     updates: View,
@@ -44,6 +45,11 @@ pub(crate) fn scatter(
             }
             DType::I32 if fold == Some(ReduceOp::Sum) && target == Target::Fresh => {
                 return update_apart(operands, output.values(), i32::wrapping_add);
+            }
+            DType::F32 | DType::F64
+                if fold == Some(ReduceOp::Sum) && (1..=indices.count() / CROWD).contains(&output.size()) =>
+            {
+                return with_real!(dtype, T => tally::<T>(&indices, updates, output.values()));
             }
             _ if indices.count() <= indices.span && indices.line < 2 * FEWEST_COLUMNS => {}
             _ if fold.is_none() => {
@@ -84,6 +90,33 @@ pub(crate) fn scatter(
         places.update(T::DTYPE, &mut wide, combine)?;
         crate::arrays::copy::cast(View::of(&wide, &layout), output)
     })
+}
+
+/// Adds many single elements into a few places, as a histogram does. Each slab of them has its own totals in float64.
+fn tally<T: Real>(indices: &Indices, updates: View, values: &mut [T]) -> Result<()> {
+    const MOST_SLABS: usize = 8;
+    // No two slabs share a cache line.
+    let (count, pitch, rows) = (indices.count(), values.len().next_multiple_of(16), updates.untransposed()?);
+    let (slabs, updates) = ((count / (8 * BLOCK)).clamp(1, MOST_SLABS), rows.view());
+    let mut totals = Scratch::<f64>::new(slabs * pitch)?;
+    threads::for_chunks(&mut totals, pitch, count.saturating_mul(8), |first, totals| {
+        let (mut readers, mut reader) = (indices.readers(), Reader::new(updates, T::DTYPE));
+        let (own, mut block) = (threads::share(count, slabs, first / pitch), Scratch::new(BLOCK)?);
+        // Adding this keeps the sign of any zero.
+        totals.fill(-0.0);
+        for start in own.clone().step_by(BLOCK) {
+            let offsets = &mut block[..BLOCK.min(own.end - start)];
+            indices.read(&mut readers, start, offsets)?;
+            for (&offset, new) in offsets.iter().zip(reader.read::<T>(start, offsets.len())?) {
+                totals[offset as usize] += new.cast::<f64>();
+            }
+        }
+        Ok(())
+    })?;
+    for (at, value) in values.iter_mut().enumerate() {
+        *value = (value.cast::<f64>() + totals[at..].iter().step_by(pitch).sum::<f64>()).cast();
+    }
+    Ok(())
 }
 
 /// For single elements. A task has its own spans or columns of the indices, and so its own places.
