@@ -46,6 +46,22 @@ struct Edges<T> {
     runs: Scratch<T>,
 }
 
+/// The places of a line whose windows read no padding, if the others are few enough to copy. Each line of a window is then
+/// one run.
+pub(super) fn places_by_lines(problem: Problem) -> Option<Range<usize>> {
+    let (Problem { groups, channels, .. }, last) = (problem, problem.slides.last()?);
+    let inside = last.places_inside(0).start..last.places_inside(last.size - 1).end;
+    let inside = if inside.is_empty() { 0..0 } else { inside };
+    // Each run that a line of a window replaces saves as much as copying two elements costs.
+    let repaid =
+        (2 * (problem.sizes.taps - problem.sizes.taps / last.size)).saturating_mul(last.places) / channels;
+    let most_copied =
+        if channels < MANY_CHANNELS { 2 * last.len } else { repaid.clamp(last.len / 8, last.len) };
+    let by_lines =
+        groups * last.dilation == 1 && (last.places - inside.len()).saturating_mul(last.size) <= most_copied;
+    by_lines.then_some(inside)
+}
+
 /// Returns whether it wrote the results.
 pub(super) fn convolve<T: Real>(
     problem: Problem,
@@ -56,21 +72,13 @@ pub(super) fn convolve<T: Real>(
 ) -> Result<bool> {
     let Problem { groups, channels, filters, isa, .. } = problem;
     let (&last, outer) = problem.slides.split_last().expect("a window has an axis");
-    let inside = last.places_inside(0).start..last.places_inside(last.size - 1).end;
-    let inside = if inside.is_empty() { 0..0 } else { inside };
-    // Each run that a line of a window replaces saves as much as copying two elements costs.
-    let repaid =
-        (2 * (problem.sizes.taps - problem.sizes.taps / last.size)).saturating_mul(last.places) / channels;
-    let most_copied =
-        if channels < MANY_CHANNELS { 2 * last.len } else { repaid.clamp(last.len / 8, last.len) };
-    let by_lines =
-        groups * last.dilation == 1 && (last.places - inside.len()).saturating_mul(last.size) <= most_copied;
-    let len = if by_lines { last.size * channels } else { channels };
+    let inside = places_by_lines(problem);
+    let len = if inside.is_some() { last.size * channels } else { channels };
     let is_thin = groups == 1 && is_thin::<T>(isa, [problem.depth() / len, len], filters);
     if len < FEWEST_TO_FIND || problem.is_pointwise() && !is_thin {
         return Ok(false);
     }
-    let edges = by_lines.then(|| Edges::new(input, last, channels, inside)).transpose()?;
+    let edges = inside.map(|inside| Edges::new(input, last, channels, inside)).transpose()?;
     let source = Source { values: input, outer, last, spacing: groups * channels, edges };
     let (zeros, results) = (Scratch::<T>::zeroed(groups * len)?, MatrixMut::new(results, groups * filters));
     let pixels = results.rows();

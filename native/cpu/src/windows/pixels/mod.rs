@@ -74,10 +74,10 @@ pub(super) fn suits_planes(problem: Problem) -> bool {
     // With a few channels a line of the window is one run. Unfolding with a stride costs about twice as much.
     let has_long_lines = |last: &Slide| {
         let turned = filters + channels * (sizes.plane / sizes.places);
-        last.dilation == 1
-            && last.size * channels >= FEWEST_CHANNELS
+        last.size * channels >= FEWEST_CHANNELS
             && filters >= 2 * FEWEST_FILTERS
             && problem.depth() / if last.stride > 1 { 2 } else { 4 } >= turned
+            && in_place::places_by_lines(problem).is_some()
     };
     groups == 1
         && sizes.taps > 1
