@@ -28,7 +28,7 @@ class Target(NamedTuple):
 
 
 # Between them they have an old and a new kind of GPU, and both widths of index.
-TARGETS = (Target(12, "sm_75", "long long"), Target(13, "sm_90", "int"))
+TARGETS = (Target(12, "sm_75", "long long"), Target(13, "sm_90a", "int"))
 
 
 @cache
@@ -67,7 +67,8 @@ def choose(sources: list[str], kernels: set[str]) -> list[str]:
 
 def complaint(source: str, target: Target) -> str:
     """The first line of a source has the options that the engine gave."""
-    options = re.sub(r"(sm|compute)_\d+", target.architecture, source.partition("\n")[0]).encode().split()[1:]
+    architecture = max(target.architecture, "sm_80") if "mma.sync" in source else target.architecture
+    options = re.sub(r"(sm|compute)_\d+", architecture, source.partition("\n")[0]).encode().split()[1:]
     source = re.sub(r"using Index = .*;", f"using Index = {target.index};", source)
     nvrtc, program = library(target.release), ctypes.c_void_p()
 

@@ -20,6 +20,7 @@ template <class T> struct Line {
     T value;
 
     T operator[](Index at) const { return data ? data[at * stride] : value; }
+    template <int N> Pack<T, N> read(Index at, int) const { return {{(*this)[at]}}; }
 };
 
 template <int N, class T> bool is_vector(const T* first) { return Word(first) % alignof(Pack<T, N>) == 0; }

@@ -77,9 +77,9 @@ KERNEL convolve_tiles(Index batch, Index groups, Index channels, Index filters, 
 }
 
 // For two axes, where each channel has `copies` filters of its own. A thread has ROWS results of one column.
-template <int ROWS, bool BACK, class T, class Numbers> KERNEL convolve_planes(Index planes, Index filters, Index copies,
-                                                                           T* __restrict__ out, const Numbers& list,
-                                                                           const T* weights, const T* source) {
+template <int ROWS, bool BACK, class Out, class T, class Numbers>
+KERNEL convolve_planes(Index planes, Index filters, Index copies, Out* __restrict__ out, const Numbers& list,
+                     const T* weights, const T* source) {
     using W = Wide<T>;
     const Axis x(list, 0), y(list, 1);
     const Index width = BACK ? x.len : x.places, height = BACK ? y.len : y.places, bands = divide_up(height, ROWS);
@@ -113,7 +113,7 @@ template <int ROWS, bool BACK, class T, class Numbers> KERNEL convolve_planes(In
         }
 #pragma unroll
         for (int row = 0; row < ROWS; row++) {
-            if (top + row < height) out[(plane * height + top + row) * width + column] = convert<T>(sums[row]);
+            if (top + row < height) out[(plane * height + top + row) * width + column] = convert<Out>(sums[row]);
         }
     }
 }

@@ -34,7 +34,9 @@ impl Compiler {
     /// What the driver can load.
     pub fn image(&self, source: &str) -> Result<Vec<u8>, String> {
         let kind = if self.is_native { "sm" } else { "compute" };
-        let target = format!("--gpu-architecture={kind}_{}", self.architecture);
+        // Hopper's own instructions need a target that no later GPU runs.
+        let own = if self.is_native && self.architecture == 90 { "a" } else { "" };
+        let target = format!("--gpu-architecture={kind}_{}{own}", self.architecture);
         // Products and sums are fused only where written, as on the CPU.
         let options = [&target, "--std=c++17", "--device-as-default-execution-space", "--fmad=false"];
         let recipe = (source, options, self.nvrtc.version());

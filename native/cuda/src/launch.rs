@@ -39,6 +39,7 @@ impl Gpu {
             parameters: SmallVec::new(),
             arguments: SmallVec::new(),
             formula: None,
+            shared_bytes: 0,
             is_huge: false,
         };
         Launch { gpu: self, signature, words: SmallVec::new() }
@@ -75,6 +76,11 @@ impl Launch {
 
     pub fn around(&mut self, formula: Formula) -> &mut Launch {
         self.signature.formula = Some(formula);
+        self
+    }
+
+    pub fn sharing(&mut self, bytes: usize) -> &mut Launch {
+        self.signature.shared_bytes = bytes as u32;
         self
     }
 
@@ -178,7 +184,7 @@ impl Launch {
                 block,
                 1,
                 1,
-                0,
+                self.signature.shared_bytes,
                 stream,
                 std::ptr::null_mut(),
                 &arguments,

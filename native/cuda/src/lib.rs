@@ -10,6 +10,7 @@ mod blas;
 mod bounds;
 mod chain;
 mod compiler;
+mod contraction;
 mod convolution;
 mod epilogue;
 mod events;

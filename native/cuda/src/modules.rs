@@ -2,6 +2,7 @@
 
 use crate::Gpu;
 use crate::nvidia::Handle;
+use crate::nvidia::cuda::MOST_SHARED_BYTES;
 use crate::signature::Signature;
 use corten_base::Result;
 use foldhash::HashMap;
@@ -62,9 +63,21 @@ impl Gpu {
         let (mut module, mut function) = Default::default();
         // SAFETY: the image is what NVRTC made.
         self.call(|_| unsafe { (self.cuda.cuModuleLoadData)(&mut module, image.as_ptr()) })?;
-        // SAFETY: the module was just loaded.
-        match self.call(|_| unsafe { (self.cuda.cuModuleGetFunction)(&mut function, module, name.as_ptr()) })
-        {
+        // SAFETY: the module was just loaded, and the function is used only once it is found.
+        let found = unsafe {
+            self.call(|_| (self.cuda.cuModuleGetFunction)(&mut function, module, name.as_ptr())).and_then(
+                |()| {
+                    self.call(|_| {
+                        (self.cuda.cuFuncSetAttribute)(
+                            function,
+                            MOST_SHARED_BYTES,
+                            signature.shared_bytes as i32,
+                        )
+                    })
+                },
+            )
+        };
+        match found {
             Ok(()) => Ok(Loaded { module, function }),
             Err(error) => self.unload(module).and(Err(error)),
         }

@@ -2,7 +2,8 @@
 
 use crate::Array;
 use crate::blas::{self, Epilogue};
-use crate::epilogue::finish;
+use crate::contraction::{self, Factor};
+use crate::epilogue::{Steps, finish};
 use crate::launch::Team;
 use crate::signature::Family;
 use corten_base::{DType, Finish, Kind, LinearOp, Quantization, Result, Typed, UnaryOp};
@@ -31,11 +32,44 @@ fn on_blas(operands: [&Array; 2], dtype: DType, epilogue: Epilogue, output: &Arr
     blas::multiply(&left?, &right?, epilogue, output)
 }
 
+/// Whether Corten's own kernel is quicker than cuBLASLt, whose float32 products have no tensor cores.
+fn suits_contraction(left: &Array, right: &Array, output: &Array) -> bool {
+    const SHORTEST_SIDE: usize = 48;
+    const LEAST_WORK: usize = 1 << 21;
+    let (gpu, sides) = (output.gpu, [left.shape()[left.rank() - 2], left.width(), right.width()]);
+    [left, right, output].iter().all(|x| x.dtype == DType::F32)
+        && gpu.contracts(DType::F32)
+        && !blas::is_tf32_allowed()
+        && sides.iter().all(|&side| side >= SHORTEST_SIDE)
+        && output.size().saturating_mul(left.width()) >= LEAST_WORK * gpu.multiprocessors
+        && contraction::fits(
+            left.reach().max(right.reach()),
+            left.size().min(right.size()),
+            sides[0].min(sides[2]),
+        )
+}
+
+/// The smaller operand is the one that is copied.
+fn contract(left: &Array, right: &Array, steps: &Steps, output: &Array) -> Result<()> {
+    let turned = |x: &Array| x.with(x.layout.with_axis_last(x.rank() - 2));
+    let factor = |x: &Array| x.stored_as(x.dtype, |_| true).map(|array| Factor { array, depth_axes: 1 });
+    let (batch, factors) =
+        (output.shape()[..output.rank() - 2].iter().product(), [factor(left)?, factor(&turned(right))?]);
+    if right.size() <= left.size() {
+        return contraction::contract(batch, factors, steps, output);
+    }
+    let [left, right] = factors;
+    contraction::contract(batch, [right, left], &steps.arranged(turned), &turned(output))
+}
+
 /// Of operands with one dtype and equal leading axes. The output may be of their compute type instead.
 pub(crate) fn matmul(left: &Array, right: &Array, output: &Array) -> Result<()> {
     let (rows, depth, columns) = (left.shape()[left.rank() - 2], left.width(), right.width());
     if depth == 0 {
         return output.clear();
+    }
+    if suits_contraction(left, right, output) {
+        return contract(left, right, &Steps::none(), output);
     }
     if !output.gpu.multiplies(left.dtype) {
         let sums = output.gpu.empty(DType::F32, output.shape())?;
@@ -62,6 +96,9 @@ pub(crate) fn linear(op: &LinearOp, inputs: &[Array], output: &Array) -> Result<
     let (input, weight, wide) = (&inputs[0], &inputs[1], output.dtype.compute());
     let operands = &inputs[2..];
     let (turned, is_narrow) = (weight.permuted([1, 0]), matches!(weight.dtype, DType::F16 | DType::BF16));
+    if suits_contraction(input, &turned, output) {
+        return contract(input, &turned, &Steps::of(&op.epilogue, operands, output)?, output);
+    }
     let dtype =
         if input.dtype == weight.dtype && (is_narrow && wide == DType::F32) { input.dtype } else { wide };
     let streams = is_narrow && dtype == DType::F32 && input.shape()[0] <= FEW_ROWS;

@@ -20,6 +20,7 @@ macro_rules! sources {
 sources! {
     Attention: "attention.cu",
     Chains: "totals.cu" "chains.cu",
+    Contraction: "tensor_cores.cuh" "conveyor.cuh" "wide_products.cuh" "contraction.cu",
     Convolution: "windows.cu" "convolution.cu",
     Events: "events.cu",
     Index: "index.cu",
@@ -72,6 +73,8 @@ pub(crate) struct Signature {
     pub parameters: SmallVec<[Parameter; 3]>,
     pub arguments: SmallVec<[Argument; 16]>,
     pub formula: Option<Formula>,
+    /// Of a block's shared memory, beyond what the kernel declares.
+    pub shared_bytes: u32,
     /// Whether indices need 64 bits, which a GPU multiplies and divides several times as slowly as 32.
     pub is_huge: bool,
 }

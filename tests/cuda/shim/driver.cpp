@@ -44,6 +44,7 @@ struct Function {
     Gpu* gpu;
     void* library;
     const Kernel* kernel;
+    unsigned most_shared_bytes = 48 << 10;
 };
 
 // The first call after a crash gets its status, and later ones a vaguer one.
@@ -104,12 +105,12 @@ int cuEventRecord(Gpu* event, Gpu* stream) { return require_current(event), requ
 int cuStreamWaitEvent(Gpu* stream, Gpu*, unsigned) { return require_current(stream), SUCCESS; }
 int cuEventDestroy_v2(Gpu*) { return SUCCESS; }
 
-// One multiprocessor, so that kernels must loop over their items.
-int cuDeviceGetAttribute(int* value, int attribute, int) {
+// One multiprocessor, so that kernels must loop over their items. The second GPU is of the kind made for games.
+int cuDeviceGetAttribute(int* value, int attribute, int device) {
+    const int own = capability() == 80 && device == 1 ? 86 : capability();
     enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76, HAS_POOLS = 115 };
     *value =
-        std::map<int, int>{{MULTIPROCESSORS, 1}, {MAJOR, capability() / 10}, {MINOR, capability() % 10}, {HAS_POOLS, 1}}
-            .at(attribute);
+        std::map<int, int>{{MULTIPROCESSORS, 1}, {MAJOR, own / 10}, {MINOR, own % 10}, {HAS_POOLS, 1}}.at(attribute);
     return SUCCESS;
 }
 
@@ -189,8 +190,13 @@ int cuModuleGetFunction(Function** function, Function* module, const char* name)
     return *function = module, SUCCESS;
 }
 
+int cuFuncSetAttribute(Function* function, int attribute, int bytes) {
+    REQUIRE(attribute == 8 && bytes <= 99 << 10, "some GPUs have less shared memory");
+    return function->most_shared_bytes = bytes, SUCCESS;
+}
+
 int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
-                   unsigned, Gpu* stream, void**, void** extra) {
+                   unsigned shared_bytes, Gpu* stream, void**, void** extra) {
     if (int status = health()) return status;
     panel().launches++;
     if (!function->kernel) return SUCCESS;
@@ -198,7 +204,8 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsi
     REQUIRE(extra[0] == (void*)1 && extra[2] == (void*)2 && !extra[4], "the arguments are not one packed buffer");
     size_t bytes = *static_cast<size_t*>(extra[3]);
     REQUIRE(bytes == function->kernel->argument_bytes && bytes <= 4096, "the arguments do not fit the kernel");
-    run_grid(*function->kernel, blocks, threads, static_cast<const char*>(extra[1]));
+    REQUIRE(shared_bytes <= function->most_shared_bytes, "a launch has more shared memory than was allowed");
+    run_grid(*function->kernel, blocks, threads, shared_bytes, static_cast<const char*>(extra[1]));
     return SUCCESS;
 }
 }

@@ -7,6 +7,7 @@
 #include <ucontext.h>
 
 #include <mutex>
+#include <vector>
 
 #include "shim.h"
 
@@ -58,6 +59,30 @@ const unsigned* meet_warp(unsigned value) {
     return values;
 }
 
+// As the PTX manual lays out mma.m16n8k16.
+void multiply_add(bool is_bfloat, float* sums, const unsigned* left, const unsigned* right) {
+    // A quick thread may bring its next factors while others still read the last.
+    static struct {
+        float left[16][16], right[8][16];
+    } factors[MOST_THREADS / WARP][2];
+    const unsigned thread = runtime.threadIdx.x, line = thread % WARP / 4, pair = thread % 4 * 2;
+    auto& own = factors[thread / WARP][warps[thread / WARP].barrier.round % 2];
+    auto unpack = [=](float* two, unsigned word) {
+        for (int at = 0; at < 2; at++, word >>= 16) {
+            two[at] =
+                is_bfloat ? __builtin_bit_cast(float, word << 16) : float(__builtin_bit_cast(_Float16, uint16_t(word)));
+        }
+    };
+    for (int at = 0; at < 4; at++) unpack(&own.left[line + at % 2 * 8][pair + at / 2 * 8], left[at]);
+    for (int at = 0; at < 2; at++) unpack(&own.right[line][pair + at * 8], right[at]);
+    meet_warp(0);
+    for (int at = 0; at < 4; at++) {
+        float sum = sums[at];
+        for (int step = 0; step < 16; step++) sum += own.left[line + at / 2 * 8][step] * own.right[pair + at % 2][step];
+        sums[at] = sum;
+    }
+}
+
 void serve() {
     for (;;) {
         running->run_thread(&runtime, running_arguments);
@@ -80,12 +105,14 @@ void resume(unsigned thread) {
 
 }  // namespace
 
-void run_grid(const Kernel& kernel, unsigned blocks, unsigned threads, const char* arguments) {
+void run_grid(const Kernel& kernel, unsigned blocks, unsigned threads, unsigned shared_bytes, const char* arguments) {
     static std::mutex turn;
     static bool is_backwards;
     std::lock_guard lock(turn);
     REQUIRE(blocks > 0 && threads > 0 && threads <= MOST_THREADS, "a launch has a size that no GPU takes");
-    runtime = {{}, {}, {threads}, {blocks}, [] { meet(block, runtime.blockDim.x); }, meet_warp};
+    std::vector<char> shared(shared_bytes, -1);
+    runtime = {{},        {},           {threads},    {blocks}, [] { meet(block, runtime.blockDim.x); },
+               meet_warp, multiply_add, shared.data()};
     running = &kernel, running_arguments = arguments;
     // A kernel that relies on an order of threads or blocks fails in one of the two.
     is_backwards = !is_backwards;

@@ -47,7 +47,7 @@ template <class T> void atomicAdd(T* total, T term) { *total += term; }
 inline float widen_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short narrow_to_half(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
 
-// As the PTX manual lays out ldmatrix and mma.m16n8k16.
+// As the PTX manual lays out ldmatrix.
 template <bool TRANSPOSED> void load_matrices(unsigned (&words)[4], const void* row) {
     static const unsigned short* rows[1024];
     rows[threadIdx.x] = static_cast<const unsigned short*>(row);
@@ -62,20 +62,36 @@ template <bool TRANSPOSED> void load_matrices(unsigned (&words)[4], const void* 
 }
 
 template <bool IS_BFLOAT> void multiply_add(float (&sums)[4], const unsigned (&left)[4], const unsigned* right) {
-    static float lefts[32][16][16], rights[32][8][16];
-    const int warp = threadIdx.x / 32, line = threadIdx.x % 32 / 4, pair = threadIdx.x % 4 * 2;
-    auto unpack = [](float* two, unsigned word) {
-        for (int at = 0; at < 2; at++, word >>= 16)
-            two[at] = IS_BFLOAT ? __builtin_bit_cast(float, word << 16) : widen_half(word);
-    };
-    for (int at = 0; at < 4; at++) unpack(&lefts[warp][line + at % 2 * 8][pair + at / 2 * 8], left[at]);
-    for (int at = 0; at < 2; at++) unpack(&rights[warp][line][pair + at * 8], right[at]);
-    runtime->meet_warp(0);
-    for (int at = 0; at < 4; at++) {
-        for (int step = 0; step < 16; step++)
-            sums[at] += lefts[warp][line + at / 2 * 8][step] * rights[warp][pair + at % 2][step];
+    runtime->multiply_add(IS_BFLOAT, sums, left, right);
+}
+
+#define shared_memory (runtime->shared_memory)
+
+inline void meet_block() { __syncthreads(); }
+
+// A copy arrives as late as it may.
+struct Copy {
+    char* target;
+    const void* source;
+    unsigned group;
+};
+
+static Copy copies[1024][64];
+static unsigned copies_started[1024], copies_done[1024], copy_groups[1024];
+
+inline void start_copy(void* shared, const void* global) {
+    __builtin_memset(shared, -1, 16);
+    copies[threadIdx.x][copies_started[threadIdx.x]++ % 64] = {(char*)shared, global, copy_groups[threadIdx.x]};
+}
+
+inline void close_copies() { copy_groups[threadIdx.x]++; }
+
+template <int PENDING> void await_copies() {
+    for (unsigned& done = copies_done[threadIdx.x]; done != copies_started[threadIdx.x]; done++) {
+        const Copy& copy = copies[threadIdx.x][done % 64];
+        if (copy_groups[threadIdx.x] - copy.group <= PENDING) break;
+        memcpy(copy.target, copy.source, 16);
     }
-    runtime->meet_warp(0);
 }
 
 #define OF_ONE(name)                                              \

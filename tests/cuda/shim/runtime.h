@@ -10,6 +10,9 @@ struct Runtime {
     void (*meet_block)();
     // Returns the values that the 32 threads of the warp brought.
     const unsigned* (*meet_warp)(unsigned value);
+    // The warp's instruction for matrices, which is too slow unless optimized.
+    void (*multiply_add)(bool is_bfloat, float* sums, const unsigned* left, const unsigned* right);
+    void* shared_memory;
 };
 
 // What a compiled kernel gives the shim.

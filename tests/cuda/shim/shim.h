@@ -50,4 +50,4 @@ void require_memory(const Gpu* gpu, const void* address, size_t bytes);
 
 void require_current(const Gpu* gpu);
 
-void run_grid(const Kernel& kernel, unsigned blocks, unsigned threads, const char* arguments);
+void run_grid(const Kernel& kernel, unsigned blocks, unsigned threads, unsigned shared_bytes, const char* arguments);

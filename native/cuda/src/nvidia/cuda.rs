@@ -27,6 +27,7 @@ pub(crate) enum PoolAttribute {
 }
 
 pub(crate) const NON_BLOCKING_STREAM: u32 = 1;
+pub(crate) const MOST_SHARED_BYTES: i32 = 8;
 pub(crate) const UNTIMED_EVENT: u32 = 2;
 
 #[repr(C)]
@@ -80,6 +81,7 @@ functions! {
     fn cuModuleLoadData(&mut Handle, *const u8) -> Status;
     fn cuModuleUnload(Handle) -> Status;
     fn cuModuleGetFunction(&mut Handle, Handle, *const c_char) -> Status;
+    fn cuFuncSetAttribute(Handle, i32, i32) -> Status;
     fn cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut c_void, &[usize; 5]) -> Status;
 }
 

@@ -4,7 +4,9 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{ConvolutionOp, Dims, Grid, Kind, Primitive, Result, Slide, Span, Term, ensure};
+use corten_base::{
+    ConvolutionOp, DType, Device, Dims, Grid, Kind, Place, Primitive, Result, Slide, Span, Term, ensure,
+};
 
 /// The most elements of windows that are copied out at once.
 const WINDOW_BUDGET: usize = 1 << 21;
@@ -94,8 +96,8 @@ pub fn convolve_on_grid(
     let widths: Vec<[i64; 2]> = before?.into_iter().zip(after?).map(<[i64; 2]>::from).collect();
     let dtype = epilogue.dtype([x, weight]);
 
-    let spread =
-        dilated(&cast(x, dtype.compute())?, &per_axis(OP, "input dilation", how.input_dilation, axes, 1)?)?;
+    let factors = factor_dtype(dtype, [x, weight]);
+    let spread = dilated(&cast(x, factors)?, &per_axis(OP, "input dilation", how.input_dilation, axes, 1)?)?;
     let window = |axis: usize| Window {
         size: weight.shape()[2 + axis],
         stride: strides[axis] as usize,
@@ -104,7 +106,7 @@ pub fn convolve_on_grid(
     let slides = (0..axes)
         .map(|axis| window(axis).slide(OP, (&spread, 2 + axis), widths[axis]))
         .collect::<Result<Vec<_>>>()?;
-    let weight = cast(weight, dtype.compute())?;
+    let weight = cast(weight, factors)?;
     let weight = if how.flip { flip(&weight, &(2..2 + axes as i64).collect::<Vec<_>>())? } else { weight };
     let (groups, filters) = (how.groups as usize, weight.shape()[0]);
     let shape: Dims =
@@ -120,7 +122,11 @@ pub fn convolve_on_grid(
         (true, _) => apply(&Primitive::Convolution(op), &inputs)?,
         (_, true) => convolution_composite(&op, &inputs)?,
         _ => epilogue_composite(
-            multiply_patches(&windows(&spread, &op.slides, 0.into())?, &weight, groups)?,
+            multiply_patches(
+                &windows(&cast(&spread, dtype.compute())?, &op.slides, 0.into())?,
+                &weight,
+                groups,
+            )?,
             axes,
             &op.epilogue,
             &inputs[2..],
@@ -129,9 +135,20 @@ pub fn convolve_on_grid(
     cast(&result, if result.dtype().kind() == dtype.kind() { dtype } else { result.dtype() })
 }
 
+/// Only a GPU has tensor cores for windows of 16 bits.
+fn factor_dtype(result: DType, factors: [&Tensor; 2]) -> DType {
+    let is_on_gpu = |x: &&Tensor| matches!(x.place(), Place::On(Device::Gpu(_)));
+    if factors.iter().all(is_on_gpu) { result } else { result.compute() }
+}
+
 /// [`Primitive::Convolution`] with its epilogue as separate operations.
 pub(crate) fn convolution_composite(op: &ConvolutionOp, inputs: &[&Tensor]) -> Result<Tensor> {
-    let product = apply(&Primitive::Convolution(op.plain(op.wanted)), &inputs[..2])?;
+    // Sums are rounded only after the epilogue.
+    let dtype = if op.epilogue.is_empty() { inputs[0].dtype() } else { inputs[0].dtype().compute() };
+    let product = apply(
+        &Primitive::Convolution(op.plain(op.wanted)),
+        &[&cast(inputs[0], dtype)?, &cast(inputs[1], dtype)?],
+    )?;
     epilogue_composite(product, op.slides.len(), &op.epilogue, &inputs[2..])
 }
 
@@ -239,7 +256,8 @@ pub fn deconvolve(
             epilogue: Default::default(),
             grid: None,
         };
-        let result = named(OP, convolve_backwards(op, &cast(x, dtype.compute())?, weight))?;
+        let factors = if bias.is_some() { dtype.compute() } else { factor_dtype(dtype, [x, weight]) };
+        let result = named(OP, convolve_backwards(op, &cast(x, factors)?, weight))?;
         return cast(
             &bias.map_or(Ok(result.clone()), |bias| add(&result, &per_channel(OP, bias, &result, 1)?))?,
             dtype,

@@ -1,9 +1,15 @@
 package dev.corten.gpu;
 
+import static dev.corten.testing.Checks.assertValues;
+
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
 
 import dev.corten.ConvolutionOptions;
 import dev.corten.Ops;
@@ -25,15 +31,14 @@ import java.util.stream.LongStream;
  */
 class GpuConvolutionTest extends WithGpu {
 
-    private NDArray small(NDManager on, DataType type, long... sizes) {
-        return whole(cpu, 5, sizes).sub(2).toType(type, false).toDevice(on.getDevice(), false);
-    }
+    private NDManager tested = manager;
 
     private void assertAllAgree(
             DataType type, long[] images, long[] filters, ConvolutionOptions options) {
         Function<NDList, NDArray> convolve =
                 x -> Ops.convGeneral(x.get(0), x.get(1), x.get(2), options);
-        assertAgree(
+        assertAgreeOn(
+                tested,
                 0,
                 on -> {
                     NDList operands =
@@ -64,6 +69,30 @@ class GpuConvolutionTest extends WithGpu {
         "3, 1, 2, 1"
     })
     void windowsOfAnyKind(int groups, long channels, long filters, int axes) {
+        checkWindows(DataType.FLOAT32, groups, channels, filters, axes);
+    }
+
+    @ParameterizedTest
+    @CsvSource({"1, 3, 70, 2", "1, 2, 130, 1"})
+    void windowsWithoutQuickTensorCores(int groups, long channels, long filters, int axes) {
+        assumeTrue(Shim.isPresent());
+        tested = manager.newSubManager(Device.gpu(1));
+        checkWindows(DataType.FLOAT32, groups, channels, filters, axes);
+    }
+
+    @ParameterizedTest
+    @CsvSource({
+        "FLOAT32, 2, 8, 12, 2",
+        "FLOAT32, 1, 5, 6, 3",
+        "FLOAT32, 1, 40, 20, 1",
+        "FLOAT16, 1, 16, 24, 2",
+        "FLOAT16, 2, 7, 9, 2"
+    })
+    void windowsOnTensorCores(DataType type, int groups, long channels, long filters, int axes) {
+        checkWindows(type, groups, channels, filters, axes);
+    }
+
+    private void checkWindows(DataType type, int groups, long channels, long filters, int axes) {
         Random random = new Random(groups + channels * filters);
         // A card takes tiles only for work that fills it.
         long batch = Shim.isPresent() ? 3 : 301;
@@ -80,7 +109,7 @@ class GpuConvolutionTest extends WithGpu {
                                     random.longs(axes, 1, axes == 3 ? 4 : 6))
                             .toArray();
             assertAllAgree(
-                    DataType.FLOAT32,
+                    type,
                     images,
                     weights,
                     ConvolutionOptions.DEFAULT
@@ -101,6 +130,19 @@ class GpuConvolutionTest extends WithGpu {
                 new long[] {2, 3, 9, 8},
                 new long[] {3, 1, 3, 3},
                 ConvolutionOptions.DEFAULT.withGroups(3).withPadding(1, 1));
+    }
+
+    @ParameterizedTest
+    @CsvSource({"1, 8, 3", "1, 72, 1", "2, 1, 9"})
+    void aBiasBringsSumsBackIntoRange(int groups, long channels, long size) {
+        DataType half = DataType.FLOAT16;
+        NDArray images = manager.full(new Shape(1, groups * channels, size, size), 32, half);
+        NDArray filters = manager.full(new Shape(groups, channels, size, size), 32, half);
+        NDArray bias = manager.full(new Shape(groups), -40_960, half);
+        NDArray result =
+                Ops.convGeneral(
+                        images, filters, bias, ConvolutionOptions.DEFAULT.withGroups(groups));
+        assertValues(result.max(), 1024 * channels * size * size - 40_960);
     }
 
     @Test

@@ -122,7 +122,9 @@ class GpuProductsTest extends WithGpu {
     @ParameterizedTest
     @CsvSource({"1030, 523, 1000, false, false", "1030, 523, 1000, true, true"})
     void largeFloat32ProductsKeepTheirDigits(
-            long rows, long depth, long columns, boolean turnsLeft, boolean turnsRight) {
+            long height, long depth, long columns, boolean turnsLeft, boolean turnsRight) {
+        // The shim's tensor cores are slow, and it has a single multiprocessor to fill.
+        long rows = Shim.isPresent() ? height / 10 : height;
         NDArray left =
                 turnsLeft
                         ? large(manager, FLOAT, depth, rows).transpose()

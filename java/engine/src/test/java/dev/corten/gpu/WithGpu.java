@@ -36,11 +36,15 @@ abstract class WithGpu {
 
     /** Both draw the same numbers, so the work makes its own operands. */
     final void assertAgree(double tolerance, Function<NDManager, NDArray> work) {
+        assertAgreeOn(manager, tolerance, work);
+    }
+
+    final void assertAgreeOn(NDManager gpu, double tolerance, Function<NDManager, NDArray> work) {
         manager.getEngine().setRandomSeed(7);
         NDArray expected = work.apply(cpu);
         manager.getEngine().setRandomSeed(7);
-        NDArray actual = work.apply(manager);
-        assertEquals(GPU, actual.getDevice());
+        NDArray actual = work.apply(gpu);
+        assertEquals(gpu.getDevice(), actual.getDevice());
         assertClose(expected, actual, tolerance);
     }
 
@@ -51,6 +55,11 @@ abstract class WithGpu {
     /** Drawn on the CPU, which is far quicker than the shim. */
     final NDArray large(NDManager on, DataType type, long... sizes) {
         return uniform(cpu, sizes).toType(type, false).toDevice(on.getDevice(), false);
+    }
+
+    /** Whole numbers, whose sums of products are exact in any order. */
+    final NDArray small(NDManager on, DataType type, long... sizes) {
+        return whole(cpu, 5, sizes).sub(2).toType(type, false).toDevice(on.getDevice(), false);
     }
 
     static NDArray whole(NDManager on, long bound, long... sizes) {

@@ -1,4 +1,7 @@
-//! Convolution and its gradients: plane by plane, as one product, in tiles, or as products with unfolded windows.
+//! Convolution and its gradients: plane by plane, on tensor cores, as one product, in tiles, or as products with
+//! unfolded windows.
+
+mod contracted;
 
 use crate::chain::run_one;
 use crate::launch::Team;
@@ -32,28 +35,36 @@ pub(crate) fn convolve(op: &ConvolutionOp, inputs: &[Array], result: &Array) -> 
     }
     let terms @ [input, weight, output] = op.wanted.among(result, [&inputs[0], &inputs[1]]);
     let (batch, filters) = (input.shape()[0], weight.shape()[0]);
-    let is_depthwise = op.groups > 1 && weight.shape()[1] == 1 && op.slides.len() <= 2;
+    let is_depthwise =
+        op.groups > 1 && weight.shape()[1] == 1 && op.slides.len() <= 2 && result.dtype.kind() == Kind::Float;
+    if !is_depthwise && contracted::suits(op, terms) {
+        return contracted::convolve(op, terms, &inputs[2..]);
+    }
     let is_pointwise = op.groups == 1
         && op.slides.iter().all(Slide::is_pointwise)
         && (batch == 1 || output.size() / (batch * filters) >= FEWEST_POINTWISE_PLACES);
-    if is_depthwise && result.dtype.kind() == Kind::Float {
-        by_planes(op, terms, result)?;
+    // Sums are rounded only after the epilogue, which may bring them back into range.
+    let (wide, is_plain) = (result.dtype.compute(), op.epilogue.is_empty());
+    let sums = &if is_plain || wide == result.dtype {
+        result.clone()
+    } else {
+        result.gpu.empty(wide, result.shape())?
+    };
+    let terms = op.wanted.among(sums, [&inputs[0], &inputs[1]]);
+    if is_depthwise {
+        by_planes(op, terms, sums)?;
     } else if is_pointwise && op.wanted != Term::Weight {
-        as_product(op, terms, result)?;
-    } else if suits_tiles(op, weight, result) {
-        in_tiles(op, terms, result)?;
+        as_product(op, terms, sums)?;
+    } else if suits_tiles(op, weight, sums) {
+        in_tiles(op, terms, sums)?;
     } else {
-        unfolded(op, terms, result)?;
+        unfolded(op, terms, sums)?;
     }
-    if op.wanted == Term::Weight {
-        Ok(())
-    } else {
-        epilogue::finish(result, &op.epilogue, &inputs[2..], result)
-    }
+    if is_plain { Ok(()) } else { epilogue::finish(sums, &op.epilogue, &inputs[2..], result) }
 }
 
 fn by_planes(op: &ConvolutionOp, [input, weight, output]: [&Array; 3], result: &Array) -> Result<()> {
-    let (gpu, dtype, batch, filters) = (result.gpu, result.dtype, input.shape()[0], weight.shape()[0]);
+    let (gpu, dtype, batch, filters) = (result.gpu, weight.dtype, input.shape()[0], weight.shape()[0]);
     let slides = [&[Slide::UNIT; 2][op.slides.len()..], &op.slides[..]].concat();
     let (list, copies, [down, across]) = (describe(&slides), filters / op.groups, [&slides[0], &slides[1]]);
     if op.wanted == Term::Weight {
@@ -79,11 +90,11 @@ fn by_planes(op: &ConvolutionOp, [input, weight, output]: [&Array; 3], result: &
 
 fn as_product(op: &ConvolutionOp, [input, weight, output]: [&Array; 3], result: &Array) -> Result<()> {
     let matrices = |x: &Array| x.reshaped(&[x.shape()[0], x.shape()[1], x.shape()[2..].iter().product()]);
-    let weights = weight.dense(result.dtype)?.reshaped(&weight.shape()[..2])?;
+    let weights = weight.dense(weight.dtype)?.reshaped(&weight.shape()[..2])?;
     let (weights, source) =
         if op.wanted == Term::Input { (weights.permuted([1, 0]), output) } else { (weights, input) };
     let weights = weights.broadcast(&[input.shape()[0], weights.shape()[0], weights.width()]).into_owned();
-    matmul(&weights, &matrices(&source.stored_as(result.dtype, |_| true)?)?, &matrices(result)?)
+    matmul(&weights, &matrices(&source.stored_as(weight.dtype, |_| true)?)?, &matrices(result)?)
 }
 
 /// The blocks that `convolve_tiles` needs for a result.
