@@ -19,9 +19,9 @@ def rates(java: list[str], side: str) -> list[float]:
     folders = [PEER] * (side != "Corten") + [BUILD / "lib"]
     path = os.pathsep.join(f"{folder}/*" for folder in folders)
     command = [*java, "-cp", path, "dev.corten.benchmarks.CallersTimer", side, str(CALLERS), str(SECONDS)]
-    return list(
-        map(float, subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
-    )
+    # A download shows its progress before the last line.
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    return list(map(float, lines[-1].split()))
 
 
 def throughputs(java: list[str]) -> Iterator[str]:
