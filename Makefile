@@ -147,6 +147,7 @@ gpu-bundle: $(PYTHON)
 	rm -rf target/gpu-bundle
 	$(GRADLE) --quiet gpuBundle
 	strip --strip-unneeded target/gpu-bundle/runtime/lib/server/libjvm.so
+	gzip target/gpu-bundle/runtime/lib/server/libjvm.so
 	echo $(or $(SEED),$$(($$(date +%s) % 1000000))) > target/gpu-bundle/seed
 	$(PYTHON) -m java.benchmarks.compare.sweep.gpu write $$(cat target/gpu-bundle/seed)
 	javac -cp 'target/gpu-bundle/lib/*' -d java/benchmarks/build/sweep/classes java/benchmarks/build/sweep/Cases.java
