@@ -21,6 +21,8 @@ template <class... Arrays> KERNEL map_crossed(Index planes, Index rows, Index co
 // An output that folds what it is given, or the squares of that, into one running total or into one for each lane.
 template <class Fold, class T, bool SQUARES, int COUNT> struct Totals {
     T lanes[COUNT];
+    // Of the next values along the folded axis.
+    Index position;
 
     Totals() {
 #pragma unroll
@@ -30,7 +32,9 @@ template <class Fold, class T, bool SQUARES, int COUNT> struct Totals {
     template <class Value> void write(Index, int count, Pack<Value, LANES> pack) {
 #pragma unroll
         for (int lane = 0; lane < LANES; lane++) {
-            T term = convert<T>(pack.lanes[lane]);
+            T term;
+            if constexpr (is_entry<T>) term = Fold::template entry<T>(pack.lanes[lane], position + lane / COUNT);
+            else term = convert<T>(pack.lanes[lane]);
             if constexpr (SQUARES) term = op::square(term);
             if (lane < count) lanes[lane % COUNT] = Fold()(lanes[lane % COUNT], term);
         }
@@ -45,6 +49,7 @@ KERNEL fold_rows(Index rows, Index len, Index segments, Index segment_len, Word*
         Index row = item / segments * len, start = item % segments * segment_len, end = least(len, start + segment_len);
         Totals<Fold, T, SQUARES, 1> totals;
         for (Index at = start + member<TEAM>() * LANES; at < end; at += TEAM * LANES) {
+            totals.position = at;
             chain(row + at, int(least(LANES, end - at)), inputs..., totals);
         }
         T total = fold_team<TEAM>(totals.lanes[0], Fold());
@@ -63,6 +68,7 @@ KERNEL fold_columns(Index inner, Index outer, Index len, Index segments, Index s
         int count = int(least(LANES, inner - column));
         Totals<Fold, T, SQUARES, LANES> totals;
         for (Index row = start; row < least(len, start + segment_len); row++) {
+            totals.position = row;
             chain((first + row) * inner + column, count, inputs..., totals);
         }
 #pragma unroll

@@ -25,8 +25,8 @@ template <class Axes, class... Indices> Index offset_at(Index item, const Axes& 
     return offset;
 }
 
-template <class Axes, class... Indices>
-KERNEL find_offsets(Index count, int64* offsets, const Axes& axes, const Indices&... indices) {
+template <class Offset, class Axes, class... Indices>
+KERNEL find_offsets(Index count, Offset* offsets, const Axes& axes, const Indices&... indices) {
     FOR_EACH (item, count, 1) offsets[item] = offset_at(item, axes, indices...);
 }
 
@@ -46,24 +46,6 @@ KERNEL gather(Index size, Index count, Index piece_len, T* out, const Outer& out
             for (int lane = 0; lane < LANES; lane++) pack.lanes[lane] = outer.load(at + lane);
         }
         reinterpret_cast<Pack<T, LANES>*>(out)[item] = pack;
-    }
-}
-
-// `order` sorts the offsets. The first update of each place applies them all in turn, so no atomics are needed and
-// every run gives the same bits.
-template <class Fold, class Folded, class T, class In> KERNEL scatter(Index size, Index count, Index piece_len,
-                                                                   Index row_len, T* target, const int64* offsets,
-                                                                   const int64* order, const In& updates) {
-    FOR_EACH (item, size, 1) {
-        Index within = item % piece_len, turn = item / piece_len % count, row = item / piece_len / count;
-        int64 offset = offsets[order[turn]];
-        if (turn > 0 && offsets[order[turn - 1]] == offset) continue;
-        T& place = target[row * row_len + Index(offset) + within];
-        Folded total = convert<Folded>(place);
-        for (; turn < count && offsets[order[turn]] == offset; turn++) {
-            total = Fold()(total, convert<Folded>(updates[(row * count + Index(order[turn])) * piece_len + within]));
-        }
-        place = convert<T>(total);
     }
 }
 

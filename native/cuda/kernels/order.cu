@@ -1,101 +1,146 @@
-// Sorting and selecting. A row is cut into runs of `width` positions, of which each keeps its first `k` entries in
-// order. Runs are then merged in pairs until one is left.
+// Stable sorting and selecting. A row is cut into runs of `width` positions, of which each keeps its first `k` entries
+// in order. Runs are then merged in pairs until one is left.
 
-enum Order { RISING, FALLING, RISING_FROM_NAN };
+// A thread has OWN neighbours of its block's entries.
+enum { OWN = 8, SLOTS = OWN * BLOCK };
 
-// No two of a row are equal, so the order is stable.
-struct alignas(16) Entry {
-    Word key;
-    int64 position;
+// A gap after each thread's entries spreads them over the banks. A merge reads a little past the end.
+template <class E> struct Slots {
+    E entries[(BLOCK + 2) * (OWN + 1)];
 
-    bool operator<(Entry other) const { return key < other.key || (key == other.key && position < other.position); }
+    E& operator[](uint32 at) { return entries[at + at / OWN]; }
+
+    __forceinline__ void store(const E (&own)[OWN]) {
+        __syncthreads();
+#pragma unroll
+        for (int each = 0; each < OWN; each++) (*this)[threadIdx.x * OWN + each] = own[each];
+        __syncthreads();
+    }
 };
 
-Entry after_all() { return {~0ull, highest<int64>()}; }
-
-// NaN is the largest value, and both zeros are equal.
-template <class T> Entry entry(T element, Index position, Index order) {
-    using W = Wide<T>;
-    W x = widen(element);
-    Word key;
-    if constexpr (is_float<W>) {
-        int64 bits = reinterpret<Either<sizeof(W) == 4, int32, int64>>(x + W(0));
-        key = x == x ? Word(bits ^ (bits >> 63 | lowest<int64>())) : order == RISING_FROM_NAN ? 0 : ~0ull;
-    } else key = Word(x) ^ Word(is_signed<W>) << 63;
-    return {order == FALLING ? ~key : key, position};
+// How many of the first `count` merged entries come from the left run. Each member of the team probes one place.
+template <int TEAM, class Size, class Left, class Right>
+__forceinline__ Size taken_from_left(Size count, Size left_len, Size right_len, Left left, Right right) {
+    Size low = count > right_len ? count - right_len : 0, high = count < left_len ? count : left_len;
+    while (low < high) {
+        const Size step = Size(quotient(high - low, TEAM + 1)) + 1, at = low + (member<TEAM>() + 1) * step - 1;
+        const int passed = sum_team<TEAM>(int(at < high && left(at).key <= right(count - 1 - at).key));
+        low += passed * step;
+        if (passed < TEAM && low + step - 1 < high) high = low + step - 1;
+    }
+    return low;
 }
 
-// For a small k: each round finds the entry that follows the last.
-template <class In>
-KERNEL pick_runs(Index rows, Index len, Index width, Index k, Index order, Word* out, const In& in) {
-    const Index runs = divide_up(len, width), kept = least(k, width);
-    FOR_EACH (run, rows * runs, WARP) {
-        Index row = run / runs, start = run % runs * width, end = least(len, start + width);
-        Entry last = {0, -1};
-        for (Index round = 0; round < least(k, end - start); round++) {
-            Entry best = after_all();
-            for (Index at = start + member<WARP>(); at < end; at += WARP) {
-                Entry own = entry(in[row * len + at], at, order);
-                if (last < own && own < best) best = own;
-            }
-            last = fold_team<WARP>(best, [](Entry a, Entry b) { return a < b ? a : b; });
-            if (member<WARP>() == 0) reinterpret_cast<Entry*>(out)[run * kept + round] = last;
-        }
+// Of the runs that meet at `middle`, the merged entries from the `skipped`th on.
+template <class E>
+__forceinline__ void merge(E (&own)[OWN], Slots<E>& slots, int first, int middle, int end, int skipped) {
+    const int taken = taken_from_left<1>(
+        skipped, middle - first, end - middle, [&](int at) { return slots[first + at]; },
+        [&](int at) { return slots[middle + at]; });
+    int left = first + taken, right = middle + skipped - taken;
+    E a = slots[left], b = slots[right];
+#pragma unroll
+    for (int each = 0; each < OWN; each++) {
+        const bool is_left = right >= end || (left < middle && a.key <= b.key);
+        own[each] = is_left ? a : b;
+        left += is_left, right += !is_left;
+        const E next = slots[is_left ? left : right];
+        a = is_left ? next : a, b = is_left ? b : next;
     }
 }
 
-// A bitonic network. The width is a power of two, up to SLOTS.
-template <int SLOTS, class In>
-KERNEL sort_runs(Index rows, Index len, Index width, Index k, Index order, Word* out, const In& in) {
-    __shared__ Entry slots[SLOTS];
+// A step leaves entries for the next one. The last leaves their positions, their values, or both.
+template <class E, class T>
+__forceinline__ void deliver(E entry, Index at, const T* row, Word* entries, int64* positions, T* values) {
+    if (entries) reinterpret_cast<E*>(entries)[at] = entry;
+    if (positions) positions[at] = entry.position;
+    if (values) values[at] = row[entry.position];
+}
+
+// The width is a power of two, up to SLOTS.
+template <class E, class T>
+KERNEL sort_runs(Index rows, Index len, Index width, Index k, Word* entries, int64* positions,
+                                          T* values, const T* in, Index order) {
+    using Key = decltype(E::key);
+    __shared__ Slots<E> slots;
     const Index runs = divide_up(len, width), kept = least(k, width);
+    const int shift = __ffs(width) - 1, start = threadIdx.x * OWN;
     FOR_EACH (group, divide_up(rows * runs * width, SLOTS), BLOCK) {
-        for (int slot = threadIdx.x; slot < SLOTS; slot += BLOCK) {
-            Index run = (group * SLOTS + slot) / width, row = run / runs, at = run % runs * width + slot % width;
-            slots[slot] = row < rows && at < len ? entry(in[row * len + at], at, order) : after_all();
-        }
+        auto each_slot = [&](auto visit) {
+#pragma unroll
+            for (int turn = 0; turn < OWN; turn++) {
+                const int slot = turn * BLOCK + threadIdx.x;
+                const Index run = (group * SLOTS + slot) >> shift, row = runs == 1 ? run : quotient(group, runs);
+                visit(slot, run, row, (run - row * runs) * width + (slot & (width - 1)));
+            }
+        };
+        each_slot([&](int slot, Index, Index row, Index at) {
+            slots[slot] = {row < rows && at < len ? key_of<Key>(in[row * len + at], order) : ~Key(0), Key(at)};
+        });
         __syncthreads();
-        for (int size = 2; size <= width; size *= 2) {
-            for (int distance = size / 2; distance > 0; distance /= 2) {
-                for (int pair = threadIdx.x; pair < SLOTS / 2; pair += BLOCK) {
-                    int low = 2 * pair - (pair & (distance - 1));
-                    Entry a = slots[low], b = slots[low + distance];
-                    if ((b < a) == (size == width || (low & size) == 0)) slots[low] = b, slots[low + distance] = a;
-                }
-                __syncthreads();
+        E own[OWN];
+#pragma unroll
+        for (int each = 0; each < OWN; each++) own[each] = slots[start + each];
+#pragma unroll
+        for (int round = 0; round < OWN; round++) {
+#pragma unroll
+            for (int each = 1 + round % 2; each < OWN; each += 2) {
+                const E a = own[each - 1], b = own[each];
+                if ((each & (width - 1)) != 0 && b.key < a.key) own[each - 1] = b, own[each] = a;
             }
         }
-        for (int slot = threadIdx.x; slot < SLOTS; slot += BLOCK) {
-            Index run = (group * SLOTS + slot) / width, rank = slot % width;
-            if (run < rows * runs && rank < kept) reinterpret_cast<Entry*>(out)[run * kept + rank] = slots[slot];
+        slots.store(own);
+        for (int size = OWN; size < width; size *= 2) {
+            const int first = start & -(2 * size);
+            merge(own, slots, first, first + size, first + 2 * size, start - first);
+            slots.store(own);
         }
+        each_slot([&](int slot, Index run, Index row, Index) {
+            if (const Index rank = slot & (width - 1); row < rows && rank < kept)
+                deliver(slots[slot], run * kept + rank, in + row * len, entries, positions, values);
+        });
         __syncthreads();
     }
 }
 
-// Each entry counts those of the other run that come before it.
-KERNEL merge_runs(Index rows, Index len, Index width, Index k, Word* out, const Word* in) {
-    const Index runs = divide_up(len, width), kept = least(k, width), merged = least(k, 2 * width);
-    const Entry* entries = reinterpret_cast<const Entry*>(in);
-    FOR_EACH (item, rows * runs * kept, 1) {
-        Index row = item / kept / runs, run = item / kept % runs, rank = item % kept;
-        if (rank >= len - run * width) continue;
-        Entry own = entries[item];
-        Index low = 0, high = least(kept, len - (run ^ 1) * width), other = (row * runs + (run ^ 1)) * kept;
-        while (low < high) {
-            Index middle = (low + high) / 2;
-            if (entries[other + middle] < own) low = middle + 1;
-            else high = middle;
+// A block makes SLOTS entries of one merged run.
+template <class E, class T>
+KERNEL merge_runs(Index rows, Index len, Index width, Index k, Word* entries, int64* positions,
+                                           T* values, const T* in, const Word* earlier) {
+    __shared__ Slots<E> slots;
+    __shared__ Index bounds[2];
+    const Index runs = divide_up(len, width), pairs = divide_up(runs, 2);
+    const Index kept = least(k, width), merged = least(k, 2 * width), tiles = divide_up(merged, SLOTS);
+    FOR_EACH (item, rows * pairs * tiles, BLOCK) {
+        const Index pair = quotient(item, tiles), row = quotient(pair, pairs), run = 2 * (pair - row * pairs);
+        const Index rest = len - run * width, first = (item - pair * tiles) * SLOTS;
+        const Index left_len = least(kept, rest), right_len = rest > width ? least(kept, rest - width) : 0;
+        if (first >= left_len + right_len) continue;
+        const int count = int(least(SLOTS, least(merged, left_len + right_len) - first));
+        const E *left = reinterpret_cast<const E*>(earlier) + (row * runs + run) * kept, *right = left + kept;
+        if (const int side = threadIdx.x / WARP; side < 2) {
+            const Index taken = taken_from_left<WARP>(
+                first + side * count, left_len, right_len, [&](Index at) { return left[at]; },
+                [&](Index at) { return right[at]; });
+            if (member<WARP>() == 0) bounds[side] = taken;
         }
-        Index target = (row * divide_up(runs, 2) + run / 2) * merged;
-        if (rank + low < merged) reinterpret_cast<Entry*>(out)[target + rank + low] = own;
+        __syncthreads();
+        const int middle = int(bounds[1] - bounds[0]);
+        E own[OWN];
+#pragma unroll
+        for (int turn = 0; turn < OWN; turn++) {
+            const int slot = int(least(turn * BLOCK + threadIdx.x, count - 1));
+            own[turn] = *(slot < middle ? left + bounds[0] + slot : right + (first - bounds[1] + slot));
+        }
+#pragma unroll
+        for (int turn = 0; turn < OWN; turn++) slots[turn * BLOCK + threadIdx.x] = own[turn];
+        __syncthreads();
+        merge(own, slots, 0, middle, count, int(least(threadIdx.x * OWN, count)));
+        slots.store(own);
+#pragma unroll
+        for (int turn = 0; turn < OWN; turn++) {
+            if (const int slot = turn * BLOCK + threadIdx.x; slot < count)
+                deliver(slots[slot], pair * merged + first + slot, in + row * len, entries, positions, values);
+        }
     }
-}
-
-KERNEL take_positions(Index size, int64* out, const Word* entries) {
-    FOR_EACH (item, size, 1) out[item] = reinterpret_cast<const Entry*>(entries)[item].position;
-}
-
-template <class T, class In> KERNEL take_values(Index size, Index len, T* out, const int64* positions, const In& in) {
-    FOR_EACH (item, size, 1) out[item] = in[item / len * len + Index(positions[item])];
 }

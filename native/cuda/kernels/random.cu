@@ -36,17 +36,31 @@ template <class T> T normal(Pair bits) {
     }
 }
 
-template <int LAW, class T, class Keys> KERNEL draw(Index size, Index per_key, Word bound, T* out, const Keys& keys) {
-    FOR_EACH (item, size, 1) {
-        Index key = item / per_key, at = item % per_key;
-        Pair bits = mix(mix(keys[2 * key], keys[2 * key + 1], 0).low, LAW == AT_LEAST ? at / 4 : at, 1);
-        if constexpr (LAW == UNIFORM) out[item] = unit<T>(bits.low);
-        else if constexpr (LAW == NORMAL) out[item] = normal<T>(bits);
-        else if constexpr (LAW == AT_LEAST) out[item] = uint32((at & 2 ? bits.high : bits.low) >> at % 2 * 32) >= bound;
-        else {
-            // The top 64 bits of all 128 times the bound.
-            Word middle = bits.high * bound, carry = middle + __umul64hi(bits.low, bound) < middle;
-            out[item] = T(__umul64hi(bits.high, bound) + carry);
-        }
+// A thread has this many neighbours of one key.
+enum { RUN = 8 };
+
+template <int LAW, class T> __forceinline__ T drawn(Pair bits, int lane, Word bound) {
+    if constexpr (LAW == UNIFORM) return unit<T>(bits.low);
+    else if constexpr (LAW == NORMAL) return normal<T>(bits);
+    else if constexpr (LAW == AT_LEAST) return uint32((lane & 2 ? bits.high : bits.low) >> lane % 2 * 32) >= bound;
+    else {
+        // The top 64 bits of all 128 times the bound.
+        Word middle = bits.high * bound, carry = middle + __umul64hi(bits.low, bound) < middle;
+        return T(__umul64hi(bits.high, bound) + carry);
+    }
+}
+
+template <int LAW, class T, class Keys>
+KERNEL draw(Index key_count, Index per_key, Word bound, T* out, const Keys& keys) {
+    constexpr int SHARING = LAW == AT_LEAST ? 4 : 1;
+    const Index runs = divide_up(per_key, RUN);
+    FOR_EACH (item, key_count * runs, 1) {
+        const Index key = quotient(item, runs), first = (item - key * runs) * RUN;
+        const Word stream = mix(keys[2 * key], keys[2 * key + 1], 0).low;
+        Pack<T, RUN> pack;
+#pragma unroll
+        for (int lane = 0; lane < RUN; lane++)
+            pack.lanes[lane] = drawn<LAW, T>(mix(stream, first / SHARING + lane / SHARING, 1), lane, bound);
+        write_pack(out + key * per_key + first, 1, int(least(RUN, per_key - first)), pack);
     }
 }

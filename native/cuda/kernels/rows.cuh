@@ -21,8 +21,9 @@ template <int TEAM, class W, class Values> struct Reread {
     Index len;
     Values at;
 
-    template <class Term> W sum(Term term) const {
-        return sum_over<TEAM, W>(len, [&](Index index) { return term(at(index)); });
+    // Of what `term` makes of each value, and of those at its index in other lines.
+    template <class Term, class... Lines> W sum(Term term, Lines... lines) const {
+        return sum_over<TEAM, W>(len, [&](Index index) { return term(at(index), convert<W>(lines[index])...); });
     }
 
     W largest() const {
@@ -66,16 +67,22 @@ template <int TEAM, int PACKS, class W> struct Held {
         });
     }
 
-    template <class Fold, class Term> __forceinline__ W folded(Fold fold, Term term) const {
+    template <class Fold, class Term, class... Lines>
+    __forceinline__ W folded(Fold fold, Term term, Lines... lines) const {
         W total = Fold::template identity<W>();
-        each_run([&](int run, Index) {
+        each_run([&](int run, Index first) {
+            [&](auto... others) {
 #pragma unroll
-            for (int lane = 0; lane < 4; lane++) total = fold(total, term(runs[run].lanes[lane]));
+                for (int lane = 0; lane < 4; lane++)
+                    total = fold(total, term(runs[run].lanes[lane], convert<W>(others.lanes[lane])...));
+            }(four_of(lines, first)...);
         });
         return fold_team<TEAM>(total, fold);
     }
 
-    template <class Term> __forceinline__ W sum(Term term) const { return folded(fold::sum(), term); }
+    template <class Term, class... Lines> __forceinline__ W sum(Term term, Lines... lines) const {
+        return folded(fold::sum(), term, lines...);
+    }
 
     __forceinline__ W largest() const {
         return folded(fold::max(), [](W x) { return x; });

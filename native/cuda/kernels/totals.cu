@@ -10,7 +10,8 @@ template <class T, class Out> void finish(T total, Index at, Word* scratch, Word
         if (divisor != 0x3ffull << 52) total = total / of_bits<T>(divisor);
         if (root) total = square_root(total);
     }
-    out[at] = convert<Out>(total);
+    if constexpr (is_entry<T>) out[at] = total.position;
+    else out[at] = convert<Out>(total);
 }
 
 // The second pass, over totals of (outer, segments, inner).

@@ -1,17 +1,18 @@
-//! Reductions and scans. Both fold segments whose length follows from the shape, and then those results, so no run
+//! Reductions. They fold segments whose length follows from the shape, and then those results, so no run
 //! differs from another.
 
 use crate::Array;
 use crate::chain::{Formula, lanes_for};
 use crate::launch::{Launch, Team};
+use crate::order::entry_type;
 use crate::signature::Family;
-use corten_base::{Chain, DType, Layout, Link, ReduceOp, Reduction, Result, Span, Typed};
+use corten_base::{Chain, DType, Layout, Link, ReduceOp, Reduction, Result};
 
 /// A long row is cut into at most so many segments, which fill any GPU and are quick to fold in their turn.
-const MOST_SEGMENTS: usize = 4096;
+pub(crate) const MOST_SEGMENTS: usize = 4096;
 
 /// Threads that fill any GPU.
-const MANY_THREADS: usize = 1 << 18;
+pub(crate) const MANY_THREADS: usize = 1 << 18;
 
 /// The kernels' name for what a fold is kept in. Sums and products of floats must neither drift nor leave their range
 /// on the way.
@@ -29,7 +30,14 @@ pub fn can_reduce(op: Reduction, dtype: DType) -> bool {
 
 pub(crate) fn reduce(op: Reduction, axes: &[usize], input: &Array, output: &Array) -> Result<()> {
     let (order, len, inner) = input.layout.folding_order(axes, Layout::SHORT_RUN);
-    fold(op.into(), (&[], 0), &[input.permuted(order)], (len, inner), output)
+    fold(Total::of(op, output.dtype), (&[], 0), &[input.permuted(order)], (len, inner), output)
+}
+
+/// The position of the first largest or smallest element along the last axis, or of the first NaN.
+pub(crate) fn find_extreme(largest: bool, input: &Array, output: &Array) -> Result<()> {
+    let (order, len, inner) = input.layout.folding_order(&[input.rank() - 1], Layout::SHORT_RUN);
+    let total = Total::plain(if largest { "argMax" } else { "argMin" }, entry_type(input).0);
+    fold(total, (&[], 0), &[input.permuted(order)], (len, inner), output)
 }
 
 /// Reduces the only output of a chain, which has `shape`, without storing it.
@@ -42,7 +50,7 @@ pub fn reduce_chain(
     let (order, len, inner) = Layout::row_major(shape).folding_order(axes, Layout::SHORT_RUN);
     let arranged = |input: &Array| input.with(input.layout.broadcast(shape).select(order.clone()));
     fold(
-        op.into(),
+        Total::of(op, output.dtype),
         (&chain.links, chain.outputs[0]),
         &inputs.iter().map(arranged).collect::<Vec<_>>(),
         (len, inner),
@@ -53,19 +61,26 @@ pub fn reduce_chain(
 /// The fold of the values or their squares, over `count`, and under a root if flagged.
 #[derive(Clone, Copy)]
 struct Total {
-    op: ReduceOp,
+    fold: &'static str,
+    kept_in: &'static str,
     squares: bool,
     count: f64,
     root: bool,
 }
 
-impl From<Reduction> for Total {
-    fn from(reduction: Reduction) -> Total {
-        let sum = Total { op: ReduceOp::Sum, squares: false, count: 1.0, root: false };
+impl Total {
+    fn plain(fold: &'static str, kept_in: &'static str) -> Total {
+        Total { fold, kept_in, squares: false, count: 1.0, root: false }
+    }
+
+    fn of(reduction: Reduction, dtype: DType) -> Total {
+        let plain = |op: ReduceOp| Total::plain(op.name(), total_type(op, dtype));
         match reduction {
-            Reduction::Fold(op) => Total { op, ..sum },
-            Reduction::Mean { count } => Total { count, ..sum },
-            Reduction::MeanSquare { count, root } => Total { squares: true, count, root, ..sum },
+            Reduction::Fold(op) => plain(op),
+            Reduction::Mean { count } => Total { count, ..plain(ReduceOp::Sum) },
+            Reduction::MeanSquare { count, root } => {
+                Total { squares: true, count, root, ..plain(ReduceOp::Sum) }
+            }
         }
     }
 }
@@ -81,8 +96,8 @@ fn fold(
     if output.size() == 0 {
         return Ok(());
     }
-    let Total { op, squares, count, root } = total;
-    let (gpu, total, outer) = (output.gpu, total_type(op, output.dtype), output.size() / inner);
+    let Total { fold, kept_in, squares, count, root } = total;
+    let (gpu, outer) = (output.gpu, output.size() / inner);
     let dtype = value.checked_sub(inputs.len()).map_or_else(|| inputs[value].dtype, |link| links[link].dtype);
     let lanes = lanes_for(inputs);
     let packs = outer * inner.div_ceil(lanes);
@@ -101,7 +116,7 @@ fn fold(
         |launch: &mut Launch| _ = launch.words([count.to_bits()]).sizes([root.into()]).pointer(output);
 
     let mut launch = gpu.kernel(Family::Chains, if inner == 1 { "fold_rows" } else { "fold_columns" });
-    launch.around(formula).of_fold(op.name()).of_name(total).of_number(squares.into());
+    launch.around(formula).of_fold(fold).of_name(kept_in).of_number(squares.into());
     let launch = if inner == 1 { launch.of_number(team as usize) } else { launch.sizes([inner]) };
     finish(launch.sizes([outer, len, segments, segment_len]).pointer_or_null(scratch.as_ref(), DType::U64));
     launch
@@ -118,51 +133,7 @@ fn fold(
         Team::Thread
     };
     let mut launch = gpu.kernel(Family::Totals, "fold_totals");
-    launch.of_fold(op.name()).of_name(total).of_number(team as usize);
+    launch.of_fold(fold).of_name(kept_in).of_number(team as usize);
     finish(launch.sizes([output.size(), segments, inner]).pointer(&scratch));
     launch.run(output.size(), team)
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Direction {
-    pub axis: usize,
-    pub reverse: bool,
-    pub inclusive: bool,
-}
-
-pub(crate) fn scan(op: ReduceOp, how: Direction, input: &Array, output: &Array) -> Result<()> {
-    let (gpu, len, shape) = (output.gpu, input.shape()[how.axis], input.shape());
-    let step = |axis: usize| if how.reverse && axis == how.axis { -1 } else { 1 };
-    let spans: Vec<Span> =
-        (0..shape.len()).map(|axis| Span::resolve(None, None, step(axis), shape[axis])).collect();
-    let [input, lined] =
-        [input, output].map(|array| array.with(array.layout.slice(&spans).with_axis_last(how.axis)));
-    let is_innermost = shape[how.axis + 1..].iter().all(|&size| size == 1);
-    let team = if is_innermost && len >= 16 { Team::Warp } else { Team::Thread };
-    let total = total_type(op, output.dtype);
-    let (lines, least) = (output.size() / len, if team == Team::Warp { 2048 } else { 64 });
-    let segment_len = len.div_ceil(4 * MOST_SEGMENTS).next_multiple_of(least);
-    let segments = len.div_ceil(segment_len);
-    let scratch = (segments > 1).then(|| gpu.scratch(lines * segments)).transpose()?;
-    let pass = |is_first: bool| {
-        gpu.kernel(Family::Scan, "scan")
-            .of_fold(op.name())
-            .of_name(total)
-            .of_number(team as usize)
-            .sizes([lines, len, segment_len, how.inclusive.into(), is_first.into()])
-            .pointer_or_null(scratch.as_ref(), DType::U64)
-            .arrays([&input, &lined])
-            .run(lines * segments, team)
-    };
-    if let Some(scratch) = &scratch {
-        pass(true)?;
-        let mut launch = gpu.kernel(Family::Scan, "scan_totals");
-        launch
-            .of_fold(op.name())
-            .of_name(total)
-            .sizes([lines, segments])
-            .pointer(scratch)
-            .run(lines, Team::Warp)?;
-    }
-    pass(false)
 }

@@ -1,9 +1,8 @@
-//! Reading and updating elements at positions that index arrays give.
+//! Reading elements at positions that index arrays give.
 
 use crate::Array;
-use crate::folds::{Direction, scan, total_type};
 use crate::launch::Team;
-use crate::order::{Order, rank};
+use crate::scan::{Direction, scan};
 use crate::signature::Family;
 use corten_base::{DType, Error, ReduceOp, Result, Typed};
 
@@ -14,7 +13,7 @@ const MOST_INDEX_ARRAYS: usize = 4;
 const VECTOR_BYTES: usize = 16;
 
 /// A bad index must be an error before anything is written, so this waits for the GPU unless the host knows better.
-fn check(op: &'static str, sizes: &[usize], indices: &[Array]) -> Result<()> {
+pub(crate) fn check(op: &'static str, sizes: &[usize], indices: &[Array]) -> Result<()> {
     let allowed = |size: usize| -(size as i64)..size as i64;
     let is_unknown =
         |&(index, &size): &(&Array, &usize)| index.size() > 0 && !index.is_known_to_lie_in(allowed(size));
@@ -43,11 +42,12 @@ fn indexed_axes(array: &Array, axis: usize, count: usize) -> Vec<isize> {
 }
 
 /// The storage offset that each position of checked index arrays names, on the axes from `axis` on.
-fn offsets(array: &Array, axis: usize, indices: &[Array]) -> Result<Array> {
+pub(crate) fn offsets(array: &Array, axis: usize, indices: &[Array]) -> Result<Array> {
     let (count, mut offsets) = (indices[0].size(), None);
+    let dtype = if array.reach() < 1 << 31 { DType::I32 } else { DType::I64 };
     for (first, some) in (axis..).step_by(MOST_INDEX_ARRAYS).zip(indices.chunks(MOST_INDEX_ARRAYS)) {
         let axes = [indexed_axes(array, first, some.len()), OFFSETS.to_vec()].concat();
-        let own = array.gpu.empty(DType::I64, &[count])?;
+        let own = array.gpu.empty(dtype, &[count])?;
         let mut launch = array.gpu.kernel(Family::Index, "find_offsets");
         launch.reaching(array.reach()).sizes([count]).pointer(&own).list(&axes);
         launch.arrays(some).arrays(&offsets).run(count, Team::Thread)?;
@@ -76,35 +76,6 @@ pub(crate) fn gather(axis: usize, source: &Array, indices: &[Array], output: &Ar
     let lanes = if is_whole { lanes } else { 1 };
     launch.of_number(lanes).sizes([output.size(), count, piece.size()]).pointer(&output.bits());
     launch.arrays([&outer, &piece]).list(&axes).arrays(indices).run(output.size() / lanes, Team::Thread)
-}
-
-/// Updates a row-major target in index order.
-pub(crate) fn scatter(
-    (axis, fold): (usize, Option<ReduceOp>),
-    updates: &Array,
-    indices: &[Array],
-    target: &Array,
-) -> Result<()> {
-    check("scatter", &target.shape()[axis..], indices)?;
-    if updates.size() == 0 {
-        return Ok(());
-    }
-    let offsets = offsets(target, axis, indices)?;
-    let order = target.gpu.empty(DType::I64, offsets.shape())?;
-    rank(Order::Rising, &offsets, &order)?;
-    let len_from = |axis: usize| target.shape()[axis..].iter().product();
-    let typed = |array: &Array| if fold.is_some() { array.clone() } else { array.bits() };
-    target
-        .gpu
-        .kernel(Family::Index, "scatter")
-        .of_fold(fold.map_or("last", ReduceOp::name))
-        .of_name(fold.map_or(target.bits().dtype.name(), |op| total_type(op, target.dtype)))
-        .sizes([updates.size(), offsets.size(), len_from(axis + indices.len()), len_from(axis)])
-        .pointer(&typed(target))
-        .pointer(&offsets)
-        .pointer(&order)
-        .array(&typed(updates))
-        .run(updates.size(), Team::Thread)
 }
 
 pub(crate) fn nonzero(mask: &Array, output: &Array) -> Result<()> {

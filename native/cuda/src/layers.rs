@@ -1,12 +1,14 @@
-//! Softmax, normalization and rotary embedding.
+//! Softmax, the normalization of rows, and rotary embedding.
 
-use crate::Array;
 use crate::launch::{Launch, Team};
 use crate::signature::Family;
-use corten_base::{Result, RopeOp, Typed};
+use crate::{Array, folds};
+use corten_base::{ReduceOp, Result, RopeOp, Typed};
 
 /// The most bytes of a row that a thread keeps in its registers, which is half of them.
 const MOST_HELD_BYTES: usize = 512;
+
+const LONGEST_FOR_A_THREAD: usize = 16;
 
 /// Whether each row is a constant, or can be read as aligned vectors of four.
 fn lies_in_fours(x: &Array, len: usize) -> bool {
@@ -15,11 +17,17 @@ fn lies_in_fours(x: &Array, len: usize) -> bool {
         && (x.buffer.is_none() || x.layout.is_contiguous() && x.shape().last() == Some(&len) && is_aligned)
 }
 
+/// A team would read a sector of memory for each element of a strided row, in each of its passes.
+fn in_rows(x: &Array) -> Result<Array> {
+    let is_strided = x.width() > LONGEST_FOR_A_THREAD && x.layout.strides()[x.rank() - 1].unsigned_abs() > 2;
+    if is_strided { x.copied_as(x.dtype) } else { Ok(x.clone()) }
+}
+
 /// Starts a kernel whose teams take one row each.
 fn by_rows(name: &'static str, inputs: &[&Array], output: &Array) -> (Launch, usize, Team) {
     let (len, rows) = (output.width(), output.size() / output.width());
     let team = match len {
-        ..=16 => Team::Thread,
+        ..=LONGEST_FOR_A_THREAD => Team::Thread,
         _ if len > 1024 || len >= 512 && rows < 256 => Team::Block,
         _ => Team::Warp,
     };
@@ -33,6 +41,7 @@ fn by_rows(name: &'static str, inputs: &[&Array], output: &Array) -> (Launch, us
 }
 
 pub(crate) fn softmax(log: bool, input: &Array, output: &Array) -> Result<()> {
+    let input = &in_rows(input)?;
     let (mut launch, rows, team) = by_rows("softmax", &[input], output);
     launch.sizes([log.into()]).pointer(output).array(input).run(rows, team)
 }
@@ -45,71 +54,26 @@ pub(crate) fn normalize(
 ) -> Result<()> {
     // Adding -0 changes no value, not even a zero.
     let [one, zero] = [1.0, -0.0].map(|value| output.gpu.constant(value, output.dtype, &[]));
-    let inputs = [input, scale.unwrap_or(&one), shift.unwrap_or(&zero)];
+    let inputs = [&in_rows(input)?, scale.unwrap_or(&one), shift.unwrap_or(&zero)];
     let (mut launch, rows, team) = by_rows("normalize", &inputs, output);
     launch.sizes([centered.into()]).reals(output.dtype, [epsilon.sqrt()]).pointer(output);
     launch.arrays(inputs).run(rows, team)
 }
 
-/// Deals the examples of `(batch, channels, places)` into equal parts, since few channels would leave most of a GPU idle.
-/// Gives the values in each part of a channel, the parts, the channels and the places.
-fn channel_sizes(input: &Array) -> [usize; 4] {
-    const MANY_BLOCKS: usize = 2048;
-    const FEWEST_VALUES: usize = 4096;
-    let [batch, channels, places] = [0, 1, 2].map(|axis| input.shape()[axis]);
-    let most = (MANY_BLOCKS / channels.max(1)).min(batch * places / FEWEST_VALUES);
-    let parts = (1..=most).rfind(|&parts| batch.is_multiple_of(parts)).unwrap_or(1);
-    [batch / parts * places, parts, channels, places]
-}
-
-pub(crate) fn moments(input: &Array, outputs: &[Array]) -> Result<()> {
-    let (gpu, [count, parts, channels, places]) = (input.gpu, channel_sizes(input));
-    let room = |at: usize| match parts {
-        1 => Ok(outputs[at].clone()),
-        _ => gpu.empty(outputs[at].dtype, &[parts, channels]),
-    };
-    let (means, deviations) = (room(0)?, room(1)?);
-    let mut launch = gpu.kernel(Family::Layers, "moments");
-    launch.sizes([count, parts * channels, places]).pointer(&means).pointer(&deviations);
-    launch.array(input).run(parts * channels, Team::Block)?;
-    if parts == 1 {
-        return Ok(());
-    }
-    let mut launch = gpu.kernel(Family::Layers, "join_moments");
-    launch.sizes([parts, channels]).pointer(&outputs[0]).pointer(&outputs[1]);
-    launch.pointer(&means).pointer(&deviations).run(channels, Team::Warp)
-}
-
-/// Passes the output, and then each channel's numbers in its dtype. The copies must outlive the launch.
-fn with_statistics(launch: &mut Launch, output: &Array, statistics: &[Array]) -> Result<Vec<Array>> {
-    let dense = statistics.iter().map(|each| each.dense(output.dtype)).collect::<Result<Vec<_>>>()?;
-    dense.iter().fold(launch.pointer(output), Launch::pointer);
-    Ok(dense)
-}
-
-pub(crate) fn batch_norm(epsilon: f64, own_moments: bool, inputs: &[Array], output: &Array) -> Result<()> {
-    let ([.., channels, places], mut launch) =
-        (channel_sizes(output), output.gpu.kernel(Family::Layers, "batch_norm"));
-    let _held = with_statistics(
-        launch.sizes([output.size(), channels, places, own_moments.into()]).reals(output.dtype, [epsilon]),
-        output,
-        &inputs[1..],
-    )?;
-    launch.array(&inputs[0]).run(output.size(), Team::Thread)
-}
-
-pub(crate) fn batch_norm_gradients(epsilon: f64, inputs: &[Array], outputs: &[Array]) -> Result<()> {
-    let (gpu, dtype, sizes @ [_, parts, channels, _]) =
-        (outputs[0].gpu, outputs[0].dtype, channel_sizes(&inputs[0]));
-    let sums = gpu.empty(dtype, &[parts, channels, 2])?;
-    for is_first in [true, false] {
-        let mut launch = gpu.kernel(Family::Layers, "batch_norm_gradients");
-        launch.sizes(sizes).sizes([is_first.into()]).reals(dtype, [epsilon]);
-        launch.pointer(&sums).pointer(&outputs[1]).pointer(&outputs[2]);
-        let _held = with_statistics(&mut launch, &outputs[0], &inputs[2..])?;
-        launch.arrays(&inputs[..2]).run(parts * channels, Team::Block)?;
-    }
-    Ok(())
+/// The inputs are the array, the cotangent and any scale, and the outputs the gradients of array, scale and shift.
+pub(crate) fn normalize_gradients(
+    (centered, epsilon): (bool, f64),
+    inputs: &[Array],
+    outputs: &[Array],
+) -> Result<()> {
+    let (gpu, dtype, leading) = (outputs[0].gpu, outputs[0].dtype, Vec::from_iter(0..outputs[0].rank() - 1));
+    let (one, terms) = (gpu.constant(1, dtype, &[]), gpu.empty(dtype, outputs[0].shape())?);
+    let arrays = [&in_rows(&inputs[0])?, &in_rows(&inputs[1])?, inputs.get(2).unwrap_or(&one)];
+    let (mut launch, rows, team) = by_rows("normalize_gradients", &arrays, &outputs[0]);
+    launch.sizes([centered.into()]).reals(dtype, [epsilon.sqrt()]).pointer(&outputs[0]).pointer(&terms);
+    launch.arrays(arrays).run(rows, team)?;
+    folds::reduce(ReduceOp::Sum.into(), &leading, &terms, &outputs[1])?;
+    folds::reduce(ReduceOp::Sum.into(), &leading, arrays[1], &outputs[2])
 }
 
 pub(crate) fn rope(op: RopeOp, input: &Array, spans: &Array, output: &Array) -> Result<()> {

@@ -6,6 +6,7 @@
 
 mod array;
 mod attention;
+mod batch_norm;
 mod blas;
 mod bounds;
 mod chain;
@@ -27,6 +28,8 @@ mod optimizer;
 mod order;
 mod products;
 mod run;
+mod scan;
+mod scatter;
 mod signature;
 mod windows;
 

@@ -3,63 +3,52 @@
 use crate::Array;
 use crate::launch::Team;
 use crate::signature::Family;
-use corten_base::{DType, Result, Typed};
+use corten_base::{DType, Result};
 
-/// Up to this many entries, passing over a run for each is quicker than sorting it.
-const FEW: usize = 16;
-const PICKED_WIDTH: usize = 2048;
+/// The entries that a block sorts in shared memory, as in order.cu.
+pub(crate) const SLOTS: usize = 2048;
 
-/// The entries that a block sorts in shared memory.
-const SLOTS: usize = 1024;
-
-/// As in order.cu.
+/// As in entries.cuh.
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
     Rising,
     Falling,
-    RisingFromNan,
 }
 
-/// Writes the positions of each row's first elements, as many as the output is wide.
-pub(crate) fn rank(order: Order, input: &Array, output: &Array) -> Result<()> {
-    let (gpu, len, k) = (output.gpu, input.width(), output.width());
-    let rows = output.size() / k;
-    let room = |width: usize| gpu.empty(DType::U64, &[rows, len.div_ceil(width), k.min(width), 2]);
-    let picks = k <= FEW && len >= 4 * k;
-    let mut width = if picks { PICKED_WIDTH } else { len.next_power_of_two().min(SLOTS) };
-    let (mut entries, runs) = (room(width)?, rows * len.div_ceil(width));
-    let mut launch = gpu.kernel(Family::Order, if picks { "pick_runs" } else { "sort_runs" });
-    launch.sizes([rows, len, width, k, order as usize]).pointer(&entries).array(input);
-    match picks {
-        true => launch.run(runs, Team::Warp)?,
-        false => launch.of_number(SLOTS).run((runs * width).div_ceil(SLOTS), Team::Block)?,
-    }
-    while width < len {
-        let merged = room(2 * width)?;
-        gpu.kernel(Family::Order, "merge_runs")
-            .sizes([rows, len, width, k])
-            .pointer(&merged)
-            .pointer(&entries)
-            .run(entries.size() / 2, Team::Thread)?;
-        (entries, width) = (merged, 2 * width);
-    }
-    let size = output.size();
-    gpu.kernel(Family::Order, "take_positions")
-        .sizes([size])
-        .pointer(output)
-        .pointer(&entries)
-        .run(size, Team::Thread)
+/// The kernels' name for an element's key with its position in a row, and the 64-bit words that this takes.
+pub(crate) fn entry_type(rows: &Array) -> (&'static str, usize) {
+    let is_narrow = rows.dtype.size() <= 4 && rows.width() < 1 << 31;
+    if is_narrow { ("NarrowEntry", 1) } else { ("WideEntry", 2) }
 }
 
-pub(crate) fn sort(input: &Array, output: &Array) -> Result<()> {
-    let positions = output.gpu.empty(DType::I64, output.shape())?;
-    rank(Order::Rising, input, &positions)?;
-    output
-        .gpu
-        .kernel(Family::Order, "take_values")
-        .sizes([output.size(), output.width()])
-        .pointer(&output.bits())
-        .pointer(&positions)
-        .array(&input.bits())
-        .run(output.size(), Team::Thread)
+/// Writes the positions of each row's first elements, their values, or both: as many as those are wide.
+pub(crate) fn rank(
+    order: Order,
+    input: &Array,
+    positions: Option<&Array>,
+    values: Option<&Array>,
+) -> Result<()> {
+    let (gpu, input, len) = (input.gpu, input.dense(input.dtype)?, input.width());
+    let (rows, k) = (input.size() / len, positions.or(values).map_or(0, Array::width));
+    let (entry, words) = entry_type(&input);
+    let start = |name: &'static str, read: usize, written: usize| {
+        let room = [rows, len.div_ceil(written), k.min(written), words];
+        let entries = (written < len).then(|| gpu.empty(DType::U64, &room)).transpose()?;
+        let mut launch = gpu.kernel(Family::Order, name);
+        launch.of_name(entry).sizes([rows, len, read, k]).pointer_or_null(entries.as_ref(), DType::U64);
+        launch.pointer_or_null(positions.filter(|_| written >= len), DType::I64);
+        launch.pointer_or_null(values.filter(|_| written >= len), input.dtype).pointer(&input);
+        Result::Ok((launch, entries))
+    };
+    let mut width = len.next_power_of_two().min(SLOTS);
+    let (mut launch, mut entries) = start("sort_runs", width, width)?;
+    launch.sizes([order as usize]).run((rows * len.next_multiple_of(width)).div_ceil(SLOTS), Team::Block)?;
+    while let Some(earlier) = entries {
+        (launch, entries) = start("merge_runs", width, 2 * width)?;
+        width *= 2;
+        launch
+            .pointer(&earlier)
+            .run(rows * len.div_ceil(width) * k.min(width).div_ceil(SLOTS), Team::Block)?;
+    }
+    Ok(())
 }

@@ -4,7 +4,8 @@ use crate::launch::Team;
 use crate::order::Order;
 use crate::signature::Family;
 use crate::{
-    Array, attention, bounds, chain, convolution, events, folds, index, layers, order, products, windows,
+    Array, attention, batch_norm, bounds, chain, convolution, events, folds, index, layers, order, products,
+    scan, scatter, windows,
 };
 use corten_base::{DType, Law, Layout, LinearOp, Primitive, Ramp, Result, Typed};
 use smallvec::SmallVec;
@@ -14,7 +15,7 @@ pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
     use Primitive::*;
     match primitive {
         GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => false,
-        RealFft { .. } | Resample { .. } | Recurrence(_) | NormalizeGradients { .. } => false,
+        RealFft { .. } | Resample { .. } | Recurrence(_) => false,
         RunningProductGradient | RecurrenceGradients(_) | AttentionGradients(_) => false,
         Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
         Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => false,
@@ -65,7 +66,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         Unary(..) | Binary(..) | Select(_) => chain::run_one(primitive, inputs, output),
         Reduce { op, ref axes, .. } => folds::reduce(op, axes, &inputs[0], output),
         Scan { op, axis, reverse, inclusive, .. } => {
-            folds::scan(op, folds::Direction { axis, reverse, inclusive }, &inputs[0], output)
+            scan::scan(op, scan::Direction { axis, reverse, inclusive }, &inputs[0], output)
         }
         Concat { axis } => {
             let place = |start: usize, input: &Array| {
@@ -75,12 +76,12 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
             inputs.iter().try_fold(0, place).map(drop)
         }
         NonZero { .. } => index::nonzero(&inputs[0], output),
-        TopK { largest: true, .. } | ArgExtreme { largest: true } => {
-            order::rank(Order::Falling, &inputs[0], output)
+        TopK { largest: true, .. } => order::rank(Order::Falling, &inputs[0], Some(output), None),
+        TopK { largest: false, .. } | Partition { .. } => {
+            order::rank(Order::Rising, &inputs[0], Some(output), None)
         }
-        TopK { largest: false, .. } | Partition { .. } => order::rank(Order::Rising, &inputs[0], output),
-        ArgExtreme { largest: false } => order::rank(Order::RisingFromNan, &inputs[0], output),
-        Sort { .. } => order::sort(&inputs[0], output),
+        Sort { .. } => order::rank(Order::Rising, &inputs[0], None, Some(output)),
+        ArgExtreme { largest } => folds::find_extreme(largest, &inputs[0], output),
         MatMul => products::matmul(&inputs[0], &inputs[1], output),
         Linear(ref op) => products::linear(op, inputs, output),
         QuantizedMatMul { how, transposed } => products::quantized(how, transposed, inputs, output),
@@ -93,9 +94,12 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
             let affine = [scale.then(|| &inputs[1]), shift.then(|| &inputs[inputs.len() - 1])];
             layers::normalize((centered, epsilon), affine, &inputs[0], output)
         }
-        Moments => layers::moments(&inputs[0], outputs),
-        BatchNorm { epsilon, own_moments } => layers::batch_norm(epsilon, own_moments, inputs, output),
-        BatchNormGradients { epsilon } => layers::batch_norm_gradients(epsilon, inputs, outputs),
+        NormalizeGradients { centered, epsilon } => {
+            layers::normalize_gradients((centered, epsilon), inputs, outputs)
+        }
+        Moments => batch_norm::moments(&inputs[0], outputs),
+        BatchNorm { epsilon, own_moments } => batch_norm::batch_norm(epsilon, own_moments, inputs, output),
+        BatchNormGradients { epsilon } => batch_norm::batch_norm_gradients(epsilon, inputs, outputs),
         Attention(ref op) => attention::attention(op, inputs, output),
         WiredProduct { wiring, events } => events::multiply(wiring, events, inputs, output),
         Synapses(wiring) => events::noise(wiring, output),
@@ -111,7 +115,6 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         | Resample { .. }
         | Recurrence(_)
         | RecurrenceGradients(_)
-        | NormalizeGradients { .. }
         | AttentionGradients(_)
         | RunningProductGradient
         | Fft { .. } => unreachable!("{} has no kernel", primitive.name()),
@@ -124,7 +127,7 @@ pub fn run_in_place(primitive: &Primitive, others: &[Array], target: &Array) -> 
     // The rest of the buffer is out of sight for good, since nothing else shares it.
     let known = bounds::of_result(primitive, &inputs, target.dtype);
     let outcome = match *primitive {
-        Primitive::Scatter { axis, fold } => index::scatter((axis, fold), &others[0], &others[1..], target),
+        Primitive::Scatter { axis, fold } => scatter::scatter((axis, fold), &others[0], &others[1..], target),
         Primitive::SliceUpdate(ref spans) => target.with(target.layout.slice(spans)).assign(&others[0]),
         _ => chain::run_one(primitive, &inputs, target),
     };
@@ -139,6 +142,8 @@ fn bitcast(input: &Array, output: &Array) -> Result<()> {
 }
 
 fn draw(law: Law, keys: &Array, output: &Array) -> Result<()> {
+    /// As in random.cu.
+    const RUN: usize = 8;
     let (name, bound) = match law {
         Law::Uniform(_) => ("UNIFORM", 0),
         Law::Normal(_) => ("NORMAL", 0),
@@ -146,12 +151,7 @@ fn draw(law: Law, keys: &Array, output: &Array) -> Result<()> {
         Law::AtLeast(bound) => ("AT_LEAST", bound.into()),
         _ => unreachable!("the host draws from {law:?}"),
     };
-    let (size, mut launch) = (output.size(), output.gpu.kernel(Family::Random, "draw"));
-    launch
-        .of_name(name)
-        .sizes([size, size / (keys.size() / 2)])
-        .words([bound])
-        .pointer(output)
-        .array(keys)
-        .run(size, Team::Thread)
+    let (count, mut launch) = (keys.size() / 2, output.gpu.kernel(Family::Random, "draw"));
+    launch.of_name(name).sizes([count, output.size() / count]).words([bound]).pointer(output).array(keys);
+    launch.run(count * (output.size() / count).div_ceil(RUN), Team::Thread)
 }

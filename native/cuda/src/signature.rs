@@ -19,19 +19,21 @@ macro_rules! sources {
 
 sources! {
     Attention: "attention.cu",
-    Chains: "totals.cu" "chains.cu",
+    BatchNorm: "rows.cuh" "moments.cuh" "batch_norm.cu",
+    Chains: "entries.cuh" "totals.cu" "chains.cu",
     Contraction: "tensor_cores.cuh" "conveyor.cuh" "wide_products.cuh" "contraction.cu",
     Convolution: "windows.cu" "convolution.cu",
     Events: "events.cu",
     Index: "index.cu",
-    Layers: "rows.cuh" "layers.cu",
+    Layers: "rows.cuh" "moments.cuh" "layers.cu",
     NarrowAttention: "attention.cu" "tensor_cores.cuh" "narrow_attention.cu",
     Optimizer: "optimizer.cu",
-    Order: "order.cu",
+    Order: "entries.cuh" "order.cu",
     Products: "products.cu",
     Random: "random.cu",
     Scan: "scan.cu",
-    Totals: "totals.cu",
+    Scatter: "scatter.cu",
+    Totals: "entries.cuh" "totals.cu",
     Windows: "windows.cu",
 }
 

@@ -43,6 +43,7 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 
 // Threads change only where they meet.
 template <class T> void atomicAdd(T* total, T term) { *total += term; }
+inline void atomicMax(int* largest, int value) { *largest = value > *largest ? value : *largest; }
 
 inline float widen_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short narrow_to_half(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }

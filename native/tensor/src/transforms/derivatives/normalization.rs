@@ -7,7 +7,7 @@ use crate::apply::{Results, apply, apply_several};
 use crate::ops::{Over, cast, expand_dims, reduce_as, reshaped, sum};
 use crate::transforms::at_once::fused;
 use corten_base::shape::with_size;
-use corten_base::{BinaryOp, Primitive, Reduction, Result, UnaryOp};
+use corten_base::{BinaryOp, Device, Place, Primitive, Reduction, Result, UnaryOp};
 
 pub(super) fn pull(
     inputs: &[Tensor],
@@ -17,8 +17,8 @@ pub(super) fn pull(
     wanted: &[bool],
 ) -> Result<Derivatives> {
     let (x, scale) = (&inputs[0], has_scale.then(|| &inputs[1]));
-    // Elsewhere the parts keep a sharded array in its pieces, and spare the gradients that nobody wants.
-    if !x.place().is_cpu() || x.size() == 0 {
+    // The parts keep a sharded array in its pieces.
+    if !matches!(x.place(), Place::On(Device::Cpu | Device::Gpu(_))) || x.size() == 0 {
         return pull_in_parts((centered, epsilon), [x, g], scale, wanted);
     }
     let operands: Vec<&Tensor> = [x, g].into_iter().chain(scale).collect();

@@ -82,16 +82,36 @@ class GpuKernelsTest extends WithGpu {
     }
 
     @ParameterizedTest
-    @CsvSource({"1, 5003", "3, 1025", "130, 33", "700, 2"})
+    @CsvSource({"1, 9003", "3, 2049", "130, 33", "700, 2"})
     void ordersKeepTiesAndNanInPlace(long rows, long columns) {
         Function<NDManager, NDArray> values =
                 on -> whole(on, 300, rows, columns).sub(3).toType(DataType.FLOAT32, false).sqrt();
         assertAgree(0, on -> values.apply(on).sort());
         assertAgree(0, on -> values.apply(on).argSort(1, false));
+        assertAgree(0, on -> whole(on, 300, columns, rows).sub(9).argSort(0, true));
         assertAgree(0, on -> values.apply(on).argMin(1));
-        for (long k : new long[] {2, Math.min(columns, 16), Math.min(columns, 1100)}) {
+        assertAgree(0, on -> values.apply(on).argMax(0));
+        for (long k : new long[] {2, Math.min(columns, 16), Math.min(columns, 4100)}) {
             assertAgree(0, on -> values.apply(on).topK((int) k, 1, k % 4 == 0, true).get(1));
         }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"2, 4500", "3000, 2100", "40, 300"})
+    void repeatedIndicesAddUpOrLeaveTheLast(long places, long count) {
+        Function<NDManager, NDIndex> index = on -> new NDIndex(":, {}", whole(on, places, count));
+        assertAgree(
+                0,
+                on ->
+                        Ops.at(small(on, DataType.FLOAT32, 2, places, 3), index.apply(on))
+                                .add(small(on, DataType.FLOAT32, 2, count, 3)));
+        assertAgree(
+                0,
+                on -> {
+                    NDArray target = uniform(on, 2, places, 3);
+                    target.set(index.apply(on), uniform(on, 2, count, 3));
+                    return target;
+                });
     }
 
     @Test
@@ -117,7 +137,28 @@ class GpuKernelsTest extends WithGpu {
                                 uniform(on, width + 1).get("1:"),
                                 uniform(on, width),
                                 1e-5f));
-        assertAgree(1e-3, on -> uniform(on, 3, width).toType(DataType.FLOAT16, false).softmax(1));
+        assertAgree(1e-3, on -> uniform(on, width, 3).toType(DataType.FLOAT16, false).softmax(0));
+        assertAgree(
+                2e-5,
+                on -> {
+                    NDArray cotangent = uniform(on, 3, width);
+                    NDList gradients =
+                            Transforms.OfList.grad(
+                                            own ->
+                                                    Ops.layerNorm(
+                                                                    own.get(0),
+                                                                    own.get(1),
+                                                                    own.get(2),
+                                                                    1e-5f)
+                                                            .mul(cotangent)
+                                                            .sum())
+                                    .apply(
+                                            new NDList(
+                                                    uniform(on, 3, width),
+                                                    uniform(on, width),
+                                                    uniform(on, width)));
+                    return gradients.head().concat(gradients.get(1).stack(gradients.get(2)));
+                });
     }
 
     @ParameterizedTest
