@@ -12,6 +12,12 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use corten_base::{DType, Layout, Ramp, Result, Scalar, Span, with_element};
 use smallvec::SmallVec;
 
+/// Up to this many elements, copying them one by one is quicker than planning better.
+const FEW: usize = 256;
+
+/// So many rows are enough to share out among threads, however long they are.
+const MANY_ROWS: usize = 64;
+
 pub(crate) fn fill(value: Scalar, output: &mut Output) -> Result<()> {
     let mut pattern = [0u64];
     with_element!(output.dtype, T => bytemuck::cast_slice_mut(&mut pattern)[0] = value.to::<T>());
@@ -84,7 +90,7 @@ pub(crate) fn cast(input: View, output: &mut Output) -> Result<()> {
     }
     let layout = input.layout.coalesced();
     let input = input.with(&layout);
-    if input.dtype == to && count <= 256 {
+    if input.dtype == to && count <= FEW {
         gather(input.bytes, to, &layout, 0, output.bytes);
         return Ok(());
     }
@@ -134,7 +140,11 @@ pub(crate) fn concat(axis: usize, inputs: &[View], output: &mut Output) -> Resul
         });
         return Ok(());
     }
-    if pitch <= BLOCK && inputs.len() <= 16 {
+    let rows = output.size() / pitch;
+    let is_read_in_place = |input: &View| {
+        input.layout.size() == 0 || spacing(input.layout, input.layout.size() / rows).is_some()
+    };
+    if inputs.len() <= 16 && (pitch <= BLOCK || rows >= MANY_ROWS && inputs.iter().all(is_read_in_place)) {
         return with_bits!(output.dtype, T => concat_rows::<T>(inputs, pitch, output.values()));
     }
     let (whole, mut start) = (Layout::row_major(output.shape), 0);
@@ -147,7 +157,7 @@ pub(crate) fn concat(axis: usize, inputs: &[View], output: &mut Output) -> Resul
 
 /// Writes a few whole rows of `pitch` elements at a time, so that short pieces of them share their cache lines.
 fn concat_rows<T: Pod + Send>(inputs: &[View], pitch: usize, results: &mut [T]) -> Result<()> {
-    let (size, rows, group) = (results.len(), results.len() / pitch, 4 * BLOCK / pitch);
+    let (size, rows, group) = (results.len(), results.len() / pitch, (4 * BLOCK / pitch).max(1));
     let filled = inputs.iter().filter(|input| input.layout.size() > 0);
     let inputs = filled.map(|input| input.untransposed()).collect::<Result<SmallVec<[_; 4]>>>()?;
     let (work, views) = (pitch + 8 * inputs.len(), inputs.iter().map(|input| input.view()));

@@ -31,6 +31,44 @@ struct Rows<'a> {
     is_spread: bool,
 }
 
+impl<'a> Rows<'a> {
+    /// Over `len` columns of the result, from a place in it on down.
+    #[inline(always)]
+    fn walk(&self, [row, column]: [usize; 2], width: usize, len: usize) -> Walk<'a> {
+        let (own, pitch, rows) = match self.period {
+            0 => (row, if self.is_number { 0 } else { width as isize }, usize::MAX),
+            period => (row % period, self.pitch, period - row % period),
+        };
+        let (column, len) = if self.is_number { (0, 1) } else { (column, len) };
+        let first = self.offset.wrapping_add_signed(own as isize * pitch) + column;
+        Walk {
+            bytes: self.bytes,
+            start: first * self.size,
+            len: len * self.size,
+            pitch: pitch * self.size as isize,
+            rows,
+        }
+    }
+}
+
+/// Blocks of an operand that lie evenly apart. Lengths are in bytes.
+struct Walk<'a> {
+    bytes: &'a [u8],
+    start: usize,
+    len: usize,
+    pitch: isize,
+    rows: usize,
+}
+
+impl<'a> Walk<'a> {
+    #[inline(always)]
+    fn next(&mut self) -> &'a [u8] {
+        let block = &self.bytes[self.start..][..self.len];
+        self.start = self.start.wrapping_add_signed(self.pitch);
+        block
+    }
+}
+
 pub(super) struct Direct<'a> {
     operands: [Rows<'a>; 3],
     width: usize,
@@ -102,39 +140,29 @@ impl<'a> Direct<'a> {
         let most = if spread.is_some() { self.width.min(BLOCK) } else { self.width };
         threads::for_chunks(output.bytes, chunk_len << shift, plan.work(count), |start, mut chunk| {
             let mut index = start >> shift;
-            let mut column = index % self.width;
-            let mut rows = self
-                .operands
-                .each_ref()
-                .map(|each| (index / self.width).checked_rem(each.period).unwrap_or(0));
             let (mut copies, mut copied) = (Buffer::default(), None);
             while !chunk.is_empty() {
-                let (len, mut blocks, target) =
-                    ((self.width - column).min(most).min(chunk.len() >> shift), [&[][..]; 3], chunk);
-                let ends_row = column + len == self.width;
-                for ((block, each), row) in blocks.iter_mut().zip(&self.operands).zip(&mut rows) {
-                    let first = each.offset.wrapping_add_signed(*row as isize * each.pitch);
-                    let (skipped, len) = if each.is_number {
-                        (0, 1)
-                    } else {
-                        (if each.period == 0 { index } else { column }, len)
-                    };
-                    *block = &each.bytes[(first + skipped) * each.size..][..len * each.size];
-                    if ends_row {
-                        *row = if *row + 1 >= each.period { 0 } else { *row + 1 };
+                let (row, column, left) = (index / self.width, index % self.width, chunk.len() >> shift);
+                let len = (self.width - column).min(most).min(left);
+                let mut walks =
+                    self.operands.each_ref().map(|each| each.walk([row, column], self.width, len));
+                let rows = walks
+                    .iter()
+                    .fold(if len == self.width { left / len } else { 1 }, |rows, walk| rows.min(walk.rows));
+                let results = chunk.split_off_mut(..(rows * len) << shift).expect("the chunk has those rows");
+                for results in results.chunks_exact_mut(len << shift) {
+                    let mut blocks = [walks[0].next(), walks[1].next(), walks[2].next()];
+                    if let Some(at) = spread {
+                        let (number, size) = (blocks[at], self.operands[at].size);
+                        let copies = copies.reserve(most * size)?;
+                        if copied.replace(number.as_ptr()) != Some(number.as_ptr()) {
+                            with_bits!(plan.operands[at], T => fill::<T>(cast_slice_mut(copies), *from_bytes(number)));
+                        }
+                        blocks[at] = &copies[..len * size];
                     }
+                    (plan.kernel.run)(&blocks, results);
                 }
-                if let Some(at) = spread {
-                    let (number, size) = (blocks[at], self.operands[at].size);
-                    let copies = copies.reserve(most * size)?;
-                    if copied.replace(number.as_ptr()) != Some(number.as_ptr()) {
-                        with_bits!(plan.operands[at], T => fill::<T>(cast_slice_mut(copies), *from_bytes(number)));
-                    }
-                    blocks[at] = &copies[..len * size];
-                }
-                let (results, rest) = target.split_at_mut(len << shift);
-                (plan.kernel.run)(&blocks, results);
-                (index, column, chunk) = (index + len, if ends_row { 0 } else { column + len }, rest);
+                index += rows * len;
             }
             Ok(())
         })

@@ -12,6 +12,7 @@ mod conversion;
 mod convolution;
 mod creation;
 mod diagonals;
+mod distinct;
 mod einsum;
 mod elementwise;
 mod epilogue;
@@ -60,6 +61,7 @@ pub(crate) use convolution::{convolution_composite, per_axis};
 pub use creation::{arange, full, iota, linspace, meshgrid, zeros};
 pub(crate) use creation::{repeated, repeated_like, with_headroom};
 pub use diagonals::{diag, diagonal, eye, trace, tri, triangle};
+pub use distinct::{Distinct, unique};
 pub use einsum::einsum;
 pub(crate) use elementwise::fitted;
 pub use elementwise::{
@@ -110,7 +112,7 @@ pub use selection::{
     scatter_slices, select_rows, sequence_mask,
 };
 pub(crate) use statistics::Centred;
-pub use statistics::{Distinct, log_sum_exp, number_of_elements, percentile, unique, variance};
+pub use statistics::{log_sum_exp, number_of_elements, percentile, variance};
 pub use strided::{Slices, as_strided, embed_slice, slice, slice_update};
 pub(crate) use strided::{Window, spanned, step_along, windows, with_spans};
 pub(crate) use views::{

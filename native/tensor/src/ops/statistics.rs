@@ -1,4 +1,4 @@
-//! Spread, order statistics and distinct values.
+//! Spread and order statistics.
 
 use super::*;
 use crate::Tensor;
@@ -147,69 +147,4 @@ pub fn percentile(x: &Tensor, percent: f64, over: Over) -> Result<Tensor> {
     let value = select(&binary(BinaryOp::Eq, &low, &high)?, &low, &between)?;
     let last = at((count - 1) as f64)?;
     over.finish(x, &axes, cast(&select(&unary(UnaryOp::IsNan, &last)?, &last, &value)?, x.dtype().inexact())?)
-}
-
-/// The result of [`unique`].
-pub struct Distinct {
-    /// Rising. NaNs count as one value.
-    pub values: Tensor,
-    /// Where each input lies among the values, if that was asked for.
-    pub inverse: Option<Tensor>,
-    /// Where each value starts among the sorted inputs, and how many those are.
-    starts: (Tensor, usize),
-}
-
-impl Distinct {
-    pub fn counts(&self) -> Result<Tensor> {
-        let (starts, len) = &self.starts;
-        diff(&concat(&[starts.clone(), starts.beside(|| full(&[1], *len as i64, DType::I64))?], 0)?, 1, 0)
-    }
-}
-
-/// The distinct elements, or the distinct slices along an axis.
-pub fn unique(x: &Tensor, axis: Option<i64>, wants_inverse: bool) -> Result<Distinct> {
-    const OP: &str = "unique";
-    let Some(given) = axis else {
-        let flat = unique(&reshaped(x, &[x.size()])?, Some(0), wants_inverse)?;
-        return Ok(Distinct {
-            inverse: flat.inverse.map(|all| reshaped(&all, x.shape())).transpose()?,
-            ..flat
-        });
-    };
-    let axis = shape::axis(OP, given, x.rank())?;
-    let (len, keys) = (x.shape()[axis], if x.dtype() == DType::C64 { as_real(x)? } else { x.clone() });
-    let keys = reshaped(&move_axis(&keys, axis as i64, 0)?, &[len, keys.size() / len.max(1)])?;
-    let pick = |x: &Tensor, positions: &Tensor| gathered(OP, x, 0, std::slice::from_ref(positions));
-    // Stable sorts from the last column to the first order the rows. Single values can be sorted themselves.
-    let needs_order = wants_inverse || x.rank() > 1 || x.dtype() == DType::C64;
-    let mut order = None;
-    for column in (0..keys.shape()[1]).rev().filter(|_| needs_order) {
-        let column = reshaped(&narrowed(&keys, 1, column, 1)?, &[len])?;
-        order = Some(match order {
-            Some(order) => pick(&order, &arg_sort(&pick(&column, &order)?, 0, true)?)?,
-            None => arg_sort(&column, 0, true)?,
-        });
-    }
-    let order = needs_order.then(|| order.map_or_else(|| x.beside(|| iota(len)), Ok)).transpose()?;
-    let sorted = order.as_ref().map_or_else(|| sort(&keys, 0), |order| pick(&keys, order))?;
-    let pairs = len.saturating_sub(1);
-    let (later, earlier) = (narrowed(&sorted, 0, len - pairs, pairs)?, narrowed(&sorted, 0, 0, pairs)?);
-    let repeats = same(&later, &earlier, keys.dtype().is_inexact())?;
-    let repeats =
-        if keys.shape()[1] == 1 { reshaped(&repeats, &[pairs])? } else { all(&repeats, Over::axes(&[1]))? };
-    let is_first = concat(
-        &[x.beside(|| full(&[len - pairs], 1, DType::Bool))?, unary(UnaryOp::LogicalNot, &repeats)?],
-        0,
-    )?;
-    let starts = reshape(&nonzero(&is_first)?, &[-1])?;
-    let values = match &order {
-        Some(order) => gathered(OP, x, axis, &[pick(order, &starts)?])?,
-        None => pick(&reshaped(&sorted, &[len])?, &starts)?,
-    };
-    let inverse = order.filter(|_| wants_inverse).map(|order| {
-        let (mut inverse, groups) =
-            (x.beside(|| zeros(&[len], DType::I64))?, scan(ReduceOp::Sum, &is_first, Scan::along(0))?);
-        scatter_into(OP, &mut inverse, (0, &[order]), &sub(&groups, 1)?, None).map(|()| inverse)
-    });
-    Ok(Distinct { values, inverse: inverse.transpose()?, starts: (starts, len) })
 }

@@ -200,3 +200,27 @@ fn the_extremes_of_long_rows_that_are_narrow_or_strided() {
     let expected = [0.0, (LEN - 1 - 9000) as f64];
     on_every_isa(|| ops::arg_extreme(&reversed, Some(1), true), |found| assert_eq!(values(found), expected));
 }
+
+#[test]
+fn distinct_integers_of_any_range() {
+    let ranges =
+        [(DType::I8, -128, 256), (DType::U8, 7, 1), (DType::I32, -900, 2000), (DType::I32, 0, 90_000)];
+    for (dtype, lowest, range) in
+        ranges.into_iter().chain([(DType::I64, i64::MIN, 50), (DType::I64, i64::MAX - 49, 50)])
+    {
+        let noise = values(&random(3, &[5000], DType::F64));
+        let all: Vec<i64> = noise.iter().map(|noise| lowest + (noise.abs() * 1e9) as i64 % range).collect();
+        let mut counts = std::collections::BTreeMap::<i64, i64>::new();
+        all.iter().for_each(|&value| *counts.entry(value).or_default() += 1);
+
+        let x = ops::cast(&Tensor::from_fn(&[50, 100], |at| all[at]).unwrap(), dtype).unwrap();
+        let found = ops::unique(&x, None, true).unwrap();
+        let whole = |x: &Tensor| ops::cast(x, DType::I64).unwrap().to_vec::<i64>().unwrap();
+        let (distinct, inverse) = (whole(&found.values), found.inverse.as_ref().unwrap());
+        assert_eq!((found.values.dtype(), inverse.shape()), (dtype, x.shape()));
+        assert!(
+            distinct.iter().eq(counts.keys()) && whole(&found.counts().unwrap()).iter().eq(counts.values())
+        );
+        assert!(whole(inverse).iter().map(|&at| &distinct[at as usize]).eq(&all));
+    }
+}

@@ -350,6 +350,8 @@ fn fold_terms<T: Element, A: Copy>(
     let rest = absorb(&mut wide, run, &term, &combine);
     let mut narrow = halve::<A, 16>(&halve::<A, 32>(&wide, &combine), &combine);
     let rest = absorb(&mut narrow, rest, &term, &combine);
+    // Otherwise the compiler works back from the last pair, and does all of the above but the long loop in pairs.
+    let narrow = std::hint::black_box(narrow);
     let [a, b] = halve::<A, 2>(&halve::<A, 4>(&halve::<A, 8>(&narrow, &combine), &combine), &combine);
     rest.iter().fold(combine(a, b), |total, &value| combine(total, term(value)))
 }

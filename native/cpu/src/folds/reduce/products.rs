@@ -3,6 +3,7 @@
 use super::Source;
 use super::careful::Careful;
 use super::tree::Fold;
+use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::planes;
 use crate::math::number::Real;
 use crate::math::totals::{Inexact, Product};
@@ -13,6 +14,7 @@ use corten_base::{Complex32, DType, Element, Result};
 
 /// Independent products along a row.
 const CHAINS: usize = 16;
+const FEWEST_CHAINED: usize = 3 * CHAINS;
 
 /// The factors that a total takes at once. So few of float32 cannot leave the range of float64.
 const TOGETHER: usize = 4;
@@ -93,26 +95,25 @@ fn across<T: Real>(rows: &[T], totals: &mut [f64]) {
     dispatch!(_simd => absorb(rows, totals))
 }
 
-/// For a row that is too short for chains. It gives zero once it has lost digits, which has it computed again.
-#[inline(always)]
-fn in_turn<T: Real>(row: &[T]) -> f64 {
-    let (mut total, mut least) = (1f64, 1f64);
-    for value in row {
-        total *= value.cast::<f64>();
-        least = if total.abs() < least { total.abs() } else { least };
+/// For rows that are too short for chains.
+fn side_by_side<T: Real>(rows: &[T], results: &mut [f64]) {
+    const ABREAST: usize = 32;
+    let (len, mut room) = (rows.len() / results.len(), [T::ZERO; ABREAST * FEWEST_CHAINED]);
+    for (totals, rows) in results.chunks_mut(ABREAST).zip(rows.chunks(ABREAST * len)) {
+        let columns = &mut room[..rows.len()];
+        MatrixMut::new(columns, totals.len())
+            .copy_from(Matrix::row_major(rows, totals.len(), len).transposed());
+        totals.fill(1.0);
+        across(columns, totals);
     }
-    if least < f64::MIN_POSITIVE { 0.0 } else { total }
 }
 
 fn along<T: Real>(rows: &[T], results: &mut [f64]) {
     /// The rows whose chains are joined side by side.
     const ABREAST: usize = 8;
     let len = rows.len() / results.len();
-    if (planes::LONGEST + 1..3 * CHAINS).contains(&len) {
-        return results
-            .iter_mut()
-            .zip(rows.chunks_exact(len))
-            .for_each(|(result, row)| *result = in_turn(row));
+    if (planes::LONGEST + 1..FEWEST_CHAINED).contains(&len) {
+        return side_by_side(rows, results);
     }
     let chained = if len > planes::LONGEST { len / CHAINS * CHAINS } else { 0 };
     dispatch!(_simd => for (results, rows) in results.chunks_mut(ABREAST).zip(rows.chunks(ABREAST * len)) {
