@@ -10,8 +10,9 @@ use crate::simd::isa::prefetch_near;
 use crate::{View, threads};
 use corten_base::{DType, Result};
 
-/// The bytes ahead of a panel's reader that are fetched.
-const AHEAD: usize = 1280;
+/// The bytes ahead of a panel's reader that are fetched. Those of both panels must last a quick core through memory's
+/// latency.
+const AHEAD: usize = 3072;
 
 /// So many bytes of panels stay in the L2 cache, while all rows pass them.
 const SHARED_BYTES: usize = 160 << 10;

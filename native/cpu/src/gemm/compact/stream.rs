@@ -16,7 +16,7 @@ use corten_base::{DType, Result};
 const STREAMS: usize = BUNDLE;
 
 /// How many words ahead each stream fetches.
-const AHEAD: usize = 128;
+const AHEAD: usize = 384;
 
 /// A task's lines stay in the L2 cache for the next row.
 const TASK_BYTES: usize = 512 << 10;

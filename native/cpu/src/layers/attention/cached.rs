@@ -152,6 +152,8 @@ impl Span<'_> {
         for at in (0..width).step_by(2 * lanes) {
             let mut sums = [[zero; 2]; HEADS];
             for key in 0..count.min(SPAN) {
+                // Memory would idle meanwhile, so it brings the next span's keys.
+                prefetch(self.keys.address(SPAN + key, at));
                 let values = widened(simd, self.values.address(key, 0), at);
                 for head in 0..HEADS {
                     for half in 0..2 {
