@@ -24,7 +24,7 @@ struct Rows<'a> {
     size: usize,
     offset: usize,
     pitch: isize,
-    /// After this many rows it starts again.
+    /// After this many rows it starts again. Zero for a whole array, or a single number.
     period: usize,
     is_number: bool,
     /// Whether the kernel needs the number once for each element.
@@ -57,6 +57,7 @@ struct Walk<'a> {
     start: usize,
     len: usize,
     pitch: isize,
+    /// Those before the operand starts again.
     rows: usize,
 }
 

@@ -158,6 +158,13 @@ pub fn normalize(x: &Tensor, p: f64, axis: i64, epsilon: f64) -> Result<Tensor> 
     let count = over.count("normalize", x)?.max(1) as f64;
     let divisor = if p > 0.0 { (count.log2() / p).ceil().min(32.0).exp2() } else { 1.0 };
     let norms = maximum(&norm_over(&values, p, over, divisor)?, epsilon / divisor)?;
+    // Norms mostly fit, and one division is then quicker than a chain.
+    if values.is_dense() && values.size() > 0 && values.dtype() == norms.dtype() {
+        let whole = mul(&norms, divisor)?;
+        if reduce(ReduceOp::Max, &whole, Over::ALL)?.item()?.to::<f64>().is_finite() {
+            return div(&values, &whole);
+        }
+    }
     let factor = Tensor::scalar(divisor.recip(), norms.dtype())?;
     let scaled = |all: &[Tensor]| computed_wide(&all[0], |x| mul(&div(x, &all[1])?, &all[2]));
     cast(&at_once(&[values, norms, factor], scaled)?, dtype)

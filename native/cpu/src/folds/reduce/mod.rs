@@ -232,6 +232,13 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
             fold.middle_axis(&fold!(0.0, f32::plus, same::<f32>), input, sizes, results)
         });
     }
+    if matches!(input, Source::Stored(view) if view.dtype == DType::I32)
+        && (op, output.dtype) == (ReduceOp::Sum, DType::I64)
+        && (sizes.1 > 1 || sizes.0 >= 128)
+    {
+        let fold = fold!(0, i64::plus, |x: i32| i64::from(x));
+        return fold.middle_axis(&fold!(0, i64::plus, same::<i64>), input, sizes, output.values());
+    }
     let how = match op {
         _ if output.dtype.kind() != Kind::Float || sizes.1 > 1 || sizes.0 >= LONG_ROW => None,
         ReduceOp::Sum => Some(RowFold::Sum),
