@@ -4,7 +4,7 @@
 // A thread has OWN neighbours of its block's entries.
 enum { OWN = 8, SLOTS = OWN * BLOCK };
 
-// A gap after each thread's entries spreads them over the banks. A merge reads a little past the end.
+// A gap after each thread's entries spreads them over the banks. A merge reads up to OWN past the end.
 template <class E> struct Slots {
     E entries[(BLOCK + 2) * (OWN + 1)];
 

@@ -8,7 +8,7 @@ use corten_base::{DType, Result};
 /// The entries that a block sorts in shared memory, as in order.cu.
 pub(crate) const SLOTS: usize = 2048;
 
-/// As in entries.cuh.
+/// The first two of those in entries.cuh.
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
     Rising,
@@ -31,13 +31,13 @@ pub(crate) fn rank(
     let (gpu, input, len) = (input.gpu, input.dense(input.dtype)?, input.width());
     let (rows, k) = (input.size() / len, positions.or(values).map_or(0, Array::width));
     let (entry, words) = entry_type(&input);
-    let start = |name: &'static str, read: usize, written: usize| {
-        let room = [rows, len.div_ceil(written), k.min(written), words];
-        let entries = (written < len).then(|| gpu.empty(DType::U64, &room)).transpose()?;
+    let start = |name: &'static str, width: usize, next_width: usize| {
+        let room = [rows, len.div_ceil(next_width), k.min(next_width), words];
+        let entries = (next_width < len).then(|| gpu.empty(DType::U64, &room)).transpose()?;
         let mut launch = gpu.kernel(Family::Order, name);
-        launch.of_name(entry).sizes([rows, len, read, k]).pointer_or_null(entries.as_ref(), DType::U64);
-        launch.pointer_or_null(positions.filter(|_| written >= len), DType::I64);
-        launch.pointer_or_null(values.filter(|_| written >= len), input.dtype).pointer(&input);
+        launch.of_name(entry).sizes([rows, len, width, k]).pointer_or_null(entries.as_ref(), DType::U64);
+        launch.pointer_or_null(positions.filter(|_| next_width >= len), DType::I64);
+        launch.pointer_or_null(values.filter(|_| next_width >= len), input.dtype).pointer(&input);
         Result::Ok((launch, entries))
     };
     let mut width = len.next_power_of_two().min(SLOTS);

@@ -52,7 +52,9 @@ pub(crate) fn scatter(
         launch
     };
     let mut span = 1;
-    while 4 * FAN * span <= count {
+    // A product of a span alone could leave the range of a dtype that has no wider one.
+    let has_spans = fold != Some(ReduceOp::Prod) || !matches!(target.dtype, DType::F64 | DType::C64);
+    while has_spans && 4 * FAN * span <= count {
         span *= FAN;
         let spans = size / count * (count / span);
         start("fold_spans", spans, span).run(spans, Team::Thread)?;
