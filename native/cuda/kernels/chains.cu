@@ -33,7 +33,8 @@ template <class Fold, class T, bool SQUARES, int COUNT> struct Totals {
 #pragma unroll
         for (int lane = 0; lane < LANES; lane++) {
             T term;
-            if constexpr (is_entry<T>) term = Fold::template entry<T>(pack.lanes[lane], position + (COUNT == 1 ? lane : 0));
+            if constexpr (is_entry<T>)
+                term = Fold::template entry<T>(pack.lanes[lane], position + (COUNT == 1 ? lane : 0));
             else term = convert<T>(pack.lanes[lane]);
             if constexpr (SQUARES) term = op::square(term);
             if (lane < count) lanes[lane % COUNT] = Fold()(lanes[lane % COUNT], term);

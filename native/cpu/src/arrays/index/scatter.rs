@@ -284,13 +284,24 @@ impl Places<'_> {
                         continue;
                     }
                     for (place, piece) in places.zip(block.chunks_exact(piece_len)) {
-                        for (old, &new) in own[place..][..piece_len].iter_mut().zip(piece) {
-                            *old = combine(*old, new);
+                        let olds = &mut own[place..][..piece_len];
+                        // Only the floats of gradients get a loop for each CPU, which keeps the library small.
+                        if const { matches!(T::DTYPE, DType::F32 | DType::F64) } && piece_len >= LONG_PIECE {
+                            dispatch!(_simd => combine_each(olds, piece, &combine));
+                        } else {
+                            combine_each(olds, piece, &combine);
                         }
                     }
                 }
             }
             Ok(())
         })
+    }
+}
+
+#[inline(always)]
+fn combine_each<T: Copy, A: Copy>(olds: &mut [A], news: &[T], combine: impl Fn(A, T) -> A) {
+    for (old, &new) in olds.iter_mut().zip(news) {
+        *old = combine(*old, new);
     }
 }

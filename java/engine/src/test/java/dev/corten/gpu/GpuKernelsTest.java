@@ -116,8 +116,11 @@ class GpuKernelsTest extends WithGpu {
 
     @Test
     void manyFactorsOfOnePlaceMeetItsValueFirst() {
-        assertAgree(0, on -> Ops.at(on.create(new double[] {0}), new NDIndex("{}", whole(on, 1, 200)))
-            .multiply(on.ones(new Shape(200), DataType.FLOAT64).mul(1e10)));
+        assertAgree(
+                0,
+                on ->
+                        Ops.at(on.create(new double[] {0}), new NDIndex("{}", whole(on, 1, 200)))
+                                .multiply(on.ones(new Shape(200), DataType.FLOAT64).mul(1e10)));
     }
 
     @Test
