@@ -115,8 +115,17 @@ template <class T> T sigmoid(T x) {
     return (x < 0 ? small : T(1)) / (1 + small);
 }
 
-template <class T> T gelu(T x) {
-    return x == lowest<T>() ? T(-0.0) : x * (T(0.5) * ::erfc(x * T(-0.7071067811865476)));
+inline double gelu(double x) { return x == lowest<double>() ? -0.0 : x * (0.5 * ::erfc(x * -0.7071067811865476)); }
+
+// With the CPU's polynomial for log2 of the normal distribution's tail, which takes far fewer steps than erfc.
+inline float gelu(float x) {
+    constexpr float TAIL[] = {-9.9999994e-1f, -1.1511083f,    -4.591813e-1f, -5.258152e-2f,  7.1867295e-3f,
+                              -2.2379753e-4f, -1.5868813e-4f, 3.7819773e-5f, -3.8139326e-6f, 1.5150313e-7f};
+    const float size = ::fabs(x) < 6 ? ::fabs(x) : 0;
+    float exponent = TAIL[9];
+#pragma unroll
+    for (int power = 8; power >= 0; power--) exponent = ::fma(exponent, size, TAIL[power]);
+    return ::fma(-size, ::exp2(exponent), relu(x));
 }
 
 template <class T> T pow(T base, T exponent) {

@@ -16,6 +16,7 @@ mod convolution;
 mod epilogue;
 mod events;
 mod folds;
+mod fourier;
 mod gpu;
 mod index;
 mod launch;

@@ -4,8 +4,8 @@ use crate::launch::Team;
 use crate::order::Order;
 use crate::signature::Family;
 use crate::{
-    Array, attention, batch_norm, bounds, chain, convolution, events, folds, index, layers, order, products,
-    scan, scatter, windows,
+    Array, attention, batch_norm, bounds, chain, convolution, events, folds, fourier, index, layers, order,
+    products, scan, scatter, windows,
 };
 use corten_base::{DType, Law, Layout, LinearOp, Primitive, Ramp, Result, Typed};
 use smallvec::SmallVec;
@@ -17,7 +17,7 @@ pub fn has_kernel(primitive: &Primitive, inputs: usize) -> bool {
         GatherMatMul | BlockMatMul { .. } | Linear(LinearOp { scales: true, .. }) => false,
         RealFft { .. } | Resample { .. } | Recurrence(_) => false,
         RunningProductGradient | RecurrenceGradients(_) | AttentionGradients(_) => false,
-        Fft { .. } | Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
+        Factor(_) | SparseMatMul { .. } | MatMulTopK { .. } => false,
         Random { law: Law::Poisson | Law::Gamma | Law::Binomial, .. } => false,
         &Reduce { op, dtype, .. } => folds::can_reduce(op, dtype),
         QuantizedMatMul { .. } => inputs <= 4,
@@ -88,6 +88,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         Convolution(ref op) => convolution::convolve(op, inputs, output),
         Pool(ref op) => windows::pool(op, &inputs[0], output),
         Unpool(ref op) => windows::unpool(op, inputs, output),
+        Fft { inverse, scale } => fourier::transform(inverse, scale, &inputs[0], output),
         Rope(op) => layers::rope(op, &inputs[0], &inputs[1], output),
         Softmax { log } => layers::softmax(log, &inputs[0], output),
         Normalize { centered, epsilon, scale, shift } => {
@@ -116,8 +117,7 @@ fn queue(primitive: &Primitive, inputs: &[Array], outputs: &[Array]) -> Result<(
         | Recurrence(_)
         | RecurrenceGradients(_)
         | AttentionGradients(_)
-        | RunningProductGradient
-        | Fft { .. } => unreachable!("{} has no kernel", primitive.name()),
+        | RunningProductGradient => unreachable!("{} has no kernel", primitive.name()),
     }
 }
 

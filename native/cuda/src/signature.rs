@@ -24,6 +24,7 @@ sources! {
     Contraction: "tensor_cores.cuh" "conveyor.cuh" "wide_products.cuh" "contraction.cu",
     Convolution: "windows.cu" "convolution.cu",
     Events: "events.cu",
+    Fourier: "fourier.cu",
     Index: "index.cu",
     Layers: "rows.cuh" "moments.cuh" "layers.cu",
     NarrowAttention: "attention.cu" "tensor_cores.cuh" "narrow_attention.cu",

@@ -1,6 +1,7 @@
 package dev.corten.gpu;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
@@ -8,6 +9,7 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDIndex;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Activation;
 import ai.djl.nn.convolutional.Conv2d;
 import ai.djl.nn.norm.BatchNorm;
 
@@ -17,6 +19,7 @@ import dev.corten.Transforms;
 import dev.corten.events.Connectivity;
 import dev.corten.events.Streams;
 import dev.corten.events.Weights;
+import dev.corten.testing.Shim;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -168,6 +171,36 @@ class GpuKernelsTest extends WithGpu {
                                                     uniform(on, width)));
                     return gradients.head().concat(gradients.get(1).stack(gradients.get(2)));
                 });
+    }
+
+    @ParameterizedTest
+    @CsvSource({"900, 6", "7, 400", "3, 1024", "2, 2405", "3, 641", "1, 3844", "1, 131072"})
+    void fourierTransformsOfAnyLength(long rows, long len) {
+        double unit = Math.sqrt(len);
+        assertAgree(
+                3e-6, on -> large(on, DataType.FLOAT32, len, rows).fft(len, 0).real().div(unit));
+        assertAgree(
+                3e-6,
+                on ->
+                        large(on, DataType.FLOAT32, rows, len, 2)
+                                .complex()
+                                .ifft(len, 1)
+                                .real()
+                                .mul(unit));
+    }
+
+    @Test
+    void aLargeComposedFunctionIsOneKernel() {
+        assertAgree(1e-6, on -> Activation.selu(large(on, DataType.FLOAT32, 140_000)));
+        assertAgree(
+                1e-6,
+                on ->
+                        Transforms.grad((NDArray x) -> Activation.selu(x).tanh().sum())
+                                .apply(large(on, DataType.FLOAT32, 140_000)));
+        if (Shim.isPresent()) {
+            NDArray x = large(manager, DataType.FLOAT32, 140_000);
+            assertEquals(1, Shim.LAUNCHES.during(() -> Activation.selu(x)));
+        }
     }
 
     @ParameterizedTest

@@ -161,12 +161,12 @@ class GpuTest extends WithGpu {
                     profileOf(
                             () -> {
                                 chain.apply(x);
-                                x.fft(8);
+                                x.inverse();
                                 x.toFloatArray();
                             });
         }
         assertTrue(profile.matches("(?s).* 1 +\\S+  fused on gpu\\(0\\).*"), profile);
-        assertTrue(profile.contains("fft through the host"), profile);
+        assertTrue(profile.contains("solve through the host"), profile);
         assertTrue(profile.contains("toDevice from gpu(0) to cpu()"), profile);
         assertFalse(profile.contains("log on") || profile.contains("sum on"), profile);
     }
