@@ -21,6 +21,21 @@ struct Axis {
         }
         return found < (BACK ? places : len) ? found : -1;
     }
+
+    // Visits each tap that has a source, with that.
+    template <bool BACK, class Visit> __forceinline__ void each_tap(Index at, Visit visit) const {
+        // Most taps of a strided window miss a position, and each would take a division.
+        if (BACK && dilation == 1) {
+            if (at + before < 0) return;
+            Index place = least(quotient(at + before, stride), places - 1);
+            for (Index tap = at + before - place * stride; place >= 0 && tap < size; place--, tap += stride)
+                visit(tap, place);
+            return;
+        }
+        for (Index tap = 0; tap < size; tap++) {
+            if (Index found = source<BACK>(at, tap); found >= 0) visit(tap, found);
+        }
+    }
 };
 
 template <class Numbers> struct Windows {
@@ -51,14 +66,11 @@ template <class Numbers> struct Windows {
         }
         const Axis x(list, 0), y(list, 1);
         const Index width = BACK ? x.len : x.places, row = quotient(at, width), column = at - row * width;
-        for (Index down = 0; down < y.size; down++) {
-            const Index line = y.source<BACK>(row, down);
-            if (line < 0) continue;
-            for (Index across = 0; across < x.size; across++) {
-                if (Index found = x.source<BACK>(column, across); found >= 0)
-                    visit(down * x.size + across, line * (BACK ? x.places : x.len) + found);
-            }
-        }
+        y.each_tap<BACK>(row, [&](Index down, Index line) {
+            x.each_tap<BACK>(column, [&](Index across, Index found) {
+                visit(down * x.size + across, line * (BACK ? x.places : x.len) + found);
+            });
+        });
     }
 };
 
@@ -149,8 +161,9 @@ KERNEL unpool(Index size, Wide<T> share, T* out, const Numbers& list, const Shar
     FOR_EACH (item, size, 1) {
         Wide<T> total = 0;
         const Index first = item / windows.plane * windows.places;
+        const auto own = in[item];
         windows.template each_tap<true>(item % windows.plane, [&](Index, Index place) {
-            if (is_largest(in[item], maxima[first + place])) total += convert<Wide<T>>(shares[first + place]) * share;
+            if (is_largest(own, maxima[first + place])) total += convert<Wide<T>>(shares[first + place]) * share;
         });
         out[item] = convert<T>(total);
     }
