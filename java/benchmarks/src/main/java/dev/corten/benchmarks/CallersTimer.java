@@ -67,7 +67,7 @@ public final class CallersTimer {
             phase.call();
         }
         for (Callable<Double> phase : phases) {
-            System.out.println(phase.call());
+            System.out.print(phase.call() + " ");
         }
         System.exit(0);
     }
