@@ -107,11 +107,12 @@ impl<'a> Depthwise<'a> {
             |start, chunk| {
                 let (mut phases, mut sums) =
                     (Scratch::zeroed(self.phases() * self.spacing)?, Scratch::new(self.run())?);
+                let inside = self.inside()?;
                 for (first, planes) in
                     (start / sizes.places..).step_by(together).zip(chunk.chunks_mut(together * sizes.places))
                 {
                     dispatch!(isa, simd => for at in 0..planes.len() / sizes.places {
-                        self.split(simd, &input[(first + at) * sizes.plane..][..sizes.plane], &mut phases);
+                        self.split(simd, (input, first + at), &inside, &mut phases);
                         weigh(simd, &phases, &reads, self.filter(weights, first + at), &mut sums);
                         for row in 0..self.down.places {
                             let target = &mut planes[at * sizes.places + row * self.across.places..];
@@ -168,11 +169,11 @@ impl<'a> Depthwise<'a> {
             |start, chunk| {
                 let (mut phases, mut spread) =
                     (Scratch::zeroed(self.phases() * self.spacing)?, Scratch::zeroed(self.run() + SLACK)?);
-                let mut totals = Scratch::<f64>::new(sizes.taps)?;
+                let (mut totals, inside) = (Scratch::<f64>::new(sizes.taps)?, self.inside()?);
                 for (group, filter) in (start / sizes.taps..).zip(chunk.chunks_exact_mut(sizes.taps)) {
                     totals.fill(0.0);
                     dispatch!(isa, simd => for image in (group..images).step_by(groups) {
-                        self.split(simd, &input[image * sizes.plane..][..sizes.plane], &mut phases);
+                        self.split(simd, (input, image), &inside, &mut phases);
                         self.spread(simd, &output[image * sizes.places..][..sizes.places], &mut spread);
                         for (first, segment) in (0..).step_by(SEGMENT).zip(spread[..self.run()].chunks(SEGMENT)) {
                             for (total, [start, _]) in totals.iter_mut().zip(&reads) {
@@ -188,36 +189,79 @@ impl<'a> Depthwise<'a> {
         Ok(are_finite(results))
     }
 
+    /// Ones where a padded line has a value, in whole vectors of every phase.
+    fn inside<T: Real>(&self) -> Result<Scratch<T>> {
+        let mut inside = Scratch::new(self.across.stride * self.pitch.next_multiple_of(SLACK / BUNDLE))?;
+        for (at, slot) in (-self.across.before..).zip(&mut *inside) {
+            *slot = if (at as usize) < self.across.len { T::ONE } else { T::ZERO };
+        }
+        Ok(inside)
+    }
+
+    /// Of one among all the planes. A line is read with its neighbours' ends, since a masked load costs more than it.
     #[inline(always)]
-    fn split<T: Real, S: Simd>(&self, simd: S, plane: &[T], phases: &mut [T]) {
+    fn split<T: Real, S: Simd>(&self, simd: S, (all, image): (&[T], usize), inside: &[T], phases: &mut [T]) {
         let (&Depthwise { down, across, pitch, spacing, .. }, lanes) = (self, Lanes::<T, S>::LEN);
+        let (zero, width) = (Lanes::<T, S>::splat(simd, T::ZERO), pitch.next_multiple_of(lanes));
+        let inside = &inside[..across.stride * width];
+        macro_rules! kept {
+            ($values:expr, $inside:expr) => {
+                zero.replace_where_above(
+                    Lanes::from_slice(simd, $inside),
+                    zero,
+                    Lanes::from_slice(simd, $values),
+                )
+            };
+        }
         for row in 0..self.height {
             for phase in 0..down.stride {
                 let at = ((row * down.stride + phase) as isize - down.before) as usize;
-                let line = if at < down.len { &plane[at * across.len..][..across.len] } else { &[] };
                 let target = &mut phases[phase * across.stride * spacing + row * pitch..];
-                match across.stride {
-                    1 => copy_row(simd, line, -across.before, pitch, target),
-                    2 => {
-                        let mut column = 0;
-                        while column < pitch {
-                            let start = 2 * column as isize - across.before;
-                            let [even, odd] = simd.deinterleave(
-                                load(simd, line, start),
-                                load(simd, line, start + lanes as isize),
-                            );
-                            even.store_slice(&mut target[column..][..lanes]);
-                            odd.store_slice(&mut target[spacing + column..][..lanes]);
-                            column += lanes;
-                        }
+                if at >= down.len {
+                    for own in 0..across.stride {
+                        copy_row(simd, &[], 0, pitch, &mut target[own * spacing..]);
                     }
-                    stride => {
-                        for at in 0..stride * pitch {
-                            let value = line.get((at as isize - across.before) as usize);
-                            target[at % stride * spacing + at / stride] = value.copied().unwrap_or(T::ZERO);
-                        }
-                    }
+                    continue;
                 }
+                let start = (image * down.len + at) * across.len;
+                let wide = all
+                    .get(start.wrapping_add_signed(-across.before)..)
+                    .and_then(|rest| rest.get(..inside.len()));
+                match (across.stride, wide) {
+                    (1, Some(wide)) => {
+                        let pairs = wide.chunks_exact(lanes).zip(inside.chunks_exact(lanes));
+                        for ((values, inside), to) in pairs.zip(target.chunks_exact_mut(lanes)) {
+                            kept!(values, inside).store_slice(to);
+                        }
+                    }
+                    (2, Some(wide)) => {
+                        let (evens, odds) = target.split_at_mut(spacing);
+                        let targets = evens.chunks_exact_mut(lanes).zip(odds.chunks_exact_mut(lanes));
+                        let pairs = wide.chunks_exact(2 * lanes).zip(inside.chunks_exact(2 * lanes));
+                        for ((values, inside), (evens, odds)) in pairs.zip(targets) {
+                            let [even, odd] = simd.deinterleave(
+                                kept!(&values[..lanes], &inside[..lanes]),
+                                kept!(&values[lanes..], &inside[lanes..]),
+                            );
+                            even.store_slice(evens);
+                            odd.store_slice(odds);
+                        }
+                    }
+                    (1, _) => copy_row(simd, &all[start..][..across.len], -across.before, pitch, target),
+                    _ => self.split_singly(&all[start..][..across.len], target),
+                }
+            }
+        }
+    }
+
+    fn split_singly<T: Real>(&self, line: &[T], phases: &mut [T]) {
+        let Slide { stride, before, .. } = self.across;
+        for phase in 0..stride {
+            for (column, slot) in phases[phase * self.spacing..][..self.pitch].iter_mut().enumerate() {
+                *slot = line
+                    .get(((column * stride + phase) as isize - before) as usize)
+                    .copied()
+                    .unwrap_or(T::ZERO);
             }
         }
     }

@@ -270,17 +270,17 @@ fn weigh<T: Real, S: Simd>(
                 rows[row] = &weights[(first + row).min(filters - 1) * starts.len()..][..starts.len()];
             }
             for step in 0..starts.len() {
-                let mut factors = [zero; FILTERS];
-                for row in 0..FILTERS {
-                    factors[row] = Lanes::splat(simd, rows[row][step]);
-                }
+                let mut own = [zero; VECTORS];
                 for vector in 0..VECTORS {
                     // SAFETY: `weigh` asserts that the values hold a run from every start, and the tile lies within a run.
-                    let own = unsafe {
-                        Lanes::<T, S>::read(simd, values.as_ptr().add(starts[step] + column + vector * lanes))
+                    own[vector] = unsafe {
+                        Lanes::read(simd, values.as_ptr().add(starts[step] + column + vector * lanes))
                     };
-                    for row in 0..FILTERS {
-                        totals[row][vector] = own.mul_add(factors[row], totals[row][vector]);
+                }
+                for row in 0..FILTERS {
+                    let factor = Lanes::<T, S>::splat(simd, rows[row][step]);
+                    for vector in 0..VECTORS {
+                        totals[row][vector] = own[vector].mul_add(factor, totals[row][vector]);
                     }
                 }
             }
@@ -299,8 +299,7 @@ fn weigh<T: Real, S: Simd>(
         let (values, target) = ((values, starts), (&mut sums, column));
         column += match (len - column) / lanes {
             6.. if const { S::HAS_32_REGISTERS } => tile::<T, S, 6>(simd, values, weights, target),
-            // Those that are left must be pairs.
-            3 | 5.. if const { !S::HAS_32_REGISTERS } => tile::<T, S, 3>(simd, values, weights, target),
+            // Three would need all of sixteen registers, and the compiler would keep a sum in memory.
             _ => tile::<T, S, 2>(simd, values, weights, target),
         };
     }
