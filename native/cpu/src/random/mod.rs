@@ -79,20 +79,42 @@ type Words = [[u64; BATCH]; 2];
 /// The first [`Stream::next_pair`] of the elements from `first` on, in a form that the compiler vectorizes. Each half of
 /// a word has 64 bits to itself, as the multiplying instructions want.
 #[inline(always)]
-fn first_words(key: u64, first: u64, [lows, highs]: &mut Words) {
+fn first_words<S: Simd>(_: S, key: u64, first: u64, [lows, highs]: &mut Words) {
     const HALF: u64 = u32::MAX as u64;
-    for (index, (low, high)) in lows.iter_mut().zip(highs).enumerate() {
-        let index = first + index as u64;
-        let mut counter = [index, index >> 32, 1, 0];
-        macro_rules! rounds {
-            ($($round:literal)*) => {$(
+    macro_rules! rounds {
+        ($counter:expr; $($round:literal)*) => {{
+            let mut counter: [u64; 4] = $counter;
+            $(
                 let (first, second) = (0xd251_1f53 * (counter[0] & HALF), 0xcd9e_8d57 * (counter[2] & HALF));
                 let keys = [key.wrapping_add($round * 0x9e37_79b9), (key >> 32).wrapping_add($round * 0xbb67_ae85)];
                 counter = [(second >> 32) ^ counter[1] ^ keys[0], second, (first >> 32) ^ counter[3] ^ keys[1], first];
-            )*};
+            )*
+            counter
+        }};
+    }
+    let start = |at: usize| [first + at as u64, (first + at as u64) >> 32, 1, 0];
+    let words = |[a, b, c, d]: [u64; 4]| (b << 32 | a & HALF, d << 32 | c & HALF);
+    if const { S::HAS_32_REGISTERS } {
+        for at in 0..BATCH {
+            (lows[at], highs[at]) = words(rounds!(start(at); 0 1 2 3 4 5 6 7 8 9));
         }
-        rounds!(0 1 2 3 4 5 6 7 8 9);
-        (*low, *high) = (counter[1] << 32 | counter[0] & HALF, counter[3] << 32 | counter[2] & HALF);
+        return;
+    }
+    // All ten rounds are a longer chain than such a CPU looks ahead, and their keys would not fit its registers.
+    let [a, b, c, d] = &mut [[0; BATCH]; 4];
+    for at in 0..BATCH {
+        [a[at], b[at], c[at], d[at]] = rounds!(start(at); 0 1);
+    }
+    macro_rules! passes {
+        ($($even:literal $odd:literal,)*) => {$(
+            for at in 0..BATCH {
+                [a[at], b[at], c[at], d[at]] = rounds!([a[at], b[at], c[at], d[at]]; $even $odd);
+            }
+        )*};
+    }
+    passes!(2 3, 4 5, 6 7,);
+    for at in 0..BATCH {
+        (lows[at], highs[at]) = words(rounds!([a[at], b[at], c[at], d[at]]; 8 9));
     }
 }
 
@@ -161,8 +183,8 @@ fn below(pair: [u64; 2], bound: u64) -> i64 {
 /// For the elements from `first` on, each of which has a quarter of a pair of words.
 fn at_least(key: u64, mut first: usize, bound: u32, mut results: &mut [Bool]) {
     let (mut words, mut quarters) = ([[0; BATCH]; 2], [0u32; BATCH]);
-    dispatch!(_simd => while !results.is_empty() {
-        first_words(key, first as u64 / 4, &mut words);
+    dispatch!(simd => while !results.is_empty() {
+        first_words(simd, key, first as u64 / 4, &mut words);
         for (at, four) in quarters.iter_mut().enumerate() {
             let is_kept = |half: u64| u32::from(half as u32 >= bound);
             let [low, high] = [words[0][at], words[1][at]];
@@ -263,7 +285,7 @@ fn in_batches<T: Element>(
     for_parts(keys, output, 16, |key, [within, _], part| {
         let mut words = [[0; BATCH]; 2];
         for (first, results) in (within as u64..).step_by(BATCH).zip(part.chunks_mut(BATCH)) {
-            dispatch!(_simd => first_words(key, first, &mut words));
+            dispatch!(simd => first_words(simd, key, first, &mut words));
             convert(&words, results);
         }
         Ok(())
@@ -289,7 +311,7 @@ mod tests {
     fn a_batch_has_the_first_numbers_of_its_streams() {
         let (key, first) = (0x0123_4567_89ab_cdef, u64::from(u32::MAX) - 7);
         let mut words = [[0; super::BATCH]; 2];
-        super::first_words(key, first, &mut words);
+        dispatch!(simd => super::first_words(simd, key, first, &mut words));
         let [lows, highs] = words;
         for (at, (low, high)) in (first..).zip(lows.into_iter().zip(highs)) {
             assert_eq!([low, high], super::Stream { key, counter: [at, 0] }.next_pair());
@@ -314,7 +336,7 @@ mod tests {
     fn float32_normals_are_those_of_float64_even_near_zero() {
         let mut words = [[0; super::BATCH]; 2];
         for first in (0..1 << 16).step_by(super::BATCH) {
-            super::first_words(7, first, &mut words);
+            dispatch!(simd => super::first_words(simd, 7, first, &mut words));
             words[0][..4].copy_from_slice(&[0, 1 << 11, 1 << 38, u64::MAX]);
             let (mut singles, mut doubles) = ([0.0; super::BATCH], [0.0; super::BATCH]);
             super::single_normals(&words, &mut singles);
