@@ -184,6 +184,7 @@ operations! {
         LeakyRelu "leakyRelu": Float -> Same = "a > 0 ? a : a * b",
         ReplaceNan "replaceNaN": Float -> Same = "a == a ? a : b",
         ReplaceInfinity "replaceInfinity": Float -> Same = "a - a == 0 || a != a ? a : a > 0 ? b : -b",
+        Elu "elu": Float -> Same = "a <= 0 ? ::expm1(a) * b : a",
     }
 }
 

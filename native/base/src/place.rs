@@ -75,6 +75,10 @@ impl Place {
         matches!(self, Place::On(Device::Cpu))
     }
 
+    pub fn is_gpu(&self) -> bool {
+        matches!(self, Place::On(Device::Gpu(_)))
+    }
+
     /// The only device, or the first.
     pub fn device(&self) -> Device {
         match self {

@@ -31,7 +31,7 @@ mod run;
 
 pub use arrays::view::{Output, View};
 pub use elementwise::optimizer::update;
-pub use elementwise::{Fused, clip, make_finite, small_binary};
+pub use elementwise::{Activation, Fused, clip, make_finite, small_binary};
 pub use folds::reduce::reduce_fused;
 pub use gemm::{PackedWeight, coded, has_quick_bfloat16};
 pub use run::{run, run_in_place};

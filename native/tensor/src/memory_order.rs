@@ -1,11 +1,11 @@
 //! Results that lie in memory as their operands do. Work on a transposed or channels-last array then reads and writes in
 //! order, and a network changes its layout once.
 
-use crate::Tensor;
 use crate::apply::compute_all;
 use crate::ops::inverse_order;
-use corten_base::{ConvolutionOp, DType, Dims, Layout, Primitive, Result, Term, Type};
-use corten_cpu::{Output, View};
+use crate::{Tensor, profile};
+use corten_base::{ConvolutionOp, DType, Dims, Kind, Layout, Primitive, Result, Strides, Term, Type};
+use corten_cpu::{Activation, Output, View};
 use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
 
@@ -75,8 +75,9 @@ impl MemoryOrder {
     }
 
     /// Gives a result that was computed in this order its own axes.
-    pub fn restore(&self, result: &Tensor) -> Result<Tensor> {
-        result.viewed_as(result.dtype(), result.layout().select(self.places()))
+    pub fn restore(&self, result: Tensor) -> Result<Tensor> {
+        let layout = result.layout().select(self.places());
+        result.into_order(layout)
     }
 }
 
@@ -121,7 +122,26 @@ pub(crate) fn map_flat(
     if x.layout().is_contiguous() {
         return Some(result);
     }
-    Some(result.and_then(|result| result.viewed_as(dtype, Layout::new(shape.into(), strides.into(), 0))))
+    Some(result.and_then(|result| {
+        result.into_order(Layout::new(Dims::from_slice(shape), Strides::from_slice(strides), 0))
+    }))
+}
+
+/// See [`Activation::pull`]. None unless both are dense floats of one type.
+pub(crate) fn pull_activation(activation: Activation, values: &Tensor, g: &Tensor) -> Option<Result<Tensor>> {
+    if !(values.is_dense() && g.is_dense() && g.has_type_of(values) && g.dtype().kind() == Kind::Float) {
+        return None;
+    }
+    let inputs = [values.as_input(), g.as_input()];
+    let write = |inputs: [View; 2]| {
+        let (dtype, shape) = (g.dtype(), inputs[0].layout.shape());
+        Tensor::written_by(dtype, shape, |bytes| activation.pull(inputs, &mut Output { bytes, dtype, shape }))
+    };
+    Some(profile::timed("slope", &inputs, || {
+        let Some(order) = MemoryOrder::among(&inputs, g.shape()) else { return write(inputs) };
+        let layouts = inputs.map(|input| order.arrange(input.layout));
+        order.restore(write([inputs[0].with(&layouts[0]), inputs[1].with(&layouts[1])])?)
+    }))
 }
 
 /// None where the result is best computed row by row.
@@ -173,7 +193,10 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
     };
     let views: SmallVec<[View; 3]> =
         inputs.iter().zip(&layouts).map(|(input, layout)| input.with(layout)).collect();
-    Some(compute_all(&primitive, &views, &[order.of_type(of)]).and_then(|results| order.restore(&results[0])))
+    Some(
+        compute_all(&primitive, &views, &[order.of_type(of)])
+            .and_then(|mut results| order.restore(results.remove(0))),
+    )
 }
 
 fn has_pixels(input: &Layout, weight: &[usize]) -> bool {
@@ -194,5 +217,5 @@ fn convolve_channels_last(op: &ConvolutionOp, inputs: &[View], of: &Type) -> Res
     let Type { dtype, ref shape } = order.of_type(of);
     let write =
         |bytes: &mut [u8]| corten_cpu::convolve_pixels(op, &views, &mut Output { bytes, dtype, shape });
-    order.restore(&Tensor::written_by(dtype, shape, write)?)
+    order.restore(Tensor::written_by(dtype, shape, write)?)
 }

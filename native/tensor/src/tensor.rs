@@ -24,7 +24,7 @@ struct Node {
 
 /// What stands behind a tensor. Only `apply` and the transfers in `host` look at it.
 enum Value {
-    /// Row-major storage, held in the node so that a result costs one allocation.
+    /// Storage without gaps, held in the node so that a result costs one allocation.
     Dense(Storage),
     /// Another layout over a dense tensor's storage.
     View(Tensor),
@@ -180,6 +180,7 @@ impl Tensor {
     #[inline]
     pub fn discard(self) {
         if matches!(&self.0.value, Value::Dense(storage) if storage.buffer.is_inline() && storage.derived.is_empty())
+            && self.0.layout.is_contiguous()
             && let Ok(node) = Arc::try_unique(self.0)
         {
             // An older spare is dropped after the borrow, and that refunds the new one.
@@ -341,14 +342,26 @@ impl Tensor {
         Node::count().map(|()| Tensor(node))
     }
 
-    /// Takes another shape of the same size, if this holds its own elements and nothing else can see it.
+    /// Takes another shape of the same size, if this holds its own row-major elements and nothing else can see it.
     #[inline]
     pub(crate) fn try_reshape(&mut self, shape: &[usize]) -> bool {
-        let Some(Node { layout, value: Value::Dense(storage), .. }) = Arc::get_mut(&mut self.0) else {
+        let Some(Node { layout, value: Value::Dense(storage), .. }) =
+            Arc::get_mut(&mut self.0).filter(|node| node.layout.is_contiguous())
+        else {
             return false;
         };
         (*layout, storage.derived) = (Layout::row_major(shape), Derived::default());
         true
+    }
+
+    /// The same storage in another order of axes. A new result needs no view for that.
+    #[inline]
+    pub(crate) fn into_order(mut self, order: Layout) -> Result<Tensor, Error> {
+        let Some(Node { layout, value: Value::Dense(_), .. }) = Arc::get_mut(&mut self.0) else {
+            return self.viewed_as(self.dtype(), order);
+        };
+        *layout = order;
+        Ok(self)
     }
 
     pub(crate) fn layout(&self) -> &Layout {
@@ -373,10 +386,13 @@ impl Tensor {
         View { bytes: buffer, dtype: self.dtype(), layout: &self.0.layout, derived: Some(derived) }
     }
 
-    /// The row-major elements, unless this is a view or not dense.
+    /// The elements, if this holds its own in row-major order.
     #[inline(always)]
     pub(crate) fn own_bytes(&self) -> Option<&[u8]> {
-        if let Value::Dense(storage) = &self.0.value { Some(&storage.buffer) } else { None }
+        match &self.0.value {
+            Value::Dense(storage) if self.0.layout.is_contiguous() => Some(&storage.buffer),
+            _ => None,
+        }
     }
 
     /// The elements for writing, if they are row-major and nothing else can see them.

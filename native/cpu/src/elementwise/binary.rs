@@ -42,7 +42,7 @@ pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
         ),
         Maximum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.larger(b)),
         Minimum => kernel!(dtype, simple2 [f32, f64, Bool, u8, i32, i64, u64] |a, b| a.smaller(b)),
-        Atan2 | Hypot | Xlogy | LogAddExp => {}
+        Atan2 | Hypot | Xlogy | LogAddExp | Elu => {}
         LeakyRelu => kernel!(dtype, simple2 [f32, f64] |a, b| if a > 0.0 { a } else { a * b }),
 
         ReplaceNan => kernel!(dtype, simple2 [f32, f64] |a, b| if a.is_nan() { b } else { a }),

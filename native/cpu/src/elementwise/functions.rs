@@ -127,6 +127,9 @@ pub(super) fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
         ),
         Atan2 => vector!(dtype, 6, a b => a.atan2(b), f64::atan2),
         Hypot => vector!(dtype, 3, a b => a.hypot(b), f64::hypot),
+        Elu => {
+            vector!(dtype, 4, a b => a.elu(b), |x: f64, alpha| if x <= 0.0 { x.exp_m1() * alpha } else { x })
+        }
         Xlogy => vector!(dtype, 5, a b => a.xlogy(b)),
         LogAddExp => vector!(dtype, 8, a b => a.log_add_exp(b), scalar::log_add_exp),
         FloorDivide => vector!(dtype, 3, a b => a.floor_divide(b), scalar::floor_divide),

@@ -9,6 +9,8 @@ use corten_base::{BinaryOp, DType, UnaryOp};
 
 type Pair<S> = Floats<S, 2>;
 
+const ZERO: &[f32] = &[0.0];
+
 impl Plan {
     /// None unless the left operand is of the 16-bit `dtype`, and the right one is too, or is one number.
     #[inline(always)]
@@ -41,7 +43,6 @@ impl Plan {
 }
 
 pub(super) fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
-    const ZERO: &[f32] = &[0.0];
     let run: super::Loop = match (op, dtype) {
         (UnaryOp::Abs, _) => {
             return Some(Kernel::new(|inputs, output| simple(inputs, output, |x: u16| x & 0x7fff), 1));
@@ -53,6 +54,9 @@ pub(super) fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
             |inputs, output| run::<false, false>(BinaryOp::Mul, &[inputs[0]; 2], output)
         }
         (UnaryOp::Square, _) => |inputs, output| run::<true, false>(BinaryOp::Mul, &[inputs[0]; 2], output),
+        (UnaryOp::Sqrt | UnaryOp::Rsqrt | UnaryOp::Reciprocal, _) => {
+            return Some(Kernel::new(dividing(op, dtype), 3));
+        }
         (UnaryOp::Relu, DType::F16) => {
             |inputs, output| run::<false, true>(BinaryOp::Maximum, &[inputs[0], cast_slice(ZERO)], output)
         }
@@ -64,19 +68,47 @@ pub(super) fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
     Some(Kernel::new(run, 2))
 }
 
+/// The divider is slow enough to hide the widening and the rounding.
+fn dividing(op: UnaryOp, dtype: DType) -> super::Loop {
+    macro_rules! of {
+        (|$x:ident| $body:expr) => {
+            match dtype {
+                DType::F16 => of!(false, |$x| $body),
+                _ => of!(true, |$x| $body),
+            }
+        };
+        ($brain:literal, |$x:ident| $body:expr) => {
+            |inputs, output| dispatch!(simd => vectors::<_, $brain, true>(simd, inputs[0], cast_slice(ZERO), output, #[inline(always)] |$x, _| $body))
+        };
+    }
+    match op {
+        UnaryOp::Sqrt => of!(|x| x.sqrt()),
+        UnaryOp::Rsqrt => of!(|x| x.constant(1.0) / x.sqrt()),
+        _ => of!(|x| x.constant(1.0) / x),
+    }
+}
+
 /// A number is the first float32 of the second input.
 #[inline(never)]
 fn run<const BRAIN: bool, const NUMBER: bool>(op: BinaryOp, inputs: &[&[u8]], output: &mut [u8]) {
-    dispatch!(simd => vectors::<_, BRAIN, NUMBER>(simd, op, inputs[0], inputs[1], output))
+    dispatch!(simd => vectors::<_, BRAIN, NUMBER>(simd, inputs[0], inputs[1], output, #[inline(always)] move |a, b| match op {
+        BinaryOp::Add => a + b,
+        BinaryOp::Sub => a - b,
+        BinaryOp::Mul => a * b,
+        BinaryOp::Maximum => a.larger(b),
+        BinaryOp::Minimum => a.smaller(b),
+        BinaryOp::LeakyRelu => (a * b).replace(a.is_above(0.0), a),
+        _ => a / b,
+    }))
 }
 
 #[inline(always)]
 fn vectors<S: Simd, const BRAIN: bool, const NUMBER: bool>(
     simd: S,
-    op: BinaryOp,
     left: &[u8],
     right: &[u8],
     output: &mut [u8],
+    body: impl Fn(Pair<S>, Pair<S>) -> Pair<S>,
 ) {
     let size = size_of::<F32s<S>>();
     let number = Pair::splat(simd, if NUMBER { cast_slice(right)[0] } else { 0.0 });
@@ -84,15 +116,7 @@ fn vectors<S: Simd, const BRAIN: bool, const NUMBER: bool>(
         ($range:expr) => {{
             let a = widen::<S, BRAIN>(simd, &left[$range]);
             let b = if NUMBER { number } else { widen::<S, BRAIN>(simd, &right[$range]) };
-            let wide = match op {
-                BinaryOp::Add => a + b,
-                BinaryOp::Sub => a - b,
-                BinaryOp::Mul => a * b,
-                BinaryOp::Maximum => a.larger(b),
-                BinaryOp::Minimum => a.smaller(b),
-                BinaryOp::LeakyRelu => (a * b).replace(a.is_above(0.0), a),
-                _ => a / b,
-            };
+            let wide = body(a, b);
             let target = &mut output[$range];
             target.copy_from_slice(&cast_slice(narrow::<S, BRAIN>(wide).as_slice())[..target.len()]);
         }};

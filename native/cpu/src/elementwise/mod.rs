@@ -29,6 +29,8 @@ mod fused;
 mod halves;
 mod loops;
 pub(crate) mod optimizer;
+pub(crate) mod short_rows;
+mod slopes;
 mod small;
 mod tiles;
 mod truths;
@@ -46,6 +48,7 @@ use corten_base::{BinaryOp, DType, Layout, Result, UnaryOp};
 use direct::Direct;
 pub use fused::Fused;
 pub(crate) use fused::FusedReader;
+pub use slopes::Activation;
 use smallvec::SmallVec;
 pub(crate) use unary::kernel as unary_kernel;
 

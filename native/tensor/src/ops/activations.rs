@@ -33,20 +33,19 @@ pub fn prelu(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
 
 /// `scale` times ELU.
 pub fn elu(x: &Tensor, alpha: f64, scale: f64) -> Result<Tensor> {
-    match (alpha, scale) {
-        (1.0, 1.0) => wide_at_once(x, |x| scaled_elu(x, [1.0; 2])),
-        _ => wide_at_once(x, move |x| scaled_elu(x, [alpha, scale])),
+    if scale == 1.0 {
+        binary(BinaryOp::Elu, x, alpha)
+    } else {
+        wide_at_once(x, move |x| scaled_elu(x, alpha, scale))
     }
 }
 
-fn scaled_elu(x: &Tensor, [alpha, scale]: [f64; 2]) -> Result<Tensor> {
-    let times = |x: Tensor, factor: f64| if factor == 1.0 { Ok(x) } else { mul(&x, factor) };
-    let is_left = binary(BinaryOp::Lte, x, 0)?;
-    times(select(&is_left, &times(unary(UnaryOp::Expm1, &select(&is_left, x, 0)?)?, alpha)?, x)?, scale)
+fn scaled_elu(x: &Tensor, alpha: f64, scale: f64) -> Result<Tensor> {
+    mul(&binary(BinaryOp::Elu, x, alpha)?, scale)
 }
 
 pub fn selu(x: &Tensor) -> Result<Tensor> {
-    wide_at_once(x, |x| scaled_elu(x, [1.673_263_242_354_377_2, 1.050_700_987_355_480_5]))
+    wide_at_once(x, |x| scaled_elu(x, 1.673_263_242_354_377_2, 1.050_700_987_355_480_5))
 }
 
 pub fn swish(x: &Tensor, beta: f64) -> Result<Tensor> {

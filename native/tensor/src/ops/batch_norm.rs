@@ -27,9 +27,10 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
     const OP: &str = "batchNorm";
     let (dtype, axis) = (common_float(OP, [x])?, shape::axis(OP, how.axis, x.rank())?);
     ensure!(how.epsilon >= 0.0, OP, "epsilon cannot be {}", how.epsilon);
-    if how.momentum.is_none() && axis == 1 && is_channels_last(x) {
-        let (pixels, _) = batch_norm(&move_axis(x, 1, -1)?, BatchNorm { axis: x.rank() as i64 - 1, ..how })?;
-        return Ok((move_axis(&pixels, -1, 1)?, None));
+    if axis == 1 && is_channels_last(x) {
+        let (pixels, running) =
+            batch_norm(&move_axis(x, 1, -1)?, BatchNorm { axis: x.rank() as i64 - 1, ..how })?;
+        return Ok((move_axis(&pixels, -1, 1)?, running));
     }
     let (leading, count) = (x.shape()[..axis].iter().product(), x.shape()[axis]);
     let rows =

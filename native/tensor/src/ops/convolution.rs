@@ -4,9 +4,7 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{
-    ConvolutionOp, DType, Device, Dims, Grid, Kind, Place, Primitive, Result, Slide, Span, Term, ensure,
-};
+use corten_base::{ConvolutionOp, DType, Dims, Grid, Kind, Primitive, Result, Slide, Span, Term, ensure};
 
 /// The most elements of windows that are copied out at once.
 const WINDOW_BUDGET: usize = 1 << 21;
@@ -137,8 +135,7 @@ pub fn convolve_on_grid(
 
 /// Only a GPU has tensor cores for windows of 16 bits.
 fn factor_dtype(result: DType, factors: [&Tensor; 2]) -> DType {
-    let is_on_gpu = |x: &&Tensor| matches!(x.place(), Place::On(Device::Gpu(_)));
-    if factors.iter().all(is_on_gpu) { result } else { result.compute() }
+    if factors.iter().all(|x| x.place().is_gpu()) { result } else { result.compute() }
 }
 
 /// [`Primitive::Convolution`] with its epilogue as separate operations.

@@ -2,11 +2,11 @@
 
 use super::{broadcast_to, cast};
 use crate::apply::{apply, apply_binary, apply_in_place};
-use crate::transforms::at_once;
+use crate::transforms::{Transpose, at_once, vjp, with_pullback};
 use crate::{Tensor, memory_order, profile};
 use corten_base::shape::check_broadcasts_to;
 use corten_base::{BinaryOp, DType, Kind, Primitive, Result, Scalar, UnaryOp, ensure};
-use corten_cpu::{Output, View};
+use corten_cpu::{Activation, Output, View};
 
 /// The other side of a binary operation: a tensor, or a plain number, which is weakly typed.
 #[derive(Clone, Copy)]
@@ -226,15 +226,29 @@ pub(super) fn with_numbers(
 }
 
 /// Of arrays of one dtype.
-fn between(all: [Tensor; 3]) -> Result<Tensor> {
-    let is_number = |bound: &Tensor| {
-        bound.is_dense() && bound.rank() == 0 && bound.item().is_ok_and(|own| !own.to::<f64>().is_nan())
+fn between([x, low, high]: [Tensor; 3]) -> Result<Tensor> {
+    let number = |bound: &Tensor| {
+        let own = Some(bound).filter(|bound| bound.is_dense() && bound.rank() == 0)?.item().ok()?.to::<f64>();
+        (!own.is_nan()).then_some(own)
     };
-    if all[1..].iter().all(is_number)
-        && let Some(result) = with_numbers(&all, corten_cpu::clip)
-    {
-        return result;
-    }
+    let Some(bounds) = number(&low).zip(number(&high)) else { return between_in_steps([x, low, high]) };
+    let kernel = |x: &Tensor, _| {
+        let all = [x, &low, &high].map(Tensor::clone);
+        let Some(result) = with_numbers(&all, corten_cpu::clip).transpose()? else { return Ok(None) };
+        let pullback = move |g: &Tensor| {
+            memory_order::pull_activation(Activation::Clip(bounds.into()), &all[0], g).unwrap_or_else(|| {
+                let in_steps = |x: Vec<Tensor>| {
+                    Ok(vec![between_in_steps([&x[0], &all[1], &all[2]].map(Tensor::clone))?])
+                };
+                Ok(vjp(in_steps, &all[..1], &[0])?.1.apply(&[Some(g.clone())])?.remove(0))
+            })
+        };
+        Ok(Some((result, Box::new(pullback) as Transpose)))
+    };
+    with_pullback(&x, kernel)?.map_or_else(|| between_in_steps([x, low, high]), Ok)
+}
+
+fn between_in_steps(all: [Tensor; 3]) -> Result<Tensor> {
     at_once(&all, |all| {
         let dtype = all[0].dtype();
         // Otherwise 16-bit floats would be rounded after each bound.

@@ -4,7 +4,7 @@ use super::*;
 use crate::Tensor;
 use crate::apply::apply;
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{DType, Device, LinearOp, Place, Primitive, Result, ensure};
+use corten_base::{DType, LinearOp, Primitive, Result, ensure};
 use smallvec::SmallVec;
 
 /// `epilogue(x × weightᵀ)`, for a weight of shape `(out, in)`.
@@ -70,7 +70,7 @@ pub(crate) fn suits_tensor_cores(op: &LinearOp, inputs: &[&Tensor]) -> bool {
     matches!(inputs[0].dtype(), DType::F16 | DType::BF16)
         && op.dtype.compute() == DType::F32
         && inputs[..2].iter().all(fits)
-        && (matches!(inputs[1].place(), Place::On(Device::Gpu(_)))
+        && (inputs[1].place().is_gpu()
             || inputs[0].dtype() == DType::BF16
                 && inputs[1].place().is_cpu()
                 && corten_cpu::has_quick_bfloat16())

@@ -1,24 +1,45 @@
 //! Matrix products.
 
 use super::*;
-use crate::apply::{apply, apply_several};
+use crate::apply::{apply, apply_several, compute};
 use crate::devices::shards;
-use crate::{Tensor, sparse};
+use crate::{Tensor, profile, sparse};
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{DType, Device, Dims, Error, Place, Primitive, Result, Sharding, ensure, invalid};
+use corten_base::{DType, Device, Dims, Error, Layout, Place, Primitive, Result, Sharding, ensure, invalid};
+use smallvec::smallvec;
 
 fn cannot_multiply(op: &'static str, a: &Tensor, b: &Tensor, rule: &str) -> Error {
     invalid!(op, "cannot multiply {} by {}: {rule}", Tuple(a.shape()), Tuple(b.shape()))
 }
 
+/// Of dense matrices or vectors. Views of them as matrices would cost more than a short product.
+fn with_vectors(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let as_matrix = |x: &Tensor, is_left: bool| match (x.shape(), x.layout().strides()) {
+        (&[len], &[stride]) if is_left => {
+            Layout::new(smallvec![1, len], smallvec![len as isize * stride, stride], x.layout().offset())
+        }
+        (&[len], &[stride]) => Layout::new(smallvec![len, 1], smallvec![stride, 1], x.layout().offset()),
+        _ => x.layout().clone(),
+    };
+    let (left, right) = (as_matrix(a, true), as_matrix(b, false));
+    let inputs = [a.as_input().with(&left), b.as_input().with(&right)];
+    let types = Primitive::MatMul.infer(&[&inputs[0], &inputs[1]])?;
+    let product = compute(&Primitive::MatMul, &inputs, types[0].dtype, &types[0].shape)?;
+    into_shape(product, &join(&[&a.shape()[..a.rank() - 1], &b.shape()[1..]]))
+}
+
 /// NumPy's `matmul`: leading axes broadcast, and a vector is a matrix with one row or column.
 pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    if let (&[_, depth], &[other, _]) = (a.shape(), b.shape())
-        && (depth, a.dtype()) == (other, b.dtype())
-        && a.is_dense()
-        && b.is_dense()
-    {
-        return apply(&Primitive::MatMul, &[a, b]);
+    if a.is_dense() && b.is_dense() && a.dtype() == b.dtype() {
+        match (a.shape(), b.shape()) {
+            (&[_, depth], &[other, _]) if depth == other => return apply(&Primitive::MatMul, &[a, b]),
+            (&[.., depth], &[other, ..])
+                if depth == other && a.rank().max(b.rank()) <= 2 && !profile::is_on() =>
+            {
+                return with_vectors(a, b);
+            }
+            _ => {}
+        }
     }
     let refusal = |rule: &str| cannot_multiply("matmul", a, b, rule);
     if a.rank() == 0 || b.rank() == 0 {

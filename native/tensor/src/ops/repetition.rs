@@ -9,6 +9,7 @@ use crate::Tensor;
 use crate::memory_order::{FEW, MemoryOrder};
 use corten_base::shape::{self, Tuple, join};
 use corten_base::{BinaryOp, DType, Dims, Kind, ReduceOp, Result, Scalar, Span, ensure};
+use smallvec::SmallVec;
 use std::ops::Range;
 
 const LONG_AXIS: usize = 128;
@@ -31,7 +32,7 @@ impl Repetition {
     /// The counts belong to the trailing axes. More counts than axes add axes in front.
     pub fn by_counts(self, x: &Tensor, counts: &[i64]) -> Result<Tensor> {
         let rank = x.rank().max(counts.len());
-        let padded = |sizes: &[usize]| join(&[&vec![1; rank - sizes.len()], sizes]);
+        let padded = |sizes: &[usize]| join(&[&Dims::from_elem(1, rank - sizes.len()), sizes]);
         let (sizes, counts) = (padded(x.shape()), padded(&super::sizes(self.name(), counts)?));
         let factors = sizes.iter().chain(counts.iter().filter(|&&count| count != 1));
         shape::checked_size(self.name(), &factors.copied().collect::<Dims>())?;
@@ -67,7 +68,7 @@ impl Repetition {
     pub fn along(self, x: &Tensor, count: i64, axis: Option<i64>) -> Result<Tensor> {
         let axis = axis.map(|axis| shape::axis(self.name(), axis, x.rank())).transpose()?;
         let count = |each| if axis.is_none_or(|axis| axis == each) { count } else { 1 };
-        self.by_counts(x, &(0..x.rank().max(1)).map(count).collect::<Vec<_>>())
+        self.by_counts(x, &(0..x.rank().max(1)).map(count).collect::<SmallVec<[_; 4]>>())
     }
 
     /// So that the trailing axes get these sizes.

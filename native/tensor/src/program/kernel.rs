@@ -100,7 +100,7 @@ impl Kernel {
                 .map(|of| Tensor::unwritten(&order.of_type(of)))
                 .collect::<Result<Results>>()?;
             self.fused.run(&views, &mut apply::outputs(&mut results), None)?;
-            results.iter().map(|result| order.restore(result)).collect()
+            results.into_iter().map(|result| order.restore(result)).collect()
         }))
     }
 

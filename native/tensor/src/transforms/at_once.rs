@@ -5,7 +5,7 @@ use super::derivatives::{self, Derivatives};
 use super::tracer::{self, Handler};
 use crate::Tensor;
 use crate::program::{self, Formula};
-use corten_base::{Device, Place, Result};
+use corten_base::Result;
 use parking_lot::RwLock;
 use smallvec::SmallVec;
 use std::any::TypeId;
@@ -27,8 +27,8 @@ type Signature = (TypeId, SmallVec<[(u8, bool); 6]>);
 static FORMULAS: RwLock<BTreeMap<Signature, Option<Arc<Formula>>>> = RwLock::new(BTreeMap::new());
 
 fn are_worth_fusing<'a>(mut inputs: impl Iterator<Item = &'a Tensor> + Clone) -> bool {
-    let is_on_gpu = |x: &Tensor| x.is_plain() && matches!(x.place(), Place::On(Device::Gpu(_)));
-    inputs.clone().any(|x| x.size() >= FEWEST) && inputs.all(|x| x.is_dense() || is_on_gpu(x))
+    inputs.clone().any(|x| x.size() >= FEWEST)
+        && inputs.all(|x| x.is_dense() || x.is_plain() && x.place().is_gpu())
 }
 
 /// Gives what an elementwise function does, which must not look at shapes. Its gradient is one pass too, and keeps only

@@ -1,5 +1,6 @@
 //! The tests are one program, since each would compile the generic code of their libraries again.
 
+mod activations;
 mod batch_norm;
 mod common;
 mod complex;

@@ -52,7 +52,14 @@ fn times(a: f64, b: f64) -> f64 {
 #[inline(always)]
 fn with<T: Real>(total: f64, [a, b, c, d]: [T; TOGETHER]) -> f64 {
     let [a, b, c, d]: [f64; TOGETHER] = [a.cast(), b.cast(), c.cast(), d.cast()];
-    if T::IS_SINGLE { times(total, (a * b) * (c * d)) } else { times(times(times(times(total, a), b), c), d) }
+    if T::IS_SINGLE {
+        return times(total, (a * b) * (c * d));
+    }
+    // One test for all four steps keeps it out of the chain that each waits for.
+    let (first, lesser) = (total * a, |x: f64, y: f64| if x < y { x } else { y });
+    let (second, third, last) = (first * b, first * b * c, first * b * c * d);
+    let least = lesser(lesser(first.abs(), second.abs()), lesser(third.abs(), last.abs()));
+    if least < f64::MIN_POSITIVE { 0.0 } else { last }
 }
 
 #[inline(always)]

@@ -195,6 +195,13 @@ impl<S: Simd, const N: usize, T: Lane> Floats<S, N, T> {
         decay.replace(self.is_at_least(0.0), 1.0) / (decay + 1.0)
     }
 
+    /// Partial.
+    #[inline(always)]
+    pub fn elu(self, alpha: Self) -> Self {
+        let is_left = self.constant(0.0).is_at_least(self);
+        self.replace(is_left, self.constant(0.0).replace(is_left, self).expm1() * alpha)
+    }
+
     #[inline(always)]
     pub fn silu(self) -> Self {
         self * self.sigmoid()

@@ -2,11 +2,12 @@
 
 use super::formula::{Formula, of};
 use super::{Applied, Saved};
-use crate::Tensor;
 use crate::apply::apply;
 use crate::ops::{self, cast};
+use crate::{Tensor, memory_order};
 use corten_base::BinaryOp::{self, Lt, Neq};
 use corten_base::{DType, Primitive, Result, UnaryOp};
+use corten_cpu::Activation;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10, PI};
 
 enum Slope {
@@ -72,6 +73,22 @@ pub(super) fn scale(
         Slope::Where(condition) => t().only_if(condition, 0.0),
     };
     scaled.0.map(Some)
+}
+
+/// The first input's cotangent by one of the CPU's kernels. None where that has none, or a transform must follow it.
+pub(super) fn pull_activation(at: Applied, g: &Tensor, wanted: &[bool]) -> Option<Result<Tensor>> {
+    let number = || {
+        let own = Some(&at.inputs[1]).filter(|x| x.is_dense() && x.rank() == 0 && !wanted[1])?;
+        own.item().ok().map(|number| number.to())
+    };
+    let (activation, values) = match *at.primitive {
+        Primitive::Unary(op, _) if saved_by(op) == Saved::Output => (Activation::of(op)?, at.output()),
+        Primitive::Unary(op, _) => (Activation::of(op)?, &at.inputs[0]),
+        Primitive::Binary(BinaryOp::LeakyRelu, _) => (Activation::LeakyRelu(number()?), &at.inputs[0]),
+        Primitive::Binary(BinaryOp::Elu, _) => (Activation::Elu(number()?), &at.inputs[0]),
+        _ => return None,
+    };
+    memory_order::pull_activation(activation, values, g)
 }
 
 pub(super) fn saved_by(op: UnaryOp) -> Saved {
@@ -156,6 +173,7 @@ fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Sl
     // Keeps a singular point, where the slope is set to zero, out of the formula.
     let one_at = |x: Formula, zero: &Tensor| x.only_if(of(zero).combine(Neq, 0.0), 1.0);
     let length = || a().combine(Hypot, right);
+    let not_above_zero = || a().only_if(a().combine(Lte, 0.0), 0.0);
     // Equal operands share the slope.
     let wins = |order| {
         (of(own).combine(order, other).then(|wins| cast(wins, own.dtype()))) + a().combine(Eq, right) * 0.5
@@ -189,6 +207,8 @@ fn binary_slope(op: BinaryOp, input: usize, left: &Tensor, right: &Tensor) -> Sl
         (ReplaceInfinity, 0) => Where(a().map(UnaryOp::IsInfinite).map(UnaryOp::LogicalNot)),
         (ReplaceInfinity, _) => Times(a().map(UnaryOp::Sign).only_if(a().map(UnaryOp::IsInfinite), 0.0)),
         (LeakyRelu, 0) => Times(b().only_if(a().combine(Gt, 0.0).map(UnaryOp::LogicalNot), 1.0)),
+        (Elu, 0) => Times((not_above_zero().map(UnaryOp::Exp) * right).only_if(a().combine(Lte, 0.0), 1.0)),
+        (Elu, _) => Times(not_above_zero().map(UnaryOp::Expm1)),
         (LeakyRelu, _) => Times(a().combine(Minimum, 0.0)),
         (
             Eq | Neq | Lt | Lte | Gt | Gte | LogicalAnd | LogicalOr | LogicalXor | BitwiseAnd | BitwiseOr

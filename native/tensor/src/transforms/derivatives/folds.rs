@@ -5,7 +5,8 @@ use super::{Applied, recompute, twin, zeros_like};
 use crate::Tensor;
 use crate::apply::apply;
 use crate::ops::{self, Over, Scan, broadcast_to, cast, permuted, reshaped};
-use corten_base::BinaryOp::{Eq, Neq};
+use corten_base::BinaryOp::{Eq, Minimum, Neq};
+use corten_base::UnaryOp::Abs;
 use corten_base::shape::{self, join};
 use corten_base::{DType, Primitive, ReduceOp, Reduction, Result};
 
@@ -22,7 +23,12 @@ pub(super) fn pull_reduce(at: Applied, op: Reduction, axes: &[usize], g: &Tensor
             let root = &over.finish(x, axes, at.output().clone())?;
             (of(x) / of(root).only_if(of(root), 1.0) * (of(&g) / count).only_if(of(root), 0.0)).0
         }
-        Reduction::Fold(ReduceOp::Prod) => (of(&products_of_others(x, axes)?).conj() * &g).0,
+        Reduction::Fold(ReduceOp::Prod) => {
+            match scaled_products(&over.finish(x, axes, at.output().clone())?, &g)? {
+                Some(scaled) => (of(&scaled) / x).0,
+                None => (of(&products_of_others(x, axes)?).conj() * &g).0,
+            }
+        }
         Reduction::Fold(ReduceOp::Max | ReduceOp::Min) => {
             let is_extreme = ops::same(x, &over.finish(x, axes, at.output().clone())?, true)?;
             let count = ops::reduce_as(ReduceOp::Sum, &is_extreme, over, g.dtype().compute())?;
@@ -34,6 +40,22 @@ pub(super) fn pull_reduce(at: Applied, op: Reduction, axes: &[usize], g: &Tensor
 /// Real factors as float64, in which partial products have room and do not drift.
 pub(super) fn for_products(x: &Tensor) -> Result<Tensor> {
     cast(x, x.dtype().promote(DType::F64))
+}
+
+/// Products times their cotangents, where dividing those by a factor gives its gradient: no factor is zero or infinite, no
+/// digit is lost, and no transform follows.
+fn scaled_products(products: &Tensor, g: &Tensor) -> Result<Option<Tensor>> {
+    let least = match products.dtype() {
+        _ if !(products.is_dense() && g.is_dense() && g.size() > 0) => return Ok(None),
+        DType::F32 => f32::MIN_POSITIVE.into(),
+        DType::F64 => f64::MIN_POSITIVE,
+        _ => return Ok(None),
+    };
+    let scaled = ops::mul(products, g)?;
+    let both = (of(products).map(Abs).combine(Minimum, of(&scaled).map(Abs).only_if(of(g), least))).0?;
+    let extreme = |op, x: &Tensor| ops::reduce(op, x, Over::ALL)?.item().map(|own| own.to::<f64>());
+    let have_digits = extreme(ReduceOp::Min, &both)? >= least && extreme(ReduceOp::Sum, &scaled)?.is_finite();
+    Ok(have_digits.then_some(scaled))
 }
 
 fn products_of_others(x: &Tensor, axes: &[usize]) -> Result<Tensor> {

@@ -141,21 +141,18 @@ pub(super) fn vjp(at: Applied, cotangents: &[Option<Tensor>], wanted: &[bool]) -
     };
     let pulled = match *at.primitive {
         Attention(ref op) if attention::has_kernel(at.inputs, wanted) => attention::pull(op, at.inputs, g)?,
-        Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, _) | Select(_) => {
+        Unary(UnaryOp::Neg, _) | Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, _) | Select(_) => {
             each(&|input| elementwise::scale(at, input, g, true))?
         }
-        // Two quick passes in the cache cost less than tracing them.
-        Unary(UnaryOp::Relu | UnaryOp::Neg, _) if g.size() < 1 << 19 => {
-            each(&|input| elementwise::scale(at, input, g, true))?
-        }
-        Unary(..) | Binary(..) => {
-            fused(&[at.inputs, at.outputs, std::slice::from_ref(g)].concat(), &|all| {
+        Unary(..) | Binary(..) => match elementwise::pull_activation(at, g, wanted) {
+            Some(pulled) => [Some(pulled?), None][..wanted.len()].to_vec(),
+            None => fused(&[at.inputs, at.outputs, std::slice::from_ref(g)].concat(), &|all| {
                 let (inputs, rest) = all.split_at(at.inputs.len());
                 each(&|input| {
                     elementwise::scale(Applied { inputs, outputs: &rest[..1], ..at }, input, &rest[1], true)
                 })
-            })?
-        }
+            })?,
+        },
         Move(_) | Cast(_) | Require(..) => vec![Some(g.clone())],
         Bitcast(_) => vec![Some(ops::bitcast(g, regrouped(at)?)?)],
         View(ref view) => vec![Some(arrangement::pull_view(view, &at.inputs[0], g)?)],
