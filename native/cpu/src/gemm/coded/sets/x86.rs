@@ -132,18 +132,18 @@ impl<const VNNI: bool> Set for Avx2<VNNI> {
     }
 }
 
-/// Keeps the compiler from regrouping a running sum, which makes it hold all the terms at once and spill them.
+/// Keeps the compiler from regrouping a running sum or loading its terms early, which makes it hold them all and spill them.
 #[inline]
 #[target_feature(enable = "avx2")]
 unsafe fn in_order(mut sums: __m256i) -> __m256i {
-    std::arch::asm!("/* {0} */", inout(ymm_reg) sums, options(pure, nomem, nostack, preserves_flags));
+    std::arch::asm!("/* {0} */", inout(ymm_reg) sums, options(nostack, preserves_flags));
     sums
 }
 
 #[inline]
 #[target_feature(enable = "avx512f")]
 unsafe fn in_wide_order(mut sums: __m512i) -> __m512i {
-    std::arch::asm!("/* {0} */", inout(zmm_reg) sums, options(pure, nomem, nostack, preserves_flags));
+    std::arch::asm!("/* {0} */", inout(zmm_reg) sums, options(nostack, preserves_flags));
     sums
 }
 
@@ -204,7 +204,7 @@ impl<const VNNI: bool> Set for Avx512<VNNI> {
             for row in 0..ROWS {
                 let own = _mm512_set1_epi32(runs[row][run]);
                 sums[row] = match BITS {
-                    _ if VNNI => _mm512_dpbusd_epi32(sums[row], codes[run], own),
+                    _ if VNNI => in_wide_order(_mm512_dpbusd_epi32(sums[row], codes[run], own)),
                     8 => in_wide_order(_mm512_add_epi32(sums[row], _mm512_madd_epi16(words, own))),
                     _ => in_wide_order(_mm512_add_epi16(sums[row], _mm512_maddubs_epi16(codes[run], own))),
                 };
