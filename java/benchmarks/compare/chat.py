@@ -12,12 +12,15 @@ from pydoc_data.topics import topics
 from . import report
 from .measure import BUILD, Field
 from .peers.serve import THREADS
+from .sides import Side
 
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = BUILD / "decoders"
 PROGRAMS = Path(".tools/llama/bin")
 KINDS = ["Q8_0", "Q4_0", "Q4_K_M"]
 WINDOWS = 12
+PASSES = 16
+TURNS = 25
 
 # A token's bytes in the cache, the tokens that warm the JVM up, and the rounds of a prompt.
 MODELS = {"135M": (30 * 2 * 192 * 2, 1500, 5), "1.5B": (24 * 2 * 512 * 2, 48, 1)}
@@ -35,11 +38,27 @@ def file(model: str, kind: str) -> Path:
     return path
 
 
-def corten(field: Field, *arguments: object) -> list[float]:
+def command(field: Field, *arguments: object) -> list[str]:
     """The heap is touched at the start, so that it counts as the JVM's own memory."""
     heap = ["-Xms192m", "-Xmx192m", "-XX:+AlwaysPreTouch"]
     timer = ["-cp", f"{BUILD}/lib/*", "dev.corten.benchmarks.ChatTimer"]
-    return [float(text) for text in output(*field.java, *heap, *timer, *arguments).split()]
+    return [*field.java, *heap, *timer, *map(str, arguments)]
+
+
+def corten(field: Field, *arguments: object) -> list[float]:
+    return [float(text) for text in output(*command(field, *arguments)).split()]
+
+
+def share_of_bandwidth(field: Field, path: Path) -> float:
+    """In turns with a plain read of as many bytes, since the bandwidth drifts from second to second."""
+    side, machine = Side("Corten", command(field, "turns", path), field.variables), field.side("machine")
+    writing, reading = side.prepare(str(PASSES)), machine.prepare(f"read {path.stat().st_size}")
+    writing.warm_up(10)
+    reading.calls = writing.calls * PASSES // 2
+    shares = [PASSES * reading.time() / writing.time() for _ in range(TURNS)]
+    machine.clear()
+    side.finish()
+    return statistics.median(shares)
 
 
 def peer_rate(path: Path, prompt: int, tokens: int, rounds: int) -> float:
@@ -64,7 +83,7 @@ def speeds(field: Field, is_chosen: Callable[[str], bool]) -> Iterator[str]:
                 cells.append(f"{rate:.1f} ({ratios[-1]:.2f}×)")
             warm = [f"8,{warm_up},1,1", f"8,{warm_up // 4},4,1"]
             *_, together, alone, _ = corten(field, "speed", path, *warm, "1,32,4,3", "1,32,1,3")
-            cells += [f"{alone * field.machine_seconds(f'read {size}'):.0%}", f"{together / alone:.2f}×"]
+            cells += [f"{share_of_bandwidth(field, path):.0%}", f"{together / alone:.2f}×"]
             cold, _, peak = corten(field, "speed", path, "1,48,1,1", "1000,24,1,1")
             cells += [f"{cold:.1f}", f"{peak / (size + 1024 * token_bytes):.2f}×"]
             yield report.row([f"{model}, {kind}", *cells])

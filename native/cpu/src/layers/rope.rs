@@ -26,7 +26,8 @@ pub(crate) fn rope(op: RopeOp, input: View, spans: View, output: &mut Output) ->
                 let mut reader = Reader::new(input, T::DTYPE);
                 for (row, results) in (start / width..).zip(chunk.chunks_exact_mut(width)) {
                     let waves = &waves[row % tokens * 2 * pairs..][..2 * pairs];
-                    turn(op.traditional, waves, reader.read(row * width, width)?, results);
+                    let values = reader.read(row * width, width)?;
+                    dispatch!(_simd => turn(op.traditional, waves, values, results));
                 }
                 Ok(())
             })
@@ -34,6 +35,7 @@ pub(crate) fn rope(op: RopeOp, input: View, spans: View, output: &mut Output) ->
     })
 }
 
+#[inline(always)]
 fn turn<T: crate::math::number::Real>(traditional: bool, waves: &[T], row: &[T], results: &mut [T]) {
     let (pairs, dims) = (waves.len() / 2, waves.len());
     let angles = waves[..pairs].iter().zip(&waves[pairs..]);

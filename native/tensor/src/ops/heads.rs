@@ -1,10 +1,11 @@
 //! The attention of a transformer's layer, from its joined projection on.
 
 use super::*;
-use crate::Tensor;
 use crate::apply::apply_in_place;
+use crate::{Tensor, profile};
 use corten_base::shape::Tuple;
-use corten_base::{Primitive, Result, Span, UnaryOp, ensure};
+use corten_base::{DType, Primitive, Result, Span, UnaryOp, ensure};
+use corten_cpu::AttentionStep;
 
 const OP: &str = "attention";
 
@@ -68,6 +69,9 @@ impl Heads<'_> {
         (cache, position): (&mut Tensor, usize),
         how: Attention,
     ) -> Result<Tensor> {
+        if let Some(mixed) = self.attend_once(projected, (cache, position), how) {
+            return mixed;
+        }
         let [queries, keys, values] = self.split(projected, position)?;
         let (tokens, width) = (keys.shape()[1], keys.shape()[2]);
         let fits = matches!(*cache.shape(), [heads, room, own] if heads == 2 * self.keys && room >= position && own == width);
@@ -94,6 +98,43 @@ impl Heads<'_> {
         let (keys, values) =
             (narrowed(&filled, 0, 0, self.keys)?, narrowed(&filled, 0, self.keys, self.keys)?);
         merged(&attention(&queries, &keys, &values, Attention { causal: true, ..how })?)
+    }
+
+    /// [`Heads::attend`] for one plain float32 token on the CPU, where its cache has room. None for anything else.
+    fn attend_once(
+        self,
+        projected: &Tensor,
+        (cache, position): (&mut Tensor, usize),
+        how: Attention,
+    ) -> Option<Result<Tensor>> {
+        let &[slots, room, width] = cache.shape() else { return None };
+        let is_vector =
+            |x: &Tensor, dtype: DType| x.is_dense() && x.dtype() == dtype && x.rank() == 1 && x.size() > 0;
+        let is_scale = |x: &Tensor| is_vector(x, DType::F32) && x.size() == width;
+        let suits = projected.is_dense()
+            && projected.dtype() == DType::F32
+            && matches!(cache.dtype(), DType::F16 | DType::F32)
+            && (slots, position < room, width > 0) == (self.keys.checked_mul(2)?, true, true)
+            && projected.shape() == [1, self.queries.checked_add(slots)?.checked_mul(width)?]
+            && self.queries > 0
+            && self.queries.is_multiple_of(self.keys)
+            && self.norms.is_none_or(|(scales, epsilon)| scales.into_iter().all(is_scale) && epsilon >= 0.0)
+            && self.spans.is_none_or(|spans| is_vector(spans, DType::F64) && 2 * spans.size() <= width)
+            && self.gains.is_none()
+            && how.mask.is_none()
+            && how.sequence_lengths.is_none()
+            && !profile::is_on();
+        let step = suits.then(|| AttentionStep {
+            query_heads: self.queries,
+            norms: self.norms.map(|(scales, epsilon)| (scales.map(Tensor::as_input), epsilon)),
+            spans: self.spans.map(Tensor::as_input),
+            scale: how.scale.unwrap_or((width as f64).sqrt().recip()),
+            seen: how.reach.map_or(0, |reach| position.saturating_sub(reach))..position + 1,
+        })?;
+        let (projection, mut cache) = (projected.as_input().contiguous_bytes()?, cache.as_output()?);
+        Some(Tensor::written_by(DType::F32, &[1, self.queries * width], |results| {
+            step.attend(bytemuck::cast_slice(projection), &mut cache, bytemuck::cast_slice_mut(results))
+        }))
     }
 }
 

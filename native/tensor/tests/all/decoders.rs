@@ -132,3 +132,27 @@ fn every_type_of_gguf_multiplies_as_it_decodes() {
         check_rows_apart(weight, 19);
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn one_token_gets_the_bits_of_the_separate_steps(
+        counts in [1..4usize, 1..4usize], width in prop::sample::select(&[6usize, 32, 64, 80]), position in 0..200usize,
+        reach in prop::option::of(0..150usize), pairs in 0..4usize, flags: [bool; 2],
+    ) {
+        let (keys, dtype) = (counts[0], if flags[0] { DType::F16 } else { DType::F32 });
+        let (scales, spans) = ([1, 2].map(|seed| random(seed, &[width], DType::F32)), random(3, &[pairs], DType::F64));
+        let norms = flags[1].then_some((scales.each_ref(), 1e-6));
+        let heads = ops::Heads { queries: keys * counts[1], keys, norms, spans: (pairs > 0).then_some(&spans), gains: None };
+        let (projected, how) = (random(4, &[1, (heads.queries + 2 * keys) * width], DType::F32), ops::Attention { reach, ..Default::default() });
+        // A cache that is shared cannot be written in place, and goes the general way.
+        let attended = |is_shared: bool| {
+            let mut cache = random(5, &[2 * keys, position + 3, width], dtype);
+            let _other = is_shared.then(|| cache.clone());
+            let mixed = heads.attend(&projected, (&mut cache, position), how)?;
+            ops::concat(&[mixed, ops::reshape(&cache, &[1, -1])?], 1)
+        };
+        on_every_isa(|| attended(false), |got| assert!(bytes(got) == bytes(&attended(true).unwrap())));
+    }
+}

@@ -132,6 +132,10 @@ impl Product for OnVectors {
         let panel = |at: usize| &weight[at * bytes..][..bytes];
         // One row waits for memory, which serves two streams an eighth faster than one.
         let pairs = if target.rows() == 1 { count / 2 } else { 0 };
+        // The tiles fetch only what lies further on.
+        for line in (0..AHEAD).step_by(LINE).filter(|_| pairs > 0) {
+            [0, pairs].into_iter().for_each(|at| prefetch_near(panel(at).as_ptr().wrapping_add(line)));
+        }
         for first in 0..pairs {
             let both = [first, pairs + first];
             // SAFETY: the kernel is for this CPU and these bits, and the rows and panels are whole.

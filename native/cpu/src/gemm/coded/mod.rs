@@ -18,6 +18,7 @@ use corten_base::{Result, shape};
 pub use encode::{encode, lay_out};
 pub use format::{Format, GROUP, Group, PANEL, Panel, STRETCH, Scales};
 use kernel::OnVectors;
+use std::ops::Range;
 
 /// The rounded rows of a task stay in the last cache, while its panels pass them.
 const BLOCK_BYTES: usize = 4 << 20;
@@ -25,9 +26,9 @@ const BLOCK_BYTES: usize = 4 << 20;
 /// So many rows repay a thread's reading all the panels.
 const OWN_ROWS: usize = 96;
 
-/// The bytes of a task's panels, for one or a few rows. Short tasks let a helper that has fetched ahead take more of them.
-const SHORT_TASK: usize = 64 << 10;
-const LONG_TASK: usize = 512 << 10;
+/// With one or a few rows, each task of a thread is half as long as the one before, down to about so many bytes. Starting one
+/// idles the memory for a moment, and yet the threads must end together.
+const SHORT_TASK: usize = 32 << 10;
 
 /// The rounded rows of an input, with a way to multiply them.
 trait Product: Sync {
@@ -73,22 +74,29 @@ fn in_tasks(
     let blocks = rows.div_ceil(most_rows).max(threads::count().min(rows / OWN_ROWS));
     let block_rows = rows.div_ceil(blocks).next_multiple_of(tile_rows);
     let (blocks, panels) = (rows.div_ceil(block_rows), columns.div_ceil(PANEL));
-    let wanted = if rows > 2 * tile_rows {
-        (tasks_of_thread * threads::count()).div_ceil(blocks)
+    let (runs, tasks_of_run) = if rows > 2 * tile_rows {
+        ((tasks_of_thread * threads::count()).div_ceil(blocks), 1)
     } else {
         threads::streaming(rows, weight);
-        let [fewest, most] = [2, 16].map(|each| each * threads::count());
-        (weight.len() / SHORT_TASK).clamp(fewest, most).max(weight.len() / LONG_TASK)
+        (threads::count(), (weight.len() / threads::count() / SHORT_TASK).max(2).ilog2() as usize + 1)
     };
-    let per_task = panels.div_ceil(wanted).next_multiple_of(2);
-    let (tasks, work) = (panels.div_ceil(per_task), ((rows + 4) * columns).saturating_mul(depth) / 16);
+    let pairs = panels.div_ceil(2);
+    let (runs, work) = (runs.min(pairs), ((rows + 4) * columns).saturating_mul(depth) / 16);
+    let tasks = runs * tasks_of_run;
+    let panels_of = |task: usize| {
+        let (run, turn) = (threads::share(pairs, runs, task / tasks_of_run), task % tasks_of_run);
+        let start = |turn: usize| run.end - if turn < tasks_of_run { run.len() >> turn } else { 0 };
+        2 * start(turn)..2 * start(turn + 1)
+    };
     Epilogue::prepare(epilogue, Features::Columns, |epilogue| {
         output.write_as(|results: &mut [f32]| {
             let results = MatrixMut::new(results, columns);
             threads::for_each(blocks * tasks, work, |task| {
-                let (row, first) = (task / tasks * block_rows, task % tasks * per_task);
-                let own =
-                    [row..rows.min(row + block_rows), first * PANEL..columns.min((first + per_task) * PANEL)];
+                let (row, Range { start: first, end }) = (task / tasks * block_rows, panels_of(task % tasks));
+                if first == end {
+                    return Ok(());
+                }
+                let own = [row..rows.min(row + block_rows), first * PANEL..columns.min(end * PANEL)];
                 // SAFETY: each task has its own columns of its own rows.
                 let mut target = unsafe { results.share_block(own[0].clone(), own[1].clone()) };
                 product.multiply(

@@ -4,6 +4,7 @@ mod blocks;
 mod cached;
 mod gradients;
 mod short;
+pub(crate) mod step;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::reader::Reader;

@@ -32,7 +32,10 @@ public final class ChatTimer {
 
     private ChatTimer() {}
 
-    /** {@code perplexity model text windows [precision]}, or {@code speed file phase...}. */
+    /**
+     * {@code perplexity model text windows [precision]}, {@code speed file phase...}, or {@code
+     * turns file}, which serves tasks of so many tokens from the start of a text.
+     */
     public static void main(String[] args) throws Exception {
         Path model = Path.of(args[1]);
         if (args[0].equals("perplexity")) {
@@ -44,11 +47,20 @@ public final class ChatTimer {
         Engine.getInstance();
         long idle = peakBytes();
         try (Generator generator = Generator.load(model)) {
+            if (args[0].equals("turns")) {
+                Commands.serve(Engine.getInstance(), (manager, words) -> writing(generator, words));
+            }
             for (String phase : List.of(args).subList(2, args.length)) {
                 System.out.print(rate(generator, phase) + " ");
             }
         }
         System.out.println(peakBytes() - idle);
+    }
+
+    /** The prompt's one token is a pass over the weights too. */
+    private static Task writing(Generator generator, List<String> words) {
+        int passes = Integer.parseInt(words.get(0));
+        return new Task(Task.repeating(() -> write(generator, 1, passes - 1)));
     }
 
     private static long peakBytes() throws IOException {

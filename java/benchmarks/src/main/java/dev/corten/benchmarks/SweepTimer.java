@@ -6,6 +6,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.NDResource;
+import ai.djl.ndarray.NDScope;
 import ai.djl.ndarray.types.DataType;
 
 import dev.corten.Corten;
@@ -45,6 +46,16 @@ public final class SweepTimer {
 
     public void add(Expression expression) {
         expressions.add(expression);
+    }
+
+    /** Closes an expression's intermediates. */
+    @SuppressWarnings("try")
+    public static NDArray scoped(Supplier<NDArray> expression) {
+        try (NDScope scope = new NDScope()) {
+            NDArray result = expression.get();
+            NDScope.unregister(result);
+            return result;
+        }
     }
 
     public void serve() throws IOException, MalformedModelException {

@@ -126,35 +126,55 @@ final class GatedLayer extends PretrainedBlock {
 
     /** The result belongs to the manager of {@code x}. */
     NDArray apply(Step step, NDArray x) {
-        Pass pass = step.pass;
+        if (step.caches != null) {
+            // Only vectors are left behind here, and a manager would cost a token more than its norms.
+            return transform(step, x);
+        }
         try (NDManager temporaries = x.getManager().newSubManager()) {
-            NDArray normed =
-                    attentionNorm == null ? x.reshape(x.getShape()) : attentionNorm.apply(pass, x);
-            normed.attach(temporaries);
-            NDArray attended = attend(step, queryKeyValue.apply(pass, normed));
-            NDArray sum =
-                    added(pass, attentionOutput, attendedNorm, attended, x, plan.outputDropout());
-            NDArray inner =
-                    ModelOps.gated(
-                            gateAndExpansion.apply(pass, feedForwardNorm.apply(pass, sum)),
-                            plan.activation());
+            NDArray own = x.reshape(x.getShape());
+            own.attach(temporaries);
+            return temporaries.ret(transform(step, own));
+        }
+    }
+
+    /** Each array is closed as soon as it can be, so that the next may take its memory. */
+    private NDArray transform(Step step, NDArray x) {
+        Pass pass = step.pass;
+        try (NDArray sum = attentionBranch(step, x);
+                NDArray inner = expanded(pass, sum)) {
             double rate = plan.style() == Style.MODERNBERT ? 0 : plan.outputDropout();
-            return temporaries.ret(
-                    added(
-                            pass,
-                            contraction,
-                            contractedNorm,
-                            pass.dropout(inner, plan.innerDropout()),
-                            sum,
-                            rate));
+            return added(pass, contraction, contractedNorm, pass.dropout(inner, plan.innerDropout()), sum, rate);
+        }
+    }
+
+    private NDArray attentionBranch(Step step, NDArray x) {
+        try (NDArray projected = projected(step.pass, attentionNorm, queryKeyValue, x);
+                NDArray attended = attend(step, projected)) {
+            return added(step.pass, attentionOutput, attendedNorm, attended, x, plan.outputDropout());
+        }
+    }
+
+    private NDArray expanded(Pass pass, NDArray x) {
+        try (NDArray halves = projected(pass, feedForwardNorm, gateAndExpansion, x)) {
+            return ModelOps.gated(halves, plan.activation());
+        }
+    }
+
+    private static NDArray projected(Pass pass, Norm norm, Projection projection, NDArray x) {
+        try (NDArray normed = norm == null ? null : norm.apply(pass, x)) {
+            return projection.apply(pass, normed == null ? x : normed);
         }
     }
 
     private static NDArray added(
             Pass pass, Projection projection, Norm norm, NDArray x, NDArray stream, double rate) {
-        return norm == null
-                ? projection.applyWithDropout(pass, x, rate, stream)
-                : norm.apply(pass, projection.apply(pass, x)).add(stream);
+        if (norm == null) {
+            return projection.applyWithDropout(pass, x, rate, stream);
+        }
+        try (NDArray product = projection.apply(pass, x);
+                NDArray normed = norm.apply(pass, product)) {
+            return normed.add(stream);
+        }
     }
 
     private NDArray attend(Step step, NDArray projected) {

@@ -234,18 +234,12 @@ public final class Weight {
             return ModelOps.codedLinear(x, value(pass), shape, bias, activation, residual);
         }
         if (!runs.isEmpty()) {
-            NDList products = new NDList();
-            for (Shape run : runs) {
-                products.add(
-                        ModelOps.codedLinear(
-                                x,
-                                part(pass, products.size()),
-                                run,
-                                null,
-                                FusedActivation.NONE,
-                                null));
+            try (NDList products = new NDList()) {
+                for (Shape run : runs) {
+                    products.add(ModelOps.codedLinear(x, part(pass, products.size()), run, null, FusedActivation.NONE, null));
+                }
+                return finish(NDArrays.concat(products, 1), bias, activation, residual);
             }
-            return finish(NDArrays.concat(products, 1), bias, activation, residual);
         }
         return switch (precision) {
             case FLOAT32, FLOAT16, BFLOAT16 ->
