@@ -1,7 +1,7 @@
 //! The kernel of each primitive.
 
 use crate::arrays::{copy, index, nonzero, resample};
-use crate::elementwise::{Plan, short_rows};
+use crate::elementwise::Plan;
 use crate::folds::product_gradient::product_gradient;
 use crate::folds::reduce;
 use crate::folds::scan;
@@ -30,23 +30,15 @@ pub fn run(primitive: &Primitive, inputs: &[View], outputs: &mut [Output]) -> Re
             Ok(())
         }
         Primitive::Unary(op, dtype) => Plan::unary(op, dtype).run(inputs, output),
+        // Loops take a number for a whole row only on their right.
+        Primitive::Binary(op @ (BinaryOp::Add | BinaryOp::Mul), dtype)
+            if inputs[0].shape().last().is_none_or(|&len| len == 1)
+                && inputs[1].shape().last() > Some(&1) =>
+        {
+            Plan::binary(op, dtype, inputs[1].dtype, inputs[0])?.run(&[inputs[1], inputs[0]], output)
+        }
         Primitive::Binary(op, dtype) => {
-            let has_numbers = |[x, y]: [View; 2]| {
-                x.shape().last() > Some(&1) && y.shape().last().is_none_or(|&len| len == 1)
-            };
-            // Loops take a number for a whole row only on their right.
-            let is_swapped =
-                matches!(op, BinaryOp::Add | BinaryOp::Mul) && has_numbers([inputs[1], inputs[0]]);
-            let both @ [left, right] =
-                if is_swapped { [inputs[1], inputs[0]] } else { [inputs[0], inputs[1]] };
-            if has_numbers(both)
-                && right.layout.size() > 1
-                && dtype == output.dtype
-                && let Some(done) = short_rows::combine(op, both, output)
-            {
-                return done;
-            }
-            Plan::binary(op, dtype, left.dtype, right)?.run(&both, output)
+            Plan::binary(op, dtype, inputs[0].dtype, inputs[1])?.run(inputs, output)
         }
         _ => run_large(primitive, inputs, outputs),
     }

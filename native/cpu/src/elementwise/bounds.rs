@@ -12,7 +12,7 @@ use num_traits::Float;
 pub fn clip(inputs: [View; 3], output: &mut Output) -> Result<()> {
     let dtype = output.dtype.compute();
     let kernel = Kernel { run: with_ordered!(dtype, T => between::<T>), work: 1, takes_number: true };
-    Plan { kernel, operands: [dtype; 3], result: dtype }.run(&inputs, output)
+    Plan::new(kernel, dtype, dtype).run(&inputs, output)
 }
 
 fn between<T: Ordered>(inputs: &[&[u8]], output: &mut [u8]) {
@@ -27,7 +27,7 @@ fn between<T: Ordered>(inputs: &[&[u8]], output: &mut [u8]) {
 pub fn make_finite(inputs: [View; 3], output: &mut Output) -> Result<()> {
     let dtype = output.dtype.compute();
     let kernel = Kernel { run: with_real!(dtype, T => finite::<T>), work: 1, takes_number: true };
-    Plan { kernel, operands: [dtype; 3], result: dtype }.run(&inputs, output)
+    Plan::new(kernel, dtype, dtype).run(&inputs, output)
 }
 
 fn finite<T: Real + Float>(inputs: &[&[u8]], output: &mut [u8]) {

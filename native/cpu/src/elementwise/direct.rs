@@ -8,7 +8,7 @@ use crate::{Output, View, threads};
 use bytemuck::{cast_slice_mut, from_bytes};
 use corten_base::Result;
 
-/// Rows of fewer bytes are gathered into blocks instead.
+/// Rows of fewer bytes are gathered into blocks instead. Arithmetic takes many at once, and asks that of their period.
 const SHORTEST_ROW: usize = 256;
 
 /// A row that all share is repeated up to so many bytes, since each costs a call.
@@ -24,8 +24,9 @@ struct Rows<'a> {
     size: usize,
     offset: usize,
     pitch: isize,
-    /// After this many rows it starts again. Zero for a whole array, or a single number.
+    /// After this many rows it starts again, `leap` further on. Zero for a whole array, or a single number.
     period: usize,
+    leap: isize,
     is_number: bool,
     /// Whether the kernel needs the number once for each element.
     is_spread: bool,
@@ -35,12 +36,16 @@ impl<'a> Rows<'a> {
     /// Over `len` columns of the result, from a place in it on down.
     #[inline(always)]
     fn walk(&self, [row, column]: [usize; 2], width: usize, len: usize) -> Walk<'a> {
-        let (own, pitch, rows) = match self.period {
-            0 => (row, if self.is_number { 0 } else { width as isize }, usize::MAX),
-            period => (row % period, self.pitch, period - row % period),
+        let (shift, pitch, rows) = match self.period {
+            0 if self.is_number => (0, 0, usize::MAX),
+            0 => ((row * width) as isize, width as isize, usize::MAX),
+            period => {
+                let (turn, own) = (row / period, row % period);
+                (turn as isize * self.leap + own as isize * self.pitch, self.pitch, period - own)
+            }
         };
         let (column, len) = if self.is_number { (0, 1) } else { (column, len) };
-        let first = self.offset.wrapping_add_signed(own as isize * pitch) + column;
+        let first = self.offset.wrapping_add_signed(shift) + column;
         Walk {
             bytes: self.bytes,
             start: first * self.size,
@@ -52,11 +57,11 @@ impl<'a> Rows<'a> {
 }
 
 /// Blocks of an operand that lie evenly apart. Lengths are in bytes.
-struct Walk<'a> {
-    bytes: &'a [u8],
-    start: usize,
-    len: usize,
-    pitch: isize,
+pub(super) struct Walk<'a> {
+    pub bytes: &'a [u8],
+    pub start: usize,
+    pub len: usize,
+    pub pitch: isize,
     /// Those before the operand starts again.
     rows: usize,
 }
@@ -87,31 +92,39 @@ impl<'a> Direct<'a> {
                 offset,
                 pitch: 0,
                 period: 0,
+                leap: 0,
                 is_number: input.layout.size() == 1,
                 is_spread: false,
             };
             let is_whole = input.layout.is_contiguous() && input.layout.size() == output.size();
             if !is_whole && !rows.is_number {
                 let layout = input.layout.broadcast(output.shape).coalesced();
-                let ((&[period, len], &[pitch, stride]) | (&[_, period, len], &[0, pitch, stride])) =
-                    (layout.shape(), layout.strides())
-                else {
-                    return None;
+                let (period, len, leap, pitch, stride) = match (layout.shape(), layout.strides()) {
+                    (&[period, len], &[pitch, stride]) => (period, len, 0, pitch, stride),
+                    (&[_, period, len], &[leap, pitch, stride]) => (period, len, leap, pitch, stride),
+                    _ => return None,
                 };
-                if len * size.max(plan.result.size()).min(4) < SHORTEST_ROW
+                let goes_together =
+                    plan.arithmetic.is_some_and(|own| own.takes_rows(len)) && (index > 0 || stride == 1);
+                let rows_of_call = if goes_together { period.div_ceil(2) } else { 1 };
+                if rows_of_call * len * size.max(plan.result.size()).min(4) < SHORTEST_ROW
                     || *width.get_or_insert(len) != len
                     || !(0..=1).contains(&stride)
                 {
                     return None;
                 }
-                *rows = Rows { pitch, period, is_number: stride == 0, ..*rows };
+                *rows = Rows { pitch, period, leap, is_number: stride == 0, ..*rows };
             }
             rows.is_spread = rows.is_number && !(index > 0 && plan.kernel.takes_number);
         }
         let spread = operands.iter().filter(|each| each.is_spread);
         let spreads_short_rows =
             |each: &Rows| each.period > 0 && width.is_some_and(|len| len * each.size <= PIECE_BYTES);
-        if spread.clone().count() > 1 || spread.into_iter().any(spreads_short_rows) {
+        let has_short_rows = width.is_some_and(|len| len * size_of::<f32>() < SHORTEST_ROW);
+        if has_short_rows && operands[0].is_spread
+            || spread.clone().count() > 1
+            || spread.into_iter().any(spreads_short_rows)
+        {
             return None;
         }
         Some(Direct { operands, width: width.unwrap_or(output.size()) })
@@ -119,7 +132,7 @@ impl<'a> Direct<'a> {
 
     pub fn run(&self, plan: &Plan, output: &mut Output) -> Result<()> {
         let mut with_rows = self.operands.iter().enumerate().filter(|(_, each)| each.period > 0);
-        if let (Some((at, row @ Rows { pitch: 0, is_number: false, .. })), None) =
+        if let (Some((at, row @ Rows { pitch: 0, leap: 0, is_number: false, .. })), None) =
             (with_rows.next(), with_rows.next())
             && let bytes = &row.bytes[row.offset * row.size..][..self.width * row.size]
             && let copies @ 2.. = (JOINED_BYTES / bytes.len()).min(row.period / ROWS_FOR_A_COPY)
@@ -138,7 +151,10 @@ impl<'a> Direct<'a> {
         let chunk_len = threads::items_per_task(count, plan.kernel.work)
             .next_multiple_of(self.width.min(1024).next_multiple_of(64));
         let spread = self.operands.iter().position(|each| each.is_spread);
-        let most = if spread.is_some() { self.width.min(BLOCK) } else { self.width };
+        let most = spread.map_or(self.width, |at| self.width.min(4 * BLOCK / self.operands[at].size.min(4)));
+        let together = plan
+            .arithmetic
+            .filter(|own| spread.is_none() && own.takes_rows(self.width) && self.width < count);
         threads::for_chunks(output.bytes, chunk_len << shift, plan.work(count), |start, mut chunk| {
             let mut index = start >> shift;
             let (mut copies, mut copied) = (Buffer::default(), None);
@@ -151,6 +167,11 @@ impl<'a> Direct<'a> {
                     .iter()
                     .fold(if len == self.width { left / len } else { 1 }, |rows, walk| rows.min(walk.rows));
                 let results = chunk.split_off_mut(..(rows * len) << shift).expect("the chunk has those rows");
+                index += rows * len;
+                if let Some(arithmetic) = together {
+                    arithmetic.by_rows([&walks[0], &walks[1]], results);
+                    continue;
+                }
                 for results in results.chunks_exact_mut(len << shift) {
                     let mut blocks = [walks[0].next(), walks[1].next(), walks[2].next()];
                     if let Some(at) = spread {
@@ -163,7 +184,6 @@ impl<'a> Direct<'a> {
                     }
                     (plan.kernel.run)(&blocks, results);
                 }
-                index += rows * len;
             }
             Ok(())
         })

@@ -38,7 +38,8 @@ impl Plan {
             takes_number: is_number,
         };
         let operands = [dtype, if is_number { DType::F32 } else { dtype }, dtype];
-        (!is_number || right.layout.size() == 1).then_some(Plan { kernel, operands, result: dtype })
+        (!is_number || right.layout.size() == 1)
+            .then_some(Plan { operands, ..Plan::new(kernel, dtype, dtype) })
     }
 }
 

@@ -20,6 +20,7 @@ macro_rules! kernel {
     };
 }
 
+mod arithmetic;
 mod binary;
 mod bounds;
 mod channels;
@@ -28,8 +29,8 @@ mod functions;
 mod fused;
 mod halves;
 mod loops;
+mod narrow;
 pub(crate) mod optimizer;
-pub(crate) mod short_rows;
 mod slopes;
 mod small;
 mod tiles;
@@ -37,10 +38,12 @@ mod truths;
 mod unary;
 
 use crate::arrays::convert::convert;
+use crate::arrays::copy::cast;
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::memory::Buffer;
 use crate::simd::stream::{self, STREAMED_BYTES};
 use crate::{Output, View, threads};
+use arithmetic::Arithmetic;
 pub(crate) use binary::kernel as binary_kernel;
 pub use bounds::{clip, make_finite};
 pub(crate) use channels::{Standardizing, gain};
@@ -83,23 +86,30 @@ pub(crate) struct Plan {
     kernel: Kernel,
     operands: [DType; 3],
     result: DType,
+    arithmetic: Option<Arithmetic>,
 }
 
 impl Plan {
+    /// For operands of one dtype.
+    #[inline(always)]
+    fn new(kernel: Kernel, operands: DType, result: DType) -> Plan {
+        Plan { kernel, operands: [operands; 3], result, arithmetic: None }
+    }
+
     #[inline]
     pub fn unary(op: UnaryOp, dtype: DType) -> Plan {
         if matches!(dtype, DType::F16 | DType::BF16)
             && let Some(kernel) = halves::unary(op, dtype)
         {
-            return Plan { kernel, operands: [dtype; 3], result: dtype };
+            return Plan::new(kernel, dtype, dtype);
         }
         let dtype = dtype.compute();
-        Plan { kernel: unary::kernel(op, dtype), operands: [dtype; 3], result: op.result_dtype(dtype) }
+        Plan::new(unary::kernel(op, dtype), dtype, op.result_dtype(dtype))
     }
 
     #[inline(always)]
     pub fn binary(op: BinaryOp, dtype: DType, left: DType, right: View) -> Result<Plan> {
-        if let Some(plan) = Plan::on_halves(op, dtype, left, right) {
+        if let Some(plan) = Plan::on_halves(op, dtype, left, right).or_else(|| Plan::on_narrow(op, dtype)) {
             return Ok(plan);
         }
         binary::check_right_operand(op, dtype.compute(), right)?;
@@ -109,12 +119,15 @@ impl Plan {
     #[inline(always)]
     fn unchecked_binary(op: BinaryOp, dtype: DType) -> Plan {
         let dtype = dtype.compute();
-        Plan { kernel: binary::kernel(op, dtype), operands: [dtype; 3], result: op.result_dtype(dtype) }
+        Plan {
+            arithmetic: Arithmetic::of(op, dtype),
+            ..Plan::new(binary::kernel(op, dtype), dtype, op.result_dtype(dtype))
+        }
     }
 
     pub fn select(dtype: DType) -> Plan {
         let kernel = Kernel::new(with_bits!(dtype, T => loops::select::<u8, T>), 1);
-        Plan { kernel, operands: [DType::Bool, dtype, dtype], result: dtype }
+        Plan { operands: [DType::Bool, dtype, dtype], ..Plan::new(kernel, dtype, dtype) }
     }
 
     #[inline(always)]
@@ -141,6 +154,19 @@ impl Plan {
 
     #[inline(never)]
     fn run_large(&self, inputs: &[View], output: &mut Output) -> Result<()> {
+        // An operand that is repeated many times is converted once.
+        let is_repeated = |x: &View| output.size() > small::MOST && x.layout.size() <= output.size() / 16;
+        if let Some(at) =
+            (0..inputs.len()).find(|&at| inputs[at].dtype != self.operands[at] && is_repeated(&inputs[at]))
+        {
+            let (mut room, dtype, layout) =
+                (Buffer::default(), self.operands[at], Layout::row_major(inputs[at].shape()));
+            let (bytes, mut inputs) =
+                (room.resize(layout.size(), dtype.size())?, SmallVec::<[View; 3]>::from_slice(inputs));
+            cast(inputs[at], &mut Output { bytes, dtype, shape: layout.shape() })?;
+            inputs[at] = View { bytes, dtype, layout: &layout, derived: None };
+            return self.run_large(&inputs, output);
+        }
         let has_dtypes = output.dtype == self.result
             && inputs.iter().zip(self.operands).all(|(x, dtype)| x.dtype == dtype);
         if has_dtypes
@@ -182,6 +208,12 @@ impl Plan {
                 let target;
                 (target, chunk) = chunk.split_at_mut(len << shift);
                 let mut blocks: [&[u8]; 3] = [&[]; 3];
+                if let Some(arithmetic) = self.arithmetic.filter(|_| in_place && dtype == self.result) {
+                    let count = if inputs[0].view().layout.size() == 1 { 1 } else { len };
+                    arithmetic.in_place(target, readers[0].read_bytes(start, count)?);
+                    start += len;
+                    continue;
+                }
                 if in_place {
                     let copy = old.reserve(len * self.operands[0].size())?;
                     convert(dtype, target, self.operands[0], copy);

@@ -61,5 +61,5 @@ pub(super) fn plan(primitive: &Primitive) -> Option<(Plan, Primitive)> {
     };
     let named =
         if let Primitive::Unary(op, _) = *primitive { Primitive::Unary(op, F32) } else { primitive.clone() };
-    Some((Plan { kernel: Kernel::new(run, 1), operands: [F32; 3], result: F32 }, named))
+    Some((Plan::new(Kernel::new(run, 1), F32, F32), named))
 }

@@ -1,12 +1,36 @@
 //! Products of booleans, integers and complex numbers, in their own arithmetic.
 
+use super::small::Sizes;
+use crate::arrays::copy::cast;
 use crate::arrays::matrix::Matrix;
+use crate::folds::reduce::fold_run;
 use crate::math::number::Number;
-use crate::{View, threads};
-use corten_base::Result;
+use crate::memory::Scratch;
+use crate::{Output, View, threads};
+use corten_base::{Layout, Result};
 
 /// Rows of the right operand that every row of a task uses before moving on, while they are in the cache.
 const DEPTH: usize = 128;
+
+/// With shorter sides, converting the operands costs more than the float tiles gain.
+const LEAST_SIDE: usize = 16;
+
+/// Multiplies integers as float64, where every partial sum is exact. Returns whether they are that small.
+pub(super) fn in_floats(left: View, right: View, pairs: super::Pairs, output: &mut Output) -> Result<bool> {
+    let Sizes { rows, depth, columns } = super::sizes_of(left, right);
+    if rows.min(depth).min(columns) < LEAST_SIDE || super::is_costly_to_copy(left, right, output.size()) {
+        return Ok(false);
+    }
+    let (left, right) = (left.dense::<f64>()?, right.dense::<f64>()?);
+    let largest = |all: &[f64]| dispatch!(_simd => fold_run(all, 0.0, |a: f64, b: f64| if a.abs() > b.abs() { a.abs() } else { b.abs() }));
+    if largest(left.values()) * largest(right.values()) * depth as f64 >= (1u64 << 52) as f64 {
+        return Ok(false);
+    }
+    let (mut sums, layout) = (Scratch::<f64>::new(output.size())?, Layout::row_major(output.shape));
+    super::paired(left.view(), right.view(), pairs, &mut Output::of(&mut sums, layout.shape()))?;
+    // Through int64, so that a sum past its own dtype wraps.
+    cast(View::of(&sums, &layout).dense::<i64>()?.view(), output).map(|()| true)
+}
 
 pub(super) fn multiply<T: Number>(
     left: View,

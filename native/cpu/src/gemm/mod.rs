@@ -129,6 +129,9 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
     if output.dtype == DType::C64 && complex::suits(sizes) && !is_costly_to_copy(left, right, output.size()) {
         return complex::multiply(left, right, pairs, output.values());
     }
+    if output.dtype.kind() == Kind::Integer && exact::in_floats(left, right, pairs, output)? {
+        return Ok(());
+    }
     if output.dtype.kind() != Kind::Float {
         return with_number!(output.dtype, T => output.write_as(|results| exact::multiply::<T>(left, right, pairs, results)));
     }

@@ -1,14 +1,14 @@
 //! Repeating, rolling and padding.
 
 use super::{
-    Operand, Over, Scan, add, as_indices, binary, binary_reversed, broadcast_to, cast, clip, concat, copy,
-    fitted, gathered, into_shape, inverse_order, iota, minimum, narrowed, permuted, reduce, reshaped, scan,
-    scatter_into, sum, with_spans, zeros,
+    Operand, Over, Scan, as_indices, broadcast_to, cast, concat, copy, fitted, gathered, into_shape,
+    inverse_order, narrowed, permuted, reduce, reshaped, scan, scatter_into, sum, to_device, with_spans,
+    zeros,
 };
 use crate::Tensor;
 use crate::memory_order::{FEW, MemoryOrder};
 use corten_base::shape::{self, Tuple, join};
-use corten_base::{BinaryOp, DType, Dims, Kind, ReduceOp, Result, Scalar, Span, ensure};
+use corten_base::{DType, Dims, Kind, ReduceOp, Result, Scalar, Span, Spans, ensure};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -166,19 +166,19 @@ pub fn pad(x: &Tensor, widths: &[[i64; 2]], padding: Padding) -> Result<Tensor> 
         shape[axis] = (spans[axis].start + len).saturating_add(after.max(0) as usize);
     }
     shape::checked_size("pad", &shape)?;
-    match padding {
-        _ if *shape == *kept.shape() => Ok(kept),
-        Padding::Constant(value) => {
-            let framed = |kept: &Tensor, shape: &[usize], spans| {
-                let background = fitted("pad", Operand::Number(value), x.dtype(), shape)?.following(x);
-                with_spans("pad", copy(&background)?, spans, kept)
-            };
-            let Some(order) = MemoryOrder::axes_of(&kept) else { return framed(&kept, &shape, spans) };
-            let (shape, spans): (Dims, _) = order.iter().map(|&axis| (shape[axis], spans[axis])).unzip();
-            permuted(&framed(&permuted(&kept, &order)?, &shape, spans)?, &inverse_order(&order))
-        }
-        _ => padded_with_copies(kept, &shape, &spans, padding),
+    if *shape == *kept.shape() {
+        return Ok(kept);
     }
+    let padded = |kept: Tensor, shape: &[usize], spans: Spans| match padding {
+        Padding::Constant(value) => {
+            let background = fitted("pad", Operand::Number(value), x.dtype(), shape)?.following(x);
+            with_spans("pad", copy(&background)?, spans, &kept)
+        }
+        _ => padded_with_copies(kept, shape, &spans, padding),
+    };
+    let Some(order) = MemoryOrder::axes_of(&kept) else { return padded(kept, &shape, spans) };
+    let (shape, spans): (Dims, _) = order.iter().map(|&axis| (shape[axis], spans[axis])).unzip();
+    permuted(&padded(permuted(&kept, &order)?, &shape, spans)?, &inverse_order(&order))
 }
 
 /// The spans say where `x` lies in the result.
@@ -187,12 +187,13 @@ fn padded_with_copies(x: Tensor, shape: &[usize], spans: &[Span], padding: Paddi
     for &axis in &axes {
         ensure!(spans[axis].len > 0, "pad", "axis {axis} is empty, so only a constant can pad it");
     }
-    let positions = |axis: usize, own: Range<usize>| x.beside(|| sources(padding, spans[axis], own));
-    if shape[..axes[0]].iter().product::<usize>() >= MANY_PLANES
+    let positions =
+        |axis: usize, own: Range<usize>| to_device(&sources(padding, spans[axis], own)?, x.device());
+    let (first, last) = (axes[0], axes[axes.len() - 1]);
+    if shape[..first].iter().chain(&shape[last + 1..]).product::<usize>() >= MANY_PLANES
         && axes.len() > 1
         && x.layout().is_contiguous()
     {
-        let (first, last) = (axes[0], axes[axes.len() - 1]);
         let along = |axis: usize| {
             reshaped(&positions(axis, 0..shape[axis])?, &join(&[&[shape[axis]], &vec![1; last - axis]]))
         };
@@ -216,16 +217,16 @@ fn padded_with_copies(x: Tensor, shape: &[usize], spans: &[Span], padding: Paddi
 
 /// For each of some positions, the position within `original` that it copies.
 fn sources(padding: Padding, original: Span, own: Range<usize>) -> Result<Tensor> {
-    let (positions, len) =
-        (add(&iota(own.len())?, own.start as i64 - original.start as i64)?, original.len as i64);
-    let mirrored = |period: i64, far_end: i64| {
-        let phase = binary(BinaryOp::Mod, &positions, period.max(1))?;
-        minimum(&phase, &binary_reversed(BinaryOp::Sub, &phase, far_end)?)
+    let len = original.len as i64;
+    let mirrored = |at: i64, period: i64, far_end: i64| {
+        let phase = at.rem_euclid(period.max(1));
+        phase.min(far_end - phase)
     };
-    match padding {
-        Padding::Wrap => binary(BinaryOp::Mod, &positions, len),
-        Padding::Reflect => mirrored(2 * len - 2, 2 * len - 2),
-        Padding::Symmetric => mirrored(2 * len, 2 * len - 1),
-        _ => clip(&positions, Some(0.into()), Some((len - 1).into())),
-    }
+    Tensor::from_fn(&[own.len()], |step| match (padding, (own.start + step) as i64 - original.start as i64) {
+        (_, at) if (0..len).contains(&at) => at,
+        (Padding::Wrap, at) => at.rem_euclid(len),
+        (Padding::Reflect, at) => mirrored(at, 2 * len - 2, 2 * len - 2),
+        (Padding::Symmetric, at) => mirrored(at, 2 * len, 2 * len - 1),
+        (_, at) => at.clamp(0, len - 1),
+    })
 }

@@ -1,6 +1,7 @@
 //! The tests are one program, since each would compile the generic code of their libraries again.
 
 mod activations;
+mod arithmetic;
 mod batch_norm;
 mod common;
 mod complex;

@@ -3,7 +3,7 @@
 use crate::common::*;
 use crate::order::{order, rising};
 use corten::ops::{self, Over, Padding, Scan};
-use corten::{BinaryOp, DType, ReduceOp, Result, Tensor};
+use corten::{DType, ReduceOp, Result, Tensor};
 use proptest::prelude::*;
 
 /// The short axis is the second of three.
@@ -107,29 +107,5 @@ proptest! {
         check(&x, || ops::Repetition::Tile.along(&x, 3, Some(1)), |row| row.repeat(3), 0.0);
         let repeated = |row: &[f64]| row.iter().flat_map(|&value| [value; 5]).collect();
         check(&x, || ops::Repetition::Repeat.along(&x, 5, Some(1)), repeated, 0.0);
-    }
-}
-
-proptest! {
-    #![proptest_config(seeded(80))]
-
-    #[test]
-    fn a_number_for_each_row(sizes in [size(5), size(90), size(200)], dtype in float(), op in 0..4usize, flags: [bool; 3]) {
-        let (op, [batch, rows, width]) = ([BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div][op], sizes);
-        let x = random(1, if flags[0] { &sizes[2..] } else { &sizes }, dtype);
-        let numbers = random(2, &[batch, rows, 1][usize::from(flags[1])..], dtype);
-        let [a, b] = if flags[2] { [&numbers, &x] } else { [&x, &numbers] };
-        let whole = ops::broadcast_arrays("test", &[a.clone(), b.clone()]).unwrap();
-        let expected = values(&whole[0]).into_iter().zip(values(&whole[1])).map(|(a, b)| match op {
-            BinaryOp::Add => a + b,
-            BinaryOp::Sub => a - b,
-            BinaryOp::Mul => a * b,
-            _ => a / b,
-        });
-        let expected: Vec<f64> = expected.collect();
-        on_every_isa(|| ops::binary(op, a, b), |result| {
-            assert_eq!(result.shape().last(), Some(&width));
-            assert_close(result, &expected, 1.0);
-        });
     }
 }

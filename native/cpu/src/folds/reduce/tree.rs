@@ -194,7 +194,13 @@ pub(super) fn fold_rows<T: Element, A: Element>(
     len: usize,
     results: &mut [A],
 ) -> Result<()> {
-    let group = if len < LONG_ROW { (ROW_SEGMENT / len).next_multiple_of(16) } else { 1 };
+    // Rows that lie apart would be copied to be read together.
+    let lie_apart = matches!(input, Source::Stored(view) if !view.layout.is_contiguous());
+    let group = if len < if lie_apart { LONG_ROW / 4 } else { LONG_ROW } {
+        (ROW_SEGMENT / len).next_multiple_of(16)
+    } else {
+        1
+    };
     let per_task = threads::items_per_task(results.len(), len + 4).next_multiple_of(group);
     threads::for_chunks(results, per_task, work::<T>(input) + 4 * input.size() / len, |first, chunk| {
         let mut reader = input.reader(T::DTYPE)?;

@@ -5,9 +5,8 @@ use super::rows::Levels;
 use crate::arrays::convert::{convert, nearest_bfloat16};
 use crate::gemm::Epilogue;
 use crate::gemm::tile::{Curve, Rows};
-use crate::math::lanes::{load_bundle, store_bundle};
 use crate::simd::isa::prefetch;
-use crate::simd::{BUNDLE, F32s, Simd};
+use crate::simd::{F32s, Simd};
 use crate::threads::Shared;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::DType;
@@ -70,6 +69,11 @@ impl<'a> Ending<'a> {
         self.shape[1]
     }
 
+    /// Whether the sums go from the registers straight to the results.
+    pub fn is_direct(&self) -> bool {
+        self.rest.is_empty() && self.dtypes[1] == DType::F32
+    }
+
     pub fn prefetch(&self, rows: Range<usize>, columns: &Range<usize>) {
         for row in rows {
             for column in columns.clone().step_by(16) {
@@ -91,14 +95,24 @@ impl<'a> Ending<'a> {
         [sums, spare]: [&mut [Word]; 2],
     ) {
         assert!(top + levels.len() <= self.shape[0] && columns.end <= self.columns());
-        let (size, is_direct) = (self.dtypes[1].size(), self.rest.is_empty() && self.dtypes[1] == DType::F32);
+        let (size, is_direct) = (self.dtypes[1].size(), self.is_direct());
         // SAFETY: the caller's promise.
         let results = |row: usize| unsafe {
             self.results.slice((row * self.columns() + columns.start) * size, columns.len() * size)
         };
         if is_direct || self.scaling.is_some() || !self.stages.is_empty() {
             let results = is_direct.then_some(results);
-            dispatch!(simd => self.in_registers(simd, top, levels, columns.clone(), sums, results));
+            dispatch!(simd => {
+                let (lanes, mut left) = (lanes_of(simd), columns.start);
+                while left < columns.end {
+                    let place = (top, [left, left - columns.start]);
+                    left += match columns.end - left {
+                        len if len >= 4 * lanes => self.in_registers::<_, 4>(simd, (place, lanes), levels, sums, results),
+                        len if len >= 2 * lanes => self.in_registers::<_, 2>(simd, (place, lanes), levels, sums, results),
+                        len => self.in_registers::<_, 1>(simd, (place, len.min(lanes)), levels, sums, results),
+                    };
+                }
+            });
         }
         if is_direct {
             return;
@@ -123,55 +137,68 @@ impl<'a> Ending<'a> {
         });
     }
 
-    /// Scales the sums and takes them through the stages, into the rows of the results, or else in place.
+    /// Scales some vectors of each row's sums and takes them through the stages, into the rows of the results, or else in
+    /// place. They start at a row, and at a column of the results and of the tile. Each has `len` lanes in use. Returns their
+    /// number of columns.
     #[inline(always)]
-    fn in_registers<'r, S: Simd>(
+    #[allow(clippy::needless_range_loop)]
+    fn in_registers<'r, S: Simd, const VECTORS: usize>(
         &self,
         simd: S,
-        top: usize,
+        ((top, [left, first]), len): ((usize, [usize; 2]), usize),
         levels: &[Levels],
-        columns: Range<usize>,
         sums: &mut [Word],
         results: Option<impl Fn(usize) -> &'r mut [u8]>,
-    ) {
-        let span = BUNDLE * F32s::<S>::LEN;
-        for left in columns.clone().step_by(span) {
-            let (first, len) = (left - columns.start, span.min(columns.end - left));
-            let [scales, totals] = self
-                .scaling
-                .map_or([&[][..]; 2], |own| [&own.scales[left..][..len], &own.totals[left..][..len]]);
-            let (scales, totals) = (load_bundle(simd, scales, 0.0), load_bundle(simd, totals, 0.0));
-            for ((row, &Levels { step, zero }), sums) in
-                (top..).zip(levels).zip(sums.chunks_exact_mut(WIDEST))
-            {
-                let mut values = load_bundle(simd, &sums[first..][..span], 0.0);
-                if self.scaling.is_some() {
-                    for at in 0..BUNDLE {
-                        values[at] =
-                            (simd.integers_to_floats(values[at]) - totals[at] * zero) * (scales[at] * step);
-                    }
+    ) -> usize {
+        let lanes = F32s::<S>::LEN;
+        let count = if VECTORS == 1 { len } else { VECTORS * lanes };
+        macro_rules! loaded {
+            ($values:expr) => {{
+                let (values, mut vectors): (&[f32], _) =
+                    (&$values[..count], [F32s::splat(simd, 0.0); VECTORS]);
+                for at in 0..VECTORS {
+                    vectors[at] = F32s::within(simd, &values[at * lanes..]);
                 }
-                for stage in &self.stages[..] {
-                    if let Some(addend) = stage.addend {
-                        // SAFETY: an addend has the size of the results, which `write` checks that this tile is within.
-                        let terms = load_bundle(
-                            simd,
-                            unsafe { std::slice::from_raw_parts(addend.at(row, left), len) },
-                            0.0,
-                        );
-                        for at in 0..BUNDLE {
-                            values[at] = values[at] + terms[at];
-                        }
-                    }
-                    stage.curve.apply(simd, &mut values);
-                }
-                match &results {
-                    Some(results) => store_bundle(values, &mut cast_slice_mut(results(row))[first..][..len]),
-                    None => store_bundle(values, &mut sums[first..][..span]),
+                vectors
+            }};
+        }
+        let [scales, totals] = match self.scaling {
+            Some(own) => [loaded!(own.scales[left..]), loaded!(own.totals[left..])],
+            None => [[F32s::splat(simd, 0.0); VECTORS]; 2],
+        };
+        for ((row, &Levels { step, zero }), sums) in (top..).zip(levels).zip(sums.as_chunks_mut::<WIDEST>().0)
+        {
+            let mut values = loaded!(sums[first..]);
+            if self.scaling.is_some() {
+                for at in 0..VECTORS {
+                    values[at] =
+                        (simd.integers_to_floats(values[at]) - totals[at] * zero) * (scales[at] * step);
                 }
             }
+            for stage in &self.stages[..] {
+                if let Some(addend) = stage.addend {
+                    // SAFETY: an addend has the size of the results, which `write` checks that this tile is within.
+                    let terms = loaded!(unsafe { std::slice::from_raw_parts(addend.at(row, left), count) });
+                    for at in 0..VECTORS {
+                        values[at] = values[at] + terms[at];
+                    }
+                }
+                stage.curve.apply(simd, &mut values);
+            }
+            let target: &mut [f32] = match &results {
+                Some(results) => &mut cast_slice_mut(results(row))[first..][..count],
+                None => &mut sums[first..][..count],
+            };
+            for at in 0..VECTORS {
+                values[at].store_within(&mut target[at * lanes..]);
+            }
         }
+        count
     }
+}
+
+fn lanes_of<S: Simd>(_: S) -> usize {
+    F32s::<S>::LEN
 }
 
 /// Fills the target from the start of the source. Whole cache lines need no call.

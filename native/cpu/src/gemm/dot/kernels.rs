@@ -101,13 +101,13 @@ macro_rules! dot {
     ($parts:ident, $(#[$features:meta])? [$vector:ty; $count:literal], $splat:expr, $step:expr) => {{
         $(#[$features])?
         #[allow(clippy::needless_range_loop)]
-        unsafe fn run<const N: usize>(tile: &Tile) {
+        unsafe fn run<const N: usize, const VECTORS: usize>(tile: &Tile) {
             let panel = tile.panel.cast::<[$vector; $count]>();
-            let target = |row: usize| tile.sums.wrapping_add(row * tile.pitch).cast::<[$vector; $count]>();
+            let target = |row: usize| tile.sums.wrapping_add(row * tile.pitch).cast::<[$vector; VECTORS]>();
             let left: [_; N] = std::array::from_fn(|row| tile.left.wrapping_offset(row as isize * tile.left_pitch));
             // SAFETY: `Engaged::accumulate` checks the sizes of the operands and the sums.
             unsafe {
-                let (mut sums, (mut upcoming, pace)) = ([[std::mem::zeroed::<$vector>(); $count]; N], tile.upcoming);
+                let (mut sums, (mut upcoming, pace)) = ([[std::mem::zeroed::<$vector>(); VECTORS]; N], tile.upcoming);
                 if !tile.is_first {
                     for row in 0..N {
                         sums[row] = target(row).read_unaligned();
@@ -116,10 +116,10 @@ macro_rules! dot {
                 for at in 0..tile.depth {
                     prefetch(upcoming);
                     upcoming = upcoming.wrapping_add(pace);
-                    let columns = panel.add(at).read_unaligned();
+                    let columns = panel.add(at).cast::<[$vector; VECTORS]>().read_unaligned();
                     for row in 0..N {
                         let word = $splat(*left[row].add(at).cast::<i32>());
-                        for vector in 0..$count {
+                        for vector in 0..VECTORS {
                             sums[row][vector] = $step(sums[row][vector], word, columns[vector]);
                         }
                     }
@@ -129,8 +129,20 @@ macro_rules! dot {
                 }
             }
         }
-        let tiles = Tiles::Vectors([run::<1>, run::<2>, run::<3>, run::<4>, run::<5>, run::<6>]);
-        let width = $count * size_of::<$vector>() / size_of::<Word>();
+        /// Only a whole tile has narrow forms, since a product has just one other in each panel.
+        unsafe fn whole(tile: &Tile) {
+            // SAFETY: the caller's promise, and no form is wider than the panel.
+            unsafe {
+                match tile.columns.div_ceil(LANES) {
+                    1 => run::<ROWS, 1>(tile),
+                    2 => run::<ROWS, 2>(tile),
+                    _ => run::<ROWS, $count>(tile),
+                }
+            }
+        }
+        const LANES: usize = size_of::<$vector>() / size_of::<Word>();
+        let tiles = Tiles::Vectors([run::<1, $count>, run::<2, $count>, run::<3, $count>, run::<4, $count>, run::<5, $count>, whole]);
+        let width = $count * LANES;
         Dot { parts: Parts::$parts, width, rows: ROWS, step: 1, tiles }
     }};
 }

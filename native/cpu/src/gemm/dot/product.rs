@@ -87,6 +87,7 @@ fn multiply(block: &Block, right: &Panels, panels: Range<usize>, ending: &Ending
                 // The epilogue also passes over the columns that no panel fills.
                 if start == 0
                     && within == 0
+                    && !ending.is_direct()
                     && (WIDEST > group * dot.width
                         || column + WIDEST > ending.columns()
                         || at + group > panels.end)

@@ -168,7 +168,7 @@ impl<T: Real> Line<'_, T> {
         (place, channel): (usize, usize),
         results: &mut [T],
     ) {
-        let (lanes, mut start) = (Lanes::<T, S>::LEN, place * self.channels + channel);
+        let (lanes, start) = (Lanes::<T, S>::LEN, place * self.channels + channel);
         if let Some(bias) = self.bias {
             let bias = Lanes::from_slice(simd, &bias[channel..channel + lanes]);
             for sum in &mut sums {
@@ -176,11 +176,15 @@ impl<T: Real> Line<'_, T> {
             }
         }
         self.curve.apply(simd, &mut sums);
-        for sum in sums {
-            if let Some(target) = results.get_mut(start..start + lanes) {
-                sum.store_slice(target);
+        let count = N.min(self.slide.places - place);
+        let target = results[start..start + (count - 1) * self.channels + lanes].as_mut_ptr();
+        for (pixel, sum) in sums.into_iter().enumerate() {
+            if pixel < count {
+                // SAFETY: the slice above reaches to the end of the last pixel's vector.
+                sum.store_slice(unsafe {
+                    std::slice::from_raw_parts_mut(target.add(pixel * self.channels), lanes)
+                });
             }
-            start += self.channels;
         }
     }
 

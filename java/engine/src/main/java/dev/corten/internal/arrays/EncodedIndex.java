@@ -21,7 +21,9 @@ import dev.corten.internal.bridge.Numbers;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * An {@link NDIndex} as the natives take it: a few numbers per item, of which the first is its
@@ -31,6 +33,10 @@ public final class EncodedIndex {
 
     /** The array being indexed and the values being written come before the index's own arrays. */
     private static final int FIRST_INDEX_OPERAND = 2;
+
+    private static final int MOST_KEPT = 256;
+    private static final int LONGEST_KEPT = 64;
+    private static final Map<String, EncodedIndex> KEPT = new ConcurrentHashMap<>();
 
     private final long[] items;
     private final List<NDArray> arrays = new ArrayList<>();
@@ -48,6 +54,24 @@ public final class EncodedIndex {
             System.arraycopy(
                     encoded.get(i), 0, items, Codes.INDEX_ITEM_LEN * i, encoded.get(i).length);
         }
+    }
+
+    /**
+     * DJL takes several times as long to parse a text as the view does, so constant ones are kept.
+     */
+    static EncodedIndex parsed(String text, Object... arguments) {
+        if (arguments.length > 0 || text.length() > LONGEST_KEPT) {
+            return new EncodedIndex(new NDIndex(text, arguments));
+        }
+        EncodedIndex known = KEPT.get(text);
+        if (known == null) {
+            known = new EncodedIndex(new NDIndex(text));
+            if (KEPT.size() >= MOST_KEPT) {
+                KEPT.clear();
+            }
+            KEPT.put(text, known);
+        }
+        return known;
     }
 
     private long[] encode(NDIndexElement element) {
@@ -152,9 +176,12 @@ public final class EncodedIndex {
     }
 
     private NDArray[] operands(NDArray array, NDArray values) {
-        List<NDArray> operands = new ArrayList<>(Arrays.asList(array, values));
-        operands.addAll(arrays);
-        return operands.toArray(NDArray[]::new);
+        NDArray[] operands =
+                Arrays.copyOf(new NDArray[] {array, values}, FIRST_INDEX_OPERAND + arrays.size());
+        for (int at = 0; at < arrays.size(); at++) {
+            operands[FIRST_INDEX_OPERAND + at] = arrays.get(at);
+        }
+        return operands;
     }
 
     private long[] withHandles(long[] handles) {

@@ -20,6 +20,11 @@ interface IndexingMethods extends NDArray {
     }
 
     @Override
+    default NDArray get(String index, Object... arguments) {
+        return EncodedIndex.parsed(index, arguments).get(getManager(), this);
+    }
+
+    @Override
     default void set(NDIndex index, NDArray value) {
         new EncodedIndex(index).set(this, value, null);
     }

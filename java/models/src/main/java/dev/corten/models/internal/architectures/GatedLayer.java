@@ -127,7 +127,8 @@ final class GatedLayer extends PretrainedBlock {
     /** The result belongs to the manager of {@code x}. */
     NDArray apply(Step step, NDArray x) {
         if (step.caches != null) {
-            // Only vectors are left behind here, and a manager would cost a token more than its norms.
+            // Only vectors are left behind here, and a manager would cost a token more than its
+            // norms.
             return transform(step, x);
         }
         try (NDManager temporaries = x.getManager().newSubManager()) {
@@ -143,14 +144,21 @@ final class GatedLayer extends PretrainedBlock {
         try (NDArray sum = attentionBranch(step, x);
                 NDArray inner = expanded(pass, sum)) {
             double rate = plan.style() == Style.MODERNBERT ? 0 : plan.outputDropout();
-            return added(pass, contraction, contractedNorm, pass.dropout(inner, plan.innerDropout()), sum, rate);
+            return added(
+                    pass,
+                    contraction,
+                    contractedNorm,
+                    pass.dropout(inner, plan.innerDropout()),
+                    sum,
+                    rate);
         }
     }
 
     private NDArray attentionBranch(Step step, NDArray x) {
         try (NDArray projected = projected(step.pass, attentionNorm, queryKeyValue, x);
                 NDArray attended = attend(step, projected)) {
-            return added(step.pass, attentionOutput, attendedNorm, attended, x, plan.outputDropout());
+            return added(
+                    step.pass, attentionOutput, attendedNorm, attended, x, plan.outputDropout());
         }
     }
 

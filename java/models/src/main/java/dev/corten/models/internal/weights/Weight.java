@@ -236,7 +236,14 @@ public final class Weight {
         if (!runs.isEmpty()) {
             try (NDList products = new NDList()) {
                 for (Shape run : runs) {
-                    products.add(ModelOps.codedLinear(x, part(pass, products.size()), run, null, FusedActivation.NONE, null));
+                    products.add(
+                            ModelOps.codedLinear(
+                                    x,
+                                    part(pass, products.size()),
+                                    run,
+                                    null,
+                                    FusedActivation.NONE,
+                                    null));
                 }
                 return finish(NDArrays.concat(products, 1), bias, activation, residual);
             }
