@@ -29,6 +29,7 @@ pub(crate) fn apply(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Tensor>
         _ if !inputs.iter().all(|x| x.is_dense()) || profile::is_on() => {
             return in_general(primitive, inputs);
         }
+        (&Primitive::Cast(dtype), [x]) if dtype == x.dtype() => (&[x.as_input()][..], dtype),
         _ if !inputs.iter().all(|x| x.layout().is_contiguous()) => {
             return memory_order::compute_alike(primitive, inputs)
                 .unwrap_or_else(|| in_general(primitive, inputs));
@@ -128,6 +129,11 @@ pub(crate) fn on_cpu(primitive: &Primitive, inputs: &[&Tensor]) -> Result<Result
     {
         return inputs[0].viewed_as(types[0].dtype, layout).map(alone);
     }
+    if let Primitive::Bitcast(dtype) = *primitive
+        && let Some(layout) = bitcast_layout(inputs[0].as_input(), &types[0])
+    {
+        return inputs[0].viewed_as(dtype, layout).map(alone);
+    }
     let views = views(inputs);
     profile::timed(primitive.name(), &views, || match memory_order::compute(primitive, &views, &types[0]) {
         Some(result) => result.map(alone),
@@ -190,6 +196,15 @@ pub(crate) fn apply_in_place(primitive: &Primitive, target: &mut Tensor, others:
 #[inline]
 pub(crate) fn views<'a>(tensors: &[&'a Tensor]) -> SmallVec<[View<'a>; 4]> {
     tensors.iter().map(|tensor| tensor.as_input()).collect()
+}
+
+/// None where the bytes must be copied: they are out of order or out of step, or would not all be truths.
+fn bitcast_layout(x: View, to: &Type) -> Option<Layout> {
+    let (start, size) = (x.layout.offset() * x.dtype.size(), to.dtype.size());
+    let fits = x.layout.is_contiguous()
+        && to.dtype != DType::Bool
+        && [start, x.bytes.len()].iter().all(|bytes| bytes.is_multiple_of(size));
+    fits.then(|| Layout::new(to.shape.clone(), Layout::row_major(&to.shape).strides().into(), start / size))
 }
 
 /// None where strides cannot express the view, which then takes a copy.

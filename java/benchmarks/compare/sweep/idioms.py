@@ -12,11 +12,11 @@ Operands = Callable[[Draw], Sequence[Operand]]
 BYTES = ["uint8", "int8"]
 
 
-def idiom(name: str, texts: str, operands: Operands, family: str = "idioms", **flags: bool) -> None:
+def idiom(name: str, texts: str, operands: Operands, **flags: bool) -> None:
     """`texts` has the three expressions, between bars. Java's intermediates are closed with a scope."""
     java, torch, numpy = texts.split("|")
     scoped = f"SweepTimer.scoped(() -> {java})"
-    row(family, name)(lambda draw: Call(scoped, torch, numpy, operands(draw), **flags))
+    row("idioms", name)(lambda draw: Call(scoped, torch, numpy, operands(draw), **flags))
 
 
 def rows(dtypes: Sequence[str] = FLOATS, count: int = 1, low: float = -1) -> Operands:
@@ -54,7 +54,7 @@ def pixels(draw: Draw) -> list[Operand]:
     return [Operand("uint8", (side, side, 3), 0, 255), *[Operand("float32", (3,), 1, 2)] * 2]
 
 
-def bytes_(draw: Draw) -> list[Operand]:
+def small_integers(draw: Draw) -> list[Operand]:
     return [draw.laid_out(Operand(draw.choice(BYTES), draw.rows(), 0, 60))] * 2
 
 
@@ -215,9 +215,9 @@ idiom(
     pixels,
 )
 idiom("grey", "a.toType(DataType.FLOAT32, false).matMul(b)|a.float() @ b|a.astype(np.float32) @ b", pixels)
-idiom("add_bytes", "a.add(b)|a + b|a + b", bytes_)
-idiom("compare_bytes", "a.gt(20)|a > 20|a > 20", bytes_)
-idiom("largest_byte", "a.max(new int[] {0})|a.amax(0)|a.max(0)", bytes_)
+idiom("add_bytes", "a.add(b)|a + b|a + b", small_integers)
+idiom("compare_bytes", "a.gt(20)|a > 20|a > 20", small_integers)
+idiom("largest_byte", "a.max(new int[] {0})|a.amax(0)|a.max(0)", small_integers)
 idiom(
     "mixed_types",
     "a.mul(b)|a * b|",
@@ -242,4 +242,102 @@ idiom(
     "integer_product",
     "a.matMul(b.transpose())|a @ b.T|a @ b.T",
     lambda draw: [Operand(draw.choice(["int32", "int64"]), (round(draw.count**0.4) + 1,) * 2, -9, 9)] * 2,
+)
+
+
+def filters(dtype: str, size: int) -> Operands:
+    def operands(draw: Draw) -> list[Operand]:
+        a = draw.array([dtype], draw.images(draw.count // 4 + 1))
+        return [a, Operand(dtype, (draw.width(1, 96), a.shape[1], size, size))]
+
+    return operands
+
+
+def heads(dtype: str) -> Operands:
+    def operands(draw: Draw) -> list[Operand]:
+        count = draw.width(*draw.by_size((2, 8), (16, 128), (200, 600)))
+        keys = Operand(dtype, (2, 4, count, draw.choice([16, 40, 64, 128])))
+        return [replace(keys, shape=(2, 4, draw.choice([1, 5, count, count]), keys.shape[3])), keys, keys]
+
+    return operands
+
+
+def projected(draw: Draw) -> list[Operand]:
+    a = tokens(draw)
+    return [a, Operand(a.dtype, (a.shape[2], draw.width(2, 300)))]
+
+
+def columns(draw: Draw) -> list[Operand]:
+    a = draw.array(NUMBERS, draw.rows())
+    return [a, positions([a.shape[1] // 2], a.shape[1])]
+
+
+def bags(draw: Draw) -> list[Operand]:
+    width = draw.width(4, 128)
+    return [Operand("float32", (1000, width)), positions([max(1, draw.count // width // 10), 10], 1000)]
+
+
+def subpixels(draw: Draw) -> list[Operand]:
+    return [Operand("float32", (3, 2, 2, *[round(math.sqrt(draw.count / 12)) + 1] * 2))]
+
+
+idiom(
+    "narrow_conv",
+    "Ops.conv2d(a, b, null, ConvolutionOptions.DEFAULT.withPadding(1))|F.conv2d(a, b, None, 1, 1)|",
+    filters("bfloat16", 3),
+)
+idiom(
+    "patches",
+    "Ops.conv2d(a, b, null, ConvolutionOptions.DEFAULT.withStride(4))|F.conv2d(a, b, None, 4)|",
+    filters("float32", 4),
+)
+idiom(
+    "narrow_attention",
+    "Ops.attention(a, b, c, AttentionOptions.DEFAULT)|F.scaled_dot_product_attention(a, b, c)|",
+    heads("bfloat16"),
+)
+idiom(
+    "attention_in_steps",
+    "a.matMul(b.swapAxes(2, 3)).softmax(3).matMul(c)|(a @ b.mT).softmax(3) @ c|",
+    heads("float32"),
+)
+idiom("narrow_scores", "a.matMul(b.swapAxes(2, 3))|a @ b.mT|", lambda draw: heads("bfloat16")(draw)[:2])
+idiom("project", "a.matMul(b)|a @ b|", projected)
+idiom(
+    "pool_line",
+    "Pool.maxPool1d(a, new Shape(2), new Shape(2), new Shape(0), false)|F.max_pool1d(a, 2)|",
+    sequences(WIDE),
+)
+idiom("label_pixels", "a.softmax(1).argMax(1)|a.softmax(1).argmax(1)|", images(WIDE), **PLAIN)
+idiom("repeat_heads", "a.repeat(1, 4)|a.repeat_interleave(4, 1)|a.repeat(4, 1)", images())
+idiom(
+    "shuffle_pixels",
+    "a.transpose(0, 3, 1, 4, 2).flatten()|a.permute(0, 3, 1, 4, 2).flatten()|a.transpose(0, 3, 1, 4, 2).flatten()",
+    subpixels,
+)
+idiom(
+    "keep_diagonal",
+    "a.mul(a.getManager().eye((int) a.size(0), (int) a.size(1), 0))|a * torch.eye(*a.shape)|a * np.eye(*a.shape, dtype=a.dtype)",
+    rows(["float32"]),
+)
+idiom(
+    "complex_product",
+    "a.complex().mul(b.complex())|torch.view_as_complex(a) * torch.view_as_complex(b)|",
+    lambda draw: [Operand("float32", (draw.count, 2))] * 2,
+    **PLAIN,
+)
+idiom("take_columns", 'a.get(":, {}", b)|a[:, b]|a[:, b]', columns)
+idiom(
+    "bag",
+    "Embedding.embedding(b, a, SparseFormat.DENSE).head().mean(new int[] {1})|F.embedding(b, a).mean(1)|",
+    bags,
+)
+idiom(
+    "largest_of_bins", "Ops.at(a, new NDIndex(\"{}\", b)).max(c)|a.scatter_reduce(0, b, c, 'amax')|", counted
+)
+idiom(
+    "to_bytes",
+    "a.mul(255).clip(0, 255).toType(DataType.UINT8, false)|(a * 255).clamp(0, 255).byte()|(a * 255).clip(0, 255).astype(np.uint8)",
+    images(["float32"]),
+    **PLAIN,
 )

@@ -18,7 +18,15 @@ const LEAST_SIDE: usize = 16;
 /// Multiplies integers as float64, where every partial sum is exact. Returns whether they are that small.
 pub(super) fn in_floats(left: View, right: View, pairs: super::Pairs, output: &mut Output) -> Result<bool> {
     let Sizes { rows, depth, columns } = super::sizes_of(left, right);
-    if rows.min(depth).min(columns) < LEAST_SIDE || super::is_costly_to_copy(left, right, output.size()) {
+    // A copy of overlapping windows, or of a stack of which few matrices are picked, would dwarf the job.
+    let is_worth_copying = |x: View, used: usize| {
+        x.layout.size() <= used.saturating_mul(depth)
+            && x.layout.size() <= x.bytes.len() / x.dtype.size() + output.size()
+    };
+    if rows.min(depth).min(columns) < LEAST_SIDE
+        || !is_worth_copying(left, output.size() / columns)
+        || !is_worth_copying(right, output.size() / rows)
+    {
         return Ok(false);
     }
     let (left, right) = (left.dense::<f64>()?, right.dense::<f64>()?);

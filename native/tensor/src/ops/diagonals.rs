@@ -48,7 +48,7 @@ pub fn diag(x: &Tensor, offset: i64) -> Result<Tensor> {
 
 /// Compares each element's column with its row plus the offset.
 fn band(comparison: BinaryOp, rows: usize, columns: usize, offset: i64) -> Result<Tensor> {
-    shape::checked_size("eye", &[rows, columns])?;
+    shape::checked_size("tri", &[rows, columns])?;
     let offset = offset.clamp(-(rows as i64) - 1, columns as i64 + 1);
     // One value for each diagonal.
     let line =
@@ -58,7 +58,14 @@ fn band(comparison: BinaryOp, rows: usize, columns: usize, offset: i64) -> Resul
 }
 
 pub fn eye(rows: usize, columns: usize, offset: i64, dtype: DType) -> Result<Tensor> {
-    cast(&band(BinaryOp::Eq, rows, columns, offset)?, dtype)
+    let (size, distance) = (shape::checked_size("eye", &[rows, columns])?, offset.unsigned_abs() as usize);
+    let [top, left] = if offset < 0 { [distance, 0] } else { [0, distance] };
+    let len = rows.saturating_sub(top).min(columns.saturating_sub(left));
+    if len == 0 {
+        return zeros(&[rows, columns], dtype);
+    }
+    let spans = smallvec![Span { start: top * columns + left, len, step: columns as isize + 1 }];
+    reshaped(&with_spans("eye", zeros(&[size], dtype)?, spans, &Tensor::scalar(1, dtype)?)?, &[rows, columns])
 }
 
 /// Ones at and below a diagonal.

@@ -54,13 +54,22 @@ impl Repetition {
         {
             return concat(&vec![x.clone(); counts[axis]], axis as i64);
         }
+        let sizes: Dims = x.shape().iter().zip(counts).map(|(size, count)| size * count).collect();
+        if let (&[axis], true) = (&repeated[..], x.is_dense() && x.layout().is_contiguous()) {
+            // With more than four axes, every layout on the way would be allocated.
+            let (outer, inner) = x.shape().split_at(axis + usize::from(self == Repetition::Repeat));
+            let [outer, inner] = [outer, inner].map(|side| side.iter().product());
+            return into_shape(
+                copy(&broadcast_to(&reshaped(x, &[outer, 1, inner])?, &[outer, counts[axis], inner])?)?,
+                &sizes,
+            );
+        }
         let (mut single, mut stretched) = (Dims::from_slice(x.shape()), Dims::from_slice(x.shape()));
         for &axis in repeated.iter().rev() {
             let place = axis + usize::from(self == Repetition::Repeat);
             single.insert(place, 1);
             stretched.insert(place, counts[axis]);
         }
-        let sizes: Dims = x.shape().iter().zip(counts).map(|(size, count)| size * count).collect();
         into_shape(copy(&broadcast_to(&reshaped(x, &single)?, &stretched)?)?, &sizes)
     }
 

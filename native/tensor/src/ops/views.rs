@@ -10,13 +10,11 @@ pub(crate) fn view_of(x: &Tensor, op: ViewOp) -> Result<Tensor> {
         // These cannot fail, and the general way costs more than they do.
         ViewOp::Permute(axes) if x.is_dense() => x.viewed_as(x.dtype(), x.layout().select(axes)),
         ViewOp::Slice(spans) if x.is_dense() => x.viewed_as(x.dtype(), x.layout().slice(&spans)),
-        ViewOp::Reshape(shape)
-            if x.is_dense()
-                && x.size() > 0
-                && shape.len() <= shape::MAX_RANK
-                && x.layout().is_contiguous() =>
-        {
-            x.viewed_as(x.dtype(), x.layout().reshape(&shape).expect("it is contiguous"))
+        ViewOp::Reshape(shape) if x.is_dense() && x.size() > 0 && shape.len() <= shape::MAX_RANK => {
+            match x.layout().reshape(&shape) {
+                Some(layout) => x.viewed_as(x.dtype(), layout),
+                None => into_shape(super::copy(x)?, &shape),
+            }
         }
         ViewOp::Broadcast(shape) if x.is_dense() && shape::checked_size("broadcast", &shape).is_ok() => {
             x.viewed_as(x.dtype(), x.layout().broadcast(&shape))

@@ -103,3 +103,13 @@ fn products_of_integers_are_exact_and_wrap() {
         );
     }
 }
+
+#[test]
+fn a_product_of_picked_integer_matrices_copies_no_others() {
+    let matrix = wrapped(&Vec::from_iter((0..400).map(|at| at % 13 - 6)), &[20, 20], DType::I32);
+    // A copy of this stack would take terabytes.
+    let stack = ops::broadcast_to(&matrix, &[1 << 30, 20, 20]).unwrap();
+    let picks = wrapped(&[5, 1 << 29], &[2], DType::I64);
+    let products = ops::gather_mm(&stack, &matrix, Some(&picks), None).unwrap();
+    assert_eq!(values(&products), values(&ops::matmul(&matrix, &matrix).unwrap()).repeat(2));
+}

@@ -110,3 +110,17 @@ fn a_histogram_of_weights_is_summed_in_double_precision() {
         }
     }
 }
+
+#[test]
+fn an_identity_has_ones_on_its_diagonal_alone() {
+    for (rows, columns) in [(0, 3), (3, 0), (1, 1), (1, 7), (7, 1), (5, 9), (9, 5), (130, 131)] {
+        for offset in [i64::MIN, -9, -6, -1, 0, 1, 6, 8, 9, i64::MAX] {
+            for dtype in [DType::F32, DType::BF16, DType::I64, DType::Bool] {
+                let is_one = |at: usize| (at % columns) as i64 - (at / columns) as i64 == offset;
+                let expected: Vec<f64> = (0..rows * columns).map(|at| f64::from(is_one(at))).collect();
+                let x = ops::eye(rows, columns, offset, dtype).unwrap();
+                assert_eq!((x.shape(), x.dtype(), values(&x)), (&[rows, columns][..], dtype, expected));
+            }
+        }
+    }
+}

@@ -374,3 +374,31 @@ fn sixteen_bit_sums_and_squares_are_those_of_float32_rounded() {
         }
     }
 }
+
+#[test]
+fn another_dtype_sees_the_same_bytes_wherever_they_start() {
+    for (len, start) in [16usize, 48, 400].into_iter().flat_map(|len| (0..9).map(move |start| (len, start))) {
+        for total in [start + len, start + len + 3, (start + len).next_multiple_of(8)] {
+            let all: Vec<u8> = (0..total).map(|at| (at * 7 % 61) as u8).collect();
+            let whole = Tensor::from_slice(&all, &[total]).unwrap();
+            let part = ops::as_strided(&whole, &[len], &[1], start as i64).unwrap();
+            for dtype in [DType::I8, DType::I16, DType::I32, DType::I64] {
+                let seen = ops::bitcast(&part, dtype).unwrap();
+                assert_eq!(bytes(&seen), all[start..start + len]);
+                let doubled: Vec<u8> = all[start..start + len].iter().map(|byte| 2 * byte).collect();
+                assert_eq!(bytes(&ops::add(&seen, &seen).unwrap()), doubled);
+            }
+        }
+    }
+}
+
+#[test]
+fn columns_are_taken_from_a_transposed_matrix() {
+    let x = stored(1, &[37, 11], &[1, 0], DType::F32);
+    let picks = [10i64, 0, -2, 3, 3];
+    let taken = ops::take(&x, &Tensor::from_slice(&picks, &[5]).unwrap(), Some(1)).unwrap();
+    let all = values(&x);
+    let expected = all.chunks(11).flat_map(|row| picks.map(|at| row[at.rem_euclid(11) as usize]));
+    assert_eq!((taken.shape(), values(&taken)), (&[37, 5][..], expected.collect()));
+    assert!(ops::take(&x, &Tensor::from_slice(&[11i64], &[1]).unwrap(), Some(1)).is_err());
+}

@@ -121,9 +121,12 @@ impl<'a> Ending<'a> {
         let [values, spare] = self.rest.at(top, columns.start).finish([sums, spare], WIDEST, columns.len());
         if self.dtypes[1] == DType::BF16 {
             return dispatch!(_simd => for (row, values) in (top..).zip(values.as_chunks::<WIDEST>().0) {
-                let mut narrow = [0; WIDEST];
-                narrow.iter_mut().zip(values).for_each(|(bits, &value)| *bits = nearest_bfloat16(value));
-                copy_short(cast_slice(&narrow), results(row));
+                let target: &mut [u16] = cast_slice_mut(results(row));
+                // A loop of a known length has no remainder.
+                match target.first_chunk_mut::<WIDEST>() {
+                    Some(whole) => narrow(values, whole),
+                    None => narrow(values, target),
+                }
             });
         }
         let mut bytes: &[u8] = cast_slice(values);
@@ -195,6 +198,11 @@ impl<'a> Ending<'a> {
         }
         count
     }
+}
+
+#[inline(always)]
+fn narrow(values: &[f32], target: &mut [u16]) {
+    target.iter_mut().zip(values).for_each(|(bits, &value)| *bits = nearest_bfloat16(value));
 }
 
 fn lanes_of<S: Simd>(_: S) -> usize {
