@@ -91,7 +91,7 @@ fn multiply_planes<T: Real, S: Simd>(
 
 /// Whether these are many short rows, such as points or colours, that become others.
 pub(super) fn suits_rows(Sizes { rows, depth, columns }: Sizes) -> bool {
-    rows >= 4 * GROUP && depth <= 4 && (2..=4).contains(&columns)
+    rows >= 4 * GROUP && depth <= 4 && columns <= 4
 }
 
 /// One product of dense operands, with its rows side by side. Each result is summed in the order of the tiles.

@@ -137,7 +137,7 @@ fn paired(left: View, right: View, pairs: Pairs, output: &mut Output) -> Result<
     }
     let count = output.size() / (rows * columns);
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
-        if count == 1 && abreast::suits_rows(sizes) {
+        if count == 1 && abreast::suits_rows(sizes) && (columns > 1 || left.layout.is_contiguous()) {
             let [of_left, of_right] = pairs(0);
             let (own_left, own_right) = (matrix_at(left, of_left), matrix_at(right, of_right));
             let (left, right) = (left.with(&own_left).dense::<T>()?, right.with(&own_right).dense::<T>()?);

@@ -1,7 +1,8 @@
 //! Arithmetic on rows that lie apart or repeat, in place, and on narrow integers, against plain loops.
 
 use crate::common::*;
-use corten::{BinaryOp, DType, Tensor, ops};
+use corten::ops::{self, Over};
+use corten::{BinaryOp, DType, ReduceOp, Tensor};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -112,4 +113,27 @@ fn a_product_of_picked_integer_matrices_copies_no_others() {
     let picks = wrapped(&[5, 1 << 29], &[2], DType::I64);
     let products = ops::gather_mm(&stack, &matrix, Some(&picks), None).unwrap();
     assert_eq!(values(&products), values(&ops::matmul(&matrix, &matrix).unwrap()).repeat(2));
+}
+
+#[test]
+fn narrow_integers_have_the_extremes_of_int64() {
+    for (dtype, shape) in [DType::I8, DType::I16]
+        .into_iter()
+        .flat_map(|dtype| [[3, 5000], [300, 7], [140, 130], [0, 200]].map(|shape| (dtype, shape)))
+    {
+        // Most values are near one end, so that a lost element shows.
+        for sign in [1, -1] {
+            let draw = |at: i64| sign * if at * 37 % 911 == 5 { at * 40_503 } else { 100 + at % 20 };
+            let x =
+                wrapped(&Vec::from_iter((0..shape[0] * shape[1]).map(|at| draw(at as i64))), &shape, dtype);
+            let wide = ops::cast(&x, DType::I64).unwrap();
+            for (op, axis) in [ReduceOp::Max, ReduceOp::Min].into_iter().flat_map(|op| [(op, 0), (op, 1)]) {
+                if shape[axis as usize] > 0 {
+                    let fold = |x| ops::reduce(op, x, Over::axes(&[axis]));
+                    let expected = values(&fold(&wide).unwrap());
+                    on_every_isa(|| fold(&x), |result| assert_eq!(values(result), expected));
+                }
+            }
+        }
+    }
 }

@@ -18,7 +18,7 @@ use crate::memory::Buffer;
 use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
-use corten_base::{Bool, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result, bf16};
+use corten_base::{Bool, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
 use tree::{COLUMN_SEGMENT, Fold, LONG_ROW, Loop, ROW_SEGMENT, fold_rows};
 
 /// A [`Fold`] that combines a term of each value.
@@ -44,6 +44,8 @@ macro_rules! fold {
         }
     };
 }
+
+mod narrow;
 
 /// The elements to fold, in the order that [`Layout::folding_order`] chose.
 #[derive(Clone, Copy)]
@@ -192,13 +194,8 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
         return fold_truths(matches!(op, ReduceOp::Prod | ReduceOp::Min), input, sizes, output.values());
     }
     if let Source::Stored(view) = input {
-        if matches!(view.dtype, DType::Bool | DType::U8)
-            && op == ReduceOp::Sum
-            && output.dtype.size() == 8
-            && output.dtype.kind() == Kind::Integer
-            && sizes.0 >= 64
-        {
-            return sum_bytes(View { dtype: DType::U8, ..view }, sizes, output.values());
+        if narrow::are_bytes_to_sum(op, view, sizes, output) {
+            return narrow::sum_bytes(view, sizes, output.values());
         }
         // The runs of one result, such as a channel's planes, lie between the others'. They are folded as they lie.
         if let (lines, 1) = (view.layout.coalesced(), sizes.1)
@@ -221,23 +218,9 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
                 output,
             );
         }
-    }
-    // Widening in a pass of its own would leave the memory idle during the additions.
-    if matches!(input, Source::Stored(view) if view.dtype == DType::BF16)
-        && (op, output.dtype.compute()) == (ReduceOp::Sum, DType::F32)
-        && (sizes.1 > 1 || sizes.0 >= LONG_ROW)
-    {
-        let fold = fold!(0.0, f32::plus, |x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16));
-        return output.write_as(|results| {
-            fold.middle_axis(&fold!(0.0, f32::plus, same::<f32>), input, sizes, results)
-        });
-    }
-    if matches!(input, Source::Stored(view) if view.dtype == DType::I32)
-        && (op, output.dtype) == (ReduceOp::Sum, DType::I64)
-        && (sizes.1 > 1 || sizes.0 >= 128)
-    {
-        let fold = fold!(0, i64::plus, |x: i32| i64::from(x));
-        return fold.middle_axis(&fold!(0, i64::plus, same::<i64>), input, sizes, output.values());
+        if let Some(outcome) = narrow::fold(op, view, sizes, output) {
+            return outcome;
+        }
     }
     let how = match op {
         _ if output.dtype.kind() != Kind::Float || sizes.1 > 1 || sizes.0 >= LONG_ROW => None,
@@ -255,29 +238,6 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
         let fold = fold!(identity, combine, same::<T>);
         output.write_as(|results| fold.middle_axis(&fold, input, sizes, results))
     })
-}
-
-/// Widening each byte to the result's type would take most of the time.
-fn sum_bytes(input: View, sizes: (usize, usize), results: &mut [i64]) -> Result<()> {
-    let along = |runs: &[u8], results: &mut [i64]| {
-        let len = runs.len() / results.len();
-        dispatch!(_simd => for (result, run) in results.iter_mut().zip(runs.chunks_exact(len)) {
-            // A run has at most a segment, so no chain has more than 64 terms.
-            let ((groups, rest), mut chains) = (run.as_chunks::<64>(), [0u16; 64]);
-            for group in groups {
-                prefetch_ahead(group);
-                chains.iter_mut().zip(group).for_each(|(chain, &byte)| *chain += u16::from(byte));
-            }
-            *result = (chains.map(u32::from).iter().sum::<u32>() + rest.iter().map(|&byte| u32::from(byte)).sum::<u32>()).into();
-        })
-    };
-    let across = |runs: &[u8], totals: &mut [i64]| {
-        dispatch!(_simd => for run in runs.chunks_exact(totals.len()) {
-            totals.iter_mut().zip(run).for_each(|(total, &byte)| *total += i64::from(byte));
-        })
-    };
-    let fold = Fold { identity: 0, settled: None, along: &along, across: &across };
-    fold.middle_axis(&fold!(0, i64::plus, same::<i64>), Source::Stored(input), sizes, results)
 }
 
 /// Whether all hold, or any. It reads no further than it must.
