@@ -199,6 +199,18 @@ proptest! {
     }
 
     #[test]
+    fn narrow_groups_channels_last(axes in axes(), batch in 1..3usize, groups in 2..8usize, width in prop::sample::select(&[4, 8usize]), dtype in float()) {
+        check_convolution(&axes, [batch, groups, width, width], dtype, Arrangement::ChannelsLast);
+    }
+
+    #[test]
+    fn narrow_groups_slide(lens in [3..9usize, 3..24usize], padding in [[0..3i64, 0..2i64], [0..2i64, 0..3i64]], stride in 1..3usize,
+                groups in 4..8usize, width in prop::sample::select(&[4, 8usize])) {
+        let axes = [0, 1].map(|at| Axis { stride, ..three_wide(lens[at], padding[at]) });
+        check_convolution(&axes, [1, groups, width, width], DType::F32, Arrangement::ChannelsLast);
+    }
+
+    #[test]
     fn winograd_channels_last(lens in [9..16usize, 11..30usize], padding in [[0..3i64, -1..3i64], [-1..3i64, 0..3i64]], batch in 1..3usize,
                 channels in prop_oneof![16..20usize, 48..50usize], filters in prop::sample::select(&[16, 17, 24, 70usize]), dtype in float()) {
         let axes = [three_wide(lens[0], padding[0]), three_wide(lens[1], padding[1])];

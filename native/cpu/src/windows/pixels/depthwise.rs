@@ -1,13 +1,16 @@
 //! One filter for each channel, on vectors of channels.
+//!
+//! Groups that are narrower than a vector go the same way: each member of a group in turn is copied to its group's lanes.
 
-use super::{Problem, Sizes, line_start, stops_of, vector_starts};
+use super::{Problem, Sizes, are_finite, line_start, stops_of, vector_starts};
 use crate::arrays::matrix::MatrixMut;
 use crate::gemm::{Curve, Epilogue};
 use crate::math::number::Real;
 use crate::memory::{Form, Scratch};
 use crate::simd::isa::prefetch_near;
-use crate::simd::{Lanes, Simd};
+use crate::simd::{F32s, Lanes, Simd};
 use crate::{Output, View, threads};
+use bytemuck::cast_slice;
 use corten_base::{Result, Slide};
 use std::ops::Range;
 
@@ -17,48 +20,78 @@ const TOGETHER: usize = 4;
 /// The same for the usual windows, where they also share each load of a value. It divides the usual widths.
 const SLIDING: usize = 7;
 
+/// The widths of groups that have as many filters, and share a vector.
+pub(super) const NARROW_GROUPS: [usize; 2] = [4, 8];
+
+/// A line of the input that the windows cover.
+struct Source<'a, T> {
+    values: &'a [T],
+    weights: &'a [T],
+    /// For groups, the lane that each one reads.
+    members: [u32; 16],
+}
+
 /// What makes one line of results.
-struct Line<'a, T> {
+struct Line<'a, T, const GROUPED: bool> {
     slide: Slide,
     channels: usize,
-    /// Each line of the input that the windows cover, with its taps' weights.
-    sources: &'a [(&'a [T], &'a [T])],
+    sources: &'a [Source<'a, T>],
     bias: Option<&'a [T]>,
     curve: Curve<T>,
 }
 
-pub(super) fn convolve<T: Real>(
+pub(super) fn suits_groups<T: Real>(Problem { groups, channels, filters, isa, .. }: Problem) -> bool {
+    let lanes = isa.lanes::<T>();
+    T::IS_SINGLE
+        && channels == filters
+        && NARROW_GROUPS.contains(&channels)
+        && channels < lanes
+        && groups * channels >= lanes
+}
+
+/// Returns whether it wrote the results.
+pub(super) fn convolve<T: Real, const GROUPED: bool>(
     problem: Problem,
     input: &[T],
     weight: View,
     epilogue: &Epilogue<T>,
     results: &mut [T],
-) -> Result<()> {
+) -> Result<bool> {
     let by_tap = weight.derive(Form::Taps { dtype: T::DTYPE }, || {
         let (turned, mut values) =
             (weight.layout.with_axis_last(0), Scratch::<T>::lasting(weight.layout.size())?);
         crate::arrays::copy::cast(weight.with(&turned), &mut Output::of(&mut values, turned.shape()))?;
         Ok(values)
     })?;
+    // Padding is left out, though with such a weight it gives NaN.
+    if GROUPED && !are_finite(&by_tap[..]) {
+        return Ok(false);
+    }
     let ((&slide, outer), channels) =
-        (problem.slides.split_last().expect("a window has an axis"), problem.groups);
+        (problem.slides.split_last().expect("a window has an axis"), problem.groups * problem.channels);
     let (of_outer, len, mut rest) = (Sizes::of(outer), slide.places * channels, *epilogue);
     let (bias, curve) = (rest.take_bias(), rest.take_curve());
-    let (lines, work) = (results.len() / len, len.saturating_mul(2 + problem.sizes.taps / 3));
+    let (lines, work) = (results.len() / len, len.saturating_mul(2 + problem.depth() / 3));
     let per_task = threads::items_per_task(lines, work);
     threads::for_chunks(results, per_task * len, lines.saturating_mul(work), |start, chunk| {
-        let mut sources = Vec::with_capacity(of_outer.taps);
+        let mut sources = Vec::with_capacity(of_outer.taps * problem.channels);
         for (line, results) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
             let (stops, first) =
                 (stops_of(outer, line % of_outer.places), line / of_outer.places * of_outer.plane);
             sources.clear();
-            sources.extend(by_tap.chunks_exact(slide.size * channels).enumerate().filter_map(
-                |(tap, weights)| {
-                    let start = (first + line_start(outer, &stops, tap)?) * slide.len * channels;
-                    Some((&input[start..][..slide.len * channels], weights))
-                },
-            ));
-            let own = Line { slide, channels, sources: &sources, bias, curve };
+            for tap in 0..of_outer.taps {
+                let Some(start) = line_start(outer, &stops, tap) else { continue };
+                let values = &input[(first + start) * slide.len * channels..][..slide.len * channels];
+                sources.extend((0..if GROUPED { problem.channels } else { 1 }).map(|member| Source {
+                    values,
+                    weights: &by_tap[(member * of_outer.taps + tap) * slide.size * channels..]
+                        [..slide.size * channels],
+                    members: std::array::from_fn(|lane| {
+                        if GROUPED { (lane & !(problem.channels - 1) | member) as u32 } else { 0 }
+                    }),
+                }));
+            }
+            let own = Line::<T, GROUPED> { slide, channels, sources: &sources, bias, curve };
             match (slide.size, slide.stride, slide.dilation) {
                 (3, 1, 1) if const { size_of::<T>() == 4 } => {
                     dispatch!(problem.isa, simd => own.slide::<_, 3, 1>(simd, results))
@@ -66,13 +99,13 @@ pub(super) fn convolve<T: Real>(
                 (3, 2, 1) if const { size_of::<T>() == 4 } => {
                     dispatch!(problem.isa, simd => own.slide::<_, 3, 2>(simd, results))
                 }
-                (5, 1, 1) if const { size_of::<T>() == 4 } => {
+                (5, 1, 1) if const { size_of::<T>() == 4 && !GROUPED } => {
                     dispatch!(problem.isa, simd => own.slide::<_, 5, 1>(simd, results))
                 }
-                (5, 2, 1) if const { size_of::<T>() == 4 } => {
+                (5, 2, 1) if const { size_of::<T>() == 4 && !GROUPED } => {
                     dispatch!(problem.isa, simd => own.slide::<_, 5, 2>(simd, results))
                 }
-                (7, 1, 1) if const { size_of::<T>() == 4 } => {
+                (7, 1, 1) if const { size_of::<T>() == 4 && !GROUPED } => {
                     dispatch!(problem.isa, simd => own.slide::<_, 7, 1>(simd, results))
                 }
                 _ => dispatch!(problem.isa, simd => own.write(simd, results)),
@@ -80,10 +113,24 @@ pub(super) fn convolve<T: Real>(
             rest.at(line * slide.places, 0).finish_in_place(MatrixMut::new(results, channels))?;
         }
         Ok(())
-    })
+    })?;
+    Ok(true)
 }
 
-impl<T: Real> Line<'_, T> {
+impl<T: Real, const GROUPED: bool> Line<'_, T, GROUPED> {
+    /// # Safety
+    /// A whole vector must be readable at `address`.
+    #[inline(always)]
+    unsafe fn read<S: Simd>(simd: S, address: *const T, members: F32s<S>) -> Lanes<T, S> {
+        if const { GROUPED && T::IS_SINGLE } {
+            // SAFETY: the caller's promise.
+            let picked = simd.permute(unsafe { Lanes::read(simd, address.cast()) }, members);
+            return Lanes::from_slice(simd, cast_slice(picked.as_slice()));
+        }
+        // SAFETY: likewise.
+        unsafe { Lanes::read(simd, address) }
+    }
+
     #[inline(always)]
     fn write<S: Simd>(&self, simd: S, results: &mut [T]) {
         let (slide, mut place) = (self.slide, 0);
@@ -120,7 +167,7 @@ impl<T: Real> Line<'_, T> {
                 let ahead = (place + SLIDING) * channels + channel * SLIDING;
                 for at in (0..SLIDING * lanes).step_by(64 / size_of::<T>()) {
                     prefetch_near(results.as_ptr().wrapping_add(ahead + at));
-                    for (line, _) in self.sources.iter().rev().take(STRIDE) {
+                    for Source { values: line, .. } in self.sources.iter().rev().take(STRIDE) {
                         for half in 0..STRIDE {
                             prefetch_near(
                                 line.as_ptr()
@@ -130,7 +177,8 @@ impl<T: Real> Line<'_, T> {
                     }
                 }
                 let mut sums = [zero; SLIDING];
-                for (line, weights) in self.sources {
+                for Source { values: line, weights, members } in self.sources {
+                    let members = F32s::from_slice(simd, cast_slice(&members[..F32s::<S>::LEN]));
                     let mut taps = [zero; SIZE];
                     for tap in 0..SIZE {
                         // SAFETY: a source has `SIZE` taps.
@@ -143,7 +191,7 @@ impl<T: Real> Line<'_, T> {
                         ($($at:literal)*) => {$(
                             if $at < (SLIDING - 1) * STRIDE + SIZE && inside & 1 << $at != 0 {
                                 // SAFETY: a source has `slide.len` pixels, and this one is inside.
-                                let value = unsafe { Lanes::<T, S>::read(simd, values.wrapping_add(usize::wrapping_mul($at, channels))) };
+                                let value = unsafe { Self::read(simd, values.wrapping_add(usize::wrapping_mul($at, channels)), members) };
                                 for pixel in 0..SLIDING {
                                     if let Some(&tap) = taps.get(usize::wrapping_sub($at, pixel * STRIDE)) {
                                         sums[pixel] = value.mul_add(tap, sums[pixel]);
@@ -205,7 +253,8 @@ impl<T: Real> Line<'_, T> {
         let (pixel_step, tap_step) = (slide.stride * channels, slide.dilation * channels);
         for channel in vector_starts(channels, lanes) {
             let mut sums = [Lanes::<T, S>::splat(simd, T::ZERO); N];
-            for (line, weights) in self.sources {
+            for Source { values: line, weights, members } in self.sources {
+                let members = F32s::from_slice(simd, cast_slice(&members[..F32s::<S>::LEN]));
                 let values = line.as_ptr().wrapping_offset(first * channels as isize).wrapping_add(channel);
                 let weights = weights.as_ptr().wrapping_add(taps.start * channels + channel);
                 for tap in 0..count {
@@ -214,7 +263,7 @@ impl<T: Real> Line<'_, T> {
                         let weight = Lanes::<T, S>::read(simd, weights.add(tap * channels));
                         for at in 0..N {
                             let value =
-                                Lanes::<T, S>::read(simd, values.add(tap * tap_step + at * pixel_step));
+                                Self::read(simd, values.add(tap * tap_step + at * pixel_step), members);
                             sums[at] = value.mul_add(weight, sums[at]);
                         }
                     }

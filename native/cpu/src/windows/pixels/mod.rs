@@ -36,7 +36,8 @@ pub fn prefers_pixels(channels: usize, weight: &[usize]) -> bool {
     if channels <= 1 {
         return channels == 1 && taps >= LONG_FILTER && filters >= 4 * FEWEST_FILTERS;
     }
-    let is_depthwise = own == 1 && filters == channels && channels >= FEWEST_CHANNELS;
+    let is_narrow = own == 1 || taps > 1 && depthwise::NARROW_GROUPS.contains(&own);
+    let is_depthwise = is_narrow && filters == channels && channels >= FEWEST_CHANNELS;
     own == channels || filters.saturating_mul(own) / channels >= FEWEST_FILTERS || is_depthwise
 }
 
@@ -54,8 +55,11 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
         let input = inputs[0].dense::<T>()?;
         Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
             if problem.groups > 1 && problem.filters == 1 {
-                depthwise::convolve(problem, input.values(), weight, epilogue, results)
-            } else if winograd::suits_pixels::<T>(problem)
+                depthwise::convolve::<T, false>(problem, input.values(), weight, epilogue, results).map(drop)
+            } else if const { size_of::<T>() == 4 }
+                && depthwise::suits_groups::<T>(problem)
+                && depthwise::convolve::<T, true>(problem, input.values(), weight, epilogue, results)?
+                || winograd::suits_pixels::<T>(problem)
                 && winograd::convolve(problem, input.values(), Weight { view: weight, is_reversed: false }, epilogue, results)?
                 || in_place::convolve(problem, input.values(), weight, epilogue, results)?
             {
