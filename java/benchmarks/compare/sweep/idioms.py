@@ -100,12 +100,14 @@ idiom(
 )
 idiom(
     "split_heads",
-    f"a.{HEADS}.swapAxes(1, 2).flatten()|a.{HEADS}.transpose(1, 2).flatten()|a.{NUMPY_HEADS}.swapaxes(1, 2).flatten()",
+    f"a.{HEADS}.swapAxes(1, 2).flatten()|"
+    f"a.{HEADS}.transpose(1, 2).flatten()|a.{NUMPY_HEADS}.swapaxes(1, 2).flatten()",
     sequences(),
 )
 idiom(
     "split_keys",
-    f"a.{HEADS}.transpose(0, 2, 3, 1).flatten()|a.{HEADS}.permute(0, 2, 3, 1).flatten()|a.{NUMPY_HEADS}.transpose(0, 2, 3, 1).flatten()",
+    f"a.{HEADS}.transpose(0, 2, 3, 1).flatten()|"
+    f"a.{HEADS}.permute(0, 2, 3, 1).flatten()|a.{NUMPY_HEADS}.transpose(0, 2, 3, 1).flatten()",
     sequences(),
 )
 idiom(
@@ -131,13 +133,15 @@ idiom("add_per_example", 'a.add(b.get(":, :1"))|a + b[:, :1]|a + b[:, :1]', sequ
 idiom("centre", "a.sub(a.mean(new int[] {1}, true))|a - a.mean(1, True)|a - a.mean(1, keepdims=True)", rows())
 idiom(
     "standardize",
-    "a.sub(a.mean(new int[] {0})).div(Ops.std(a, new int[] {0}, false, 0))|(a - a.mean(0)) / a.std(0, correction=0)|(a - a.mean(0)) / a.std(0)",
+    "a.sub(a.mean(new int[] {0})).div(Ops.std(a, new int[] {0}, false, 0))|"
+    "(a - a.mean(0)) / a.std(0, correction=0)|(a - a.mean(0)) / a.std(0)",
     rows(WIDE),
 )
 idiom("channel_means", "a.mean(new int[] {0, 2, 3})|a.mean((0, 2, 3))|a.mean((0, 2, 3))", images())
 idiom(
     "plane_variances",
-    "Ops.var(a, new int[] {2, 3}, true, 0)|a.var((2, 3), correction=0, keepdim=True)|a.var((2, 3), keepdims=True)",
+    "Ops.var(a, new int[] {2, 3}, true, 0)|"
+    "a.var((2, 3), correction=0, keepdim=True)|a.var((2, 3), keepdims=True)",
     images(),
 )
 idiom("odd_axes", "a.max(new int[] {1, 3})|a.amax((1, 3))|a.max((1, 3))", images(NUMBERS))
@@ -148,7 +152,8 @@ idiom(
 )
 idiom(
     "distances",
-    "a.expandDims(1).sub(b).square().sum(new int[] {2})|(a[:, None] - b).square().sum(2)|np.square(a[:, None] - b).sum(2)",
+    "a.expandDims(1).sub(b).square().sum(new int[] {2})|"
+    "(a[:, None] - b).square().sum(2)|np.square(a[:, None] - b).sum(2)",
     points,
 )
 idiom("overlaps", "a.expandDims(1).maximum(b)|a[:, None].maximum(b)|np.maximum(a[:, None], b)", points)
@@ -181,7 +186,8 @@ idiom("mean_pooling", "a.mul(b).sum(new int[] {1})|(a * b).sum(1)|(a * b).sum(1)
 idiom("max_pooling", "a.max(new int[] {1})|a.amax(1)|a.max(1)", sequences())
 idiom(
     "masked_softmax",
-    "Ops.where(b, a, a.getManager().create(-9f).toType(a.getDataType(), false)).softmax(3)|a.where(b, -9).softmax(3)|",
+    "Ops.where(b, a, a.getManager().create(-9f).toType(a.getDataType(), false)).softmax(3)|"
+    "a.where(b, -9).softmax(3)|",
     scores,
 )
 idiom(
@@ -205,13 +211,16 @@ idiom(
 idiom("in_place", "a.add(1).muli(b).subi(2)|(a + 1).mul_(b).sub_(2)|", rows(NUMBERS, 2), **PLAIN)
 idiom(
     "pick_pairs",
-    'a.get("{}, {}", a.getManager().arange(0, (int) a.size(0), 1, DataType.INT64), b.squeeze(1))|a[torch.arange(len(a)), b[:, 0]]|a[np.arange(len(a)), b[:, 0]]',
+    'a.get("{}, {}", a.getManager().arange(0, (int) a.size(0), 1, DataType.INT64), b.squeeze(1))|'
+    "a[torch.arange(len(a)), b[:, 0]]|a[np.arange(len(a)), b[:, 0]]",
     labelled,
 )
 idiom("histogram", 'Ops.at(a, new NDIndex("{}", b)).add(c)|a.index_add(0, b, c)|added_at(a, b, c)', counted)
 idiom(
     "prepare_picture",
-    "a.toType(DataType.FLOAT32, false).sub(b).div(c).transpose(2, 0, 1).flatten()|((a.float() - b) / c).permute(2, 0, 1).flatten()|((a.astype(np.float32) - b) / c).transpose(2, 0, 1).flatten()",
+    "a.toType(DataType.FLOAT32, false).sub(b).div(c).transpose(2, 0, 1).flatten()|"
+    "((a.float() - b) / c).permute(2, 0, 1).flatten()|"
+    "((a.astype(np.float32) - b) / c).transpose(2, 0, 1).flatten()",
     pixels,
 )
 idiom("grey", "a.toType(DataType.FLOAT32, false).matMul(b)|a.float() @ b|a.astype(np.float32) @ b", pixels)
@@ -231,7 +240,8 @@ idiom(
 )
 idiom(
     "reflect",
-    "Ops.pad(a, new long[][] {{0, 0}, {0, 0}, {2, 2}, {2, 2}}, PadMode.REFLECT)|F.pad(a, (2, 2, 2, 2), 'reflect')|",
+    "Ops.pad(a, new long[][] {{0, 0}, {0, 0}, {2, 2}, {2, 2}}, PadMode.REFLECT)|"
+    "F.pad(a, (2, 2, 2, 2), 'reflect')|",
     images(WIDE),
 )
 idiom("polynomial", "a.mul(3).add(2).mul(a).add(1)|(a * 3 + 2) * a + 1|(a * 3 + 2) * a + 1", rows(NUMBERS))
@@ -312,12 +322,14 @@ idiom("label_pixels", "a.softmax(1).argMax(1)|a.softmax(1).argmax(1)|", images(W
 idiom("repeat_heads", "a.repeat(1, 4)|a.repeat_interleave(4, 1)|a.repeat(4, 1)", images())
 idiom(
     "shuffle_pixels",
-    "a.transpose(0, 3, 1, 4, 2).flatten()|a.permute(0, 3, 1, 4, 2).flatten()|a.transpose(0, 3, 1, 4, 2).flatten()",
+    "a.transpose(0, 3, 1, 4, 2).flatten()|"
+    "a.permute(0, 3, 1, 4, 2).flatten()|a.transpose(0, 3, 1, 4, 2).flatten()",
     subpixels,
 )
 idiom(
     "keep_diagonal",
-    "a.mul(a.getManager().eye((int) a.size(0), (int) a.size(1), 0))|a * torch.eye(*a.shape)|a * np.eye(*a.shape, dtype=a.dtype)",
+    "a.mul(a.getManager().eye((int) a.size(0), (int) a.size(1), 0))|"
+    "a * torch.eye(*a.shape)|a * np.eye(*a.shape, dtype=a.dtype)",
     rows(["float32"]),
 )
 idiom(
@@ -337,7 +349,8 @@ idiom(
 )
 idiom(
     "to_bytes",
-    "a.mul(255).clip(0, 255).toType(DataType.UINT8, false)|(a * 255).clamp(0, 255).byte()|(a * 255).clip(0, 255).astype(np.uint8)",
+    "a.mul(255).clip(0, 255).toType(DataType.UINT8, false)|"
+    "(a * 255).clamp(0, 255).byte()|(a * 255).clip(0, 255).astype(np.uint8)",
     images(["float32"]),
     **PLAIN,
 )
