@@ -181,6 +181,11 @@ pub(crate) fn apply_in_place(primitive: &Primitive, target: &mut Tensor, others:
             corten_cpu::run_in_place(primitive, &views, &mut output)
         });
     }
+    if let (Primitive::SliceUpdate(spans), &[values]) = (primitive, others)
+        && let Some(outcome) = memory_order::update_slice(target, spans, values)
+    {
+        return outcome;
+    }
     if target.away().is_some()
         && others.iter().all(|x| x.is_plain())
         && devices::try_in_place(primitive, target, others)?

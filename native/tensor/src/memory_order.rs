@@ -1,10 +1,10 @@
 //! Results that lie in memory as their operands do. Work on a transposed or channels-last array then reads and writes in
 //! order, and a network changes its layout once.
 
-use crate::apply::compute_all;
+use crate::apply::{apply_in_place, compute_all};
 use crate::ops::inverse_order;
 use crate::{Tensor, profile};
-use corten_base::{ConvolutionOp, DType, Dims, Kind, Layout, Primitive, Result, Strides, Term, Type};
+use corten_base::{ConvolutionOp, DType, Dims, Kind, Layout, Primitive, Result, Span, Strides, Term, Type};
 use corten_cpu::{Activation, Output, View};
 use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
@@ -184,6 +184,19 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
             let axes = (0..order.0.len()).filter(|&at| axes.contains(&order.0[at])).collect();
             (Primitive::Reduce { op, axes, dtype }, arranged(&order), MemoryOrder(kept))
         }
+        // Whole runs of memory are then copied, such as the columns of a transposed matrix.
+        Primitive::Gather { axis } if matches!(inputs, [_, only] if only.layout.rank() == 1) => {
+            let order = MemoryOrder::among(&inputs[..1], inputs[0].layout.shape())?;
+            let axis = order.places()[axis];
+            if order.0[axis + 1..].iter().map(|&inner| of.shape[inner]).product::<usize>() < 16 {
+                return None;
+            }
+            (
+                Primitive::Gather { axis },
+                smallvec![order.arrange(inputs[0].layout), inputs[1].layout.clone()],
+                order,
+            )
+        }
         Primitive::Convolution(ref op)
             if op.wanted == Term::Output && has_pixels(inputs[0].layout, inputs[1].layout.shape()) =>
         {
@@ -197,6 +210,21 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
         compute_all(&primitive, &views, &[order.of_type(of)])
             .and_then(|mut results| order.restore(results.remove(0))),
     )
+}
+
+/// Updates an array that is not row-major as it lies, and in place if nothing else can see it. None for other arrays.
+pub(crate) fn update_slice(target: &mut Tensor, spans: &[Span], values: &Tensor) -> Option<Result<()>> {
+    let suits =
+        target.is_dense() && values.is_dense() && values.rank() == target.rank() && target.size() > FEW;
+    let order = suits.then(|| MemoryOrder::among(&[target.as_input()], target.shape()))??;
+    let update = Primitive::SliceUpdate(order.0.iter().map(|&axis| spans[axis]).collect());
+    let mut updated = || {
+        let values = values.viewed_as(values.dtype(), order.arrange(values.layout()))?;
+        target.reorder(order.arrange(target.layout()))?;
+        let outcome = apply_in_place(&update, target, &[&values]);
+        target.reorder(target.layout().select(order.places())).and(outcome)
+    };
+    Some(updated())
 }
 
 fn has_pixels(input: &Layout, weight: &[usize]) -> bool {

@@ -357,11 +357,17 @@ impl Tensor {
     /// The same storage in another order of axes. A new result needs no view for that.
     #[inline]
     pub(crate) fn into_order(mut self, order: Layout) -> Result<Tensor, Error> {
-        let Some(Node { layout, value: Value::Dense(_), .. }) = Arc::get_mut(&mut self.0) else {
-            return self.viewed_as(self.dtype(), order);
-        };
-        *layout = order;
-        Ok(self)
+        self.reorder(order).map(|()| self)
+    }
+
+    /// [`Tensor::into_order`] in place.
+    #[inline]
+    pub(crate) fn reorder(&mut self, order: Layout) -> Result<(), Error> {
+        match Arc::get_mut(&mut self.0) {
+            Some(Node { layout, value: Value::Dense(_) | Value::View(_), .. }) => *layout = order,
+            _ => *self = self.viewed_as(self.dtype(), order)?,
+        }
+        Ok(())
     }
 
     pub(crate) fn layout(&self) -> &Layout {

@@ -1,7 +1,7 @@
 //! Kernels that create or move elements without arithmetic.
 
 use crate::arrays::convert::convert;
-use crate::arrays::pieces::copy_rows;
+use crate::arrays::pieces::{copy_rows, copy_strided};
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::arrays::runs::{for_each_run, gather};
 use crate::arrays::transpose::{transpose, transpose_narrow};
@@ -229,24 +229,32 @@ fn write_region(values: View, region: &Layout, output: &mut Output) -> Result<()
         let block: &[T] = cast_slice(block);
         for_each_run(region, start, block.len(), |done, len, position, stride| {
             // SAFETY: tasks cover different elements of the region, and those have different positions.
-            let (run, own) =
-                (&block[done..done + len], |position, len| unsafe { target.slice(position, len) });
-            if stride == 1 {
-                return own(position, len).copy_from_slice(run);
-            }
-            for (step, &value) in run.iter().enumerate() {
-                own(position.wrapping_add_signed(step as isize * stride), 1)[0] = value;
+            unsafe {
+                match stride {
+                    1 => target.slice(position, len).copy_from_slice(&block[done..done + len]),
+                    _ => copy_strided((block, done, 1), len, (target, position, stride)),
+                }
             }
         });
     }
+    let work = if region.strides().last() == Some(&1) { 1 } else { 4 };
     let (per_task, values) =
-        (threads::items_per_task(count, 1).next_multiple_of(BLOCK), values.untransposed()?);
+        (threads::items_per_task(count, work).next_multiple_of(BLOCK), values.untransposed()?);
     let values = values.view();
+    let line = Some(values.layout.coalesced())
+        .filter(|own| own.rank() == 1 && region.rank() == 1 && values.dtype == dtype);
     with_bits!(dtype, T => {
         let target = Shared::<T>::new(output.values());
-        threads::for_each(count.div_ceil(per_task), count, |task| {
-            let (mut reader, end) = (Reader::new(values, dtype), count.min((task + 1) * per_task));
-            for start in (task * per_task..end).step_by(BLOCK) {
+        threads::for_each(count.div_ceil(per_task), count.saturating_mul(work), |task| {
+            let (first, end) = (task * per_task, count.min((task + 1) * per_task));
+            if let Some(line) = &line {
+                let source = (values.storage(), line.position(first), line.strides()[0]);
+                // SAFETY: as in `scatter`.
+                unsafe { copy_strided(source, end - first, (&target, region.position(first), region.strides()[0])) };
+                return Ok(());
+            }
+            let mut reader = Reader::new(values, dtype);
+            for start in (first..end).step_by(BLOCK) {
                 scatter(reader.read_bytes(start, BLOCK.min(end - start))?, &region, start, &target);
             }
             Ok(())

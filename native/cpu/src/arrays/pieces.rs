@@ -1,5 +1,6 @@
 //! Copies of many short pieces, for which a call of the C library would take longer than the copy.
 
+use crate::threads::Shared;
 use bytemuck::Pod;
 
 /// Copies each source to its target, which both have `len` elements.
@@ -46,4 +47,26 @@ pub(crate) fn copy_rows<T: Pod>(
         )
     };
     copy_each(len, (0..rows).map(pair))
+}
+
+/// Copies so many elements, which lie a stride apart from a position on each side. Only the ends are checked.
+///
+/// # Safety
+/// No other thread may use the target's elements meanwhile.
+#[inline(never)]
+pub(crate) unsafe fn copy_strided<T: Pod>(
+    (source, first, stride): (&[T], usize, isize),
+    count: usize,
+    (target, position, pitch): (&Shared<T>, usize, isize),
+) {
+    let fits = |first: usize, stride: isize, len: usize| {
+        let last = first as i128 + (count as i128 - 1) * stride as i128;
+        first < len && (0..len as i128).contains(&last)
+    };
+    assert!(fits(first, stride, source.len()) && fits(position, pitch, target.len()));
+    let (from, to) = (source.as_ptr().wrapping_add(first), target.address(position).cast_mut());
+    for step in 0..count as isize {
+        // SAFETY: both lie between the ends.
+        unsafe { *to.offset(step * pitch) = *from.offset(step * stride) };
+    }
 }

@@ -1,7 +1,9 @@
 //! Walks the elements of a layout in row-major order.
 
+use crate::arrays::pieces::copy_strided;
 use crate::simd::F32s;
 use crate::simd::Simd;
+use crate::threads::Shared;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use corten_base::{DType, Layout};
 
@@ -225,6 +227,10 @@ fn gather_runs<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &mu
             2 if len >= 16 => pick::<T, 2>(&storage[position..], run),
             3 if len >= 64 => pick::<T, 3>(&storage[position..], run),
             4 if len >= 64 => pick::<T, 4>(&storage[position..], run),
+            // SAFETY: this thread alone has the run.
+            _ if len >= 32 => unsafe {
+                copy_strided((storage, position, stride), len, (&Shared::new(run), 0, 1))
+            },
             _ => {
                 for (step, value) in run.iter_mut().enumerate() {
                     *value = storage[position.wrapping_add_signed(step as isize * stride)];

@@ -88,6 +88,17 @@ impl<'a, T: Real> Rows<'a, T> {
         Rows { values: padded, start: 0, pitch, width }
     }
 
+    /// How many rows in turn have so many elements after their start.
+    #[inline(always)]
+    fn with_room_for(&self, reach: usize) -> usize {
+        match (self.values.len().checked_sub(self.start + reach), self.pitch) {
+            (None, _) => 0,
+            (Some(_), 0) => usize::MAX,
+            (Some(spare), pitch @ 1..) => spare / pitch as usize + 1,
+            (Some(_), pitch) => self.start / pitch.unsigned_abs() + 1,
+        }
+    }
+
     /// With all that follows it.
     #[inline(always)]
     fn next(&mut self) -> &'a [T] {
@@ -107,25 +118,43 @@ fn map_rows<T: Real, S: Simd>(
 ) {
     let (width, lanes) = (left.width, Lanes::<T, S>::LEN);
     let (reach, has_numbers) = (width.next_multiple_of(lanes), right.width == 1);
-    for row in 0..results.len() / width {
-        let (x, y, target) = (left.next(), right.next(), &mut results[row * width..]);
-        let number = Lanes::splat(simd, y[0]);
-        if x.len().min(target.len()) < reach || !has_numbers && y.len() < reach {
-            for (at, to) in (0..).step_by(lanes).zip(target[..width].chunks_mut(lanes)) {
-                let other = if has_numbers { number } else { Lanes::within(simd, &y[at..]) };
-                function(Lanes::within(simd, &x[at..]), other).store_within(to);
+    let roomy = (results.len() + width).saturating_sub(reach) / width;
+    let roomy =
+        roomy.min(left.with_room_for(reach)).min(right.with_room_for(if has_numbers { 1 } else { reach }));
+    macro_rules! roomy_rows {
+        ($vectors:expr, |$y:ident, $at:ident| $other:expr) => {{
+            let (mut x, mut $y) = (left.values[left.start..].as_ptr(), right.values[right.start..].as_ptr());
+            let mut target = results.as_mut_ptr();
+            for _ in 0..roomy {
+                for $at in (0..$vectors).map(|vector| vector * lanes) {
+                    // SAFETY: these rows have room for whole vectors, or on the right for a number.
+                    unsafe {
+                        function(Lanes::read(simd, x.add($at)), $other)
+                            .store_slice(std::slice::from_raw_parts_mut(target.add($at), lanes));
+                    }
+                }
+                (x, $y, target) = (
+                    x.wrapping_offset(left.pitch),
+                    $y.wrapping_offset(right.pitch),
+                    target.wrapping_add(width),
+                );
             }
-            continue;
-        }
-        let vectors = target[..reach].chunks_exact_mut(lanes).zip(x[..reach].chunks_exact(lanes));
-        if has_numbers {
-            for (to, x) in vectors {
-                function(Lanes::from_slice(simd, x), number).store_slice(to);
-            }
-        } else {
-            for ((to, x), y) in vectors.zip(y[..reach].chunks_exact(lanes)) {
-                function(Lanes::from_slice(simd, x), Lanes::from_slice(simd, y)).store_slice(to);
-            }
+        }};
+    }
+    match (reach / lanes, has_numbers) {
+        (1, true) => roomy_rows!(1, |y, at| Lanes::splat(simd, *y)),
+        (1, false) => roomy_rows!(1, |y, at| Lanes::read(simd, y)),
+        (vectors, true) => roomy_rows!(vectors, |y, at| Lanes::splat(simd, *y)),
+        (vectors, false) => roomy_rows!(vectors, |y, at| Lanes::read(simd, y.add(at))),
+    }
+    for rows in [&mut left, &mut right] {
+        rows.start = rows.start.wrapping_add_signed(roomy as isize * rows.pitch);
+    }
+    for target in results[roomy * width..].chunks_exact_mut(width) {
+        let (x, y) = (left.next(), right.next());
+        for (at, to) in (0..).step_by(lanes).zip(target.chunks_mut(lanes)) {
+            let other = if has_numbers { Lanes::splat(simd, y[0]) } else { Lanes::within(simd, &y[at..]) };
+            function(Lanes::within(simd, &x[at..]), other).store_within(to);
         }
     }
 }

@@ -84,6 +84,10 @@ impl<'a> Direct<'a> {
     /// The operands must have the plan's dtypes.
     pub fn new(plan: &Plan, inputs: &[View<'a>], output: &Output) -> Option<Direct<'a>> {
         let (mut operands, mut width) = ([Rows::default(); 3], None);
+        let has_rows = |input: &View| {
+            input.layout.size() != 1
+                && !(input.layout.is_contiguous() && input.layout.size() == output.size())
+        };
         for (index, (rows, input)) in operands.iter_mut().zip(inputs).enumerate() {
             let (bytes, size, offset) = (input.bytes, input.dtype.size(), input.layout.offset());
             *rows = Rows {
@@ -96,8 +100,7 @@ impl<'a> Direct<'a> {
                 is_number: input.layout.size() == 1,
                 is_spread: false,
             };
-            let is_whole = input.layout.is_contiguous() && input.layout.size() == output.size();
-            if !is_whole && !rows.is_number {
+            if has_rows(input) {
                 let layout = input.layout.broadcast(output.shape).coalesced();
                 let (period, len, leap, pitch, stride) = match (layout.shape(), layout.strides()) {
                     (&[period, len], &[pitch, stride]) => (period, len, 0, pitch, stride),
@@ -106,7 +109,13 @@ impl<'a> Direct<'a> {
                 };
                 let goes_together =
                     plan.arithmetic.is_some_and(|own| own.takes_rows(len)) && (index > 0 || stride == 1);
-                let rows_of_call = if goes_together { period.div_ceil(2) } else { 1 };
+                let is_joined = (pitch, leap, stride) == (0, 0, 1)
+                    && inputs.iter().filter(|each| has_rows(each)).count() == 1;
+                let rows_of_call = match (goes_together, is_joined) {
+                    (true, _) => period.div_ceil(2),
+                    (_, true) => (period / ROWS_FOR_A_COPY).max(1),
+                    _ => 1,
+                };
                 if rows_of_call * len * size.max(plan.result.size()).min(4) < SHORTEST_ROW
                     || *width.get_or_insert(len) != len
                     || !(0..=1).contains(&stride)
@@ -139,7 +148,10 @@ impl<'a> Direct<'a> {
         {
             let (mut room, mut operands) = (Buffer::default(), self.operands);
             let joined = room.reserve(copies * bytes.len())?;
-            joined.chunks_exact_mut(bytes.len()).for_each(|copy| copy.copy_from_slice(bytes));
+            joined[..bytes.len()].copy_from_slice(bytes);
+            for done in (0..copies.next_power_of_two().ilog2()).map(|doublings| bytes.len() << doublings) {
+                joined.copy_within(..done.min(joined.len() - done), done);
+            }
             operands[at] = Rows { bytes: joined, offset: 0, ..*row };
             return Direct { operands, width: copies * self.width }.by_rows(plan, output);
         }

@@ -123,11 +123,12 @@ fn vectors<S: Simd, const BRAIN: bool, const NUMBER: bool>(
         }};
     }
     let len = output.len();
-    for start in (0..len / size).map(|vector| vector * size) {
-        step!(start..start + size);
+    if len < size {
+        return step!(0..len);
     }
-    if !len.is_multiple_of(size) {
-        step!(len / size * size..len);
+    // The last vector overlaps the one before, since a part of one would be copied by calls.
+    for start in (0..len.div_ceil(size)).map(|vector| (vector * size).min(len - size)) {
+        step!(start..start + size);
     }
 }
 

@@ -8,11 +8,11 @@ macro_rules! kernel {
     }};
     (@rule $dtype:expr, $loop:ident, [$($type:ty),+], $operands:tt, $body:expr) => {$(
         if $dtype == <$type as corten_base::Element>::DTYPE {
-            return super::Kernel {
+            return From::from(super::Kernel {
                 run: |inputs, output| super::loops::$loop(inputs, output, kernel!(@closure $type, $operands, $body)),
                 work: super::loops::cost::$loop.work,
                 takes_number: const { super::loops::cost::$loop.takes_float && super::loops::is_real::<$type>() },
-            };
+            });
         }
     )+};
     (@closure $type:ty, ($($operand:ident),+), $body:expr) => {

@@ -6,30 +6,13 @@ use corten_base::{BinaryOp, Bool, DType};
 impl Plan {
     #[inline(always)]
     pub(super) fn on_narrow(op: BinaryOp, dtype: DType) -> Option<Plan> {
-        use BinaryOp::*;
-        let has_kernel = matches!(dtype, DType::I8 | DType::I16)
-            && matches!(
-                op,
-                Add | Sub
-                    | Mul
-                    | Maximum
-                    | Minimum
-                    | Eq
-                    | Neq
-                    | Lt
-                    | Lte
-                    | Gt
-                    | Gte
-                    | BitwiseAnd
-                    | BitwiseOr
-                    | BitwiseXor
-            );
-        has_kernel.then(|| Plan::new(kernel(op, dtype), dtype, op.result_dtype(dtype)))
+        let kernel = matches!(dtype, DType::I8 | DType::I16).then(|| kernel(op, dtype))??;
+        Some(Plan::new(kernel, dtype, op.result_dtype(dtype)))
     }
 }
 
 #[inline(never)]
-fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
+fn kernel(op: BinaryOp, dtype: DType) -> Option<Kernel> {
     use BinaryOp::*;
     match op {
         Add => kernel!(dtype, simple2 [i8, i16] |a, b| a.wrapping_add(b)),
@@ -48,5 +31,5 @@ fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
         BitwiseXor => kernel!(dtype, simple2 [i8, i16] |a, b| a ^ b),
         _ => {}
     }
-    unreachable!("{} has no kernel for {dtype}", op.name())
+    None
 }

@@ -29,6 +29,12 @@ pub(crate) struct Lanes<T: Lane, S: Simd>(S, T::Raw<S>);
 
 pub(crate) type F32s<S> = Lanes<f32, S>;
 
+/// [`Lanes::LEN`] where the instruction set's type has no name.
+#[inline(always)]
+pub(crate) fn lanes_of<T: Lane, S: Simd>(_: S) -> usize {
+    Lanes::<T, S>::LEN
+}
+
 #[repr(C, packed)]
 struct Unaligned<X>(X);
 

@@ -250,6 +250,10 @@ impl<'a, T> Shared<'a, T> {
         Shared { start: data.as_mut_ptr(), len: data.len(), borrow: std::marker::PhantomData }
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     pub fn address(&self, index: usize) -> *const T {
         self.start.wrapping_add(index)
     }

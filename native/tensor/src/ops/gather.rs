@@ -1,8 +1,7 @@
 //! Reading and writing elements at the positions that index arrays give.
 
 use super::{
-    Over, at_least, broadcast_arrays, broadcast_to, cast, iota, minimum, permuted, real, required, reshaped,
-    sum,
+    Over, at_least, broadcast_arrays, broadcast_to, cast, iota, minimum, real, required, reshaped, sum,
 };
 use crate::Tensor;
 use crate::apply::{apply, apply_in_place};
@@ -40,14 +39,6 @@ pub(crate) fn as_indices(op: &'static str, indices: &[Tensor]) -> Result<Vec<Ten
 
 /// Indexes the axes from `axis` on with the result of [`as_indices`].
 pub(crate) fn gathered(op: &'static str, x: &Tensor, axis: usize, indices: &[Tensor]) -> Result<Tensor> {
-    // The columns of a transposed matrix are rows in memory, and are copied whole.
-    if let (&[(16..), _], &[1, _], 1, [only]) = (x.shape(), x.layout().strides(), axis, indices)
-        && x.is_dense()
-        && !x.layout().is_contiguous()
-        && only.rank() == 1
-    {
-        return permuted(&gathered(op, &permuted(x, &[1, 0])?, 0, indices)?, &[1, 0]);
-    }
     let primitive = Primitive::Gather { axis };
     named(
         op,

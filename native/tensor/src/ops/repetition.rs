@@ -55,20 +55,21 @@ impl Repetition {
             return concat(&vec![x.clone(); counts[axis]], axis as i64);
         }
         let sizes: Dims = x.shape().iter().zip(counts).map(|(size, count)| size * count).collect();
-        if let (&[axis], true) = (&repeated[..], x.is_dense() && x.layout().is_contiguous()) {
-            // With more than four axes, every layout on the way would be allocated.
-            let (outer, inner) = x.shape().split_at(axis + usize::from(self == Repetition::Repeat));
-            let [outer, inner] = [outer, inner].map(|side| side.iter().product());
-            return into_shape(
-                copy(&broadcast_to(&reshaped(x, &[outer, 1, inner])?, &[outer, counts[axis], inner])?)?,
-                &sizes,
-            );
-        }
-        let (mut single, mut stretched) = (Dims::from_slice(x.shape()), Dims::from_slice(x.shape()));
-        for &axis in repeated.iter().rev() {
-            let place = axis + usize::from(self == Repetition::Repeat);
-            single.insert(place, 1);
-            stretched.insert(place, counts[axis]);
+        // Neighbours that are not repeated become one axis, since with more than four every layout would be allocated.
+        let (mut single, mut stretched) = (Dims::new(), Dims::new());
+        let can_merge = x.is_dense() && x.layout().is_contiguous();
+        for (&size, &count) in x.shape().iter().zip(counts) {
+            let mut parts = [(size, size), (1, count)];
+            parts.rotate_left(usize::from(self == Repetition::Tile));
+            for (own, all) in parts.into_iter().filter(|&(_, all)| all != 1) {
+                let merges = can_merge && own == all && single.last() == stretched.last();
+                for (axes, len) in [(&mut single, own), (&mut stretched, all)] {
+                    match axes.last_mut() {
+                        Some(last) if merges => *last *= len,
+                        _ => axes.push(len),
+                    }
+                }
+            }
         }
         into_shape(copy(&broadcast_to(&reshaped(x, &single)?, &stretched)?)?, &sizes)
     }

@@ -167,3 +167,30 @@ fn a_position_outside_its_row_does_not_reach_the_next() {
         assert!(matches!(error, corten::Error::Index { index, .. } if index == bad), "{error}");
     }
 }
+
+#[test]
+fn many_updates_fold_into_bins_of_any_number() {
+    use corten::ReduceOp::{Max, Min, Sum};
+    for (bins, dtype) in
+        [(3, DType::I32), (4000, DType::F32), (4000, DType::U32), (30_000, DType::F64), (597, DType::I64)]
+    {
+        let whole = |seed, len| {
+            ops::cast(&ops::round(&ops::mul(&ops::add(&random(seed, &[len], DType::F32), 2)?, 9)?, 0)?, dtype)
+        };
+        let (x, updates, index) =
+            (whole(1, bins).unwrap(), whole(2, 70_001).unwrap(), positions(&[70_001], bins));
+        for (op, fold) in [(Sum, (|a, b| a + b) as fn(f64, f64) -> f64), (Max, f64::max), (Min, f64::min)] {
+            let mut expected = values(&x);
+            for (place, update) in places(&index, &[bins], 0).into_iter().zip(values(&updates)) {
+                expected[place] = fold(expected[place], update);
+            }
+            let folded = |index: &Tensor| {
+                let mut result = x.clone();
+                ops::set(&mut result, &[Index::Array(index.clone())], (&updates).into(), Some(op))
+                    .map(|()| result)
+            };
+            on_every_isa(|| folded(&index), |result| assert!(values(result) == expected));
+            assert!(folded(&ops::add(&index, 2).unwrap()).is_err());
+        }
+    }
+}

@@ -336,8 +336,14 @@ fn values_that_are_not_finite_are_replaced_in_any_layout() {
 
 #[test]
 fn a_row_that_all_share_reaches_every_column() {
-    for ([rows, width], dtype) in [([17, 64], DType::F32), ([701, 77], DType::F32), ([333, 130], DType::F64)]
-    {
+    for ([rows, width], dtype) in [
+        ([17, 64], DType::F32),
+        ([701, 77], DType::F32),
+        ([333, 130], DType::F64),
+        ([9001, 2], DType::F32),
+        ([4099, 7], DType::F64),
+        ([2000, 31], DType::BF16),
+    ] {
         let (x, both) = (random(1, &[rows, width], dtype), random(2, &[2, width], dtype));
         let row = ops::get(&both, &[ops::Index::At(1)]).unwrap();
         let spread = ops::copy(&ops::broadcast_to(&row, x.shape()).unwrap()).unwrap();
@@ -401,4 +407,84 @@ fn columns_are_taken_from_a_transposed_matrix() {
     let expected = all.chunks(11).flat_map(|row| picks.map(|at| row[at.rem_euclid(11) as usize]));
     assert_eq!((taken.shape(), values(&taken)), (&[37, 5][..], expected.collect()));
     assert!(ops::take(&x, &Tensor::from_slice(&[11i64], &[1]).unwrap(), Some(1)).is_err());
+}
+
+#[test]
+fn short_rows_meet_rows_and_numbers_that_lie_any_way() {
+    use Arrangement::*;
+    for (width, how) in
+        [3, 8, 16, 17, 85].into_iter().flat_map(|width| [Dense, Offset, Broadcast].map(|how| (width, how)))
+    {
+        let backwards = [Index::Slice { start: None, stop: None, step: -1 }];
+        let x = arranged(1, &[700, width], DType::F32, how);
+        for other in [[700, 1], [700, width], [1, width]].map(|shape| random(2, &shape, DType::F32)) {
+            for (x, other) in [
+                (ops::get(&x, &backwards).unwrap(), other.clone()),
+                (x.clone(), ops::get(&other, &backwards).unwrap()),
+            ] {
+                let spread = values(&ops::broadcast_to(&other, x.shape()).unwrap());
+                let expected: Vec<f64> = values(&x).iter().zip(spread).map(|(a, b)| a - b).collect();
+                on_every_isa(|| ops::sub(&x, &other), |result| assert_close(result, &expected, 0.0));
+            }
+        }
+    }
+}
+
+#[test]
+fn wide_columns_and_ragged_rows_are_folded_whole() {
+    for ([rows, width], dtype) in
+        [([7, 9001], DType::F32), ([133, 4100], DType::F64), ([301, 105], DType::F32), ([6, 63], DType::F64)]
+    {
+        let x = ops::add(&ops::mul(&random(1, &[rows, width], dtype), 0.01).unwrap(), 1).unwrap();
+        let all = values(&x);
+        for (axis, op) in [0, 1]
+            .into_iter()
+            .flat_map(|axis| [ReduceOp::Sum, ReduceOp::Prod, ReduceOp::Max].map(|op| (axis, op)))
+        {
+            let (count, len, apart, step) =
+                if axis == 0 { (width, rows, 1, width) } else { (rows, width, width, 1) };
+            let fold = |at: usize| {
+                let line = all[at * apart..].iter().step_by(step).take(len);
+                match op {
+                    ReduceOp::Sum => line.sum(),
+                    ReduceOp::Prod => line.product(),
+                    _ => line.copied().fold(f64::MIN, f64::max),
+                }
+            };
+            let expected: Vec<f64> = (0..count).map(fold).collect();
+            let scale = if op == ReduceOp::Max { 0.0 } else { 4.0 * len as f64 };
+            on_every_isa(
+                || ops::reduce(op, &x, Over::axes(&[axis])),
+                |result| assert_close(result, &expected, scale),
+            );
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn slices_are_set_in_any_order_of_memory_and_seen_by_no_other_array((shape, order) in permuted_shape(), dtype in dtypes(), axis in 0..4usize,
+                                                                      step in prop::sample::select(&[-2i64, -1, 1, 3]), is_shared: bool) {
+        let (mut x, axis) = (stored(1, &shape, &order, dtype), axis % shape.len());
+        let (mut expected, kept) = (values(&x), is_shared.then(|| x.clone()));
+        let before = expected.clone();
+        for (seed, item) in [(2, Index::Slice { start: None, stop: None, step }), (3, Index::At(-1))] {
+            let items: Vec<Index> = std::iter::repeat_n(Index::ALL, axis).chain([item]).collect();
+            let places = ops::get(&Tensor::from_fn(&shape, |at| at as i64).unwrap(), &items).unwrap();
+            let news = ops::cast(&ops::mul(&random(seed, places.shape(), DType::F32), 20).unwrap(), dtype).unwrap();
+            values(&places).into_iter().zip(values(&news)).for_each(|(place, new)| expected[place as usize] = new);
+            ops::set(&mut x, &items, (&news).into(), None).unwrap();
+            prop_assert!(x.shape() == shape && values(&x) == expected);
+        }
+        prop_assert!(kept.is_none_or(|kept| values(&kept) == before));
+    }
+
+    #[test]
+    fn any_axis_is_taken_from_any_order_of_memory((shape, order) in permuted_shape(), dtype in dtypes(), axis in 0..4usize) {
+        let (x, axis) = (stored(1, &shape, &order, dtype), (axis % shape.len()) as i64);
+        let take = |x: &Tensor| values(&ops::take(x, &Tensor::from_slice(&[-1i64, 0, 0], &[3]).unwrap(), Some(axis)).unwrap());
+        prop_assert!(take(&x) == take(&ops::contiguous(&x).unwrap()));
+    }
 }

@@ -198,3 +198,17 @@ fn sixteen_bit_arithmetic_is_that_of_float32_rounded_once() {
         }
     }
 }
+
+#[test]
+fn bfloat16_rows_are_read_where_they_lie_whole_words_or_not() {
+    for (start, pitch, step) in [(0, 40, 1), (1, 42, 1), (2, 43, 1), (2, 44, -1)] {
+        let rows = |seed, count| {
+            let items = [(None, None, step), (Some(start), Some(start + 40), 1)];
+            let all = random(seed, &[count, pitch], DType::BF16);
+            ops::get(&all, &items.map(|(start, stop, step)| ops::Index::Slice { start, stop, step })).unwrap()
+        };
+        let (a, b) = (rows(1, 31), rows(2, 77));
+        let expected = dots(&values(&a), &values(&b), 40);
+        on_every_isa(|| ops::matmul(&a, &turned(&b)), |result| assert_close(result, &expected, 40.0));
+    }
+}

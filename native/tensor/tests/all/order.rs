@@ -165,7 +165,7 @@ fn a_partition_and_a_percentile_agree_with_the_sorted_values() {
         let x = random(1, &[len], dtype);
         let mut sorted = values(&x);
         sorted.sort_by(f64::total_cmp);
-        for kth in [0, len / 3, len - 1] {
+        for kth in [0, 9, len / 3, len / 2, len - 70, len - 1] {
             on_every_isa(
                 || ops::partition(&x, kth as i64, 0),
                 |result| {

@@ -219,37 +219,66 @@ proptest! {
 
     #[test]
     fn pooling((axes, own) in prop_oneof![(axes(), size(40)), (axes(), 1..5usize), (wide_axes(), 1..4usize)], batch in 1..4usize, is_max: bool, wide: bool, how in prop_oneof![arrangement(), Just(Arrangement::ChannelsLast)]) {
-        let allowed = |axis: &Axis| Axis { dilation: 1, padding: [axis.padding[0].clamp(0, axis.size as i64 - 1); 2], ..*axis };
-        let (axes, dtype) = (axes.iter().map(allowed).collect::<Vec<_>>(), if wide { DType::F64 } else { DType::F32 });
-        prop_assume!(axes.iter().all(|axis| axis.places() > 0));
-        let planes = batch * own;
-        // Whole numbers, so that maxima tie.
-        let x = ops::round(&arranged(1, &shape([batch, own], &axes, |axis| axis.len), dtype, how), 0).unwrap();
-        let g = random(2, &shape([batch, own], &axes, |axis| axis.places() as usize), dtype);
-        let (given, cotangents, taps) = (values(&x), values(&g), axes.iter().map(|axis| axis.size as f64).product::<f64>());
-        let mut windows = vec![Vec::new(); g.size()];
-        for [place, _, element] in meetings(&axes) {
-            (0..planes).for_each(|plane| windows[plane * g.size() / planes + place].push(plane * x.size() / planes + element));
-        }
-        let (mut expected, mut gradient) = (Vec::new(), vec![0.0; x.size()]);
-        for (mut window, cotangent) in windows.into_iter().zip(cotangents) {
-            let inside = window.iter().map(|&at| given[at]);
-            let result = if is_max { inside.fold(f64::MIN, f64::max) } else { inside.sum::<f64>() / taps };
-            window.retain(|&at| !is_max || given[at] == result);
-            window.iter().for_each(|&at| gradient[at] += cotangent / if is_max { window.len() as f64 } else { taps });
-            expected.push(result);
-        }
-        let how = PoolWindows {
-            kernel: &list(&axes, |axis| axis.size as i64),
-            stride: &list(&axes, |axis| axis.stride as i64),
-            padding: &list(&axes, |axis| axis.padding[0]),
-            ceil: false,
-        };
-        let pool = |x: &Tensor| ops::pool(if is_max { Pool::Max } else { Pool::Average { counts_padding: true } }, x, how);
-        on_every_isa(|| pool(&x), |result| assert_close(result, &expected, 1.0));
-        let pullback = vjp(|inputs: Vec<Tensor>| Ok(vec![pool(&inputs[0])?]), &[x], &[0]).unwrap().1;
-        on_every_isa(|| Ok(pullback.apply(&[Some(g.clone())])?.remove(0)), |result| assert_close(result, &gradient, taps));
+        check_pooling(&axes, [batch, own], (is_max, wide), how);
     }
+
+    #[test]
+    fn pooling_in_pairs(mut axes in prop::collection::vec(axis(9), 0..3), len in prop_oneof![2..40usize, 2..700usize], planes in [1..3usize, 1..20usize],
+                        kind: (bool, bool)) {
+        axes.push(Axis { len, size: 2, stride: 2, dilation: 1, padding: [0; 2] });
+        prop_assume!(axes.iter().map(|axis| axis.len).product::<usize>() < 3000);
+        check_pooling(&axes, planes, kind, Arrangement::Dense);
+    }
+}
+
+fn check_pooling(axes: &[Axis], [batch, own]: [usize; 2], (is_max, wide): (bool, bool), how: Arrangement) {
+    let allowed = |axis: &Axis| Axis {
+        dilation: 1,
+        padding: [axis.padding[0].clamp(0, axis.size as i64 - 1); 2],
+        ..*axis
+    };
+    let (axes, dtype) =
+        (axes.iter().map(allowed).collect::<Vec<_>>(), if wide { DType::F64 } else { DType::F32 });
+    if axes.iter().any(|axis| axis.places() <= 0) {
+        return;
+    }
+    let planes = batch * own;
+    // Whole numbers, so that maxima tie.
+    let x = ops::round(&arranged(1, &shape([batch, own], &axes, |axis| axis.len), dtype, how), 0).unwrap();
+    let g = random(2, &shape([batch, own], &axes, |axis| axis.places() as usize), dtype);
+    let (given, cotangents, taps) =
+        (values(&x), values(&g), axes.iter().map(|axis| axis.size as f64).product::<f64>());
+    let mut windows = vec![Vec::new(); g.size()];
+    for [place, _, element] in meetings(&axes) {
+        (0..planes).for_each(|plane| {
+            windows[plane * g.size() / planes + place].push(plane * x.size() / planes + element)
+        });
+    }
+    let (mut expected, mut gradient) = (Vec::new(), vec![0.0; x.size()]);
+    for (mut window, cotangent) in windows.into_iter().zip(cotangents) {
+        let inside = window.iter().map(|&at| given[at]);
+        let result = if is_max { inside.fold(f64::MIN, f64::max) } else { inside.sum::<f64>() / taps };
+        window.retain(|&at| !is_max || given[at] == result);
+        window
+            .iter()
+            .for_each(|&at| gradient[at] += cotangent / if is_max { window.len() as f64 } else { taps });
+        expected.push(result);
+    }
+    let how = PoolWindows {
+        kernel: &list(&axes, |axis| axis.size as i64),
+        stride: &list(&axes, |axis| axis.stride as i64),
+        padding: &list(&axes, |axis| axis.padding[0]),
+        ceil: false,
+    };
+    let pool = |x: &Tensor| {
+        ops::pool(if is_max { Pool::Max } else { Pool::Average { counts_padding: true } }, x, how)
+    };
+    on_every_isa(|| pool(&x), |result| assert_close(result, &expected, 1.0));
+    let pullback = vjp(|inputs: Vec<Tensor>| Ok(vec![pool(&inputs[0])?]), &[x], &[0]).unwrap().1;
+    on_every_isa(
+        || Ok(pullback.apply(&[Some(g.clone())])?.remove(0)),
+        |result| assert_close(result, &gradient, taps),
+    );
 }
 
 #[test]
@@ -478,6 +507,22 @@ fn whole_tiles_of_padding_add_nothing_but_nan() {
         || convolve(&x, &weight, &[dilated; 2], 1),
         |result| assert!(values(result)[..54].iter().all(|value| value.is_nan())),
     );
+}
+
+#[test]
+fn an_infinite_depthwise_weight_on_padding_gives_nan_in_every_layout() {
+    let weight = Tensor::from_fn(&[16, 1, 3, 3], |at| if at == 0 { f32::INFINITY } else { 1.0 }).unwrap();
+    for arrangement in [Arrangement::Dense, Arrangement::ChannelsLast] {
+        let x = arranged(1, &[1, 16, 9, 9], DType::F32, arrangement);
+        on_every_isa(
+            || convolve(&x, &weight, &[three_wide(9, [1; 2]); 2], 16),
+            |result| {
+                for (at, value) in values(result).into_iter().enumerate() {
+                    assert_eq!(value.is_nan(), at < 81 && (at < 9 || at % 9 == 0), "at {at}");
+                }
+            },
+        );
+    }
 }
 
 #[test]

@@ -94,28 +94,23 @@ fn take_few<T: Element>(
 /// Checks each position as it uses it, so that no offsets are listed.
 fn pick_along<T: Element>(storage: &[T], origin: usize, along: &AlongRows, results: &mut [T]) -> Result<()> {
     const WORK: usize = 6;
-    let (size, origin) = (results.len(), origin.wrapping_add_signed(along.base));
+    let size = results.len();
     threads::for_chunks(
         results,
         threads::items_per_task(size, WORK),
         size.saturating_mul(WORK),
         |start, chunk| {
-            let mut outside = None;
-            for_each_run(along.rows, start, chunk.len(), |done, count, first, _| {
-                let row = &storage[origin.wrapping_add(first)..][..along.len];
-                for (result, &position) in
-                    chunk[done..done + count].iter_mut().zip(&along.positions[start + done..])
-                {
-                    let Some(&value) =
-                        row.get(position.wrapping_add(position >> 63 & row.len() as i64) as usize)
-                    else {
-                        outside = outside.or(Some(position));
-                        return;
-                    };
-                    *result = value;
-                }
-            });
-            outside.map_or(Ok(()), |position| shape::index("gather", position, along.len).map(drop))
+            along.for_each_run(
+                start..start + chunk.len(),
+                #[inline(always)]
+                |offset, first, positions| {
+                    let row = &storage[origin.wrapping_add(offset)..][..along.len];
+                    for (result, &position) in chunk[first - start..].iter_mut().zip(positions) {
+                        *result = row[AlongRows::place("gather", position, row.len())?];
+                    }
+                    Ok(())
+                },
+            )
         },
     )
 }

@@ -7,6 +7,7 @@ use crate::memory::Scratch;
 use crate::{View, threads};
 use corten_base::{DType, Layout, Result, Strides, shape};
 use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Index arrays of one shape, for some axes of a layout. An index along one axis comes with arrays that only count along
@@ -34,11 +35,50 @@ struct Listed<'a> {
 
 /// Positions that lie in order, and each pick an element of a contiguous row.
 pub(super) struct AlongRows<'a> {
-    pub positions: &'a [i64],
+    positions: &'a [i64],
     /// Added to `base`, it has the offset of each position's row. That stays the same along its last axis.
-    pub rows: &'a Layout,
-    pub base: isize,
+    rows: &'a Layout,
+    base: isize,
     pub len: usize,
+}
+
+impl AlongRows<'_> {
+    /// Visits the runs of some positions that share a row, with the row's offset and the number of their first.
+    #[inline(always)]
+    pub fn for_each_run(
+        &self,
+        own: Range<usize>,
+        mut visit: impl FnMut(usize, usize, &[i64]) -> Result<()>,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        for_each_run(
+            self.rows,
+            own.start,
+            own.len(),
+            #[inline(always)]
+            |done, count, first, _| {
+                if outcome.is_ok()
+                    && let Err(error) = visit(
+                        first.wrapping_add_signed(self.base),
+                        own.start + done,
+                        &self.positions[own.start + done..][..count],
+                    )
+                {
+                    outcome = Err(error);
+                }
+            },
+        );
+        outcome
+    }
+
+    /// Where a position lies in a row of a length. Negative ones count from the end.
+    #[inline(always)]
+    pub fn place(op: &'static str, position: i64, len: usize) -> Result<usize> {
+        match position.wrapping_add(position >> 63 & len as i64) as usize {
+            place if place < len => Ok(place),
+            _ => shape::index(op, position, len),
+        }
+    }
 }
 
 /// An array that is `first + step × position` along one of its axes, and the same along the others.
@@ -140,7 +180,7 @@ impl<'a> Indices<'a> {
 
     /// None unless each row serves enough positions to repay finding it.
     pub fn along_rows(&self) -> Option<AlongRows<'_>> {
-        let ([Listed { array, size: len @ 1.., stride: 1 }], [.., (8..)], [.., 0]) =
+        let ([Listed { array, size: len @ 1.., stride: 1 }], [.., (3..)], [.., 0]) =
             (&self.listed[..], self.counted.shape(), self.counted.strides())
         else {
             return None;

@@ -1,6 +1,6 @@
 //! Updates the elements that index arrays name.
 
-use super::offsets::Indices;
+use super::offsets::{AlongRows, Indices};
 use crate::arrays::convert::convert;
 use crate::arrays::reader::{BLOCK, Reader};
 use crate::math::number::Real;
@@ -14,6 +14,12 @@ use std::ops::{Add, Range};
 
 /// Fewer updates to a place round no worse than a sum does.
 const CROWD: usize = 128;
+
+/// The cost of updating one element.
+const WORK: usize = 8;
+
+/// With so many updates to each place, totals of their own repay the threads that they let in.
+const BUSY: usize = 8;
 
 /// Threads with fewer columns each would share too many cache lines.
 const FEWEST_COLUMNS: usize = 256;
@@ -38,16 +44,16 @@ pub(crate) fn scatter(
     if indices.count() == updates.layout.size() && updates.dtype == dtype && indices.count() > BLOCK {
         let is_light = fold == Some(ReduceOp::Sum) && indices.span / indices.line < CROWD;
         let operands = (&indices, updates, target);
+        // Folds that round nothing need no look at all the indices first, so even one span does without a list of them.
+        if let Some(op) = fold.filter(|op| !dtype.is_inexact() || matches!(op, ReduceOp::Max | ReduceOp::Min))
+            && target == Target::Fresh
+            && dtype == dtype.compute()
+        {
+            return with_fold!(op, dtype, T, _identity, combine => update_apart(operands, output.values::<T>(), combine));
+        }
         match dtype {
-            // Integers need no look at all the indices first, so even one span does without a list of them.
-            DType::I64 if fold == Some(ReduceOp::Sum) && target == Target::Fresh => {
-                return update_apart(operands, output.values(), i64::wrapping_add);
-            }
-            DType::I32 if fold == Some(ReduceOp::Sum) && target == Target::Fresh => {
-                return update_apart(operands, output.values(), i32::wrapping_add);
-            }
             DType::F32 | DType::F64
-                if fold == Some(ReduceOp::Sum) && (1..=indices.count() / CROWD).contains(&output.size()) =>
+                if fold == Some(ReduceOp::Sum) && (1..=indices.count() / BUSY).contains(&output.size()) =>
             {
                 return with_real!(dtype, T => tally::<T>(&indices, updates, output.values()));
             }
@@ -97,7 +103,9 @@ fn tally<T: Real>(indices: &Indices, updates: View, values: &mut [T]) -> Result<
     const MOST_SLABS: usize = 8;
     // No two slabs share a cache line.
     let (count, pitch, rows) = (indices.count(), values.len().next_multiple_of(16), updates.untransposed()?);
-    let (slabs, updates) = ((count / (8 * BLOCK)).clamp(1, MOST_SLABS), rows.view());
+    let (slabs, updates) = ((count / (8 * BLOCK).max(BUSY / 2 * pitch)).clamp(1, MOST_SLABS), rows.view());
+    // Threads then get equal shares.
+    let slabs = 1 << slabs.ilog2();
     let mut totals = Scratch::<f64>::new(slabs * pitch)?;
     threads::for_chunks(&mut totals, pitch, count.saturating_mul(8), |first, totals| {
         let (mut readers, mut reader) = (indices.readers(), Reader::new(updates, T::DTYPE));
@@ -113,9 +121,12 @@ fn tally<T: Real>(indices: &Indices, updates: View, values: &mut [T]) -> Result<
         }
         Ok(())
     })?;
-    for (at, value) in values.iter_mut().enumerate() {
-        *value = (value.cast::<f64>() + totals[at..].iter().step_by(pitch).sum::<f64>()).cast();
-    }
+    threads::in_pieces(values, 2 * slabs, |start, values| {
+        for (at, value) in (start..).zip(values) {
+            *value =
+                (value.cast::<f64>() + (0..slabs).map(|slab| totals[slab * pitch + at]).sum::<f64>()).cast();
+        }
+    });
     Ok(())
 }
 
@@ -128,6 +139,26 @@ fn update_apart<T: Element>(
     let (values, rows) = (Shared::new(values), updates.untransposed()?);
     if target == Target::Visible {
         for_blocks(indices, rows.view(), &|_, _| {})?;
+    }
+    if let (Some(along), Some(news), 1) = (indices.along_rows(), rows.view().contiguous_bytes(), indices.line)
+    {
+        let (count, news) = (indices.count(), cast_slice::<u8, T>(news));
+        let per_task = threads::items_per_task(count, WORK).next_multiple_of(indices.span);
+        return threads::for_each(count.div_ceil(per_task), count.saturating_mul(WORK), |task| {
+            along.for_each_run(
+                task * per_task..count.min((task + 1) * per_task),
+                #[inline(always)]
+                |offset, first, positions| {
+                    // SAFETY: no other task names a place in this row.
+                    let row = unsafe { values.slice(offset, along.len) };
+                    for (&position, &new) in positions.iter().zip(&news[first..]) {
+                        let old = &mut row[AlongRows::place("scatter", position, row.len())?];
+                        *old = combine(*old, new);
+                    }
+                    Ok(())
+                },
+            )
+        });
     }
     for_blocks(indices, rows.view(), &|offsets, news| {
         for (&offset, &new) in offsets.iter().zip(cast_slice(news)) {
@@ -142,7 +173,6 @@ type Visit<'a> = &'a (dyn Fn(&[isize], &[u8]) + Sync);
 
 /// Visits offsets with their updates. One task has all those that can name a place, in order.
 fn for_blocks(indices: &Indices, updates: View, visit: Visit) -> Result<()> {
-    const WORK: usize = 8;
     let (count, &Indices { span, line, .. }) = (indices.count(), indices);
     let per_task = threads::items_per_task(count, WORK).next_multiple_of(span);
     // Too few spans for the threads are cut into bands of columns.

@@ -5,6 +5,7 @@ use crate::arrays::reader::BLOCK;
 use crate::math::totals::Inexact;
 use crate::threads;
 use corten_base::Result;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A fold into one of the [`crate::math::totals`].
 pub(super) struct Careful<A, Step, Finish> {
@@ -29,7 +30,13 @@ impl<A: Copy + Sync, Step: Sync, Finish: Sync> Careful<A, Step, Finish> {
         Finish: Fn(A) -> T,
     {
         let are_trusted = |results: &[T]| results.iter().fold(true, |all, &each| all & is_trusted(each));
-        if dispatch!(_simd => are_trusted(results)) {
+        let has_doubts = AtomicBool::new(false);
+        threads::in_pieces(results, 2, |_, piece| {
+            if !dispatch!(_simd => are_trusted(piece)) {
+                has_doubts.store(true, Relaxed);
+            }
+        });
+        if !has_doubts.into_inner() {
             return Ok(());
         }
         let per_task = threads::items_per_task(results.len() / inner, 4 * len.max(1) * inner) * inner;
@@ -37,7 +44,7 @@ impl<A: Copy + Sync, Step: Sync, Finish: Sync> Careful<A, Step, Finish> {
             let (mut reader, mut totals) = (input.reader(T::DTYPE)?, Vec::new());
             for (outer, line) in (first / inner..).zip(chunk.chunks_mut(inner)) {
                 for (column, results) in (0..).step_by(BLOCK).zip(line.chunks_mut(BLOCK)) {
-                    if are_trusted(results) {
+                    if dispatch!(_simd => are_trusted(results)) {
                         continue;
                     }
                     totals.clear();

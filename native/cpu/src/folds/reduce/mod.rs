@@ -19,7 +19,7 @@ use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View, threads};
 use careful::Careful;
 use corten_base::{Bool, DType, Dims, Element, Kind, Layout, ReduceOp, Reduction, Result};
-use tree::{COLUMN_SEGMENT, Fold, LONG_ROW, Loop, ROW_SEGMENT, fold_rows};
+use tree::{COLUMN_SEGMENT, Fold, LONG_ROW, Loop, ROW_SEGMENT, TOGETHER, fold_rows};
 
 /// A [`Fold`] that combines a term of each value.
 macro_rules! fold {
@@ -36,11 +36,7 @@ macro_rules! fold {
                     };
                 })
             },
-            across: &|runs, totals| dispatch!(_simd => for run in runs.chunks_exact(totals.len()) {
-                for (total, &value) in totals.iter_mut().zip(run) {
-                    *total = $combine(*total, $term(value));
-                }
-            }),
+            across: &|lines, pitch, totals| dispatch!(_simd => fold_lines(lines, pitch, totals, $term, $combine)),
         }
     };
 }
@@ -279,6 +275,30 @@ fn redo_sums<T: Inexact>(input: Source, sizes: (usize, usize), count: f64, resul
 #[inline(always)]
 pub(crate) fn fold_run<T: Element>(run: &[T], identity: T, combine: impl Fn(T, T) -> T) -> T {
     fold_terms(run, identity, same, combine)
+}
+
+/// See [`Fold::across`].
+#[inline(always)]
+fn fold_lines<T: Element, A: Copy>(
+    mut lines: &[T],
+    pitch: usize,
+    totals: &mut [A],
+    term: impl Fn(T) -> A,
+    combine: impl Fn(A, A) -> A,
+) {
+    let len = totals.len();
+    while lines.len() > (TOGETHER - 1) * pitch {
+        let [a, b, c, d] =
+            [&lines[..len], &lines[pitch..][..len], &lines[2 * pitch..][..len], &lines[3 * pitch..][..len]];
+        for at in 0..len {
+            let half = combine(combine(totals[at], term(a[at])), term(b[at]));
+            totals[at] = combine(combine(half, term(c[at])), term(d[at]));
+        }
+        lines = lines.get(TOGETHER * pitch..).unwrap_or_default();
+    }
+    for line in lines.chunks(pitch) {
+        totals.iter_mut().zip(line).for_each(|(total, &value)| *total = combine(*total, term(value)));
+    }
 }
 
 /// Folds in a fixed number of independent chains, which the compiler turns into vectors of any width.

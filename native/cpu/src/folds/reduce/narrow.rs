@@ -1,7 +1,7 @@
 //! Folds that read narrow values as they lie. Widening in a pass of its own would leave the memory idle meanwhile.
 
 use super::tree::{Fold, LONG_ROW};
-use super::{Source, fold_terms, same};
+use super::{Source, fold_lines, fold_terms, same};
 use crate::math::number::Number;
 use crate::simd::isa::prefetch_ahead;
 use crate::{Output, View};
@@ -63,11 +63,7 @@ pub(super) fn sum_bytes(input: View, sizes: (usize, usize), results: &mut [i64])
             *result = (chains.map(u32::from).iter().sum::<u32>() + rest.iter().map(|&byte| u32::from(byte)).sum::<u32>()).into();
         })
     };
-    let across = |runs: &[u8], totals: &mut [i64]| {
-        dispatch!(_simd => for run in runs.chunks_exact(totals.len()) {
-            totals.iter_mut().zip(run).for_each(|(total, &byte)| *total += i64::from(byte));
-        })
-    };
+    let across = |lines: &[u8], pitch: usize, totals: &mut [i64]| dispatch!(_simd => fold_lines(lines, pitch, totals, i64::from, i64::plus));
     let fold = Fold { identity: 0, settled: None, along: &along, across: &across };
     fold.middle_axis(
         &fold!(0, i64::plus, same::<i64>),

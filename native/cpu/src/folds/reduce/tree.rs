@@ -19,6 +19,12 @@ pub(super) const LONG_ROW: usize = 1024;
 
 pub(super) type Loop<'a, T, A> = &'a (dyn Fn(&[T], &mut [A]) + Sync);
 
+/// Takes lines that start a pitch apart. The last may end with its own values.
+pub(super) type LinesLoop<'a, T, A> = &'a (dyn Fn(&[T], usize, &mut [A]) + Sync);
+
+/// So many lines are folded before their totals are stored again.
+pub(super) const TOGETHER: usize = 4;
+
 /// The two inner loops of one operation, from values of one type to totals of another.
 pub(super) struct Fold<'a, T, A = T> {
     pub identity: A,
@@ -26,8 +32,8 @@ pub(super) struct Fold<'a, T, A = T> {
     pub settled: Option<A>,
     /// Folds runs of one length, each into one value.
     pub along: Loop<'a, T, A>,
-    /// Folds runs into as many running values as each has elements.
-    pub across: Loop<'a, T, A>,
+    /// Folds lines, in turn, into as many running values as each has elements.
+    pub across: LinesLoop<'a, T, A>,
 }
 
 impl<T: Element, A: Element> Fold<'_, T, A> {
@@ -87,7 +93,7 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
                 let planes = &mut room[..rows.len()];
                 planes::turn(cast_slice(rows), [totals.len(), len], cast_slice_mut(planes));
                 totals.fill(self.identity);
-                (self.across)(planes, totals);
+                (self.across)(planes, totals.len(), totals);
             }
             Ok(())
         })
@@ -133,16 +139,16 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
                 for at in (start..end).step_by(together) {
                     let values = reader.read(at, together.min(end - at))?;
                     let (whole, last) = values.split_at(values.len() / width * width);
-                    (self.across)(whole, &mut wide);
+                    (self.across)(whole, width, &mut wide);
                     if !last.is_empty() {
-                        (self.across)(last, &mut wide[..last.len()]);
+                        (self.across)(last, width, &mut wide[..last.len()]);
                     }
                     if self.are_settled(&wide) {
                         break;
                     }
                 }
                 totals.fill(self.identity);
-                (rest.across)(&wide, totals);
+                (rest.across)(&wide, inner, totals);
             }
             Ok(())
         })
@@ -157,6 +163,8 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
     ) -> Result<()> {
         let per_task = threads::items_per_task(results.len(), len.min(COLUMN_SEGMENT));
         let per_task = per_task.next_multiple_of(inner.min(4 * BLOCK));
+        let is_in_place =
+            matches!(input, Source::Stored(view) if view.layout.is_contiguous() && view.dtype == T::DTYPE);
         threads::for_chunks(results, per_task, work::<T>(input), |mut index, mut chunk| {
             let mut reader = input.reader(T::DTYPE)?;
             while !chunk.is_empty() {
@@ -168,14 +176,16 @@ impl<T: Element, A: Element> Fold<'_, T, A> {
                 let end = len.min(start + COLUMN_SEGMENT);
                 // Whole lines follow each other, and short ones are read together.
                 let together = match input {
+                    _ if is_in_place => (4 * BLOCK / inner).max(1).next_multiple_of(TOGETHER),
                     _ if totals.len() < inner => 1,
                     Source::Stored(view) if view.layout.is_contiguous() => 4 * BLOCK / inner,
+                    Source::Computed(..) => (BLOCK / inner).max(1),
                     _ if inner < 128 => BLOCK / inner,
                     _ => 1,
                 };
                 for row in (start..end).step_by(together) {
-                    let count = together.min(end - row) * totals.len();
-                    (self.across)(reader.read((outer * len + row) * inner + column, count)?, totals);
+                    let count = (together.min(end - row) - 1) * inner + totals.len();
+                    (self.across)(reader.read((outer * len + row) * inner + column, count)?, inner, totals);
                     if self.are_settled(totals) {
                         break;
                     }

@@ -6,7 +6,7 @@ use crate::arrays::convert::{convert, nearest_bfloat16};
 use crate::gemm::Epilogue;
 use crate::gemm::tile::{Curve, Rows};
 use crate::simd::isa::prefetch;
-use crate::simd::{F32s, Simd};
+use crate::simd::{F32s, Simd, lanes_of};
 use crate::threads::Shared;
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::DType;
@@ -103,7 +103,7 @@ impl<'a> Ending<'a> {
         if is_direct || self.scaling.is_some() || !self.stages.is_empty() {
             let results = is_direct.then_some(results);
             dispatch!(simd => {
-                let (lanes, mut left) = (lanes_of(simd), columns.start);
+                let (lanes, mut left) = (lanes_of::<f32, _>(simd), columns.start);
                 while left < columns.end {
                     let place = (top, [left, left - columns.start]);
                     left += match columns.end - left {
@@ -203,10 +203,6 @@ impl<'a> Ending<'a> {
 #[inline(always)]
 fn narrow(values: &[f32], target: &mut [u16]) {
     target.iter_mut().zip(values).for_each(|(bits, &value)| *bits = nearest_bfloat16(value));
-}
-
-fn lanes_of<S: Simd>(_: S) -> usize {
-    F32s::<S>::LEN
 }
 
 /// Fills the target from the start of the source. Whole cache lines need no call.

@@ -12,7 +12,7 @@ use {
 };
 
 /// Words travel as floats, so that they can be moved as any matrix is.
-pub(super) type Word = f32;
+pub(crate) type Word = f32;
 
 /// What a word holds.
 #[derive(Clone, Copy, PartialEq)]

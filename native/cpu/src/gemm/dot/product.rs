@@ -41,20 +41,27 @@ pub(super) fn run(left: &dyn Rows, right: &Panels, ending: &Ending) -> Result<()
     threads::streaming(rows, right.cells().bytes);
     threads::for_each(rows.div_ceil(block_rows), if shares_rows { work(rows) } else { 0 }, |block| {
         let (own, pitch) = (block * block_rows..rows.min((block + 1) * block_rows), odd_pitch::<Word>(depth));
-        let (mut words, mut levels) = (Scratch::new(own.len() * pitch)?, [Levels::default(); BLOCK_ROWS]);
-        let (shared, per_piece) = (Shared::new(&mut levels), threads::items_per_task(own.len(), 2 * depth));
-        threads::for_chunks(&mut words, per_piece * pitch, own.len() * 2 * depth, |start, words| {
-            // SAFETY: each task has the levels of its own rows.
-            let levels = unsafe { shared.slice(start / pitch, words.len() / pitch) };
-            left.write(
-                dot,
-                own.start + start / pitch,
-                (cast_slice_mut(words), pitch * size_of::<Word>()),
-                levels,
-            )
-        })?;
-        let block =
-            Block { first: own.start, words: Matrix::row_major(&words, own.len(), pitch), levels: &levels };
+        let (mut room, mut levels) = (None, [Levels::default(); BLOCK_ROWS]);
+        let words = match left.in_place(dot) {
+            Some(all) => all.block(own.clone(), 0..depth),
+            None => {
+                let words = room.insert(Scratch::new(own.len() * pitch)?);
+                let (shared, per_piece) =
+                    (Shared::new(&mut levels), threads::items_per_task(own.len(), 2 * depth));
+                threads::for_chunks(words, per_piece * pitch, own.len() * 2 * depth, |start, words| {
+                    // SAFETY: each task has the levels of its own rows.
+                    let levels = unsafe { shared.slice(start / pitch, words.len() / pitch) };
+                    left.write(
+                        dot,
+                        own.start + start / pitch,
+                        (cast_slice_mut(words), pitch * size_of::<Word>()),
+                        levels,
+                    )
+                })?;
+                Matrix::row_major(words, own.len(), pitch)
+            }
+        };
+        let block = Block { first: own.start, words, levels: &levels };
         threads::for_each(panels.div_ceil(per_task), work(own.len()), |task| {
             multiply(&block, right, task * per_task..panels.min((task + 1) * per_task), ending)
         })

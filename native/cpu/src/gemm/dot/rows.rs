@@ -1,8 +1,9 @@
 //! The left operand, as rows of words.
 
-use super::kernels::Dot;
-use super::words::encode;
+use super::kernels::{Dot, Word};
+use super::words::{encode, in_place};
 use crate::View;
+use crate::arrays::matrix::Matrix;
 use crate::arrays::reader::Reader;
 use crate::math::scalar::nearest_integer;
 use crate::memory::Scratch;
@@ -17,6 +18,11 @@ pub(crate) trait Rows: Sync {
     /// Writes a row for each of the levels, from the row `first` on, as the words of a dot that lie `pitch` bytes apart.
     /// Past a row's end, bytes may be anything but bfloat16s must be zero.
     fn write(&self, dot: Dot, first: usize, target: (&mut [u8], usize), levels: &mut [Levels]) -> Result<()>;
+
+    /// All rows, if they need neither levels nor writing.
+    fn in_place(&self, _dot: Dot) -> Option<Matrix<'_, Word>> {
+        None
+    }
 }
 
 pub(super) struct Plain<'a> {
@@ -28,6 +34,11 @@ pub(super) struct Plain<'a> {
 impl Rows for Plain<'_> {
     fn count(&self) -> usize {
         self.view.shape()[0]
+    }
+
+    fn in_place(&self, dot: Dot) -> Option<Matrix<'_, Word>> {
+        // Matrix instructions read past a row's end, and want it on whole cache lines.
+        (!self.is_scaled && !dot.has_matrices()).then(|| in_place(dot.parts, self.view))?
     }
 
     fn write(

@@ -8,7 +8,7 @@ use crate::gemm::pack::{Cells, fill_panel};
 use crate::memory::{Buffer, Form, Keep, Scratch};
 use crate::threads::Shared;
 use crate::{View, threads};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut, try_cast_slice};
 use corten_base::Result;
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +23,21 @@ pub(super) fn encode(parts: Parts, is_signed: bool, row: &[u8], words: &mut [Wor
     dispatch!(_simd => for (short, &byte) in shorts {
         *short = if is_signed { (byte as i8).into() } else { byte.into() };
     });
+}
+
+/// The rows of a matrix as the words that they already are, if they are whole and aligned.
+pub(super) fn in_place<'a>(parts: Parts, matrix: View<'a>) -> Option<Matrix<'a, Word>> {
+    let (&[rows, len], &[pitch, 1], per_word) = (matrix.shape(), matrix.layout.strides(), parts.per_word())
+    else {
+        return None;
+    };
+    let sizes = [len, pitch.unsigned_abs(), matrix.layout.offset()];
+    let are_whole = parts != Parts::Shorts && sizes.iter().all(|size| size.is_multiple_of(per_word));
+    let words =
+        try_cast_slice(&matrix.bytes[..matrix.bytes.len() / size_of::<Word>() * size_of::<Word>()]).ok()?;
+    are_whole.then(|| {
+        Matrix::new(words, sizes[2] / per_word, [rows, len / per_word], [pitch / per_word as isize, 1])
+    })
 }
 
 /// A right operand. Each panel has a tile's worth of columns, with one row of words after another. Words of
@@ -117,6 +132,10 @@ impl Panels {
 
 fn transpose_columns(dot: Dot, matrix: View, columns: Range<usize>, panel: &mut [Word]) -> Result<()> {
     let (len, depth, turned) = (matrix.shape()[0], panel.len() / dot.width, matrix.layout.select([1, 0]));
+    if let Some(words) = in_place(dot.parts, matrix.with(&turned)) {
+        fill_panel(words.block(columns, 0..depth).transposed(), panel, dot.width);
+        return Ok(());
+    }
     let (mut reader, mut lines) =
         (Reader::new(matrix.with(&turned), matrix.dtype), Scratch::new(columns.len() * depth)?);
     for (column, words) in columns.clone().zip(lines.chunks_exact_mut(depth)) {

@@ -12,6 +12,7 @@ use crate::arrays::planes::{self, Planes, map_planes};
 use crate::arrays::rows::map_rows;
 use crate::math::number::{Ordered, Real};
 use crate::memory::Scratch;
+use crate::simd::caches::caches;
 use crate::{Output, View, threads};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use corten_base::{DType, Element, Result};
@@ -124,13 +125,15 @@ fn sort_as<T: Sortable>(places: &[usize], input: View, output: &mut Output) -> R
             let mut spare = Scratch::new(input.width())?;
             Ok(move |row: &[T], results: &mut [T]| {
                 let keys: &mut [T::Key] = cast_slice_mut(results);
-                threads::in_pieces(keys, 1, |start, keys| {
+                // One thread selects, and wants the keys in its own cache if they fit.
+                let work = usize::from(places.is_empty() || size_of_val(row) > 2 * caches().second);
+                threads::in_pieces(keys, work, |start, keys| {
                     dispatch!(_simd => for (key, &value) in keys.iter_mut().zip(&row[start..]) {
                         *key = value.encode();
                     })
                 });
                 quick::sort(keys, &mut spare, places);
-                threads::in_pieces(keys, 1, |_, keys| {
+                threads::in_pieces(keys, work, |_, keys| {
                     dispatch!(_simd => for key in keys {
                         *key = T::decode(*key);
                     })

@@ -89,7 +89,8 @@ impl<'a, K: Key> Part<'a, K> {
     fn share(self, steps: impl Steps) {
         let (len, work) = (self.keys.len(), self.keys.len().saturating_mul(WORK));
         let longest = SHARED_LEN.max(len / (8 * threads::count()));
-        if len <= longest {
+        // Only one part is left after each split of a selection, so threads would just pass it round.
+        if len <= longest || (1..=2).contains(&self.places.len()) {
             return self.sort(steps);
         }
         let (mut parts, mut ready) = (vec![self], Vec::new());
@@ -137,7 +138,14 @@ impl<'a, K: Key> Part<'a, K> {
             return [Part::empty(), Part::empty()];
         }
         let Part { keys, other, is_home, patience, start, places } = self;
-        let pivot = if keys.len() < 4096 { ninther(keys) } else { median(keys, ninther) };
+        let mut wanted = places.iter().filter(|place| own.contains(place));
+        let pivot = match (wanted.next(), wanted.next()) {
+            _ if keys.len() < 4096 => ninther(keys),
+            (Some(&first), last) if last.is_none_or(|last| last.abs_diff(first) <= 1) => {
+                just_past(keys, first - start)
+            }
+            _ => median(keys, ninther),
+        };
         let mut count = steps.partition(keys, pivot, other);
         let is_least = count == 0;
         if is_least {
@@ -159,6 +167,18 @@ impl<'a, K: Key> Part<'a, K> {
         }
         [part(low, low_other, start), part(high, high_other, start + count)]
     }
+}
+
+/// A key that likely lies between a place and the middle, close to the place. Little is then left on the place's side, or
+/// else the place ends up near an end.
+#[inline(never)]
+fn just_past<K: Key>(keys: &[K], place: usize) -> K {
+    const SAMPLE: usize = 64;
+    const MARGIN: usize = 4;
+    let step = keys.len() / SAMPLE;
+    let mut sample: [K; SAMPLE] = std::array::from_fn(|at| keys[at * step + at * at % step]);
+    let rank = (place / step).min(SAMPLE - 1);
+    *sample.select_nth_unstable(if rank < SAMPLE / 2 { rank + MARGIN } else { rank - MARGIN }).1
 }
 
 /// The median of a pick from each third.

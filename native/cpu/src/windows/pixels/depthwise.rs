@@ -40,13 +40,10 @@ struct Line<'a, T, const GROUPED: bool> {
     curve: Curve<T>,
 }
 
-pub(super) fn suits_groups<T: Real>(Problem { groups, channels, filters, isa, .. }: Problem) -> bool {
-    let lanes = isa.lanes::<T>();
-    T::IS_SINGLE
-        && channels == filters
-        && NARROW_GROUPS.contains(&channels)
-        && channels < lanes
-        && groups * channels >= lanes
+/// For float32.
+pub(super) fn suits_groups(Problem { groups, channels, filters, isa, .. }: Problem) -> bool {
+    let lanes = isa.lanes::<f32>();
+    channels == filters && NARROW_GROUPS.contains(&channels) && channels < lanes && groups * channels >= lanes
 }
 
 /// Returns whether it wrote the results.
@@ -61,12 +58,10 @@ pub(super) fn convolve<T: Real, const GROUPED: bool>(
         let (turned, mut values) =
             (weight.layout.with_axis_last(0), Scratch::<T>::lasting(weight.layout.size())?);
         crate::arrays::copy::cast(weight.with(&turned), &mut Output::of(&mut values, turned.shape()))?;
-        Ok(values)
+        Ok(are_finite(&values[..]).then_some(values))
     })?;
-    // Padding is left out, though with such a weight it gives NaN.
-    if GROUPED && !are_finite(&by_tap[..]) {
-        return Ok(false);
-    }
+    // Padding is left out here, though with a weight that is not finite it gives NaN.
+    let Some(by_tap) = &*by_tap else { return Ok(false) };
     let ((&slide, outer), channels) =
         (problem.slides.split_last().expect("a window has an axis"), problem.groups * problem.channels);
     let (of_outer, len, mut rest) = (Sizes::of(outer), slide.places * channels, *epilogue);

@@ -54,10 +54,10 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let input = inputs[0].dense::<T>()?;
         Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
-            if problem.groups > 1 && problem.filters == 1 {
-                depthwise::convolve::<T, false>(problem, input.values(), weight, epilogue, results).map(drop)
-            } else if const { size_of::<T>() == 4 }
-                && depthwise::suits_groups::<T>(problem)
+            if problem.groups > 1 && problem.filters == 1
+                && depthwise::convolve::<T, false>(problem, input.values(), weight, epilogue, results)?
+                || const { size_of::<T>() == 4 }
+                && depthwise::suits_groups(problem)
                 && depthwise::convolve::<T, true>(problem, input.values(), weight, epilogue, results)?
                 || winograd::suits_pixels::<T>(problem)
                 && winograd::convolve(problem, input.values(), Weight { view: weight, is_reversed: false }, epilogue, results)?

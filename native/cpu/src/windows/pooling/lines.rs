@@ -16,7 +16,7 @@ pub(super) struct Lines<'a> {
     pub last: Slide,
     pub channels: usize,
     pub of_outer: Sizes,
-    outer: &'a [Slide],
+    pub outer: &'a [Slide],
 }
 
 /// For each tap of the outer axes, where the input's line under a line of windows starts.

@@ -3,6 +3,7 @@
 //! A window's lines are merged first. Lanes then run along the channels where those are innermost, or else along the line.
 
 mod lines;
+mod pairs;
 mod pixels;
 mod planes;
 
@@ -28,7 +29,14 @@ fn small_planes(op: &PoolOp, planes: usize) -> Option<[usize; 2]> {
 }
 
 pub(crate) fn pool(op: &PoolOp, input: View, output: &mut Output) -> Result<()> {
-    with_real!(output.dtype, T => run::<T>(op, &[input], output, Sizes::of(&op.slides).places, [pixels::pool, planes::pool]))
+    with_real!(output.dtype, T => {
+        if op.slides.split_last().is_some_and(|(&last, outer)| pairs::are_one_line(outer, last)) {
+            let lines = Lines::new(op, &op.slides, 1);
+            return output.write_as(|results| pairs::pool::<T>(&lines, &[input.dense()?.values()], results));
+        }
+        let of_planes: Kernel<T> = if op.slides.last().is_some_and(|&last| pairs::suit(last)) { pairs::pool } else { planes::pool };
+        run::<T>(op, &[input], output, Sizes::of(&op.slides).places, [pixels::pool, of_planes])
+    })
 }
 
 /// The inputs are the cotangent, and for a maximum the pooled array and its result.

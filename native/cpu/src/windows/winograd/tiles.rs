@@ -5,7 +5,7 @@ use crate::arrays::matrix::{MatrixMut, store};
 use crate::gemm::Curve;
 use crate::math::number::Real;
 use crate::simd::isa::Present;
-use crate::simd::{Lanes, Simd};
+use crate::simd::{Lanes, Simd, lanes_of};
 use crate::windows::vector_starts;
 use corten_base::Slide;
 use std::ops::Range;
@@ -226,9 +226,4 @@ impl Tiling {
 #[inline(always)]
 fn column<X: Copy, const N: usize>([a, b, c, d, e, f]: &[[X; N]; WIDEST], at: usize) -> [X; WIDEST] {
     [a[at], b[at], c[at], d[at], e[at], f[at]]
-}
-
-#[inline(always)]
-fn lanes_of<T: Real, S: Simd>(_: S) -> usize {
-    Lanes::<T, S>::LEN
 }
