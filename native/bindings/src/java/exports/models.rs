@@ -4,10 +4,13 @@ use crate::java::convert::count;
 use crate::registry::Handle;
 use corten::files::{Index, Rows};
 use corten::ops::{self, Attention, Coded, Epilogue, Heads};
-use corten::{Result, Tensor, UnaryOp, ensure};
+use corten::{Result, Tensor, UnaryOp, collector, ensure, runtime};
 use std::path::Path;
 
 const OP: &str = "model";
+
+/// The attention of a shorter text is too little work to share, so the texts of a step take a thread each.
+const SHORT_TEXT: i64 = 384;
 
 fn coded(panels: &Tensor, rows: i64, depth: i64) -> Result<Coded<'_>> {
     Ok(Coded { panels, rows: count(OP, rows)?, depth: count(OP, depth)? })
@@ -18,6 +21,35 @@ fn heads(queries: i64, keys: i64, extras: &[Option<Tensor>], epsilon: f64) -> Re
     let [of_queries, of_keys, spans, gains] = [0, 1, 2, 3].map(|at| extras.get(at).and_then(Option::as_ref));
     let norms = of_queries.zip(of_keys).map(|both| (both.into(), epsilon));
     Ok(Heads { queries: count(OP, queries)?, keys: count(OP, keys)?, norms, spans, gains })
+}
+
+/// `attend` replaces the rows of the text of a number.
+fn attend_each(
+    mut projected: Tensor,
+    lengths: &[i64],
+    positions: &[i64],
+    attend: &(dyn Fn(&mut Tensor, usize) -> Result<()> + Sync),
+) -> Result<Tensor> {
+    if lengths.len() == 1 {
+        return attend(&mut projected, 0).map(|()| projected);
+    }
+    // Helpers know nothing of this thread's transforms and devices.
+    let go_together = collector::can_join()
+        && !projected.is_traced()
+        && projected.place().is_cpu()
+        && lengths.iter().zip(positions).all(|(&length, &position)| length == 1 && position < SHORT_TEXT);
+    let mut parts: Vec<_> = ops::split_sizes(&projected, lengths, 0)?
+        .into_iter()
+        .zip(0..)
+        .map(|(part, at)| (part, at, Ok(())))
+        .collect();
+    runtime::in_parallel(&mut parts, if go_together { usize::MAX } else { 0 }, |(part, at, outcome)| {
+        *outcome = attend(part, *at)
+    });
+    ops::concat(
+        &parts.into_iter().map(|(part, _, outcome)| outcome.map(|()| part)).collect::<Result<Vec<_>>>()?,
+        0,
+    )
 }
 
 natives! {
@@ -67,11 +99,9 @@ natives! {
         ensure!(caches.len() == positions.len() && caches.len() == lengths.len(), OP, "each sequence needs a cache and a place");
         let heads = heads(queries, keys, &extras, epsilon)?;
         let how = Attention { scale: Some(scale), reach: usize::try_from(reach).ok(), ..Attention::default() };
-        let mut parts = if caches.len() == 1 { vec![projected] } else { ops::split_sizes(&projected, &lengths, 0)? };
-        for ((part, &cache), &position) in parts.iter_mut().zip(&caches).zip(&positions) {
-            let position = count(OP, position)?;
-            Handle(cache as u64).update(|cache| heads.attend(part, (cache, position), how).map(|mixed| *part = mixed))?;
-        }
-        if parts.len() == 1 { Ok(parts.remove(0)) } else { ops::concat(&parts, 0) }
+        attend_each(projected, &lengths, &positions, &|part, at| {
+            let position = count(OP, positions[at])?;
+            Handle(caches[at] as u64).update(|cache| heads.attend(part, (cache, position), how).map(|mixed| *part = mixed))
+        })
     }
 }

@@ -5,10 +5,14 @@ use crate::arrays::convert::convert;
 use crate::layers::normalize::{Normalization, normalize};
 use crate::layers::rope::rope;
 use crate::memory::Scratch;
+use crate::simd::isa::prefetch;
 use crate::{Output, View};
 use bytemuck::cast_slice;
 use corten_base::{AttentionOp, DType, Layout, Result, RopeOp};
 use std::ops::Range;
+
+/// Of a cache, so many are fetched before they are needed.
+const EARLY_BYTES: usize = 12 << 10;
 
 pub struct Step<'a> {
     pub query_heads: usize,
@@ -27,13 +31,19 @@ impl Step<'_> {
         let (&[slots, room, width], position) = (cache.shape, self.seen.end - 1) else {
             unreachable!("a cache has three axes")
         };
+        // The weights have pushed the cache out since the last token. Its start arrives while the heads are turned.
+        let line = width * cache.dtype.size();
+        for slot in cache.bytes.chunks(room * line) {
+            let seen = &slot[self.seen.start * line..self.seen.end * line];
+            seen.chunks(64).take(EARLY_BYTES / 64 / slots).for_each(|bytes| prefetch(bytes.as_ptr()));
+            slot[position * line..][..line].chunks(64).for_each(|bytes| prefetch(bytes.as_ptr()));
+        }
         let (both, values) = projection.split_at((self.query_heads + slots / 2) * width);
         let mut stages = Scratch::<f32>::new(2 * both.len())?;
         let (normed, turned) = stages.split_at_mut(both.len());
         let both = self.turned(self.normed(both, width, normed)?, width, turned)?;
         let (queries, keys) = both.split_at(self.query_heads * width);
 
-        let line = width * cache.dtype.size();
         for (head, slot) in
             keys.chunks(width).chain(values.chunks(width)).zip(cache.bytes.chunks_mut(room * line))
         {
