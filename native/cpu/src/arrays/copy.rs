@@ -96,8 +96,8 @@ pub(crate) fn cast(input: View, output: &mut Output) -> Result<()> {
     }
     if input.dtype == to && input.is_transposed() {
         return match to.size() {
-            1 => transpose_narrow::<u8>(input, output.values()),
-            2 => transpose_narrow::<u16>(input, output.values()),
+            1 => transpose_narrow::<u8, 4>(input, output.values()),
+            2 => transpose_narrow::<u16, 2>(input, output.values()),
             4 => transpose::<f32>(input, output.values()),
             _ => transpose::<f64>(input, output.values()),
         };

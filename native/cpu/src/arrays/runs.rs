@@ -183,20 +183,21 @@ fn copy_long(source: &[u8], target: &mut [u8]) {
 }
 
 pub(crate) fn copy_by_vectors(source: &[u8], target: &mut [u8]) {
-    #[inline(always)]
-    fn by_vectors<S: Simd>(simd: S, source: &[u8], target: &mut [u8]) {
-        let mut held = F32s::splat(simd, 0.0);
-        let len = size_of_val(held.as_slice());
-        let whole = source.len() / len * len;
-        for (from, to) in source.chunks_exact(len).zip(target.chunks_exact_mut(len)) {
-            // The hint also keeps the compiler from making a call of the loop.
-            crate::simd::isa::prefetch(from.as_ptr().wrapping_add(1024));
-            cast_slice_mut(held.as_mut_slice()).copy_from_slice(from);
-            to.copy_from_slice(cast_slice(held.as_slice()));
-        }
-        target[whole..].copy_from_slice(&source[whole..]);
+    dispatch!(simd => copy_inline(simd, source, target))
+}
+
+/// The last vector overlaps the one before.
+#[inline(always)]
+pub(crate) fn copy_inline<S: Simd>(simd: S, source: &[u8], target: &mut [u8]) {
+    let (mut held, len) = (F32s::splat(simd, 0.0), S::BYTES);
+    let Some(last) = source.len().checked_sub(len) else { return target.copy_from_slice(source) };
+    for (from, to) in source.chunks_exact(len).zip(target.chunks_exact_mut(len)) {
+        // The hint also keeps the compiler from making a call of the loop.
+        crate::simd::isa::prefetch(from.as_ptr().wrapping_add(1024));
+        cast_slice_mut(held.as_mut_slice()).copy_from_slice(from);
+        to.copy_from_slice(cast_slice(held.as_slice()));
     }
-    dispatch!(simd => by_vectors(simd, source, target))
+    target[last..][..len].copy_from_slice(&source[last..][..len]);
 }
 
 /// For long rows of one value each.

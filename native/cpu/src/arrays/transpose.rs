@@ -1,11 +1,13 @@
 //! Row-major copies of column-major matrices.
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
+use crate::arrays::pieces::copy_rows;
 use crate::math::number::Real;
 use crate::memory::Scratch;
+use crate::simd::isa::prefetch;
 use crate::simd::stream::{self, Fence, STREAMED_BYTES};
 use crate::{View, threads};
-use bytemuck::cast_slice;
+use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Element, Result};
 
 const STAGED_COLUMNS: usize = 128;
@@ -44,31 +46,57 @@ pub(crate) fn transpose<T: Real>(input: View, output: &mut [T]) -> Result<()> {
     })
 }
 
-/// For elements that are narrower than a vector's lanes. Each square is first copied row by row, since columns far
-/// apart would share a set of the cache.
-pub(crate) fn transpose_narrow<T: Element>(input: View, output: &mut [T]) -> Result<()> {
-    const SIDE: usize = 64;
+/// For elements of which `N` make a word. Those of neighbouring columns are joined, and the words are transposed as floats.
+pub(crate) fn transpose_narrow<T: Element, const N: usize>(input: View, output: &mut [T]) -> Result<()> {
+    const HEIGHT: usize = 64;
+    const WORDS: usize = 32;
     let (columns, rows) = (input.width(), input.shape()[input.layout.rank() - 2]);
-    let per_task = threads::items_per_task(rows.div_ceil(SIDE), 8 * SIDE * columns) * SIDE * columns;
-    for_matrices(input, output, 8, &|source, matrix| {
+    let per_task = threads::items_per_task(rows.div_ceil(HEIGHT), 2 * HEIGHT * columns) * HEIGHT * columns;
+    for_matrices(input, output, 2, &|source, matrix| {
         let lines = source.transposed();
-        threads::for_chunks(matrix, per_task, 8 * rows * columns, |start, chunk| {
-            let mut square = [[T::zeroed(); SIDE]; SIDE];
-            for (first, strip) in (start / columns..).step_by(SIDE).zip(chunk.chunks_mut(SIDE * columns)) {
+        threads::for_chunks(matrix, per_task, 2 * rows * columns, |start, chunk| {
+            let mut room = Scratch::<f32>::new(2 * HEIGHT * WORDS)?;
+            let (joined, turned) = room.split_at_mut(HEIGHT * WORDS);
+            for (first, strip) in (start / columns..).step_by(HEIGHT).zip(chunk.chunks_mut(HEIGHT * columns))
+            {
                 let height = strip.len() / columns;
-                for column in (0..columns).step_by(SIDE) {
-                    let own = column..columns.min(column + SIDE);
-                    for (line, held) in own.clone().zip(&mut square) {
-                        held[..height].copy_from_slice(&lines.row(line)[first..first + height]);
-                    }
-                    for (at, row) in (0..SIDE).zip(strip.chunks_exact_mut(columns)) {
-                        row[own.clone()].iter_mut().zip(&square).for_each(|(value, held)| *value = held[at]);
-                    }
+                for column in (0..columns).step_by(WORDS * N) {
+                    let own = lines.block(column..columns.min(column + WORDS * N), first..first + height);
+                    let words = own.rows().div_ceil(N);
+                    dispatch!(_simd => for (word, line) in joined.chunks_exact_mut(HEIGHT).take(words).enumerate() {
+                        join::<T, N>(own, word * N, &mut cast_slice_mut::<f32, T>(line).as_chunks_mut().0[..height]);
+                    });
+                    MatrixMut::new(&mut turned[..height * words], words).copy_from(
+                        Matrix::row_major(joined, WORDS, HEIGHT).block(0..words, 0..height).transposed(),
+                    );
+                    copy_rows(
+                        (cast_slice(turned), words * N),
+                        [height, own.rows()],
+                        (&mut strip[column..], columns),
+                    );
                 }
             }
             Ok(())
         })
     })
+}
+
+/// Interleaves the lines from `first` on. The last stands in for those that are missing.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn join<T: Element, const N: usize>(lines: Matrix<T>, first: usize, words: &mut [[T; N]]) {
+    let mut own = [&[][..]; N];
+    for part in 0..N {
+        own[part] = &lines.row((first + part).min(lines.rows() - 1))[..words.len()];
+        // Each line is a stream of its own, and they are too many for the CPU to follow.
+        prefetch(own[part].as_ptr_range().end.wrapping_add(words.len() - 1));
+        prefetch(own[part].as_ptr_range().end);
+    }
+    for at in 0..words.len() {
+        for part in 0..N {
+            words[at][part] = own[part][at];
+        }
+    }
 }
 
 type Turn<'a, T> = &'a (dyn Fn(Matrix<T>, &mut [T]) -> Result<()> + Sync);

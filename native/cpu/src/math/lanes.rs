@@ -106,6 +106,7 @@ fn fold<T: Real, S: Simd>(
 fn fold_rows<T: Real, S: Simd>(
     simd: S,
     (rows, len): (&[T], usize),
+    pitch: usize,
     results: &mut [T],
     identity: T,
     term: impl Fn(Lanes<T, S>) -> Lanes<T, S> + Copy,
@@ -117,18 +118,18 @@ fn fold_rows<T: Real, S: Simd>(
         Lanes::splat(simd, (len as i32 - 1).cast()),
     );
     for (index, results) in results.chunks_mut(lanes).enumerate() {
-        let (group, nothing) = (&rows[index * lanes * len..], Lanes::<T, S>::splat(simd, identity));
+        let (group, nothing) = (&rows[index * lanes * pitch..], Lanes::<T, S>::splat(simd, identity));
         let mut totals = [nothing; 16];
         if len <= lanes {
             // Masked loads are slow to come from memory.
             for (row, total) in totals[..results.len()].iter_mut().enumerate() {
                 *total = term(
-                    Lanes::within(simd, &group[row * len..]).replace_where_above(numbers, last, nothing),
+                    Lanes::within(simd, &group[row * pitch..]).replace_where_above(numbers, last, nothing),
                 );
             }
         } else {
             for (row, total) in totals[..results.len()].iter_mut().enumerate() {
-                *total = fold(simd, &group[row * len..][..len], (identity, identity), term, combine);
+                *total = fold(simd, &group[row * pitch..][..len], (identity, identity), term, combine);
             }
         }
         // Each round halves the vectors, and the lanes that a row takes in them.
@@ -144,9 +145,14 @@ fn fold_rows<T: Real, S: Simd>(
 
 /// Each row's sum, sum of squares or extreme. NaN wins.
 pub(crate) fn fold_each_row<T: Real>(how: RowFold, rows: (&[T], usize), results: &mut [T]) {
+    fold_spaced_rows(how, rows, rows.1, results)
+}
+
+/// [`fold_each_row`] for rows that start a pitch apart.
+pub(crate) fn fold_spaced_rows<T: Real>(how: RowFold, rows: (&[T], usize), pitch: usize, results: &mut [T]) {
     macro_rules! folded {
         ($identity:expr, |$x:ident| $term:expr, |$a:ident, $b:ident| $combine:expr) => {
-            dispatch!(simd => fold_rows(simd, rows, results, $identity, #[inline(always)] |$x| $term, #[inline(always)] |$a, $b| $combine))
+            dispatch!(simd => fold_rows(simd, rows, pitch, results, $identity, #[inline(always)] |$x| $term, #[inline(always)] |$a, $b| $combine))
         };
     }
     match how {

@@ -194,3 +194,18 @@ fn many_updates_fold_into_bins_of_any_number() {
         }
     }
 }
+
+#[test]
+fn a_few_columns_of_many_rows_are_added_to() {
+    let (x, updates) = (random(1, &[20_001, 5], DType::F64), random(2, &[20_001, 3], DType::F64));
+    let mut expected = values(&x);
+    for (at, update) in values(&updates).into_iter().enumerate() {
+        expected[at / 3 * 5 + [4, 0, 4][at % 3]] += update;
+    }
+    let added = || {
+        let (mut result, items) =
+            (x.clone(), [Index::ALL, Index::Array(Tensor::from_slice(&[4i64, 0, -1], &[3])?)]);
+        ops::set(&mut result, &items, (&updates).into(), Some(corten::ReduceOp::Sum)).map(|()| result)
+    };
+    on_every_isa(added, |result| assert!(values(result) == expected));
+}

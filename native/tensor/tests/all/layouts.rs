@@ -488,3 +488,65 @@ proptest! {
         prop_assert!(take(&x) == take(&ops::contiguous(&x).unwrap()));
     }
 }
+
+#[test]
+fn rows_that_lie_apart_are_folded_without_their_neighbours() {
+    for (len, dtype) in [3, 4, 13, 17, 143, 1030]
+        .into_iter()
+        .flat_map(|len| [DType::F32, DType::F64].map(|dtype| (len, dtype)))
+    {
+        let spoiled =
+            ops::pad(&random(1, &[301, len], dtype), &[[1, 2]], ops::Padding::Constant(f64::NAN.into()))
+                .unwrap();
+        let x = ops::get(&spoiled, &[Index::ALL, Index::Slice { start: Some(1), stop: Some(-2), step: 1 }])
+            .unwrap();
+        for (op, fold) in [(ReduceOp::Sum, (|a, b| a + b) as fn(f64, f64) -> f64), (ReduceOp::Min, f64::min)]
+        {
+            let expected: Vec<f64> =
+                values(&x).chunks(len).map(|row| row.iter().copied().reduce(fold).unwrap()).collect();
+            on_every_isa(
+                || ops::reduce(op, &x, Over::axes(&[1])),
+                |result| assert_close(result, &expected, len as f64),
+            );
+        }
+    }
+}
+
+#[test]
+fn narrow_matrices_are_transposed_past_each_block_size() {
+    for ([rows, columns], dtype) in [[8, 8], [65, 9], [9, 131], [333, 257]]
+        .into_iter()
+        .flat_map(|shape| [DType::I8, DType::BF16].map(|dtype| (shape, dtype)))
+    {
+        let x = stored(1, &[5, rows, columns], &[0, 1, 2], dtype);
+        let all = values(&x);
+        let source = |at: usize| {
+            all[at / (rows * columns) * rows * columns + at % rows * columns + at / rows % columns]
+        };
+        let expected: Vec<f64> = (0..x.size()).map(source).collect();
+        on_every_isa(|| ops::copy(&ops::swap_axes(&x, 1, 2)?), |result| assert!(values(result) == expected));
+    }
+}
+
+#[test]
+fn planes_and_pixels_are_padded_along_both_axes() {
+    for ([planes, height, width, channels], dtype) in
+        [([9, 7, 45, 1], DType::F32), ([31, 40, 61, 1], DType::I8), ([2, 30, 33, 5], DType::F64)]
+    {
+        let x = stored(1, &[planes, height, width, channels], &[0, 1, 2, 3], dtype);
+        let (all, mut expected) = (values(&x), Vec::new());
+        let mirrored = |at: i64, len: usize| (len as i64 - 1 - (at.abs() - len as i64 + 1).abs()) as usize;
+        for (plane, line) in
+            (0..planes).flat_map(|plane| (-2..height as i64 + 1).map(move |line| (plane, line)))
+        {
+            for column in -1..width as i64 + 3 {
+                let pixel = (plane * height + mirrored(line, height)) * width + mirrored(column, width);
+                expected.extend_from_slice(&all[pixel * channels..][..channels]);
+            }
+        }
+        on_every_isa(
+            || ops::pad(&x, &[[2, 1], [1, 3], [0, 0]], ops::Padding::Reflect),
+            |result| assert!(values(result) == expected),
+        );
+    }
+}

@@ -3,7 +3,9 @@
 use super::offsets::{AlongRows, Indices};
 use crate::arrays::pieces::copy_each;
 use crate::arrays::reader::BLOCK;
-use crate::arrays::runs::{LONG_BYTES, copy_by_vectors, for_each_run, gather as gather_run, repeat_pattern};
+use crate::arrays::runs::{
+    LONG_BYTES, copy_by_vectors, copy_inline, for_each_run, gather as gather_run, repeat_pattern,
+};
 use crate::memory::Scratch;
 use crate::simd::caches::caches;
 use crate::simd::isa::prefetch;
@@ -25,6 +27,13 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
     }
     let (size, outer) = (output.size(), source.layout.select(0..axis));
     let piece = source.layout.select(axis + indices.len()..source.layout.rank()).coalesced();
+    if size > 0
+        && piece.is_contiguous()
+        && let Some([lines, columns]) = crossed(axis, source.layout, indices)?
+        && let Some(runs) = long_runs(&columns, piece.size())
+    {
+        return with_bits!(source.dtype, T => copy_stretches::<T>(source.storage(), (&outer, &lines), runs, output.values()));
+    }
     let indices = Indices::new("gather", indices, source.layout, axis);
     // Offsets that serve once are used while they are in the cache.
     let kept = (outer.size() > 1 || size == 0).then(|| indices.offsets()).transpose()?;
@@ -37,7 +46,7 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
     }
     if let Some(runs) = kept.as_deref().filter(|_| piece.is_contiguous()).and_then(|all| long_runs(all, len))
     {
-        return with_bits!(source.dtype, T => copy_stretches::<T>(source.storage(), &outer, runs, output.values()));
+        return with_bits!(source.dtype, T => copy_stretches::<T>(source.storage(), (&outer, &[0]), runs, output.values()));
     }
     if let Some(offsets) = kept.as_deref().filter(|_| len == 1 && count <= BLOCK) {
         return with_bits!(source.dtype, T => pick_columns::<T>(source.storage(), &outer.coalesced(), offsets, output.values()));
@@ -122,6 +131,19 @@ struct Run {
     len: usize,
 }
 
+/// The offsets along two axes, if the indices cross a column of positions with a row of them, as padding's do.
+fn crossed(axis: usize, layout: &Layout, indices: &[View]) -> Result<Option<[Scratch<isize>; 2]>> {
+    let [lines, columns] = indices else { return Ok(None) };
+    if !matches!((lines.layout.strides(), columns.layout.strides()), ([_, 0], [0, _])) {
+        return Ok(None);
+    }
+    let offsets = |side: usize| {
+        let own = indices[side].layout.select([side]);
+        Indices::new("gather", &[indices[side].with(&own)], layout, axis + side).offsets()
+    };
+    Ok(Some([offsets(0)?, offsets(1)?]))
+}
+
 /// The runs of neighbouring pieces, if most lie in long ones, as in padding or in a range of columns.
 fn long_runs(offsets: &[isize], piece: usize) -> Option<Vec<Run>> {
     let (runs, mut end) = (|| offsets.chunk_by(|&offset, &next| offset + piece as isize == next), 0);
@@ -132,23 +154,42 @@ fn long_runs(offsets: &[isize], piece: usize) -> Option<Vec<Run>> {
     (offsets.len() >= 16 && runs().nth(offsets.len() / 4).is_none()).then(|| runs().map(run).collect())
 }
 
-/// The same runs of every row. Those of one element come last, which keeps the branches easy to foresee.
-fn copy_stretches<T: Element>(storage: &[T], rows: &Layout, runs: Vec<Run>, results: &mut [T]) -> Result<()> {
+/// The same runs of each line of every row. Those of one element come last, which keeps the branches easy to foresee.
+fn copy_stretches<T: Element>(
+    storage: &[T],
+    (rows, lines): (&Layout, &[isize]),
+    runs: Vec<Run>,
+    results: &mut [T],
+) -> Result<()> {
     let ((singles, runs), rows): ((Vec<_>, Vec<_>), _) =
         (runs.into_iter().partition(|run| run.len == 1), rows.coalesced());
-    let (len, size) = (results.len() / rows.size(), results.len());
-    threads::for_chunks(results, threads::items_per_task(rows.size(), len) * len, size, |start, chunk| {
-        for_each_run(&rows, start / len, chunk.len() / len, |done, count, first, pitch| {
-            for (row, results) in (0..count as isize).zip(chunk[done * len..].chunks_exact_mut(len)) {
-                let at = |run: &Run| first.wrapping_add_signed(row * pitch + run.source);
-                runs.iter().for_each(|run| {
-                    results[run.target..][..run.len].copy_from_slice(&storage[at(run)..][..run.len])
-                });
-                singles.iter().for_each(|run| results[run.target] = storage[at(run)]);
-            }
-        });
-        Ok(())
-    })
+    let (count, size) = (rows.size() * lines.len(), results.len());
+    let len = size / count;
+    threads::for_chunks(
+        results,
+        threads::items_per_task(count, len + 16) * len,
+        size + 16 * count,
+        |start, chunk| {
+            let (row, mut line) = (start / len / lines.len(), start / len % lines.len());
+            let (touched, mut targets) =
+                ((line + chunk.len() / len).div_ceil(lines.len()), chunk.chunks_exact_mut(len));
+            dispatch!(simd => for_each_run(&rows, row, touched, #[inline(always)] |_, count, first, pitch| {
+                for row in 0..count as isize {
+                    for (&offset, results) in lines[std::mem::take(&mut line)..].iter().zip(&mut targets) {
+                        let origin = first.wrapping_add_signed(row * pitch + offset);
+                        for run in &runs {
+                            let source = &storage[origin.wrapping_add_signed(run.source)..][..run.len];
+                            copy_inline(simd, cast_slice(source), cast_slice_mut(&mut results[run.target..][..run.len]));
+                        }
+                        for run in &singles {
+                            results[run.target] = storage[origin.wrapping_add_signed(run.source)];
+                        }
+                    }
+                }
+            }));
+            Ok(())
+        },
+    )
 }
 
 /// The same few elements of every row.

@@ -300,6 +300,23 @@ impl Places<'_> {
         let together = if piece_len >= LONG_PIECE { 1 } else { BLOCK / piece_len };
         threads::for_chunks(target, per_task, work, |start, own| {
             let mut reader = Reader::new(updates, dtype);
+            // Rows with few updates are read many at a time.
+            if piece_len == 1
+                && let group @ 4.. = BLOCK / offsets.len()
+            {
+                for (first, rows) in (start / row_len..).step_by(group).zip(own.chunks_mut(group * row_len)) {
+                    let news: &[T] = cast_slice(
+                        reader.read_bytes(first * offsets.len(), rows.len() / row_len * offsets.len())?,
+                    );
+                    for (row, news) in rows.chunks_exact_mut(row_len).zip(news.chunks_exact(offsets.len())) {
+                        offsets
+                            .iter()
+                            .zip(news)
+                            .for_each(|(&at, &new)| row[at as usize] = combine(row[at as usize], new));
+                    }
+                }
+                return Ok(());
+            }
             for row in start / row_len..(start + own.len()).div_ceil(row_len) {
                 let base = (row * row_len).wrapping_sub(start);
                 for (first, some) in (row * offsets.len()..).step_by(together).zip(offsets.chunks(together)) {

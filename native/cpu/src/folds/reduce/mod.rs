@@ -11,7 +11,7 @@ mod tree;
 use crate::arrays::planes;
 use crate::arrays::reader::Reader;
 use crate::elementwise::{Fused, FusedReader};
-use crate::math::lanes::{RowFold, fold_each_row};
+use crate::math::lanes::{RowFold, fold_each_row, fold_spaced_rows};
 use crate::math::number::Number;
 use crate::math::totals::{Inexact, Squares, Sum};
 use crate::memory::Buffer;
@@ -97,7 +97,11 @@ pub(crate) fn sum_rows<T: Element>(rows: &[T], totals: &mut [T]) -> Result<()> {
 /// Rows that lie end to end are folded where they lie, however short, along them or across many of them.
 fn folding_order(layout: &Layout, axes: &[usize]) -> (Dims, usize, usize) {
     let first = layout.rank() - axes.len();
-    if layout.is_contiguous() && axes.first().is_some_and(|&axis| axis == first) {
+    // Short rows that lie apart are quicker to copy than their columns.
+    let has_short_rows = layout.strides().last() == Some(&1)
+        && axes.len() == 1
+        && layout.shape().last().is_some_and(|len| (4..Layout::SHORT_RUN).contains(len));
+    if (layout.is_contiguous() || has_short_rows) && axes.first().is_some_and(|&axis| axis == first) {
         return ((0..layout.rank()).collect(), layout.shape()[first..].iter().product(), 1);
     }
     if layout.size() >= 2 * COLUMN_SEGMENT {
@@ -227,6 +231,18 @@ fn fold_plainly(op: ReduceOp, input: Source, sizes: (usize, usize), output: &mut
     };
     if let Some(how) = how.filter(|_| sizes.0 > planes::LONGEST) {
         return with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
+            if let Source::Stored(view) = input
+                && let lines = view.layout.coalesced()
+                && let (&[count, len], &[pitch @ 0..=isize::MAX, 1]) = (lines.shape(), lines.strides())
+                && (len, view.dtype) == (sizes.0, T::DTYPE)
+            {
+                let (values, pitch) = (&view.storage::<T>()[lines.offset()..], pitch as usize);
+                let per_task = threads::items_per_task(count, len + 4).next_multiple_of(16);
+                return threads::for_chunks(results, per_task, count * (len + 4), |first, results| {
+                    fold_spaced_rows(how, (&values[first * pitch..], len), pitch, results);
+                    Ok(())
+                });
+            }
             fold_rows(&|rows, results| fold_each_row(how, (rows, sizes.0), results), input, sizes.0, results)
         }));
     }
