@@ -209,3 +209,12 @@ fn a_few_columns_of_many_rows_are_added_to() {
     };
     on_every_isa(added, |result| assert!(values(result) == expected));
 }
+
+#[test]
+fn many_updates_do_not_overflow_before_they_meet_the_old_value() {
+    let updates = Tensor::from_fn(&[5000], |at| if at < 2 { 1e308 } else { 0.0 }).unwrap();
+    let mut x = Tensor::from_fn(&[100], |at| if at == 0 { -1e308 } else { 0.0 }).unwrap();
+    let places = [Index::Array(Tensor::from_fn(&[5000], |at| at as i64 / 50).unwrap())];
+    ops::set(&mut x, &places, (&updates).into(), Some(corten::ReduceOp::Sum)).unwrap();
+    assert_eq!(values(&x)[0], 1e308);
+}

@@ -53,9 +53,11 @@ pub(crate) fn scatter(
         }
         match dtype {
             DType::F32 | DType::F64
-                if fold == Some(ReduceOp::Sum) && (1..=indices.count() / BUSY).contains(&output.size()) =>
+                if fold == Some(ReduceOp::Sum)
+                    && (1..=indices.count() / BUSY).contains(&output.size())
+                    && with_real!(dtype, T => tally::<T>(&indices, updates, output.values()))? =>
             {
-                return with_real!(dtype, T => tally::<T>(&indices, updates, output.values()));
+                return Ok(());
             }
             _ if indices.count() <= indices.span && indices.line < 2 * FEWEST_COLUMNS => {}
             _ if fold.is_none() => {
@@ -99,7 +101,8 @@ pub(crate) fn scatter(
 }
 
 /// Adds many single elements into a few places, as a histogram does. Each slab of them has its own totals in float64.
-fn tally<T: Real>(indices: &Indices, updates: View, values: &mut [T]) -> Result<()> {
+/// It declines if those may have overflowed where a sum in turn would not.
+fn tally<T: Real>(indices: &Indices, updates: View, values: &mut [T]) -> Result<bool> {
     const MOST_SLABS: usize = 8;
     // No two slabs share a cache line.
     let (count, pitch, rows) = (indices.count(), values.len().next_multiple_of(16), updates.untransposed()?);
@@ -121,13 +124,18 @@ fn tally<T: Real>(indices: &Indices, updates: View, values: &mut [T]) -> Result<
         }
         Ok(())
     })?;
+    if !T::IS_SINGLE
+        && !totals.iter().fold(true, |fits, total| fits & (total.abs() < f64::MAX / MOST_SLABS as f64))
+    {
+        return Ok(false);
+    }
     threads::in_pieces(values, 2 * slabs, |start, values| {
         for (at, value) in (start..).zip(values) {
             *value =
                 (value.cast::<f64>() + (0..slabs).map(|slab| totals[slab * pitch + at]).sum::<f64>()).cast();
         }
     });
-    Ok(())
+    Ok(true)
 }
 
 /// For single elements. A task has its own spans or columns of the indices, and so its own places.

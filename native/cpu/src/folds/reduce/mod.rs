@@ -304,7 +304,7 @@ fn fold_lines<T: Element, A: Copy>(
 ) {
     let len = totals.len();
     while lines.len() > (TOGETHER - 1) * pitch {
-        let [a, b, c, d] =
+        let [a, b, c, d]: [_; TOGETHER] =
             [&lines[..len], &lines[pitch..][..len], &lines[2 * pitch..][..len], &lines[3 * pitch..][..len]];
         for at in 0..len {
             let half = combine(combine(totals[at], term(a[at])), term(b[at]));

@@ -46,7 +46,7 @@ fn times(a: f64, b: f64) -> f64 {
     if (a * b).abs() < f64::MIN_POSITIVE { 0f64.copysign(a * b) } else { a * b }
 }
 
-/// So few float32s cannot leave the range of float64. Float64s come strictly in turn, since their grouping, which follows the
+/// Four float32s cannot leave the range of float64. Float64s come strictly in turn, since their grouping, which follows the
 /// layout, would show in the result.
 #[inline(always)]
 fn with<T: Real>(total: f64, [a, b, c, d]: [T; TOGETHER]) -> f64 {

@@ -126,7 +126,8 @@ fn sort_as<T: Sortable>(places: &[usize], input: View, output: &mut Output) -> R
             Ok(move |row: &[T], results: &mut [T]| {
                 let keys: &mut [T::Key] = cast_slice_mut(results);
                 // One thread selects, and wants the keys in its own cache if they fit.
-                let work = usize::from(places.is_empty() || size_of_val(row) > 2 * caches().second);
+                let work =
+                    usize::from(!(1..=2).contains(&places.len()) || size_of_val(row) > 2 * caches().second);
                 threads::in_pieces(keys, work, |start, keys| {
                     dispatch!(_simd => for (key, &value) in keys.iter_mut().zip(&row[start..]) {
                         *key = value.encode();

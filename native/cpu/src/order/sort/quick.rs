@@ -141,7 +141,7 @@ impl<'a, K: Key> Part<'a, K> {
         let mut wanted = places.iter().filter(|place| own.contains(place));
         let pivot = match (wanted.next(), wanted.next()) {
             _ if keys.len() < 4096 => ninther(keys),
-            (Some(&first), last) if last.is_none_or(|last| last.abs_diff(first) <= 1) => {
+            (Some(&first), second) if second.is_none_or(|second| second.abs_diff(first) <= 1) => {
                 just_past(keys, first - start)
             }
             _ => median(keys, ninther),
