@@ -3,7 +3,7 @@
 //! Everything is transposed, so that a query is a lane. Softmax then needs no sums across lanes, and a panel of scores
 //! is the right operand of the second product as it lies.
 
-use super::{Head, Part};
+use super::{Head, Part, Stored};
 use crate::arrays::matrix::{Matrix, MatrixMut, odd_pitch};
 use crate::gemm::{Epilogue, Right, add, multiply_block, panel_width};
 use crate::math::number::Real;
@@ -32,7 +32,7 @@ impl<T: Real> Head<'_, T> {
             if self.mask.is_some() { most * pitch } else { 0 },
         ];
         let zeroed: usize = sizes.iter().sum();
-        let mut room = Scratch::<T>::new(zeroed + width * across + most * depth)?;
+        let mut room = Scratch::<T>::new(zeroed + width * across + most * depth.max(width))?;
         room[..zeroed].fill(T::ZERO);
         let mut rest = &mut room[..];
         let [queries, states, scores, biases] =
@@ -49,10 +49,13 @@ impl<T: Real> Head<'_, T> {
 
         for start in (0..seen).step_by(KEYS) {
             let (first, len) = (part.keys.start + start, KEYS.min(seen - start));
-            MatrixMut::new(&mut keys[..len * depth], depth)
-                .copy_from(self.keys.block(first..first + len, 0..depth));
-            let turned = self.values.block(first..first + len, 0..width).transposed();
+            let turned = self.values.rows(first..first + len, keys).transposed();
             MatrixMut::new(values, across).block(0..width, 0..len).copy_from(turned);
+            match self.keys {
+                Stored::Wide(all) => MatrixMut::new(&mut keys[..len * depth], depth)
+                    .copy_from(all.block(first..first + len, 0..depth)),
+                narrow => _ = narrow.rows(first..first + len, keys),
+            }
             let each = queries.chunks_exact(depth * pitch).zip(states.chunks_exact_mut((width + 2) * pitch));
             for (own, (queries, state)) in panels.clone().zip(each) {
                 let count = len.min(self.visible(part, own.end - 1).saturating_sub(start));

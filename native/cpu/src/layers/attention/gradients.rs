@@ -114,8 +114,8 @@ struct Pass<'a, T> {
 
 impl<'a, T: Real> Pass<'a, T> {
     fn new(head: &Head<T>, sequence: &'a Part) -> Result<Self> {
-        let [keys, values] =
-            [head.keys, head.values].map(|all| all.block(sequence.keys.clone(), 0..all.columns()));
+        let [keys, values] = [head.keys.wide(), head.values.wide()]
+            .map(|all| all.block(sequence.keys.clone(), 0..all.columns()));
         let (isa, pitch) = (Present::current(), odd_pitch::<T>(keys.rows()));
         let most = (BLOCK_BYTES / size_of::<T>() / pitch).clamp(*BLOCK_QUERIES.start(), *BLOCK_QUERIES.end());
         Ok(Pass {

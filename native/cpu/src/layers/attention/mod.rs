@@ -5,6 +5,7 @@ mod cached;
 mod gradients;
 mod short;
 pub(crate) mod step;
+mod stored;
 
 use crate::arrays::matrix::{Matrix, MatrixMut};
 use crate::arrays::reader::Reader;
@@ -19,6 +20,7 @@ use crate::{Output, View, threads};
 use corten_base::{AttentionOp, DType, Element, Result};
 pub(crate) use gradients::gradients;
 use std::ops::Range;
+use stored::Stored;
 
 /// Queries that share one copy of the keys and values. No result depends on it.
 const TASK: usize = 256;
@@ -35,12 +37,12 @@ struct Part {
 struct Head<'a, T> {
     op: &'a AttentionOp,
     queries: Matrix<'a, T>,
-    keys: Matrix<'a, T>,
-    values: Matrix<'a, T>,
+    keys: Stored<'a, T>,
+    values: Stored<'a, T>,
     mask: Option<Matrix<'a, T>>,
 }
 
-pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) -> Result<()> {
+pub(crate) fn attention<'a>(op: &AttentionOp, inputs: &[View<'a>], output: &mut Output) -> Result<()> {
     let &[batch, query_count, heads, width] = output.shape else { unreachable!("inference gives four axes") };
     if output.dtype != DType::F64 && cached::serves(inputs) {
         return output.write_as(|results| cached::attend(op.scale, inputs, results));
@@ -52,8 +54,15 @@ pub(crate) fn attention(op: &AttentionOp, inputs: &[View], output: &mut Output) 
     let work = (batch * heads * (scores + 16 * key_count)).saturating_mul(width / 3 + 5);
     with_real!(output.dtype, T => {
         let queries = inputs[0].typed::<T>(has_contiguous_rows)?;
-        let (keys, values) = (inputs[1].typed::<T>(|_| true)?, inputs[2].typed::<T>(|_| true)?);
-        let (queries, keys, values) = (queries.view(), keys.view(), values.view());
+        // A wide copy of a model's cache would take twice its memory, and another size with each part of a prompt.
+        let widened = |x: &View<'a>| {
+            let waits = x.dtype.size() == 2 && x.width() > 0 && has_contiguous_rows(x.layout) && query_count > 1
+                && parts.iter().all(|part| part.keys.len() > short::MOST_KEYS);
+            (!waits).then(|| x.typed::<T>(|_| true)).transpose()
+        };
+        let (keys, values) = (widened(&inputs[1])?, widened(&inputs[2])?);
+        let keys = keys.as_ref().map_or(inputs[1], |wide| wide.view());
+        let (queries, values) = (queries.view(), values.as_ref().map_or(inputs[2], |wide| wide.view()));
         let mask = inputs.get(3).map(|mask| mask.typed::<T>(|_| true)).transpose()?;
         let mask = mask.as_ref().map(|mask| mask.view());
         let head_at = |index: usize| Head::<T>::at(op, [queries, keys, values], mask, index);
@@ -163,8 +172,8 @@ impl<'a, T: Real> Head<'a, T> {
         Head {
             op,
             queries: Matrix::in_batch(queries, index),
-            keys: Matrix::in_batch(keys, key_index),
-            values: Matrix::in_batch(values, key_index),
+            keys: Stored::in_batch(keys, key_index),
+            values: Stored::in_batch(values, key_index),
             mask: mask.map(|mask| Matrix::in_batch(mask, index)),
         }
     }

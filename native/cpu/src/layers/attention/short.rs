@@ -8,7 +8,7 @@ use crate::math::number::Real;
 use crate::simd::{Floats, Lanes, Simd};
 use corten_base::Element;
 
-const MOST_KEYS: usize = 64;
+pub(super) const MOST_KEYS: usize = 64;
 
 /// Enough independent sums to fill the pipelines.
 const QUERIES: usize = 8;
@@ -25,16 +25,16 @@ pub(super) fn room_for(keys: usize, depth: usize) -> usize {
 impl<T: Real> Head<'_, T> {
     pub(super) fn has_few_keys(&self, part: &Part) -> bool {
         part.keys.len() <= MOST_KEYS
-            && self.values.has_contiguous_rows()
+            && self.values.wide().has_contiguous_rows()
             && self.mask.is_none_or(|mask| mask.has_contiguous_rows())
     }
 
     pub(super) fn attend_to_few(&self, part: &Part, mut target: MatrixMut<T>, room: &mut [T]) {
         let (depth, count, pitch) = (self.queries.columns(), part.keys.len(), pitch(part.keys.len()));
         let (keys, scores) = room[..room_for(count, depth)].split_at_mut(depth * pitch);
-        let turned = self.keys.block(part.keys.clone(), 0..depth).transposed();
+        let turned = self.keys.wide().block(part.keys.clone(), 0..depth).transposed();
         MatrixMut::new(keys, pitch).block(0..depth, 0..count).copy_from(turned);
-        let values = self.values.block(part.keys.clone(), 0..target.columns());
+        let values = self.values.wide().block(part.keys.clone(), 0..target.columns());
         dispatch!(simd => for first in part.queries.clone().step_by(QUERIES) {
             let maxima = self.score(simd, part, first, keys, scores);
             let shares = exponentiate(simd, maxima, count, scores);
