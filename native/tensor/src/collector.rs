@@ -121,6 +121,10 @@ fn refusal(reason: &str) -> Error {
     Error::Trace(reason.into())
 }
 
+pub fn is_recording() -> bool {
+    recording().is_some()
+}
+
 /// Whether this thread may open or join a collector, which is outside every transform.
 pub fn can_join() -> bool {
     Level::innermost() == Level::NONE

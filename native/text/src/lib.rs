@@ -10,6 +10,7 @@ mod chat;
 mod classes;
 mod error;
 mod folder;
+mod gguf;
 mod kept;
 mod limits;
 mod model;
@@ -23,6 +24,7 @@ mod tokenizer;
 
 pub use error::{Error, Result};
 pub use folder::Folder;
+pub use gguf::files_of_gguf;
 pub use kept::Text;
 pub use schema::{Constraint, Vocabulary};
 pub use tokenizer::{Token, Tokenizer};

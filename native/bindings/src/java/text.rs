@@ -1,9 +1,10 @@
 //! Tokenizers. These are the natives of `NativeText`, which are bound when `Native` loads.
 
 use super::codes::TOKEN_COLUMNS;
-use super::convert::{FromJava, count, from_java, java_len};
+use super::convert::{FromJava, IntoJava, count, from_java, into_java, java_len};
 use super::errors::jni_error;
 use crate::registry::Handle;
+use corten::files::Index;
 use corten::{DType, Error, Result, Tensor, invalid};
 use corten_cpu::threads;
 use corten_text::{Constraint, Folder, Text, Token, Tokenizer, Vocabulary};
@@ -12,6 +13,7 @@ use jni::objects::{JByteArray, JObjectArray, JString};
 use jni::sys::jobjectArray;
 use parking_lot::Mutex;
 use std::ops::Range;
+use std::path::Path;
 
 /// What splitting one unit of text costs, in the thread pool's measure of work.
 const UNIT_WORK: usize = 1024;
@@ -29,6 +31,18 @@ from_java! {
                 env.convert_byte_array(bytes)
             }).map_err(jni_error)
         }).collect()
+    };
+}
+
+into_java! {
+    Vec<Vec<u8>>: JObjectArray<'local>, "[[B", |env, contents| {
+        let all = env.new_object_array(java_len(contents.len())?, "[B", JByteArray::default()).map_err(jni_error)?;
+        for (index, bytes) in (0..).zip(contents) {
+            java_len(bytes.len())?;
+            let own = env.byte_array_from_slice(&bytes).map_err(jni_error)?;
+            env.set_object_array_element(&all, index, own).map_err(jni_error)?;
+        }
+        Ok(all)
     };
 }
 
@@ -167,6 +181,13 @@ natives! {
         // Parsing a vocabulary takes several times the room that it keeps.
         corten_cpu::memory::release_freed_heap();
         Handle::of_object(tokenizer)
+    }
+
+    /// Returns `tokenizer.json`, its settings and those of generation. Errors are as those of `newTokenizer`.
+    fn filesOfGguf(path: String) -> Vec<Vec<u8>> {
+        let files = corten_text::files_of_gguf(&Index::of(Path::new(&path))?.settings).map_err(refusal)?;
+        corten_cpu::memory::release_freed_heap();
+        Ok(files.into())
     }
 
     /// Returns one row of tokens after another: see `TOKEN_COLUMNS`. The second texts may be null.

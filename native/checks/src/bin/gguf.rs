@@ -27,6 +27,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     std::fs::write(&path, bytes).unwrap();
     if let Ok(index) = Index::of(&path) {
         index.arrays.iter().for_each(|array| drop(multiply(array, &path)));
+        drop(corten_text::files_of_gguf(&index.settings));
         index.into_json();
     }
     assert_eq!(runtime::live_bytes(), 0);

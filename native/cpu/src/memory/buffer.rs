@@ -1,12 +1,30 @@
 use super::block::{Block, SMALL};
-use super::pool;
+use super::{pool, usage};
 use bytemuck::Pod;
 use corten_base::Result;
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::mem;
 use std::ops::{Deref, DerefMut};
 
 const INLINE_WORDS: usize = 8;
+
+thread_local! {
+    static IS_LASTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes a weight or a model's cache, which no like buffer will soon replace. Unless they are small, the buffers that this
+/// thread takes meanwhile are not rounded up, and not kept once they are freed.
+pub fn lasting<T>(make: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_LASTING.set(self.0);
+        }
+    }
+    let _before = Restore(IS_LASTING.replace(true));
+    make()
+}
 
 /// Owned bytes, aligned for any dtype. A new buffer holds arbitrary (but initialized) values.
 pub struct Buffer {
@@ -18,6 +36,8 @@ enum Memory {
     /// Tiny arrays live inside their owner, which saves an allocation on the operations where that shows.
     Inline([u64; INLINE_WORDS]),
     Pooled(Block),
+    /// See [`lasting`].
+    Lasting(Block),
     /// A little of a kernel's working memory. Threads that counted it would wait for each other.
     Uncounted(Block),
     /// Beside the buffer that it replaces, which keeps the counts the same.
@@ -56,7 +76,13 @@ impl Buffer {
 
     #[inline(never)]
     fn take_block(&mut self, len: u128) -> Result<()> {
-        *self = Buffer { len: 0, memory: Memory::Pooled(pool::take(len)?) };
+        let is_lasting = len > SMALL as u128 && IS_LASTING.get();
+        let memory = if is_lasting {
+            Memory::Lasting(pool::take_exactly(len)?)
+        } else {
+            Memory::Pooled(pool::take(len)?)
+        };
+        *self = Buffer { len: 0, memory };
         Ok(())
     }
 
@@ -98,7 +124,9 @@ impl Deref for Buffer {
     fn deref(&self) -> &[u8] {
         match &self.memory {
             Memory::Inline(words) => &bytemuck::bytes_of(words)[..self.len],
-            Memory::Pooled(block) | Memory::Uncounted(block) => &block.bytes()[..self.len],
+            Memory::Pooled(block) | Memory::Lasting(block) | Memory::Uncounted(block) => {
+                &block.bytes()[..self.len]
+            }
             #[cfg(feature = "guard-pages")]
             Memory::Guarded(guarded, _counted) => guarded.bytes(),
         }
@@ -110,7 +138,9 @@ impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.memory {
             Memory::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..self.len],
-            Memory::Pooled(block) | Memory::Uncounted(block) => &mut block.bytes_mut()[..self.len],
+            Memory::Pooled(block) | Memory::Lasting(block) | Memory::Uncounted(block) => {
+                &mut block.bytes_mut()[..self.len]
+            }
             #[cfg(feature = "guard-pages")]
             Memory::Guarded(guarded, _) => guarded.bytes_mut(),
         }
@@ -123,6 +153,7 @@ impl Drop for Buffer {
         let taken = |block: &mut Block| mem::replace(block, Block::Heap(Box::default()));
         match &mut self.memory {
             Memory::Pooled(block) => pool::give_back(taken(block)),
+            Memory::Lasting(block) => usage::uncount(block.capacity()),
             Memory::Uncounted(block) => pool::keep_for_thread(taken(block)),
             _ => {}
         }

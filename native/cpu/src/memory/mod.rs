@@ -14,8 +14,8 @@ mod slabs;
 mod usage;
 
 pub use block::release_freed_heap;
-pub use buffer::Buffer;
 pub(crate) use buffer::Scratch;
+pub use buffer::{Buffer, lasting};
 pub use derived::Derived;
 pub(crate) use derived::{Form, Keep, Key};
 pub use headers::Account;

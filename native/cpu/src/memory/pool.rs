@@ -29,14 +29,21 @@ fn capacity_for(len: usize) -> usize {
 
 pub(super) fn take(len: u128) -> Result<Block> {
     let size = len.min(isize::MAX as u128) as usize;
-    let obtain = |capacity| {
-        usage::count(capacity, || take_cached(capacity).map_or_else(|| allocate(capacity, size), Ok))
-    };
     // Rounding up serves only the cache, and must not be what passes the limit.
-    match (size <= SHARED_BYTES).then(|| obtain(capacity_for(size))) {
+    match (size <= SHARED_BYTES).then(|| obtain(capacity_for(size), size)) {
         Some(Ok(block)) => Ok(block),
-        _ => retrying(len, || obtain(size.next_multiple_of(64))),
+        _ => take_exactly(len),
     }
+}
+
+pub(super) fn take_exactly(len: u128) -> Result<Block> {
+    let size = len.min(isize::MAX as u128) as usize;
+    retrying(len, || obtain(size.next_multiple_of(64), size))
+}
+
+#[inline]
+fn obtain(capacity: usize, used: usize) -> Result<Block, String> {
+    usage::count(capacity, || take_cached(capacity).map_or_else(|| allocate(capacity, used), Ok))
 }
 
 /// For up to [`SMALL`] bytes.

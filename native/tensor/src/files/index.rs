@@ -6,6 +6,7 @@ use crate::Tensor;
 use corten_base::shape::checked_size;
 use corten_base::{DType, Error};
 use corten_cpu::coded::{self, PANEL};
+use corten_cpu::memory;
 use serde_json::{Map, Value, json};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -42,7 +43,9 @@ impl Index {
         read().map_err(at(path))
     }
 
-    pub fn into_json(self) -> String {
+    /// Without a tokenizer's tables, which are most of a header.
+    pub fn into_json(mut self) -> String {
+        self.settings.retain(|key, value| !(key.starts_with("tokenizer.ggml.") && value.is_array()));
         let describe = |Listed { name, kind, shape, offset }| json!({"name": name, "kind": kind, "shape": shape, "offset": offset});
         let arrays = Value::from_iter(self.arrays.into_iter().map(describe));
         Value::from_iter([("settings", self.settings.into()), ("arrays", arrays)]).to_string()
@@ -93,15 +96,27 @@ impl Rows<'_> {
             return Err(format!("rows of {len} are not whole blocks of {}", kind.name).into());
         }
         let row_bytes = len / kind.values * kind.bytes;
-        let panels = stored(DType::U8, row_bytes)?.with_bytes(|blocks| {
-            Tensor::written_by(DType::U8, &[count.div_ceil(PANEL), format.panel_bytes(len)], |bytes| {
-                coded::fill(format, len, bytes, |first, mut panel| {
-                    for row in first..count.min(first + PANEL) {
-                        kind.place(&blocks[source(row) * row_bytes..][..row_bytes], &mut panel, row - first);
-                    }
-                    Ok(())
+        let panels = memory::lasting(|| {
+            stored(DType::U8, row_bytes)?
+                .with_bytes(|blocks| {
+                    Tensor::written_by(
+                        DType::U8,
+                        &[count.div_ceil(PANEL), format.panel_bytes(len)],
+                        |bytes| {
+                            coded::fill(format, len, bytes, |first, mut panel| {
+                                for row in first..count.min(first + PANEL) {
+                                    kind.place(
+                                        &blocks[source(row) * row_bytes..][..row_bytes],
+                                        &mut panel,
+                                        row - first,
+                                    );
+                                }
+                                Ok(())
+                            })
+                        },
+                    )
                 })
-            })
+                .map_err(Refusal::from)
         });
         Ok(panels??)
     }

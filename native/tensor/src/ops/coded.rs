@@ -4,7 +4,7 @@ use super::{Epilogue, bitcast, cast, linear, reshaped, stack};
 use crate::devices::moved;
 use crate::{Tensor, apply, profile};
 use corten_base::shape::{Tuple, join};
-use corten_base::{DType, Place, Result, ensure, invalid};
+use corten_base::{DType, Place, Result, UnaryOp, ensure, invalid};
 use corten_cpu::Output;
 use corten_cpu::coded::{self, Format, GROUP, PANEL, Scales};
 
@@ -49,10 +49,8 @@ impl Coded<'_> {
     /// from the CPU, the weight is decoded instead.
     pub fn linear(self, x: &Tensor, epilogue: Epilogue) -> Result<Tensor> {
         const OP: &str = "codedLinear";
-        let is_direct = x.is_dense()
-            && self.panels.is_dense()
+        let is_direct = self.multiplies(x)
             && epilogue.operands.iter().all(|each| each.is_dense())
-            && matches!(x.shape(), &[(1..), depth] if depth == self.depth)
             && epilogue.dtype([x, x]) == DType::F32
             && epilogue.keeps(DType::F32);
         if !is_direct {
@@ -69,9 +67,44 @@ impl Coded<'_> {
                     &mut Output { bytes, dtype: DType::F32, shape },
                 );
                 self.panels
-                    .with_bytes(|weight| coded::linear(x.as_input(), (format, weight), steps, output))?
+                    .with_bytes(|weight| coded::linear(x.as_input(), (format, weight), None, steps, output))?
             })
         })
+    }
+
+    /// [`super::gated`] of [`Coded::linear`], whose halves are never whole in memory. None where that gains nothing.
+    pub(super) fn gated(self, x: &Tensor, activation: Option<UnaryOp>) -> Option<Result<Tensor>> {
+        /// Fewer wait for the weight, which streams best from its start to its end.
+        const FEWEST_ROWS: usize = 32;
+        let epilogue = Epilogue::default().activation(activation);
+        let suits = self.multiplies(x)
+            && self.panels.dtype() == DType::U8
+            && x.shape()[0] >= FEWEST_ROWS
+            && self.rows.is_multiple_of(2 * PANEL)
+            && x.dtype() == DType::F32
+            && epilogue.keeps(DType::F32);
+        suits.then(|| {
+            let (format, shape) = (self.format()?, &[x.shape()[0], self.rows / 2]);
+            profile::timed("codedLinear", &[x, self.panels], || {
+                Tensor::written_by(DType::F32, shape, |bytes| {
+                    let output = &mut Output { bytes, dtype: DType::F32, shape };
+                    self.panels.with_bytes(|both| {
+                        let (gates, factors) = both.split_at(both.len() / 2);
+                        coded::linear(
+                            x.as_input(),
+                            (format, gates),
+                            Some(factors),
+                            (&epilogue.steps, &[]),
+                            output,
+                        )
+                    })?
+                })
+            })
+        })
+    }
+
+    fn multiplies(self, x: &Tensor) -> bool {
+        x.is_dense() && self.panels.is_dense() && matches!(x.shape(), &[(1..), depth] if depth == self.depth)
     }
 }
 

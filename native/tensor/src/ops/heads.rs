@@ -86,9 +86,8 @@ impl Heads<'_> {
         if end > cache.shape()[1] {
             // Growing by an eighth wastes little room, and the copies add up to a few times the cache.
             let more = (end + end / 8).next_multiple_of(64) - cache.shape()[1];
-            let grown = pad(cache, &[[0, 0], [0, more as i64], [0, 0]], Padding::Constant(0.into()))?;
-            let outgrown = std::mem::replace(cache, grown).size() * cache.dtype().size();
-            corten_cpu::memory::release_one(outgrown);
+            let widths = [[0, 0], [0, more as i64], [0, 0]];
+            *cache = corten_cpu::memory::lasting(|| pad(cache, &widths, Padding::Constant(0.into())))?;
         }
         for (first, new) in [(0, keys), (self.keys, values)] {
             let spans = [Span::range(first, self.keys), Span::range(position, tokens), Span::range(0, width)];

@@ -11,6 +11,7 @@ mod comparison;
 mod conversion;
 mod convolution;
 mod creation;
+mod decoder;
 mod diagonals;
 mod distinct;
 mod einsum;
@@ -60,6 +61,7 @@ pub use convolution::{
 pub(crate) use convolution::{convolution_composite, per_axis};
 pub use creation::{arange, full, iota, linspace, meshgrid, zeros};
 pub(crate) use creation::{repeated, repeated_like, with_headroom};
+pub use decoder::{Branch, Projection};
 pub use diagonals::{diag, diagonal, eye, trace, tri, triangle};
 pub use distinct::{Distinct, unique};
 pub use einsum::einsum;

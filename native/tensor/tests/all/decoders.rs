@@ -2,8 +2,8 @@
 
 use crate::common::*;
 use corten::files::{Index, Rows};
-use corten::ops::{self, Attention, Coded, Epilogue};
-use corten::{DType, Tensor};
+use corten::ops::{self, Attention, Coded, Epilogue, Projection};
+use corten::{DType, Tensor, UnaryOp};
 use proptest::prelude::*;
 use proptest::sample::select;
 use std::path::Path;
@@ -92,6 +92,23 @@ proptest! {
     }
 
     #[test]
+    fn a_gated_projection_is_its_steps(
+        bits in select(&[4usize, 5, 6, 8]),
+        rows in size(230),
+        half in select(&[8usize, 16, 48, 400]),
+        activation in select(&[None, Some(UnaryOp::Silu), Some(UnaryOp::GeluTanh), Some(UnaryOp::Gelu)]),
+    ) {
+        let panels = ops::encode(&random(1, &[2 * half, 96], DType::F32), bits).unwrap();
+        let layer = Projection { weight: [Some(&panels), None, None], bias: None, outputs: 2 * half };
+        let x = random(2, &[rows, 96], DType::F32);
+        let in_steps = || ops::gated(&layer.apply(&x, None, None)?, activation);
+        on_every_isa(
+            || ops::sub(&layer.gated(&x, activation)?, &in_steps()?),
+            |differences| assert!(values(differences).iter().all(|&own| own == 0.0)),
+        );
+    }
+
+    #[test]
     fn attention_within_a_reach(
         (key_heads, sharing) in (1..3usize, 1..7usize),
         count in prop_oneof![Just(1), size(150)],
@@ -99,7 +116,7 @@ proptest! {
         width in select(&[6usize, 32, 64, 80]),
         reach in prop_oneof![0..70usize, Just(1000)],
         causal: bool,
-        dtype in select(&[DType::F32, DType::F16]),
+        dtype in select(&[DType::F32, DType::F16, DType::BF16]),
     ) {
         let queries = random(1, &[key_heads * sharing, count, width], DType::F32);
         let [keys, mixed] = [2, 3].map(|seed| random(seed, &[key_heads, earlier + count, width], dtype));
@@ -154,5 +171,25 @@ proptest! {
             ops::concat(&[mixed, ops::reshape(&cache, &[1, -1])?], 1)
         };
         on_every_isa(|| attended(false), |got| assert!(bytes(got) == bytes(&attended(true).unwrap())));
+    }
+}
+
+#[test]
+fn a_hidden_narrow_key_that_is_not_finite_spoils_nothing() {
+    for dtype in [DType::F16, DType::BF16] {
+        let queries = random(1, &[2, 5, 8], DType::F32);
+        let [keys, mixed] = [2, 3].map(|seed| random(seed, &[1, 300, 8], dtype));
+        let expected = attended([&queries, &keys, &mixed], true, 1000);
+        let last_is_nan = Tensor::from_fn(&[300, 1], |at| if at == 299 { f32::NAN } else { 0.0 }).unwrap();
+        let spoiled = ops::add(&mixed, &ops::cast(&last_is_nan, dtype).unwrap()).unwrap();
+        let how = Attention { causal: true, ..Attention::default() };
+        on_every_isa(
+            || ops::attention(&queries, &keys, &spoiled, how),
+            |result| {
+                for (at, (own, expected)) in values(result).into_iter().zip(&expected).enumerate() {
+                    assert!(if at / 8 % 5 == 4 { own.is_nan() } else { (own - expected).abs() < 1e-5 });
+                }
+            },
+        );
     }
 }

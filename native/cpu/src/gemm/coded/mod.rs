@@ -13,6 +13,7 @@ mod sets;
 
 use super::{Epilogue, Features};
 use crate::arrays::matrix::MatrixMut;
+use crate::memory::Scratch;
 use crate::{Output, View, threads};
 use corten_base::{Result, shape};
 pub use encode::{encode, lay_out};
@@ -46,24 +47,27 @@ struct Plan {
     tasks_of_thread: usize,
 }
 
-/// `epilogue(input × weightᵀ)` in float32. The weight is whole panels, for rows as long as the input's.
+/// `epilogue(input × weightᵀ)` in float32. The weight is whole panels, for rows as long as the input's. The result
+/// is multiplied by the input's product with `factors`, which is another such weight.
 pub fn linear(
     input: View,
     (format, weight): (Format, &[u8]),
+    factors: Option<&[u8]>,
     epilogue: (&corten_base::Epilogue, &[View]),
     output: &mut Output,
 ) -> Result<()> {
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
     if let Some(product) = amx::OnMatrices::of(input, format)? {
-        return in_tasks(&product, input.width(), (format, weight), epilogue, output);
+        return in_tasks(&product, input.width(), (format, weight), factors, epilogue, output);
     }
-    in_tasks(&OnVectors::of(input, format)?, input.width(), (format, weight), epilogue, output)
+    in_tasks(&OnVectors::of(input, format)?, input.width(), (format, weight), factors, epilogue, output)
 }
 
 fn in_tasks(
     product: &dyn Product,
     depth: usize,
     (format, weight): (Format, &[u8]),
+    factors: Option<&[u8]>,
     epilogue: (&corten_base::Epilogue, &[View]),
     output: &mut Output,
 ) -> Result<()> {
@@ -99,12 +103,22 @@ fn in_tasks(
                 let own = [row..rows.min(row + block_rows), first * PANEL..columns.min(end * PANEL)];
                 // SAFETY: each task has its own columns of its own rows.
                 let mut target = unsafe { results.share_block(own[0].clone(), own[1].clone()) };
+                let (height, width) = (own[0].len(), own[1].len());
+                product.multiply(row, &weight[first * panel_bytes..], target.block(0..height, 0..width))?;
+                epilogue.at(row, own[1].start).finish_in_place(target.block(0..height, 0..width))?;
+                let Some(factors) = factors else { return Ok(()) };
+                let mut products = Scratch::<f32>::new(height * width)?;
                 product.multiply(
                     row,
-                    &weight[first * panel_bytes..],
-                    target.block(0..own[0].len(), 0..own[1].len()),
+                    &factors[first * panel_bytes..],
+                    MatrixMut::new(&mut products, width),
                 )?;
-                epilogue.at(row, own[1].start).finish_in_place(target)
+                dispatch!(_simd => for (at, products) in products.chunks_exact(width).enumerate() {
+                    for (result, product) in target.row(at).iter_mut().zip(products) {
+                        *result *= product;
+                    }
+                });
+                Ok(())
             })
         })
     })

@@ -3,11 +3,13 @@ package dev.corten.internal;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
 import dev.corten.FusedActivation;
 import dev.corten.internal.arrays.Calls;
 import dev.corten.internal.bridge.Codes.UnaryOp;
+import dev.corten.internal.bridge.DataTypes;
 import dev.corten.internal.bridge.Native;
 
 import java.util.Arrays;
@@ -29,7 +31,16 @@ public final class ModelOps {
         return Calls.created(owner, call);
     }
 
-    private static UnaryOp op(FusedActivation activation) {
+    /**
+     * For a weight or a cache, which takes no more memory than its size, and none once it is
+     * closed.
+     */
+    public static NDArray lastingZeros(NDManager owner, Shape shape, DataType type) {
+        return adopt(
+                owner, none -> Native.lastingZeros(shape.getShape(), DataTypes.toNative(type)));
+    }
+
+    static UnaryOp op(FusedActivation activation) {
         return activation == FusedActivation.NONE ? null : UnaryOp.valueOf(activation.name());
     }
 
@@ -51,22 +62,25 @@ public final class ModelOps {
                 (at, own) -> Native.codedRows(at, own, shape.head(), shape.tail()));
     }
 
-    /** As {@code Ops.linear}, for a matrix of float32 rows. */
-    public static NDArray codedLinear(
-            NDArray x,
-            NDArray panels,
-            Shape shape,
-            NDArray bias,
-            FusedActivation activation,
-            NDArray residual) {
-        return Calls.array(
-                h ->
-                        Native.codedLinear(
-                                h[0], h[1], h[2], h[3], op(activation), shape.head(), shape.tail()),
-                x,
-                panels,
-                bias,
-                residual);
+    /**
+     * A linear layer. The arrays may be null.
+     *
+     * @param first with the next two, the parts in which a precision holds the weight
+     */
+    public record Linear(NDArray first, NDArray second, NDArray third, NDArray bias, long outputs) {
+
+        /** As {@code Ops.linear}. */
+        public NDArray apply(NDArray x, FusedActivation activation, NDArray residual) {
+            UnaryOp op = op(activation);
+            return Calls.array(
+                    h -> Native.project(h[0], h[1], h[2], h[3], h[4], h[5], op, outputs),
+                    x,
+                    first,
+                    second,
+                    third,
+                    bias,
+                    residual);
+        }
     }
 
     /** Returns the activation of each row's first half, times its second. */
@@ -89,22 +103,19 @@ public final class ModelOps {
             NDArray spans,
             NDArray gains) {
 
-        private static final int OPERANDS = 5;
-
-        private NDArray[] operands(NDArray projected, int more) {
-            return Arrays.copyOf(
-                    new NDArray[] {projected, queryNorm, keyNorm, spans, gains}, OPERANDS + more);
+        private NDArray[] operands(NDArray projected) {
+            return new NDArray[] {projected, queryNorm, keyNorm, spans, gains};
         }
 
         private static long[] extras(long[] handles) {
-            return Arrays.copyOfRange(handles, 1, OPERANDS);
+            return Arrays.copyOfRange(handles, 1, handles.length);
         }
 
         /** Returns the queries, keys and values as (heads, tokens, width). */
         public NDList split(NDArray projected) {
             return Calls.list(
                     h -> Native.splitHeads(h[0], extras(h), queries, keys, epsilon),
-                    operands(projected, 0));
+                    operands(projected));
         }
 
         /**
@@ -121,39 +132,7 @@ public final class ModelOps {
                             Native.mixHeads(
                                     h[0], extras(h), queries, keys, epsilon, scale, reach, causal,
                                     wide),
-                    operands(projected, 0));
-        }
-
-        /**
-         * Writes each sequence's keys and values into its cache, from its position on, and returns
-         * its causal attention to that as (tokens, heads × width).
-         *
-         * @param reach how far back a query sees, or -1
-         * @param caches each (2 × key heads, room, width), which grows as needed
-         */
-        public NDArray attend(
-                NDArray projected,
-                double scale,
-                int reach,
-                NDArray[] caches,
-                long[] positions,
-                long[] lengths) {
-            NDArray[] operands = operands(projected, caches.length);
-            System.arraycopy(caches, 0, operands, OPERANDS, caches.length);
-            return Calls.array(
-                    h ->
-                            Native.attendCached(
-                                    h[0],
-                                    extras(h),
-                                    queries,
-                                    keys,
-                                    epsilon,
-                                    scale,
-                                    reach,
-                                    Arrays.copyOfRange(h, OPERANDS, h.length),
-                                    positions,
-                                    lengths),
-                    operands);
+                    operands(projected));
         }
     }
 }

@@ -141,7 +141,7 @@ final class BertEncoder extends TokenModel {
                         RelativeBias.of(relativeBias.value(pass), tokens, temporaries));
             }
             NDList hidden = new NDList(embed(pass, tokens, temporaries));
-            Step step = new Step(pass, temporaries, tokens.lengths(), tokens.padded().tail(), null);
+            Step step = new Step(pass, temporaries, tokens.lengths(), tokens.padded().tail());
             for (Block layer : layers) {
                 try (NDList previous = hidden) {
                     hidden =

@@ -82,7 +82,8 @@ final class BertLayer extends PretrainedBlock {
             NDArray inner =
                     expansion
                             .weight()
-                            .multiply(pass, narrowed(attended), bias, settings.activation(), null);
+                            .linear(pass, bias)
+                            .apply(narrowed(attended), settings.activation(), null);
             NDArray sum =
                     contraction.applyWithDropout(
                             pass, inner, settings.dropouts().hidden(), attended);

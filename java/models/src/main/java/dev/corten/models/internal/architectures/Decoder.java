@@ -14,6 +14,7 @@ import com.google.gson.Gson;
 import com.google.gson.JsonObject;
 
 import dev.corten.FusedActivation;
+import dev.corten.internal.DecoderLayers;
 import dev.corten.models.Precision;
 import dev.corten.models.internal.checkpoints.Checkpoint;
 import dev.corten.models.internal.weights.Norm;
@@ -139,8 +140,13 @@ public final class Decoder extends TokenModel {
         PackedTokens tokens = PackedTokens.from(inputs, limits);
         try (NDManager temporaries = inputs.head().getManager().newSubManager()) {
             Pass pass = new Pass(store, temporaries.getDevice(), training);
-            Step step = new Step(pass, temporaries, tokens.lengths(), tokens.padded().tail(), null);
-            NDArray states = states(step, temporaries.create(tokens.ids()), () -> false);
+            Step step = new Step(pass, temporaries, tokens.lengths(), tokens.padded().tail());
+            NDArray states = embedded(pass, temporaries.create(tokens.ids()));
+            for (GatedLayer layer : layers) {
+                try (NDArray previous = states) {
+                    states = layer.apply(step, previous);
+                }
+            }
             NDArray result =
                     tokens.unpack(
                             generates() ? logits(pass, states) : outputNorm.apply(pass, states));
@@ -170,27 +176,39 @@ public final class Decoder extends TokenModel {
         long length = (long) cache.length() + ids.length;
         limits.position(length - 1);
         Arrays.stream(ids).forEach(limits::id);
-        long[] unread =
-                cache.isLong == length > settings.shortTokens() ? ids : cache.restartWith(ids);
-        cache.isLong = length > settings.shortTokens();
+        long[] unread = ids;
+        if (cache.isLong != length > settings.shortTokens()) {
+            unread = cache.restartWith(ids);
+            cache.isLong = !cache.isLong;
+            cache.layers = null;
+        }
+        NDArray[][] slots = {cache.slots(settings.layers(), length)};
         // Parts of one size reuse each other's buffers.
         int parts = (unread.length - 1) / PART_TOKENS + 1;
         int size = (unread.length - 1) / parts + 1;
         for (int first = 0; ; first += size) {
             long[] part = Arrays.copyOfRange(unread, first, Math.min(unread.length, first + size));
             try (NDManager temporaries = cache.manager().newSubManager()) {
-                Step step =
-                        new Step(
-                                passIn(temporaries),
-                                temporaries,
-                                new int[] {part.length},
-                                length,
-                                List.of(cache));
-                NDArray states = states(step, temporaries.create(part), isCancelled);
+                Pass pass = passIn(temporaries);
+                NDArray states = embedded(pass, temporaries.create(part));
+                long[] position = {cache.length()};
+                long[] count = {part.length};
+                // A prompt can be cancelled after each layer.
+                int run = part.length == 1 ? layers.size() : 1;
+                for (int at = 0; at < layers.size(); at += run) {
+                    if (isCancelled.getAsBoolean()) {
+                        throw new CancellationException();
+                    }
+                    try (NDArray previous = states) {
+                        states =
+                                layersOf(cache)
+                                        .apply(previous, at, at + run, slots, position, count);
+                    }
+                }
                 cache.add(part);
                 if (cache.length() == length) {
                     return temporaries.ret(
-                            logits(step.pass, part.length == 1 ? states : states.get("-1:")));
+                            logits(pass, part.length == 1 ? states : states.get("-1:")));
                 }
             }
         }
@@ -211,11 +229,22 @@ public final class Decoder extends TokenModel {
      * all.
      */
     public List<NDArray> extendEach(List<KeyValueCache> caches, long[] ids) {
-        int[] lengths = new int[ids.length];
-        Arrays.fill(lengths, 1);
+        NDArray[][] slots = new NDArray[ids.length][];
+        long[] positions = new long[ids.length];
+        long[] counts = new long[ids.length];
+        for (int at = 0; at < ids.length; at++) {
+            slots[at] = caches.get(at).slots(settings.layers(), 0);
+            positions[at] = caches.get(at).length();
+            counts[at] = 1;
+        }
         try (NDManager temporaries = caches.get(0).manager().newSubManager()) {
-            Step step = new Step(passIn(temporaries), temporaries, lengths, 0, caches);
-            NDArray logits = logits(step.pass, states(step, temporaries.create(ids), () -> false));
+            Pass pass = passIn(temporaries);
+            NDArray embedded = embedded(pass, temporaries.create(ids));
+            NDArray logits =
+                    logits(
+                            pass,
+                            layersOf(caches.get(0))
+                                    .apply(embedded, 0, layers.size(), slots, positions, counts));
             List<NDArray> rows = new ArrayList<>();
             for (int at = 0; at < ids.length; at++) {
                 caches.get(at).add(ids[at]);
@@ -231,28 +260,27 @@ public final class Decoder extends TokenModel {
         return new Pass(null, manager.getDevice(), false);
     }
 
-    private NDArray states(Step step, NDArray ids, BooleanSupplier isCancelled) {
-        NDArray hidden = words.rows(step.pass, ids);
-        hidden = settings.wordScale() == 1 ? hidden : hidden.mul(settings.wordScale());
-        for (GatedLayer layer : layers) {
-            if (isCancelled.getAsBoolean()) {
-                throw new CancellationException();
-            }
-            try (NDArray previous = hidden) {
-                hidden = layer.apply(step, previous);
-            }
+    private DecoderLayers layersOf(KeyValueCache cache) {
+        if (cache.layers == null) {
+            NDManager owner = cache.manager();
+            Step step = new Step(passIn(owner), owner, null, cache.isLong ? Long.MAX_VALUE : 0);
+            cache.layers =
+                    new DecoderLayers(
+                            layers.stream().map(layer -> layer.cached(step, owner)).toList(),
+                            settings.layers().get(0).activation());
         }
-        return hidden;
+        return cache.layers;
+    }
+
+    private NDArray embedded(Pass pass, NDArray ids) {
+        NDArray rows = words.rows(pass, ids);
+        return settings.wordScale() == 1 ? rows : rows.mul(settings.wordScale());
     }
 
     private NDArray logits(Pass pass, NDArray states) {
         NDArray logits =
-                output().multiply(
-                                pass,
-                                outputNorm.apply(pass, states),
-                                null,
-                                FusedActivation.NONE,
-                                null);
+                output().linear(pass, null)
+                        .apply(outputNorm.apply(pass, states), FusedActivation.NONE, null);
         double cap = settings.logitCap();
         return cap == 0 ? logits : logits.div(cap).tanh().mul(cap);
     }

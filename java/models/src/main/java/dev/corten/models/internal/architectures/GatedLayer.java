@@ -9,6 +9,7 @@ import ai.djl.nn.Parameter;
 import ai.djl.training.ParameterStore;
 import ai.djl.util.PairList;
 
+import dev.corten.internal.DecoderLayers;
 import dev.corten.internal.ModelOps;
 import dev.corten.models.Precision;
 import dev.corten.models.internal.architectures.LayerPlan.Style;
@@ -30,7 +31,6 @@ import java.util.List;
 final class GatedLayer extends PretrainedBlock {
 
     private final LayerPlan plan;
-    private final int index;
     private final Projection queryKeyValue;
     private final Projection attentionOutput;
     private final Norm feedForwardNorm;
@@ -48,7 +48,6 @@ final class GatedLayer extends PretrainedBlock {
             throws MalformedModelException {
         super(precision);
         this.plan = plan;
-        this.index = index;
         Style style = plan.style();
         LayerPlan.Mixing mixing = plan.mixing();
         WeightPath path =
@@ -126,16 +125,34 @@ final class GatedLayer extends PretrainedBlock {
 
     /** The result belongs to the manager of {@code x}. */
     NDArray apply(Step step, NDArray x) {
-        if (step.caches != null) {
-            // Only vectors are left behind here, and a manager would cost a token more than its
-            // norms.
-            return transform(step, x);
-        }
         try (NDManager temporaries = x.getManager().newSubManager()) {
             NDArray own = x.reshape(x.getShape());
             own.attach(temporaries);
             return temporaries.ret(transform(step, own));
         }
+    }
+
+    /** The layer for texts with caches. What it needs beside the weights belongs to the owner. */
+    DecoderLayers.Layer cached(Step step, NDManager owner) {
+        Pass pass = step.pass;
+        return new DecoderLayers.Layer(
+                new DecoderLayers.Branch(
+                        factors(attentionNorm, pass, owner),
+                        queryKeyValue.linear(pass),
+                        attentionOutput.linear(pass),
+                        factors(attendedNorm, pass, owner)),
+                heads(step, owner),
+                plan.mixing().scale() * gain(),
+                plan.mixing().reach(),
+                new DecoderLayers.Branch(
+                        factors(feedForwardNorm, pass, owner),
+                        gateAndExpansion.linear(pass),
+                        contraction.linear(pass),
+                        factors(contractedNorm, pass, owner)));
+    }
+
+    private static NDArray factors(Norm norm, Pass pass, NDManager owner) {
+        return norm == null ? null : norm.factors(pass, owner);
     }
 
     /** Each array is closed as soon as it can be, so that the next may take its memory. */
@@ -185,45 +202,41 @@ final class GatedLayer extends PretrainedBlock {
         }
     }
 
-    private NDArray attend(Step step, NDArray projected) {
+    /** What the rotation multiplies the scores by. */
+    private double gain() {
+        Rotation rotation = plan.mixing().rotation();
+        return rotation == null ? 1 : rotation.amplitude() * rotation.amplitude();
+    }
+
+    private ModelOps.Heads heads(Step step, NDManager owner) {
         LayerPlan.Mixing mixing = plan.mixing();
         Rotation rotation = mixing.rotation();
-        double gain = rotation == null ? 1 : rotation.amplitude() * rotation.amplitude();
+        double gain = gain();
         // Where only some features turn, the gain cannot go into the scale.
         NDArray gains = null;
         if (gain != 1 && 2 * rotation.spans().length < mixing.headWidth()) {
             float[] each = new float[mixing.headWidth()];
             Arrays.fill(each, 2 * rotation.spans().length, each.length, (float) (1 / gain));
             Arrays.fill(each, 0, 2 * rotation.spans().length, 1);
-            gains = projected.getManager().create(each);
+            gains = owner.create(each);
         }
-        ModelOps.Heads heads =
-                new ModelOps.Heads(
-                        mixing.heads(),
-                        mixing.keyHeads(),
-                        queryNorm == null ? null : queryNorm.factors(step.pass, projected),
-                        keyNorm == null ? null : keyNorm.factors(step.pass, projected),
-                        plan.epsilon(),
-                        step.spansOf(rotation),
-                        gains);
-        if (step.caches == null) {
-            // Only distances matter to a rotation, so positions may run on from one sequence to the
-            // next.
-            return mix(step, heads, projected, mixing.scale() * gain);
-        }
-        NDArray[] slots = new NDArray[step.caches.size()];
-        Arrays.setAll(slots, at -> step.caches.get(at).slot(index, mixing, step.longest));
-        return heads.attend(
-                projected,
-                mixing.scale() * gain,
-                mixing.reach(),
-                slots,
-                step.positions(),
-                step.counts());
+        return new ModelOps.Heads(
+                mixing.heads(),
+                mixing.keyHeads(),
+                factors(queryNorm, step.pass, owner),
+                factors(keyNorm, step.pass, owner),
+                plan.epsilon(),
+                step.spansOf(rotation),
+                gains);
     }
 
-    private NDArray mix(Step step, ModelOps.Heads heads, NDArray projected, double scale) {
+    /**
+     * Only distances matter to a rotation, so positions may run on from one sequence to the next.
+     */
+    private NDArray attend(Step step, NDArray projected) {
         LayerPlan.Mixing mixing = plan.mixing();
+        ModelOps.Heads heads = heads(step, projected.getManager());
+        double scale = mixing.scale() * gain();
         if (!step.pass.drops(mixing.dropout())) {
             return heads.mix(projected, scale, mixing.reach(), mixing.causal(), step.lengths);
         }
@@ -252,8 +265,7 @@ final class GatedLayer extends PretrainedBlock {
                                     new Pass(store, x.getDevice(), training),
                                     shared,
                                     lengths,
-                                    lengths[0],
-                                    null),
+                                    lengths[0]),
                             x));
         }
     }

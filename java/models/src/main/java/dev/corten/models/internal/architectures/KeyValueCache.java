@@ -5,9 +5,9 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 
-import dev.corten.internal.bridge.Native;
+import dev.corten.internal.DecoderLayers;
+import dev.corten.internal.ModelOps;
 
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
@@ -18,12 +18,15 @@ public final class KeyValueCache implements AutoCloseable {
 
     private final NDManager manager;
     private final DataType type;
-    private final List<NDArray> slots = new ArrayList<>();
+    private NDArray[] slots;
     private long[] tokens = {};
     private int length;
 
     /** Whether the keys were turned as those of a long sequence. */
     boolean isLong;
+
+    /** The model's layers, which turn keys in that way. Null until they are needed. */
+    DecoderLayers layers;
 
     KeyValueCache(NDManager owner, DataType type) {
         manager = owner.newSubManager();
@@ -62,24 +65,24 @@ public final class KeyValueCache implements AutoCloseable {
         length += ids.length;
     }
 
-    /** Layers ask in their order. A new slot has room for a prompt, and the start of its reply. */
-    NDArray slot(int layer, LayerPlan.Mixing mixing, long prompt) {
-        if (layer == slots.size()) {
-            Shape shape = new Shape(2L * mixing.keyHeads(), prompt + SPARE, mixing.headWidth());
-            slots.add(manager.zeros(shape, type));
+    /**
+     * Each layer's keys and values. New ones have room for a prompt, and the start of its reply.
+     */
+    NDArray[] slots(List<LayerPlan> plans, long prompt) {
+        if (slots == null) {
+            NDArray[] all = new NDArray[plans.size()];
+            for (int at = 0; at < all.length; at++) {
+                LayerPlan.Mixing mixing = plans.get(at).mixing();
+                Shape shape = new Shape(2L * mixing.keyHeads(), prompt + SPARE, mixing.headWidth());
+                all[at] = ModelOps.lastingZeros(manager, shape, type);
+            }
+            slots = all;
         }
-        return slots.get(layer);
+        return slots;
     }
 
     @Override
     public void close() {
-        // The next cache starts small, so the pool would keep these for nothing.
-        long[] sizes =
-                slots.stream()
-                        .filter(slot -> !slot.isReleased())
-                        .mapToLong(slot -> slot.size() * type.getNumOfBytes())
-                        .toArray();
         manager.close();
-        Arrays.stream(sizes).forEach(Native::releaseClosed);
     }
 }

@@ -2,6 +2,7 @@ package dev.corten.models.internal.checkpoints;
 
 import ai.djl.Device;
 import ai.djl.MalformedModelException;
+import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 
@@ -10,6 +11,7 @@ import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 
 import dev.corten.Corten;
+import dev.corten.internal.bridge.NativeText;
 
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -328,7 +330,20 @@ public final class GgufFile {
         ModelFolder folder = empty.with(ModelConfig.FILE, config);
         return header.text("tokenizer.ggml.model", "none").equals("none")
                 ? folder
-                : new GgufTokenizer(header).addTo(folder);
+                : withTokenizer(folder);
+    }
+
+    private ModelFolder withTokenizer(ModelFolder folder) throws MalformedModelException {
+        try {
+            byte[][] files = NativeText.filesOfGguf(path.toString());
+            return folder.with(ModelFolder.TOKENIZER, files[0])
+                    .with(ModelFolder.TOKENIZER_SETTINGS, files[1])
+                    .with(ModelFolder.GENERATION_SETTINGS, files[2]);
+        } catch (EngineException e) {
+            throw new MalformedModelException(path + ": " + e.getMessage(), e);
+        } catch (IllegalArgumentException e) {
+            throw new UnsupportedSettingException(path + ": " + e.getMessage());
+        }
     }
 
     /** Under their names in transformers, and each in the form that it has there. */

@@ -240,10 +240,14 @@ public final class ModelFolder {
         return withText(name, gson.toJson(settings) + '\n');
     }
 
-    ModelFolder withText(String name, String text) {
+    private ModelFolder withText(String name, String text) {
+        return with(name, text.getBytes(StandardCharsets.UTF_8));
+    }
+
+    ModelFolder with(String name, byte[] content) {
         ModelFolder copy = new ModelFolder(path, modules);
         copy.files.putAll(files);
-        copy.files.put(encoder + name, text.getBytes(StandardCharsets.UTF_8));
+        copy.files.put(encoder + name, content);
         return copy;
     }
 

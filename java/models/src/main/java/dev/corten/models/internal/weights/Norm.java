@@ -1,6 +1,7 @@
 package dev.corten.models.internal.weights;
 
 import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
 
 import dev.corten.Ops;
 
@@ -12,16 +13,19 @@ import dev.corten.Ops;
  */
 public record Norm(Weight scale, Weight shift, boolean centres, boolean addsOne, double epsilon) {
 
-    /** May leave a temporary in the manager of {@code beside}. */
-    public NDArray factors(Pass pass, NDArray beside) {
+    /** May leave a temporary with the owner. */
+    public NDArray factors(Pass pass, NDManager owner) {
         NDArray own = scale.value(pass);
-        return addsOne ? beside.getManager().create(1f).add(own) : own;
+        return addsOne ? owner.create(1f).add(own) : own;
     }
 
     public NDArray apply(Pass pass, NDArray x) {
         return centres
                 ? Ops.layerNorm(
-                        x, factors(pass, x), shift == null ? null : shift.value(pass), epsilon)
-                : Ops.rmsNorm(x, factors(pass, x), epsilon);
+                        x,
+                        factors(pass, x.getManager()),
+                        shift == null ? null : shift.value(pass),
+                        epsilon)
+                : Ops.rmsNorm(x, factors(pass, x.getManager()), epsilon);
     }
 }

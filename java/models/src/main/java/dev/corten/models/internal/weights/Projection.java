@@ -3,8 +3,9 @@ package dev.corten.models.internal.weights;
 import ai.djl.ndarray.NDArray;
 
 import dev.corten.FusedActivation;
+import dev.corten.internal.ModelOps;
 
-/** A linear layer, whose bias may be null. It may leave temporaries in the manager of its input. */
+/** A linear layer, whose bias may be null. */
 public record Projection(Weight weight, Weight bias) {
 
     public NDArray apply(Pass pass, NDArray x) {
@@ -12,8 +13,11 @@ public record Projection(Weight weight, Weight bias) {
     }
 
     public NDArray apply(Pass pass, NDArray x, FusedActivation activation, NDArray residual) {
-        return weight.multiply(
-                pass, x, bias == null ? null : bias.value(pass), activation, residual);
+        return linear(pass).apply(x, activation, residual);
+    }
+
+    public ModelOps.Linear linear(Pass pass) {
+        return weight.linear(pass, bias == null ? null : bias.value(pass));
     }
 
     /** Returns {@code dropout(x × weightᵀ + bias) + residual}. */

@@ -91,8 +91,10 @@ final class Streaming {
                     }
                     whole =
                             whole == null
-                                    ? owner.zeros(
-                                            new Shape(height, slab.size(1)), slab.getDataType())
+                                    ? ModelOps.lastingZeros(
+                                            owner,
+                                            new Shape(height, slab.size(1)),
+                                            slab.getDataType())
                                     : whole;
                     whole.set(new NDIndex().addSliceDim(filled, filled + slab.size(0)), slab);
                     filled += slab.size(0);

@@ -2,7 +2,6 @@ package dev.corten.models.internal.weights;
 
 import ai.djl.MalformedModelException;
 import ai.djl.ndarray.NDArray;
-import ai.djl.ndarray.NDArrays;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
@@ -221,57 +220,12 @@ public final class Weight {
     }
 
     private NDArray part(Pass pass, int at) {
-        return pass.value(parts.get(at));
+        return at < parts.size() ? pass.value(parts.get(at)) : null;
     }
 
-    /**
-     * Returns {@code activation(x × weightᵀ + bias) + residual}. The bias and the residual may be
-     * null.
-     */
-    public NDArray multiply(
-            Pass pass, NDArray x, NDArray bias, FusedActivation activation, NDArray residual) {
-        if (runs.size() == 1) {
-            return ModelOps.codedLinear(x, value(pass), shape, bias, activation, residual);
-        }
-        if (!runs.isEmpty()) {
-            try (NDList products = new NDList()) {
-                for (Shape run : runs) {
-                    products.add(
-                            ModelOps.codedLinear(
-                                    x,
-                                    part(pass, products.size()),
-                                    run,
-                                    null,
-                                    FusedActivation.NONE,
-                                    null));
-                }
-                return finish(NDArrays.concat(products, 1), bias, activation, residual);
-            }
-        }
-        return switch (precision) {
-            case FLOAT32, FLOAT16, BFLOAT16 ->
-                    Ops.linear(x, value(pass), bias, activation, residual);
-            case INT8 ->
-                    Ops.int8Linear(x, part(pass, 0), part(pass, 1), bias, activation, residual);
-            case Q8, Q4 -> {
-                NDArray product =
-                        Ops.quantizedMatMul(
-                                x,
-                                part(pass, 0),
-                                part(pass, 1),
-                                part(pass, 2),
-                                true,
-                                Packing.group(precision),
-                                Packing.bits(precision));
-                yield finish(product, bias, activation, residual);
-            }
-        };
-    }
-
-    private static NDArray finish(
-            NDArray product, NDArray bias, FusedActivation activation, NDArray residual) {
-        NDArray activated = activate(bias == null ? product : product.addi(bias), activation);
-        return residual == null ? activated : activated.addi(residual);
+    /** The bias may be null. */
+    public ModelOps.Linear linear(Pass pass, NDArray bias) {
+        return new ModelOps.Linear(value(pass), part(pass, 1), part(pass, 2), bias, shape.head());
     }
 
     /** Returns rows in float32, which belong to the manager of the indices. */
