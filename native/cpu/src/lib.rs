@@ -35,6 +35,7 @@ pub use elementwise::{Activation, Fused, clip, make_finite, small_binary};
 pub use folds::reduce::reduce_fused;
 pub use gemm::{PackedWeight, coded, has_quick_bfloat16};
 pub use layers::attention::step::Step as AttentionStep;
+pub use layers::softmax_gradient::{SOFTMAX_GRADIENT_ROWS, softmax_gradient};
 pub use run::{run, run_in_place};
 pub use simd::isa::Isa;
-pub use windows::pixels::{convolve_pixels, prefers_pixels};
+pub use windows::pixels::{convolve_pixels, prefers_phases, prefers_pixels};

@@ -197,9 +197,7 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
                 order,
             )
         }
-        Primitive::Convolution(ref op)
-            if op.wanted == Term::Output && has_pixels(inputs[0].layout, inputs[1].layout.shape()) =>
-        {
+        Primitive::Convolution(ref op) if has_pixels(op, [inputs[0].layout, inputs[1].layout]) => {
             return Some(convolve_channels_last(op, inputs, of));
         }
         _ => return None,
@@ -227,15 +225,27 @@ pub(crate) fn update_slice(target: &mut Tensor, spans: &[Span], values: &Tensor)
     Some(updated())
 }
 
-fn has_pixels(input: &Layout, weight: &[usize]) -> bool {
-    input.size().min(weight[0]) > 0
-        && input.strides()[1] == 1
-        && corten_cpu::prefers_pixels(input.shape()[1], weight)
+fn has_pixels(op: &ConvolutionOp, operands: [&Layout; 2]) -> bool {
+    let is_channels_last = |image: &Layout| image.size() > 0 && image.strides()[1] == 1;
+    match (op.wanted, operands) {
+        (Term::Output, [input, weight]) => {
+            is_channels_last(input)
+                && weight.shape()[0] > 0
+                && corten_cpu::prefers_pixels(input.shape()[1], weight.shape())
+        }
+        (Term::Input, [weight, output]) => {
+            is_channels_last(output)
+                && !output.is_contiguous()
+                && corten_cpu::prefers_phases(op, weight.shape())
+        }
+        (Term::Weight, _) => false,
+    }
 }
 
 fn convolve_channels_last(op: &ConvolutionOp, inputs: &[View], of: &Type) -> Result<Tensor> {
     let order = MemoryOrder([0].into_iter().chain(2..of.shape.len()).chain([1]).collect());
-    let is_image = |at: usize| at == 0 || at > 1 && op.epilogue.is_residual(at - 2);
+    let is_image =
+        |at: usize| at == usize::from(op.wanted == Term::Input) || at > 1 && op.epilogue.is_residual(at - 2);
     let arranged = |(at, input): (usize, &View)| {
         if is_image(at) { order.arrange(input.layout) } else { input.layout.clone() }
     };

@@ -1,5 +1,8 @@
+use crate::arrays::convert::convert;
 use crate::arrays::reader::Reader;
-use crate::{View, threads};
+use crate::memory::Scratch;
+use crate::{Output, View, threads};
+use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{Element, Result};
 
 /// Shorter rows are too short to repay a loop of their own, and are taken many at a time.
@@ -40,5 +43,26 @@ pub(crate) fn map_groups<T: Element, R: Element, W: FnMut(&[T], &mut [R])>(
             worker(reader.read(row * len, group.min(end - row) * len)?, results);
         }
         Ok(())
+    })
+}
+
+/// [`map_groups`] for results in the shape of the input. Those of 16 bits are rounded while they are in the cache.
+pub(crate) fn map_floats<T: Element, W: FnMut(&[T], &mut [T])>(
+    input: View,
+    output: &mut Output,
+    work: usize,
+    group: usize,
+    new_worker: impl Fn() -> Result<W> + Sync,
+) -> Result<()> {
+    let (dtype, len) = (output.dtype, input.width());
+    map_groups(input, output.bytes, (len * dtype.size(), work), group, || {
+        let mut worker = new_worker()?;
+        let mut staged = (dtype != T::DTYPE).then(|| Scratch::<T>::new(group * len)).transpose()?;
+        Ok(move |rows: &[T], bytes: &mut [u8]| {
+            worker(rows, staged.as_mut().map_or_else(|| cast_slice_mut(bytes), |own| &mut own[..rows.len()]));
+            if let Some(staged) = &staged {
+                convert(T::DTYPE, cast_slice(&staged[..rows.len()]), dtype, bytes);
+            }
+        })
     })
 }

@@ -6,3 +6,4 @@ pub(crate) mod normalize;
 pub(crate) mod recurrence;
 pub(crate) mod rope;
 pub(crate) mod softmax;
+pub(crate) mod softmax_gradient;

@@ -1,5 +1,5 @@
 use crate::arrays::planes::{self, Planes, map_planes};
-use crate::arrays::rows::{SHORT_ROW, map_groups, map_rows, rows_at_once};
+use crate::arrays::rows::{SHORT_ROW, map_floats, rows_at_once};
 use crate::elementwise::unary_kernel;
 use crate::math::lanes::{self, RowFold, fold_each_row, map_short_rows};
 use crate::math::number::Real;
@@ -16,28 +16,29 @@ const LONG_ROW: usize = 1 << 17;
 const PIECE: usize = 1 << 13;
 
 pub(crate) fn softmax(log: bool, input: View, output: &mut Output) -> Result<()> {
-    with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
-        let len = input.width();
-        if planes::are_quicker(input) {
+    let len = input.width();
+    with_real!(output.dtype, T => if planes::are_quicker(input) {
+        output.write_as(|results: &mut [T]| {
             let output = &mut Output::of(results, input.shape());
-            return map_planes((input, T::DTYPE), output, 5, &|planes| softmax_planes::<T>(log, planes));
-        }
-        if len < SHORT_ROW {
-            let group = rows_at_once(len, results.len());
-            return map_groups(input, results, (len, 5), group, || {
-                let mut room = Scratch::new(group * (len + 3))?;
-                Ok(move |rows: &[T], results: &mut [T]| softmax_short_rows(log, (rows, len), results, &mut room))
-            });
-        }
-        if len >= LONG_ROW {
-            let all = input.dense::<T>()?;
-            let mut rows = all.values().chunks(len).zip(results.chunks_mut(len));
-            return rows.try_for_each(|(row, results)| softmax_long_row(log, row, results));
-        }
-        map_rows(input, results, (len, 5), || {
+            map_planes((input, T::DTYPE), output, 5, &|planes| softmax_planes::<T>(log, planes))
+        })
+    } else if len < SHORT_ROW {
+        let group = rows_at_once(len, output.size());
+        map_floats(input, output, 5, group, || {
+            let mut room = Scratch::new(group * (len + 3))?;
+            Ok(move |rows: &[T], results: &mut [T]| softmax_short_rows(log, (rows, len), results, &mut room))
+        })
+    } else if len < LONG_ROW {
+        map_floats(input, output, 5, 1, || {
             Ok(|row: &[T], results: &mut [T]| dispatch!(simd => softmax_row(simd, log, row, results)))
         })
-    }))
+    } else {
+        output.write_as(|results: &mut [T]| {
+            let all = input.dense::<T>()?;
+            let mut rows = all.values().chunks(len).zip(results.chunks_mut(len));
+            rows.try_for_each(|(row, results)| softmax_long_row(log, row, results))
+        })
+    })
 }
 
 fn apply<T: Real>(op: UnaryOp, from: &[T], to: &mut [T]) {

@@ -176,6 +176,18 @@ fn resampled(
         (axis, Filter { how, from: x.shape()[axis], to: to as usize, align_corners })
     };
     let mut filters: Vec<_> = (first..).zip(sizes).map(filter).collect();
+    // Pixels of a few channels are picked in one pass.
+    if let [(_, lines), (_, columns)] = filters[..]
+        && how == Resampling::Nearest
+        && x.is_dense()
+        && x.layout().is_contiguous()
+        && (2..16).contains(&x.shape()[first + 2..].iter().product::<usize>())
+        && lines.from != lines.to
+        && columns.from != columns.to
+    {
+        let ([down, _], [across, _]) = (lines.table()?, columns.table()?);
+        return gathered(op, x, first, &broadcast_arrays(op, &[down, reshaped(&across, &[columns.to])?])?);
+    }
     // An inner axis is the slower, so it goes where there is least to do.
     if filters.first().is_some_and(|(_, outer)| outer.to > outer.from) {
         filters.reverse();

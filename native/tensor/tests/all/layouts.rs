@@ -550,3 +550,23 @@ fn planes_and_pixels_are_padded_along_both_axes() {
         );
     }
 }
+
+#[test]
+fn pixels_are_resized_by_their_nearest() {
+    for ([height, width], [lines, columns], dtype) in
+        [([37, 90], [21, 47], DType::F32), ([20, 19], [65, 200], DType::I8)]
+    {
+        let x = stored(1, &[2, height, width, 3], &[0, 1, 2, 3], dtype);
+        let (all, mut expected) = (values(&x), Vec::new());
+        for (image, line) in (0..2).flat_map(|image| (0..lines).map(move |line| (image, line))) {
+            for column in 0..columns {
+                let pixel = (image * height + line * height / lines) * width + column * width / columns;
+                expected.extend_from_slice(&all[3 * pixel..][..3]);
+            }
+        }
+        on_every_isa(
+            || ops::resize(&x, lines as i64, columns as i64, ops::Resampling::Nearest),
+            |result| assert!(values(result) == expected),
+        );
+    }
+}

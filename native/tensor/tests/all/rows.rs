@@ -246,3 +246,26 @@ fn results_that_bypass_the_caches_are_whole() {
         );
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn softmax_gradients(
+        rows in size(40),
+        len in prop_oneof![28..70usize, 70..5000usize],
+        log: bool,
+        dtype in float(),
+        how in arrangement(),
+    ) {
+        let (x, g) = (random(1, &[rows, len], dtype), arranged(2, &[rows, len], dtype, how));
+        let function = |x: Vec<Tensor>| Ok(vec![ops::softmax(&x[0], &[-1], log)?]);
+        let (results, pullback) = corten::transforms::vjp(function, &[x], &[0]).unwrap();
+        let pull = |(y, g): (&[f64], &[f64])| {
+            let total: f64 = y.iter().zip(g).map(|(y, g)| if log { *g } else { y * g }).sum();
+            y.iter().zip(g).map(|(y, g)| if log { g - y.exp() * total } else { (g - total) * y }).collect::<Vec<_>>()
+        };
+        let expected: Vec<f64> = values(&results[0]).chunks(len).zip(values(&g).chunks(len)).flat_map(pull).collect();
+        on_every_isa(|| Ok(pullback.apply(&[Some(g.clone())])?.remove(0)), |result| assert_close(result, &expected, 2.0));
+    }
+}

@@ -90,10 +90,16 @@ fn check_convolution(
     dtype: DType,
     how: Arrangement,
 ) {
+    let of_cotangent = if matches!(how, Arrangement::ChannelsLast) { how } else { Arrangement::Dense };
     let terms = [
         arranged(1, &shape([batch, groups * channels], axes, |axis| axis.len), dtype, how),
         arranged(2, &shape([groups * filters, channels], axes, |axis| axis.size), dtype, how),
-        random(3, &shape([batch, groups * filters], axes, |axis| axis.places() as usize), dtype),
+        arranged(
+            3,
+            &shape([batch, groups * filters], axes, |axis| axis.places() as usize),
+            dtype,
+            of_cotangent,
+        ),
     ];
     let [plane, taps, places] = terms.each_ref().map(|term| term.shape()[2..].iter().product::<usize>());
     let (given, meetings) = (terms.each_ref().map(values), meetings(axes));
@@ -602,4 +608,37 @@ proptest! {
             |result| assert_close(result, &expected, 8.0 + (weight.size() / filters) as f64 / 2.0),
         );
     }
+}
+
+#[test]
+fn strided_convolutions_go_back_phase_by_phase() {
+    let along = |len, size, stride, dilation, padding| Axis { len, size, stride, dilation, padding };
+    for (axes, sizes) in [
+        (vec![along(15, 3, 2, 1, [1, 1]), along(38, 4, 2, 1, [1, 1])], [2, 1, 20, 9]),
+        (vec![along(9, 2, 3, 1, [0, 0]), along(12, 3, 2, 2, [3, -1])], [3, 1, 8, 8]),
+        (vec![along(601, 7, 4, 3, [-1, 5])], [1, 1, 17, 8]),
+        (
+            vec![along(2, 1, 3, 1, [0, 0]), along(6, 2, 2, 1, [0, 0]), along(7, 3, 1, 1, [1, 0])],
+            [2, 1, 8, 11],
+        ),
+    ] {
+        check_convolution(&axes, sizes, DType::F32, Arrangement::ChannelsLast);
+    }
+    check_convolution(&[along(1101, 5, 2, 1, [2, 1])], [2, 1, 33, 16], DType::F32, Arrangement::Dense);
+}
+
+#[test]
+fn an_infinite_weight_of_a_transposed_convolution_reaches_only_its_own_pixels() {
+    let x = arranged(1, &[1, 8, 5, 6], DType::F32, Arrangement::ChannelsLast);
+    let weight = Tensor::from_fn(&[8, 8, 3, 3], |at| if at == 0 { f32::INFINITY } else { 1.0 }).unwrap();
+    on_every_isa(
+        || ops::deconvolve(&x, &weight, None, [&[2], &[0], &[0], &[1]], 1),
+        |result| {
+            for (at, value) in values(result).into_iter().enumerate() {
+                let (line, column) = (at / 13, at % 13);
+                let is_reached = line < 10 && column < 12 && line % 2 + column % 2 == 0;
+                assert!(!value.is_nan() && value.is_infinite() == is_reached, "{value} at {at}");
+            }
+        },
+    );
 }

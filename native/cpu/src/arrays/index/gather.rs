@@ -30,9 +30,12 @@ pub(crate) fn gather(axis: usize, source: View, indices: &[View], output: &mut O
     if size > 0
         && piece.is_contiguous()
         && let Some([lines, columns]) = crossed(axis, source.layout, indices)?
-        && let Some(runs) = long_runs(&columns, piece.size())
     {
-        return with_bits!(source.dtype, T => copy_stretches::<T>(source.storage(), (&outer, &lines), runs, output.values()));
+        let (rows, len) = ((&outer, &lines[..]), piece.size());
+        return with_bits!(source.dtype, T => match long_runs(&columns, len) {
+            Some(runs) => copy_stretches::<T>(source.storage(), rows, runs, output.values()),
+            None => pick_pieces::<T>(source.storage(), rows, (&columns, len), output.values()),
+        });
     }
     let indices = Indices::new("gather", indices, source.layout, axis);
     // Offsets that serve once are used while they are in the cache.
@@ -103,10 +106,10 @@ fn take_few<T: Element>(
 /// Checks each position as it uses it, so that no offsets are listed.
 fn pick_along<T: Element>(storage: &[T], origin: usize, along: &AlongRows, results: &mut [T]) -> Result<()> {
     const WORK: usize = 6;
-    let size = results.len();
+    let (size, per_task) = (results.len(), threads::items_per_task(results.len(), WORK));
     threads::for_chunks(
         results,
-        threads::items_per_task(size, WORK),
+        per_task.next_multiple_of(along.width().min(per_task)),
         size.saturating_mul(WORK),
         |start, chunk| {
             along.for_each_run(
@@ -131,10 +134,11 @@ struct Run {
     len: usize,
 }
 
-/// The offsets along two axes, if the indices cross a column of positions with a row of them, as padding's do.
+/// The offsets along two axes, if the indices cross a column of positions with a row of them, as those of padding and resizing do.
 fn crossed(axis: usize, layout: &Layout, indices: &[View]) -> Result<Option<[Scratch<isize>; 2]>> {
     let [lines, columns] = indices else { return Ok(None) };
-    if !matches!((lines.layout.strides(), columns.layout.strides()), ([_, 0], [0, _])) {
+    if !matches!((lines.layout.strides(), columns.layout.strides()), ([_, 0], [0, _])) || columns.width() < 16
+    {
         return Ok(None);
     }
     let offsets = |side: usize| {
@@ -190,6 +194,33 @@ fn copy_stretches<T: Element>(
             Ok(())
         },
     )
+}
+
+/// The same pieces of each line of every row. A line that comes again is copied whole.
+fn pick_pieces<T: Element>(
+    storage: &[T],
+    (rows, lines): (&Layout, &[isize]),
+    (columns, piece): (&[isize], usize),
+    results: &mut [T],
+) -> Result<()> {
+    let (len, work) = (columns.len() * piece, columns.len() * (2 + piece * size_of::<T>() / 4));
+    let count = results.len() / len;
+    threads::for_chunks(results, threads::items_per_task(count, work) * len, count * work, |start, chunk| {
+        let mut previous: Option<(usize, &[T])> = None;
+        for (line, target) in (start / len..).zip(chunk.chunks_exact_mut(len)) {
+            let origin = rows.position(line / lines.len()).wrapping_add_signed(lines[line % lines.len()]);
+            match previous {
+                Some((before, made)) if before == origin => target.copy_from_slice(made),
+                _ => {
+                    let sources =
+                        columns.iter().map(|&offset| &storage[origin.wrapping_add_signed(offset)..]);
+                    copy_each(piece, sources.zip(target.chunks_exact_mut(piece)))
+                }
+            }
+            previous = Some((origin, target));
+        }
+        Ok(())
+    })
 }
 
 /// The same few elements of every row.

@@ -50,6 +50,18 @@ impl AlongRows<'_> {
         own: Range<usize>,
         mut visit: impl FnMut(usize, usize, &[i64]) -> Result<()>,
     ) -> Result<()> {
+        // Short rows would spend more on the general walk than on their elements.
+        if let (&[_, width], &[pitch, _]) = (self.rows.shape(), self.rows.strides())
+            && own.start.is_multiple_of(width)
+        {
+            let (mut offset, mut first) =
+                (self.rows.position(own.start).wrapping_add_signed(self.base), own.start);
+            for positions in self.positions[own].chunks(width) {
+                visit(offset, first, positions)?;
+                (offset, first) = (offset.wrapping_add_signed(pitch), first + width);
+            }
+            return Ok(());
+        }
         let mut outcome = Ok(());
         for_each_run(
             self.rows,
@@ -69,6 +81,11 @@ impl AlongRows<'_> {
             },
         );
         outcome
+    }
+
+    /// The positions that share a row.
+    pub fn width(&self) -> usize {
+        self.rows.shape()[self.rows.rank() - 1]
     }
 
     /// Where a position lies in a row of a length. Negative ones count from the end.

@@ -2,7 +2,7 @@
 
 mod gradients;
 
-use crate::arrays::rows::{SHORT_ROW, map_groups, rows_at_once};
+use crate::arrays::rows::{SHORT_ROW, map_floats, rows_at_once};
 use crate::arrays::view::Typed;
 use crate::math::lanes::{self, RowFold, fold_each_row, map_short_rows};
 use crate::math::number::Real;
@@ -32,10 +32,10 @@ pub(crate) fn normalize(how: Normalization<View>, input: View, output: &mut Outp
         let (scale, shift) = (scale.as_ref().map(Typed::values), shift.as_ref().map(Typed::values));
         let how = Normalization { centered: how.centered, epsilon: how.epsilon, scale, shift };
         let (len, group) = (input.width(), group_of(input.width(), output.size()));
-        output.write_as(|results| map_groups(input, results, (len, if len < SHORT_ROW { 3 } else { 2 }), group, || {
+        map_floats(input, output, if len < SHORT_ROW { 3 } else { 2 }, group, || {
             let (how, mut room) = (&how, Scratch::new(3 * group)?);
             Ok(move |rows: &[T], results: &mut [T]| normalize_group(how, (rows, len), results, &mut room))
-        }))
+        })
     })
 }
 

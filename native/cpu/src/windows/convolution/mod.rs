@@ -217,6 +217,9 @@ impl<'a> Problem<'a> {
         )? {
             return Ok(());
         }
+        if pixels::input_planes([self, reversed], weight, output, results)? {
+            return Ok(());
+        }
         let shifted = Shifted::of::<T>(reversed);
         let has_pixels = pixels::suits_planes(reversed)
             && images * sizes.plane > 2 * CHUNK

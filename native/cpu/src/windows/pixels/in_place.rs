@@ -29,7 +29,7 @@ const LONG_CHUNK: usize = 4096;
 type Product<'a, T> = &'a (dyn Fn(Range<usize>, &Runs<T>) -> Result<()> + Sync);
 
 /// An input as runs: one for each tap of a window, or one for each of its lines.
-struct Source<'a, T> {
+pub(super) struct Source<'a, T> {
     values: &'a [T],
     outer: &'a [Slide],
     last: Slide,
@@ -71,15 +71,15 @@ pub(super) fn convolve<T: Real>(
     results: &mut [T],
 ) -> Result<bool> {
     let Problem { groups, channels, filters, isa, .. } = problem;
-    let (&last, outer) = problem.slides.split_last().expect("a window has an axis");
-    let inside = places_by_lines(problem);
+    let source = Source::by_taps(input, problem.slides, groups * channels);
+    let (last, inside) = (source.last, places_by_lines(problem));
     let len = if inside.is_some() { last.size * channels } else { channels };
     let is_thin = groups == 1 && is_thin::<T>(isa, [problem.depth() / len, len], filters);
     if len < FEWEST_TO_FIND || problem.is_pointwise() && !is_thin {
         return Ok(false);
     }
     let edges = inside.map(|inside| Edges::new(input, last, channels, inside)).transpose()?;
-    let source = Source { values: input, outer, last, spacing: groups * channels, edges };
+    let source = Source { edges, ..source };
     let (zeros, results) = (Scratch::<T>::zeroed(groups * len)?, MatrixMut::new(results, groups * filters));
     let pixels = results.rows();
     let for_chunks = |len: usize, multiply: Product<T>| {
@@ -168,9 +168,14 @@ impl<T: Real> Edges<T> {
     }
 }
 
-impl<T: Real> Source<'_, T> {
+impl<'s, T: Real> Source<'s, T> {
+    pub fn by_taps(values: &'s [T], slides: &'s [Slide], spacing: usize) -> Self {
+        let (&last, outer) = slides.split_last().expect("a window has an axis");
+        Source { values, outer, last, spacing, edges: None }
+    }
+
     /// Those of some pixels of the result. They are as long as the zeros, which stand for padding.
-    fn runs<'a>(&'a self, zeros: &'a [T], pixels: Range<usize>) -> Result<Runs<'a, T>> {
+    pub fn runs<'a>(&'a self, zeros: &'a [T], pixels: Range<usize>) -> Result<Runs<'a, T>> {
         let (&Source { values, outer, last, spacing, .. }, of_outer) = (self, Sizes::of(self.outer));
         let insides =
             self.edges.as_ref().map_or_else(|| places_by_tap(&last), |edges| smallvec![edges.inside.clone()]);

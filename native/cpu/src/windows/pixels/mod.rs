@@ -6,6 +6,7 @@
 mod depthwise;
 mod in_place;
 mod levels;
+mod phases;
 
 use super::convolution::Problem;
 use super::depthwise::are_finite;
@@ -17,7 +18,9 @@ use crate::math::number::Real;
 use crate::memory::{Derived, Form, Scratch};
 use crate::simd::Simd;
 use crate::{Output, View, threads};
-use corten_base::{ConvolutionOp, DType, Result, Slide};
+use corten_base::{ConvolutionOp, DType, Result, Slide, Term};
+pub(super) use phases::input_planes;
+pub use phases::prefers_phases;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -41,8 +44,11 @@ pub fn prefers_pixels(channels: usize, weight: &[usize]) -> bool {
     own == channels || filters.saturating_mul(own) / channels >= FEWEST_FILTERS || is_depthwise
 }
 
-/// The input, any residual and the output have their channels as the last axis. The weight has its usual axes.
+/// The input, any residual and the output, either of which may be wanted, have their channels as the last axis. The weight has its usual axes.
 pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output) -> Result<()> {
+    if op.wanted == Term::Input {
+        return phases::input(op, [inputs[0], inputs[1]], output);
+    }
     let (problem, weight) = (Problem::of(op, inputs[0].shape()[0], inputs[1].shape()), inputs[1]);
     if let Some(grid) = op.grid.filter(|_| output.dtype == DType::F32)
         && Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
@@ -54,14 +60,12 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let input = inputs[0].dense::<T>()?;
         Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
-            if problem.groups > 1 && problem.filters == 1
-                && depthwise::convolve::<T, false>(problem, input.values(), weight, epilogue, results)?
-                || const { size_of::<T>() == 4 }
-                && depthwise::suits_groups(problem)
-                && depthwise::convolve::<T, true>(problem, input.values(), weight, epilogue, results)?
-                || winograd::suits_pixels::<T>(problem)
-                && winograd::convolve(problem, input.values(), Weight { view: weight, is_reversed: false }, epilogue, results)?
-                || in_place::convolve(problem, input.values(), weight, epilogue, results)?
+            let (is_depthwise, values) = (problem.groups > 1 && problem.filters == 1, input.values());
+            let forward = Weight { view: weight, is_reversed: false };
+            if is_depthwise && depthwise::convolve::<T, false>(problem, values, weight, epilogue, results)?
+                || const { size_of::<T>() == 4 } && depthwise::suits_groups(problem) && depthwise::convolve::<T, true>(problem, values, weight, epilogue, results)?
+                || winograd::suits_pixels::<T>(problem) && winograd::convolve(problem, values, forward, epilogue, results)?
+                || in_place::convolve(problem, values, weight, epilogue, results)?
             {
                 Ok(())
             } else {
@@ -121,7 +125,7 @@ fn packed_groups<T: Real>(problem: Problem, weight: View) -> Result<Arc<Panels<T
         let pack = |own| Packed::new(isa, Matrix::row_major(own, filters, problem.depth()).transposed());
         Ok(Panels {
             groups: rows.values().chunks(filters * problem.depth()).map(pack).collect::<Result<_>>()?,
-            skips_padding: problem.sizes.taps > 1 && are_finite(rows.values()),
+            skips_padding: !problem.is_pointwise() && are_finite(rows.values()),
         })
     })
 }

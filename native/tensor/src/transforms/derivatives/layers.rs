@@ -1,16 +1,21 @@
 //! The vjps of products, convolution and softmax.
 
 use super::formula::of;
-use crate::Tensor;
 use crate::apply::apply;
 use crate::ops::{Over, cast, sum};
 use crate::transforms::at_once::fused;
+use crate::{Tensor, profile};
 use corten_base::{ConvolutionOp, DType, Epilogue, Finish, LinearOp, Primitive, Result, UnaryOp};
+use corten_cpu::{Output, SOFTMAX_GRADIENT_ROWS, softmax_gradient};
 use smallvec::smallvec;
 
 pub(super) fn pull_product(inputs: &[Tensor], input: usize, g: &Tensor) -> Result<Tensor> {
     let (left, right) =
         if input == 0 { (of(g), of(&inputs[1]).adjoint()) } else { (of(&inputs[0]).adjoint(), of(g)) };
+    // That of a dot product only scales a vector.
+    if matches!(g.shape(), [.., 1, 1]) {
+        return (left * right).0;
+    }
     // The gradient of a transposed weight then lies in memory as the weight does, which its update wants.
     let lies_transposed = matches!(inputs[input].layout().strides(), [.., 1, (2..)]);
     if lies_transposed { right.transposed().dot(left.transposed()).transposed().0 } else { left.dot(right).0 }
@@ -78,6 +83,12 @@ pub(super) fn pull_convolution(
 }
 
 pub(super) fn pull_softmax(log: bool, output: &Tensor, g: &Tensor) -> Result<Tensor> {
+    let has_rows = g.size() > 0 && g.shape().last().is_some_and(|len| SOFTMAX_GRADIENT_ROWS.contains(len));
+    if has_rows && output.is_dense() && g.is_dense() && g.has_type_of(output) {
+        let (inputs, dtype, shape) = ([output.as_input(), g.as_input()], g.dtype(), g.shape());
+        let write = |bytes: &mut [u8]| softmax_gradient(log, inputs, &mut Output { bytes, dtype, shape });
+        return profile::timed("softmaxGradient", &inputs, || Tensor::written_by(dtype, shape, write));
+    }
     let pulled = fused(&[output.clone(), g.clone()], &|all| {
         let (y, g) = (&cast(&all[0], g.dtype().compute())?, &cast(&all[1], g.dtype().compute())?);
         let pulled = if log {
