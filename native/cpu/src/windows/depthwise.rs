@@ -4,6 +4,7 @@
 //! run of memory for every result at once, however short the rows are. The few results between the rows are dropped.
 
 use super::convolution::Problem;
+use super::strips::Strips;
 use crate::arrays::matrix::MatrixMut;
 use crate::gemm::Epilogue;
 use crate::math::number::Real;
@@ -100,6 +101,7 @@ impl<'a> Depthwise<'a> {
         let (Problem { sizes, images, isa, .. }, reads) = (self.problem, self.reads());
         let (per_task, together) =
             (threads::items_per_task(images, self.work()), SEGMENT.div_ceil(sizes.places));
+        let strips = Strips::of(&reads, self.pitch, [self.down.places, self.across.places], isa.lanes::<T>());
         threads::for_chunks(
             results,
             per_task * sizes.places,
@@ -113,6 +115,10 @@ impl<'a> Depthwise<'a> {
                 {
                     dispatch!(isa, simd => for at in 0..planes.len() / sizes.places {
                         self.split(simd, (input, first + at), &inside, &mut phases);
+                        if let Some(strips) = &strips {
+                            strips.weigh(simd, &phases, self.filter(weights, first + at), &mut planes[at * sizes.places..]);
+                            continue;
+                        }
                         weigh(simd, &phases, &reads, self.filter(weights, first + at), &mut sums);
                         for row in 0..self.down.places {
                             let target = &mut planes[at * sizes.places + row * self.across.places..];
@@ -134,6 +140,10 @@ impl<'a> Depthwise<'a> {
         let reads: Vec<Vec<_>> = (0..self.phases())
             .map(|phase| of_phase(phase).map(|tap| [self.margin - tap.shift, tap.index]).collect())
             .collect();
+        let strips: Vec<_> = reads
+            .iter()
+            .map(|own| Strips::of(own, self.pitch, [self.height, self.pitch], isa.lanes::<T>()))
+            .collect();
         let per_task = threads::items_per_task(images, self.work());
         threads::for_chunks(
             results,
@@ -148,8 +158,11 @@ impl<'a> Depthwise<'a> {
                 dispatch!(isa, simd => for at in 0..chunk.len() / sizes.plane {
                     let image = start / sizes.plane + at;
                     self.spread(simd, &output[image * sizes.places..][..sizes.places], &mut spread[self.margin..]);
-                    for (phase, reads) in phases.chunks_exact_mut(self.spacing).zip(&reads) {
-                        weigh(simd, &spread, reads, self.filter(weights, image), &mut phase[..len]);
+                    for (phase, (reads, strips)) in phases.chunks_exact_mut(self.spacing).zip(reads.iter().zip(&strips)) {
+                        match strips {
+                            Some(strips) => strips.weigh(simd, &spread, self.filter(weights, image), phase),
+                            None => weigh(simd, &spread, reads, self.filter(weights, image), &mut phase[..len]),
+                        }
                     }
                     self.join(simd, &phases, &mut line, &mut chunk[at * sizes.plane..]);
                 });

@@ -8,6 +8,7 @@ pub(crate) mod convolution;
 mod depthwise;
 pub(crate) mod pixels;
 pub(crate) mod pooling;
+mod strips;
 mod turned;
 mod winograd;
 
@@ -223,8 +224,9 @@ fn places_by_tap(slide: &Slide) -> SmallVec<[Range<usize>; 8]> {
 }
 
 /// Where the window stands along each axis, at a row-major place.
+#[inline(always)]
 fn stops_of(slides: &[Slide], mut place: usize) -> Dims {
-    let mut stops: Dims = slides.iter().map(|_| 0).collect();
+    let mut stops = Dims::from_elem(0, slides.len());
     for (stop, slide) in stops.iter_mut().zip(slides).rev() {
         (*stop, place) = (place % slide.places, place / slide.places);
     }

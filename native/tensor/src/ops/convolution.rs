@@ -111,6 +111,10 @@ pub fn convolve_on_grid(
         [x.shape()[0], filters].into_iter().chain(slides.iter().map(|slide| slide.places)).collect();
     shape::checked_size(OP, &shape)?;
     let operands = epilogue.checked(OP, dtype, filters, [&shape; 2])?;
+    if volumes::suits(&spread, &weight, &slides, &epilogue) {
+        return volumes::by_slices(&spread, &weight, &slides, &epilogue)
+            .and_then(|result| cast(&result, dtype));
+    }
     let inputs: Vec<&Tensor> = [&spread, &weight].into_iter().chain(&operands).collect();
     let has_kernel =
         dtype.kind() == Kind::Float && weight.shape()[1..].iter().product::<usize>() <= LARGEST_FILTER;

@@ -41,6 +41,7 @@ mod selection;
 mod statistics;
 mod strided;
 mod views;
+mod volumes;
 
 pub(crate) use activations::per_channel;
 pub use activations::{dropout, elu, leaky_relu, mish, prelu, selu, soft_sign, swish};

@@ -642,3 +642,24 @@ fn an_infinite_weight_of_a_transposed_convolution_reaches_only_its_own_pixels() 
         },
     );
 }
+
+#[test]
+fn volumes_are_convolved_by_slices() {
+    for deep in [three_wide(3, [1, 1]), Axis { len: 7, size: 2, stride: 2, dilation: 3, padding: [2, -1] }] {
+        let axes = [deep, three_wide(8, [1, 1]), three_wide(9, [0, 2])];
+        check_convolution(&axes, [1, 1, 24, 24], DType::F32, Arrangement::Dense);
+    }
+}
+
+#[test]
+fn tall_depthwise_windows_share_their_rows() {
+    for (size, stride, [height, width]) in
+        [(3, 1, [8, 11]), (5, 1, [19, 37]), (7, 1, [13, 14]), (7, 2, [33, 41]), (9, 1, [16, 17])]
+    {
+        let axes =
+            [height, width].map(|len| Axis { len, size, stride, dilation: 1, padding: [size as i64 / 2; 2] });
+        for dtype in [DType::F32, DType::F64] {
+            check_convolution(&axes, [1, 3, 1, 1], dtype, Arrangement::Dense);
+        }
+    }
+}
