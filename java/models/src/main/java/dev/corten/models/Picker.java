@@ -33,51 +33,43 @@ final class Picker {
     }
 
     /**
-     * Takes over (1, vocabulary) logits, and the booleans of the tokens that are allowed, or null.
+     * Takes (1, vocabulary) logits, which it changes, and the booleans of the tokens that are
+     * allowed, or null. It leaves temporaries in their managers.
      */
     long pick(NDArray logits, NDArray allowed) {
-        try (NDManager temporaries = logits.getManager().newSubManager()) {
-            logits.attach(temporaries);
-            if (how.penalty != 1) {
-                NDIndex earlier =
-                        new NDIndex(
-                                ":, {}",
-                                temporaries.create(seen.stream().asLongStream().toArray()));
-                NDArray own = logits.get(earlier);
-                logits.set(
-                        earlier,
-                        NDArrays.where(own.lt(0), own.mul(how.penalty), own.div(how.penalty)));
-            }
-            if ((how.frequencyPenalty != 0 || how.presencePenalty != 0) && !counts.isEmpty()) {
-                NDIndex picked =
-                        new NDIndex(
-                                ":, {}",
-                                temporaries.create(
-                                        counts.keySet().stream().mapToLong(id -> id).toArray()));
-                double[] costs =
-                        counts.values().stream()
-                                .mapToDouble(
-                                        count -> how.presencePenalty + count * how.frequencyPenalty)
-                                .toArray();
-                logits.set(
-                        picked,
-                        logits.get(picked)
-                                .sub(
-                                        temporaries
-                                                .create(costs)
-                                                .toType(logits.getDataType(), false)));
-            }
-            NDArray open = logits;
-            if (allowed != null) {
-                allowed.attach(temporaries);
-                open = NDArrays.where(allowed, logits, temporaries.create(Float.NEGATIVE_INFINITY));
-            }
-            long token =
-                    how.temperature == 0 || how.topK == 1 ? open.argMax().getLong() : draw(open);
-            seen.set((int) token);
-            counts.merge(token, 1, Integer::sum);
-            return token;
+        NDManager temporaries = logits.getManager();
+        if (how.penalty != 1) {
+            NDIndex earlier =
+                    new NDIndex(
+                            ":, {}", temporaries.create(seen.stream().asLongStream().toArray()));
+            NDArray own = logits.get(earlier);
+            logits.set(
+                    earlier, NDArrays.where(own.lt(0), own.mul(how.penalty), own.div(how.penalty)));
         }
+        if ((how.frequencyPenalty != 0 || how.presencePenalty != 0) && !counts.isEmpty()) {
+            NDIndex picked =
+                    new NDIndex(
+                            ":, {}",
+                            temporaries.create(
+                                    counts.keySet().stream().mapToLong(id -> id).toArray()));
+            double[] costs =
+                    counts.values().stream()
+                            .mapToDouble(
+                                    count -> how.presencePenalty + count * how.frequencyPenalty)
+                            .toArray();
+            logits.set(
+                    picked,
+                    logits.get(picked)
+                            .sub(temporaries.create(costs).toType(logits.getDataType(), false)));
+        }
+        NDArray open = logits;
+        if (allowed != null) {
+            open = NDArrays.where(allowed, logits, temporaries.create(Float.NEGATIVE_INFINITY));
+        }
+        long token = how.temperature == 0 || how.topK == 1 ? open.argMax().getLong() : draw(open);
+        seen.set((int) token);
+        counts.merge(token, 1, Integer::sum);
+        return token;
     }
 
     private long draw(NDArray logits) {

@@ -52,10 +52,15 @@ record Writer(
 
     static SharedWork<Next, NDArray> sharedSteps(Decoder decoder) {
         return new SharedWork<>(
-                batch ->
-                        decoder.extendEach(
-                                batch.stream().map(Next::cache).toList(),
-                                batch.stream().mapToLong(Next::token).toArray()));
+                batch -> {
+                    List<KeyValueCache> caches = new ArrayList<>();
+                    long[] tokens = new long[batch.size()];
+                    for (Next next : batch) {
+                        tokens[caches.size()] = next.token;
+                        caches.add(next.cache);
+                    }
+                    return decoder.extendEach(caches, tokens);
+                });
     }
 
     /** Reads only what the cache does not hold of the prompt. */
@@ -97,7 +102,9 @@ record Writer(
                 long token =
                         picker.pick(
                                 logits,
-                                constraint == null ? null : constraint.allowed(cache.manager()));
+                                constraint == null
+                                        ? null
+                                        : constraint.allowed(logits.getManager()));
                 read = tokens.isEmpty() ? System.nanoTime() : read;
                 if (endTokens.contains(token)) {
                     finish = Finish.END;
@@ -119,6 +126,7 @@ record Writer(
                                                 : null;
             }
         }
+        cache.clearedScratch();
         stream.finish();
         String text = reply.finish();
         return new Generator.Result(

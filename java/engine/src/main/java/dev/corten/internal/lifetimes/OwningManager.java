@@ -115,6 +115,16 @@ public abstract class OwningManager extends BaseNDManager {
         return arrays;
     }
 
+    /**
+     * Closes the arrays that it has created and still holds. That costs less than a new manager
+     * would.
+     */
+    public final void closeCreated() {
+        for (OwnedArray array : created.snapshot()) {
+            array.close();
+        }
+    }
+
     private boolean isAncestorOf(NDManager other) {
         return other == this || other != null && isAncestorOf(other.getParentManager());
     }

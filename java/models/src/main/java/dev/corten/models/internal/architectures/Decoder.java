@@ -167,7 +167,7 @@ public final class Decoder extends TokenModel {
 
     /**
      * Appends at least one token to a cache, and returns the (1, vocabulary) logits of the next.
-     * They belong to the cache.
+     * They and whatever is made from them last until the cache's next step.
      *
      * @throws CancellationException once that is asked for. The cache may then hold some of the
      *     tokens.
@@ -188,28 +188,24 @@ public final class Decoder extends TokenModel {
         int size = (unread.length - 1) / parts + 1;
         for (int first = 0; ; first += size) {
             long[] part = Arrays.copyOfRange(unread, first, Math.min(unread.length, first + size));
-            try (NDManager temporaries = cache.manager().newSubManager()) {
-                Pass pass = passIn(temporaries);
-                NDArray states = embedded(pass, temporaries.create(part));
-                long[] position = {cache.length()};
-                long[] count = {part.length};
-                // A prompt can be cancelled after each layer.
-                int run = part.length == 1 ? layers.size() : 1;
-                for (int at = 0; at < layers.size(); at += run) {
-                    if (isCancelled.getAsBoolean()) {
-                        throw new CancellationException();
-                    }
-                    try (NDArray previous = states) {
-                        states =
-                                layersOf(cache)
-                                        .apply(previous, at, at + run, slots, position, count);
-                    }
+            NDManager temporaries = cache.clearedScratch();
+            Pass pass = passIn(temporaries);
+            NDArray states = embedded(pass, temporaries.create(part));
+            long[] position = {cache.length()};
+            long[] count = {part.length};
+            // A prompt can be cancelled after each layer.
+            int run = part.length == 1 ? layers.size() : 1;
+            for (int at = 0; at < layers.size(); at += run) {
+                if (isCancelled.getAsBoolean()) {
+                    throw new CancellationException();
                 }
-                cache.add(part);
-                if (cache.length() == length) {
-                    return temporaries.ret(
-                            logits(pass, part.length == 1 ? states : states.get("-1:")));
+                try (NDArray previous = states) {
+                    states = layersOf(cache).apply(previous, at, at + run, slots, position, count);
                 }
+            }
+            cache.add(part);
+            if (cache.length() == length) {
+                return logits(pass, part.length == 1 ? states : states.get("-1:"));
             }
         }
     }
@@ -232,28 +228,26 @@ public final class Decoder extends TokenModel {
         NDArray[][] slots = new NDArray[ids.length][];
         long[] positions = new long[ids.length];
         long[] counts = new long[ids.length];
+        NDManager[] owners = new NDManager[ids.length];
         for (int at = 0; at < ids.length; at++) {
+            owners[at] = caches.get(at).clearedScratch();
             slots[at] = caches.get(at).slots(settings.layers(), 0);
             positions[at] = caches.get(at).length();
             counts[at] = 1;
         }
-        try (NDManager temporaries = caches.get(0).manager().newSubManager()) {
-            Pass pass = passIn(temporaries);
-            NDArray embedded = embedded(pass, temporaries.create(ids));
-            NDArray logits =
-                    logits(
-                            pass,
-                            layersOf(caches.get(0))
-                                    .apply(embedded, 0, layers.size(), slots, positions, counts));
-            List<NDArray> rows = new ArrayList<>();
-            for (int at = 0; at < ids.length; at++) {
-                caches.get(at).add(ids[at]);
-                rows.add(
-                        logits.get(
-                                caches.get(at).manager(), new NDIndex().addSliceDim(at, at + 1)));
-            }
-            return rows;
+        Pass pass = passIn(owners[0]);
+        NDArray embedded = embedded(pass, owners[0].create(ids));
+        NDArray logits =
+                logits(
+                        pass,
+                        layersOf(caches.get(0))
+                                .apply(embedded, 0, layers.size(), slots, positions, counts));
+        List<NDArray> rows = new ArrayList<>();
+        for (int at = 0; at < ids.length; at++) {
+            caches.get(at).add(ids[at]);
+            rows.add(logits.get(owners[at], new NDIndex().addSliceDim(at, at + 1)));
         }
+        return rows;
     }
 
     private static Pass passIn(NDManager manager) {

@@ -7,6 +7,7 @@ import ai.djl.ndarray.types.Shape;
 
 import dev.corten.internal.DecoderLayers;
 import dev.corten.internal.ModelOps;
+import dev.corten.internal.lifetimes.OwningManager;
 
 import java.util.Arrays;
 import java.util.List;
@@ -17,6 +18,7 @@ public final class KeyValueCache implements AutoCloseable {
     private static final int SPARE = 64;
 
     private final NDManager manager;
+    private final OwningManager scratch;
     private final DataType type;
     private NDArray[] slots;
     private long[] tokens = {};
@@ -30,11 +32,18 @@ public final class KeyValueCache implements AutoCloseable {
 
     KeyValueCache(NDManager owner, DataType type) {
         manager = owner.newSubManager();
+        scratch = (OwningManager) manager.newSubManager();
         this.type = type;
     }
 
-    public NDManager manager() {
+    NDManager manager() {
         return manager;
+    }
+
+    /** Closes what the last step has left, its logits too, and returns the manager for the next. */
+    public NDManager clearedScratch() {
+        scratch.closeCreated();
+        return scratch;
     }
 
     public int length() {
