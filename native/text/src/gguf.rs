@@ -14,6 +14,9 @@ const USER_DEFINED: u64 = 4;
 /// A longer piece is no product of merges, and trying its splits would take long.
 const LONGEST_MERGED: usize = 256;
 
+/// The largest vocabularies' merges take a third of these bytes. Pieces that repeat each other could give gigabytes.
+const MOST_MERGE_BYTES: usize = 64 << 20;
+
 /// The format names one end token, and llama.cpp knows these beside it.
 const ENDS: [&str; 8] = [
     "<|eot_id|>",
@@ -159,7 +162,8 @@ impl<'a> Vocabulary<'a> {
             self.surrounding(self.named("bos")?.filter(|_| starts), self.named("eos")?.filter(|_| ends));
         (all["added_tokens"], all["model"]) = (self.added()?, model);
 
-        // As values, the tables would take more memory than a small model. So they are written into the last object's end.
+        // As values, the tables would take more memory than a small model. So they are written into the end of the
+        // model, which comes last since objects keep their order.
         let mut text = all.to_string().into_bytes();
         text.truncate(text.len() - "}}".len());
         text.extend(br#","vocab":"#);
@@ -169,7 +173,7 @@ impl<'a> Vocabulary<'a> {
         let written = if self.is_byte_level {
             serde_json::to_writer(&mut text, &self.header.list("merges", "texts", Value::as_str)?)
         } else {
-            serde_json::Serializer::new(&mut text).collect_seq(self.merges_by_score()?)
+            serde_json::to_writer(&mut text, &self.merges_by_score()?)
         };
         written.expect("texts are JSON");
         text.extend(b"}}");
@@ -194,7 +198,7 @@ impl<'a> Vocabulary<'a> {
     }
 
     /// SentencePiece joins the neighbours whose union has the best score.
-    fn merges_by_score(&self) -> Result<impl Iterator<Item = (&'a str, &'a str)>> {
+    fn merges_by_score(&self) -> Result<Vec<(&'a str, &'a str)>> {
         let scores = self.header.list("scores", "numbers", Value::as_f64)?;
         if scores.len() != self.pieces.len() {
             return Err(refusal(format!(
@@ -209,7 +213,16 @@ impl<'a> Vocabulary<'a> {
         order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
         let splits = |piece: &'a str| piece.char_indices().skip(1).map(|(at, _)| piece.split_at(at));
         let all = order.into_iter().flat_map(move |id| splits(self.pieces[id]));
-        Ok(all.filter(|(left, right)| self.ids.contains_key(left) && self.ids.contains_key(right)))
+        let mut bytes = 0;
+        let counted = |merge @ (left, right): (&'a str, &'a str)| {
+            bytes += size_of_val(&merge) + left.len() + right.len();
+            (bytes <= MOST_MERGE_BYTES)
+                .then_some(merge)
+                .ok_or_else(|| refusal("its pieces give too many merges".into()))
+        };
+        all.filter(|(left, right)| self.ids.contains_key(left) && self.ids.contains_key(right))
+            .map(counted)
+            .collect()
     }
 
     fn surrounding(&self, start: Option<&str>, end: Option<&str>) -> Value {

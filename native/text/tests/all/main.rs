@@ -2,4 +2,5 @@
 
 mod ascii;
 mod cutting;
+mod gguf;
 mod pairs;
