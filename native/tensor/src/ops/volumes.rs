@@ -14,8 +14,8 @@ pub(super) fn suits(x: &Tensor, weight: &Tensor, slides: &[Slide], epilogue: &Ep
     plane.len() == 2
         && plane.iter().all(|own| (own.size, own.stride, own.dilation) == (3, 1, 1) && own.places >= 8)
         && deep.size <= 3
-        && deep.before >= 0
-        && deep.len as isize + deep.after() > 0
+        && (0..=deep.len as isize).contains(&deep.before)
+        && deep.after().unsigned_abs() < deep.len
         && channels == x.shape()[1]
         && channels * deep.size >= 48
         && filters >= 24

@@ -44,7 +44,7 @@ pub fn prefers_pixels(channels: usize, weight: &[usize]) -> bool {
     own == channels || filters.saturating_mul(own) / channels >= FEWEST_FILTERS || is_depthwise
 }
 
-/// The input, any residual and the output, either of which may be wanted, have their channels as the last axis. The weight has its usual axes.
+/// Gives the output or the input. Both, and any residual, have their channels as the last axis. The weight has its usual axes.
 pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output) -> Result<()> {
     if op.wanted == Term::Input {
         return phases::input(op, [inputs[0], inputs[1]], output);
@@ -125,7 +125,7 @@ fn packed_groups<T: Real>(problem: Problem, weight: View) -> Result<Arc<Panels<T
         let pack = |own| Packed::new(isa, Matrix::row_major(own, filters, problem.depth()).transposed());
         Ok(Panels {
             groups: rows.values().chunks(filters * problem.depth()).map(pack).collect::<Result<_>>()?,
-            skips_padding: !problem.is_pointwise() && are_finite(rows.values()),
+            skips_padding: are_finite(rows.values()),
         })
     })
 }

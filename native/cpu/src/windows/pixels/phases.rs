@@ -79,7 +79,8 @@ pub(in crate::windows) fn input_planes<T: Real>(
 fn phases<T: Real>(whole: Problem, weight: View) -> Result<Option<Vec<Phase<T>>>> {
     let strides: Vec<Slide> =
         whole.slides.iter().map(|slide| Slide { places: slide.stride, ..*slide }).collect();
-    let swapped = weight.layout.select([1, 0].into_iter().chain(2..weight.layout.rank()));
+    // A last axis of one tap may have been merged into the one before.
+    let swapped = weight.layout.select([1, 0].into_iter().chain(2..2 + whole.slides.len()));
     let mut phases = Vec::new();
     for starts in (0..Sizes::of(&strides).places).map(|phase| stops_of(&strides, phase)) {
         let axes: Option<(Vec<Slide>, Vec<Span>)> =
@@ -98,7 +99,7 @@ fn phases<T: Real>(whole: Problem, weight: View) -> Result<Option<Vec<Phase<T>>>
             ..whole
         };
         let panels = packed_groups(problem, weight.with(&own))?;
-        if !(panels.skips_padding || problem.is_pointwise()) {
+        if !panels.skips_padding {
             return Ok(None);
         }
         phases.push(Phase { starts, product: Some((slides, panels)) });
