@@ -254,6 +254,7 @@ public final class Decoder extends TokenModel {
         return new Pass(null, manager.getDevice(), false);
     }
 
+    /** They all have one activation. */
     private DecoderLayers layersOf(KeyValueCache cache) {
         if (cache.layers == null) {
             NDManager owner = cache.manager();
