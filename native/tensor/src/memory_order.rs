@@ -197,7 +197,7 @@ pub(crate) fn compute(primitive: &Primitive, inputs: &[View], of: &Type) -> Opti
                 order,
             )
         }
-        Primitive::Convolution(ref op) if has_pixels(op, [inputs[0].layout, inputs[1].layout]) => {
+        Primitive::Convolution(ref op) if has_pixels(op, [inputs[0].layout, inputs[1].layout], of) => {
             return Some(convolve_channels_last(op, inputs, of));
         }
         _ => return None,
@@ -225,7 +225,7 @@ pub(crate) fn update_slice(target: &mut Tensor, spans: &[Span], values: &Tensor)
     Some(updated())
 }
 
-fn has_pixels(op: &ConvolutionOp, operands: [&Layout; 2]) -> bool {
+fn has_pixels(op: &ConvolutionOp, operands: [&Layout; 2], wanted: &Type) -> bool {
     let is_channels_last = |image: &Layout| image.size() > 0 && image.strides()[1] == 1;
     match (op.wanted, operands) {
         (Term::Output, [input, weight]) => {
@@ -236,24 +236,32 @@ fn has_pixels(op: &ConvolutionOp, operands: [&Layout; 2]) -> bool {
         (Term::Input, [weight, output]) => {
             is_channels_last(output)
                 && !output.is_contiguous()
-                && corten_cpu::prefers_phases(op, weight.shape())
+                && corten_cpu::goes_back_by_pixels(op, weight.shape(), wanted.dtype)
         }
-        (Term::Weight, _) => false,
+        (Term::Weight, [input, _]) => {
+            is_channels_last(input)
+                && !input.is_contiguous()
+                && corten_cpu::goes_back_by_pixels(op, &wanted.shape, wanted.dtype)
+        }
     }
 }
 
 fn convolve_channels_last(op: &ConvolutionOp, inputs: &[View], of: &Type) -> Result<Tensor> {
     let order = MemoryOrder([0].into_iter().chain(2..of.shape.len()).chain([1]).collect());
-    let is_image =
-        |at: usize| at == usize::from(op.wanted == Term::Input) || at > 1 && op.epilogue.is_residual(at - 2);
+    let is_image = |at: usize| match op.wanted.others().get(at) {
+        Some(&term) => term != Term::Weight,
+        None => op.epilogue.is_residual(at - 2),
+    };
     let arranged = |(at, input): (usize, &View)| {
         if is_image(at) { order.arrange(input.layout) } else { input.layout.clone() }
     };
     let layouts: SmallVec<[Layout; 4]> = inputs.iter().enumerate().map(arranged).collect();
     let views: SmallVec<[View; 4]> =
         inputs.iter().zip(&layouts).map(|(input, layout)| input.with(layout)).collect();
-    let Type { dtype, ref shape } = order.of_type(of);
-    let write =
-        |bytes: &mut [u8]| corten_cpu::convolve_pixels(op, &views, &mut Output { bytes, dtype, shape });
-    order.restore(Tensor::written_by(dtype, shape, write)?)
+    let compute = |&Type { dtype, ref shape }: &Type| {
+        Tensor::written_by(dtype, shape, |bytes| {
+            corten_cpu::convolve_pixels(op, &views, &mut Output { bytes, dtype, shape })
+        })
+    };
+    if op.wanted == Term::Weight { compute(of) } else { order.restore(compute(&order.of_type(of))?) }
 }

@@ -158,6 +158,7 @@ pub(crate) fn fold_spaced_rows<T: Real>(how: RowFold, rows: (&[T], usize), pitch
     match how {
         RowFold::Sum => folded!(T::ZERO, |x| x, |a, b| a + b),
         RowFold::Squares => folded!(T::ZERO, |x| x * x, |a, b| a + b),
+        RowFold::Sizes => folded!(T::ZERO, |x| Floats([x]).abs().0[0], |a, b| a + b),
         RowFold::Max => folded!(T::LOWEST, |x| x, |a, b| a.larger(b)),
         RowFold::Min => folded!(T::HIGHEST, |x| x, |a, b| Floats([a]).smaller(Floats([b])).0[0]),
     }
@@ -167,6 +168,7 @@ pub(crate) fn fold_spaced_rows<T: Real>(how: RowFold, rows: (&[T], usize), pitch
 pub(crate) enum RowFold {
     Sum,
     Squares,
+    Sizes,
     Max,
     Min,
 }

@@ -27,7 +27,11 @@ pub fn batch_norm(x: &Tensor, how: BatchNorm) -> Result<(Tensor, Option<[Tensor;
     const OP: &str = "batchNorm";
     let (dtype, axis) = (common_float(OP, [x])?, shape::axis(OP, how.axis, x.rank())?);
     ensure!(how.epsilon >= 0.0, OP, "epsilon cannot be {}", how.epsilon);
-    if axis == 1 && is_channels_last(x) {
+    if axis == 1 && convolution::hints_at_channels_last(x) {
+        // An error names the caller's own axis.
+        for values in how.running.into_iter().chain(how.scale).chain(how.shift) {
+            per_channel(OP, values, x, how.axis)?;
+        }
         let (pixels, running) =
             batch_norm(&move_axis(x, 1, -1)?, BatchNorm { axis: x.rank() as i64 - 1, ..how })?;
         return Ok((move_axis(&pixels, -1, 1)?, running));

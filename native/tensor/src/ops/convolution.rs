@@ -155,7 +155,12 @@ pub(crate) fn convolution_composite(op: &ConvolutionOp, inputs: &[&Tensor]) -> R
 
 /// Whether axis 1 is the innermost in memory, and others follow it.
 pub fn is_channels_last(x: &Tensor) -> bool {
-    x.is_dense() && x.rank() > 2 && !x.layout().is_contiguous() && x.layout().strides()[1] == 1
+    x.is_dense() && hints_at_channels_last(x)
+}
+
+/// Also of a CPU's array that a derivative follows, whose layout is that of its value.
+pub(super) fn hints_at_channels_last(x: &Tensor) -> bool {
+    x.place().is_cpu() && x.rank() > 2 && !x.layout().is_contiguous() && x.layout().strides()[1] == 1
 }
 
 /// The same values, laid out channels-last if a convolution with this weight is quicker on that.

@@ -663,3 +663,64 @@ fn tall_depthwise_windows_share_their_rows() {
         }
     }
 }
+
+#[test]
+fn pixels_go_back_in_every_size_of_tile() {
+    let plane = |size, stride, len| [Axis { len, size, stride, dilation: 1, padding: [1, 2] }; 2];
+    for (axes, counts) in [
+        (plane(2, 1, 25), [2, 1, 7, 12]),
+        (plane(3, 2, 7), [3, 1, 13, 150]),
+        (plane(1, 1, 9), [1, 2, 6, 40]),
+        (plane(4, 1, 6), [1, 3, 9, 17]),
+        (plane(3, 2, 31), [3, 83, 1, 1]),
+        (plane(5, 3, 11), [1, 16, 1, 1]),
+        (plane(3, 2, 12), [2, 19, 4, 4]),
+        (plane(2, 3, 12), [1, 5, 8, 8]),
+    ] {
+        for dtype in [DType::F32, DType::F64] {
+            check_convolution(&axes, counts, dtype, Arrangement::ChannelsLast);
+        }
+    }
+}
+
+#[test]
+fn an_infinity_reaches_the_same_gradients_in_every_layout() {
+    for (stride, groups) in [1, 2].into_iter().flat_map(|stride| [1, 8, 32].map(|groups| (stride, groups))) {
+        let axes = [Axis { stride, ..three_wide(20, [1; 2]) }; 2];
+        let shapes = [[1, 32, 20, 20], [32, 32 / groups, 3, 3], [1, 32, 20 / stride, 20 / stride]];
+        // The input's gradient has the weight as a factor, and either has the cotangent.
+        for (infinite, wanted) in [(1, 0), (2, 0), (2, 1)] {
+            let gradient = |as_pixels: bool| {
+                let term = |at: usize| {
+                    let value = |index| if (at, index) == (infinite, 0) { f32::INFINITY } else { 1.0 };
+                    let x = Tensor::from_fn(&shapes[at], value)?;
+                    if as_pixels {
+                        ops::move_axis(&ops::contiguous(&ops::move_axis(&x, 1, -1)?)?, -1, 1)
+                    } else {
+                        Ok(x)
+                    }
+                };
+                let function =
+                    |inputs: Vec<Tensor>| Ok(vec![convolve(&inputs[0], &inputs[1], &axes, groups)?]);
+                Ok(vjp(function, &[term(0)?, term(1)?], &[wanted])?.1.apply(&[Some(term(2)?)])?.remove(0))
+            };
+            let expected = values(&gradient(false).unwrap());
+            assert!(expected.iter().any(|value| !value.is_finite()));
+            on_every_isa(|| gradient(true), |result| assert_close(result, &expected, 400.0));
+        }
+    }
+}
+
+#[test]
+fn an_infinite_cotangent_of_padding_alone_gives_nan_in_every_layout() {
+    let axes = [Axis { size: 1, ..three_wide(4, [1; 2]) }; 2];
+    let cotangent = Tensor::from_fn(&[1, 16, 6, 6], |at| if at == 0 { f32::INFINITY } else { 1.0 }).unwrap();
+    for how in [Arrangement::Dense, Arrangement::ChannelsLast] {
+        let terms = [arranged(1, &[1, 8, 4, 4], DType::F32, how), random(2, &[16, 8, 1, 1], DType::F32)];
+        let function = |inputs: Vec<Tensor>| Ok(vec![convolve(&inputs[0], &inputs[1], &axes, 1)?]);
+        let gradient = || Ok(vjp(function, &terms, &[1])?.1.apply(&[Some(cotangent.clone())])?.remove(0));
+        on_every_isa(gradient, |result| {
+            assert!((0..).zip(values(result)).all(|(at, value)| value.is_nan() == (at < 8)))
+        });
+    }
+}

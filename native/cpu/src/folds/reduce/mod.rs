@@ -12,7 +12,7 @@ use crate::arrays::planes;
 use crate::arrays::reader::Reader;
 use crate::elementwise::{Fused, FusedReader};
 use crate::math::lanes::{RowFold, fold_each_row, fold_spaced_rows};
-use crate::math::number::Number;
+use crate::math::number::{Number, Real};
 use crate::math::totals::{Inexact, Squares, Sum};
 use crate::memory::Buffer;
 use crate::simd::isa::prefetch_ahead;
@@ -88,6 +88,15 @@ pub(crate) fn reduce(op: Reduction, axes: &[usize], input: View, output: &mut Ou
     fold_source(op, Source::Stored(input.with(&input.layout.select(order))), (len, inner), output)
 }
 
+/// The sums of the absolute values of floats, of which there are some. No partial sum passes its whole.
+pub fn sum_sizes(axes: &[usize], input: View, output: &mut Output) -> Result<()> {
+    let (order, len, inner) = folding_order(input.layout, axes);
+    let layout = input.layout.select(order);
+    with_real!(output.dtype, T => {
+        sum_terms((RowFold::Sizes, fold!(0.0, T::plus, T::abs)), Source::Stored(input.with(&layout)), (len, inner), output.values())
+    })
+}
+
 /// Adds up rows that lie end to end, such as the partial sums of tasks.
 pub(crate) fn sum_rows<T: Element>(rows: &[T], totals: &mut [T]) -> Result<()> {
     let (len, all) = (totals.len(), Layout::row_major(&[rows.len() / totals.len(), totals.len()]));
@@ -153,10 +162,7 @@ fn fold_source(op: Reduction, input: Source, sizes: (usize, usize), output: &mut
             redo_sums(input, sizes, count, results)
         })),
         Reduction::MeanSquare { count, root } => with_real!(dtype, T => output.write_as(|results: &mut [T]| {
-            let (squares, sums) = (fold!(0.0, T::plus, |x: T| x * x), fold!(0.0, T::plus, same::<T>));
-            let side_by_side = |rows: &[T], results: &mut [T]| fold_each_row(RowFold::Squares, (rows, len), results);
-            let along: Loop<T, T> = if (planes::LONGEST + 1..LONG_ROW).contains(&len) { &side_by_side } else { squares.along };
-            Fold { along, ..squares }.middle_axis(&sums, input, sizes, results)?;
+            sum_terms((RowFold::Squares, fold!(0.0, T::plus, |x: T| x * x)), input, sizes, results)?;
             // Below this, squares that underflowed may have mattered.
             let least = T::MIN_POSITIVE * len as T;
             finish_each(results, move |sum| {
@@ -172,6 +178,19 @@ fn fold_source(op: Reduction, input: Source, sizes: (usize, usize), output: &mut
             careful.redo(input, sizes, results, T::is_finite)
         })),
     }
+}
+
+/// The fold and the kernel for rows of middle length take the same term of each value.
+fn sum_terms<T: Real>(
+    (how, terms): (RowFold, Fold<T, T>),
+    input: Source,
+    sizes: (usize, usize),
+    results: &mut [T],
+) -> Result<()> {
+    let side_by_side = |rows: &[T], results: &mut [T]| fold_each_row(how, (rows, sizes.0), results);
+    let along: Loop<T, T> =
+        if (planes::LONGEST + 1..LONG_ROW).contains(&sizes.0) { &side_by_side } else { terms.along };
+    Fold { along, ..terms }.middle_axis(&fold!(T::ZERO, T::plus, same::<T>), input, sizes, results)
 }
 
 #[inline(always)]

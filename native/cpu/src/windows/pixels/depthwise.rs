@@ -2,7 +2,7 @@
 //!
 //! Groups that are narrower than a vector go the same way: each member of a group in turn is copied to its group's lanes.
 
-use super::{Problem, Sizes, are_finite, line_start, stops_of, vector_starts};
+use super::{FEWEST_CHANNELS, Problem, Sizes, are_finite, line_start, stops_of, vector_starts};
 use crate::arrays::matrix::MatrixMut;
 use crate::gemm::{Curve, Epilogue};
 use crate::math::number::Real;
@@ -11,7 +11,7 @@ use crate::simd::isa::prefetch_near;
 use crate::simd::{F32s, Lanes, Simd};
 use crate::{Output, View, threads};
 use bytemuck::cast_slice;
-use corten_base::{Result, Slide};
+use corten_base::{DType, Result, Slide};
 use std::ops::Range;
 
 /// Neighbouring pixels that share each load of a weight.
@@ -40,10 +40,35 @@ struct Line<'a, T, const GROUPED: bool> {
     curve: Curve<T>,
 }
 
-/// For float32.
-pub(super) fn suits_groups(Problem { groups, channels, filters, isa, .. }: Problem) -> bool {
+/// Whether several groups share a vector.
+pub(super) fn suits_groups(Problem { groups, channels, filters, isa, .. }: Problem, dtype: DType) -> bool {
     let lanes = isa.lanes::<f32>();
-    channels == filters && NARROW_GROUPS.contains(&channels) && channels < lanes && groups * channels >= lanes
+    dtype.compute() == DType::F32
+        && channels == filters
+        && NARROW_GROUPS.contains(&channels)
+        && channels < lanes
+        && groups * channels >= lanes
+}
+
+/// For each lane, that of one member of its group.
+pub(super) fn members(width: usize, member: usize) -> [u32; 16] {
+    std::array::from_fn(|lane| (lane & !(width - 1) | member) as u32)
+}
+
+/// Gives each lane the value of the one that it names. For float32.
+#[inline(always)]
+pub(super) fn pick<T: Real, S: Simd>(simd: S, values: Lanes<T, S>, members: &[u32; 16]) -> Lanes<T, S> {
+    if const { !T::IS_SINGLE } {
+        unreachable!("only groups of float32 share a vector");
+    }
+    let lanes = F32s::from_slice(simd, cast_slice(&members[..F32s::<S>::LEN]));
+    let picked = simd.permute(F32s::from_slice(simd, cast_slice(values.as_slice())), lanes);
+    Lanes::from_slice(simd, cast_slice(picked.as_slice()))
+}
+
+/// Whether each lane can work on its own channel.
+pub(super) fn is_lanewise(problem: Problem, dtype: DType) -> bool {
+    problem.is_depthwise() && problem.groups >= FEWEST_CHANNELS || suits_groups(problem, dtype)
 }
 
 /// Returns whether it wrote the results.
@@ -81,9 +106,7 @@ pub(super) fn convolve<T: Real, const GROUPED: bool>(
                     values,
                     weights: &by_tap[(member * of_outer.taps + tap) * slide.size * channels..]
                         [..slide.size * channels],
-                    members: std::array::from_fn(|lane| {
-                        if GROUPED { (lane & !(problem.channels - 1) | member) as u32 } else { 0 }
-                    }),
+                    members: if GROUPED { members(problem.channels, member) } else { [0; 16] },
                 }));
             }
             let own = Line::<T, GROUPED> { slide, channels, sources: &sources, bias, curve };
@@ -116,14 +139,10 @@ impl<T: Real, const GROUPED: bool> Line<'_, T, GROUPED> {
     /// # Safety
     /// A whole vector must be readable at `address`.
     #[inline(always)]
-    unsafe fn read<S: Simd>(simd: S, address: *const T, members: F32s<S>) -> Lanes<T, S> {
-        if const { GROUPED && T::IS_SINGLE } {
-            // SAFETY: the caller's promise.
-            let picked = simd.permute(unsafe { Lanes::read(simd, address.cast()) }, members);
-            return Lanes::from_slice(simd, cast_slice(picked.as_slice()));
-        }
-        // SAFETY: likewise.
-        unsafe { Lanes::read(simd, address) }
+    unsafe fn read<S: Simd>(simd: S, address: *const T, members: &[u32; 16]) -> Lanes<T, S> {
+        // SAFETY: the caller's promise.
+        let values = unsafe { Lanes::read(simd, address) };
+        if GROUPED { pick(simd, values, members) } else { values }
     }
 
     #[inline(always)]
@@ -173,7 +192,6 @@ impl<T: Real, const GROUPED: bool> Line<'_, T, GROUPED> {
                 }
                 let mut sums = [zero; SLIDING];
                 for Source { values: line, weights, members } in self.sources {
-                    let members = F32s::from_slice(simd, cast_slice(&members[..F32s::<S>::LEN]));
                     let mut taps = [zero; SIZE];
                     for tap in 0..SIZE {
                         // SAFETY: a source has `SIZE` taps.
@@ -249,7 +267,6 @@ impl<T: Real, const GROUPED: bool> Line<'_, T, GROUPED> {
         for channel in vector_starts(channels, lanes) {
             let mut sums = [Lanes::<T, S>::splat(simd, T::ZERO); N];
             for Source { values: line, weights, members } in self.sources {
-                let members = F32s::from_slice(simd, cast_slice(&members[..F32s::<S>::LEN]));
                 let values = line.as_ptr().wrapping_offset(first * channels as isize).wrapping_add(channel);
                 let weights = weights.as_ptr().wrapping_add(taps.start * channels + channel);
                 for tap in 0..count {

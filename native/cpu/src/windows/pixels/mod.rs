@@ -5,8 +5,10 @@
 
 mod depthwise;
 mod in_place;
+mod input_gradient;
 mod levels;
 mod phases;
+mod weight_gradient;
 
 use super::convolution::Problem;
 use super::depthwise::are_finite;
@@ -18,9 +20,8 @@ use crate::math::number::Real;
 use crate::memory::{Derived, Form, Scratch};
 use crate::simd::Simd;
 use crate::{Output, View, threads};
-use corten_base::{ConvolutionOp, DType, Result, Slide, Term};
+use corten_base::{ConvolutionOp, DType, Layout, Result, Slide, Term};
 pub(super) use phases::input_planes;
-pub use phases::prefers_phases;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -44,10 +45,18 @@ pub fn prefers_pixels(channels: usize, weight: &[usize]) -> bool {
     own == channels || filters.saturating_mul(own) / channels >= FEWEST_FILTERS || is_depthwise
 }
 
-/// Gives the output or the input. Both, and any residual, have their channels as the last axis. The weight has its usual axes.
+/// Whether the input or the weight that is wanted is best found pixel by pixel, given the shape of the weight.
+pub fn goes_back_by_pixels(op: &ConvolutionOp, weight: &[usize], dtype: DType) -> bool {
+    let suits = if op.wanted == Term::Input { input_gradient::suits } else { weight_gradient::suits };
+    !weight.contains(&0) && suits(Problem::of(op, 1, weight), dtype)
+}
+
+/// The input, the output and any residual have their channels as the last axis. The weight has its usual axes.
 pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output) -> Result<()> {
-    if op.wanted == Term::Input {
-        return phases::input(op, [inputs[0], inputs[1]], output);
+    match op.wanted {
+        Term::Input => return input_gradient::write(op, [inputs[0], inputs[1]], output),
+        Term::Weight => return weight_gradient::write(op, [inputs[0], inputs[1]], output),
+        Term::Output => {}
     }
     let (problem, weight) = (Problem::of(op, inputs[0].shape()[0], inputs[1].shape()), inputs[1]);
     if let Some(grid) = op.grid.filter(|_| output.dtype == DType::F32)
@@ -60,19 +69,35 @@ pub fn convolve_pixels(op: &ConvolutionOp, inputs: &[View], output: &mut Output)
     with_real!(output.dtype, T => output.write_as(|results: &mut [T]| {
         let input = inputs[0].dense::<T>()?;
         Epilogue::prepare((&op.epilogue, &inputs[2..]), Features::Columns, |epilogue| {
-            let (is_depthwise, values) = (problem.groups > 1 && problem.filters == 1, input.values());
-            let forward = Weight { view: weight, is_reversed: false };
-            if is_depthwise && depthwise::convolve::<T, false>(problem, values, weight, epilogue, results)?
-                || const { size_of::<T>() == 4 } && depthwise::suits_groups(problem) && depthwise::convolve::<T, true>(problem, values, weight, epilogue, results)?
-                || winograd::suits_pixels::<T>(problem) && winograd::convolve(problem, values, forward, epilogue, results)?
-                || in_place::convolve(problem, values, weight, epilogue, results)?
-            {
-                Ok(())
-            } else {
-                multiply(problem, input.values(), weight, epilogue, results)
-            }
+            forward(problem, input.values(), weight, epilogue, results)
         })
     }))
+}
+
+fn forward<T: Real>(
+    problem: Problem,
+    input: &[T],
+    weight: View,
+    epilogue: &Epilogue<T>,
+    results: &mut [T],
+) -> Result<()> {
+    let (is_depthwise, as_is) =
+        (problem.groups > 1 && problem.is_depthwise(), Weight { view: weight, is_reversed: false });
+    let is_written = is_depthwise
+        && depthwise::convolve::<T, false>(problem, input, weight, epilogue, results)?
+        || const { size_of::<T>() == 4 }
+            && depthwise::suits_groups(problem, T::DTYPE)
+            && depthwise::convolve::<T, true>(problem, input, weight, epilogue, results)?
+        || winograd::suits_pixels::<T>(problem)
+            && winograd::convolve(problem, input, as_is, epilogue, results)?
+        || in_place::convolve(problem, input, weight, epilogue, results)?;
+    if is_written { Ok(()) } else { multiply(problem, input, weight, epilogue, results) }
+}
+
+/// With the channels, which come last, as the second axis.
+fn as_planes(pixels: &Layout) -> Layout {
+    let last = pixels.rank() - 1;
+    pixels.select([0, last].into_iter().chain(1..last))
 }
 
 /// Whether windows are so deep that turning planes costs less than unfolding them.

@@ -3,14 +3,14 @@
 
 use super::in_place::Source;
 use super::{FEWEST_FILTERS, Panels, Problem, Sizes, copy_run, packed_groups, stops_of};
+use crate::View;
 use crate::arrays::matrix::MatrixMut;
 use crate::gemm::{Epilogue, multiply_by_panels};
 use crate::math::number::Real;
 use crate::memory::Scratch;
 use crate::threads::{self, Shared};
-use crate::windows::{FEWEST_CHANNELS, convolution, turned};
-use crate::{Output, View};
-use corten_base::{ConvolutionOp, Dims, Layout, Result, Slide, Span};
+use crate::windows::{FEWEST_CHANNELS, turned};
+use corten_base::{Dims, Result, Slide, Span};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,12 +27,7 @@ struct Phase<T> {
     product: Option<(Vec<Slide>, Arc<Panels<T>>)>,
 }
 
-/// Whether the input is best found pixel by pixel, given the shape of the weight.
-pub fn prefers_phases(op: &ConvolutionOp, weight: &[usize]) -> bool {
-    suits(Problem::of(op, 1, weight))
-}
-
-fn suits(Problem { slides, sizes, groups, channels, filters, .. }: Problem) -> bool {
+pub(super) fn suits(Problem { slides, sizes, groups, channels, filters, .. }: Problem) -> bool {
     groups == 1
         && sizes.plane > 0
         && (2..=MOST_PHASES).contains(&count_phases(slides))
@@ -43,12 +38,10 @@ fn count_phases(slides: &[Slide]) -> usize {
     slides.iter().fold(1, |count, slide| count.saturating_mul(slide.stride))
 }
 
-pub(super) fn input(op: &ConvolutionOp, [weight, pixels]: [View; 2], output: &mut Output) -> Result<()> {
-    let whole = Problem::of(op, pixels.shape()[0], weight.shape());
-    with_real!(output.dtype, T => match phases::<T>(whole, weight)? {
-        Some(phases) => output.write_as(|results| spread(whole, &phases, pixels.dense()?.values(), results)),
-        None => by_planes::<T>(op, [weight, pixels], output),
-    })
+/// Returns whether it wrote the results.
+pub(super) fn input<T: Real>(whole: Problem, weight: View, pixels: &[T], results: &mut [T]) -> Result<bool> {
+    let Some(phases) = phases::<T>(whole, weight)? else { return Ok(false) };
+    spread(whole, &phases, pixels, results).map(|()| true)
 }
 
 /// For planes, where turning them costs less than folding each tap's products would. Returns whether it wrote the results.
@@ -108,7 +101,7 @@ fn phases<T: Real>(whole: Problem, weight: View) -> Result<Option<Vec<Phase<T>>>
 }
 
 /// The way of a phase's window over the output, and its taps from the last to the first.
-fn along(slide: &Slide, start: usize) -> Option<(Slide, Span)> {
+pub(super) fn along(slide: &Slide, start: usize) -> Option<(Slide, Span)> {
     let stride = slide.stride as isize;
     let distance = |tap: usize| start as isize - slide.position(0, tap);
     let mut taps = (0..slide.size).rev().filter(|&tap| distance(tap) % stride == 0);
@@ -182,17 +175,4 @@ fn place<T: Real>(
             copy_run(simd, &sums[(first + stop - own.start) * channels..], target);
         });
     }
-}
-
-fn by_planes<T: Real>(op: &ConvolutionOp, [weight, pixels]: [View; 2], output: &mut Output) -> Result<()> {
-    let last = output.shape.len() - 1;
-    let channels_first = |layout: &Layout| layout.select([0, last].into_iter().chain(1..last));
-    let planes = Layout::row_major(channels_first(&Layout::row_major(output.shape)).shape());
-    let mut results = Scratch::<T>::new(planes.size())?;
-    convolution::convolve(
-        op,
-        &[weight, pixels.with(&channels_first(pixels.layout))],
-        &mut Output::of(&mut results, planes.shape()),
-    )?;
-    crate::arrays::copy::cast(View::of(&results, &planes.with_axis_last(1)), output)
 }

@@ -70,6 +70,30 @@ pub(super) fn convolve<T: Real>(
     in_tiles::<Small, T>(problem, input, weight, epilogue, results)
 }
 
+/// From the input and the output. Returns whether it wrote the weight's gradient.
+pub(super) fn weight_of_pixels<T: Real>(
+    problem: Problem,
+    terms: [&[T]; 2],
+    results: &mut [T],
+) -> Result<bool> {
+    fn summed<M: Method, T: Real>(
+        problem: Problem,
+        [input, output]: [&[T]; 2],
+        results: &mut [T],
+    ) -> Result<bool> {
+        let mut sums = gradient::Sums::<M, T>::new(problem)?;
+        sums.add(problem, input, output)?;
+        sums.finish(results)
+    }
+    if !is_even(problem, terms[0])? {
+        return Ok(false);
+    }
+    if const { T::IS_SINGLE } && has_large_tiles::<T>(problem) {
+        return summed::<Large, T>(problem, terms, results);
+    }
+    summed::<Small, T>(problem, terms, results)
+}
+
 /// Whether no window of these pixels shares a large tile with values that dwarf its own.
 fn is_even<T: Real>(problem: Problem, input: &[T]) -> Result<bool> {
     const TILE_WORK: usize = 256;
