@@ -6,11 +6,12 @@ use crate::arrays::reader::Reader;
 use crate::arrays::runs::for_each_run;
 use crate::math::number::Real;
 use crate::memory::Buffer;
-use crate::simd::isa::Present;
+use crate::simd::isa::{Present, prefetch};
 use crate::simd::{Lanes, Simd};
 use crate::{Output, View, threads};
 use bytemuck::{cast_slice, cast_slice_mut};
 use corten_base::{DType, Layout, Result};
+use std::ops::Range;
 
 /// Rows up to this length are worth turning into planes even for a single pass.
 pub(crate) const LONGEST: usize = 16;
@@ -119,6 +120,14 @@ fn turn_typed<T: Real>(source: &[T], [rows, columns]: [usize; 2], target: &mut [
     }
 }
 
+/// Fetches a part of the rows that follow these. The CPU's own prefetching stops while the planes are worked on.
+#[inline(always)]
+fn fetch_next<T>(rows: &[T], part: Range<usize>) {
+    for at in part.step_by(64 / size_of::<T>()) {
+        prefetch(rows.as_ptr_range().end.wrapping_add(at));
+    }
+}
+
 /// Each row is read as a whole vector, with the start of the next ones. So the last few rows go element by element.
 #[inline(always)]
 fn split_squares<T: Real, S: Simd>(simd: S, rows: &[T], len: usize, planes: &mut [T]) {
@@ -126,6 +135,7 @@ fn split_squares<T: Real, S: Simd>(simd: S, rows: &[T], len: usize, planes: &mut
     let whole = count + 1 - lanes.div_ceil(len);
     for first in (0..whole).step_by(lanes) {
         let (first, mut square) = (first.min(whole - lanes), [Lanes::<T, S>::splat(simd, T::ZERO); 16]);
+        fetch_next(rows, first * len..(first + lanes) * len);
         for (line, vector) in square.iter_mut().enumerate().take(lanes) {
             *vector = Lanes::from_slice(simd, &rows[(first + line) * len..][..lanes]);
         }
@@ -147,6 +157,7 @@ fn join_squares<T: Real, S: Simd>(simd: S, planes: &[T], len: usize, rows: &mut 
     let whole = count + 1 - lanes.div_ceil(len);
     for first in (0..whole).step_by(lanes) {
         let (first, mut square) = (first.min(whole - lanes), [Lanes::<T, S>::splat(simd, T::ZERO); 16]);
+        fetch_next(rows, first * len..(first + lanes) * len);
         for (column, vector) in square.iter_mut().enumerate().take(lanes) {
             *vector = Lanes::from_slice(simd, &planes[column.min(len - 1) * count + first..][..lanes]);
         }

@@ -29,6 +29,16 @@ fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &m
     let (shape, mut split) = (layout.shape(), layout.rank() - 1);
     let mut unit = shape[split];
     let (bytes, stride) = (unit * size_of::<T>(), layout.strides()[split]);
+    if (unit, stride) == (3, 1)
+        && split > 0
+        && layout.strides()[split - 1] == -3
+        && shape[split - 1] >= SHORTEST_RUN
+        && target.len() >= 48
+    {
+        return by_units(storage, layout, (split, unit), start, target, |first, _, run| {
+            mirror_colours(&storage[first + 3 - run.len()..first + 3], run)
+        });
+    }
     let has_pieces =
         split > 0 && (0..=1).contains(&stride) && bytes <= PIECE_BYTES && target.len() >= 4 * unit;
     if has_pieces && unit.max(shape[split - 1]) >= SHORTEST_RUN {
@@ -51,19 +61,30 @@ fn gather_typed<T: Pod>(storage: &[T], layout: &Layout, start: usize, target: &m
         (known..known * len).for_each(|at| pattern[at] = pattern[at - known] + stride);
         known *= len;
     }
+    by_units(storage, layout, (split, unit), start, target, |first, stride, run| match unit {
+        3 if stride == 1 => {
+            interleave_colours([0, 1, 2].map(|at| &storage[first.wrapping_add_signed(pattern[at])..]), run)
+        }
+        _ => repeat_pattern(storage, &pattern[..unit], (first, stride), run),
+    })
+}
+
+/// The axes from `split` on make a unit of elements. `copy` gets runs of whole ones, with their first position and stride.
+#[inline(always)]
+fn by_units<T: Pod>(
+    storage: &[T],
+    layout: &Layout,
+    (split, unit): (usize, usize),
+    start: usize,
+    target: &mut [T],
+    copy: impl Fn(usize, isize, &mut [T]),
+) {
     let (head, rest) = target.split_at_mut(start.next_multiple_of(unit) - start);
     let (body, tail) = rest.split_at_mut(rest.len() / unit * unit);
     gather_runs(storage, layout, start, head);
     gather_runs(storage, layout, start + head.len() + body.len(), tail);
     for_each_outer_run(layout, split, start.div_ceil(unit), body.len() / unit, |done, len, first, stride| {
-        let run = &mut body[done * unit..][..len * unit];
-        match unit {
-            3 if stride == 1 => interleave_colours(
-                [0, 1, 2].map(|at| &storage[first.wrapping_add_signed(pattern[at])..]),
-                run,
-            ),
-            _ => repeat_pattern(storage, &pattern[..unit], (first, stride), run),
-        }
+        copy(first, stride, &mut body[done * unit..][..len * unit])
     });
 }
 
@@ -127,6 +148,12 @@ fn write_pieces<T: Pod, const BYTES: usize>(
 fn interleave_colours<T: Pod>([red, green, blue]: [&[T]; 3], pixels: &mut [T]) {
     dispatch!(_simd => for (((pixel, &red), &green), &blue) in pixels.as_chunks_mut().0.iter_mut().zip(red).zip(green).zip(blue) {
         *pixel = [red, green, blue];
+    })
+}
+
+fn mirror_colours<T: Pod>(pixels: &[T], mirrored: &mut [T]) {
+    dispatch!(_simd => for (to, &[red, green, blue]) in mirrored.as_chunks_mut().0.iter_mut().zip(pixels.as_chunks().0.iter().rev()) {
+        *to = [red, green, blue];
     })
 }
 

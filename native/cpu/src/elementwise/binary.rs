@@ -24,16 +24,18 @@ pub(crate) fn kernel(op: BinaryOp, dtype: DType) -> Kernel {
         Div => {
             kernel!(dtype, dividing2 [f32, f64] |a, b| a / b, dividing2 [c64] |a, b| narrow(widen(a) / widen(b)))
         }
-        FloorDivide => kernel!(dtype,
-            slow2 [u8, u64] |a, b| a / b,
+        FloorDivide => kernel! { dtype,
+            dividing2 [u8] |a, b| byte_quotient(a, b),
+            slow2 [u64] |a, b| a / b,
             dividing2 [i32] |a, b| floor_quotient(a.into(), b.into()) as i32,
             guarded2 [i64] |a, b| (are_short(a, b), floor_quotient(a, b), move || long_division(a, b)[0]),
-        ),
-        Mod => kernel!(dtype,
-            slow2 [u8, u64] |a, b| a % b,
+        },
+        Mod => kernel! { dtype,
+            dividing2 [u8] |a, b| a.wrapping_sub(byte_quotient(a, b).wrapping_mul(b)),
+            slow2 [u64] |a, b| a % b,
             dividing2 [i32] |a, b| a.wrapping_sub((floor_quotient(a.into(), b.into()) as i32).wrapping_mul(b)),
             guarded2 [i64] |a, b| (are_short(a, b), a.wrapping_sub(floor_quotient(a, b).wrapping_mul(b)), move || long_division(a, b)[1]),
-        ),
+        },
         Pow => kernel!(dtype,
             slow2 [u8] |a, b| a.wrapping_pow(b.into()),
             guarded2 [i32, i64] |a, b| (b < 4, low_power(a, b), move || scalar::integer_pow(a as u64, b as u64) as _),
@@ -91,6 +93,12 @@ fn floor_quotient(a: i64, b: i64) -> i64 {
         f64::from_bits(ROUNDER.to_bits().wrapping_add_signed(b)) - ROUNDER,
     ];
     ((a / b).floor() + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
+}
+
+/// Through float32, where it is exact.
+#[inline(always)]
+fn byte_quotient(a: u8, b: u8) -> u8 {
+    scalar::nearest_integer((f32::from(a) / f32::from(b)).floor(), 0.0) as u8
 }
 
 /// The floored quotient, and the remainder.

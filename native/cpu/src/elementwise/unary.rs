@@ -46,10 +46,12 @@ pub(crate) fn kernel(op: UnaryOp, dtype: DType) -> Kernel {
         Reciprocal => {
             kernel!(dtype, dividing [f32, f64] |x| x.recip(), slow [c64] |z| widened(z, |z| z.inv()))
         }
-        Sqrt => kernel!(dtype, dividing [f32, f64] |x| x.sqrt(), slow [c64] |z| widened(z, |z| z.sqrt())),
+        Sqrt => {
+            kernel!(dtype, dividing [f32, f64] |x| x.sqrt(), dividing [c64] |z| scalar::narrow(scalar::complex_sqrt(z)))
+        }
         Rsqrt => kernel!(dtype,
             dividing [f32, f64] |x| x.sqrt().recip(),
-            slow [c64] |z| widened(z, |z| z.sqrt().inv()),
+            slow [c64] |z| scalar::narrow(scalar::complex_sqrt(z).inv()),
         ),
         Exp => complex!(dtype, |z| z.exp()),
         Expm1 => complex!(dtype, |z| z.exp() - 1.0),

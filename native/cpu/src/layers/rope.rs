@@ -1,9 +1,15 @@
 //! Rotary position embedding.
 
+use crate::arrays::convert::convert;
 use crate::arrays::reader::Reader;
+use crate::elementwise::unary_kernel;
 use crate::memory::Scratch;
 use crate::{Output, View, threads};
-use corten_base::{Element, Result, RopeOp};
+use bytemuck::{cast_slice, cast_slice_mut};
+use corten_base::{DType, Element, Result, RopeOp, UnaryOp};
+
+/// The cost of an angle's cosine and sine.
+const WAVE_WORK: usize = 40;
 
 pub(crate) fn rope(op: RopeOp, input: View, spans: View, output: &mut Output) -> Result<()> {
     let (tokens, width, spans) =
@@ -12,11 +18,17 @@ pub(crate) fn rope(op: RopeOp, input: View, spans: View, output: &mut Output) ->
     with_real!(output.dtype, T => {
         // For each token, the cosines and then the sines.
         let mut waves = Scratch::<T>::new(2 * tokens * pairs)?;
-        threads::for_chunks(&mut waves, 2 * pairs, 128 * tokens * pairs, |start, waves| {
-            let position = (op.offset + (start / (2 * pairs)) as f64) * op.scale;
-            for (pair, span) in spans.iter().enumerate() {
-                let (sin, cos) = (position / span).sin_cos();
-                (waves[pair], waves[pairs + pair]) = (cos.cast(), sin.cast());
+        let per_task = threads::items_per_task(tokens, WAVE_WORK * pairs) * 2 * pairs;
+        threads::for_chunks(&mut waves, per_task, WAVE_WORK * tokens * pairs, |start, chunk| {
+            let mut room = Scratch::<f64>::new(3 * pairs)?;
+            let (angles, wide) = room.split_at_mut(pairs);
+            for (token, waves) in (start / (2 * pairs)..).zip(chunk.chunks_exact_mut(2 * pairs)) {
+                let position = (op.offset + token as f64) * op.scale;
+                dispatch!(_simd => angles.iter_mut().zip(spans).for_each(|(angle, span)| *angle = position / span));
+                for (function, results) in [UnaryOp::Cos, UnaryOp::Sin].into_iter().zip(wide.chunks_exact_mut(pairs)) {
+                    (unary_kernel(function, DType::F64).run)(&[cast_slice(angles)], cast_slice_mut(results));
+                }
+                convert(DType::F64, cast_slice(wide), T::DTYPE, cast_slice_mut(waves));
             }
             Ok(())
         })?;

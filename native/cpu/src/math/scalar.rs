@@ -123,6 +123,20 @@ pub(crate) fn magnitude(z: Complex32) -> f64 {
     if z.re.is_infinite() | z.im.is_infinite() { f64::INFINITY } else { widen(z).norm_sqr().sqrt() }
 }
 
+/// The larger part comes from a sum, so nothing cancels.
+#[inline(always)]
+pub(crate) fn complex_sqrt(z: Complex32) -> Complex64 {
+    let Complex64 { re, im } = widen(z);
+    let larger = ((magnitude(z) + re.abs()) * 0.5).sqrt();
+    let smaller = if larger == 0.0 { 0.0 } else { im.abs() / (2.0 * larger) };
+    let (real, imaginary) = if re >= 0.0 { (larger, smaller) } else { (smaller, larger) };
+    if im.is_infinite() {
+        Complex64::new(f64::INFINITY, im)
+    } else {
+        Complex64::new(real, imaginary.copysign(im))
+    }
+}
+
 #[inline(always)]
 pub(crate) fn widen(z: Complex32) -> Complex64 {
     Complex64::new(z.re.into(), z.im.into())

@@ -1,11 +1,12 @@
 //! Operations that fold axes away. `None` for the axes means all of them.
 
 use super::*;
-use crate::Tensor;
 use crate::apply::apply;
 use crate::transforms::at_once;
+use crate::{Tensor, profile};
 use corten_base::shape::{self, Tuple};
 use corten_base::{BinaryOp, DType, Dims, Kind, Primitive, ReduceOp, Reduction, Result, UnaryOp, ensure};
+use corten_cpu::Output;
 
 /// The axes of a reduction, and whether they stay in the result with size 1.
 #[derive(Clone, Copy)]
@@ -104,9 +105,12 @@ pub fn vector_norm(x: &Tensor, p: f64, over: Over) -> Result<Tensor> {
 
 /// The p-norm over a `divisor`, in the compute type. The norm itself need not fit that.
 fn norm_over(x: &Tensor, p: f64, over: Over, divisor: f64) -> Result<Tensor> {
-    // The CPU's kernel widens 16-bit floats as it reads them.
-    let is_read_as_is = p == 2.0 && x.is_dense() && x.dtype().kind() == Kind::Float;
-    let wide = if is_read_as_is { x.clone() } else { cast(x, x.dtype().inexact().compute())? };
+    // The CPU's kernels widen 16-bit floats as they read them.
+    let is_read_as_is = x.is_dense() && x.dtype().kind() == Kind::Float;
+    if is_read_as_is && (p, divisor) == (1.0, 1.0) && x.size() > 0 {
+        return sum_of_sizes(x, over);
+    }
+    let wide = if is_read_as_is && p == 2.0 { x.clone() } else { cast(x, x.dtype().inexact().compute())? };
     let sizes = if p == 2.0 && wide.dtype() != DType::C64 { wide } else { unary(UnaryOp::Abs, &wide)? };
     let dtype = sizes.dtype().compute();
     let norm = match p {
@@ -137,6 +141,13 @@ fn norm_over(x: &Tensor, p: f64, over: Over, divisor: f64) -> Result<Tensor> {
         }
     };
     if divisor == 1.0 { Ok(norm) } else { div(&norm, divisor) }
+}
+
+fn sum_of_sizes(x: &Tensor, over: Over) -> Result<Tensor> {
+    let (axes, dtype, input) = (over.resolve("norm", x)?, x.dtype().compute(), x.as_input());
+    let shape: &Dims = &shape::other_axes(&axes, x.rank()).iter().map(|&axis| x.shape()[axis]).collect();
+    let write = |bytes: &mut [u8]| corten_cpu::sum_sizes(&axes, input, &mut Output { bytes, dtype, shape });
+    over.finish(x, &axes, profile::timed("norm", &[input], || Tensor::written_by(dtype, shape, write))?)
 }
 
 /// The p-th root of a sum of powers. Where that is zero the slope is infinite, and as in PyTorch it counts as zero.

@@ -159,3 +159,25 @@ fn equal_rows_are_singular() {
     assert!(ops::inverse(&a).unwrap_err().to_string().contains("singular"));
     assert!(ops::cholesky(&ops::mul(&ops::eye(3, 3, 0, DType::C64).unwrap(), -1).unwrap(), false).is_err());
 }
+
+/// The expected values are those of C99's `csqrt`.
+#[test]
+fn a_root_keeps_its_side_of_the_cut_and_its_small_part() {
+    const INFINITY: f32 = f32::INFINITY;
+    let cases: [[f32; 4]; 10] = [
+        [3.0, 4.0, 2.0, 1.0],
+        [-3.0, -4.0, 1.0, -2.0],
+        [-4.0, 0.0, 0.0, 2.0],
+        [-4.0, -0.0, 0.0, -2.0],
+        [-0.0, -0.0, 0.0, -0.0],
+        [-4.0, 4e-30, 1e-30, 2.0],
+        [0.0, 2f32.powi(127), 2f32.powi(63), 2f32.powi(63)],
+        [f32::NAN, -INFINITY, INFINITY, -INFINITY],
+        [-INFINITY, 1.0, 0.0, INFINITY],
+        [INFINITY, -1.0, INFINITY, -0.0],
+    ];
+    let [given, expected] =
+        [0, 2].map(|first| Tensor::from_fn(&[70, 2], |at| cases[at / 2 % 10][first + at % 2]).unwrap());
+    let roots = || ops::as_real(&ops::unary(UnaryOp::Sqrt, &ops::as_complex(&given)?)?);
+    on_every_isa(roots, |result| assert_eq!(bytes(result), bytes(&expected)));
+}

@@ -39,3 +39,15 @@ proptest! {
         check(BinaryOp::Pow, &pairs, |a, b| a.wrapping_pow(b as u32));
     }
 }
+
+#[test]
+fn every_pair_of_bytes_divides_exactly() {
+    let (left, right): (Vec<u8>, Vec<u8>) = (0..=255).flat_map(|a| (1..=255).map(move |b| (a, b))).unzip();
+    let [a, b] = [&left, &right].map(|bytes| Tensor::from_slice(bytes, &[bytes.len()]).unwrap());
+    for (op, exact) in
+        [(BinaryOp::FloorDivide, u8::wrapping_div as fn(u8, u8) -> u8), (BinaryOp::Mod, u8::wrapping_rem)]
+    {
+        let expected: Vec<u8> = left.iter().zip(&right).map(|(&a, &b)| exact(a, b)).collect();
+        on_every_isa(|| ops::binary(op, &a, &b), |result| assert!(bytes(result) == expected));
+    }
+}

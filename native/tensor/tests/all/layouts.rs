@@ -37,6 +37,21 @@ proptest! {
     #![proptest_config(seeded(30))]
 
     #[test]
+    fn sizes_add_up_along_any_axes((shape, order) in permuted_shape(), dtype in float(), folded in 0..16usize) {
+        let x = stored(1, &shape, &order, dtype);
+        let (axes, kept): (Vec<usize>, Vec<usize>) = (0..shape.len()).partition(|axis| folded >> axis & 1 == 1);
+        let mut sums = vec![0.0; kept.iter().map(|&axis| shape[axis]).product()];
+        for (index, value) in values(&x).into_iter().enumerate() {
+            let at = coordinates(index, &shape);
+            sums[kept.iter().fold(0, |result, &axis| result * shape[axis] + at[axis])] += value.abs();
+        }
+        let largest = sums.iter().copied().fold(0.0, f64::max);
+        prop_assume!(dtype != DType::F16 || largest < 65e3);
+        let axes: Vec<i64> = axes.iter().map(|&axis| axis as i64).collect();
+        on_every_isa(|| ops::vector_norm(&x, 1.0, Over::axes(&axes)), |result| assert_close(result, &sums, 4.0 * largest));
+    }
+
+    #[test]
     fn a_copy_has_every_element_in_its_place((shape, order) in permuted_shape(), dtype in dtypes()) {
         let x = stored(1, &shape, &order, dtype);
         let memory = values(&ops::transpose(&x, Some(&order.iter().map(|&axis| axis as i64).collect::<Vec<_>>())).unwrap());
@@ -568,5 +583,16 @@ fn pixels_are_resized_by_their_nearest() {
             || ops::resize(&x, lines as i64, columns as i64, ops::Resampling::Nearest),
             |result| assert!(values(result) == expected),
         );
+    }
+}
+
+#[test]
+fn a_mirrored_picture_keeps_its_colours_in_order() {
+    for (dtype, [height, width]) in [(DType::I8, [3, 700]), (DType::F32, [130, 97]), (DType::BF16, [5, 12])] {
+        let x = stored(1, &[height, width, 3], &[0, 1, 2], dtype);
+        let given = values(&x);
+        let expected: Vec<f64> =
+            given.chunks(3 * width).flat_map(|line| line.chunks(3).rev().flatten().copied()).collect();
+        on_every_isa(|| ops::copy(&ops::flip(&x, &[1])?), |copy| assert!(values(copy) == expected));
     }
 }
