@@ -10,7 +10,7 @@ import sys
 
 from ..measure import BUILD
 from ..sides import AVX2, Side
-from . import axes, elements, idioms, java, layers  # noqa: F401 (all but `java` fill the table)
+from . import axes, elements, idioms, java, layers, rarer  # noqa: F401 (all but `java` fill the table)
 from .racing import faults_of, publish, race
 from .table import cases
 

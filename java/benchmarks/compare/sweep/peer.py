@@ -12,7 +12,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from ..peers.serve import THREADS, Task, serve_tasks
-from . import axes, elements, idioms, layers  # noqa: F401 (they fill the table)
+from . import axes, elements, idioms, layers, rarer  # noqa: F401 (they fill the table)
 from .table import Case
 
 PEER, SEED, OPERANDS, DEVICE = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4]
