@@ -56,9 +56,10 @@ impl MemoryOrder {
         inverse_order(&self.0)
     }
 
-    /// Of a dense array that is not row-major.
+    /// Of a CPU's array that is not row-major. One that a derivative follows has the layout of its value.
     pub fn axes_of(x: &Tensor) -> Option<Dims> {
-        x.is_dense().then(|| MemoryOrder::among(&[x.as_input()], x.shape()))?.map(|order| order.0)
+        let layouts = [x.layout()].into_iter();
+        x.place().is_cpu().then(|| MemoryOrder::among_layouts(layouts, x.shape()))?.map(|order| order.0)
     }
 
     /// An input of such work, with its axes in this order.

@@ -596,3 +596,24 @@ fn a_mirrored_picture_keeps_its_colours_in_order() {
         on_every_isa(|| ops::copy(&ops::flip(&x, &[1])?), |copy| assert!(values(copy) == expected));
     }
 }
+
+#[test]
+fn padded_and_repeated_pixels_have_the_gradients_of_planes() {
+    let functions: [fn(&Tensor) -> Result<Tensor>; 4] = [
+        |x| ops::pad(x, &[[2, 1], [1, 3]], ops::Padding::Reflect),
+        |x| ops::pad(x, &[[0, 2], [-1, 3]], ops::Padding::Edge),
+        |x| ops::pad(x, &[[1, 1], [2, 0], [0, 1]], ops::Padding::Constant(1.into())),
+        |x| Repetition::Repeat.by_counts(x, &[1, 2, 1, 3]),
+    ];
+    let pixels = stored(1, &[2, 17, 9, 11], &[0, 2, 3, 1], DType::F32);
+    for function in functions {
+        let gradient = |x: &Tensor| {
+            let (results, pullback) =
+                vjp(|x: Vec<Tensor>| Ok(vec![function(&x[0])?]), std::slice::from_ref(x), &[0])?;
+            Ok(pullback.apply(&[Some(results[0].clone())])?.remove(0))
+        };
+        let expected: Result<Tensor> = gradient(&ops::contiguous(&pixels).unwrap());
+        let expected = values(&expected.unwrap());
+        on_every_isa(|| gradient(&pixels), |result| assert_close(result, &expected, 100.0));
+    }
+}
