@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from .axes import positions
 from .drawing import FLOATS, NUMBERS, WIDE, Call, Draw, Operand
@@ -12,11 +13,14 @@ Operands = Callable[[Draw], Sequence[Operand]]
 BYTES = ["uint8", "int8"]
 
 
-def idiom(name: str, texts: str, operands: Operands, **flags: bool) -> None:
+def case(family: str, name: str, texts: str, operands: Operands, **flags: bool) -> None:
     """`texts` has the three expressions, between bars. Java's intermediates are closed with a scope."""
     java, torch, numpy = texts.split("|")
     scoped = f"SweepTimer.scoped(() -> {java})"
-    row("idioms", name)(lambda draw: Call(scoped, torch, numpy, operands(draw), **flags))
+    row(family, name)(lambda draw: Call(scoped, torch, numpy, operands(draw), **flags))
+
+
+idiom = partial(case, "idioms")
 
 
 def rows(dtypes: Sequence[str] = FLOATS, count: int = 1, low: float = -1) -> Operands:

@@ -4,17 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .axes import PLAIN, UNSTABLE, positions
-from .drawing import FLOATS, NUMBERS, WIDE, Call, Draw, Operand
-from .idioms import Operands, images, rows, sequences, tokens
+from .drawing import FLOATS, NUMBERS, WIDE, Draw, Operand
+from .idioms import Operands, case, images, rows, sequences, tokens
 from .layers import product, side
-from .table import row
-
-
-def case(family: str, name: str, texts: str, operands: Operands, **flags: bool) -> None:
-    """`texts` has the three expressions, between bars."""
-    java, torch, numpy = texts.split("|")
-    scoped = f"SweepTimer.scoped(() -> {java})"
-    row(family, name)(lambda draw: Call(scoped, torch, numpy, operands(draw), **flags))
 
 
 def vectors(dtypes: Sequence[str], count: int = 1, low: float = -1) -> Operands:
